@@ -1,0 +1,5 @@
+"""`python -m learnstream`."""
+
+from learnstream.cli.app import main
+
+main()

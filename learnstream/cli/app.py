@@ -1,0 +1,44 @@
+"""The `learnstream` command."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from learnstream.cli import replay
+from learnstream.cli.messages import say
+from learnstream.cli.options import with_settings
+from learnstream.schemas.errors import InputError, OperationError
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "replay": replay.replay,
+}
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """Live student models: predictions and stop decisions for games and tutors.
+
+    Options in a titled group can also be set in the environment: --kafka is LEARNSTREAM_KAFKA.
+    """
+
+
+for _name, _command in COMMANDS.items():
+    app.command(_name)(with_settings(_command))
+
+
+def main() -> None:
+    """Bad input exits 2 and a failed operation 1, each with a message and no traceback."""
+    try:
+        app(prog_name="learnstream")
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except OperationError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        say(f"error: {error}")
+        sys.exit(2 if error.filename else 1)

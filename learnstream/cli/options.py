@@ -1,0 +1,69 @@
+"""Turns a command's settings parameters into flags, so that each option is declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_origin
+
+import typer
+from pydantic import ValidationError
+
+from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.settings import Settings
+
+ENVIRONMENT_PREFIX = "LEARNSTREAM_"
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is a `Settings` with one flag for each of its fields."""
+    plain: list[inspect.Parameter] = []
+    groups: dict[str, type[Settings]] = {}
+    for parameter in inspect.signature(command).parameters.values():
+        kind = parameter.annotation
+        if get_origin(kind) is None and inspect.isclass(kind) and issubclass(kind, Settings):
+            groups[parameter.name] = kind
+        else:
+            plain.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
+    flags = {name: _flag(group, name) for group in groups.values() for name in group.model_fields}
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        settings = {name: _build(group, given) for name, group in groups.items()}
+        command(**{parameter.name: given[parameter.name] for parameter in plain}, **settings)
+
+    parameters = [*plain, *flags.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _flag(group: type[Settings], name: str) -> inspect.Parameter:
+    field = group.model_fields[name]
+    declared_by = next(base for base in reversed(group.__mro__) if name in _fields(base))
+    only_turns_on = field.annotation is bool and field.default is False
+    option = typer.Option(
+        *([f"--{name.replace('_', '-')}"] if only_turns_on else []),
+        help=field.description,
+        envvar=ENVIRONMENT_PREFIX + name.upper(),
+        show_envvar=False,
+        rich_help_panel=inspect.cleandoc(declared_by.__doc__ or "").partition("\n")[0].rstrip("."),
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=field.default,
+        annotation=Annotated[field.annotation, option],
+    )
+
+
+def _fields(kind: type) -> dict[str, Any]:
+    return kind.model_fields if issubclass(kind, Settings) else {}
+
+
+def _build(group: type[Settings], given: dict[str, Any]) -> Settings:
+    try:
+        return group(
+            **{name: given[name] for name in group.model_fields if given[name] is not None}
+        )
+    except ValidationError as error:
+        raise InputError(f"bad option: {describe(error)}") from None

@@ -1,0 +1,48 @@
+"""`learnstream replay`."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from learnstream.cli.messages import say
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import parse_event
+from learnstream.schemas.outputs import dump_output
+from learnstream.schemas.settings import EngineSettings
+
+_REFUSALS_SHOWN = 10
+
+
+def replay(
+    files: Annotated[list[Path], typer.Argument(help="Logs in any supported format.")],
+    engine: EngineSettings,
+) -> None:
+    """Run the engine over logs in one process, and print its outputs as JSON Lines."""
+    from learnstream.engine.engine import Engine
+    from learnstream.engine.outcomes import Applied, Refused
+    from learnstream.engine.replay import Replay
+
+    runner = Replay(Engine.from_settings(engine))
+    events = (parse_event(line) for file in files for line in file.read_bytes().splitlines())
+    write = sys.stdout.buffer.write
+    refused: Counter[str] = Counter()
+    applied = repeated = 0
+    for event, outcome in runner.run(events):
+        if isinstance(outcome, Applied):
+            applied += 1
+            write(dump_output(outcome.prediction) + b"\n")
+            for decision in outcome.decisions:
+                write(dump_output(decision) + b"\n")
+        elif isinstance(outcome, Refused):
+            refused[outcome.kind] += 1
+            if refused[outcome.kind] <= _REFUSALS_SHOWN:
+                say(f"event {event.event_id!r} of {event.student_id!r} refused: {outcome.cause}")
+        else:
+            repeated += 1
+    sys.stdout.flush()
+    say(f"Applied {applied} events; {repeated} were repeats and {refused.total()} were refused.")
+    if refused.keys() - {"conflict"}:
+        raise InputError("some events could not be applied; the causes are above")

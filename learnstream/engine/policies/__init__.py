@@ -1,0 +1,1 @@
+"""Stopping policies: when a student has practised a skill enough."""

@@ -1,0 +1,1 @@
+"""Skill models: what a student knows, from their answers."""

@@ -1,0 +1,52 @@
+"""Bayesian knowledge tracing (Corbett and Anderson, 1995)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.parameters import Parameters
+from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.engine.vocabulary import UNKNOWN
+
+_SMALLEST = 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class BKT(Parameters, SkillModel):
+    """Each parameter has one value per skill row; row `UNKNOWN` holds the pooled values.
+
+    The state is P(not mastered). P(mastered) would round to exactly 1 after a long run of right
+    answers, and no wrong answer could move it again.
+    """
+
+    prior: Floats
+    learn: Floats
+    guess: Floats
+    slip: Floats
+    forget: Floats
+
+    def start(self, students: int, skills: Ints) -> Knowledge:
+        return Knowledge(np.zeros((students, 0), np.float32), 1 - self.prior[skills, None])
+
+    def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
+        per_pair = self._chance(knowledge.skills[:, 0], questions.skills)
+        counts = questions.skill_counts()
+        without_skill = self._chance(1 - self.prior[UNKNOWN], UNKNOWN)
+        return np.where(counts, questions.total(per_pair) / np.maximum(counts, 1), without_skill)
+
+    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
+        skills, right = questions.skills, correct[questions.owners]
+        unmastered, guess, slip = knowledge.skills[:, 0], self.guess[skills], self.slip[skills]
+        if_unmastered = unmastered * np.where(right, guess, 1 - guess)
+        evidence = if_unmastered + (1 - unmastered) * np.where(right, 1 - slip, slip)
+        # An answer that the parameters call impossible leaves the belief where it was.
+        posterior = np.where(evidence > 0, if_unmastered / (evidence + _SMALLEST), unmastered)
+        after = posterior * (1 - self.learn[skills]) + (1 - posterior) * self.forget[skills]
+        return Knowledge(knowledge.students, after[:, None])
+
+    def mastery(self, knowledge: Knowledge) -> Floats:
+        return 1 - knowledge.skills[:, 0]
+
+    def _chance(self, unmastered: Floats, skills: Ints | int) -> Floats:
+        return unmastered * self.guess[skills] + (1 - unmastered) * (1 - self.slip[skills])

@@ -1,0 +1,75 @@
+"""The interface that every skill model shares, so that any policy works with any of them.
+
+Everything is batched. A *question* is one item put to one student; a *pair* is one of its skills.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.vocabulary import UNKNOWN
+
+
+class Questions(NamedTuple):
+    """Items and skills are vocabulary rows. Times are seconds, and NaN where unknown."""
+
+    items: Ints
+    pause: Floats
+    """For each question, the time since the student's previous answer."""
+    owners: Ints
+    """For each pair, its question; ascending. A question may have no pair."""
+    skills: Ints
+    rest: Floats
+    """For each pair, the time since the student's previous answer on that skill."""
+
+    @classmethod
+    def typical(cls, skills: Ints) -> Self:
+        """One question on each skill, with no particular item and no particular time."""
+        no_time = np.full(len(skills), np.nan)
+        return cls(np.full_like(skills, UNKNOWN), no_time, np.arange(len(skills)), skills, no_time)
+
+    def total(self, per_pair: Floats) -> Floats:
+        """For each question, the sum over its pairs."""
+        return np.bincount(self.owners, per_pair, len(self.items)).astype(np.float64, copy=False)
+
+    def skill_counts(self) -> Ints:
+        return np.bincount(self.owners, minlength=len(self.items))
+
+
+class Knowledge(NamedTuple):
+    """What a model remembers: a float32 row for each question, a float64 row for each pair."""
+
+    students: Floats
+    skills: Floats
+
+    def per_pair(self, questions: Questions) -> "Knowledge":
+        """The same knowledge, laid out for `Questions.typical(questions.skills)`."""
+        return Knowledge(self.students[questions.owners], self.skills)
+
+    def take(self, rows: Ints | Bools) -> "Knowledge":
+        """Some rows of knowledge that has one pair for each question."""
+        return Knowledge(self.students[rows], self.skills[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class SkillModel(ABC):
+    """Pure functions over `Knowledge`. None of them changes its arguments."""
+
+    @abstractmethod
+    def start(self, students: int, skills: Ints) -> Knowledge:
+        """Rows for that many new students, and for these skills before any answer."""
+
+    @abstractmethod
+    def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
+        """The chance of a right answer to each question."""
+
+    @abstractmethod
+    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
+        """The knowledge after each question was answered."""
+
+    def mastery(self, knowledge: Knowledge) -> Floats | None:
+        """P(mastered) of each pair, where the model has such a notion."""
+        return None

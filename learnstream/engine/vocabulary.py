@@ -1,0 +1,24 @@
+"""Names that a model was fitted on."""
+
+from collections.abc import Iterable
+
+UNKNOWN = 0
+
+
+class Vocabulary:
+    """Numbers names from 1. Row `UNKNOWN` of every table stands for all other names."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = tuple(dict.fromkeys(names))
+        self._rows: dict[str | None, int] = {name: row for row, name in enumerate(self.names, 1)}
+
+    def row(self, name: str | None) -> int:
+        return self._rows.get(name, UNKNOWN)
+
+    @property
+    def rows(self) -> int:
+        """How many rows a table over this vocabulary has."""
+        return len(self.names) + 1
+
+    def __contains__(self, name: str | None) -> bool:
+        return name in self._rows

@@ -1,0 +1,1 @@
+"""The contract in pydantic: events, outputs and settings. Imports nothing else of ours."""

@@ -1,0 +1,159 @@
+"""What games publish."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import core_schema
+
+from learnstream.schemas import limits
+from learnstream.schemas.errors import InputError, describe
+
+DEFAULT_COURSE = "default"
+
+_EARLIEST = datetime(limits.EARLIEST_YEAR, 1, 1, tzinfo=UTC)
+_TOO_LATE = datetime(limits.LATEST_YEAR + 1, 1, 1, tzinfo=UTC)
+
+
+def _written_as_a_date(moment: object) -> object:
+    # Pydantic would take 20240131, or seconds into a game, for a Unix time in 1970.
+    if isinstance(moment, datetime) or (isinstance(moment, str) and moment[4:5] == "-"):
+        return moment
+    raise ValueError("must be RFC 3339 text, such as 2026-01-31T09:30:00Z")
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not _EARLIEST <= moment < _TOO_LATE:
+        raise ValueError(f"the year must be from {limits.EARLIEST_YEAR} to {limits.LATEST_YEAR}")
+    return moment.astimezone(UTC)
+
+
+def _each_once(skills: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(skills))
+
+
+# One message for a bad value, where a plain union would give one for each alternative.
+_VALUE_SCHEMA = core_schema.union_schema(
+    [
+        core_schema.str_schema(strict=True, max_length=limits.MAX_TEXT_LENGTH),
+        core_schema.float_schema(
+            allow_inf_nan=False, ge=-limits.MAX_MAGNITUDE, le=limits.MAX_MAGNITUDE, strict=True
+        ),
+        core_schema.no_info_after_validator_function(float, core_schema.bool_schema(strict=True)),
+    ],
+    custom_error_type="value",
+    custom_error_message=(
+        f"must be a finite number within ±{limits.MAX_MAGNITUDE:g}, "
+        f"or text of at most {limits.MAX_TEXT_LENGTH} characters"
+    ),
+    serialization=core_schema.simple_ser_schema("any"),
+)
+
+Identifier = Annotated[str, Field(min_length=1, max_length=limits.MAX_TEXT_LENGTH)]
+Timestamp = Annotated[AwareDatetime, BeforeValidator(_written_as_a_date), AfterValidator(_in_utc)]
+Skills = Annotated[
+    tuple[Identifier, ...],
+    Field(max_length=limits.MAX_SKILLS_PER_ANSWER),
+    AfterValidator(_each_once),
+]
+Value = Annotated[float | str, GetPydanticSchema(lambda _type, _handler: _VALUE_SCHEMA)]
+Values = Annotated[dict[Identifier, Value], Field(max_length=limits.MAX_VALUES_PER_EVENT)]
+
+
+class _Event(BaseModel):
+    # A misspelt field, such as "skill", would otherwise change predictions without a word.
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    type: str
+    event_id: Identifier = Field(description="Applied once per student, however often it arrives.")
+    student_id: Identifier
+    course: Identifier = Field(default=DEFAULT_COURSE, description="Picks the bundle.")
+    group: Identifier | None = Field(default=None, description="The student's class.")
+    timestamp: Timestamp | None = Field(default=None, description="RFC 3339, with an offset.")
+
+
+class Response(_Event):
+    """An answer to a question."""
+
+    type: Literal["response"] = "response"
+    item: Identifier | None = None
+    skills: Skills = ()
+    correct: bool
+    attempt: int = Field(default=1, ge=1, lt=2**31, description="Only first attempts count.")
+    location: Identifier | None = None
+    values: Values = Field(default_factory=dict)
+
+
+class Action(_Event):
+    """Anything else that a student does in a game."""
+
+    type: Literal["action"] = "action"
+    action: Identifier
+    target: Identifier | None = None
+    location: Identifier | None = None
+    values: Values = Field(default_factory=dict)
+
+
+class Profile(_Event):
+    """Pre-test and survey answers. A later profile replaces the values that it names."""
+
+    type: Literal["profile"] = "profile"
+    values: Values
+
+
+class Resume(_Event):
+    """Lifts the stop on these skills and restarts their counts; the models keep what they know."""
+
+    type: Literal["resume"] = "resume"
+    skills: Skills
+
+    @model_validator(mode="after")
+    def _names_a_skill(self) -> Self:
+        if not self.skills:
+            raise ValueError("skills: a resume must name at least one")
+        return self
+
+
+Event = Response | Action | Profile | Resume
+EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+def parse_event(record: bytes | str) -> Event:
+    """Read one native JSON event, or raise `InputError` with the cause."""
+    _check_size(len(record))
+    try:
+        return EVENT_ADAPTER.validator.validate_json(record)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        raise InputError(describe(error, skip=1)) from None
+
+
+def make_event(fields: dict[str, Any]) -> Event:
+    """Build an event from its fields, or raise `InputError` with the cause."""
+    try:
+        return EVENT_ADAPTER.validator.validate_python(fields)  # type: ignore[no-any-return]
+    except ValidationError as error:
+        raise InputError(describe(error, skip=1)) from None
+
+
+def dump_event(event: Event) -> bytes:
+    """The event as JSON that `parse_event` reads back; `InputError` if that would be too large."""
+    fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+    record = b'{"type":"%b",%b' % (event.type.encode(), fields[1:])
+    _check_size(len(record))
+    return record
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MAX_EVENT_BYTES:
+        raise InputError(f"the event has {size} bytes; the limit is {limits.MAX_EVENT_BYTES}")

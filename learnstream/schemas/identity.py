@@ -1,0 +1,29 @@
+"""Digests that name a student, an event and its content. They are stored, so they never change."""
+
+from hashlib import blake2b
+
+from learnstream.schemas.events import Event, Resume, dump_event
+
+StudentKey = tuple[str, str]
+"""(course, student_id): the owner of one state."""
+
+
+def student_digest(course: str, student_id: str) -> bytes:
+    """16 bytes that stand for a student in keys. The length prefix keeps any two pairs apart."""
+    return blake2b(f"{len(course)}:{course}{student_id}".encode(), digest_size=16).digest()
+
+
+def event_digest(event_id: str) -> bytes:
+    """8 bytes that stand for an event id among those of one student."""
+    return blake2b(event_id.encode(), digest_size=8).digest()
+
+
+def content_digest(event: Event) -> bytes:
+    """4 bytes that tell a repeat from another event under the same id, however it was spelt."""
+    if not isinstance(event, Resume) and len(event.values) > 1:
+        names = sorted(event.values)
+        if names != list(event.values):
+            event = event.model_copy(
+                update={"values": {name: event.values[name] for name in names}}
+            )
+    return blake2b(dump_event(event), digest_size=4).digest()

@@ -1,0 +1,108 @@
+"""What tutors and teachers receive."""
+
+import operator
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+Reason = Literal["mastered", "wheel_spinning", "plateau", "limit"]
+
+_WHERE_IT_APPLIES = Field(exclude_if=operator.not_)
+
+
+class ResponseForecast(BaseModel):
+    """What was predicted for an answer before it was seen."""
+
+    item: str | None
+    correct: bool
+    predicted: float
+    known: bool = Field(description="False where an unseen item or skill got pooled parameters.")
+
+
+class SkillStatus(BaseModel):
+    """Where a student stands on one skill."""
+
+    attempts: int = Field(description="First attempts since the start or the last resume.")
+    p_correct: float = Field(description="The chance of answering a typical item right, now.")
+    p_mastery: float | None = Field(description="BKT's P(mastered); null without BKT.")
+    known: bool
+    stop: bool
+    reason: Reason | None
+
+
+class PostTestForecast(BaseModel):
+    """How the student would do on the post-test."""
+
+    expected_score: float
+    interval: Annotated[tuple[float, float] | None, _WHERE_IT_APPLIES] = Field(
+        default=None, description="Holds the real score for 80% of students."
+    )
+    items: Annotated[dict[str, float] | None, _WHERE_IT_APPLIES] = None
+
+
+class Prediction(BaseModel):
+    """Follows every applied event, with the parts that apply to it."""
+
+    type: Literal["prediction"] = "prediction"
+    course: str
+    student_id: str
+    group: Annotated[str | None, _WHERE_IT_APPLIES] = None
+    event_id: str
+    generation: int
+    seq: int
+    model: str
+    late: Annotated[bool, _WHERE_IT_APPLIES] = False
+    response: Annotated[ResponseForecast | None, _WHERE_IT_APPLIES] = None
+    skills: Annotated[dict[str, SkillStatus] | None, _WHERE_IT_APPLIES] = None
+    posttest: Annotated[PostTestForecast | None, _WHERE_IT_APPLIES] = None
+
+
+class Decision(BaseModel):
+    """Published when a skill's `stop` or `reason` changes."""
+
+    type: Literal["decision"] = "decision"
+    course: str
+    student_id: str
+    group: Annotated[str | None, _WHERE_IT_APPLIES] = None
+    skill: str
+    event_id: str
+    generation: int
+    seq: int
+    model: str
+    stop: bool
+    reason: Reason | None
+    policy: str
+    attempts: int
+    p_correct: float
+    p_mastery: float | None
+
+
+class StudentStatus(BaseModel):
+    """Everything that is currently believed about a student."""
+
+    course: str
+    student_id: str
+    group: Annotated[str | None, _WHERE_IT_APPLIES] = None
+    generation: int
+    seq: int
+    model: str
+    skills: dict[str, SkillStatus]
+    posttest: PostTestForecast | None
+
+
+class CandidateForecast(BaseModel):
+    """How a student would do on a question that has not been asked."""
+
+    item: str | None
+    predicted: float
+    known: bool
+    skills: dict[str, SkillStatus]
+
+
+Output = Prediction | Decision
+OUTPUT_ADAPTER: TypeAdapter[Output] = TypeAdapter(Annotated[Output, Field(discriminator="type")])
+
+
+def dump_output(output: Output) -> bytes:
+    """The output as JSON."""
+    return output.__pydantic_serializer__.to_json(output)

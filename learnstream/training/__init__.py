@@ -1,0 +1,1 @@
+"""Fitting, cross-validation and reports. The only package that imports torch."""
