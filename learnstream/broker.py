@@ -1,0 +1,214 @@
+"""Raw records to and from Kafka, on kafka-python. Each failure says what to do about it."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+
+from learnstream.schemas.connection import KafkaSettings
+from learnstream.schemas.errors import OperationError
+
+CONNECT_SECONDS = 10.0
+"""The wait for a broker to answer, and then for a starting worker to create the topics."""
+OUTAGE_SECONDS = 60.0
+"""The wait for a broker that went away in the middle of the work. A restart fits in it."""
+
+_RECORDS_IN_FLIGHT = 2000
+_POLL_SECONDS = 1.0
+_METADATA_SECONDS = 10.0
+
+Offsets = Mapping[TopicPartition, int]
+
+
+class Record(NamedTuple):
+    """A record as it was read. A tombstone has no value."""
+
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Writer:
+    """Appends records to one topic. Nothing is left waiting between calls, so nothing is lost."""
+
+    def __init__(self, settings: KafkaSettings, topic: str) -> None:
+        self._settings, self._topic = settings, topic
+        self._producer = _connect(
+            KafkaProducer,
+            settings,
+            enable_idempotence=True,
+            max_block_ms=CONNECT_SECONDS * 1000,
+            delivery_timeout_ms=OUTAGE_SECONDS * 1000,
+            batch_size=256 * 1024,
+            max_request_size=2 * 1024 * 1024,
+        )
+        with _closed_on_failure(self), _explained(settings):
+            try:
+                self._producer.partitions_for(topic)
+            except errors.KafkaTimeoutError:
+                raise _no_topic(settings, topic) from None
+
+    def write(self, records: Iterable[tuple[bytes | None, bytes]]) -> int:
+        """Send (key, value) pairs, in order for each key; return once Kafka has stored them all."""
+        remaining = iter(records)
+        stored = 0
+        # kafka-python's buffer has no limit, and it reports failures only to those who ask.
+        while window := list(islice(remaining, _RECORDS_IN_FLIGHT)):
+            try:
+                receipts = [self._producer.send(self._topic, value, key) for key, value in window]
+                for receipt in receipts:
+                    receipt.get(timeout=OUTAGE_SECONDS + CONNECT_SECONDS)
+                    stored += 1
+            except errors.KafkaError as error:
+                raise OperationError(
+                    f"Kafka at {self._settings.kafka} confirmed only the first {stored} records "
+                    f"for {self._topic} ({error}). Send them all again: repeats change nothing"
+                ) from error
+        return stored
+
+    def close(self) -> None:
+        with _explained(self._settings):
+            self._producer.close(timeout=CONNECT_SECONDS)
+
+
+class Reader:
+    """Reads every partition of some topics. It joins no group, so it is listening once it exists.
+
+    `opened_at` is where each partition ended at that moment.
+    """
+
+    def __init__(self, settings: KafkaSettings, topics: Sequence[str], *, from_start: bool) -> None:
+        self._settings, self._topics = settings, topics
+        self._fetched: deque[Record] = deque()
+        self._consumer = _connect(
+            KafkaConsumer,
+            settings,
+            enable_auto_commit=False,
+            auto_offset_reset="none",  # Records that expired unread are an error, not a jump.
+            fetch_max_bytes=4 * 1024 * 1024,
+            metadata_max_age_ms=_METADATA_SECONDS * 1000,
+        )
+        with _closed_on_failure(self), _explained(settings):
+            self._await_topics()
+            partitions = self._partitions()
+            self._consumer.assign(partitions)
+            self.opened_at: Offsets = self._consumer.end_offsets(partitions)
+            starts = self._consumer.beginning_offsets(partitions) if from_start else self.opened_at
+            for partition, offset in starts.items():
+                self._consumer.seek(partition, offset)
+
+    def next(self, timeout: float | None = None) -> Record | None:
+        """The next record, or None if there was none for `timeout` seconds."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while not self._fetched:
+            self._fetch(max(0.0, min(_POLL_SECONDS, deadline - time.monotonic())))
+            if not self._fetched and time.monotonic() >= deadline:
+                return None
+        return self._fetched.popleft()
+
+    def backlog(self, ends: Offsets | None = None) -> Iterator[Record]:
+        """The records up to `ends` (default: the present ends), and any fetched with them."""
+        with _explained(self._settings):
+            ends = ends or self._consumer.end_offsets(list(self._consumer.assignment()))
+        stalled_at = time.monotonic() + OUTAGE_SECONDS
+        while self._fetched or not self._has_passed(ends):
+            if record := self.next(_POLL_SECONDS):
+                yield record
+                stalled_at = time.monotonic() + OUTAGE_SECONDS
+            elif time.monotonic() > stalled_at:
+                raise OperationError(f"Kafka at {self._settings.kafka} stopped sending records")
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _fetch(self, seconds: float) -> None:
+        with _explained(self._settings):
+            self._follow_added_partitions()
+            for records in self._consumer.poll(timeout_ms=seconds * 1000).values():
+                self._fetched.extend(
+                    Record(got.topic, got.partition, got.offset, got.key, got.value)
+                    for got in records
+                )
+
+    def _has_passed(self, ends: Offsets) -> bool:
+        with _explained(self._settings):
+            return all(
+                (self._consumer.position(partition, _POLL_SECONDS * 1000) or 0) >= end
+                for partition, end in ends.items()
+            )
+
+    def _await_topics(self) -> None:
+        deadline = time.monotonic() + CONNECT_SECONDS
+        for topic in self._topics:
+            while not self._consumer.partitions_for_topic(topic):
+                if time.monotonic() > deadline:
+                    raise _no_topic(self._settings, topic)
+                time.sleep(0.2)
+
+    def _partitions(self) -> list[TopicPartition]:
+        return [
+            TopicPartition(topic, number)
+            for topic in self._topics
+            for number in self._consumer.partitions_for_topic(topic)
+        ]
+
+    def _follow_added_partitions(self) -> None:
+        assigned = self._consumer.assignment()
+        if added := set(self._partitions()) - assigned:
+            self._consumer.assign([*assigned, *added])
+            for partition in added:
+                self._consumer.seek(partition, 0)
+
+
+def _connect(client: Any, settings: KafkaSettings, **options: Any) -> Any:
+    with _explained(settings):
+        return client(
+            **settings.client_options(),
+            **options,
+            bootstrap_timeout_ms=CONNECT_SECONDS * 1000,
+            reconnect_backoff_max_ms=1000,
+            # A topic that the broker made up would have the wrong retention and compaction.
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+        )
+
+
+@contextmanager
+def _closed_on_failure(opening: Reader | Writer) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        opening.close()
+        raise
+
+
+@contextmanager
+def _explained(settings: KafkaSettings) -> Iterator[None]:
+    kafka = f"Kafka at {settings.kafka}"
+    try:
+        yield
+    except errors.SaslAuthenticationFailedError as error:
+        raise OperationError(f"{kafka} refused the username, password or mechanism") from error
+    except errors.OffsetOutOfRangeError as error:
+        raise OperationError(
+            f"{kafka} deleted records before they were read; start again for the current ones"
+        ) from error
+    except errors.KafkaTimeoutError as error:
+        raise OperationError(
+            f"{kafka} does not answer; check that it runs, and the address, TLS and SASL settings"
+        ) from error
+    except errors.KafkaError as error:
+        raise OperationError(f"{kafka} failed: {error}") from error
+
+
+def _no_topic(settings: KafkaSettings, topic: str) -> OperationError:
+    return OperationError(
+        f"Kafka at {settings.kafka} has no topic {topic} that this user can see; "
+        "start `learnstream worker`, which creates the topics, or check the prefix"
+    )
