@@ -1,0 +1,49 @@
+# Each target sets up what it needs in .venv. ARGS goes to its command: make demo ARGS=--headless
+PYTHON ?= python3
+export PYTHON
+BIN := .venv/bin
+REQUIRE := sh deploy/require.sh
+
+.PHONY: help demo test lint faults bench accuracy stack-up stack-down servers
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+
+demo: .venv/installed ## a simulated class, live in the browser
+	@$(BIN)/learnstream demo $(ARGS)
+
+test: .venv/installed-dev servers ## every test, on real Kafka and Redis
+	@$(REQUIRE) openssl node chromium
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev ## format, style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: .venv/installed-dev servers ## the long fault run: 200 faults over 500,000 events
+	$(BIN)/python -m tests.faults $(ARGS)
+
+bench: .venv/installed-dev servers ## the figures of docs/performance.md
+	$(BIN)/python -m benchmarks $(ARGS)
+
+accuracy: .venv/installed-dev ## the figures of docs/accuracy.md
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+stack-up: .venv/installed ## Kafka on 127.0.0.1:9092 and Redis on 127.0.0.1:6379
+	@$(BIN)/python -m deploy.stack up
+
+stack-down: ## stop them, and keep their data
+	@$(PYTHON) -m deploy.stack down
+
+servers:
+	@$(REQUIRE) java mvn redis-server
+
+.venv/installed: pyproject.toml
+	@sh deploy/install.sh
+	@touch $@
+
+.venv/installed-dev: pyproject.toml
+	@sh deploy/install.sh train,dev
+	@touch $@ .venv/installed

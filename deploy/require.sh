@@ -1,0 +1,39 @@
+#!/bin/sh
+# Install whichever of the named programs are missing, or name the one that cannot be installed.
+set -eu
+
+as_root() {
+    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo --non-interactive "$@"; fi
+}
+
+with_apt() {
+    as_root apt-get update -qq &&
+        as_root env DEBIAN_FRONTEND=noninteractive \
+            apt-get install -qq --no-install-recommends "$1" >/dev/null || return
+    # Debian starts a Redis of its own, on the port that `make stack-up` needs.
+    if [ "$1" = redis-server ] && [ -d /run/systemd/system ]; then
+        as_root systemctl disable --now redis-server
+    fi
+}
+
+for program in "$@"; do
+    command -v "$program" >/dev/null && continue
+    case $program in
+        java) debian=openjdk-17-jre-headless homebrew=openjdk ;;
+        mvn) debian=maven homebrew=maven ;;
+        node) debian=nodejs homebrew=node ;;
+        redis-server) debian=redis-server homebrew=redis ;;
+        *) debian=$program homebrew=$program ;;
+    esac
+    echo "Installing $program" >&2
+    if command -v apt-get >/dev/null; then
+        with_apt "$debian" || true
+    elif command -v brew >/dev/null; then
+        brew install "$homebrew" || true
+    fi
+    if ! command -v "$program" >/dev/null; then
+        echo "error: $program is needed and could not be installed." \
+            "Install it (on Debian: sudo apt-get install $debian) and try again." >&2
+        exit 1
+    fi
+done

@@ -1,0 +1,1 @@
+"""Apache Kafka and Redis as local processes, for development, tests and benchmarks."""
