@@ -9,6 +9,8 @@ from learnstream.engine.parameters import Parameters
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 from learnstream.engine.vocabulary import UNKNOWN
 
+AS_THE_SKILL = -1.0
+
 _SMALLEST = 1e-300
 
 
@@ -25,19 +27,23 @@ class BKT(Parameters, SkillModel):
     guess: Floats
     slip: Floats
     forget: Floats
+    by_item: Floats | None = None
+    """For each item row its own (guess, slip), or `AS_THE_SKILL`."""
 
     def start(self, students: int, skills: Ints) -> Knowledge:
         return Knowledge(np.zeros((students, 0), np.float32), 1 - self.prior[skills, None])
 
     def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
-        per_pair = self._chance(knowledge.skills[:, 0], questions.skills)
+        per_pair = _chance(knowledge.skills[:, 0], *self._guess_and_slip(questions))
+        if not questions.particular:
+            return per_pair
         counts = questions.skill_counts()
-        without_skill = self._chance(1 - self.prior[UNKNOWN], UNKNOWN)
+        without_skill = _chance(1 - self.prior[UNKNOWN], self.guess[UNKNOWN], self.slip[UNKNOWN])
         return np.where(counts, questions.total(per_pair) / np.maximum(counts, 1), without_skill)
 
     def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
         skills, right = questions.skills, correct[questions.owners]
-        unmastered, guess, slip = knowledge.skills[:, 0], self.guess[skills], self.slip[skills]
+        unmastered, (guess, slip) = knowledge.skills[:, 0], self._guess_and_slip(questions)
         if_unmastered = unmastered * np.where(right, guess, 1 - guess)
         evidence = if_unmastered + (1 - unmastered) * np.where(right, 1 - slip, slip)
         # An answer that the parameters call impossible leaves the belief where it was.
@@ -48,5 +54,14 @@ class BKT(Parameters, SkillModel):
     def mastery(self, knowledge: Knowledge) -> Floats:
         return 1 - knowledge.skills[:, 0]
 
-    def _chance(self, unmastered: Floats, skills: Ints | int) -> Floats:
-        return unmastered * self.guess[skills] + (1 - unmastered) * (1 - self.slip[skills])
+    def _guess_and_slip(self, questions: Questions) -> tuple[Floats, Floats]:
+        guess, slip = self.guess[questions.skills], self.slip[questions.skills]
+        if self.by_item is None:
+            return guess, slip
+        own = self.by_item[questions.items[questions.owners]].T
+        guess, slip = np.where(own == AS_THE_SKILL, (guess, slip), own)
+        return guess, slip
+
+
+def _chance(unmastered: Floats, guess: Floats, slip: Floats) -> Floats:
+    return unmastered * guess + (1 - unmastered) * (1 - slip)

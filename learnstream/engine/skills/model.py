@@ -24,12 +24,15 @@ class Questions(NamedTuple):
     skills: Ints
     rest: Floats
     """For each pair, the time since the student's previous answer on that skill."""
+    particular: bool = True
+    """False for `typical` questions, which differ from real ones whose item or time is unknown."""
 
     @classmethod
     def typical(cls, skills: Ints) -> Self:
         """One question on each skill, with no particular item and no particular time."""
         no_time = np.full(len(skills), np.nan)
-        return cls(np.full_like(skills, UNKNOWN), no_time, np.arange(len(skills)), skills, no_time)
+        items, owners = np.full_like(skills, UNKNOWN), np.arange(len(skills))
+        return cls(items, no_time, owners, skills, no_time, particular=False)
 
     def total(self, per_pair: Floats) -> Floats:
         """For each question, the sum over its pairs."""

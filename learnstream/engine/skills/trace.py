@@ -39,7 +39,7 @@ def trace(model: SkillModel, knowledge: Knowledge, answers: Answers) -> Trace:
     places = order.argsort()[answers.questions.owners]
     pair_order = places.argsort(kind="stable")
     places = places[pair_order]
-    items, pause, _, skills, rest = answers.questions
+    items, pause, _, skills, rest, _ = answers.questions
 
     for wave in waves:
         first_pair, last_pair = places.searchsorted((wave.start, wave.stop))

@@ -1,0 +1,92 @@
+"""A course's first attempts as arrays, read through the engine's own ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from learnstream.engine.arrays import Bools, Ints
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.ledger import Ledger
+from learnstream.engine.practice import Practice
+from learnstream.engine.skills.model import Questions, SkillModel
+from learnstream.engine.skills.trace import Answers, Trace, trace
+from learnstream.engine.vocabulary import Vocabulary
+from learnstream.schemas.events import Event
+
+
+@dataclass(frozen=True, eq=False)
+class AnswerLog:
+    """Students and slots are numbered from 0 without gaps."""
+
+    skills: Vocabulary
+    items: Vocabulary
+    timed: bool
+    answers: Answers
+    practice: Practice
+    """For each pair, its record just after the answer."""
+
+    @classmethod
+    def read(cls, events: Sequence[Event]) -> Self:
+        """From one course's events, in applying order and without repeats."""
+        firsts = [event for event in events if event.type == "response" and event.attempt == 1]
+        skills = Vocabulary(sorted({skill for event in firsts for skill in event.skills}))
+        items = Vocabulary(sorted({event.item for event in firsts if event.item is not None}))
+        timed = any(event.timestamp for event in firsts)
+        ledger = Ledger(Bundle(skills=skills, items=items, timed=timed), {})
+        for event in events:
+            ledger.add(event)
+        answers, practice = ledger.answers()
+        return cls(skills, items, timed, answers, practice).where(answers.counted)
+
+    def __len__(self) -> int:
+        return len(self.correct)
+
+    @property
+    def questions(self) -> Questions:
+        return self.answers.questions
+
+    @property
+    def correct(self) -> Bools:
+        return self.answers.correct
+
+    @cached_property
+    def students(self) -> int:
+        return int(self.answers.students.max(initial=-1)) + 1
+
+    @cached_property
+    def slot_skills(self) -> Ints:
+        """The skill of each student-skill slot."""
+        skills = np.zeros(self.answers.slots.max(initial=-1) + 1, np.intp)
+        skills[self.answers.slots] = self.questions.skills
+        return skills
+
+    def where(self, kept: Bools) -> Self:
+        """Some of the answers, under the same vocabularies."""
+        answers, questions = self.answers, self.questions
+        pairs = kept[questions.owners]
+        questions = Questions(
+            questions.items[kept],
+            questions.pause[kept],
+            (kept.cumsum() - 1)[questions.owners[pairs]],
+            questions.skills[pairs],
+            questions.rest[pairs],
+        )
+        answers = Answers(
+            questions,
+            answers.correct[kept],
+            answers.counted[kept],
+            _renumbered(answers.students[kept]),
+            _renumbered(answers.slots[pairs]),
+        )
+        return replace(self, answers=answers, practice=self.practice.take(pairs))
+
+    def traced(self, model: SkillModel) -> Trace:
+        """The model's knowledge around each answer, as serving would have it."""
+        return trace(model, model.start(self.students, self.slot_skills), self.answers)
+
+
+def _renumbered(rows: Ints) -> Ints:
+    return np.unique(rows, return_inverse=True)[1]

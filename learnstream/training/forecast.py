@@ -1,0 +1,79 @@
+"""Calibrating the forecast of the next five answers, where a stop depends on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.forecast import FORECAST_HORIZON, Forecast, forecast_features
+from learnstream.engine.outlook import Outlook
+from learnstream.engine.policies.calibrated import Calibrated
+from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.schemas.settings import PolicySettings
+from learnstream.training.regression import Term, one_hot, regress
+from learnstream.training.validation import HeldOut
+
+_PENALTY = 5.0
+_SKILL_PENALTY = 10.0
+_ELSEWHERE = 0.1
+"""The importance of a pair at which no first `mastered` could be declared."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Recorded(SkillModel):
+    """Lets a policy read chances that were worked out earlier."""
+
+    def start(self, students: int, skills: Ints) -> Knowledge:
+        return Knowledge(np.zeros((students, 0)), np.zeros((len(skills), 1)))
+
+    def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
+        return knowledge.skills[:, 0]
+
+    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
+        return knowledge
+
+
+def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
+    """Fit on all pairs, then again on those that have not been declared mastered yet.
+
+    A forecast that is right on average is too high where it first crosses a threshold, because
+    students who are still below it are weaker than others with the same record.
+    """
+    features = forecast_features(chance, held.practice)
+    is_chance = np.arange(features.shape[1]) == 0
+    terms = [
+        Term(features, _PENALTY, centre=is_chance * 1.0, floor=np.where(is_chance, 0, -np.inf)),
+        Term(np.ones((len(chance), 1)), _PENALTY),
+        Term(one_hot(held.skills, skill_rows), _SKILL_PENALTY),
+    ]
+    shares = held.rights_ahead / np.maximum(held.answers_ahead, 1)
+
+    def fit(importance: Floats | float) -> Forecast:
+        importance = importance * held.answers_ahead / FORECAST_HORIZON
+        weights, (intercept,), offsets = regress(terms, shares, importance=importance)
+        return Forecast(weights, intercept + offsets)
+
+    undecided = _declared_before(_mastered(fit(1.0), chance, held), held.slots) == 0
+    return fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
+
+
+def first_mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
+    """The pairs at which the default policy first declares a student's skill mastered."""
+    mastered = _mastered(forecast, chance, held)
+    first: Bools = mastered & (_declared_before(mastered, held.slots) == 0)
+    return first
+
+
+def _mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
+    knowledge = Knowledge(np.zeros((len(chance), 0)), chance[:, None])
+    outlook = Outlook(_Recorded(), forecast, knowledge, held.skills, held.practice)
+    reasons = Calibrated(PolicySettings()).reasons(outlook)
+    return np.array([reason == "mastered" for reason in reasons], bool)
+
+
+def _declared_before(mastered: Bools, slots: Ints) -> Ints:
+    order = slots.argsort(kind="stable")
+    earlier = mastered[order].cumsum() - mastered[order]
+    counts = np.empty_like(slots)
+    counts[order] = earlier - earlier[slots[order].searchsorted(slots[order])]
+    return counts

@@ -1,0 +1,113 @@
+"""What training says about the bundle that it made."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from learnstream.training.posttest.report import PostTestReport
+
+FEWEST_ANSWERS = 50
+FEWEST_STUDENTS = 5
+BASELINE = "baseline"
+
+_SKILLS_NAMED = 20
+
+
+class Score(NamedTuple):
+    """Of next-answer predictions. There is no AUC where all answers are alike."""
+
+    auc: float | None
+    log_loss: float
+    brier: float
+
+
+class Validation(NamedTuple):
+    """Each student was predicted by models fitted on other students."""
+
+    students: int
+    answers: int
+    scores: dict[str, Score]
+    """By predictor, and for `BASELINE`: each skill's share of right answers."""
+    declared: float
+    """The share of student-skill pairs that the default policy declares mastered."""
+    right_after_mastered: float | None
+    """The share right of the next five answers after a first `mastered`."""
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"Validation, on {self.students:,} held-out students ({self.answers:,} answers):",
+            f"  {'':<10}{'AUC':>6}{'log loss':>10}{'Brier':>8}",
+        ]
+        for name, (auc, log_loss, brier) in self.scores.items():
+            shown = "-" if auc is None else f"{auc:.3f}"
+            note = "  (each skill's share right)" if name == BASELINE else ""
+            lines.append(f"  {name:<10}{shown:>6}{log_loss:>10.3f}{brier:>8.3f}{note}")
+        if self.scores["best"].log_loss >= self.scores[BASELINE].log_loss:
+            lines.append("The bundle did no better than the baseline: train on more answers.")
+        if self.right_after_mastered is not None:
+            lines.append(
+                f"{self.declared:.0%} of student-skill pairs were declared mastered; "
+                f"{self.right_after_mastered:.0%} of their next five answers were right."
+            )
+        return lines
+
+
+class SkillReport(NamedTuple):
+    """`answers` are first attempts."""
+
+    students: int
+    answers: int
+    skills: int
+    items: int
+    models: list[str]
+    validation: Validation | None
+    sparse_skills: list[str]
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"Fitted {', '.join(self.models)}. First attempts: {self.answers:,}; "
+            f"students: {self.students:,}; skills: {self.skills:,}; items: {self.items:,}."
+        ]
+        if self.validation:
+            lines += self.validation.lines()
+        else:
+            lines.append("One student leaves none for validation: this bundle is unchecked.")
+        if not self.skills:
+            lines.append("No answer names a skill; any skill met later gets the starter's BKT.")
+        elif sparse := self.sparse_skills:
+            unnamed = len(sparse) - _SKILLS_NAMED
+            lines.append(
+                f"Skills with too little data (under {FEWEST_ANSWERS} answers or {FEWEST_STUDENTS} "
+                f"students), which lean on pooled values: "
+                f"{', '.join(map(repr, sparse[:_SKILLS_NAMED]))}"
+                + (f", and {unnamed:,} more, listed in bundle.json." if unnamed > 0 else ".")
+            )
+        else:
+            lines.append("No skill had too little data.")
+        return lines
+
+
+class Report(NamedTuple):
+    """`print(report)` gives what `learnstream train` says."""
+
+    repeats: int
+    conflicts: int
+    """Events left out because an earlier one had their id and other content."""
+    skills: SkillReport | None
+    posttest: "PostTestReport | None"
+
+    def lines(self) -> list[str]:
+        lines = []
+        if self.repeats:
+            lines.append(f"Repeated events, counted once: {self.repeats:,}.")
+        if self.conflicts:
+            lines.append(
+                f"Events left out for reusing an id with other content: {self.conflicts:,}."
+            )
+        if self.skills:
+            lines += self.skills.lines()
+        else:
+            lines.append("No skill model was fitted; answers are served by the starter's BKT.")
+        return lines + (self.posttest.lines() if self.posttest else [])
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())

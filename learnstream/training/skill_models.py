@@ -1,0 +1,107 @@
+"""The skill models: fitted on folds, weighed and calibrated, then fitted on everyone."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
+from learnstream.engine.bundle import BEST, Bundle, starter_models
+from learnstream.engine.forecast import Forecast
+from learnstream.engine.skills.model import SkillModel
+from learnstream.schemas.training import TrainSettings
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.blend import Weighting, equal_weights, fit_blend
+from learnstream.training.evaluation.metrics import AreaUnderCurve, defined
+from learnstream.training.forecast import first_mastered, fit_forecast
+from learnstream.training.regression import log_loss
+from learnstream.training.report import (
+    BASELINE,
+    FEWEST_ANSWERS,
+    FEWEST_STUDENTS,
+    Score,
+    SkillReport,
+    Validation,
+)
+from learnstream.training.skills.registry import fitter
+from learnstream.training.skills.task import Task
+from learnstream.training.validation import HeldOut, folds, hold_out, joined
+
+
+def fit_skill_models(
+    log: AnswerLog, names: list[str], settings: TrainSettings, progress: Callable[[float], None]
+) -> tuple[Bundle, SkillReport]:
+    """A bundle of the named models, and how they did on validation students."""
+    splits = folds(log, settings.seed)
+    shares_done = (fits / (len(names) * (len(splits) + 1)) for fits in count(1))
+    fold_models, parts = [], []
+    for fold, held in enumerate(splits, 1):
+        training, validation = log.where(~held), log.where(held)
+        task = Task(training, settings, validation, fold)
+        fold_models.append(_fit(task, names, progress, shares_done))
+        parts.append(hold_out(fold_models[-1], training, validation))
+    models = _fit(Task(log, settings, folds=fold_models), names, progress, shares_done)
+
+    bundle = Bundle(
+        skills=log.skills,
+        items=log.items,
+        timed=log.timed,
+        skill_models=models if log.skills.names else starter_models() | models,
+        blend_weights=equal_weights(names).weights,
+    )
+    checked = None
+    if parts:
+        bundle, checked = _calibrate(bundle, joined(parts))
+    sizes = log.students, len(log), len(log.skills.names), len(log.items.names)
+    return bundle, SkillReport(*sizes, names, checked, _sparse_skills(log))
+
+
+def _fit(
+    task: Task, names: list[str], progress: Callable[[float], None], shares_done: Iterator[float]
+) -> Mapping[str, SkillModel]:
+    models = {}
+    for name in names:
+        models[name] = task.once(fitter(name))
+        progress(next(shares_done))
+    return models
+
+
+def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, Validation]:
+    blend = fit_blend(held.logits, held.correct)
+    predictors = {BEST: blend} | {name: Weighting({name: 1.0}) for name in held.logits}
+    scores = {
+        name: _score(how.logits(held.logits), held.correct) for name, how in predictors.items()
+    }
+    scores[BASELINE] = _score(logit(held.baseline), held.correct)
+
+    forecasts: dict[str, Forecast] = {}
+    declared, right_after = 0.0, None
+    if held.answers_ahead.any():
+        chances = {
+            name: sigmoid(how.logits(held.typical_logits)) for name, how in predictors.items()
+        }
+        forecasts = {
+            name: fit_forecast(chances[name], held, bundle.skills.rows) for name in chances
+        }
+        first = first_mastered(forecasts[BEST], chances[BEST], held)
+        declared = float(first.sum() / len(np.unique(held.slots)))
+        if followed := held.answers_ahead[first].sum():
+            right_after = float(held.rights_ahead[first].sum() / followed)
+    bundle = replace(
+        bundle, blend_weights=blend.weights, blend_intercept=blend.intercept, forecasts=forecasts
+    )
+    return bundle, Validation(held.students, len(held.correct), scores, declared, right_after)
+
+
+def _score(logits: Floats, correct: Bools) -> Score:
+    auc = defined(AreaUnderCurve(logits, correct)(np.ones(len(correct))))
+    brier = (sigmoid(logits) - correct) ** 2
+    return Score(auc, float(log_loss(logits, correct).mean()), float(brier.mean()))
+
+
+def _sparse_skills(log: AnswerLog) -> list[str]:
+    answers = np.bincount(log.questions.skills, minlength=log.skills.rows)
+    students = np.bincount(log.slot_skills, minlength=log.skills.rows)
+    sparse = (answers < FEWEST_ANSWERS) | (students < FEWEST_STUDENTS)
+    return [name for name in log.skills.names if sparse[log.skills.row(name)]]

@@ -1,0 +1,124 @@
+"""BKT by expectation maximisation from several starts."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+
+from learnstream.engine.arrays import Floats, Ints
+from learnstream.engine.bundle import STARTER_PARAMETERS
+from learnstream.engine.skills.bkt import AS_THE_SKILL, BKT
+from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.schemas.training import BKT_PARAMETERS, BKTSettings
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.skills.bkt_em import Rules, climb
+from learnstream.training.skills.bkt_expectation import FORGET, GUESS, SLIP, Runs, expect
+from learnstream.training.skills.task import Task
+
+_UNDER_HALF = 0.499
+_NEVER_CERTAIN = 1e-4
+_SOME_FORGETTING = 0.02
+_HIGHEST_START = np.array([0.95, 0.5, 0.8, 0.4, 0.1])
+_TRIAL_ROUNDS = 3
+_FINALISTS = 3
+_MOST_ROUNDS = 100
+_PER_ITEM_STEPS = 40
+_EMISSIONS = [GUESS, SLIP]
+
+
+def fit_bkt(task: Task) -> BKT:
+    """Fit all skills as one, then each skill, shrunk toward those pooled values."""
+    rules = rules_of(task.settings)
+    runs, spans = runs_by_skill(task.log)
+    everything = np.array([[0, len(runs.repeats)]])
+    (pooled,), _ = climb(runs, everything, rules.centre[None], rules, _MOST_ROUNDS)
+    rules = rules._replace(centre=pooled)
+
+    shape = (len(spans), task.settings.bkt_starts, len(BKT_PARAMETERS))
+    starts = task.random().uniform(0.05, 1, shape) * _HIGHEST_START
+    starts[:, 0] = pooled
+    finalists = _ranked(runs, spans, starts, rules, _TRIAL_ROUNDS)[:, :_FINALISTS]
+    fitted = _ranked(runs, spans, finalists, rules, _MOST_ROUNDS)[:, 0]
+    fitted[spans[:, 0] == spans[:, 1]] = pooled
+    if task.settings.bkt_per_item and task.log.items.names:
+        return _with_items(task.log, fitted, rules)
+    return BKT(*fitted.T.copy())
+
+
+def rules_of(settings: BKTSettings) -> Rules:
+    """The settings' bounds, with shrinkage toward the starter bundle's values."""
+    lowest, highest = np.zeros(5), np.ones(5)
+    if settings.bkt_constrained:
+        lowest[:FORGET], highest[:] = _NEVER_CERTAIN, 1 - _NEVER_CERTAIN
+        highest[_EMISSIONS] = _UNDER_HALF
+    if not settings.bkt_forgetting:
+        highest[FORGET] = 0.0
+    for name, bounds in settings.bkt_bounds().items():
+        lowest[BKT_PARAMETERS.index(name)], highest[BKT_PARAMETERS.index(name)] = bounds
+    common = STARTER_PARAMETERS | {"forget": _SOME_FORGETTING}
+    centre = np.clip([common[name] for name in BKT_PARAMETERS], lowest, highest)
+    return Rules(lowest, highest, centre, settings.bkt_shrinkage, settings.bkt_constrained)
+
+
+def runs_by_skill(log: AnswerLog) -> tuple[Runs, Ints]:
+    """The distinct runs, and each skill row's span of them."""
+    order, edges = _by_slot(log)
+    answers = log.correct[log.questions.owners[order]].tobytes()
+    given = (answers[first:last] for first, last in pairwise(edges.tolist()))
+    counted = sorted(Counter(zip(log.slot_skills.tolist(), given, strict=True)).items())
+    runs = Runs(
+        np.frombuffer(bytearray().join(run for (_, run), _ in counted), bool),
+        np.cumsum([0, *(len(run) for (_, run), _ in counted)]),
+        np.array([repeats for _, repeats in counted], float),
+    )
+    bounds = np.searchsorted([skill for (skill, _), _ in counted], np.arange(log.skills.rows + 1))
+    return runs, np.stack([bounds[:-1], bounds[1:]], axis=1)
+
+
+def _by_slot(log: AnswerLog) -> tuple[Ints, Ints]:
+    """An order of the pairs that puts each run together, and the runs' edges in it."""
+    slots = log.answers.slots
+    return slots.argsort(kind="stable"), np.concatenate([[0], np.bincount(slots).cumsum()])
+
+
+def _ranked(runs: Runs, spans: Ints, starts: Floats, rules: Rules, rounds: int) -> Floats:
+    """Where each skill's starts lead, best first."""
+    each = spans.repeat(starts.shape[1], axis=0)
+    fitted, scores = climb(runs, each, starts.reshape(len(each), -1), rules, rounds)
+    ranks = (-scores).reshape(starts.shape[:2]).argsort(axis=1, kind="stable")
+    return np.take_along_axis(fitted.reshape(starts.shape), ranks[:, :, None], axis=1)
+
+
+def _with_items(log: AnswerLog, fitted: Floats, rules: Rules) -> BKT:
+    """Go on with a guess and slip for each item (Pardos and Heffernan, 2011).
+
+    An item's values shrink toward those of its skills, which become those of a typical item.
+    """
+    order, edges = _by_slot(log)
+    questions, owners = log.questions, log.questions.owners[order]
+    right, items, skills = log.correct[owners], questions.items[owners], questions.skills[order]
+    runs = Runs(right, edges, np.ones(len(log.slot_skills)))
+    each_run = np.arange(len(log.slot_skills))[:, None] + (0, 1)
+    answers = np.bincount(items, minlength=log.items.rows)[:, None]
+    own = fitted[skills][:, _EMISSIONS]
+    for _ in range(_PER_ITEM_STEPS):
+        _, happened, did_not, mastered = expect(runs, each_run, fitted[log.slot_skills], own)
+        by_skill = (_sums(log.slot_skills, counts, len(fitted)) for counts in (happened, did_not))
+        fitted = rules.maximise(next(by_skill), next(by_skill), fitted)
+
+        happened, did_not = np.zeros((2, len(items), len(BKT_PARAMETERS)))
+        happened[:, GUESS], did_not[:, GUESS] = (1 - mastered) * right, (1 - mastered) * ~right
+        happened[:, SLIP], did_not[:, SLIP] = mastered * ~right, mastered * right
+        usual, happened, did_not = (
+            _sums(items, values, len(answers)) for values in (fitted[skills], happened, did_not)
+        )
+        usual /= np.maximum(answers, 1)
+        by_item = rules._replace(centre=usual).maximise(happened, did_not, usual)[:, _EMISSIONS]
+        by_item[UNKNOWN] = by_item[answers[:, 0] == 0] = AS_THE_SKILL
+        own = np.where(items[:, None] == UNKNOWN, fitted[skills][:, _EMISSIONS], by_item[items])
+    prior, learn, guess, slip, forget = fitted.T.copy()
+    return BKT(prior, learn, guess, slip, forget, by_item)
+
+
+def _sums(rows: Ints, values: Floats, size: int) -> Floats:
+    return np.stack([np.bincount(rows, column, size) for column in values.T], axis=1)

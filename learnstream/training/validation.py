@@ -1,0 +1,110 @@
+"""What the skill models predict for students whom they were not fitted on."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from learnstream.engine.arrays import Bools, Floats, Ints, logit
+from learnstream.engine.forecast import FORECAST_HORIZON
+from learnstream.engine.practice import Practice
+from learnstream.engine.skills.model import Questions, SkillModel
+from learnstream.training.answer_log import AnswerLog
+
+_FOLDS = 4
+_ENOUGH_ANSWERS = 200_000
+_ENOUGH_STUDENTS = 100
+"""Once this many answers and students were held out, a further fold teaches little."""
+
+
+class HeldOut(NamedTuple):
+    """Arrays over the validation students' answers, and over those answers' pairs."""
+
+    students: int
+    correct: Bools
+    baseline: Floats
+    """For each answer, the training students' share right on its skills."""
+    logits: dict[str, Floats]
+    """By model, the prediction before each answer."""
+    typical_logits: dict[str, Floats]
+    """By model, `p_correct` of each pair after its answer."""
+    skills: Ints
+    slots: Ints
+    practice: Practice
+    rights_ahead: Floats
+    answers_ahead: Floats
+    """For each pair, how many of the skill's next five answers were given."""
+
+
+def folds(log: AnswerLog, seed: int) -> list[Bools]:
+    """For each fold, the answers that it holds out. A student is never on both sides."""
+    if log.students < 2:
+        return []
+    count = min(_FOLDS, log.students)
+    fold_of = np.random.default_rng(seed).permutation(log.students) % count
+    held: list[Bools] = []
+    for fold in range(count):
+        held.append(fold_of[log.answers.students] == fold)
+        if np.sum(held) >= _ENOUGH_ANSWERS and (fold_of <= fold).sum() >= _ENOUGH_STUDENTS:
+            break
+    return held
+
+
+def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerLog) -> HeldOut:
+    """Serve the validation `log` with models that were fitted on `training`."""
+    questions, typical = log.questions, Questions.typical(log.questions.skills)
+    logits, typical_logits = {}, {}
+    for name, model in models.items():
+        before, after, _ = log.traced(model)
+        logits[name] = logit(model.predict(before, questions))
+        typical_logits[name] = logit(model.predict(after.per_pair(questions), typical))
+    return HeldOut(
+        log.students,
+        log.correct,
+        _baseline(training, questions),
+        logits,
+        typical_logits,
+        questions.skills,
+        log.answers.slots,
+        log.practice,
+        *_ahead(log),
+    )
+
+
+def joined(parts: Sequence[HeldOut]) -> HeldOut:
+    """All folds as one."""
+    students, correct, baseline, logits, typical, skills, slots, practice, rights, answers = zip(
+        *parts, strict=True
+    )
+    return HeldOut(
+        sum(students),
+        np.concatenate(correct),
+        np.concatenate(baseline),
+        {name: np.concatenate([part[name] for part in logits]) for name in logits[0]},
+        {name: np.concatenate([part[name] for part in typical]) for name in typical[0]},
+        np.concatenate(skills),
+        np.concatenate([own * len(parts) + fold for fold, own in enumerate(slots)]),
+        Practice(*np.concatenate(practice, axis=1)),
+        np.concatenate(rights),
+        np.concatenate(answers),
+    )
+
+
+def _baseline(training: AnswerLog, questions: Questions) -> Floats:
+    overall = (training.correct.sum() + 1) / (len(training) + 2)
+    skills, rows = training.questions.skills, training.skills.rows
+    rights = np.bincount(skills, training.correct[training.questions.owners], rows)
+    shares = (rights + 2 * overall) / (np.bincount(skills, minlength=rows) + 2)
+    counts = questions.skill_counts()
+    mean = questions.total(shares[questions.skills]) / np.maximum(counts, 1)
+    return np.where(counts, mean, overall)
+
+
+def _ahead(log: AnswerLog) -> tuple[Floats, Floats]:
+    order = log.answers.slots.argsort(kind="stable")
+    slots, places = log.answers.slots[order], np.arange(len(order))
+    last = np.minimum(places + FORECAST_HORIZON, slots.searchsorted(slots, "right") - 1)
+    rights_so_far = log.correct[log.questions.owners][order].cumsum()
+    rights, answers = np.empty((2, len(order)))
+    rights[order], answers[order] = rights_so_far[last] - rights_so_far, last - places
+    return rights, answers
