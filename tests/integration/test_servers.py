@@ -2,7 +2,6 @@
 
 import pytest
 import redis
-from kafka.admin import NewTopic
 
 from deploy.stack.redis import Redis
 from deploy.stack.server import StackError
@@ -10,7 +9,7 @@ from deploy.stack.server import StackError
 
 def test_records_sent_to_the_broker_are_read_back_in_order(stack):
     with stack.admin() as admin:
-        admin.create_topics([NewTopic(stack.topics.gameplay, 3, 1)])
+        admin.create_topics({stack.topics.gameplay: {"num_partitions": 3}})
     stack.send(stack.topics.gameplay, [b"1", b"2", b"3"], key=lambda value: b"one key")
     assert stack.read_json(stack.topics.gameplay) == [1, 2, 3]
 

@@ -4,6 +4,9 @@ import json
 import uuid
 from contextlib import closing
 
+from kafka import TopicPartition
+from kafka.admin import OffsetSpec
+
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from tests.support import topics
 from tests.support.processes import LEARNSTREAM, Process, run_cli
@@ -56,6 +59,54 @@ class Installation:
                 every=0.2,
             )
         return worker
+
+    def wait_until_ready(self, *workers):
+        for worker in workers:
+            worker.wait_for_log("Ready")
+
+    def caught_up(self):
+        """Whether all the input is in the journal and all the journal is in Redis."""
+        return json.loads(self.run("status", "--json", exits=None).stdout or "{}").get("caught_up")
+
+    def settle(self):
+        """Wait until every event that Kafka holds is applied, and its outputs are delivered."""
+        inputs_first = [self.topics.gameplay, self.topics.responses, self.topics.journal]
+        wait_until(
+            lambda: self.has_read(*inputs_first),
+            lambda: f"the workers to catch up\n{self.logs()}",
+            seconds=400,
+            every=0.3,
+        )
+
+    def has_read(self, *names):
+        """Whether the workers' group is at the end of these topics, as lag tools see it."""
+        with self.admin() as admin:
+            return all(
+                self.committed(admin, name) == {at: end for at, end in ends.items() if end}
+                for name in names
+                for ends in [self.ends(admin, name)]
+            )
+
+    def committed(self, admin, topic):
+        (offsets,) = admin.list_group_offsets(f"{self.prefix}.workers").values()
+        return {
+            at: one.offset for at, one in offsets.items() if at.topic == topic and one.offset > 0
+        }
+
+    def ends(self, admin, topic):
+        (described,) = admin.describe_topics([topic])
+        partitions = [
+            TopicPartition(topic, number) for number in range(len(described["partitions"]))
+        ]
+        found = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+        return {at: one.offset for at, one in found.items()}
+
+    def recreate(self, topic, partitions, configs=None):
+        with self.admin() as admin:
+            admin.delete_topics([topic])
+            wait_until(lambda: topic not in admin.list_topics(), f"{topic} to go")
+            wanted = {"num_partitions": partitions, "configs": configs or {}}
+            admin.create_topics({topic: wanted}, wait_for_metadata=True)
 
     def admin(self):
         return topics.admin(self.kafka.client_options())

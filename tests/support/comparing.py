@@ -1,0 +1,58 @@
+"""Comparing what a subscriber received with what a replay gives."""
+
+import json
+from typing import NamedTuple
+
+TOLERANCE = 1e-4
+
+
+class Differences(NamedTuple):
+    """Each list holds the identities of outputs."""
+
+    missing: list
+    wrong: list
+    unexpected: list
+
+    def __bool__(self):
+        return any(self)
+
+    def __repr__(self):
+        return ", ".join(
+            f"{len(found)} {name} {found[:3]}" for name, found in self._asdict().items()
+        )
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def identity(output):
+    """What a subscriber recognises a repeat by."""
+    student = output["course"], output["student_id"]
+    return *student, output.get("skill"), output["generation"], output["seq"]
+
+
+def alike(left, right):
+    """Equal, but for the rounding that the size of a batch causes."""
+    if isinstance(left, float) and isinstance(right, float):
+        return abs(left - right) <= TOLERANCE
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(alike(left[key], right[key]) for key in left)
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        return len(left) == len(right) and all(map(alike, left, right))
+    return left == right
+
+
+def compare_outputs(received, expected):
+    """`received` holds records' values. A repeat is allowed, and must be right as well."""
+    copies = {}
+    for value in received:
+        copies.setdefault(identity(json.loads(value)), []).append(value)
+    missing, wrong = [], []
+    for output in expected:
+        found = copies.pop(identity(output), None)
+        if found is None:
+            missing.append(identity(output))
+        elif not all(alike(json.loads(value), output) for value in set(found)):
+            wrong.append(identity(output))
+    return Differences(missing, wrong, list(copies))
