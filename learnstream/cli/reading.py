@@ -1,0 +1,66 @@
+"""How every command reads files, and says what it read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from learnstream.cli.messages import say
+from learnstream.schemas.events import Event, parse_event
+from learnstream.schemas.posttest import PostTestSheet
+from learnstream.schemas.reading import ReadSettings, SheetSettings
+
+LogFiles = Annotated[
+    list[Path], typer.Argument(help="Logs: tables, JSON Lines, xAPI or Caliper, gzipped or not.")
+]
+ProfileFile = Annotated[
+    Path | None, typer.Option(help="A table of student_id and pre-test or survey answers.")
+]
+PostTestFile = Annotated[
+    Path | None, typer.Option(help="A table of student_id and one column for each item.")
+]
+
+
+def records_from(
+    files: list[Path], reading: ReadSettings, profile: Path | None = None, *, sending: bool = False
+) -> Iterator[bytes]:
+    """Check the files whole and say what they hold; then give each event as native JSON."""
+    from learnstream.formats.read import read_events
+
+    events = read_events(files, reading, profile)
+    say(str(events.summary))
+    if sending and events.summary.numbered:
+        say(
+            f"{events.summary.numbered:,} rows have no event_id and no timestamp, so their ids "
+            "come from the whole table and the row number. Sending this table again changes nothing, "
+            "but every row of a longer or edited one would count anew."
+        )
+    return events.records()
+
+
+def events_from(
+    files: list[Path], reading: ReadSettings, profile: Path | None = None, *, sending: bool = False
+) -> Iterator[Event]:
+    """The files' events in the order in which they apply. `sending` is for `publish`."""
+    return map(parse_event, records_from(files, reading, profile, sending=sending))
+
+
+def play_and_posttest(
+    files: list[Path],
+    reading: ReadSettings,
+    profile: Path | None,
+    posttest: Path | None,
+    sheet_settings: SheetSettings,
+) -> tuple[list[Event], PostTestSheet | None]:
+    """All that training reads. A post-test that shares no student with the logs is an error."""
+    from learnstream.formats.posttest import SheetReader, match_students
+
+    if posttest is None:
+        return list(events_from(files, reading, profile)), None
+    sheet, summary = SheetReader(posttest, sheet_settings, reading).read()
+    events = list(events_from(files, reading, profile))
+    say(summary)
+    played = dict.fromkeys(event.student_id for event in events if event.type != "profile")
+    say(match_students(sheet, played))
+    return events, sheet

@@ -1,0 +1,1 @@
+"""Tables, DataShop, ASSISTments, Open Game Data, xAPI and Caliper, read as native events."""

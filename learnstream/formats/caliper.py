@@ -1,0 +1,145 @@
+"""Caliper 1.1 and 1.2 events. Only a `GradeEvent` says whether an answer was right."""
+
+from typing import Any
+
+from learnstream.formats.marks import share_passes
+from learnstream.formats.members import (
+    Fields,
+    filled,
+    is_number,
+    last_part,
+    measures,
+    moment,
+    seconds,
+    text_at,
+)
+from learnstream.formats.summary import SetAside
+from learnstream.schemas.errors import InputError
+
+Entity = dict[str, Any]
+
+_ANONYMOUS = "http://purl.imsglobal.org/caliper/Person"
+_READ = (
+    "id",
+    "type",
+    "assignee",
+    "assignable",
+    "attempt",
+    "count",
+    "duration",
+    "scoreGiven",
+    "maxScore",
+    "roles",
+)
+
+
+def is_envelope(document: dict[str, Any]) -> bool:
+    return isinstance(document.get("data"), list) and bool(
+        document.keys() & {"sensor", "sendTime", "dataVersion"}
+    )
+
+
+def is_event(document: dict[str, Any]) -> bool:
+    named_so = (text_at(document, "type") or "").endswith("Event")
+    return "student_id" not in document and (named_so or document.keys() >= {"actor", "action"})
+
+
+def is_entity(document: dict[str, Any]) -> bool:
+    """A description of a person or a thing, which an envelope may carry beside its events."""
+    return (
+        (text_at(document, "type") or "")[:1].isupper()
+        and "id" in document
+        and not document.keys() & {"actor", "action", "eventTime", "student_id"}
+        and not is_event(document)
+    )
+
+
+class Entities:
+    """An event may give just an entity's IRI, and describe it elsewhere in the same envelope."""
+
+    def __init__(self, document: Any) -> None:
+        self._described: dict[str, Entity] = {}
+        waiting = [document]
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, list):
+                waiting.extend(value)
+            elif isinstance(value, dict):
+                waiting.extend(value.values())
+                if identifier := text_at(value, "id"):
+                    self._described.setdefault(identifier, {}).update(value)
+
+    def __call__(self, reference: Any) -> Entity:
+        own = reference if isinstance(reference, dict) else {"id": reference}
+        described = self._described.get(text_at(own, "id") or "", {})
+        return {name: own.get(name, described.get(name)) for name in _READ}
+
+
+def event_fields(event: dict[str, Any], entities: Entities, pass_mark: float | None) -> Fields:
+    """An answer for the grade of one item, and otherwise an action."""
+    for name in ("actor", "action", "object"):
+        if not event.get(name):
+            raise InputError(f"{name}: a Caliper event needs one")
+    action = last_part(text_at(event, "action") or "")
+    common = filled(
+        event_id=event.get("id"),
+        timestamp=moment(event.get("eventTime"), "eventTime"),
+        group=entities(event.get("group"))["id"],
+    )
+    about, generated = entities(event["object"]), entities(event.get("generated"))
+    if action == "Graded":
+        return common | _grade(about, generated, entities, pass_mark)
+    if _is_staff(entities(event.get("membership"))["roles"]):
+        raise SetAside("events of staff")
+    attempt = entities(generated["attempt"]) if generated["attempt"] else generated
+    if about["type"] == "Attempt" and about["assignable"]:
+        # An attempt's own IRI is new for every student, so no model could learn from it.
+        attempt, about = about, entities(about["assignable"])
+    return common | filled(
+        type="action",
+        student_id=_student(entities(event["actor"]), "actor"),
+        action=action,
+        target=None if about["type"] in ("Attempt", "Session") else about["id"],
+        values=measures({"seconds": seconds(attempt["duration"])}),
+    )
+
+
+def _grade(attempt: Entity, score: Entity, entities: Entities, pass_mark: float | None) -> Fields:
+    if not attempt["assignee"]:
+        attempt = entities(score["attempt"])
+    student = _student(entities(attempt["assignee"]), "object.assignee")
+    task = entities(attempt["assignable"])
+    given, most = score["scoreGiven"], score["maxScore"] or task["maxScore"]
+    share = given / most if is_number(given) and is_number(most) and most > 0 else None
+    values = measures(
+        {"score": given, "scaled_score": share, "seconds": seconds(attempt["duration"])}
+    )
+    if given is None or task["type"] not in ("AssessmentItem", None):
+        return filled(
+            type="action", student_id=student, action="Graded", target=task["id"], values=values
+        )
+    if not is_number(given):
+        raise InputError("generated.scoreGiven: must be a number")
+    if share is None and given not in (0, 1):
+        raise InputError("generated.maxScore: it is needed to tell right from wrong")
+    return filled(
+        type="response",
+        student_id=student,
+        item=task["id"],
+        correct=share_passes(given if share is None else share, pass_mark),
+        attempt=attempt["count"] or None,
+        values=values,
+    )
+
+
+def _student(person: Entity, name: str) -> str:
+    identifier = text_at(person, "id")
+    if identifier is None:
+        raise InputError(f"{name}: it is needed to name the student")
+    if identifier == _ANONYMOUS or person["type"] not in ("Person", None):
+        raise SetAside("events of software or of an anonymous person")
+    return identifier
+
+
+def _is_staff(roles: Any) -> bool:
+    return isinstance(roles, list) and bool(roles) and "Learner" not in str(roles)

@@ -1,0 +1,56 @@
+"""Every cell becomes text first, so that a table reads the same however it was saved."""
+
+import json
+import math
+import re
+import unicodedata
+from datetime import date
+
+SKILL_SEPARATOR = "~~"
+BLANKS = frozenset(
+    {"", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "nan", "nat", "null", "<na>", "\\n"}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+"""Ways to write no value, in a column of numbers, marks or dates. In an id they are just text."""
+
+_EXACT_WHOLE_NUMBERS = 2**53
+_NOT_IN_KEYS = re.compile(r"[\s_-]+")
+
+
+def key(name: str) -> str:
+    """A column's name, whatever its case and spacing: `Student ID` is `student_id`."""
+    return _NOT_IN_KEYS.sub("", name).casefold()
+
+
+def plain(text: str) -> str:
+    """Text as it looks: accents composed, and no-break spaces as spaces."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+def as_text(cell: object) -> str:
+    """A typed cell of a workbook, a frame or JSON."""
+    if isinstance(cell, str):
+        return plain(cell).strip()
+    if cell is None:
+        return ""
+    if isinstance(cell, float):
+        if math.isnan(cell):
+            return ""
+        whole = cell.is_integer() and abs(cell) < _EXACT_WHOLE_NUMBERS
+        if whole or abs(cell) < _EXACT_WHOLE_NUMBERS:
+            return str(int(cell) if whole else float(cell))
+        # The exponent shows that digits were lost, which matters in an id.
+        return f"{cell:.16e}"
+    if isinstance(cell, date):
+        return cell.isoformat()
+    if isinstance(cell, list | tuple):
+        return SKILL_SEPARATOR.join(map(as_text, cell))
+    if isinstance(cell, dict):
+        return json.dumps(cell, default=str)
+    if isinstance(cell, bytes):
+        return as_text(cell.decode(errors="backslashreplace"))
+    return as_text(cell.tolist()) if hasattr(cell, "tolist") else str(cell)
+
+
+def split_skills(text: str) -> list[str]:
+    return [skill for part in text.split(SKILL_SEPARATOR) if (skill := part.strip())]

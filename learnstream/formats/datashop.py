@@ -1,0 +1,127 @@
+"""DataShop's student-step and transaction exports, and the KDD Cup 2010 files made from them."""
+
+import re
+from collections import Counter
+
+from learnstream.formats.cells import SKILL_SEPARATOR, key
+from learnstream.formats.layout import Getter, Layout
+from learnstream.formats.summary import SetAside, listed, shown
+from learnstream.formats.table import Cells, Table
+from learnstream.schemas.reading import ReadSettings
+
+HEADER = ("Anon Student Id", "Problem Name", "Step Name")
+
+_SKILL_COLUMN = re.compile(r"(?:KC|Knowledge Component)[ _]*(?:\((.*)\))?", re.IGNORECASE)
+_STEP_TIMES = ("First Transaction Time", "Step End Time", "Step Start Time")
+_NO_VALUE = ("", ".")
+_UNGRADED = frozenset({*_NO_VALUE, "unknown", "study", "ungraded"})
+# Tutors have their own words for a hint and for a foreseen mistake.
+_WRONG = re.compile("hint|help|error|bug|incorrect")
+
+
+def is_steps(table: Table) -> bool:
+    return table.has(*HEADER) and (table.has("First Attempt") or table.has("Correct First Attempt"))
+
+
+def is_transactions(table: Table) -> bool:
+    return table.has("Anon Student Id", "Problem Name", "Outcome")
+
+
+def steps(layout: Layout, settings: ReadSettings) -> None:
+    """A row is one step, judged by its first attempt. A hint first is wrong."""
+    kdd = layout.table.has("Correct First Attempt")
+    layout.name = "KDD Cup steps" if kdd else "DataShop steps"
+    _common(layout, settings)
+    outcome = layout.cell("Correct First Attempt", "First Attempt")
+    layout.compute("correct", lambda cells: _verdict(outcome(cells)))
+    times = [layout.cell(name) for name in _STEP_TIMES]
+    layout.compute(
+        "timestamp",
+        lambda cells: next((text for get in times if (text := get(cells)) not in _NO_VALUE), ""),
+    )
+
+
+def transactions(layout: Layout, settings: ReadSettings) -> None:
+    """A row is one attempt or hint request; only the first at a step counts."""
+    layout.name = "DataShop transactions"
+    _common(layout, settings)
+    outcome, kind = layout.cell("Outcome"), layout.cell("Student Response Type")
+
+    def verdict(cells: Cells) -> str:
+        return "wrong" if key(kind(cells)) == "hintrequest" else _verdict(outcome(cells))
+
+    layout.compute("correct", verdict)
+    layout.take("event_id", "Transaction Id")
+    layout.take("timestamp", "Time")
+    layout.take("time_zone", "Time Zone")
+    layout.take("group", "Class")
+    layout.take("action", "Action")
+    if layout.table.has("Attempt At Step"):
+        layout.compute("attempt", _stated_attempt(layout, verdict))
+    else:
+        layout.compute("attempt", _counted_attempt(layout, verdict))
+
+
+def _common(layout: Layout, settings: ReadSettings) -> None:
+    layout.american = True
+    layout.take("student_id", "Anon Student Id")
+    problem, step = layout.cell("Problem Name"), layout.cell("Step Name")
+    # Escaping keeps problem a/b with step c apart from problem a with step b/c.
+    layout.compute("item", lambda cells: problem(cells).replace("/", r"\/") + "/" + step(cells))
+    if "skills" not in layout.mapping:
+        places = _skill_columns(layout.table, settings)
+        layout.compute(
+            "skills",
+            lambda cells: SKILL_SEPARATOR.join([cells[at] for at in places if cells[at] != "."]),
+        )
+
+
+def _skill_columns(table: Table, settings: ReadSettings) -> list[int]:
+    """A transaction export repeats a model's column for each skill of a step."""
+    models: dict[str, list[int]] = {}
+    for place, column in enumerate(table.columns):
+        if found := _SKILL_COLUMN.fullmatch(column):
+            models.setdefault((found[1] or "Default").strip(), []).append(place)
+    if settings.skill_model is None and len(models) < 2:
+        return next(iter(models.values()), [])
+    wanted = settings.skill_model or "Default"
+    alike = [name for name in models if name.casefold() == wanted.casefold()]
+    if wanted in models or len(alike) == 1:
+        return models.get(wanted) or models[alike[0]]
+    if settings.skill_model is None and settings.item_skills:
+        return []
+    cause = f"no skill model {shown(wanted)}" if settings.skill_model else "several skill models"
+    raise table.error(f"it has {cause}; choose one with --skill-model: {listed(models) or 'none'}")
+
+
+def _verdict(outcome: str) -> str:
+    word = outcome.casefold()
+    if word in _UNGRADED:
+        return ""
+    return "right" if word == "ok" else "wrong" if _WRONG.search(word) else outcome
+
+
+def _stated_attempt(layout: Layout, verdict: Getter) -> Getter:
+    stated = layout.cell("Attempt At Step")
+
+    def attempt(cells: Cells) -> str:
+        if stated(cells) in _NO_VALUE and verdict(cells):
+            raise SetAside("transactions at no step")
+        return stated(cells)
+
+    return attempt
+
+
+def _counted_attempt(layout: Layout, verdict: Getter) -> Getter:
+    """Without the column, count in file order, as DataShop sorts by student and time."""
+    table = layout.table
+    levels = [column for column in table.columns if key(column).startswith("level(")]
+    parts = [layout.cell(name) for name in (*HEADER, "Problem View", "Problem Start Time", *levels)]
+    seen: Counter[int] = Counter()
+
+    def attempt(cells: Cells) -> str:
+        step = hash(tuple(part(cells) for part in parts))
+        seen[step] += bool(verdict(cells))
+        return str(seen[step])
+
+    return attempt

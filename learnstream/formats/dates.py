@@ -1,0 +1,188 @@
+"""Dates as people write them. What one cell leaves open, the rest of its column settles."""
+
+import re
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from functools import cached_property, lru_cache
+from zoneinfo import ZoneInfo
+
+from dateutil import parser
+
+from learnstream.formats.cells import BLANKS
+from learnstream.formats.numbers import Numbers
+from learnstream.formats.summary import shown
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.reading import DateOrder, ReadSettings
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]|$)|\d{8}T")
+_IN_FIGURES = re.compile(r"(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})\.?(?:[,T_ ]+(.*))?")
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+# dateutil reads GMT+1 as an hour behind, and browsers add the zone's name in brackets.
+_ZONE_DRESSING = re.compile(r"(GMT|UTC)(?=[+-])|\(.*\)$")
+_US_ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONE_HOURS = {"CET": 1, "CEST": 2, **_US_ZONES}
+
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+# Numbers are taken for dates only from 1990 to 2100.
+_UNIX_SECONDS = (631_152_000, 4_102_444_800)
+_SPREADSHEET_DAYS = (32_874, 73_051)
+_PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class Dates:
+    """Reads one column. `cells` gives all of it, and is called only where a cell is ambiguous."""
+
+    def __init__(
+        self,
+        cells: Callable[[], Iterable[str]],
+        settings: ReadSettings,
+        note: Callable[[str], None],
+        *,
+        american: bool = False,
+    ) -> None:
+        self._cells, self._note, self._american = cells, note, american
+        self._order, self._zone = settings.date_order, ZoneInfo(settings.time_zone)
+        self._numbers = Numbers(cells, settings.decimal)
+
+    def read(self, text: str, zone_name: str = "") -> datetime | float | None:
+        """The moment; or the number, in a column that only counts; or None for a blank."""
+        try:
+            moment = self._parse(text)
+        except InputError:
+            raise
+        except (ValueError, OverflowError):
+            raise InputError(f"{shown(text)} is not a date such as 2026-01-31 09:30:00") from None
+        if isinstance(moment, datetime) and moment.tzinfo is None:
+            return moment.replace(tzinfo=(zone_name and _zone(zone_name)) or self._zone)
+        return moment
+
+    def _parse(self, text: str) -> datetime | float | None:
+        if _ISO.match(text):
+            try:
+                return datetime.fromisoformat(text)
+            except ValueError:
+                pass
+        if figures := _IN_FIGURES.fullmatch(text):
+            return self._from_figures(figures)
+        if text.casefold() in BLANKS:
+            return None
+        number = self._numbers.number(text)
+        return _from_words(text) if number is None else self._number_reader(number)
+
+    def _from_figures(self, figures: re.Match[str]) -> datetime:
+        if len(figures[1]) == 4:
+            year, month, day = int(figures[1]), int(figures[3]), int(figures[4])
+        else:
+            month, day, year = int(figures[1]), int(figures[3]), int(figures[4])
+            if month != day and self._day_comes_first(figures):
+                month, day = day, month
+            if len(figures[4]) == 2:
+                year += 1900 if year >= 70 else 2000
+        return datetime.combine(datetime(year, month, day), _clock(figures[5] or "0:00"))
+
+    def _day_comes_first(self, figures: re.Match[str]) -> bool:
+        self._order = self._order or self._order_in_use(figures)
+        if int(figures[3 if self._order == "day-first" else 1]) > 12:
+            raise InputError(
+                f"{shown(figures[0])} is not a {self._order} date, as --date-order or others say"
+            )
+        return self._order == "day-first"
+
+    def _order_in_use(self, example: re.Match[str]) -> DateOrder:
+        days = set()
+        for text in self._cells():
+            if (figures := _IN_FIGURES.fullmatch(text)) and len(figures[1]) < 4:
+                if max(int(figures[1]), int(figures[3])) > 12:
+                    return "day-first" if int(figures[1]) > 12 else "month-first"
+                days.add(figures.group(1, 3, 4))
+        if example[2] == ".":
+            return "day-first"
+        # With one day only, the choice moves no event against another.
+        if self._american and len(days) == 1:
+            self._note("Its one date was read month first (--date-order)")
+            return "month-first"
+        raise InputError(
+            f"in {shown(example[0])} the day or the month may come first; "
+            "give --date-order day-first or --date-order month-first"
+        )
+
+    @cached_property
+    def _number_reader(self) -> Callable[[float], datetime | float]:
+        low, high, blanks_only = float("inf"), float("-inf"), True
+        for text in self._cells():
+            if (number := self._numbers.number(text)) is not None:
+                low, high = min(low, number), max(high, number)
+            elif text.casefold() not in BLANKS:
+                blanks_only = False
+        if _is_packed(low) and _is_packed(high):
+            return _unpacked
+        if _SPREADSHEET_DAYS[0] <= low and high < _SPREADSHEET_DAYS[1]:
+            self._note("Times that are numbers were read as spreadsheet dates")
+            return lambda days: _SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86_400, 2))
+        for per_second in (1, 10**3, 10**6, 10**9):
+            if _UNIX_SECONDS[0] <= high / per_second < _UNIX_SECONDS[1]:
+                return lambda ticks: _from_unix(ticks / per_second)
+        if not blanks_only:
+            raise ValueError
+        self._note("The timestamps are numbers but not dates, so they gave only the order")
+        return float
+
+
+@lru_cache(maxsize=256)
+def _zone(name: str) -> tzinfo | None:
+    if name in _ZONE_HOURS:
+        return timezone(timedelta(hours=_ZONE_HOURS[name]))
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def _written_zone(name: str | None, offset: int | None) -> tzinfo | None:
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name is not None and name not in _ZONE_HOURS:
+        raise InputError(f"the time zone {shown(name)} is not clear; write an offset like +01:00")
+    return _zone(name) if name else None
+
+
+def _loosely(text: str, default: datetime) -> datetime:
+    return parser.parse(_ZONE_DRESSING.sub("", text), default=default, tzinfos=_written_zone)
+
+
+@lru_cache(maxsize=100_000)
+def _clock(text: str) -> time:
+    dotted = re.sub(r"^(\d\d?)\.(\d\d)(?:\.(\d\d))?\b", lambda hms: hms[0].replace(".", ":"), text)
+    try:
+        return time.fromisoformat(dotted if dotted[1:2] != ":" else f"0{dotted}")
+    except ValueError:
+        return _loosely(f"2000-01-01 {dotted}", _SPREADSHEET_EPOCH).timetz()
+
+
+def _from_words(text: str) -> datetime:
+    # dateutil fills in what is missing, so read it against two defaults that share nothing.
+    moment = _loosely(text, datetime(2000, 1, 1))
+    if not _MONTH_NAME.search(text) or moment != _loosely(text, datetime(2004, 3, 2)):
+        raise ValueError
+    return moment
+
+
+def _from_unix(seconds: float) -> datetime:
+    if seconds < _UNIX_SECONDS[0]:
+        raise ValueError
+    return _UNIX_EPOCH + timedelta(seconds=seconds)
+
+
+def _unpacked(number: float) -> datetime:
+    digits = f"{number:.0f}"
+    if len(digits) not in _PACKED or not "1990" <= digits[:4] < "2100":
+        raise ValueError
+    return datetime.strptime(digits, _PACKED[len(digits)])
+
+
+def _is_packed(number: float) -> bool:
+    try:
+        return bool(_unpacked(number))
+    except ValueError:
+        return False

@@ -1,0 +1,82 @@
+"""Where a table keeps each field of an event."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+from learnstream.formats.cells import key
+from learnstream.formats.summary import listed
+from learnstream.formats.table import Cells, Table
+from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX
+
+Getter = Callable[[Cells], str]
+
+
+@dataclass
+class Layout:
+    """Starts with the user's `--column` choices, which a format's own never replace."""
+
+    table: Table
+    mapping: Mapping[str, str]
+    name: str = ""
+    getters: dict[str, Getter] = field(default_factory=dict)
+    details: Callable[[Cells], dict[str, object]] | None = None
+    """More fields, from a cell that holds several. May raise `SetAside`."""
+    american: bool = False
+    used: set[int] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        for name, column in self.mapping.items():
+            if column:
+                self.getters[name] = self._use(self.table.need(column))
+
+    def take(self, name: str, *columns: str) -> None:
+        """Read a field from the first of these columns that the table has."""
+        if name not in self.mapping and (place := self.table.find(*columns)) is not None:
+            self.getters[name] = self._use(place)
+
+    def compute(self, name: str, getter: Getter) -> None:
+        if name not in self.mapping:
+            self.getters[name] = getter
+
+    def cell(self, *columns: str) -> Getter:
+        """The first of these columns that the table has; always empty if it has none."""
+        place = self.table.find(*columns)
+        return (lambda _cells: "") if place is None else itemgetter(place)
+
+    def _use(self, place: int) -> Getter:
+        self.used.add(place)
+        return itemgetter(place)
+
+
+def native(layout: Layout) -> list[str]:
+    """Columns named as the fields are. Returns the columns that are left."""
+    table, mapped = layout.table, set(layout.used)
+    for name in COLUMN_FIELDS:
+        names = ("skills", "skill") if name == "skills" else (name,)
+        # `order` is too common a word to reorder a log unasked.
+        if name != "order" and table.find(*names) not in mapped:
+            layout.take(name, *names)
+    for place, column in enumerate(table.columns):
+        if key(column).startswith(VALUES_PREFIX) and place not in mapped:
+            label = column.partition(".")[2].strip()
+            # A header whose prefix changed case had its names changed with it.
+            label = label if column.startswith("values") else label.lower()
+            layout.take(VALUES_PREFIX + label, column)
+    unused = [name for place, name in enumerate(table.columns) if name and place not in layout.used]
+    _check_enough(layout, bool(unused))
+    return unused
+
+
+def _check_enough(layout: Layout, has_unused: bool) -> None:
+    names = layout.getters.keys()
+    only_profiles = not has_unused and not names & {"item", "skills", "target", "location"}
+    needs = [("student_id",)]
+    if "correct" in names and "action" not in names:
+        needs.append(("item", "skills"))
+    elif not (only_profiles and any(name.startswith(VALUES_PREFIX) for name in names)):
+        needs.append(("correct", "action", "type"))
+    for choices in needs:
+        if not names & set(choices):
+            what = listed(choices[:2]).replace(", ", " or ")
+            raise layout.table.lacks(what, f"Name it with --column {choices[0]}=COLUMN")

@@ -1,0 +1,134 @@
+"""Which columns of a post-test sheet are items, and what each is marked out of."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from learnstream.formats.cells import key
+from learnstream.formats.roster import PERSONAL
+from learnstream.formats.summary import Summary, listed, shown
+from learnstream.formats.table import Table
+from learnstream.schemas.errors import InputError
+
+_TOTAL = re.compile(
+    r"(grand|overall|final|test|posttest|exam|raw)?(total|sum|score|marks?|points|result)"
+    r"(score|marks?|points|correct)?|posttest|overall"
+)
+_DERIVED = re.compile(r"\b(sub)?totals?\b|%|\b(percent(age)?|pct|average|mean|grade|rank)\b")
+_ABOUT_THE_STUDENT = PERSONAL | {
+    *("", "#", "no", "no.", "row", "index", "unnamed:0", "id", "userid", "age", "gender", "sex"),
+    *("class", "group", "course", "section", "period", "year", "school", "teacher", "condition"),
+    *("date", "time", "timestamp", "passed", "pass", "absent", "present", "pretest"),
+}
+_AMOUNT = r"(\d+(?:[.,]\d+)?)"
+_OUT_OF = re.compile(
+    rf"\s*(?:[(\[]\s*(?:/|max\.?:?|out of)?\s*{_AMOUNT}\s*(?:points?|pts?\.?|marks?)?\s*[)\]]"
+    rf"|(?:\s/|\bout of)\s*{_AMOUNT})$",
+    re.IGNORECASE,
+)
+
+
+class Item(NamedTuple):
+    place: int
+    name: str
+    maximum: float | None
+    """As the header gives it: Q1 (5 marks)."""
+
+
+def choose_columns(
+    table: Table,
+    student: int,
+    chosen: Sequence[str],
+    holds_marks: Callable[[int], bool],
+    summary: Summary,
+) -> tuple[list[Item], int | None, int | None]:
+    """The items, the place of the total and the place of `taken_at`."""
+    taken_at = table.find("taken_at")
+    columns = [item for item in _named(table) if item.place not in (student, taken_at)]
+    totals = [item for item in columns if _TOTAL.fullmatch(key(item.name))]
+    derived = [item for item in columns if _DERIVED.search(item.name.casefold().replace("_", " "))]
+    plain = [item for item in columns if item not in totals and item not in derived]
+    if chosen:
+        items = list(dict.fromkeys(_picked(table, chosen, columns, plain)))
+        totals = [item for item in totals if item in items] or totals
+        items = [item for item in items if item not in totals]
+    else:
+        plain = [item for item in plain if key(item.name) not in _ABOUT_THE_STUDENT]
+        items = [item for item in plain if holds_marks(item.place)]
+    totals.sort(key=lambda item: "total" not in key(item.name))
+    marked = (item for item in totals + ([] if items else derived) if holds_marks(item.place))
+    total = next(marked, None)
+    if not items and total is None:
+        raise table.lacks("of marks, and no Total")
+    names = [item.name for item in items]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise table.error(f"more than one column is named {shown(repeated[0])}; rename one")
+    if unused := listed(item.name for item in columns if item not in items and item != total):
+        summary.note(f"Columns that are not items (see --posttest-items): {unused}")
+    return items, total and total.place, taken_at
+
+
+def given_maxima(options: Sequence[str], items: Sequence[Item]) -> dict[str, float]:
+    """`--max-marks` by item name."""
+    maxima: dict[str, float] = {}
+    parts = [part.rpartition("=") for option in options for part in option.split(",")]
+    plain = [text for name, _, text in parts if not name]
+    if len(plain) > 1:
+        if len(plain) != len(items):
+            raise InputError(f"--max-marks gives {len(plain)} numbers for {len(items)} items")
+        maxima = {item.name: _maximum(text) for item, text in zip(items, plain, strict=True)}
+    elif plain:
+        maxima = {item.name: _maximum(plain[0]) for item in items}
+    for name, _, text in parts:
+        if name:
+            named = _matching(name, items)
+            if not named:
+                known = listed(item.name for item in items)
+                raise InputError(f"--max-marks: no item is named {shown(name)}; there are {known}")
+            maxima |= {item.name: _maximum(text) for item in named}
+    return maxima
+
+
+def _named(table: Table) -> list[Item]:
+    items = []
+    for place, column in enumerate(table.columns):
+        name, found = " ".join(column.split()), _OUT_OF.search(" ".join(column.split()))
+        maximum = float((found[1] or found[2]).replace(",", ".")) if found else None
+        items.append(Item(place, name[: found.start()] if found else name, maximum))
+    names = [item.name for item in items]
+    # In Q (1), Q (2) the brackets number the questions.
+    return [
+        item if names.count(item.name) == 1 else Item(item.place, table.columns[item.place], None)
+        for item in items
+    ]
+
+
+def _picked(
+    table: Table, chosen: Sequence[str], columns: list[Item], plain: list[Item]
+) -> Iterator[Item]:
+    for option in chosen:
+        for name in [option] if table.has(option) else option.split(","):
+            exact = [
+                item for item in columns if key(name) in (key(item.name), table.keys[item.place])
+            ]
+            found = exact or _matching(name, plain)
+            if not found:
+                raise table.lacks(f"{shown(name)} for --posttest-items")
+            yield from found
+
+
+def _matching(pattern: str, items: Sequence[Item]) -> list[Item]:
+    exact = [item for item in items if key(item.name) == key(pattern)]
+    return exact or [item for item in items if fnmatchcase(key(item.name), key(pattern))]
+
+
+def _maximum(text: str) -> float:
+    try:
+        maximum = float(text)
+    except ValueError:
+        maximum = math.nan
+    if not 0 < maximum < math.inf:
+        raise InputError(f"--max-marks: {shown(text)} is not a number above 0")
+    return maximum

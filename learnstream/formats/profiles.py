@@ -1,0 +1,58 @@
+"""The `--profile` table: pre-test and survey answers, one column each."""
+
+from collections.abc import Iterator
+
+from learnstream.formats.cells import key
+from learnstream.formats.logs import check_id
+from learnstream.formats.marks import VERDICTS
+from learnstream.formats.members import Fields
+from learnstream.formats.numbers import Numbers
+from learnstream.formats.roster import PERSONAL, SUMMARY_ROWS
+from learnstream.formats.summary import Summary, listed
+from learnstream.formats.table import Table
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
+
+_MARKING_WORDS = ("correct", "incorrect", "right", "wrong")
+
+
+def profile_rows(
+    table: Table, student: int, settings: ReadSettings, summary: Summary
+) -> Iterator[tuple[int, Fields]]:
+    """Each row's number and fields. An empty cell is left out."""
+    own = {name: table.find(name) for name in ("course", "group")}
+    personal = [name for name in table.columns if key(name) in PERSONAL - {table.keys[student]}]
+    if personal:
+        summary.note(f"Profile columns not used: {listed(personal)}")
+    places = {
+        name.removeprefix(VALUES_PREFIX): table.need(name)
+        for place, name in sorted(enumerate(table.columns), key=lambda pair: pair[1])
+        if name and name not in personal and place not in (student, *own.values())
+    }
+    numbers = Numbers(
+        lambda: (cells[place] for _, cells in table for place in places.values()), settings.decimal
+    )
+    for number, cells in table:
+        if key(cells[student]) in SUMMARY_ROWS:
+            summary.set_aside["rows of totals"] += 1
+            continue
+        try:
+            if not check_id(cells[student]):
+                raise InputError("the student id is empty")
+            read = {name: _value(cells[place], numbers) for name, place in places.items()}
+        except InputError as error:
+            raise table.error(error, number) from None
+        values = {name: value for name, value in read.items() if value is not None}
+        named = {name: cells[at] for name, at in own.items() if at is not None and cells[at]}
+        if values or "group" in named:
+            yield (
+                number,
+                {"type": "profile", "student_id": cells[student], "values": values} | named,
+            )
+        else:
+            summary.set_aside["profiles with no value"] += 1
+
+
+def _value(text: str, numbers: Numbers) -> float | str | None:
+    word = text.casefold()
+    return float(VERDICTS[word]) if word in _MARKING_WORDS else numbers.value(text)

@@ -1,0 +1,50 @@
+"""A small table of named columns, saved in any way that logs may be."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from learnstream.formats.cells import BLANKS
+from learnstream.formats.numbers import Numbers
+from learnstream.formats.sources import Source, open_table
+from learnstream.formats.summary import shown
+from learnstream.formats.table import Cells, Table
+from learnstream.schemas.errors import InputError
+
+
+class Row(NamedTuple):
+    """One row, read by column name."""
+
+    table: Table
+    line: int
+    cells: Cells
+    numbers: Numbers
+
+    @property
+    def where(self) -> str:
+        """The file and the row, to begin a message with."""
+        return self.table.where(self.line)
+
+    def text(self, column: str) -> str:
+        """Empty where the table has no such column."""
+        place = self.table.find(column)
+        return "" if place is None else self.cells[place]
+
+    def number(self, column: str, default: float | None = None) -> float:
+        """`default` stands for an empty cell or a missing column; without one they are errors."""
+        text = self.text(column)
+        try:
+            number = default if text.casefold() in BLANKS else self.numbers.number(text)
+            if number is None:
+                raise InputError(f"{column}: {shown(text)} is not a number")
+        except InputError as error:
+            raise self.table.error(error, self.line) from None
+        return number
+
+
+def read_rows(source: Source, needed: Sequence[str], encoding: str = "utf-8") -> list[Row]:
+    """All rows, or an `InputError` that lists the columns if a needed one is missing."""
+    table = open_table(source, needed, encoding)
+    places = [table.need(name) for name in needed]
+    rows = list(table)
+    numbers = Numbers(lambda: (cells[place] for _, cells in rows for place in places))
+    return [Row(table, line, cells, numbers) for line, cells in rows]

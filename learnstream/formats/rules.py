@@ -1,0 +1,35 @@
+"""What is added to every event, in a file or live."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from learnstream.schemas.events import DEFAULT_COURSE, Event
+from learnstream.schemas.reading import RecordSettings
+
+
+class Rules(NamedTuple):
+    """`RecordSettings` with the item-to-skills table loaded."""
+
+    course: str = DEFAULT_COURSE
+    item_skills: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    pass_mark: float | None = None
+
+    def with_course(self, event: Event) -> Event:
+        if self.course == DEFAULT_COURSE or "course" in event.model_fields_set:
+            return event
+        return event.model_copy(update={"course": self.course})
+
+    def with_skills(self, event: Event) -> Event:
+        if event.type == "response" and not event.skills and event.item in self.item_skills:
+            return event.model_copy(update={"skills": self.item_skills[event.item]})
+        return event
+
+
+def load_rules(settings: RecordSettings) -> Rules:
+    rules = Rules(settings.course or DEFAULT_COURSE, pass_mark=settings.pass_mark)
+    if settings.item_skills is None:
+        return rules
+    from learnstream.formats.item_skills import read_item_skills
+
+    return rules._replace(item_skills=read_item_skills(settings.item_skills, settings))

@@ -1,0 +1,129 @@
+"""Tables whose cells have types: workbooks, Parquet, data frames and flat JSON."""
+
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from learnstream.formats.cells import as_text
+from learnstream.formats.files import File
+from learnstream.formats.summary import listed, shown
+from learnstream.formats.table import Cells, Table, find_header
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.reading import VALUES_PREFIX
+
+_ROWS_AT_ONCE = 200_000
+_FRAME = "the data frame"
+
+
+def workbook_table(file: File, expected: Collection[str]) -> Table:
+    """The sheet that was named, or else the one whose header fits best."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
+        if file.sheet and file.sheet not in book.sheet_names:
+            raise InputError(f"{file.name}: no such sheet; there are {listed(book.sheet_names)}")
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in ([file.sheet] if file.sheet else book.sheet_names)
+        }
+    except CalamineError as error:
+        raise InputError(f"{file.name}: not a workbook that can be read: {error}") from None
+    found = {
+        name: find_header(file.name, partial(_numbered, rows), _numbered(rows), expected)
+        for name, rows in sheets.items()
+    }
+    best = max(found, key=lambda name: found[name][0])
+    (known, _), table = found[best]
+    rivals = [name for name, (fit, _) in found.items() if known and fit[0] == known]
+    if len(rivals) > 1:
+        raise table.error(
+            f"the sheets {listed(rivals)} all fit; name one, as in {shown(f'{file.name}#{best}')}"
+        )
+    if len(sheets) > 1:
+        table.name = f"{file.name}#{best}"
+    return table
+
+
+def parquet_table(file: File) -> Table:
+    import polars as pl
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for start in range(0, height, _ROWS_AT_ONCE):
+            try:
+                yield from _polars_rows(scan.slice(start, _ROWS_AT_ONCE).collect())
+            except faults as error:
+                raise InputError(f"{damaged}: {error}") from None
+
+    faults = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+    damaged = f"{file.name}: not a Parquet file that can be read"
+    try:
+        scan = pl.scan_parquet(file.read())
+        columns, height = (
+            _flat(scan).collect_schema().names(),
+            scan.select(pl.len()).collect().item(),
+        )
+    except faults as error:
+        raise InputError(f"{damaged}: {error}") from None
+    return Table(file.name, [as_text(name) for name in columns], lambda: _numbered(rows()))
+
+
+def frame_table(frame: Any) -> Table:
+    """A pandas or polars frame, which is only read."""
+    if hasattr(frame, "itertuples"):
+        if any(name is not None and name not in frame.columns for name in frame.index.names):
+            frame = frame.reset_index(allow_duplicates=True)
+        columns, rows = frame.columns, partial(_pandas_rows, frame)
+    elif hasattr(frame, "lazy"):
+        frame = frame.lazy().collect()
+        columns, rows = _flat(frame).columns, partial(_polars_rows, frame)
+    else:
+        raise InputError(f"expected a path or a pandas or polars frame, not {type(frame).__name__}")
+    return Table(_FRAME, [as_text(name) for name in columns], lambda: _numbered(rows()))
+
+
+def records_table(name: str, records: Callable[[], Iterable[tuple[int, Any]]]) -> Table:
+    """JSON objects as rows, with a column for every key that any of them has."""
+
+    def flat() -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, record in records():
+            if not isinstance(record, dict):
+                raise InputError(f"{name}, row {number}: expected a JSON object")
+            if isinstance(values := record.get("values"), dict):
+                record = record | {VALUES_PREFIX + label: value for label, value in values.items()}
+                del record["values"]
+            yield number, record
+
+    def grid() -> Iterator[tuple[int, Cells]]:
+        return ((number, [as_text(row.get(label)) for label in labels]) for number, row in flat())
+
+    labels = list({label: None for _, record in flat() for label in record})
+    return Table(name, [as_text(label) for label in labels], grid)
+
+
+def _numbered(rows: Iterable[Iterable[object]]) -> Iterator[tuple[int, Cells]]:
+    return ((number, [as_text(cell) for cell in row]) for number, row in enumerate(rows, 1))
+
+
+def _pandas_rows(frame: Any) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        part = frame.iloc[start : start + _ROWS_AT_ONCE]
+        yield from part.astype(object).where(part.notna(), None).itertuples(index=False, name=None)
+
+
+def _flat(frame: Any) -> Any:
+    """A polars frame with a `values` struct spread into columns."""
+    import polars as pl
+
+    if not isinstance(frame.collect_schema().get("values"), pl.Struct):
+        return frame
+    return frame.with_columns(pl.col("values").name.prefix_fields(VALUES_PREFIX)).unnest("values")
+
+
+def _polars_rows(frame: Any) -> Iterator[tuple[Any, ...]]:
+    import polars as pl
+
+    # As text, a 32-bit 0.7 stays 0.7 and does not fall below a pass mark.
+    exact = pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)
+    yield from _flat(frame).with_columns(exact).iter_rows()
