@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from learnstream.cli import convert, replay
+from learnstream.cli import convert, evaluate, expops, replay
 from learnstream.cli.messages import say
 from learnstream.cli.options import with_settings
 from learnstream.schemas.errors import InputError, OperationError
@@ -13,6 +13,8 @@ from learnstream.schemas.errors import InputError, OperationError
 COMMANDS: dict[str, Callable[..., None]] = {
     "replay": replay.replay,
     "convert": convert.convert,
+    "evaluate": evaluate.evaluate,
+    "expops": expops.expops,
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

@@ -1,0 +1,1 @@
+"""Scoring bundles and policies on held-out students. ExpOps needs numpy alone."""

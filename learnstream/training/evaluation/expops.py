@@ -1,0 +1,137 @@
+"""ExpOps: the expected number of questions that a policy gives (Rollinson and Brunskill, 2015).
+
+The paper walks the tree of answers and prunes unlikely paths, which comes out low on slow skills.
+Here cohorts of students answer as the model expects, which has no bias and a measurable error.
+"""
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from learnstream.engine.arrays import Floats, Ints, ints
+from learnstream.engine.bundle import BEST, Bundle
+from learnstream.engine.course import Course
+from learnstream.engine.outlook import Outlook
+from learnstream.engine.policies.policy import Policy
+from learnstream.engine.policies.registry import make_policy
+from learnstream.engine.practice import Practice
+from learnstream.schemas.outputs import Reason
+from learnstream.schemas.settings import PolicySettings
+
+MOST_QUESTIONS = 100
+
+_COHORTS = 12
+_COHORT_SIZES = (256, 1024, 4096)
+_WANTED_ERROR, _WANTED_RELATIVE_ERROR = 0.02, 0.002
+
+
+class Expected(NamedTuple):
+    """What a policy does on one skill, to students who behave as the model says."""
+
+    expops: float
+    standard_error: float
+    reasons: dict[Reason, float]
+    """The share of students first stopped for each reason."""
+    never_stopped: float
+    """The share still practising after `MOST_QUESTIONS`."""
+
+
+class Run(NamedTuple):
+    """A student who gives the same answer every time."""
+
+    chances: list[float]
+    """`p_correct` before the first answer and after each."""
+    stopped_after: int | None
+    reason: Reason | None
+
+
+class Prescription:
+    """The practice that one predictor and one policy prescribe for a new student.
+
+    >>> streak = Prescription(Bundle(), policy=PolicySettings(policy="streak"))
+    >>> streak.run("slope", correct=True).stopped_after
+    3
+    """
+
+    def __init__(
+        self, bundle: Bundle, predictor: str = BEST, policy: PolicySettings | None = None
+    ) -> None:
+        rule = make_policy(policy or PolicySettings())
+        self._course = Course(_only_needed(bundle, predictor, rule), predictor, rule)
+
+    def expected(self, skill: str | None, seed: int = 0) -> Expected:
+        """Cohorts grow until the error is small. None is a skill that the bundle lacks."""
+        random = np.random.default_rng(seed)
+        for size in _COHORT_SIZES:
+            found = _follow_cohorts(self._start(skill, _COHORTS), self._course.policy, size, random)
+            if found.standard_error <= max(_WANTED_ERROR, _WANTED_RELATIVE_ERROR * found.expops):
+                break
+        return found
+
+    def run(self, skill: str | None, *, correct: bool) -> Run:
+        outlook = self._start(skill, 1)
+        chances, stops = [], []
+        for given in range(MOST_QUESTIONS + 1):
+            chances.append(float(outlook.now[0]))
+            if not stops and (reason := self._course.policy.reasons(outlook)[0]):
+                stops.append((given, reason))
+            outlook = outlook.after(np.array([correct]))
+        return Run(chances, *(stops[0] if stops else (None, None)))
+
+    def _start(self, skill: str | None, rows: int) -> Outlook:
+        skills, nothing = np.full(rows, self._course.bundle.skills.row(skill)), ints([0] * rows)
+        knowledge = self._course.model.start(rows, skills)
+        return self._course.outlook(knowledge, skills, Practice(nothing, nothing))
+
+
+def _only_needed(bundle: Bundle, predictor: str, policy: Policy) -> Bundle:
+    """Serving updates every model of a bundle; one that is never read here would only cost time."""
+    if predictor not in bundle.skill_models:
+        return bundle
+    names = {predictor, "bkt"} if policy.needs_mastery else {predictor}
+    models = {name: model for name, model in bundle.skill_models.items() if name in names}
+    return replace(bundle, skill_models=models, posttest=None)
+
+
+def _follow_cohorts(
+    outlook: Outlook, policy: Policy, size: int, random: np.random.Generator
+) -> Expected:
+    """A row holds all the students of one cohort who have given the same answers so far."""
+    cohorts, students = np.arange(_COHORTS), np.full(_COHORTS, size)
+    questions = np.zeros(_COHORTS)
+    stopped: Counter[Reason] = Counter()
+    for given in range(MOST_QUESTIONS + 1):
+        reasons = policy.reasons(outlook)
+        for reason, count in zip(reasons, students.tolist(), strict=True):
+            if reason:
+                stopped[reason] += count
+        going = ints(row for row, reason in enumerate(reasons) if reason is None)
+        if given == MOST_QUESTIONS or not len(going):
+            break
+        going = going[np.lexsort((outlook.now[going], cohorts[going]))]
+        questions += np.bincount(cohorts[going], students[going], _COHORTS)
+        right = _share_out(students[going] * outlook.now[going], cohorts[going], random)
+        students = np.concatenate([right, students[going] - right])
+        taken = students > 0
+        rows, correct = np.tile(going, 2)[taken], np.repeat([True, False], len(going))[taken]
+        outlook, cohorts = outlook.take(rows).after(correct), cohorts[rows]
+        students = students[taken]
+    means, everyone = questions / size, size * _COHORTS
+    return Expected(
+        expops=float(means.mean()),
+        standard_error=float(means.std(ddof=1) / np.sqrt(_COHORTS)),
+        reasons={reason: count / everyone for reason, count in stopped.most_common()},
+        never_stopped=(everyone - stopped.total()) / everyone,
+    )
+
+
+def _share_out(expected: Floats, cohorts: Ints, random: np.random.Generator) -> Ints:
+    """Round to whole students without bias, so that neighbouring rows' errors cancel.
+
+    This is systematic sampling. Each cohort has its own offset, which keeps cohorts independent.
+    """
+    edges = np.concatenate([[0.0], expected.cumsum()])
+    offsets = random.random(_COHORTS)[cohorts]
+    return (np.floor(edges[1:] + offsets) - np.floor(edges[:-1] + offsets)).astype(np.intp)
