@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from learnstream.cli import convert, evaluate, expops, replay
+from learnstream.cli import convert, demo, evaluate, expops, replay, serve, token
 from learnstream.cli.messages import say
 from learnstream.cli.options import with_settings
 from learnstream.schemas.errors import InputError, OperationError
@@ -15,6 +15,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "convert": convert.convert,
     "evaluate": evaluate.evaluate,
     "expops": expops.expops,
+    "serve": serve.serve,
+    "token": token.token,
+    "demo": demo.demo,
 }
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

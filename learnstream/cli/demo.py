@@ -1,0 +1,110 @@
+"""`learnstream demo`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from learnstream.cli.messages import say
+from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.web.settings import GatewaySettings, TokenSettings
+
+_PLAYERS, _SAMPLED = 48, 181
+_TOKEN_SECONDS = 24 * 3600
+
+
+def demo(
+    tokens: TokenSettings,
+    headless: Annotated[
+        bool, typer.Option("--headless", help="Play to the end at once, and print a summary.")
+    ] = False,
+    students: Annotated[
+        int | None,
+        typer.Option(min=1, max=5000, help=f"Default: {_PLAYERS}, or {_SAMPLED} in the samples."),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    write_samples: Annotated[
+        Path | None, typer.Option(help="Only write a simulated class's logs here, for `train`.")
+    ] = None,
+    gateway: Annotated[
+        str | None, typer.Option(help="Play against this running gateway, by its address.")
+    ] = None,
+    link: Annotated[
+        str | None, typer.Option(help="The address of --gateway in a browser, if it differs.")
+    ] = None,
+) -> None:
+    """Open the class page on a simulated class that plays live. Needs nothing else installed."""
+    import asyncio
+
+    if write_samples:
+        _write_samples(write_samples, students or _SAMPLED)
+    elif gateway:
+        secret = tokens.token_secret
+        asyncio.run(_visit(gateway, link or gateway, secret, students or _PLAYERS, headless))
+    else:
+        _host(port, students or _PLAYERS, headless)
+
+
+def _write_samples(folder: Path, students: int) -> None:
+    from shlex import quote
+
+    from learnstream.simulation import simulate_class, write_class
+
+    # Not the live class's seed: its bundle is trained on these files, and must not have met it.
+    files = write_class(simulate_class(students, seed=1, steps=450), folder)
+    events, profile, posttest = (quote(str(file)) for file in files)
+    say("Wrote a simulated class. Train on it with:")
+    say(f"  learnstream train {events} --profile {profile} --posttest {posttest} --out model")
+
+
+def _host(port: int, students: int, headless: bool) -> None:
+    import asyncio
+    import sys
+    import threading
+    import webbrowser
+    from tempfile import TemporaryDirectory
+
+    from threadpoolctl import threadpool_limits
+
+    from learnstream.engine.bundle_files import load_bundle
+    from learnstream.engine.engine import Engine
+    from learnstream.formats.live import Rules
+    from learnstream.web.demo import BUNDLE, NOTICE
+    from learnstream.web.embedded.host import EmbeddedHost
+    from learnstream.web.server import run_gateway
+
+    async def lesson(address: str) -> None:
+        if not headless and sys.stderr.isatty():
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        await _visit(address, address, None, students, headless)
+        if not headless:
+            say("The lesson is over. The page stays up until you press Ctrl-C.")
+
+    with TemporaryDirectory(prefix="learnstream-demo-") as folder, threadpool_limits(1):
+        host = EmbeddedHost(Engine([load_bundle(BUNDLE)]), Path(folder))
+        settings = GatewaySettings(port=port, notice=NOTICE)
+        asyncio.run(run_gateway(host, settings, Rules(), lesson, stop_after=headless))
+
+
+async def _visit(
+    address: str, link: str, secret: str | None, students: int, headless: bool
+) -> None:
+    import asyncio
+
+    from learnstream.web.demo.lesson import Lesson
+    from learnstream.web.demo.remote import Remote
+    from learnstream.web.tokens import Grant, Role, sign
+
+    def token(role: Role, groups: tuple[str, ...] = ()) -> str | None:
+        expires = time.time() + _TOKEN_SECONDS
+        grant = Grant(role=role, course=DEFAULT_COURSE, groups=groups, expires=expires)
+        return sign(grant, secret) if secret else None
+
+    remote = Remote(address, token("server"))
+    lesson = await asyncio.to_thread(Lesson, remote, students, live=not headless)
+    if not headless:
+        sign_in = f"#token={token('teacher', lesson.groups)}" if secret else ""
+        say(f"A simulated class of {students} is playing at {link.rstrip('/')}/{sign_in}")
+    await lesson.play()
+    print(lesson.summary(), flush=True)

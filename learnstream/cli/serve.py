@@ -1,0 +1,55 @@
+"""`learnstream serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from learnstream.cli.messages import say
+from learnstream.schemas.connection import RedisSettings
+from learnstream.schemas.reading import RecordSettings
+from learnstream.schemas.settings import EngineSettings
+from learnstream.web.settings import ClusterSettings, GatewaySettings
+
+_DataFolder = Annotated[
+    Path,
+    typer.Option(envvar="LEARNSTREAM_DATA", help="Where the embedded gateway keeps its students."),
+]
+
+
+def serve(
+    gateway: GatewaySettings,
+    engine: EngineSettings,
+    reading: RecordSettings,
+    cluster: ClusterSettings,
+    redis: RedisSettings,
+    data: _DataFolder = Path("learnstream-data"),
+) -> None:
+    """Run the HTTP gateway and the class page: embedded, or with --kafka in front of a cluster."""
+    import asyncio
+
+    from threadpoolctl import threadpool_limits
+
+    from learnstream.engine.engine import Engine
+    from learnstream.formats.live import load_rules
+    from learnstream.web.host import Host
+    from learnstream.web.server import run_gateway
+
+    host: Host
+    if cluster.kafka:
+        from learnstream.web.cluster.host import ClusterHost
+
+        host = ClusterHost(Engine.from_settings(engine), cluster, redis, cluster.wait_seconds)
+        kept = f"Students are kept by the workers of prefix {cluster.prefix}, not in --data"
+    else:
+        from learnstream.web.embedded.host import EmbeddedHost
+
+        host = EmbeddedHost(Engine.from_settings(engine), data)
+        kept = f"Students are kept in {data}"
+
+    async def announce(address: str) -> None:
+        say(f"{kept}; tokens are {'required' if gateway.token_secret else 'off'}.")
+        say(f"Serving on {address} (the class page; the API is described at /docs)")
+
+    with threadpool_limits(1):
+        asyncio.run(run_gateway(host, gateway, load_rules(reading), announce))

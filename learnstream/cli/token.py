@@ -1,0 +1,36 @@
+"""`learnstream token`."""
+
+import time
+from typing import Annotated, Literal
+
+import typer
+from pydantic import ValidationError
+
+from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.web.settings import TokenSettings
+
+
+def token(
+    role: Annotated[Literal["player", "teacher", "server"], typer.Argument(help="Whom it is for.")],
+    tokens: TokenSettings,
+    course: Annotated[str, typer.Option(help="The one course that it opens.")] = DEFAULT_COURSE,
+    student: Annotated[str | None, typer.Option(help="A player's student id.")] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(help="A player's group, or each of a teacher's.")
+    ] = None,
+    hours: Annotated[float, typer.Option(min=0, help="How long it is good for.")] = 12,
+) -> None:
+    """Print a token for the gateway: a player's, a teacher's or a game server's."""
+    from learnstream.web.tokens import Grant, sign
+
+    if tokens.token_secret is None:
+        raise InputError("set LEARNSTREAM_TOKEN_SECRET to the secret that the gateway has")
+    if student is not None and role != "player":
+        raise InputError("--student is for a player's token")
+    claims = {"role": role, "course": course, "student_id": student, "groups": group or ()}
+    try:
+        grant = Grant.model_validate(claims | {"expires": time.time() + hours * 3600})
+    except ValidationError as error:
+        raise InputError(f"{describe(error)} (see --student, --group and --hours)") from None
+    print(sign(grant, tokens.token_secret))

@@ -1,0 +1,70 @@
+"""What each token may read and post. Without tokens the grant is None, and allows everything."""
+
+from collections.abc import Sequence
+
+from fastapi import HTTPException
+
+from learnstream.schemas.events import Event
+from learnstream.web.host import Audience, Host, member
+from learnstream.web.tokens import Grant
+
+
+def readable(grant: Grant | None, asked: Audience) -> Audience:
+    """What was asked for, narrowed to the token's own students; 403 if it names others."""
+    if grant is None:
+        return asked
+    _check_course(grant, asked.course)
+    if grant.role == "player":
+        if asked.groups is not None or asked.student_id not in (None, grant.student_id):
+            raise HTTPException(403, "a player's token is for its own student only")
+        return asked._replace(student_id=grant.student_id)
+    if grant.role == "teacher":
+        if not set(asked.groups or ()) <= set(grant.groups):
+            raise HTTPException(403, "group: not one of this token's groups")
+        return asked._replace(groups=asked.groups or grant.groups)
+    return asked
+
+
+async def postable(grant: Grant | None, host: Host, events: Sequence[Event]) -> list[Event]:
+    """The events as they are to be applied; 403, for them all, if one is beyond the token."""
+    if grant is None:
+        return list(events)
+    for event in events:
+        _check_course(grant, event.course)
+    if grant.role == "player":
+        return await _from_player(grant, host, events)
+    if grant.role == "teacher":
+        await _check_from_teacher(grant, host, events)
+    return list(events)
+
+
+def _check_course(grant: Grant, course: str) -> None:
+    if course != grant.course:
+        raise HTTPException(403, f"course: this token is for course {grant.course!r}")
+
+
+async def _from_player(grant: Grant, host: Host, events: Sequence[Event]) -> list[Event]:
+    """The token decides the group. One that names none leaves the student where they are."""
+    if any(event.student_id != grant.student_id for event in events):
+        raise HTTPException(403, "student_id: a player's token is for its own student only")
+    named = {event.group for event in events if event.group}
+    own: set[str | None] = set(grant.groups)
+    if named and not own:
+        student = await member(host, (grant.course, events[0].student_id))
+        own = {student.state.group if student else None}
+    if not named <= own:
+        raise HTTPException(403, "group: a player's events can name only the group in its token")
+    if grant.groups:
+        return [event.model_copy(update={"group": grant.groups[0]}) for event in events]
+    return list(events)
+
+
+async def _check_from_teacher(grant: Grant, host: Host, events: Sequence[Event]) -> None:
+    if any(event.type != "resume" for event in events):
+        raise HTTPException(403, "type: a teacher's token posts only resume events")
+    for student_id, group in {(event.student_id, event.group) for event in events}:
+        student = await member(host, (grant.course, student_id))
+        if student is None or student.state.group not in grant.groups:
+            raise HTTPException(403, "student_id: not a student of this token's groups")
+        if group not in (None, student.state.group):
+            raise HTTPException(403, "group: a teacher's token cannot move a student")

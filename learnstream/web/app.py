@@ -1,0 +1,120 @@
+"""The FastAPI application."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware import Middleware
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from learnstream.formats.live import Rules
+from learnstream.schemas.errors import InputError, OperationError
+from learnstream.web.classroom.overview import Classroom
+from learnstream.web.guard import SiteGuard
+from learnstream.web.host import Host
+from learnstream.web.metrics import Metrics, Observe
+from learnstream.web.routes import classroom, decisions, events, students
+from learnstream.web.routes.context import Gateway, RouteUndecoded
+from learnstream.web.settings import GatewaySettings
+
+_PAGE = Path(__file__).parent / "page"
+
+
+class Problem(BaseModel):
+    """Why a request was refused, starting with the field at fault where there is one."""
+
+    detail: str
+
+
+def create_app(host: Host, settings: GatewaySettings, rules: Rules) -> FastAPI:
+    """The API and the class page over a host that is running."""
+    metrics = Metrics(host.registry)
+    app = FastAPI(
+        title="learnstream",
+        summary="Post what students do; read predictions and stop decisions.",
+        version=version("learnstream"),
+        # FastAPI's own pages load their scripts from another site.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        middleware=[
+            Middleware(SiteGuard, settings=settings),
+            Middleware(
+                CORSMiddleware,
+                allow_origins=settings.allow_origin,
+                allow_methods=["GET", "POST"],
+                allow_headers=["*"],
+                allow_private_network=True,
+            ),
+            Middleware(Observe, metrics=metrics),
+            Middleware(RouteUndecoded),
+        ],
+        exception_handlers={
+            RequestValidationError: _bad_parameter,
+            InputError: _bad_input,
+            OperationError: _unavailable,
+        },
+    )
+    app.state.gateway = Gateway(host, settings, rules, Classroom(settings.low_score), metrics)
+    for routes in (events, students, decisions, classroom):
+        app.include_router(routes.router, responses={"4XX": {"model": Problem}})
+    _add_operations(app, host)
+    _add_pages(app)
+    return app
+
+
+def _add_operations(app: FastAPI, host: Host) -> None:
+    @app.get("/healthz", summary="Whether the process is alive")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/readyz", summary="Whether requests can be served")
+    async def readiness() -> dict[str, str]:
+        await host.check()
+        return {"status": "ok"}
+
+    @app.get("/metrics", summary="Prometheus metrics", response_class=Response)
+    async def prometheus() -> Response:
+        return Response(generate_latest(host.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def _add_pages(app: FastAPI) -> None:
+    @app.get("/", include_in_schema=False)
+    async def class_page() -> FileResponse:
+        return FileResponse(_PAGE / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def api_page() -> FileResponse:
+        return FileResponse(_PAGE / "api.html")
+
+    app.mount("/page", StaticFiles(directory=_PAGE), name="page")
+    generate = app.openapi
+
+    def with_body_schemas() -> dict[str, Any]:
+        document = generate()
+        for path in document["paths"].values():
+            if body := path.get("post", {}).get("requestBody"):
+                schema = body["content"]["application/json"]["schema"]
+                document["components"]["schemas"] |= schema.pop("$defs", {})
+        return document
+
+    app.openapi = with_body_schemas  # type: ignore[method-assign]
+
+
+async def _bad_parameter(_: Request, error: RequestValidationError) -> JSONResponse:
+    problems = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
+    return JSONResponse({"detail": "; ".join(problems)}, 422)
+
+
+async def _bad_input(_: Request, error: InputError) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 422)
+
+
+async def _unavailable(_: Request, error: OperationError) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})

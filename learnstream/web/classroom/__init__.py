@@ -1,0 +1,1 @@
+"""What the class page shows, worked out from states and trails."""

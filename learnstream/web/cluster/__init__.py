@@ -1,0 +1,1 @@
+"""The gateway in front of Kafka, the workers and Redis."""

@@ -1,0 +1,66 @@
+"""A thread that reads topics for as long as the gateway runs."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from learnstream.broker import Reader, Record
+from learnstream.schemas.errors import OperationError
+
+_RECORDS_AT_ONCE = 5000
+_QUIET_SECONDS = 0.2
+
+_log = logging.getLogger(__name__)
+
+
+class Follower:
+    """Hands records to `take`, in its thread. After a failure it calls `reopened` and goes on."""
+
+    def __init__(
+        self,
+        open_reader: Callable[[], Reader],
+        take: Callable[[list[Record]], None],
+        reopened: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.failure: OperationError | None = None
+        self._open_reader, self._take, self._reopened = open_reader, take, reopened
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._first: Reader | None = None
+
+    def start(self, reader: Reader | None = None) -> None:
+        """Begin, with a reader that is already listening if one is given. Once is enough."""
+        if self._thread.ident is None:
+            self._first = reader
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(10 * _QUIET_SECONDS)
+
+    def _run(self) -> None:
+        reader = self._first
+        while not self._stopping.is_set():
+            try:
+                if reader is None:
+                    reader = self._open_reader()
+                    self._reopened()
+                self.failure = None
+                with closing(reader):
+                    self._follow(reader)
+            except OperationError as error:
+                _log.warning("%s", error)
+                reader, self.failure = None, error
+                self._stopping.wait(1)
+
+    def _follow(self, reader: Reader) -> None:
+        while not self._stopping.is_set():
+            records: list[Record] = []
+            while len(records) < _RECORDS_AT_ONCE and (
+                record := reader.next(0 if records else _QUIET_SECONDS)
+            ):
+                records.append(record)
+            if records and not self._stopping.is_set():
+                self._take(records)

@@ -1,0 +1,79 @@
+"""Keeps other sites that are open in the same browser from reading or posting."""
+
+from ipaddress import ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from learnstream.web.settings import GatewaySettings
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or address can only ever mean this machine."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class SiteGuard:
+    """CORS only hides a reply. This refuses the request, so a form or a simple POST fails too."""
+
+    def __init__(self, app: ASGIApp, settings: GatewaySettings) -> None:
+        self._app = app
+        self._origins = set(settings.allow_origin)
+        self._checks_host = is_loopback(settings.host)
+        # A proxy in front passes its public name on. Without tokens there must be no such name.
+        self._names = {_name(_address(site)) for site in self._origins if settings.token_secret}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = self._refusal(Headers(scope=scope), scope["path"])
+        app = JSONResponse({"detail": refusal}, 403) if refusal else self._app
+        await app(scope, receive, send_with_headers)
+
+    def _refusal(self, headers: Headers, path: str) -> str | None:
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        # A site can point its own name at 127.0.0.1, and so become "same origin" (DNS rebinding).
+        if self._checks_host and not is_loopback(_name(host)) and _name(host) not in self._names:
+            return (
+                "Host: this gateway answers to localhost only; behind a proxy, "
+                "turn tokens on and give its public address as --allow-origin"
+            )
+        if origin is not None:
+            if origin in self._origins or _address(origin) == host:
+                return None
+            return "Origin: this site is not allowed; start the gateway with --allow-origin"
+        # Scripts, images and frames come without an Origin. A link may lead to a page, not to data.
+        from_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        opens_a_page = headers.get("sec-fetch-dest") == "document" and not path.startswith("/v1/")
+        if from_elsewhere and not opens_a_page:
+            return "another site cannot load this address"
+        return None
+
+
+def _address(origin: str) -> str | None:
+    return origin.partition("://")[2] or None
+
+
+def _name(address: str | None) -> str:
+    """`[::1]:8000` is `::1`."""
+    name, _, port = (address or "").rpartition(":")
+    return (name if port.isdigit() else address or "").strip("[]")

@@ -1,0 +1,58 @@
+"""Prometheus metrics, and the log of faults. Neither holds a path, an id or a token."""
+
+import logging
+import time
+import traceback
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_log = logging.getLogger(__name__)
+
+
+class Metrics:
+    """One gateway's figures."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        ProcessCollector(registry=registry)
+        self.requests = Counter(
+            "learnstream_gateway_requests", "Requests.", ["route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "learnstream_gateway_request_seconds", "Time to reply.", ["route"], registry=registry
+        )
+        self.events = Counter(
+            "learnstream_gateway_events", "Events posted.", ["status"], registry=registry
+        )
+        self.streams = Gauge(
+            "learnstream_gateway_streams", "Open decision streams.", registry=registry
+        )
+
+
+class Observe:
+    """Counts each reply under its route's name, and turns a fault into a 500."""
+
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._metrics = app, metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, replied = time.perf_counter(), False
+
+        async def count_and_send(message: Message) -> None:
+            nonlocal replied
+            if message["type"] == "http.response.start":
+                replied, route = True, getattr(scope.get("route"), "name", None) or "other"
+                self._metrics.requests.labels(route, message["status"]).inc()
+                self._metrics.seconds.labels(route).observe(time.perf_counter() - began)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, count_and_send)
+        except Exception as error:
+            # The error's own message may quote an event.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            _log.error("a request failed with %s\n%s", type(error).__name__, frames)
+            if not replied:
+                reply = JSONResponse({"detail": "the gateway failed; see its log"}, 500)
+                await reply(scope, receive, count_and_send)

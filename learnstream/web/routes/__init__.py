@@ -1,0 +1,1 @@
+"""The routes of the API, which work alike on either host."""

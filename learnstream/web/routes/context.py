@@ -1,0 +1,111 @@
+"""What a route is given: the gateway's parts, the caller's grant, ids from the path, the body."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import Depends, HTTPException, Path, Query, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BeforeValidator, TypeAdapter
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from learnstream.formats.live import MAX_RECORD_BYTES, Rules
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import Identifier
+from learnstream.web.classroom.overview import Classroom
+from learnstream.web.host import Host
+from learnstream.web.metrics import Metrics
+from learnstream.web.settings import GatewaySettings
+from learnstream.web.tokens import Grant, verify
+
+_BEARER = HTTPBearer(auto_error=False, description="From `learnstream token`.")
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """The parts that all requests share."""
+
+    host: Host
+    settings: GatewaySettings
+    rules: Rules
+    classroom: Classroom
+    metrics: Metrics
+
+
+class RouteUndecoded:
+    """Routes on the path as it was sent, so that a %2F in an id is not taken for a slash."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["path"] = scope["raw_path"].decode("latin-1")
+        await self._app(scope, receive, send)
+
+
+def _decoded(segment: str) -> str:
+    return unquote(segment, errors="strict")
+
+
+async def _gateway(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+Parts = Annotated[Gateway, Depends(_gateway)]
+PathId = Annotated[Identifier, BeforeValidator(_decoded), Path(description="Percent-encoded.")]
+
+
+def _grant(gateway: Gateway, token: str | None) -> Grant | None:
+    if gateway.settings.token_secret is None:
+        return None
+    try:
+        if not token:
+            raise InputError("this gateway needs a token, as Authorization: Bearer TOKEN")
+        return verify(token, gateway.settings.token_secret)
+    except InputError as error:
+        raise HTTPException(401, str(error), {"WWW-Authenticate": "Bearer"}) from None
+
+
+async def _caller(gateway: Parts, bearer: _Bearer) -> Grant | None:
+    return _grant(gateway, bearer.credentials if bearer else None)
+
+
+async def _listener(
+    gateway: Parts,
+    bearer: _Bearer,
+    access_token: Annotated[
+        str | None, Query(description="The token, from an EventSource, which cannot set headers.")
+    ] = None,
+) -> Grant | None:
+    return _grant(gateway, bearer.credentials if bearer else access_token)
+
+
+Caller = Annotated[Grant | None, Depends(_caller)]
+Listener = Annotated[Grant | None, Depends(_listener)]
+
+
+async def read_body(request: Request) -> bytes:
+    """The body, whatever its Content-Type; 413 as soon as it passes the limit."""
+    too_large = HTTPException(413, f"the body is over {MAX_RECORD_BYTES} bytes; send it in parts")
+    if int(request.headers.get("content-length", 0)) > MAX_RECORD_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_RECORD_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    return bytes(body)
+
+
+def documented_body(adapter: TypeAdapter[Any], example: object) -> dict[str, Any]:
+    """OpenAPI for a body that its route reads itself. `app` moves its `$defs` to the components."""
+    schema = adapter.json_schema(ref_template="#/components/schemas/{model}")
+    content = {"application/json": {"schema": schema, "example": example}}
+    return {"requestBody": {"required": True, "content": content}}

@@ -1,0 +1,63 @@
+"""Settings of the gateway."""
+
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from learnstream.schemas.connection import KafkaSettings
+from learnstream.schemas.settings import Settings
+
+SHORTEST_SECRET = 32
+
+_USUAL_PORTS = {"http": 80, "https": 443}
+
+
+class TokenSettings(Settings):
+    """Tokens."""
+
+    token_secret: str | None = Field(
+        default=None,
+        min_length=SHORTEST_SECRET,
+        repr=False,
+        description="Signs and checks tokens; a gateway that has it requires them. "
+        "Best set as LEARNSTREAM_TOKEN_SECRET.",
+    )
+
+
+class GatewaySettings(TokenSettings):
+    """The gateway and its class page."""
+
+    host: str = Field(default="127.0.0.1", description="Any but a loopback address needs tokens.")
+    port: int = Field(default=8000, ge=0, le=65535, description="0 picks a free one.")
+    allow_origin: list[str] = Field(
+        default=[], description="A site whose pages may call, as https://game.example; repeatable."
+    )
+    low_score: float = Field(
+        default=0.4, ge=0, le=1, description="Flag an expected score under this share of the marks."
+    )
+    notice: str | None = Field(default=None, description="Shown at the top of the class page.")
+
+    @field_validator("allow_origin")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
+        return [_origin(address) for address in origins]
+
+
+class ClusterSettings(KafkaSettings):
+    """Serving a cluster."""
+
+    kafka: str = Field(
+        default="",
+        description="Brokers, as host:port,host:port. Without them the gateway is embedded.",
+    )
+    wait_seconds: float = Field(
+        default=3, ge=0, le=300, description="The wait for an event's outputs; then it is pending."
+    )
+
+
+def _origin(address: str) -> str:
+    parts = urlsplit(address.lower())
+    if not parts.scheme or not parts.hostname or "*" in address or parts.path.strip("/"):
+        raise ValueError("give each site as scheme, host and any port: https://game.example")
+    usual = f":{_USUAL_PORTS.get(parts.scheme)}"
+    return f"{parts.scheme}://{parts.netloc.removesuffix(usual).encode('idna').decode()}"
