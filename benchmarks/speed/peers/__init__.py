@@ -1,0 +1,1 @@
+"""The programs that learnstream is compared with. Each runs as a process of its own."""
