@@ -2,23 +2,19 @@
 
 import sys
 from collections import Counter
-from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from learnstream.cli.messages import say
+from learnstream.cli.reading import LogFiles, ProfileFile, events_from
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import parse_event
 from learnstream.schemas.outputs import dump_output
+from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.settings import EngineSettings
 
 _REFUSALS_SHOWN = 10
 
 
 def replay(
-    files: Annotated[list[Path], typer.Argument(help="Logs in any supported format.")],
-    engine: EngineSettings,
+    files: LogFiles, engine: EngineSettings, reading: ReadSettings, profile: ProfileFile = None
 ) -> None:
     """Run the engine over logs in one process, and print its outputs as JSON Lines."""
     from learnstream.engine.engine import Engine
@@ -26,7 +22,7 @@ def replay(
     from learnstream.engine.replay import Replay
 
     runner = Replay(Engine.from_settings(engine))
-    events = (parse_event(line) for file in files for line in file.read_bytes().splitlines())
+    events = events_from(files, reading, profile)
     write = sys.stdout.buffer.write
     refused: Counter[str] = Counter()
     applied = repeated = 0
