@@ -19,5 +19,5 @@ class DeadLetter(BaseModel):
     kind: str = Field(description="One of a few fixed words, such as invalid or conflict.")
     cause: str
     origin: Origin
-    key: bytes | None = Field(description="The record's key, in base64.")
-    value: bytes | None = Field(description="The record's bytes, in base64.")
+    key: bytes | None = Field(description="The record's key, in URL-safe base64.")
+    value: bytes | None = Field(description="The record's bytes, in URL-safe base64.")

@@ -1,7 +1,7 @@
 """What games publish."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -13,7 +13,6 @@ from pydantic import (
     GetPydanticSchema,
     TypeAdapter,
     ValidationError,
-    model_validator,
 )
 from pydantic_core import core_schema
 
@@ -116,13 +115,7 @@ class Resume(_Event):
     """Lifts the stop on these skills and restarts their counts; the models keep what they know."""
 
     type: Literal["resume"] = "resume"
-    skills: Skills
-
-    @model_validator(mode="after")
-    def _names_a_skill(self) -> Self:
-        if not self.skills:
-            raise ValueError("skills: a resume must name at least one")
-        return self
+    skills: Skills = Field(min_length=1)
 
 
 Event = Response | Action | Profile | Resume

@@ -52,7 +52,7 @@ def test_an_answer_gets_the_defaults_of_the_contract():
         (answer(values={"position": {"x": 1}}), "values.position"),
         (answer(values=dict.fromkeys(names(limits.MAX_VALUES_PER_EVENT + 1), 1)), "values"),
         (answer(item="x" * limits.MAX_EVENT_BYTES), "bytes"),
-        ('{"type":"resume","event_id":"e1","student_id":"s1","skills":[]}', "at least one"),
+        ('{"type":"resume","event_id":"e1","student_id":"s1","skills":[]}', "at least 1"),
     ],
     ids=lambda value: repr(value[-40:]),
 )
