@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from learnstream.engine.course import Course
 from learnstream.engine.engine import Engine
-from learnstream.schemas.outputs import PostTestForecast, StudentStatus
+from learnstream.engine.posttest.marking import Marking
+from learnstream.schemas.outputs import PostTestForecast
 from learnstream.web.classroom.trail import Step, Trail, load_trail
 from learnstream.web.classroom.views import Answer, Concern, Row, SkillStory, Trajectory
 from learnstream.web.classroom.words import stop_history
@@ -28,7 +29,7 @@ class Standing(NamedTuple):
 def maximum_score(course: Course) -> float | None:
     """The post-test's marks, if the bundle has one."""
     model = course.bundle.posttest
-    return float(sum(model.maximum_marks)) if model else None
+    return round(model.marking.highest, 2) if model else None
 
 
 def standing(engine: Engine, course: str, student: Member, low_score: float) -> Standing:
@@ -37,9 +38,9 @@ def standing(engine: Engine, course: str, student: Member, low_score: float) -> 
     trail = load_trail(student.trail, status.generation)
     stuck = [name for name, skill in status.skills.items() if skill.reason in STUCK]
     concerns = [Concern(kind="stuck", text=f"Stuck on {_listed(stuck)}")] if stuck else []
-    if marks := maximum_score(engine.course(course)):
-        concerns += _score_concerns(status, trail, marks, low_score)
     score = status.posttest.expected_score if status.posttest else None
+    if score is not None and (model := engine.course(course).bundle.posttest):
+        concerns += _score_concerns(score, trail, model.marking, low_score)
     row = Row(
         student_id=status.student_id,
         group=status.group,
@@ -80,12 +81,11 @@ def trajectory(engine: Engine, course: str, student: Member, low_score: float) -
     )
 
 
-def _score_concerns(
-    status: StudentStatus, trail: Trail, marks: float, low_score: float
-) -> list[Concern]:
-    concerns = []
-    if status.posttest and (score := status.posttest.expected_score) < low_score * marks:
-        concerns.append(Concern(kind="low", text=f"Low expected score: {score:.1f} of {marks:g}"))
+def _score_concerns(score: float, trail: Trail, marking: Marking, low_score: float) -> list[Concern]:
+    concerns, marks = [], marking.highest - marking.lowest
+    if score < marking.lowest + low_score * marks:
+        text = f"Low expected score: {score:.1f} of {marking.highest:g}"
+        concerns.append(Concern(kind="low", text=text))
     if (fall := trail.fall()) >= FALLING_SHARE * marks:
         concerns.append(Concern(kind="falling", text=f"Expected score fell by {fall:.1f}"))
     return concerns

@@ -20,7 +20,7 @@ class Follower:
     def __init__(
         self,
         open_reader: Callable[[], Reader],
-        take: Callable[[list[Record]], None],
+        take: Callable[[list[Record]], object],
         reopened: Callable[[], object] = lambda: None,
     ) -> None:
         self.failure: OperationError | None = None

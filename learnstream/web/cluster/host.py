@@ -51,7 +51,7 @@ class ClusterHost:
         topics, soon = self._kafka.topics, asyncio.get_running_loop().call_soon_threadsafe
         outputs = [topics.predictions, topics.decisions, topics.dead_letters]
         listen = partial(Reader, self._kafka, outputs, from_start=False)
-        self._live = Follower(listen, partial(soon, self._take), partial(soon, self._missed_some))
+        self._live = Follower(listen, lambda got: soon(self._take, got), lambda: soon(self._missed_some))
         with ExitStack() as stack:
             self._writer = stack.enter_context(closing(Writer(self._kafka, topics.gameplay)))
             await self._await_workers()
@@ -202,10 +202,10 @@ class ClusterHost:
 
 
 def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
-    """The other refusals are known without a dead letter."""
-    if letter.kind == "too_many_skills" or letter.kind == "conflict":
+    """Redis shows every other refusal."""
+    if letter.kind == "too_many_skills":
         for inbox in inboxes:
-            inbox.refuse(parse_event(letter.value or b""), Refused(letter.kind, letter.cause))
+            inbox.refuse(parse_event(letter.value or b""), Refused("too_many_skills", letter.cause))
 
 
 def _outcome(inbox: Inbox, event: Event, firsts: dict[EventName, Event]) -> Outcome:

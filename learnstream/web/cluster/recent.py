@@ -26,7 +26,7 @@ class _Entry(NamedTuple):
 
 
 class RecentDecisions:
-    """A cursor is this object's identity and a position, so no other gateway takes it for its own."""
+    """A cursor is this object's identity and a position, so no other gateway can mistake it."""
 
     def __init__(self) -> None:
         self._identity, self._end = token_hex(4), 0

@@ -115,7 +115,9 @@ def _posttest_lines(players: list[_Player]) -> list[str]:
     if not pairs:
         return []
     mean = fmean(score for _, score in pairs)
+    error = fmean(abs(expected - score) for expected, score in pairs)
+    baseline = fmean(abs(mean - score) for _, score in pairs)
     return [
-        f"Post-test: expected scores were off by {fmean(abs(a - b) for a, b in pairs):.1f} marks "
-        f"on average; the class's mean would be off by {fmean(abs(mean - b) for _, b in pairs):.1f}."
+        f"Post-test: expected scores were off by {error:.1f} marks on average; "
+        f"the class's mean would be off by {baseline:.1f}."
     ]
