@@ -5,16 +5,44 @@ from collections.abc import Callable
 
 import typer
 
-from learnstream.cli import convert, demo, evaluate, expops, replay, serve, token
+from learnstream.cli import (
+    convert,
+    dead_letters,
+    demo,
+    erase,
+    evaluate,
+    expops,
+    export,
+    parameters,
+    publish,
+    rebuild,
+    replay,
+    serve,
+    status,
+    tail,
+    token,
+    train,
+    worker,
+)
 from learnstream.cli.messages import say
 from learnstream.cli.options import with_settings
 from learnstream.schemas.errors import InputError, OperationError
 
 COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train.train,
+    "parameters": parameters.parameters,
     "replay": replay.replay,
     "convert": convert.convert,
     "evaluate": evaluate.evaluate,
     "expops": expops.expops,
+    "worker": worker.worker,
+    "publish": publish.publish,
+    "tail": tail.tail,
+    "dead-letters": dead_letters.dead_letters,
+    "export": export.export,
+    "rebuild": rebuild.rebuild,
+    "erase": erase.erase,
+    "status": status.status,
     "serve": serve.serve,
     "token": token.token,
     "demo": demo.demo,

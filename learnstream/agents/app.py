@@ -1,0 +1,235 @@
+"""The Faust app: the two agents, and the timers beside them."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import Any
+
+from learnstream.agents import history
+from learnstream.agents.adoption import Adoption
+from learnstream.agents.chunks import Chunk
+from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
+from learnstream.agents.feed import Feed
+from learnstream.agents.health import Watchdog
+from learnstream.agents.intake import Intake
+from learnstream.agents.log import Log
+from learnstream.agents.metrics import WorkerMetrics
+from learnstream.agents.modeler import Modeler
+from learnstream.agents.redis_client import RedisUnavailableError
+from learnstream.agents.settings import WorkerSettings
+from learnstream.agents.store import Store
+from learnstream.agents.switches import Switch
+from learnstream.engine.engine import Engine
+from learnstream.formats.live import Rules
+from learnstream.schemas.errors import OperationError
+
+_TICK_SECONDS = 1.0
+_INSPECTION_SECONDS = 5.0
+_RETRY_SECONDS = 0.25
+_HANDOVER_SECONDS = 3.0
+
+_log = logging.getLogger(__name__)
+
+
+class Agents:
+    """Any error ends `run`. Faust would restart the agent instead, and lose what it held."""
+
+    def __init__(
+        self,
+        log: Log,
+        store: Store,
+        engine: Engine,
+        switch: Switch,
+        rules: Rules,
+        settings: WorkerSettings,
+        metrics: WorkerMetrics,
+        watchdog: Watchdog,
+    ) -> None:
+        self._log, self._store, self._metrics, self._watchdog = log, store, metrics, watchdog
+        self._switch = switch
+        self._intake = Intake(log, rules, switch.partitions, metrics)
+        self._modeler = Modeler(log, store, engine, Adoption(log, store, engine, switch), metrics)
+        self._feed = Feed(log, self._applied, settings.skip_lost_input)
+        self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
+        self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._polls_heard = 0
+        self._app = self._make_app(settings.session_timeout)
+
+    def _make_app(self, session_timeout: float) -> ChunkedApp:
+        topics = self._log.topics
+        app = ChunkedApp(self._log.settings, session_timeout, Hooks(self._fetch, self._feed.rewind))
+
+        @app.agent(app.chunks(topics.gameplay, topics.responses))
+        async def intake(stream: AsyncIterable[list[Chunk]]) -> None:
+            async for chunks in stream:
+                async with self._intake_turn:
+                    await self._guarded(self._intake.take(self._take(chunks)))
+
+        @app.agent(app.chunks(topics.journal))
+        async def modeler(stream: AsyncIterable[list[Chunk]]) -> None:
+            async for chunks in stream:
+                async with self._modeler_turn:
+                    await self._guarded(self._apply(self._take(chunks)))
+
+        async def hand_over(*_: Any, **__: Any) -> None:
+            await self._hand_over()
+
+        app.on_partitions_revoked.connect(hand_over)
+        return app
+
+    def stop(self) -> None:
+        if not self._ended.done():
+            self._ended.set_result(None)
+
+    async def run(self) -> None:
+        """Serve until `stop` or an error, and then leave the group."""
+        timers = [
+            (_TICK_SECONDS, self._tick),
+            (_TICK_SECONDS, self._feed.commit_offsets),
+            (_INSPECTION_SECONDS, self._inspect),
+        ]
+        jobs = [self._app.start(), *(self._every(*timer) for timer in timers)]
+        tasks = [asyncio.ensure_future(self._guarded(job)) for job in jobs]
+        try:
+            await self._ended
+        finally:
+            self._watchdog.not_serving = "stopping"
+            self._watchdog.beat()
+            await self._hand_over()
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait([asyncio.ensure_future(self._app.stop())], timeout=_HANDOVER_SECONDS)
+
+    async def _guarded(self, job: Awaitable[Any]) -> Any:
+        try:
+            return await job
+        except Exception as error:
+            if not self._ended.done():
+                self._ended.set_exception(error)
+
+    async def _every(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            await job()
+
+    async def _fetch(self, source: Source) -> list[list[Chunk]]:
+        if self._ended.done():
+            await asyncio.sleep(_RETRY_SECONDS)
+            return []
+        return await self._guarded(self._patiently(lambda: self._feed.fetch(source))) or []
+
+    def _take(self, chunks: Sequence[Chunk]) -> list[Chunk]:
+        """Those that come next in a partition that is still this worker's. None after a failure."""
+        cursors = {} if self._ended.done() else self._feed.cursors
+        return [
+            chunk
+            for chunk in chunks
+            if cursors.get((chunk.cursor.topic, chunk.partition)) is chunk.cursor
+            and chunk.cursor.take(chunk)
+        ]
+
+    def _applied(self, partition: int) -> int:
+        head = self._store.head(partition)
+        return head.offset if head else 0
+
+    async def _apply(self, chunks: Sequence[Chunk]) -> None:
+        await self._patiently(lambda: self._modeler.apply(chunks))
+
+    async def _patiently(self, job: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+        """Try again while Redis is away. The watchdog sets the limit."""
+        troubled = False
+        while True:
+            try:
+                result = await job()
+            except RedisUnavailableError as error:
+                if not troubled:
+                    _log.warning("Waiting: %s", error)
+                troubled, self._watchdog.trouble = True, str(error)
+                self._metrics.recoveries["redis_retry"].inc()
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                if troubled:
+                    _log.info("Redis answers again")
+                    self._watchdog.trouble = None
+                return result
+
+    async def _hand_over(self) -> None:
+        """Finish the chunks in hand and commit, so that the next owner repeats nothing."""
+        with suppress(TimeoutError, RedisUnavailableError):
+            async with asyncio.timeout(_HANDOVER_SECONDS), self._intake_turn, self._modeler_turn:
+                await self._feed.commit_offsets()
+                for cursor in self._feed.journal_cursors():
+                    if cursor.partition in self._modeler.heads:
+                        self._modeler.tidy(cursor.partition)
+        self._feed.release()
+
+    async def _tick(self) -> None:
+        """Steps 1 to 3 of the commit for quiet partitions, the audit, and the signs of life."""
+        if self._app.crash_reason:
+            with self._log.explained():
+                raise self._app.crash_reason
+        decisions = [
+            (self._log.topics.decisions, at.partition) for at in self._feed.journal_cursors()
+        ]
+        audited = dict(self._modeler.auditor.audited)
+        try:
+            ends = await self._log.ends(decisions)
+        except OperationError:
+            return  # Kafka is away. The watchdog sets the limit.
+        async with self._modeler_turn:
+            await self._patiently(lambda: self._look_after(ends, audited))
+        self._report()
+
+    async def _look_after(self, ends: dict[tuple[str, int], int], earlier: dict[int, int]) -> None:
+        """`earlier` is how far each audit had come before `ends` were asked for."""
+        modeler, cursors = self._modeler, self._feed.journal_cursors()
+        await modeler.apply([cursor.idle() for cursor in cursors])
+        for cursor in cursors:
+            at = cursor.partition
+            head, end = modeler.heads[at], ends.get((self._log.topics.decisions, at))
+            is_suspect = (
+                end is not None and not earlier.get(at, 0) <= end <= modeler.auditor.audited[at]
+            )
+            if is_suspect and head.offset >= max(cursor.done, head.silent_until):
+                mended = await modeler.auditor.run(at, head)
+                self._metrics.recoveries["stale_decision"].inc(mended)
+            modeler.tidy(at)
+
+    def _report(self) -> None:
+        feed, watchdog, app = self._feed, self._watchdog, self._app
+        is_spare = app.unassigned and not app.rebalancing
+        if feed.polls_heard > self._polls_heard or is_spare:
+            self._polls_heard = feed.polls_heard
+            watchdog.beat()
+            cursors = feed.journal_cursors()
+            heads = self._modeler.heads
+            restoring = any(
+                at.partition in heads and heads[at.partition].offset < at.done for at in cursors
+            )
+            if watchdog.not_serving and not restoring:
+                _log.info("Ready, with %d of the journal's partitions", len(cursors))
+            watchdog.not_serving = "restoring Redis from the journal" if restoring else None
+        self._metrics.partitions.set(len(feed.journal_cursors()))
+        for role in ("gameplay", "responses", "journal"):
+            self._metrics.lag.labels(role).set(feed.lag(getattr(self._log.topics, role)))
+
+    async def _inspect(self) -> None:
+        """Notice topics that were changed, and a Redis that began to evict."""
+        log = self._log
+        with suppress(RedisUnavailableError):
+            self._store.redis.check_no_eviction()
+        try:
+            layout = await asyncio.to_thread(log.admin.layout)
+        except OperationError:
+            return  # Kafka is away. The watchdog sets the limit.
+        missing = set(log.topics) - layout.keys()
+        if missing and layout:
+            # A broker that has just started may not list every topic yet.
+            _log.warning("Kafka has no topic %s", ", ".join(sorted(missing)))
+        if log.topics.journal in layout and layout[log.topics.journal].id != log.journal.id:
+            raise history.lost_journal(log, "was deleted and created again")
+        log.layout |= layout
+        history.check_retention(log)
+        history.check_partitions(log, self._switch)
+        await self._feed.follow_recreated_inputs()

@@ -1,0 +1,83 @@
+"""Removing a student from Redis, the journal and the decisions topic. No worker need be running."""
+
+import time
+from collections.abc import Iterable
+
+from learnstream.agents import journal
+from learnstream.agents.adoption import find_switch
+from learnstream.agents.erasure import Erasure, courses_in
+from learnstream.agents.log import Log, Place
+from learnstream.agents.store import Store, Wanted
+from learnstream.schemas.topics import student_key
+
+
+async def courses_of(log: Log, student_id: str) -> set[str]:
+    """The courses in which the journal has events of this student."""
+    courses: set[str] = set()
+    places = [(log.topics.journal, partition) for partition in range(log.journal.partitions)]
+    for place, start in (await log.starts(places)).items():
+        async for records in log.read(place, start):
+            courses |= courses_in((journal.event_json(one) or b"" for one in records), student_id)
+    return courses
+
+
+async def erase(log: Log, store: Store, courses: Iterable[str], student_id: str) -> dict[str, int]:
+    """How many journal records were removed in each course. If it is cut short, run it again."""
+    # This refuses a journal with added partitions, where the mark could miss the student.
+    await find_switch(log, store)
+    return {course: await _erase(log, store, student_key(course, student_id)) for course in courses}
+
+
+async def _erase(log: Log, store: Store, student: bytes) -> int:
+    partition = journal.partition_of(student, log.journal.partitions)
+    place = (log.topics.journal, partition)
+
+    # 1. The mark: from here on every reader of the journal shuts the student out.
+    end = (await log.send({place: [journal.erasure_entry(student, time.time())]}))[place]
+    keys, marks = await _records_of(log, place, student, end)
+
+    # 2. Redis: the served space, one that a rebuild is filling, leftovers, and the outbox.
+    for mark in marks:
+        store.shadow().erase(partition, student, mark)
+        store.erase(partition, student, mark)
+    store.sweep()
+    _clear_outbox(store, partition, student)
+
+    # 3. Tombstones. A decision that a worker publishes after these is undone by its audit.
+    for own in log.places(log.topics.decisions):
+        decided, _ = await _records_of(log, own, student, None)
+        await log.send({own: [(key, None) for key in decided]})
+    await log.send({place: [(key, None) for key in keys]})
+    return len(keys)
+
+
+async def _records_of(
+    log: Log, place: Place, student: bytes, end: int | None
+) -> tuple[set[bytes | None], list[Erasure]]:
+    """The student's keys that have no tombstone yet, and apart from those their erasures."""
+    keys: set[bytes | None] = set()
+    marks: list[Erasure] = []
+    async for records in log.read(place, (await log.starts([place]))[place], end):
+        for record in (one for one in records if journal.student_of(one) == student):
+            if record.value is None:
+                keys.discard(record.key)
+            elif isinstance(found := journal.read_record(record), Erasure):
+                marks.append(found)
+            else:
+                keys.add(record.key)
+    return keys, marks
+
+
+def _clear_outbox(store: Store, partition: int, student: bytes) -> None:
+    """If this loses to another writer, that one has replaced the outbox."""
+    reading = store.read({partition: Wanted(published="")})[partition]
+    if reading.head and reading.outbox:
+        others = {
+            role: [
+                (key, value)
+                for key, value in entries
+                if not (value and key and key.startswith(student))
+            ]
+            for role, entries in reading.outbox.items()
+        }
+        store.rewrite(partition, reading.head, others)

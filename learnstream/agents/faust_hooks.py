@@ -1,0 +1,215 @@
+"""Every use of Faust's and aiokafka's private parts. Both are pinned because of this file.
+
+Faust spends hundreds of microseconds on an event, and acknowledges it even if it was not handled.
+So here one Faust event carries a whole fetch, and Faust neither commits nor seeks: `Feed` does.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
+
+import faust
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.structs import OffsetAndMetadata
+from faust.tables.manager import TableManager
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, ConsumerMessage
+
+from learnstream.agents.chunks import Chunk
+from learnstream.agents.journal import Record
+from learnstream.agents.log import CHUNK_RECORDS, Place
+from learnstream.agents.topics import Committed, group_id
+from learnstream.schemas.connection import KafkaSettings
+
+_POLL_SECONDS = 0.25
+_SMALLEST_SHARE = 256
+_SILENCE_MS = 10_000
+
+_Result = TypeVar("_Result")
+
+
+class Fetched(NamedTuple):
+    """What one poll brought."""
+
+    records: dict[Place, tuple[list[Record], int]]
+    """With the offset that follows them."""
+    out_of_range: list[Place]
+    silent: bool
+    """Whether some partition's broker has not answered lately."""
+
+
+class Source:
+    """The group's consumer. It is in Faust's other thread, where heartbeats are never held up."""
+
+    def __init__(self, consumer: Any, loop: asyncio.AbstractEventLoop) -> None:
+        self._consumer, self._loop = consumer, loop
+
+    @property
+    def assignment(self) -> Any:
+        """A new object after every rebalance; `tps` are its partitions."""
+        return self._consumer._subscription.subscription.assignment
+
+    def highwater(self, place: Place) -> int:
+        state = self.assignment and self.assignment.state_value(TopicPartition(*place))
+        return (state and (state.lso or state.highwater)) or 0
+
+    async def fetch(self, assignment: Any, seeks: Mapping[Place, int]) -> Fetched:
+        return await self._in_thread(self._fetch(assignment, seeks))
+
+    async def committed(self, places: list[Place]) -> dict[Place, Committed]:
+        wanted = [TopicPartition(*place) for place in places]
+        found = await self._in_thread(self._consumer._coordinator.fetch_committed_offsets(wanted))
+        return {at: Committed(got.offset, got.metadata or "") for at, got in found.items()}
+
+    async def commit(self, offsets: Mapping[Place, Committed]) -> None:
+        wanted = {TopicPartition(*at): OffsetAndMetadata(*own) for at, own in offsets.items()}
+        await self._in_thread(self._consumer.commit(wanted))
+
+    def _in_thread(self, call: Coroutine[Any, Any, _Result]) -> Awaitable[_Result]:
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._loop))
+
+    async def _fetch(self, assignment: Any, seeks: Mapping[Place, int]) -> Fetched:
+        fetcher = self._consumer._fetcher
+        # Nothing else ever reports that the group or the fetching has failed for good.
+        self._consumer._coordinator.check_errors()
+        if fetcher.error_future.done():
+            fetcher.error_future.result()
+        if assignment.active:
+            for place, offset in seeks.items():
+                fetcher.seek_to(TopicPartition(*place), offset)
+            if not fetcher._records:
+                waiter = fetcher._create_fetch_waiter()
+                await asyncio.wait([waiter], timeout=_POLL_SECONDS)
+                waiter.cancel()
+        if not assignment.active:
+            return Fetched({}, [], silent=True)
+        stale = time.time() * 1000 - _SILENCE_MS
+        silent = any(
+            (assignment.state_value(at).timestamp or 0) < stale and at not in fetcher._records
+            for at in assignment.tps
+        )
+        return await self._drain(assignment, Fetched({}, [], silent))
+
+    async def _drain(self, assignment: Any, fetched: Fetched) -> Fetched:
+        """An equal share from each partition, so that a flood in one does not hold up the rest."""
+        fetcher = self._consumer._fetcher
+        waiting = list(fetcher._records)
+        share = max(CHUNK_RECORDS // max(len(waiting), 4), _SMALLEST_SHARE)
+        for at in waiting:
+            try:
+                records = await fetcher.fetched_records([at], max_records=share)
+                fetched.records[at] = (records.get(at, []), assignment.state_value(at).position)
+            except OffsetOutOfRangeError:
+                fetched.out_of_range.append(at)
+            except NoOffsetForPartitionError:
+                pass  # It came before the seek that every partition gets.
+        return fetched
+
+
+class Hooks(NamedTuple):
+    """`fetch` gives lists of chunks, each list for one agent; `rewind` follows dropped events."""
+
+    fetch: Callable[[Source], Awaitable[list[list[Chunk]]]]
+    rewind: Callable[[], None]
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        app = cast(ChunkedApp, self.app)
+        session_ms = int(app.conf.broker_session_timeout * 1000)
+        return AIOKafkaConsumer(
+            **app.kafka.client_options(),
+            client_id="learnstream",
+            group_id=app.conf.id,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=session_ms // 10,
+            rebalance_timeout_ms=max(session_ms, 10_000),
+            request_timeout_ms=session_ms + 20_000,
+            # A restore may fetch nothing for long. The watchdog is what ends a stuck worker.
+            max_poll_interval_ms=2**31 - 1,
+            fetch_max_wait_ms=int(_POLL_SECONDS * 1000),
+            fetch_max_bytes=16 * 1024 * 1024,
+            metadata_max_age_ms=5000,
+        )
+
+
+class _Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
+        source = Source(self._thread._ensure_consumer(), self._thread.thread_loop)
+        fetched = await cast(ChunkedApp, self.app).hooks.fetch(source)
+        return {TP(chunks[0].cursor.topic, chunks[0].partition): [chunks] for chunks in fetched}
+
+    def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
+        generation = self.app.consumer_generation_id
+        return ConsumerMessage(
+            tp.topic, tp.partition, 0, 0.0, 0, None, None, record, None, 0, 0, tp,
+            generation_id=generation,
+        )  # fmt: skip
+
+    async def perform_seek(self) -> None:
+        cast(ChunkedApp, self.app).hooks.rewind()
+
+    def highwater(self, tp: TP) -> int:
+        return 0  # Faust's own asserts that the partition is assigned, and races with rebalances.
+
+    def on_buffer_full(self, tp: TP) -> None:
+        """A full queue holds up the next fetch, which is all the back-pressure that is needed."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's check only logs, and fails on a partition that awaits its seek."""
+
+
+class _Transport(driver.Transport):
+    Consumer = _Consumer
+
+
+class _NoTables(TableManager):
+    async def on_start(self) -> None:
+        # Without Faust's second of sleep. Its recovery service is what resumes after a rebalance.
+        await self._update_channels()
+        await self.recovery.start()
+
+
+class _PassThrough(faust.Schema):  # type: ignore[type-arg]
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class ChunkedApp(faust.App):
+    """A Faust app whose agents receive lists of `Chunk`."""
+
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,name-defined]
+        enable_kafka_producer = False
+
+    def __init__(self, kafka: KafkaSettings, session_timeout: float, hooks: Hooks) -> None:
+        self.kafka, self.hooks = kafka, hooks
+        super().__init__(
+            group_id(kafka),
+            broker="aiokafka://",
+            broker_session_timeout=session_timeout,
+            stream_buffer_maxsize=1,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+            TableManager=_NoTables,
+            loop=asyncio.get_running_loop(),
+        )
+
+    def chunks(self, *topics: str) -> Any:
+        return self.topic(*topics, schema=_PassThrough(), acks=False)
+
+    def _new_transport(self) -> Any:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """There are no tables, and a container may have nowhere to write."""

@@ -1,0 +1,145 @@
+"""The partitions that the group gave this worker: where to read them, and their offsets."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from learnstream.agents import history
+from learnstream.agents.chunks import Chunk, Cursor
+from learnstream.agents.faust_hooks import Source
+from learnstream.agents.log import Log, Place
+from learnstream.agents.topics import Committed
+from learnstream.schemas.errors import OperationError
+
+_log = logging.getLogger(__name__)
+
+
+class Feed:
+    """`applied` gives the offset that Redis has reached in a journal partition."""
+
+    def __init__(self, log: Log, applied: Callable[[int], int], skip_lost_input: bool) -> None:
+        self._log, self._applied, self._skip_lost_input = log, applied, skip_lost_input
+        self.cursors: dict[Place, Cursor] = {}
+        self.polls_heard = 0
+        """Polls at which every partition's broker had answered lately."""
+        self._source: Source | None = None
+        self._assignment: Any = None
+        self._committed: dict[Place, Committed] = {}
+
+    def journal_cursors(self) -> list[Cursor]:
+        return [one for one in self.cursors.values() if one.topic == self._log.topics.journal]
+
+    def lag(self, topic: str) -> int:
+        source = self._source
+        return sum(
+            max(source.highwater(place) - cursor.taken, 0)
+            for place, cursor in self.cursors.items()
+            if source and cursor.topic == topic
+        )
+
+    async def fetch(self, source: Source) -> list[list[Chunk]]:
+        """The journal's chunks and the inputs' chunks, leaving out an empty list."""
+        self._source = source
+        if source.assignment is not self._assignment:
+            await self._place(source)
+        if self._assignment is None:
+            return []
+        cursors = dict(self.cursors)
+        seeks = {place: one.fetched for place, one in cursors.items() if one.must_seek}
+        for place in seeks:
+            cursors[place].must_seek = False
+        with self._log.explained():
+            fetched = await source.fetch(self._assignment, seeks)
+        self.polls_heard += not fetched.silent
+
+        journal: list[Chunk] = []
+        inputs: list[Chunk] = []
+        for place, (records, end) in fetched.records.items():
+            cursor = cursors[place]
+            if not cursor.must_seek and end > cursor.fetched:
+                own = journal if cursor.topic == self._log.topics.journal else inputs
+                own.append(cursor.chunk(records, end))
+        for place in fetched.out_of_range:
+            if not cursors[place].must_seek:
+                await self._relocate(cursors[place])
+        return [chunks for chunks in (journal, inputs) if chunks]
+
+    def rewind(self) -> None:
+        for cursor in self.cursors.values():
+            cursor.seek(cursor.taken)
+
+    def release(self) -> None:
+        """Let go of every partition, ahead of a rebalance."""
+        self.cursors, self._assignment = {}, None
+
+    async def commit_offsets(self) -> None:
+        offsets = {at: Committed(one.done, one.topic_id) for at, one in self.cursors.items()}
+        changed = {at: own for at, own in offsets.items() if own != self._committed.get(at)}
+        if changed and self._source:
+            try:
+                await self._source.commit(changed)
+            except KafkaError:
+                return  # A rebalance: the next owner reads some records again, which is harmless.
+            self._committed |= changed
+
+    async def follow_recreated_inputs(self) -> None:
+        for cursor in list(self.cursors.values()):
+            if cursor.topic_id != self._log.layout[cursor.topic].id:
+                place = (cursor.topic, cursor.partition)
+                _log.warning("%s was created again; reading partition %d from its start", *place)
+                self._restart(cursor, 0)
+
+    async def _place(self, source: Source) -> None:
+        assignment = source.assignment
+        places: list[Place] = list(assignment.tps) if assignment else []
+        with self._log.explained():
+            self._committed = await source.committed(places)
+        new = [place for place in places if place not in self._committed]
+        starts = await self._log.starts(new)
+        self.cursors = {place: self._cursor(place, starts.get(place, 0)) for place in places}
+        self._assignment = assignment
+
+    def _cursor(self, place: Place, start: int) -> Cursor:
+        topic_id = self._log.layout[place[0]].id
+        offset, noted_id = self._committed.get(place, (start, ""))
+        if place[0] != self._log.topics.journal:
+            offset = offset if noted_id in ("", topic_id) else 0
+            return Cursor(*place, topic_id, offset, done=offset)
+        # Outputs below `done` are never sent again, so only a worker's own commit may set it.
+        done = offset if noted_id == topic_id else 0
+        return Cursor(*place, topic_id, max(done - 1, 0), done)
+
+    async def _relocate(self, cursor: Cursor) -> None:
+        """The cursor is outside its partition: carry on only if nothing is skipped."""
+        topic, partition = place = (cursor.topic, cursor.partition)
+        start, end = (
+            (await self._log.starts([place]))[place],
+            (await self._log.ends([place]))[place],
+        )
+        if topic == self._log.topics.journal:
+            applied = self._applied(partition)
+            if max(applied, cursor.done) > end or applied < start:
+                raise history.lost_journal(
+                    self._log,
+                    f"was trimmed, cut short or created again: partition {partition} holds offsets "
+                    f"{start} to {end}, and Redis has reached {applied}",
+                )
+            cursor.seek(applied)
+            return
+        if cursor.fetched < start:
+            lost = f"{topic} partition {partition} lost offsets {cursor.fetched} to {start - 1}"
+            if not self._skip_lost_input:
+                raise OperationError(
+                    f"{lost}: they expired or were trimmed before they were read. Start once with "
+                    "--skip-lost-input to go on, and publish those events again"
+                )
+            _log.warning("%s; going on without them", lost)
+        self._restart(cursor, start)
+
+    def _restart(self, cursor: Cursor, offset: int) -> None:
+        place = (cursor.topic, cursor.partition)
+        if self.cursors.get(place) is cursor:
+            topic_id = self._log.layout[cursor.topic].id
+            self.cursors[place] = Cursor(*place, topic_id, offset, done=offset)

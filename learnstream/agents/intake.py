@@ -1,0 +1,67 @@
+"""Intake: input records in any live format become events in their student's journal partition."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from learnstream.agents import journal
+from learnstream.agents.chunks import Chunk
+from learnstream.agents.dead_letters import dead_letter
+from learnstream.agents.journal import Entry, Record
+from learnstream.agents.log import Log, Parcels, Place
+from learnstream.agents.metrics import WorkerMetrics
+from learnstream.formats.live import Rules, VoidError, parse_record
+from learnstream.schemas.dead_letters import Origin
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.topics import student_key
+
+
+class Intake:
+    """After a crash some events are appended again. The modeler knows them by their ids."""
+
+    def __init__(self, log: Log, rules: Rules, partitions: int, metrics: WorkerMetrics) -> None:
+        self._log, self._rules, self._partitions, self._metrics = log, rules, partitions, metrics
+        self._suffixes = journal.unique_suffixes()
+
+    async def take(self, chunks: Sequence[Chunk]) -> None:
+        """An input offset counts as done only once its events or its dead letter are stored."""
+        parcels: defaultdict[Place, list[Entry]] = defaultdict(list)
+        for chunk in chunks:
+            self._sort(chunk, parcels)
+        await self.append(parcels)
+        for chunk in chunks:
+            chunk.cursor.done = chunk.end
+        self._metrics.intake_records.inc(sum(len(chunk.records) for chunk in chunks))
+
+    async def append(self, parcels: Parcels) -> None:
+        await self._log.send(parcels)
+
+    def _sort(self, chunk: Chunk, parcels: defaultdict[Place, list[Entry]]) -> None:
+        topic, partitions, suffixes = self._log.topics.journal, self._partitions, self._suffixes
+        source = f"{chunk.cursor.topic_id} {chunk.partition}"
+        for record in chunk.records:
+            faults: list[InputError] = []
+            for event in parse_record(
+                record.value or b"", self._rules, f"{source} {record.offset}"
+            ):
+                if isinstance(event, InputError):
+                    faults.append(event)
+                    continue
+                try:
+                    value = journal.event_value(event)
+                except InputError as error:
+                    faults.append(error)
+                    continue
+                student = student_key(event.course, event.student_id)
+                place = (topic, journal.partition_of(student, partitions))
+                parcels[place].append((student + next(suffixes), value))
+            if faults:
+                place = (self._log.topics.dead_letters, chunk.partition)
+                parcels[place].append((None, self._letter(chunk, record, faults)))
+
+    def _letter(self, chunk: Chunk, record: Record, faults: list[InputError]) -> bytes:
+        """One letter a record: one for each bad member of a list would repeat all its bytes."""
+        kind = "voided" if all(isinstance(fault, VoidError) for fault in faults) else "invalid"
+        self._metrics.dead_letters[kind].inc()
+        origin = Origin(topic=chunk.cursor.topic, partition=chunk.partition, offset=record.offset)
+        cause = "; ".join(dict.fromkeys(map(str, faults)))
+        return dead_letter(kind, cause, origin, record.key, record.value, self._log.letter_limit)

@@ -1,0 +1,97 @@
+"""A worker process, from its checks at the start to its last log line."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+import traceback
+
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+from threadpoolctl import threadpool_limits
+
+from learnstream.agents import adoption, faust_hooks, history
+from learnstream.agents.app import Agents
+from learnstream.agents.health import Watchdog, serve_health
+from learnstream.agents.log import Log
+from learnstream.agents.metrics import WorkerMetrics
+from learnstream.agents.redis_client import RedisClient
+from learnstream.agents.settings import WorkerSettings
+from learnstream.agents.store import Store
+from learnstream.agents.switches import name_bundles
+from learnstream.engine.engine import Engine
+from learnstream.formats.live import Rules
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.errors import InputError, OperationError
+
+_YOUNG_OBJECTS = 200_000
+
+_log = logging.getLogger(__name__)
+
+
+def run_worker(
+    engine: Engine, rules: Rules, kafka: KafkaSettings, redis: RedisSettings, own: WorkerSettings
+) -> None:
+    """Serve until SIGTERM or SIGINT, or raise `OperationError` with the cause and the remedy."""
+    _set_up_logging()
+    store = Store(RedisClient(redis), kafka.prefix)
+    # Batches are too small to gain from threads, and more workers are the way to use more cores.
+    threadpool_limits(1)
+    try:
+        asyncio.run(_serve(engine, rules, kafka, store, own))
+    except (InputError, OperationError):
+        raise
+    except Exception as error:
+        # The error's own text could quote an event.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        raise OperationError(
+            f"the worker failed with {type(error).__name__}, and skipped nothing. If that happens "
+            f"again after a restart, report it with these lines:\n{where}"
+        ) from None
+    _log.info("Stopped")
+
+
+async def _serve(
+    engine: Engine, rules: Rules, kafka: KafkaSettings, store: Store, settings: WorkerSettings
+) -> None:
+    watchdog = Watchdog(settings.patience)
+    metrics = _start_metrics(engine, settings, watchdog)
+    store.redis.check_no_eviction()
+    async with Log.open(kafka, settings.patience) as log:
+        log.on_progress = watchdog.beat
+        log.layout = log.admin.prepare(settings.partitions)
+        history.check_retention(log)
+        switch = await adoption.join(log, store, engine)
+        log.admin.fit_decisions(log.layout)
+        _log.info("Serving %s", name_bundles(switch.engine))
+
+        agents = Agents(log, store, engine, switch, rules, settings, metrics, watchdog)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, agents.stop)
+        # A batch makes many objects and few cycles, so collections would find nothing.
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
+        await agents.run()
+
+
+def _start_metrics(engine: Engine, settings: WorkerSettings, watchdog: Watchdog) -> WorkerMetrics:
+    disable_created_metrics()
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    metrics = WorkerMetrics(registry)
+    metrics.ready.set_function(lambda: watchdog.why_not_ready is None)
+    description = engine.describe()
+    for course, model in (description["bundles"] or {"": description["starter"]}).items():
+        metrics.model.labels(course, model).set(1)
+    serve_health(settings, watchdog, registry)
+    return metrics
+
+
+def _set_up_logging() -> None:
+    logging.Formatter.converter = time.gmtime
+    # The libraries log each retry of an outage, and their messages can quote records.
+    logging.basicConfig(
+        level=logging.CRITICAL, format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%SZ"
+    )
+    logging.getLogger("learnstream").setLevel(logging.INFO)
+    logging.getLogger(faust_hooks.__name__).setLevel(logging.CRITICAL)  # Faust logs as this module.
