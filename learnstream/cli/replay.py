@@ -19,6 +19,7 @@ def replay(
     """Run the engine over logs in one process, and print its outputs as JSON Lines."""
     from learnstream.engine.engine import Engine
     from learnstream.engine.outcomes import Applied, Refused
+    from learnstream.engine.records import dump_record
     from learnstream.engine.replay import Replay
 
     runner = Replay(Engine.from_settings(engine))
@@ -29,7 +30,7 @@ def replay(
     for event, outcome in runner.run(events):
         if isinstance(outcome, Applied):
             applied += 1
-            write(dump_output(outcome.prediction) + b"\n")
+            write(dump_record(outcome.record) + b"\n")
             for decision in outcome.decisions:
                 write(dump_output(decision) + b"\n")
         elif isinstance(outcome, Refused):

@@ -58,4 +58,4 @@ class Bundle:
         """Whether a question is predicted from fitted, rather than pooled, parameters."""
         by_item = item is not None and self.items.names
         fitted = item in self.items if by_item else bool(skills)
-        return fitted and all(skill in self.skills for skill in skills)
+        return fitted and self.skills.has_all(skills)

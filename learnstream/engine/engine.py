@@ -56,6 +56,8 @@ class Engine:
         places: defaultdict[str, list[int]] = defaultdict(list)
         for place, event in enumerate(events):
             places[event.course].append(place)
+        if len(places) == 1 and self.serves(events[0].course):
+            return step_course(self.course(events[0].course), states, events)
         changed: dict[StudentKey, StudentState] = {}
         outcomes: dict[int, Applied | Refused] = {}
         for name, own in places.items():

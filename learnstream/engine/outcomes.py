@@ -2,16 +2,24 @@
 
 from typing import Literal, NamedTuple
 
+import msgspec
+
+from learnstream.engine.records import PredictionRecord
 from learnstream.engine.state import StudentState
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Prediction
 
 
-class Applied(NamedTuple):
+class Applied(msgspec.Struct, gc=False):
     """The outputs of an event that changed its student's state."""
 
-    prediction: Prediction
+    record: PredictionRecord
     decisions: tuple[Decision, ...]
+
+    @property
+    def prediction(self) -> Prediction:
+        """The record as subscribers get it. Built at each use: a hot path reads `record`."""
+        return Prediction.model_validate(self.record, from_attributes=True)
 
 
 class Refused(NamedTuple):

@@ -11,6 +11,7 @@ class Vocabulary:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = tuple(dict.fromkeys(names))
         self._rows: dict[str | None, int] = {name: row for row, name in enumerate(self.names, 1)}
+        self.has_all = frozenset(self.names).issuperset
 
     def row(self, name: str | None) -> int:
         return self._rows.get(name, UNKNOWN)

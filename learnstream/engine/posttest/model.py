@@ -16,6 +16,7 @@ from learnstream.engine.posttest.parts import Composite
 from learnstream.engine.posttest.profile import ProfileEncoder
 from learnstream.engine.posttest.stages import stage_mix
 from learnstream.engine.posttest.tallies import Tallies, rates
+from learnstream.engine.records import PostTestRecord
 from learnstream.engine.waves import in_waves
 from learnstream.schemas.events import Action, Event, Profile, Response
 from learnstream.schemas.outputs import PostTestForecast
@@ -63,7 +64,7 @@ class PostTestModel(Composite):
         students: Ints,
         events: Sequence[Action | Response | Profile],
         gaps: Floats,
-    ) -> tuple[Floats, list[PostTestForecast]]:
+    ) -> tuple[Floats, list[PostTestRecord]]:
         """The rows after the events, and the forecast after each event.
 
         `students` gives each event's row of `play`; `gaps` its seconds since the student's
@@ -81,7 +82,8 @@ class PostTestModel(Composite):
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""
-        return self._forecasts(self._numbers(play))
+        records = self._forecasts(self._numbers(play))
+        return [PostTestForecast.model_validate(record, from_attributes=True) for record in records]
 
     def _step(
         self,
@@ -126,13 +128,11 @@ class PostTestModel(Composite):
         interval = self.marking.interval(score, mix @ self.margins)
         return np.concatenate([score[:, None], interval, shares], axis=1)
 
-    def _forecasts(self, numbers: Floats) -> list[PostTestForecast]:
+    def _forecasts(self, numbers: Floats) -> list[PostTestRecord]:
         items = self.items
         return [
-            PostTestForecast(
-                expected_score=row[0],
-                interval=(row[1], row[2]),
-                items=dict(zip(items, row[3:], strict=False)) or None,
+            PostTestRecord(
+                row[0], (row[1], row[2]), dict(zip(items, row[3:], strict=False)) or None
             )
             for row in published(numbers)
         ]

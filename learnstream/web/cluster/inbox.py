@@ -5,7 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import msgspec
+
 from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.records import PredictionRecord
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Prediction
@@ -65,7 +68,8 @@ class Inbox:
             return self._refusals.get(name, "pending")
         decisions = self._decisions[name]
         skills = (skill for skill in prediction.skills or () if skill in decisions)
-        return Applied(prediction, tuple(decisions[skill] for skill in skills))
+        record = msgspec.convert(prediction, PredictionRecord, from_attributes=True)
+        return Applied(record, tuple(decisions[skill] for skill in skills))
 
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():
