@@ -3,17 +3,20 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from pydantic import TypeAdapter, ValidationError
 
 from learnstream.schemas.connection import KafkaSettings
-from learnstream.schemas.errors import OperationError
+from learnstream.schemas.errors import OperationError, describe
 
 CONNECT_SECONDS = 10.0
-"""The wait for a broker to answer, and then for a starting worker to create the topics."""
+"""The wait for a broker to answer."""
+TOPIC_SECONDS = 10.0
+"""The wait for a missing topic, which a worker that is just starting will create."""
 OUTAGE_SECONDS = 60.0
 """The wait for a broker that went away in the middle of the work. A restart fits in it."""
 
@@ -22,6 +25,7 @@ _POLL_SECONDS = 1.0
 _METADATA_SECONDS = 10.0
 
 Offsets = Mapping[TopicPartition, int]
+Parsed = TypeVar("Parsed")
 
 
 class Record(NamedTuple):
@@ -33,39 +37,37 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
 
+    def parsed(self, schema: TypeAdapter[Parsed]) -> Parsed:
+        """The value of a record that a worker wrote."""
+        try:
+            return schema.validate_json(self.value or b"")
+        except ValidationError as error:
+            raise OperationError(
+                f"cannot read {self.topic}, partition {self.partition}, offset {self.offset} "
+                f"({describe(error)}); only workers should write to this topic"
+            ) from None
+
 
 class Writer:
     """Appends records to one topic. Nothing is left waiting between calls, so nothing is lost."""
 
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
         self._settings, self._topic = settings, topic
-        self._producer = _connect(
-            KafkaProducer,
-            settings,
-            enable_idempotence=True,
-            max_block_ms=CONNECT_SECONDS * 1000,
-            delivery_timeout_ms=OUTAGE_SECONDS * 1000,
-            batch_size=256 * 1024,
-            max_request_size=2 * 1024 * 1024,
-        )
-        with _closed_on_failure(self), _explained(settings):
-            try:
-                self._producer.partitions_for(topic)
-            except errors.KafkaTimeoutError:
-                raise _no_topic(settings, topic) from None
+        self._producer: KafkaProducer | None = self._open()
 
     def write(self, records: Iterable[tuple[bytes | None, bytes]]) -> int:
         """Send (key, value) pairs, in order for each key; return once Kafka has stored them all."""
+        producer = self._producer = self._producer or self._open()
         remaining = iter(records)
         stored = 0
         # kafka-python's buffer has no limit, and it reports failures only to those who ask.
         while window := list(islice(remaining, _RECORDS_IN_FLIGHT)):
             try:
-                receipts = [self._producer.send(self._topic, value, key) for key, value in window]
-                for receipt in receipts:
+                for receipt in [producer.send(self._topic, value, key) for key, value in window]:
                     receipt.get(timeout=OUTAGE_SECONDS + CONNECT_SECONDS)
                     stored += 1
             except errors.KafkaError as error:
+                self.close()  # Some failures leave a producer refusing everything after them.
                 raise OperationError(
                     f"Kafka at {self._settings.kafka} confirmed only the first {stored} records "
                     f"for {self._topic} ({error}). Send them all again: repeats change nothing"
@@ -73,8 +75,29 @@ class Writer:
         return stored
 
     def close(self) -> None:
-        with _explained(self._settings):
-            self._producer.close(timeout=CONNECT_SECONDS)
+        producer, self._producer = self._producer, None
+        if producer:
+            # Only a `write` that raised can have left records behind.
+            with suppress(errors.KafkaTimeoutError):
+                producer.close(timeout=CONNECT_SECONDS)
+
+    def _open(self) -> KafkaProducer:
+        producer = connect(
+            KafkaProducer,
+            self._settings,
+            enable_idempotence=True,
+            max_block_ms=TOPIC_SECONDS * 1000,
+            request_timeout_ms=int(OUTAGE_SECONDS * 1000 / 2),  # Goes on the wire, so no float.
+            delivery_timeout_ms=OUTAGE_SECONDS * 1000,
+            batch_size=256 * 1024,
+            max_request_size=2 * 1024 * 1024,
+        )
+        with _closed_on_failure(producer), explained(self._settings):
+            try:
+                producer.partitions_for(self._topic)
+            except errors.KafkaTimeoutError:
+                raise _no_topic(self._settings, self._topic) from None
+        return producer
 
 
 class Reader:
@@ -86,7 +109,7 @@ class Reader:
     def __init__(self, settings: KafkaSettings, topics: Sequence[str], *, from_start: bool) -> None:
         self._settings, self._topics = settings, topics
         self._fetched: deque[Record] = deque()
-        self._consumer = _connect(
+        self._consumer = connect(
             KafkaConsumer,
             settings,
             enable_auto_commit=False,
@@ -94,7 +117,7 @@ class Reader:
             fetch_max_bytes=4 * 1024 * 1024,
             metadata_max_age_ms=_METADATA_SECONDS * 1000,
         )
-        with _closed_on_failure(self), _explained(settings):
+        with _closed_on_failure(self._consumer), explained(settings):
             self._await_topics()
             partitions = self._partitions()
             self._consumer.assign(partitions)
@@ -114,7 +137,7 @@ class Reader:
 
     def backlog(self, ends: Offsets | None = None) -> Iterator[Record]:
         """The records up to `ends` (default: the present ends), and any fetched with them."""
-        with _explained(self._settings):
+        with explained(self._settings):
             ends = ends or self._consumer.end_offsets(list(self._consumer.assignment()))
         stalled_at = time.monotonic() + OUTAGE_SECONDS
         while self._fetched or not self._has_passed(ends):
@@ -128,7 +151,7 @@ class Reader:
         self._consumer.close()
 
     def _fetch(self, seconds: float) -> None:
-        with _explained(self._settings):
+        with explained(self._settings):
             self._follow_added_partitions()
             for records in self._consumer.poll(timeout_ms=seconds * 1000).values():
                 self._fetched.extend(
@@ -137,14 +160,14 @@ class Reader:
                 )
 
     def _has_passed(self, ends: Offsets) -> bool:
-        with _explained(self._settings):
+        with explained(self._settings):
             return all(
                 (self._consumer.position(partition, _POLL_SECONDS * 1000) or 0) >= end
                 for partition, end in ends.items()
             )
 
     def _await_topics(self) -> None:
-        deadline = time.monotonic() + CONNECT_SECONDS
+        deadline = time.monotonic() + TOPIC_SECONDS
         for topic in self._topics:
             while not self._consumer.partitions_for_topic(topic):
                 if time.monotonic() > deadline:
@@ -166,8 +189,9 @@ class Reader:
                 self._consumer.seek(partition, 0)
 
 
-def _connect(client: Any, settings: KafkaSettings, **options: Any) -> Any:
-    with _explained(settings):
+def connect(client: Any, settings: KafkaSettings, **options: Any) -> Any:
+    """A kafka-python client of this class, connected."""
+    with explained(settings):
         return client(
             **settings.client_options(),
             **options,
@@ -180,7 +204,7 @@ def _connect(client: Any, settings: KafkaSettings, **options: Any) -> Any:
 
 
 @contextmanager
-def _closed_on_failure(opening: Reader | Writer) -> Iterator[None]:
+def _closed_on_failure(opening: KafkaProducer | KafkaConsumer) -> Iterator[None]:
     try:
         yield
     except BaseException:
@@ -189,7 +213,8 @@ def _closed_on_failure(opening: Reader | Writer) -> Iterator[None]:
 
 
 @contextmanager
-def _explained(settings: KafkaSettings) -> Iterator[None]:
+def explained(settings: KafkaSettings) -> Iterator[None]:
+    """Turn kafka-python's errors into an `OperationError` that names the broker."""
     kafka = f"Kafka at {settings.kafka}"
     try:
         yield

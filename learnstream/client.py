@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from learnstream.broker import Reader, Record, Writer
 from learnstream.schemas.connection import KafkaSettings
@@ -29,6 +29,7 @@ from learnstream.schemas.topics import student_key
 OutputTopic = Literal["predictions", "decisions"]
 EventOrFields = Event | Mapping[str, Any]
 
+_DEAD_LETTER = TypeAdapter(DeadLetter)
 _REPLIES_KEPT = 10_000
 _DELETED = (0, 0)  # Lower than any output's (generation, seq).
 
@@ -163,7 +164,7 @@ class Subscriber(_Connected):
 
     def _reply_to(self, event: Event, key: bytes, record: Record) -> Prediction | DeadLetter | None:
         if record.topic == self._settings.topics.dead_letters and record.value:
-            letter = DeadLetter.model_validate_json(record.value)
+            letter = record.parsed(_DEAD_LETTER)
             return letter if letter.value == dump_event(event) else None
         output = _parse(record) if record.key == key else None
         if isinstance(output, Prediction) and output.event_id == event.event_id:
@@ -215,13 +216,7 @@ class Subscriber(_Connected):
 def _parse(record: Record) -> Output | Tombstone:
     if record.value is None:
         return Tombstone(key=record.key or b"")
-    try:
-        return OUTPUT_ADAPTER.validate_json(record.value)
-    except ValidationError as error:
-        raise OperationError(
-            f"{record.topic}, partition {record.partition}, offset {record.offset} is not an "
-            f"output ({describe(error)}); only workers should write to this topic"
-        ) from None
+    return record.parsed(OUTPUT_ADAPTER)
 
 
 def _as_event(event: EventOrFields) -> Event:

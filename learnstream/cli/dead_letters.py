@@ -1,0 +1,78 @@
+"""`learnstream dead-letters`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Annotated
+
+import typer
+from pydantic import TypeAdapter
+
+from learnstream.cli.messages import say
+from learnstream.cli.tail import on_one_line
+from learnstream.schemas.connection import KafkaSettings
+from learnstream.schemas.dead_letters import DeadLetter, Origin
+from learnstream.schemas.errors import InputError
+
+
+def dead_letters(
+    kafka: KafkaSettings,
+    kind: Annotated[str | None, typer.Option(help="Only this kind, such as invalid.")] = None,
+    records: Annotated[
+        bool,
+        typer.Option("--records", help="Print the bare records, to mend them and then `publish`."),
+    ] = False,
+    resend: Annotated[
+        bool, typer.Option("--resend", help="Send the records again as they are.")
+    ] = False,
+) -> None:
+    """Print the records that could not be used, each with its cause, or send them again."""
+    if records and resend:
+        raise InputError("give --records or --resend, not both")
+    letters = _read(kafka, kind)
+    if resend:
+        _resend(kafka, _each_record_once(letters))
+    elif records:
+        for record in _each_record_once(letters):
+            sys.stdout.buffer.write(on_one_line(record) + b"\n")
+    else:
+        for letter in letters:
+            text = letter.value and letter.value.decode(errors="backslashreplace")
+            print(json.dumps(letter.model_dump(exclude={"key", "value"}) | {"record": text or ""}))
+
+
+def _read(kafka: KafkaSettings, kind: str | None) -> Iterator[DeadLetter]:
+    from learnstream.broker import Reader
+
+    schema = TypeAdapter(DeadLetter)
+    counts: Counter[str] = Counter()
+    with closing(Reader(kafka, [kafka.topics.dead_letters], from_start=True)) as reader:
+        for letter in (record.parsed(schema) for record in reader.backlog() if record.value):
+            counts[letter.kind] += 1
+            if kind in (None, letter.kind):
+                yield letter
+    kinds = ", ".join(f"{count} {name}" for name, count in counts.most_common())
+    say(f"Dead letters by kind: {kinds}." if counts else "There are no dead letters.")
+
+
+def _each_record_once(letters: Iterable[DeadLetter]) -> dict[bytes, Origin]:
+    """In the order in which they were read. A record that was resent in vain has two letters."""
+    origins: dict[bytes, Origin] = {}
+    for letter in sorted(letters, key=lambda letter: tuple(letter.origin)):
+        if letter.value:
+            origins.setdefault(letter.value, letter.origin)
+    return origins
+
+
+def _resend(kafka: KafkaSettings, origins: dict[bytes, Origin]) -> None:
+    from learnstream.broker import Writer
+
+    with closing(Writer(kafka, kafka.topics.gameplay)) as writer:
+        # Records that shared a partition share one again, and so keep their order.
+        count = writer.write(
+            (f"{origin.topic}:{origin.partition}".encode(), record)
+            for record, origin in origins.items()
+        )
+    say(f"Sent {count} records to {kafka.topics.gameplay}.")

@@ -1,0 +1,99 @@
+import json
+import signal
+
+import pytest
+
+from learnstream.cli.tail import on_one_line
+from learnstream.schemas.dead_letters import DeadLetter, Origin
+from learnstream.schemas.outputs import dump_output
+from tests.client.outputs import decision, emit, tombstone
+from tests.support.processes import run_cli
+from tests.support.waiting import wait_until
+
+
+def answer(event_id, **fields):
+    return {"type": "response", "event_id": event_id, "student_id": "ada", "correct": True} | fields
+
+
+def lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def test_publish_sends_a_table_and_says_that_ids_come_from_row_numbers(bare, tmp_path):
+    table = tmp_path / "log.csv"
+    table.write_text("user,skills,correct\nada,slope,1\nada,slope,0\n")
+    done = bare.run("publish", table, "--column", "student_id=user")
+    assert "row number" in done.stderr
+    assert "Published 2 events" in done.stderr
+    sent = lines(bare.run("tail", bare.topics.gameplay, "--no-follow").stdout)
+    assert [(event["student_id"], event["correct"]) for event in sent] == [
+        ("ada", True),
+        ("ada", False),
+    ]
+
+
+def test_publish_sends_nothing_of_a_file_with_a_bad_row(bare, tmp_path):
+    log = tmp_path / "log.jsonl"
+    log.write_text(f"{json.dumps(answer('e1'))}\n{json.dumps(answer('e2', correct='maybe'))}\n")
+    assert "correct" in bare.run("publish", log, exits=2).stderr
+    assert bare.read(bare.topics.gameplay) == []
+
+
+def test_tail_follows_outputs_without_repeats_until_it_is_interrupted(bare):
+    emit(bare, decision(3), decision(3), decision(4, "bo"))
+    tail = bare.start("tail", "decisions", "--student", "ada")
+    wait_until(lambda: tail.output, lambda: tail.log)
+    emit(bare, decision(3), tombstone())
+    wait_until(lambda: "tombstone" in tail.output, lambda: tail.log)
+    tail.send_signal(signal.SIGINT)
+    assert (tail.exit_status(), tail.log.strip()) == (130, "")
+    assert tail.output.splitlines() == [
+        dump_output(decision(3)).decode(),
+        tombstone().model_dump_json(),
+    ]
+
+
+def test_tail_lists_the_topics_for_a_wrong_name():
+    assert "predictions, decisions, dead-letters" in run_cli("tail", "decision", exits=2).stderr
+
+
+@pytest.mark.parametrize("record", [b'{\r\n\t"a": "b\\nc"\n}\n', b'{"a": "\x1b[2J"}'])
+def test_a_printed_record_is_one_line_that_means_the_same(record):
+    line = on_one_line(record)
+    assert not set(line) & set(b"\r\n\x1b")
+    assert json.loads(line) == json.loads(record, strict=False)
+
+
+def test_dead_letters_are_resent_once_each_in_their_first_order(bare):
+    def letter(offset, value, kind="unknown_course"):
+        origin = Origin(topic=bare.topics.journal, partition=0, offset=offset)
+        fields = {"kind": kind, "cause": "why", "origin": origin, "key": None, "value": value}
+        return DeadLetter(**fields).model_dump_json().encode()
+
+    values = [json.dumps(answer(f"e{number}")).encode() for number in range(8)]
+    letters = [letter(offset, value) for offset, value in enumerate(values * 2)]
+    bare.send(bare.topics.dead_letters, [*letters[::-1], letter(99, b"{", "invalid")])
+    done = bare.run("dead-letters", "--kind", "unknown_course", "--resend")
+    assert "16 unknown_course, 1 invalid" in done.stderr
+    assert [record.value for record in bare.read(bare.topics.gameplay)] == values
+
+
+def test_a_dead_letter_can_be_read_mended_and_published(stack, tmp_path):
+    stack.start_worker("--partitions", 1)
+    misspelt = json.dumps(answer("e1", skill=["slope"]), indent=2)
+    stack.send(stack.topics.responses, [misspelt.encode(), b"\xff", b""])
+    stack.read_json(stack.topics.dead_letters, at_least=3)
+    letters = lines(stack.run("dead-letters").stdout)
+    assert [letter["record"] for letter in letters] == [misspelt, "\\xff", ""]
+    assert "skill" in letters[0]["cause"]
+    assert letters[0]["origin"] == {"topic": stack.topics.responses, "partition": 0, "offset": 0}
+
+    records = stack.start("dead-letters", "--records")
+    assert records.exit_status() == 0
+    mended = tmp_path / "mended.jsonl"
+    mended.write_text(records.output.splitlines()[0].replace('"skill"', '"skills"'))
+    stack.run("publish", mended)
+    (prediction,) = stack.read_json(stack.topics.predictions, at_least=1)
+    assert prediction["skills"]["slope"]["attempts"] == 1
+    journal = lines(stack.run("tail", "journal", "--no-follow").stdout)
+    assert journal == [answer("e1", skills=["slope"])]
