@@ -1,0 +1,33 @@
+"""Live student models: predictions and stop decisions for games and tutors.
+
+    model = learnstream.train(frame)
+    predictions = model.predict(other_students)
+    print(learnstream.evaluate(other_students, model=model).text())
+
+Games and tutors publish and subscribe through `learnstream.client`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from learnstream.schemas.errors import InputError
+    from learnstream.training.api import Model, load, train
+    from learnstream.training.evaluation.api import evaluate
+
+__all__ = ["InputError", "Model", "evaluate", "load", "train"]
+
+# Imported on first use, so that a worker or `--help` loads nothing that it does not need.
+_HOMES = {
+    "InputError": "schemas.errors",
+    "Model": "training.api",
+    "evaluate": "training.evaluation.api",
+    "load": "training.api",
+    "train": "training.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

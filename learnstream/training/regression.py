@@ -53,7 +53,9 @@ def regress(
     widths = [term.columns.shape[1] for term in terms]
     edges = np.cumsum(widths)[:-1]
     penalty, centre, floor = (
-        np.concatenate([np.broadcast_to(term[field], term.columns.shape[1]) for term in terms])
+        np.concatenate(
+            [np.broadcast_to(term[field], term.columns.shape[1]) for term in terms], dtype=float
+        )
         for field in (1, 2, 3)
     )
 
@@ -63,7 +65,7 @@ def regress(
         misfit = (importance * log_loss(logits, outcome)).sum()
         return logits, misfit + penalty @ (weights - centre) ** 2 / 2
 
-    weights = np.maximum(centre, floor).astype(np.float64)
+    weights = np.maximum(centre, floor)
     logits, loss = score(weights)
     for _ in range(_MOST_STEPS):
         chances = expit(logits)

@@ -38,6 +38,19 @@ class Questions(NamedTuple):
         """For each question, the sum over its pairs."""
         return np.bincount(self.owners, per_pair, len(self.items)).astype(np.float64, copy=False)
 
+    def mean(self, per_pair: Floats) -> Floats:
+        """For each question, the mean over its pairs, or 0 if it has none. Pairs may be rows."""
+        if not self.particular:
+            return per_pair
+        counts = self.skill_counts()
+        if len(counts) == len(per_pair) and counts.all():
+            return per_pair
+        means = np.zeros((len(counts), *per_pair.shape[1:]), per_pair.dtype)
+        rows = counts.nonzero()[0]
+        sums = np.add.reduceat(per_pair, self.owners.searchsorted(rows))
+        means[rows] = (sums.T / counts[rows]).T
+        return means
+
     def skill_counts(self) -> Ints:
         return np.bincount(self.owners, minlength=len(self.items))
 

@@ -2,9 +2,11 @@
 
 from learnstream.engine.parameters import Parameters
 from learnstream.engine.skills.bkt import BKT
+from learnstream.engine.skills.logistic import LogisticTracer
 from learnstream.engine.skills.pfm import PFM
 
 SKILL_MODELS: dict[str, type[Parameters]] = {
     "bkt": BKT,
     "pfm": PFM,
+    "logistic": LogisticTracer,
 }

@@ -19,3 +19,9 @@ def by_skill(questions: Questions, per_pair: Floats, skill_rows: int) -> Any:
     starts = np.concatenate([[0], questions.skill_counts().cumsum() * width])
     shape = (len(questions.items), skill_rows * width)
     return sparse.csr_array((per_pair.ravel(), columns.ravel(), starts), shape)
+
+
+def mean_by_skill(questions: Questions, per_pair: Floats, skill_rows: int) -> Any:
+    """`by_skill` for a model that averages over a question's skills."""
+    counts = questions.skill_counts()[questions.owners, None]
+    return by_skill(questions, per_pair / counts, skill_rows)

@@ -10,6 +10,7 @@ from learnstream.training.skills.task import Task
 FITTERS = {
     "bkt": "learnstream.training.skills.bkt:fit_bkt",
     "pfm": "learnstream.training.skills.pfm:fit_pfm",
+    "logistic": "learnstream.training.skills.logistic:fit_logistic",
 }
 NEED_SKILLS = {"bkt", "pfm"}
 

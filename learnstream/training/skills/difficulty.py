@@ -1,0 +1,64 @@
+"""How easy each skill and item is, allowing for which students met it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from learnstream.engine.arrays import Floats, sigmoid
+from learnstream.engine.skills.evidence import ITEM_UNSEEN, Difficulty
+from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.regression import Term, one_hot, regress
+from learnstream.training.skills.by_skill import mean_by_skill
+
+_SKILL_PENALTY = 1.0
+_STUDENT_PENALTY = 2.0
+_ITEM_PENALTY_ROUNDS = 2
+_ITEMS_OF_BELIEF = 5.0
+"""The belief that items vary by one logit counts for this many well-measured items."""
+
+
+class FittedDifficulty(NamedTuple):
+    """`from_others` has each answer's item terms as they would be without its own student.
+
+    Weights fitted on those meet the same noise, and the same unseen items, as a new student will.
+    """
+
+    difficulty: Difficulty
+    from_others: Floats
+
+
+def fit_difficulty(log: AnswerLog) -> FittedDifficulty:
+    """A Rasch model. Items shrink as much as their spread calls for; students are dropped."""
+    questions, items = log.questions, log.questions.items
+    named = items != UNKNOWN
+    columns = [
+        np.ones((len(log), 1)),
+        mean_by_skill(questions, np.ones((len(questions.skills), 1)), log.skills.rows),
+        one_hot(items, log.items.rows).multiply(named[:, None]).tocsr(),
+        one_hot(log.answers.students, log.students),
+    ]
+    next_penalty = 1.0
+    for _ in range(_ITEM_PENALTY_ROUNDS):
+        penalty = next_penalty
+        penalties = 0.1, _SKILL_PENALTY, penalty, _STUDENT_PENALTY
+        weights = regress(list(map(Term, columns, penalties)), log.correct)
+        chances = sigmoid(np.sum(list(map(lambda a, b: a @ b, columns, weights)), axis=0))
+        errors, spread = (log.correct - chances) * named, chances * (1 - chances) * named
+        item_ease, information = weights[2], np.bincount(items, spread, log.items.rows)
+        measured = (information / (information + penalty)).sum()
+        next_penalty = (measured + _ITEMS_OF_BELIEF) / (item_ease @ item_ease + _ITEMS_OF_BELIEF)
+
+    # One Newton step takes a student's own answers back out of an item's ease.
+    cells = np.unique(log.answers.students * log.items.rows + items, return_inverse=True)[1]
+    others = information[items] - np.bincount(cells, spread)[cells]
+    shared = np.bincount(items, named, log.items.rows)[items] > np.bincount(cells)[cells]
+    without_own = item_ease[items] - np.bincount(cells, errors)[cells] / (others + penalty)
+    difficulty = Difficulty(weights[1], _terms(item_ease, information, penalty), weights[0].item())
+    return FittedDifficulty(difficulty, _terms(without_own * shared, others * shared, penalty))
+
+
+def _terms(ease: Floats, information: Floats, penalty: float) -> Floats:
+    terms = np.stack([ease, information / (information + penalty), information], axis=1)
+    terms[:, ITEM_UNSEEN] = information == 0
+    return terms
