@@ -33,8 +33,8 @@ def records_from(
     if sending and events.summary.numbered:
         say(
             f"{events.summary.numbered:,} rows have no event_id and no timestamp, so their ids "
-            "come from the whole table and the row number. Sending this table again changes nothing, "
-            "but every row of a longer or edited one would count anew."
+            "come from the whole table and the row number. Sending this table again changes "
+            "nothing, but every row of a longer or edited one would count anew."
         )
     return events.records()
 

@@ -19,18 +19,9 @@ from learnstream.schemas.errors import InputError
 Entity = dict[str, Any]
 
 _ANONYMOUS = "http://purl.imsglobal.org/caliper/Person"
-_READ = (
-    "id",
-    "type",
-    "assignee",
-    "assignable",
-    "attempt",
-    "count",
-    "duration",
-    "scoreGiven",
-    "maxScore",
-    "roles",
-)
+_LASTING = ("type", "assignee", "assignable", "attempt", "count", "scoreGiven", "maxScore", "roles")
+# An attempt's duration must not reach the events that came before its end.
+_MOMENTARY = ("id", "duration")
 
 
 def is_envelope(document: dict[str, Any]) -> bool:
@@ -40,8 +31,9 @@ def is_envelope(document: dict[str, Any]) -> bool:
 
 
 def is_event(document: dict[str, Any]) -> bool:
-    named_so = (text_at(document, "type") or "").endswith("Event")
-    return "student_id" not in document and (named_so or document.keys() >= {"actor", "action"})
+    if (text_at(document, "type") or "").endswith("Event"):
+        return bool(document.keys() & {"@context", "actor", "eventTime"})
+    return document.keys() >= {"actor", "action", "eventTime"}
 
 
 def is_entity(document: dict[str, Any]) -> bool:
@@ -55,10 +47,12 @@ def is_entity(document: dict[str, Any]) -> bool:
 
 
 class Entities:
-    """An event may give just an entity's IRI, and describe it elsewhere in the same envelope."""
+    """An event may give just an entity's IRI, and leave its description to another record."""
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self) -> None:
         self._described: dict[str, Entity] = {}
+
+    def learn(self, document: Any) -> None:
         waiting = [document]
         while waiting:
             value = waiting.pop()
@@ -66,13 +60,15 @@ class Entities:
                 waiting.extend(value)
             elif isinstance(value, dict):
                 waiting.extend(value.values())
-                if identifier := text_at(value, "id"):
-                    self._described.setdefault(identifier, {}).update(value)
+                if (identifier := text_at(value, "id")) and not is_event(value):
+                    facts = {name: value[name] for name in _LASTING if name in value}
+                    self._described.setdefault(identifier, {}).update(facts)
 
     def __call__(self, reference: Any) -> Entity:
+        """What is known of an entity, with None for the rest."""
         own = reference if isinstance(reference, dict) else {"id": reference}
         described = self._described.get(text_at(own, "id") or "", {})
-        return {name: own.get(name, described.get(name)) for name in _READ}
+        return {name: own.get(name, described.get(name)) for name in (*_LASTING, *_MOMENTARY)}
 
 
 def event_fields(event: dict[str, Any], entities: Entities, pass_mark: float | None) -> Fields:
@@ -107,6 +103,8 @@ def event_fields(event: dict[str, Any], entities: Entities, pass_mark: float | N
 def _grade(attempt: Entity, score: Entity, entities: Entities, pass_mark: float | None) -> Fields:
     if not attempt["assignee"]:
         attempt = entities(score["attempt"])
+    if not attempt["assignee"]:
+        raise SetAside("grades of an attempt with no assignee")
     student = _student(entities(attempt["assignee"]), "object.assignee")
     task = entities(attempt["assignable"])
     given, most = score["scoreGiven"], score["maxScore"] or task["maxScore"]

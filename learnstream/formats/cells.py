@@ -14,6 +14,8 @@ BLANKS = frozenset(
 """Ways to write no value, in a column of numbers, marks or dates. In an id they are just text."""
 
 _EXACT_WHOLE_NUMBERS = 2**53
+_QUOTED = r"'[^'\\]*'|" + r'"[^"\\]*"'
+_QUOTED_LIST = re.compile(rf"\[(({_QUOTED})(, ?({_QUOTED}))*)?\]")
 _NOT_IN_KEYS = re.compile(r"[\s_-]+")
 
 
@@ -36,13 +38,13 @@ def as_text(cell: object) -> str:
     if isinstance(cell, float):
         if math.isnan(cell):
             return ""
-        whole = cell.is_integer() and abs(cell) < _EXACT_WHOLE_NUMBERS
-        if whole or abs(cell) < _EXACT_WHOLE_NUMBERS:
-            return str(int(cell) if whole else float(cell))
+        if abs(cell) < _EXACT_WHOLE_NUMBERS:
+            return str(int(cell) if cell.is_integer() else float(cell))
         # The exponent shows that digits were lost, which matters in an id.
         return f"{cell:.16e}"
     if isinstance(cell, date):
-        return cell.isoformat()
+        # A frame keeps a date as its midnight, and a date alone may stand for the whole day.
+        return cell.isoformat().removesuffix("T00:00:00")
     if isinstance(cell, list | tuple):
         return SKILL_SEPARATOR.join(map(as_text, cell))
     if isinstance(cell, dict):
@@ -53,4 +55,8 @@ def as_text(cell: object) -> str:
 
 
 def split_skills(text: str) -> list[str]:
-    return [skill for part in text.split(SKILL_SEPARATOR) if (skill := part.strip())]
+    """Skills joined by ~~, or a list of quoted names as pandas saves one."""
+    parts = text.split(SKILL_SEPARATOR)
+    if text.startswith("[") and _QUOTED_LIST.fullmatch(text):
+        parts = [name[1:-1] for name in re.findall(_QUOTED, text)]
+    return [skill for part in parts if (skill := part.strip())]

@@ -13,9 +13,11 @@ HEADER = ("Anon Student Id", "Problem Name", "Step Name")
 
 _SKILL_COLUMN = re.compile(r"(?:KC|Knowledge Component)[ _]*(?:\((.*)\))?", re.IGNORECASE)
 _STEP_TIMES = ("First Transaction Time", "Step End Time", "Step Start Time")
+_OCCASION = ("Sample Name", "Problem View", "Problem Start Time")
 _NO_VALUE = ("", ".")
 _UNGRADED = frozenset({*_NO_VALUE, "unknown", "study", "ungraded"})
 # Tutors have their own words for a hint and for a foreseen mistake.
+_HINT = re.compile("hint|help")
 _WRONG = re.compile("hint|help|error|bug|incorrect")
 
 
@@ -48,7 +50,8 @@ def transactions(layout: Layout, settings: ReadSettings) -> None:
     outcome, kind = layout.cell("Outcome"), layout.cell("Student Response Type")
 
     def verdict(cells: Cells) -> str:
-        return "wrong" if key(kind(cells)) == "hintrequest" else _verdict(outcome(cells))
+        asked = key(kind(cells)) == "hintrequest" or _HINT.search(outcome(cells).casefold())
+        return "hint" if asked else _verdict(outcome(cells))
 
     layout.compute("correct", verdict)
     layout.take("event_id", "Transaction Id")
@@ -56,10 +59,7 @@ def transactions(layout: Layout, settings: ReadSettings) -> None:
     layout.take("time_zone", "Time Zone")
     layout.take("group", "Class")
     layout.take("action", "Action")
-    if layout.table.has("Attempt At Step"):
-        layout.compute("attempt", _stated_attempt(layout, verdict))
-    else:
-        layout.compute("attempt", _counted_attempt(layout, verdict))
+    layout.compute("attempt", _attempts(layout, verdict))
 
 
 def _common(layout: Layout, settings: ReadSettings) -> None:
@@ -101,27 +101,23 @@ def _verdict(outcome: str) -> str:
     return "right" if word == "ok" else "wrong" if _WRONG.search(word) else outcome
 
 
-def _stated_attempt(layout: Layout, verdict: Getter) -> Getter:
-    stated = layout.cell("Attempt At Step")
-
-    def attempt(cells: Cells) -> str:
-        if stated(cells) in _NO_VALUE and verdict(cells):
-            raise SetAside("transactions at no step")
-        return stated(cells)
-
-    return attempt
-
-
-def _counted_attempt(layout: Layout, verdict: Getter) -> Getter:
-    """Without the column, count in file order, as DataShop sorts by student and time."""
-    table = layout.table
-    levels = [column for column in table.columns if key(column).startswith("level(")]
-    parts = [layout.cell(name) for name in (*HEADER, "Problem View", "Problem Start Time", *levels)]
+def _attempts(layout: Layout, verdict: Getter) -> Getter:
+    """As the file states it, or else counted in file order. A hint always uses up an attempt."""
+    stated, step_name = layout.cell("Attempt At Step"), layout.cell("Step Name")
+    levels = [column for column in layout.table.columns if key(column).startswith("level(")]
+    parts = [layout.cell(name) for name in (*HEADER, *_OCCASION, *levels)]
+    has_steps = layout.table.has("Attempt At Step")
     seen: Counter[int] = Counter()
 
     def attempt(cells: Cells) -> str:
-        step = hash(tuple(part(cells) for part in parts))
-        seen[step] += bool(verdict(cells))
-        return str(seen[step])
+        outcome, given = verdict(cells), stated(cells)
+        if not outcome:
+            return ""
+        if has_steps and given in _NO_VALUE and not step_name(cells):
+            raise SetAside("transactions at no step")
+        step = hash(tuple([part(cells) for part in parts]))
+        if outcome == "hint" or given in _NO_VALUE or step in seen:
+            seen[step] += 1
+        return str(seen[step] or 1) if given in (*_NO_VALUE, "1") else given
 
     return attempt

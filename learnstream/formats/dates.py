@@ -14,7 +14,7 @@ from learnstream.formats.summary import shown
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import DateOrder, ReadSettings
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]|$)|\d{8}T")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([Tt ]|$)|\d{8}T")
 _IN_FIGURES = re.compile(r"(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})\.?(?:[,T_ ]+(.*))?")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 # dateutil reads GMT+1 as an hour behind, and browsers add the zone's name in brackets.
@@ -60,7 +60,7 @@ class Dates:
     def _parse(self, text: str) -> datetime | float | None:
         if _ISO.match(text):
             try:
-                return datetime.fromisoformat(text)
+                return datetime.fromisoformat(text.upper())
             except ValueError:
                 pass
         if figures := _IN_FIGURES.fullmatch(text):
@@ -170,7 +170,10 @@ def _from_words(text: str) -> datetime:
 
 def _from_unix(seconds: float) -> datetime:
     if seconds < _UNIX_SECONDS[0]:
-        raise ValueError
+        raise InputError(
+            "the timestamp is too small for a Unix time like the others; "
+            "if the column only counts, give it as --column order=COLUMN"
+        )
     return _UNIX_EPOCH + timedelta(seconds=seconds)
 
 

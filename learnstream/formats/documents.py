@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from learnstream.formats.cells import BLANKS
 from learnstream.formats.files import File
 from learnstream.schemas.errors import InputError
 
@@ -25,6 +26,15 @@ def parse_document(record: bytes | str) -> Any:
         return from_json(record)
     except ValueError as error:
         raise InputError(f"invalid JSON: {error}") from None
+
+
+def json_cell(text: str, column: str) -> dict[str, Any]:
+    """The object in a table's cell; empty if the cell holds none."""
+    try:
+        document = None if text == "None" or text.casefold() in BLANKS else parse_document(text)
+    except InputError as error:
+        raise InputError(f"{column}: {error}") from None
+    return document if isinstance(document, dict) else {}
 
 
 def documents(file: File) -> Iterator[tuple[int, Any]]:
@@ -53,7 +63,9 @@ def _spread_out(file: File) -> Iterator[tuple[int, Any]]:
         number += text.count("\n", start, space.end())
         start = space.end()
         try:
-            document, end = decoder.raw_decode(text, start)
+            # The first parser only finds where the value ends; the second holds it to the limits.
+            _, end = decoder.raw_decode(text, start)
+            document = from_json(text[start:end])
         except (ValueError, RecursionError) as error:
             cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
             raise InputError(f"{file.name}, from line {number}: invalid JSON: {cause}") from None

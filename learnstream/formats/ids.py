@@ -17,14 +17,14 @@ def microseconds(moment: datetime) -> int:
 
 
 def fingerprint(event: Event) -> int:
-    """64 bits for what happened. The group is left out: a later export may show a new class."""
+    """64 bits for what happened. Play leaves out the group, which a later export may change."""
     own: tuple[object, ...]
     if event.type == "response":
         own = (event.item, sorted(event.skills), event.correct, event.attempt, event.location)
     elif event.type == "action":
         own = (event.action, event.target, event.location)
     else:
-        own = (sorted(event.skills),) if event.type == "resume" else ()
+        own = (sorted(event.skills),) if event.type == "resume" else (event.group,)
     values = [] if event.type == "resume" else sorted(event.values.items())
     when = event.timestamp and microseconds(event.timestamp)
     # `ascii` depends on no library, nor on the Unicode version as `repr` does.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 from learnstream.formats.cells import key
+from learnstream.formats.documents import json_cell
 from learnstream.formats.summary import listed
 from learnstream.formats.table import Cells, Table
 from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX
@@ -63,15 +64,24 @@ def native(layout: Layout) -> list[str]:
             # A header whose prefix changed case had its names changed with it.
             label = label if column.startswith("values") else label.lower()
             layout.take(VALUES_PREFIX + label, column)
+    if (packed := table.find("values")) is not None and packed not in mapped:
+        layout.used.add(packed)
+        layout.details = lambda cells: _packed_values(cells[packed])
     unused = [name for place, name in enumerate(table.columns) if name and place not in layout.used]
     _check_enough(layout, bool(unused))
     return unused
 
 
+def _packed_values(text: str) -> dict[str, object]:
+    """A frame or a JSON row may hold all its values in one cell."""
+    values = {name: value for name, value in json_cell(text, "values").items() if value is not None}
+    return {"values": values} if values else {}
+
+
 def _check_enough(layout: Layout, has_unused: bool) -> None:
     names = layout.getters.keys()
     only_profiles = not has_unused and not names & {"item", "skills", "target", "location"}
-    needs = [("student_id",)]
+    needs: list[tuple[str, ...]] = [("student_id",)]
     if "correct" in names and "action" not in names:
         needs.append(("item", "skills"))
     elif not (only_profiles and any(name.startswith(VALUES_PREFIX) for name in names)):

@@ -3,10 +3,11 @@
 from collections import Counter
 from typing import Any
 
+from learnstream.formats.caliper import Entities
 from learnstream.formats.documents import parse_document
 from learnstream.formats.ids import PENDING, derived_id, digest, fingerprint
 from learnstream.formats.members import Fields
-from learnstream.formats.records import NATIVE, read_members
+from learnstream.formats.records import NATIVE, read_members, unwrap
 from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.summary import SetAside
 from learnstream.formats.xapi import VoidError
@@ -16,6 +17,7 @@ from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event, make_e
 __all__ = ["MAX_RECORD_BYTES", "Rules", "VoidError", "load_rules", "parse_json", "parse_record"]
 
 MAX_RECORD_BYTES = 1024 * 1024
+MAX_EVENTS_PER_RECORD = 10_000
 
 _NO_RULES = Rules()
 
@@ -45,9 +47,11 @@ def parse_json(
     document: Any, rules: Rules = _NO_RULES, origin: str = ""
 ) -> list[Event | InputError]:
     """The same for JSON that is already parsed. A Caliper entity is no event and gives nothing."""
+    if (size := sum(1 for _ in unwrap(document))) > MAX_EVENTS_PER_RECORD:
+        return [InputError(f"the record has {size} events; the limit is {MAX_EVENTS_PER_RECORD}")]
     results: list[Event | InputError] = []
     ranks: Counter[int] = Counter()
-    for kind, fields in read_members(document, rules.pass_mark):
+    for kind, fields in read_members(document, rules.pass_mark, Entities()):
         if isinstance(fields, SetAside):
             results.append(InputError(f"{fields} are not used"))
         elif isinstance(fields, InputError):

@@ -69,6 +69,7 @@ class TableLog:
         self._dates = Dates(
             lambda: self._cells("timestamp"), settings, summary.note, american=layout.american
         )
+        self._hinted: dict[str, tuple[str | None, datetime | None, int]] = {}
         self._top_score: float | None = None
         self._value = lru_cache(maxsize=65_536)(self._numbers.value)
         self._verdict = lru_cache(maxsize=1024)(self._judge)
@@ -107,14 +108,15 @@ class TableLog:
             raise SetAside("rows of totals")
         for name in ("student_id", "event_id", "item"):
             check_id(fields.get(name, ""))
-        if "correct" in fields:
-            verdict = self._verdict(fields.pop("correct"))
-            if verdict is not None:
-                fields["correct"] = verdict
+        outcome = fields.pop("correct", "")
+        if (verdict := self._verdict(outcome)) is not None:
+            fields["correct"] = verdict
         kind = fields["type"] = self._type(fields)
         order = self._place(fields)
         if kind == "response":
             self._finish_answer(fields)
+            if "attempt" not in self._layout.getters:
+                self._follow_hints(fields, outcome.casefold() == "hint")
         elif kind == "action" and "item" in fields:
             fields.setdefault("target", fields["item"])
         for name in fields.keys() - _FIELDS_OF[kind]:
@@ -164,6 +166,15 @@ class TableLog:
         if (text := fields.pop("attempt", "")).casefold() not in BLANKS:
             attempt = self._numbers.number(text)
             fields["attempt"] = text if attempt is None else attempt
+
+    def _follow_hints(self, fields: Fields, hint: bool) -> None:
+        """What directly follows a hint on the same item is a later attempt, until it is right."""
+        student, moment = fields["student_id"], fields.get("timestamp")
+        item, since, attempts = self._hinted.pop(student, (None, None, 0))
+        if attempts and item == fields.get("item") and not (since and moment and moment < since):
+            fields["attempt"] = attempts + 1
+        if "item" in fields and (hint or ("attempt" in fields and not fields["correct"])):
+            self._hinted[student] = (fields["item"], moment, fields.get("attempt", 1))
 
     def _judge(self, text: str) -> bool | None:
         word = text.casefold()

@@ -4,12 +4,11 @@ import re
 from typing import Any
 
 from learnstream.formats.cells import as_text
-from learnstream.formats.documents import parse_document
+from learnstream.formats.documents import json_cell
 from learnstream.formats.layout import Layout
 from learnstream.formats.members import measures
 from learnstream.formats.summary import SetAside
 from learnstream.formats.table import Cells, Table
-from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import ReadSettings
 
 HEADER = ("session_id", "event_name", "event_data")
@@ -38,7 +37,7 @@ def open_game_data(layout: Layout, _settings: ReadSettings) -> None:
     def details(cells: Cells) -> dict[str, object]:
         if source(cells).upper().endswith("GENERATED"):
             raise SetAside("events that a detector generated")
-        found = _object(state(cells), "game_state") | _object(data(cells), "event_data")
+        found = json_cell(state(cells), "game_state") | json_cell(data(cells), "event_data")
         numbers = measures({n: v for n, v in found.items() if not _NOT_A_MEASURE.search(n)})
         places = {"target": _first(found, _TARGETS), "location": _first(found, _LOCATIONS)}
         return {"values": numbers} | {
@@ -46,14 +45,6 @@ def open_game_data(layout: Layout, _settings: ReadSettings) -> None:
         }
 
     layout.details = details
-
-
-def _object(text: str, column: str) -> dict[str, Any]:
-    try:
-        document = None if text in _NOTHING else parse_document(text)
-    except InputError as error:
-        raise InputError(f"{column}: {error}") from None
-    return document if isinstance(document, dict) else {}
 
 
 def _first(found: dict[str, Any], names: tuple[str, ...]) -> str:

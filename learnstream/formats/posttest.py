@@ -12,10 +12,10 @@ from learnstream.formats.numbers import Numbers
 from learnstream.formats.posttest_columns import Item, choose_columns, given_maxima
 from learnstream.formats.roster import SUMMARY_ROWS, open_roster, overlap
 from learnstream.formats.sources import Source
-from learnstream.formats.summary import Summary, counted, shown
+from learnstream.formats.summary import Summary, counted, listed, shown
 from learnstream.formats.table import Cells
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.limits import MAX_MAGNITUDE
+from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR, MAX_MAGNITUDE
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 
@@ -25,6 +25,7 @@ _MAXIMUM_ROW = re.compile(
 )
 _MARK_OUT_OF = re.compile(r"([\d.,]+) ?/ ?([\d.,]+)")
 _ROUNDING = 1e-6
+_ITEMS_SHOWN = 20
 _SHEET_DEFAULTS, _READ_DEFAULTS = SheetSettings(), ReadSettings()
 
 
@@ -50,8 +51,10 @@ class SheetReader:
         self._table, self._student = open_roster(source, settings)
         self._summary = Summary(sources=[self._table.name])
         self._rows: list[tuple[int, Cells]] = []
-        self._maximum_row: Cells | None = None
+        self._maximum_row: tuple[int, Cells] | None = None
         self._sort_rows()
+        if not self._rows:
+            raise self._table.error("it has no students")
         self._numbers = Numbers(
             lambda: (cells[item.place] for _, cells in self._rows for item in self._items),
             settings.decimal,
@@ -86,9 +89,11 @@ class SheetReader:
             raise self._table.error("no student has any marks")
         marks = tuple(maximum or 1.0 for maximum in maxima)
         sheet = PostTestSheet(tuple(item.name for item in self._items), marks, results)
-        what = f"{counted(len(marks), 'item')}, out of {sum(marks):g}" if marks else "totals"
+        sheet = self._with_totals(sheet)
+        what = f"{counted(len(marks), 'item')} out of {sum(marks):g}: " if marks else "totals only"
+        what += listed(sheet.items, _ITEMS_SHOWN)
         line = self._summary.line(f"the post-test of {counted(len(results), 'student')} ({what})")
-        return self._with_totals(sheet), line
+        return sheet, line
 
     def _sort_rows(self) -> None:
         for number, cells in self._table:
@@ -96,7 +101,7 @@ class SheetReader:
             label = key(cells[self._student] or next(filter(None, cells))).rstrip(":")
             # Max is also a name, so on its own it counts only where no student's row could be.
             if _MAXIMUM_ROW.fullmatch(label) and (label != "max" or self._is_maximum(cells)):
-                self._maximum_row = self._maximum_row or cells
+                self._maximum_row = self._maximum_row or (number, cells)
             elif label in SUMMARY_ROWS:
                 self._summary.set_aside["rows of totals"] += 1
             elif cells[self._student]:
@@ -120,10 +125,20 @@ class SheetReader:
 
     def _maximum(self, item: Item) -> float | None:
         """From the option, the header, a row of maximum marks, or marks written as 3/5."""
-        written = self._maximum_row[item.place] if self._maximum_row else ""
-        fractions = (_MARK_OUT_OF.fullmatch(cells[item.place]) for _, cells in self._rows)
-        written = written or next((found[2] for found in fractions if found), "")
-        return self._given.get(item.name) or item.maximum or self._numbers.number(written)
+        if stated := self._given.get(item.name) or item.maximum:
+            return stated
+        written = [(n, cells[item.place]) for n, cells in filter(None, [self._maximum_row])]
+        fractions = ((n, _MARK_OUT_OF.fullmatch(cells[item.place])) for n, cells in self._rows)
+        for number, text in (*written, *((n, found[2]) for n, found in fractions if found)):
+            if text:
+                maximum = self._numbers.number(text)
+                if maximum is None or not 0 < maximum <= MAX_MAGNITUDE:
+                    cause = (
+                        f"the maximum {shown(text)} of {shown(item.name)} is not a number above 0"
+                    )
+                    raise self._table.error(cause, number)
+                return maximum
+        return None
 
     def _result(self, cells: Cells, maxima: list[float | None]) -> PostTestResult:
         shares = tuple(
@@ -143,6 +158,8 @@ class SheetReader:
         if word in VERDICTS:
             return float(VERDICTS[word])
         mark = self._number(text, item.name)
+        if (out_of := _MARK_OUT_OF.fullmatch(text)) and self._numbers.number(out_of[2]) != maximum:
+            raise InputError(f"{shown(text)} under {shown(item.name)} is not out of {maximum:g}")
         share = mark if text.endswith("%") else mark / (maximum or 1)
         if not 0 <= share <= 1 + _ROUNDING:
             raise InputError(
@@ -163,10 +180,12 @@ class SheetReader:
 
     def _moment(self, text: str) -> datetime | None:
         moment = self._dates.read(text)
-        if isinstance(moment, float):
+        if isinstance(moment, float) or (
+            moment and not EARLIEST_YEAR <= moment.year <= LATEST_YEAR
+        ):
             raise InputError(f"taken_at: {shown(text)} is not a date")
         # A test dated without a time usually follows that day's play.
-        if moment and moment.time() == time.min and not re.search(r"(Z|[+-]\d\d:\d\d)$", text):
+        if moment and moment.time() == time.min and ":" not in text:
             moment = datetime.combine(moment, time.max, moment.tzinfo)
         return moment and moment.astimezone(UTC)
 
@@ -174,26 +193,24 @@ class SheetReader:
         """A total is the sum of the items. The sheet's own fills in only if it means the same."""
         if not sheet.items:
             return sheet
-        sums = {
-            student: sum(
-                s * m for s, m in zip(result.shares, sheet.maximum_marks, strict=True) if s
-            )
+        sums = {student: _sum(result, sheet) for student, result in sheet.results.items()}
+        agrees = all(
+            abs(result.total - marks) < 0.01
             for student, result in sheet.results.items()
-            if None not in result.shares
-        }
-        agrees = self._all_items and all(
-            abs(total - marks) < 0.01
-            for student, marks in sums.items()
-            if (total := sheet.results[student].total) is not None
+            if result.total is not None and (marks := sums[student]) is not None
         )
+        if self._all_items and not agrees:
+            self._summary.note("The sheet's total is not the sum of its items, so it was not used")
         results = {
-            student: result._replace(
-                total=round(float(sums[student]), 9)
-                if student in sums
-                else result.total
-                if agrees
-                else None
-            )
+            student: result
+            if sums[student] is None and agrees and self._all_items
+            else result._replace(total=sums[student])
             for student, result in sheet.results.items()
         }
         return sheet._replace(results=results)
+
+
+def _sum(result: PostTestResult, sheet: PostTestSheet) -> float | None:
+    pairs = zip(result.shares, sheet.maximum_marks, strict=True)
+    marks = [share * maximum for share, maximum in pairs if share is not None]
+    return round(sum(marks), 9) if len(marks) == len(sheet.items) else None

@@ -13,18 +13,21 @@ from learnstream.formats.table import Table
 from learnstream.schemas.errors import InputError
 
 _TOTAL = re.compile(
-    r"(grand|overall|final|test|posttest|exam|raw)?(total|sum|score|marks?|points|result)"
-    r"(score|marks?|points|correct)?|posttest|overall"
+    r"(grand|overall|final|test|posttest|exam|raw)?(total|sum|score|marks?|points)"
+    r"(score|marks?|points|correct)?|posttest|overall|totale|totaal|gesamt|summe|somme|suma"
 )
-_DERIVED = re.compile(r"\b(sub)?totals?\b|%|\b(percent(age)?|pct|average|mean|grade|rank)\b")
+_DERIVED = re.compile(
+    r"\b(sub)?totals?\b|^((final|overall|score) )?(\(?%\)?|percent(age)?|pct|average|grade|result)$"
+)
 _ABOUT_THE_STUDENT = PERSONAL | {
     *("", "#", "no", "no.", "row", "index", "unnamed:0", "id", "userid", "age", "gender", "sex"),
     *("class", "group", "course", "section", "period", "year", "school", "teacher", "condition"),
-    *("date", "time", "timestamp", "passed", "pass", "absent", "present", "pretest"),
+    *("date", "time", "timestamp", "passed", "pass", "absent", "present", "pretest", "rank"),
 }
 _AMOUNT = r"(\d+(?:[.,]\d+)?)"
 _OUT_OF = re.compile(
-    rf"\s*(?:[(\[]\s*(?:/|max\.?:?|out of)?\s*{_AMOUNT}\s*(?:points?|pts?\.?|marks?)?\s*[)\]]"
+    rf"\s*(?:[(\[\uff08]\s*(?:/|max\.?:?|out of)?\s*{_AMOUNT}"
+    r"\s*(?:points?|pts?\.?|marks?)?\s*[)\]\uff09]"
     rf"|(?:\s/|\bout of)\s*{_AMOUNT})$",
     re.IGNORECASE,
 )
@@ -94,7 +97,8 @@ def given_maxima(options: Sequence[str], items: Sequence[Item]) -> dict[str, flo
 def _named(table: Table) -> list[Item]:
     items = []
     for place, column in enumerate(table.columns):
-        name, found = " ".join(column.split()), _OUT_OF.search(" ".join(column.split()))
+        name = " ".join(column.split())
+        found = _OUT_OF.search(name)
         maximum = float((found[1] or found[2]).replace(",", ".")) if found else None
         items.append(Item(place, name[: found.start()] if found else name, maximum))
     names = [item.name for item in items]

@@ -13,6 +13,7 @@ from learnstream.formats.table import Table
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
 
+_NO_VALUES = PERSONAL | {"timestamp", "date", "takenat", "eventid", "unnamed:0"}
 _MARKING_WORDS = ("correct", "incorrect", "right", "wrong")
 
 
@@ -21,13 +22,15 @@ def profile_rows(
 ) -> Iterator[tuple[int, Fields]]:
     """Each row's number and fields. An empty cell is left out."""
     own = {name: table.find(name) for name in ("course", "group")}
-    personal = [name for name in table.columns if key(name) in PERSONAL - {table.keys[student]}]
-    if personal:
-        summary.note(f"Profile columns not used: {listed(personal)}")
+    unused = [name for name in table.columns if key(name) in _NO_VALUES - {table.keys[student]}]
+    if unused:
+        summary.note(f"Profile columns not used: {listed(unused)}")
+    # A header that is all capitals says nothing of the case of its names.
+    respell = str.lower if "".join(table.columns).isupper() else str
     places = {
-        name.removeprefix(VALUES_PREFIX): table.need(name)
+        respell(name).removeprefix(VALUES_PREFIX): table.need(name)
         for place, name in sorted(enumerate(table.columns), key=lambda pair: pair[1])
-        if name and name not in personal and place not in (student, *own.values())
+        if name and name not in unused and place not in (student, *own.values())
     }
     numbers = Numbers(
         lambda: (cells[place] for _, cells in table for place in places.values()), settings.decimal

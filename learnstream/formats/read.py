@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 
+from learnstream.formats.caliper import Entities
 from learnstream.formats.documents import documents
 from learnstream.formats.files import File
 from learnstream.formats.ids import PENDING, fingerprint
@@ -74,9 +75,7 @@ def _open(source: Source, expected: tuple[str, ...], settings: ReadSettings) -> 
     """JSON objects that are not events are the rows of a table."""
     opened = open_source(source, expected, settings.encoding)
     if isinstance(opened, File):
-        first = next(
-            (member for _, value in documents(opened) for member, _ in unwrap(value)), None
-        )
+        first = next((member for _, value in documents(opened) for member in unwrap(value)), None)
         if isinstance(first, dict) and format_of(first) == NATIVE:
             mapped = any(column in first for column in settings.mapping.values())
             if mapped or not ("type" in first and first.keys() & {"student_id", "event_id"}):
@@ -102,6 +101,7 @@ class _Reader:
         # Each student's latest place in earlier sources, and previous place and order in this one.
         self._latest: dict[StudentKey, float] = {}
         self._previous: dict[StudentKey, tuple[float, float]] = {}
+        self._entities = Entities()
         self._voided: set[str] = set()
         self._statements: list[range] = []
 
@@ -116,13 +116,13 @@ class _Reader:
     def add_json(self, file: File) -> None:
         start, formats = len(self._spool), {}
         for line, document in documents(file):
-            members = read_members(document, self._rules.pass_mark)
+            members = read_members(document, self._rules.pass_mark, self._entities)
             for number, (kind, fields) in enumerate(members, 1):
                 formats[kind] = True
                 try:
                     self._add_member(kind, fields)
                 except InputError as error:
-                    several = isinstance(document, list) or document.keys() & {"data", "statements"}
+                    several = next(unwrap(document)) is not document
                     where = f"line {line}, record {number}" if several else f"line {line}"
                     raise InputError(f"{file.name}, {where}: {error}") from None
         if XAPI in formats:

@@ -27,37 +27,42 @@ def format_of(document: Any) -> str:
     return NATIVE
 
 
-def unwrap(document: Any) -> Iterator[tuple[Any, Any]]:
-    """Each member of a list, a Caliper envelope or an LRS's result, with what it came in."""
+def unwrap(document: Any) -> Iterator[Any]:
+    """Each member of a list, a Caliper envelope or a learning record store's export."""
     for outer in document if isinstance(document, list) else [document]:
         if not isinstance(outer, dict) or "student_id" in outer:
-            yield outer, document
+            yield outer
         elif caliper.is_envelope(outer):
-            yield from ((member, outer) for member in outer["data"])
+            yield from outer["data"]
         elif isinstance(outer.get("statements"), list):
-            yield from ((member, outer) for member in outer["statements"])
+            yield from outer["statements"]
         else:
-            yield outer["statement"] if part(outer, "statement", "verb") else outer, document
+            yield outer["statement"] if part(outer, "statement", "verb") else outer
 
 
-def read_members(document: Any, pass_mark: float | None) -> Iterator[Member]:
+def read_members(
+    document: Any, pass_mark: float | None, entities: caliper.Entities
+) -> Iterator[Member]:
     """A member that cannot be used gives its error, and its neighbours are read as usual."""
-    described: dict[int, caliper.Entities] = {}
-    for member, context in unwrap(document):
-        kind = format_of(member)
-        fields: Fields | InputError | None = member
+    members = [(format_of(member), member) for member in unwrap(document)]
+    for kind, member in members:
+        if kind == CALIPER:
+            entities.learn(member)
+    for kind, member in members:
         try:
-            if kind == XAPI:
-                fields = xapi.statement_fields(member, pass_mark)
-            elif kind == NATIVE:
-                if not isinstance(member, dict):
-                    raise InputError("an event must be a JSON object")
-            elif caliper.is_event(member):
-                if id(context) not in described:
-                    described[id(context)] = caliper.Entities(context)
-                fields = caliper.event_fields(member, described[id(context)], pass_mark)
-            else:
-                fields = None
+            yield Member(kind, _fields(kind, member, pass_mark, entities))
         except InputError as error:
-            fields = error
-        yield Member(kind, fields)
+            yield Member(kind, error)
+
+
+def _fields(
+    kind: str, member: Any, pass_mark: float | None, entities: caliper.Entities
+) -> Fields | None:
+    if not isinstance(member, dict):
+        raise InputError("an event must be a JSON object")
+    if kind == XAPI:
+        return xapi.statement_fields(member, pass_mark)
+    if kind == CALIPER:
+        is_event = caliper.is_event(member)
+        return caliper.event_fields(member, entities, pass_mark) if is_event else None
+    return member

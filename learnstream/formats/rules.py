@@ -21,9 +21,10 @@ class Rules(NamedTuple):
         return event.model_copy(update={"course": self.course})
 
     def with_skills(self, event: Event) -> Event:
-        if event.type == "response" and not event.skills and event.item in self.item_skills:
-            return event.model_copy(update={"skills": self.item_skills[event.item]})
-        return event
+        if event.type != "response" or event.skills:
+            return event
+        skills = self.item_skills.get(event.item or "")
+        return event.model_copy(update={"skills": skills}) if skills else event
 
 
 def load_rules(settings: RecordSettings) -> Rules:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event
 
-_NAMES_SHOWN = 60
+_NAMES_SHOWN = 200
+_SOURCES_SHOWN = 4
 _TEXT_SHOWN = 60
 
 
@@ -44,7 +45,7 @@ class Summary:
 
     def line(self, what: str) -> str:
         aside = "; ".join(f"{reason} ({n:,})" for reason, n in self.set_aside.items())
-        read = f"Read {what} from {listed(self.sources)}"
+        read = f"Read {what} from {listed(self.sources, _SOURCES_SHOWN)}"
         return ". ".join([read, f"Set aside: {aside or 'nothing'}", *self.notes]) + "."
 
     def __str__(self) -> str:
@@ -56,7 +57,10 @@ class Summary:
         if answers := self.types["response"]:
             facts = [f"{self.right:,} right"]
             if self.first_attempts != answers:
-                facts = [counted(self.first_attempts, "first attempt"), f"{facts[0]} at first"]
+                facts = [
+                    counted(self.first_attempts, "first attempt"),
+                    f"{self.right:,} of them right",
+                ]
             if self.without_skill:
                 facts.append(f"{self.without_skill:,} with no skill")
             parts.insert(0, f"{counted(answers, 'answer')} ({', '.join(facts)})")

@@ -10,7 +10,6 @@ from learnstream.formats.files import File
 from learnstream.formats.summary import listed, shown
 from learnstream.formats.table import Cells, Table, find_header
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.reading import VALUES_PREFIX
 
 _ROWS_AT_ONCE = 200_000
 _FRAME = "the data frame"
@@ -25,7 +24,9 @@ def workbook_table(file: File, expected: Collection[str]) -> Table:
         if file.sheet and file.sheet not in book.sheet_names:
             raise InputError(f"{file.name}: no such sheet; there are {listed(book.sheet_names)}")
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for name in ([file.sheet] if file.sheet else book.sheet_names)
         }
     except CalamineError as error:
@@ -61,7 +62,7 @@ def parquet_table(file: File) -> Table:
     try:
         scan = pl.scan_parquet(file.read())
         columns, height = (
-            _flat(scan).collect_schema().names(),
+            scan.collect_schema().names(),
             scan.select(pl.len()).collect().item(),
         )
     except faults as error:
@@ -77,7 +78,7 @@ def frame_table(frame: Any) -> Table:
         columns, rows = frame.columns, partial(_pandas_rows, frame)
     elif hasattr(frame, "lazy"):
         frame = frame.lazy().collect()
-        columns, rows = _flat(frame).columns, partial(_polars_rows, frame)
+        columns, rows = frame.columns, partial(_polars_rows, frame)
     else:
         raise InputError(f"expected a path or a pandas or polars frame, not {type(frame).__name__}")
     return Table(_FRAME, [as_text(name) for name in columns], lambda: _numbered(rows()))
@@ -86,19 +87,18 @@ def frame_table(frame: Any) -> Table:
 def records_table(name: str, records: Callable[[], Iterable[tuple[int, Any]]]) -> Table:
     """JSON objects as rows, with a column for every key that any of them has."""
 
-    def flat() -> Iterator[tuple[int, dict[str, Any]]]:
+    def objects() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, record in records():
             if not isinstance(record, dict):
                 raise InputError(f"{name}, row {number}: expected a JSON object")
-            if isinstance(values := record.get("values"), dict):
-                record = record | {VALUES_PREFIX + label: value for label, value in values.items()}
-                del record["values"]
             yield number, record
 
     def grid() -> Iterator[tuple[int, Cells]]:
-        return ((number, [as_text(row.get(label)) for label in labels]) for number, row in flat())
+        return (
+            (number, [as_text(row.get(label)) for label in labels]) for number, row in objects()
+        )
 
-    labels = list({label: None for _, record in flat() for label in record})
+    labels = list({label: None for _, record in objects() for label in record})
     return Table(name, [as_text(label) for label in labels], grid)
 
 
@@ -112,18 +112,9 @@ def _pandas_rows(frame: Any) -> Iterator[tuple[Any, ...]]:
         yield from part.astype(object).where(part.notna(), None).itertuples(index=False, name=None)
 
 
-def _flat(frame: Any) -> Any:
-    """A polars frame with a `values` struct spread into columns."""
-    import polars as pl
-
-    if not isinstance(frame.collect_schema().get("values"), pl.Struct):
-        return frame
-    return frame.with_columns(pl.col("values").name.prefix_fields(VALUES_PREFIX)).unnest("values")
-
-
 def _polars_rows(frame: Any) -> Iterator[tuple[Any, ...]]:
     import polars as pl
 
     # As text, a 32-bit 0.7 stays 0.7 and does not fall below a pass mark.
     exact = pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)
-    yield from _flat(frame).with_columns(exact).iter_rows()
+    yield from frame.with_columns(exact).iter_rows()

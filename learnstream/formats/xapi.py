@@ -31,7 +31,7 @@ class VoidError(InputError):
 
 
 def is_statement(document: dict[str, Any]) -> bool:
-    return "verb" in document and "student_id" not in document
+    return isinstance(document.get("verb"), dict) or document.keys() >= {"actor", "verb"}
 
 
 def statement_fields(statement: dict[str, Any], pass_mark: float | None) -> Fields:

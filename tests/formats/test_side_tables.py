@@ -1,0 +1,70 @@
+"""The profile table, the item-to-skills table, and small tables of parameters."""
+
+import pytest
+
+from learnstream.formats.rows import read_rows
+from learnstream.schemas.errors import InputError
+from tests.formats.samples import read, summary
+
+LOG = "student_id,item,skills,correct,timestamp\ns1,p1,,1,2026-01-31\ns2,p2,own,0,2026-01-31\n"
+PROFILE = "student_id,pre1,cohort\ns1,1,lab\ns2,,home\n"
+
+
+def test_profiles_come_first_and_an_empty_cell_is_missing(save):
+    events = read(save(LOG), profile=save(PROFILE))
+    assert [event.type for event in events] == ["profile", "profile", "response", "response"]
+    assert [event.values for event in events[:2]] == [
+        {"pre1": 1, "cohort": "lab"},
+        {"cohort": "home"},
+    ]
+
+
+def test_a_grown_profile_table_adds_only_what_is_new(save):
+    grown = "Cohort survey\ncohort;Student ID;Name;pre1\nlab;s3;C;0\nhome;s2;B;1\nlab;s1;A;TRUE\n"
+    before, after = (set(map(repr, read(save(LOG), profile=save(t)))) for t in (PROFILE, grown))
+    assert len(after - before) == 2
+    assert len(before - after) == 1
+
+
+def test_a_profile_goes_to_each_course_of_its_student(save):
+    log = save("student_id,course,item,correct\ns1,maths,p,1\ns1,art,p,1\ns2,art,p,1\n")
+    profiles = read(log, profile=save(PROFILE))[:3]
+    assert [(event.student_id, event.course) for event in profiles] == [
+        ("s1", "maths"),
+        ("s1", "art"),
+        ("s2", "art"),
+    ]
+
+
+def test_profile_ids_that_match_few_of_the_logs_are_counted(save):
+    line = summary(save(LOG), profile=save("pupil,pre1\nS1,1\nS2,0\n"), id_column="pupil")
+    assert "0 of the 2 students of the profile are among the 2 in the logs" in line
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "item,skills\np1,a~~b\np2,c\n",
+        "Item;Skill\r\np1;a\r\np2;c\r\np1;b\r\n",
+        "item,a,b,c\np1,1,1,0\np2,0,0,1\n",
+    ],
+)
+def test_an_item_table_supplies_skills_where_an_answer_names_none(save, table):
+    events = read(save(LOG), item_skills=save(table))
+    assert [event.skills for event in events] == [("a", "b"), ("own",)]
+
+
+def test_an_item_table_without_skills_lists_its_columns(save):
+    with pytest.raises(InputError, match="no column 'skills'; the columns are item, topic"):
+        read(save(LOG), item_skills=save("item,topic\np1,slope\n"))
+
+
+def test_rows_are_read_by_column_name(save):
+    first, second = read_rows(save("Skill;Prior\nNA;0,25\nb;high\n"), ("skill", "prior"))
+    assert (first.text("skill"), first.number("prior"), first.number("forget", 0)) == (
+        "NA",
+        0.25,
+        0,
+    )
+    with pytest.raises(InputError, match="row 3: prior: 'high' is not a number"):
+        second.number("prior")
