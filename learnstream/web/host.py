@@ -7,14 +7,16 @@ from typing import Literal, NamedTuple, Protocol
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.outputs import Output
 from learnstream.web.bell import Bell
 
-Outcome = Applied | Refused | Literal["pending", "erased"] | None
-"""None is a repeat. A pending event is safely stored, and its outputs have not come yet."""
+Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
+"""An applied event has its prediction, then its decisions. None is a repeat. A pending event is
+safely stored, and its outputs have not come yet."""
 
 
 class Member(NamedTuple):

@@ -81,7 +81,9 @@ def trajectory(engine: Engine, course: str, student: Member, low_score: float) -
     )
 
 
-def _score_concerns(score: float, trail: Trail, marking: Marking, low_score: float) -> list[Concern]:
+def _score_concerns(
+    score: float, trail: Trail, marking: Marking, low_score: float
+) -> list[Concern]:
     concerns, marks = [], marking.highest - marking.lowest
     if score < marking.lowest + low_score * marks:
         text = f"Low expected score: {score:.1f} of {marking.highest:g}"

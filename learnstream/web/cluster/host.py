@@ -51,7 +51,9 @@ class ClusterHost:
         topics, soon = self._kafka.topics, asyncio.get_running_loop().call_soon_threadsafe
         outputs = [topics.predictions, topics.decisions, topics.dead_letters]
         listen = partial(Reader, self._kafka, outputs, from_start=False)
-        self._live = Follower(listen, lambda got: soon(self._take, got), lambda: soon(self._missed_some))
+        self._live = Follower(
+            listen, lambda got: soon(self._take, got), lambda: soon(self._missed_some)
+        )
         with ExitStack() as stack:
             self._writer = stack.enter_context(closing(Writer(self._kafka, topics.gameplay)))
             await self._await_workers()

@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from learnstream.agents.corrections import correction
+from learnstream.agents.switches import check_courses_kept
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import load_state
@@ -22,6 +23,7 @@ from learnstream.web.embedded.database import (
     transaction,
     write_fact,
 )
+from learnstream.web.embedded.reading import groups
 from learnstream.web.embedded.writing import announce, load_students, save_students
 
 _EVENTS_AT_ONCE = 8192
@@ -79,9 +81,11 @@ def erase(folder: Path, course: str, student_id: str) -> int:
     return events
 
 
-def rebuild(folder: Path, engine: Engine) -> Rebuilt:
+def rebuild(folder: Path, engine: Engine, drop_courses: bool) -> Rebuilt:
     """Work out every state again under this engine. If it is cut short, nothing has changed."""
     with connected(folder) as db, held(folder), transaction(db):
+        if not drop_courses:
+            check_courses_kept((course for course, _ in groups(db)), engine)
         write_fact(db, "switches", read_fact(db, "switches") + 1)
         write_fact(db, "engine", engine.describe())
         db.execute("DELETE FROM students")

@@ -9,9 +9,9 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, Field, TypeAdapter
 
 from learnstream.agents.erasure import ERASED_CAUSE
-from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.outcomes import Refused
 from learnstream.formats.documents import parse_document
-from learnstream.formats.live import Rules, parse_json
+from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Rules, parse_json
 from learnstream.formats.records import unwrap
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Identifier
@@ -21,7 +21,6 @@ from learnstream.web.access import postable
 from learnstream.web.host import Host, Outcome, member
 from learnstream.web.routes.context import Caller, Parts, documented_body, read_body
 
-MAX_EVENTS = 10_000
 MAX_WHOLE_STATES = 100
 
 _EXAMPLE = {"type": "response", "event_id": "e1", "student_id": "s1", "skills": ["slope"]}
@@ -71,9 +70,9 @@ async def events(
 
 def _parse(body: bytes, rules: Rules) -> list[Event | Result]:
     document = parse_document(body.removeprefix(b"\xef\xbb\xbf"))
-    given = [one for one, _ in unwrap(document)]
-    if len(given) > MAX_EVENTS:
-        raise HTTPException(413, f"the body has over {MAX_EVENTS} events; send them in parts")
+    given = list(unwrap(document))
+    if len(given) > MAX_EVENTS_PER_RECORD:
+        raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} events; split it")
     # As in a record store, a statement with neither id nor timestamp is new each time it comes.
     parsed = parse_json(document, rules, origin=token_hex())
     # Caliper's entities give no entry, and then the two lists do not line up.
@@ -136,9 +135,8 @@ def _cut_to(event: Event, state: StudentStatus) -> StudentStatus:
 
 
 def _result(event: Event, outcome: Outcome) -> Result:
-    if isinstance(outcome, Applied):
-        outputs: list[Output] = [outcome.prediction, *outcome.decisions]
-        return Result(event_id=event.event_id, status="applied", outputs=outputs)
+    if isinstance(outcome, list):
+        return Result(event_id=event.event_id, status="applied", outputs=outcome)
     if isinstance(outcome, Refused):
         return Result(event_id=event.event_id, status="rejected", cause=outcome.cause)
     if outcome == "erased":
