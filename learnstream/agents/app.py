@@ -6,7 +6,6 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Seque
 from contextlib import suppress
 from typing import Any
 
-from learnstream.agents import history
 from learnstream.agents.adoption import Adoption
 from learnstream.agents.chunks import Chunk
 from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
@@ -47,10 +46,9 @@ class Agents:
         watchdog: Watchdog,
     ) -> None:
         self._log, self._store, self._metrics, self._watchdog = log, store, metrics, watchdog
-        self._switch = switch
         self._intake = Intake(log, rules, switch.partitions, metrics)
         self._modeler = Modeler(log, store, engine, Adoption(log, store, engine, switch), metrics)
-        self._feed = Feed(log, self._applied, settings.skip_lost_input)
+        self._feed = Feed(log, switch, self._applied, settings.skip_lost_input)
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._polls_heard = 0
@@ -165,71 +163,35 @@ class Agents:
         self._feed.release()
 
     async def _tick(self) -> None:
-        """Steps 1 to 3 of the commit for quiet partitions, the audit, and the signs of life."""
         if self._app.crash_reason:
             with self._log.explained():
                 raise self._app.crash_reason
-        decisions = [
-            (self._log.topics.decisions, at.partition) for at in self._feed.journal_cursors()
-        ]
-        audited = dict(self._modeler.auditor.audited)
+        topic, cursors = self._log.topics.decisions, self._feed.journal_cursors
         try:
-            ends = await self._log.ends(decisions)
+            ends = await self._log.ends([(topic, cursor.partition) for cursor in cursors()])
         except OperationError:
             return  # Kafka is away. The watchdog sets the limit.
         async with self._modeler_turn:
-            await self._patiently(lambda: self._look_after(ends, audited))
+            await self._patiently(lambda: self._modeler.tend(cursors(), ends))
         self._report()
 
-    async def _look_after(self, ends: dict[tuple[str, int], int], earlier: dict[int, int]) -> None:
-        """`earlier` is how far each audit had come before `ends` were asked for."""
-        modeler, cursors = self._modeler, self._feed.journal_cursors()
-        await modeler.apply([cursor.idle() for cursor in cursors])
-        for cursor in cursors:
-            at = cursor.partition
-            head, end = modeler.heads[at], ends.get((self._log.topics.decisions, at))
-            is_suspect = (
-                end is not None and not earlier.get(at, 0) <= end <= modeler.auditor.audited[at]
-            )
-            if is_suspect and head.offset >= max(cursor.done, head.silent_until):
-                mended = await modeler.auditor.run(at, head)
-                self._metrics.recoveries["stale_decision"].inc(mended)
-            modeler.tidy(at)
-
     def _report(self) -> None:
-        feed, watchdog, app = self._feed, self._watchdog, self._app
-        is_spare = app.unassigned and not app.rebalancing
-        if feed.polls_heard > self._polls_heard or is_spare:
+        feed, watchdog, cursors = self._feed, self._watchdog, self._feed.journal_cursors()
+        self._metrics.partitions.set(len(cursors))
+        for role in ("gameplay", "responses", "journal"):
+            self._metrics.lag.labels(role).set(feed.lag(getattr(self._log.topics, role)))
+        is_spare = self._app.unassigned and not self._app.rebalancing
+        if feed.missing_topics:
+            watchdog.not_serving = f"Kafka has lost {', '.join(feed.missing_topics)}"
+        elif feed.polls_heard > self._polls_heard or is_spare:
             self._polls_heard = feed.polls_heard
             watchdog.beat()
-            cursors = feed.journal_cursors()
-            heads = self._modeler.heads
-            restoring = any(
-                at.partition in heads and heads[at.partition].offset < at.done for at in cursors
-            )
+            restoring = any(map(self._modeler.is_restoring, cursors))
             if watchdog.not_serving and not restoring:
                 _log.info("Ready, with %d of the journal's partitions", len(cursors))
             watchdog.not_serving = "restoring Redis from the journal" if restoring else None
-        self._metrics.partitions.set(len(feed.journal_cursors()))
-        for role in ("gameplay", "responses", "journal"):
-            self._metrics.lag.labels(role).set(feed.lag(getattr(self._log.topics, role)))
 
     async def _inspect(self) -> None:
-        """Notice topics that were changed, and a Redis that began to evict."""
-        log = self._log
         with suppress(RedisUnavailableError):
             self._store.redis.check_no_eviction()
-        try:
-            layout = await asyncio.to_thread(log.admin.layout)
-        except OperationError:
-            return  # Kafka is away. The watchdog sets the limit.
-        missing = set(log.topics) - layout.keys()
-        if missing and layout:
-            # A broker that has just started may not list every topic yet.
-            _log.warning("Kafka has no topic %s", ", ".join(sorted(missing)))
-        if log.topics.journal in layout and layout[log.topics.journal].id != log.journal.id:
-            raise history.lost_journal(log, "was deleted and created again")
-        log.layout |= layout
-        history.check_retention(log)
-        history.check_partitions(log, self._switch)
-        await self._feed.follow_recreated_inputs()
+        await self._feed.inspect_topics()

@@ -16,7 +16,7 @@ from learnstream.agents.corrections import correction
 from learnstream.agents.journal import Entry
 from learnstream.agents.log import Log
 from learnstream.agents.store import Store
-from learnstream.agents.store_records import NEVER_AUDITED, Head, Reading
+from learnstream.agents.store_records import Audited, Head, Reading
 from learnstream.engine.engine import Engine
 from learnstream.schemas.outputs import Reason, dump_output
 from learnstream.schemas.topics import decision_key
@@ -45,20 +45,25 @@ class Auditor:
 
     def __init__(self, log: Log, store: Store, engine: Engine) -> None:
         self._log, self._store, self._engine = log, store, engine
-        self.audited: dict[int, int] = {}
+        self.audited: dict[int, Audited] = {}
 
     def note_own(self, partition: int, count: int, end: int) -> None:
-        if self.audited.get(partition) == end - count:
-            self.audited[partition] = end
+        audited = self.audited.get(partition)
+        if audited and audited.offset == end - count:
+            self.audited[partition] = audited._replace(offset=end)
+
+    def is_due(self, partition: int, end: int) -> bool:
+        topic_id, offset = self.audited[partition]
+        return topic_id != self._log.layout[self._log.topics.decisions].id or end > offset
 
     async def run(self, partition: int, head: Head) -> int:
         """Publish what tutors need, and say how many records that was.
 
         `head` has no undelivered outbox. If another writer replaces it, the audit is left undone.
         """
-        place, start = (self._log.topics.decisions, partition), self.audited[partition]
-        end = (await self._log.ends([place]))[place]
-        whole = start == NEVER_AUDITED or start > end
+        place = (self._log.topics.decisions, partition)
+        topic_id, end = self._log.layout[place[0]].id, (await self._log.ends([place]))[place]
+        whole, start = self.audited[partition].topic_id != topic_id, self.audited[partition].offset
         first = (await self._log.starts([place]))[place]
         published = await self._read(partition, head, first if whole else max(start, first), end)
         students = set(published).union(self._store.student_keys(partition, head) if whole else ())
@@ -70,7 +75,7 @@ class Auditor:
                 entries += self._mend(student, reading, head, published.get(student, {}), whole)
             self._log.on_progress()
         ends = await self._log.send({place: entries})
-        self.audited[partition] = end
+        self.audited[partition] = Audited(topic_id, end)
         self.note_own(partition, len(entries), ends.get(place, end))
         return len(entries)
 

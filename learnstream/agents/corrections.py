@@ -34,7 +34,7 @@ def correction(
     else:
         superseded = published.generation == state.generation and published.seq < last.seq
         last = last if superseded or published.reason != last.reason else None
-    return last and as_decision(engine.course(key[0]), key, state.generation, skill, last)
+    return as_decision(engine.course(key[0]), key, state.generation, skill, last) if last else None
 
 
 def _withdrawal(

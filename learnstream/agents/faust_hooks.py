@@ -13,6 +13,7 @@ import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.structs import OffsetAndMetadata
+from faust.app.base import BootStrategy
 from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
@@ -178,6 +179,10 @@ class _NoTables(TableManager):
         await self.recovery.start()
 
 
+class _NoProducer(BootStrategy):
+    enable_kafka_producer = False  # `Log` sends whole batches and awaits their delivery.
+
+
 class _PassThrough(faust.Schema):  # type: ignore[type-arg]
     def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
         return message.value
@@ -186,8 +191,7 @@ class _PassThrough(faust.Schema):  # type: ignore[type-arg]
 class ChunkedApp(faust.App):
     """A Faust app whose agents receive lists of `Chunk`."""
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,name-defined]
-        enable_kafka_producer = False
+    BootStrategy = _NoProducer
 
     def __init__(self, kafka: KafkaSettings, session_timeout: float, hooks: Hooks) -> None:
         self.kafka, self.hooks = kafka, hooks

@@ -1,6 +1,8 @@
 """The partitions that the group gave this worker: where to read them, and their offsets."""
 
+import asyncio
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +12,12 @@ from learnstream.agents import history
 from learnstream.agents.chunks import Chunk, Cursor
 from learnstream.agents.faust_hooks import Source
 from learnstream.agents.log import Log, Place
+from learnstream.agents.switches import Switch
 from learnstream.agents.topics import Committed
 from learnstream.schemas.errors import OperationError
+
+_ABSENCE_SECONDS = 1.0
+_RETRY_SECONDS = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -19,8 +25,13 @@ _log = logging.getLogger(__name__)
 class Feed:
     """`applied` gives the offset that Redis has reached in a journal partition."""
 
-    def __init__(self, log: Log, applied: Callable[[int], int], skip_lost_input: bool) -> None:
-        self._log, self._applied, self._skip_lost_input = log, applied, skip_lost_input
+    def __init__(
+        self, log: Log, switch: Switch, applied: Callable[[int], int], skip_lost_input: bool
+    ) -> None:
+        self._log, self._switch = log, switch
+        self._applied, self._skip_lost_input = applied, skip_lost_input
+        self.missing_topics: list[str] = []
+        self._heard_at = 0.0
         self.cursors: dict[Place, Cursor] = {}
         self.polls_heard = 0
         """Polls at which every partition's broker had answered lately."""
@@ -44,7 +55,8 @@ class Feed:
         self._source = source
         if source.assignment is not self._assignment:
             await self._place(source)
-        if self._assignment is None:
+        if self._assignment is None or source.assignment is not self._assignment:
+            await asyncio.sleep(_RETRY_SECONDS)
             return []
         cursors = dict(self.cursors)
         seeks = {place: one.fetched for place, one in cursors.items() if one.must_seek}
@@ -53,6 +65,13 @@ class Feed:
         with self._log.explained():
             fetched = await source.fetch(self._assignment, seeks)
         self.polls_heard += not fetched.silent
+        # In an absence a topic may have been recreated and outgrown its cursor, unnoticed.
+        was_absent = time.monotonic() - self._heard_at > _ABSENCE_SECONDS
+        if was_absent and not await self.inspect_topics():
+            self.rewind()
+            return []
+        if not fetched.silent:
+            self._heard_at = time.monotonic()
 
         journal: list[Chunk] = []
         inputs: list[Chunk] = []
@@ -84,20 +103,36 @@ class Feed:
                 return  # A rebalance: the next owner reads some records again, which is harmless.
             self._committed |= changed
 
-    async def follow_recreated_inputs(self) -> None:
-        for cursor in list(self.cursors.values()):
-            if cursor.topic_id != self._log.layout[cursor.topic].id:
-                place = (cursor.topic, cursor.partition)
-                _log.warning("%s was created again; reading partition %d from its start", *place)
+    async def inspect_topics(self) -> bool:
+        """Follow recreated inputs, and raise at a changed journal. False while Kafka is away."""
+        log = self._log
+        try:
+            layout = await asyncio.to_thread(log.admin.layout)
+        except OperationError:
+            return False
+        self.missing_topics = [topic for topic in log.topics if topic not in layout]
+        if log.topics.journal not in layout or layout[log.topics.journal].id != log.journal.id:
+            raise history.lost_journal(log, "was deleted or recreated")
+        log.layout |= layout
+        history.check_retention(log)
+        history.check_partitions(log, self._switch)
+        for place, cursor in list(self.cursors.items()):
+            if cursor.topic_id != log.layout[cursor.topic].id:
+                _log.warning("%s was recreated; reading partition %d from its start", *place)
                 self._restart(cursor, 0)
+        return True
 
     async def _place(self, source: Source) -> None:
         assignment = source.assignment
+        await self.inspect_topics()
         places: list[Place] = list(assignment.tps) if assignment else []
         with self._log.explained():
             self._committed = await source.committed(places)
         new = [place for place in places if place not in self._committed]
-        starts = await self._log.starts(new)
+        try:
+            starts = await self._log.starts(new)
+        except OperationError:
+            return  # Kafka is away, and the next poll tries again.
         self.cursors = {place: self._cursor(place, starts.get(place, 0)) for place in places}
         self._assignment = assignment
 
@@ -114,6 +149,9 @@ class Feed:
     async def _relocate(self, cursor: Cursor) -> None:
         """The cursor is outside its partition: carry on only if nothing is skipped."""
         topic, partition = place = (cursor.topic, cursor.partition)
+        await self.inspect_topics()
+        if self.cursors.get(place) is not cursor:
+            return
         start, end = (
             (await self._log.starts([place]))[place],
             (await self._log.ends([place]))[place],
@@ -123,7 +161,7 @@ class Feed:
             if max(applied, cursor.done) > end or applied < start:
                 raise history.lost_journal(
                     self._log,
-                    f"was trimmed, cut short or created again: partition {partition} holds offsets "
+                    f"was trimmed, cut short or recreated: partition {partition} holds offsets "
                     f"{start} to {end}, and Redis has reached {applied}",
                 )
             cursor.seek(applied)

@@ -46,7 +46,7 @@ class Watchdog:
         while self._quiet < self.patience:
             time.sleep(_TICK_SECONDS)
             self._quiet += _TICK_SECONDS
-        cause = self.trouble or "Kafka does not answer, or the group does not settle; check Kafka"
+        cause = self.trouble or f"{self.not_serving or 'stalled'}; check that Kafka answers"
         _log.error(
             "error: no progress for %g s: %s. Then start the worker again: nothing is lost",
             self.patience,

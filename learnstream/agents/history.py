@@ -42,7 +42,7 @@ def check_partitions(log: Log, switch: Switch) -> None:
 
 def check_identity(log: Log, head: Head) -> None:
     if head.journal_id != log.journal.id:
-        raise lost_journal(log, "was deleted and created again since Redis was built from it")
+        raise lost_journal(log, "was recreated since Redis was built from it")
 
 
 async def active_switch(log: Log, head: Head | None) -> Switch | None:

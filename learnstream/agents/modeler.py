@@ -12,8 +12,8 @@ import msgspec
 from learnstream.agents import history, journal
 from learnstream.agents.adoption import Adoption
 from learnstream.agents.audit import Auditor
-from learnstream.agents.chunks import Chunk
-from learnstream.agents.log import Log
+from learnstream.agents.chunks import Chunk, Cursor
+from learnstream.agents.log import Log, Place
 from learnstream.agents.metrics import WorkerMetrics
 from learnstream.agents.store import Store
 from learnstream.agents.store_records import Commit, Head, Outbox, Reading
@@ -100,6 +100,22 @@ class Modeler:
 
     async def publish(self, commits: Sequence[Commit]) -> None:
         await self._send({commit.partition: commit.outbox for commit in commits})
+
+    async def tend(self, cursors: Sequence[Cursor], decision_ends: Mapping[Place, int]) -> None:
+        """What no chunk prompts: steps 1 to 3 for quiet partitions, the audit, and tidying."""
+        await self.apply([cursor.idle() for cursor in cursors])
+        for cursor in cursors:
+            at = cursor.partition
+            end = decision_ends.get((self._log.topics.decisions, at), 0)
+            if self.auditor.is_due(at, end) and not self.is_restoring(cursor):
+                mended = await self.auditor.run(at, self.heads[at])
+                self._metrics.recoveries["stale_decision"].inc(mended)
+            self.tidy(at)
+
+    def is_restoring(self, cursor: Cursor) -> bool:
+        """Whether Redis is not known to hold all that outputs have been delivered for."""
+        head = self.heads.get(cursor.partition)
+        return head is None or head.is_restoring or head.offset < cursor.done
 
     def tidy(self, partition: int) -> None:
         """Empty a delivered outbox, which names students and would be repeated after a handover."""

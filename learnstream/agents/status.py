@@ -1,6 +1,8 @@
 """The state of an installation, gathered from Kafka and Redis."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from learnstream.agents import history
@@ -13,18 +15,13 @@ from learnstream.schemas.errors import OperationError
 async def gather_status(log: Log, store: Store) -> dict[str, Any]:
     """As JSON. `problems` are the things that a person should act on."""
     problems: list[str] = []
-    switch = None
-    journal = log.journal
-    for check in (lambda: history.check_retention(log), store.redis.check_no_eviction):
-        try:
-            check()
-        except OperationError as error:
-            problems.append(str(error))
-    heads = store.heads()
-    try:
+    journal, heads, switch = log.journal, store.heads(), None
+    with _noted_in(problems):
+        history.check_retention(log)
+    with _noted_in(problems):
+        store.redis.check_no_eviction()
+    with _noted_in(problems):
         switch = await find_switch(log, store)
-    except OperationError as error:
-        problems.append(str(error))
 
     topics, workers = log.topics, log.admin.workers()
     # In this order, an event on its way from an input to the journal is counted at least once.
@@ -62,3 +59,11 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
         "dead_letters": sum(ends[at] - starts[at] for at in log.places(topics.dead_letters)),
         "problems": problems,
     }
+
+
+@contextmanager
+def _noted_in(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except OperationError as error:
+        problems.append(str(error))

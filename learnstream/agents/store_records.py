@@ -14,7 +14,6 @@ from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey
 
 STORE_FORMAT = 1
-NEVER_AUDITED = -1
 
 Outbox = dict[str, list[Entry]]
 """Records to publish, by the topic's field in `Topics`."""
@@ -27,6 +26,16 @@ _OUTBOX = msgspec.msgpack.Decoder(Outbox)
 def new_token() -> str:
     """Random, because a counter would repeat after Redis lost its last writes."""
     return secrets.token_hex(8)
+
+
+class Audited(NamedTuple):
+    """The partition of this decisions topic is known to be right up to this offset."""
+
+    topic_id: str
+    offset: int
+
+
+NEVER_AUDITED = Audited("", 0)
 
 
 class Head(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,8 +53,7 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: tuple[int, int] | None = None
     silent_until: int = 0
     """Outputs for offsets below this were delivered before the space was filled."""
-    audited: int = NEVER_AUDITED
-    """The decisions partition is known to be right up to this offset."""
+    audited: Audited = NEVER_AUDITED
 
     @property
     def is_restoring(self) -> bool:

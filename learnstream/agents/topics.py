@@ -77,7 +77,7 @@ class TopicAdmin:
                 ConfigResource("TOPIC", topic["name"], ["cleanup.policy", "max.message.bytes"])
                 for topic in found
             ]
-            configs = found and self._admin.describe_configs(resources, config_filter="all")
+            configs = self._admin.describe_configs(resources, config_filter="all") if found else {}
         return {
             topic["name"]: Topic(
                 str(topic["topic_id"]),

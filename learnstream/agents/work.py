@@ -10,7 +10,15 @@ from learnstream.agents.dead_letters import dead_letter
 from learnstream.agents.erasure import Erasure, survives
 from learnstream.agents.journal import Record
 from learnstream.agents.store import Wanted
-from learnstream.agents.store_records import Commit, Head, Outbox, Reading, Student, new_token
+from learnstream.agents.store_records import (
+    Audited,
+    Commit,
+    Head,
+    Outbox,
+    Reading,
+    Student,
+    new_token,
+)
 from learnstream.agents.switches import Switch
 from learnstream.engine.once import StepOnce
 from learnstream.engine.outcomes import Applied, Refused
@@ -101,7 +109,7 @@ class Work:
         }
 
     def commit(
-        self, step: StepOnce[bytes], outcomes: Sequence[Applied | Refused | None], audited: int
+        self, step: StepOnce[bytes], outcomes: Sequence[Applied | Refused | None], audited: Audited
     ) -> Commit:
         """`step` covers every partition of the fetch, and `outcomes` are this one's."""
         self._write_outputs(outcomes)

@@ -75,7 +75,7 @@ async def _serve(
 
 
 def _start_metrics(engine: Engine, settings: WorkerSettings, watchdog: Watchdog) -> WorkerMetrics:
-    disable_created_metrics()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     metrics = WorkerMetrics(registry)
