@@ -84,7 +84,7 @@ services:
 
   gateway:
     <<: [*learnstream, *with-secret]
-    command: [serve, --host, 0.0.0.0, --port, "8000"]
+    command: [serve, --host, 0.0.0.0, --port, "8000", --notice, Simulated class]
     restart: unless-stopped
     ports: ["127.0.0.1:8000:8000"]
     depends_on:
@@ -97,7 +97,7 @@ services:
 
   demo:
     <<: [*learnstream, *with-secret]
-    command: [demo, --gateway, "http://gateway:8000"]
+    command: [demo, --gateway, "http://gateway:8000", --link, "http://127.0.0.1:8000"]
     depends_on:
       gateway: {condition: service_healthy}
 

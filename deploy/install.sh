@@ -29,4 +29,4 @@ certificates=${SSL_CERT_FILE:-${PIP_CERT:-$(pip_setting cert)}}
 export UV_SYSTEM_CERTS=true UV_HTTP_TIMEOUT="${UV_HTTP_TIMEOUT:-300}"
 
 echo "Installing learnstream${1:+[$1]} in .venv" >&2
-.venv/bin/uv pip install --quiet --python .venv/bin/python --editable ".${1:+[$1]}"
+.venv/bin/uv pip install --quiet --compile-bytecode --python .venv/bin/python --editable ".${1:+[$1]}"

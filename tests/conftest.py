@@ -24,6 +24,8 @@ for _name in [name for name in os.environ if name.startswith("LEARNSTREAM_")]:
 # Tests run many small processes at once, which thread pools only slow down.
 for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(_name, "1")
+# Without bytecode, each of them would spend seconds compiling what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 pytest.register_assert_rewrite("tests.support")
 

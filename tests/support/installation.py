@@ -71,11 +71,15 @@ class Installation:
     def settle(self):
         """Wait until every event that Kafka holds is applied, and its outputs are delivered."""
         inputs_first = [self.topics.gameplay, self.topics.responses, self.topics.journal]
+
+        def settled():
+            working = not self.processes or any(process.alive for process in self.processes)
+            done = self.has_read(*inputs_first)
+            assert done or working, f"no worker is left\n{self.logs()}"
+            return done
+
         wait_until(
-            lambda: self.has_read(*inputs_first),
-            lambda: f"the workers to catch up\n{self.logs()}",
-            seconds=400,
-            every=0.3,
+            settled, lambda: f"the workers to catch up\n{self.logs()}", seconds=300, every=0.5
         )
 
     def has_read(self, *names):

@@ -1,0 +1,159 @@
+"""Everything that a trial does to the workers and their servers. They must survive it all."""
+
+import shutil
+import signal
+from functools import partial
+
+from tests.faults.worker import COMMIT_STEPS, INTAKE_STEPS
+
+
+def kill_worker(trial, moment):
+    victim = trial.catch(moment, signal.SIGKILL)
+    assert victim.exit_status() == -signal.SIGKILL
+    trial.start_worker()
+
+
+def freeze_worker(trial, moment):
+    """It wakes, in the middle of a step, after the other has taken its partitions and moved on."""
+    victim = trial.catch(moment, signal.SIGSTOP)
+    trial.recovers()
+    trial.recovers()
+    trial.load.change_class()
+    trial.recovers()
+    victim.thaw()
+    trial.workers.append(victim)
+
+
+def join_and_leave(trial):
+    trial.start_worker()
+    trial.installation.wait_until_ready(*trial.workers)
+    trial.recovers()
+    leaver = trial.workers.pop(trial.random.randrange(len(trial.workers)))
+    assert leaver.stop() == 0, leaver.log
+
+
+def kill_every_worker(trial):
+    while trial.workers:
+        trial.workers.pop().kill()
+    trial.start_worker()
+    trial.start_worker()
+
+
+def redis_down(trial):
+    trial.redis_server.kill()
+    _play_on(trial, rounds=10)
+    trial.redis_server.start()
+
+
+def redis_restarted(trial):
+    trial.redis_server.stop()
+    trial.redis_server.start()
+
+
+def redis_loses_last_writes(trial):
+    """As after a power cut, or a failover to a replica that was behind."""
+    server = trial.redis_server
+    trial.redis().save()
+    trial.recovers()
+    server.kill()
+    shutil.rmtree(server.directory / "appendonlydir")
+    (server.directory / "dump.rdb").rename(server.directory / "appendonly.aof")
+    server.start()
+
+
+def redis_out_of_memory(trial):
+    client = trial.redis()
+    client.config_resetstat()
+    client.config_set("maxmemory", 1)
+    trial.wait(lambda: "errorstat_OOM" in client.info("errorstats"), "Redis to refuse a write")
+    _play_on(trial, rounds=4)
+    client.config_set("maxmemory", 0)
+
+
+def redis_wiped(trial):
+    trial.redis().flushall()
+
+
+def broker_restarted(trial):
+    trial.kafka.stop()
+    trial.kafka.start()
+
+
+def broker_killed(trial):
+    trial.kafka.kill()
+    trial.kafka.start()
+
+
+def input_sent_again(trial):
+    """Old events arrive once more, shuffled and on any partition."""
+    with trial.load.paused():
+        _wait_for_intake(trial)
+        published = trial.load.published
+        again = trial.random.sample(published, min(len(published), 1000))
+    trial.installation.send(_an_input_topic(trial), again)
+
+
+def input_partition_added(trial):
+    topic = min(trial.load.partitions, key=trial.load.partitions.get)
+    with trial.load.paused(), trial.installation.admin() as admin:
+        admin.create_partitions({topic: trial.load.partitions[topic] + 1})
+        admin.wait_for_topics([topic])
+        trial.load.partitions[topic] += 1
+    trial.load.change_class()
+
+
+def input_recreated(trial):
+    topic = _an_input_topic(trial)
+    with trial.load.paused():
+        _wait_for_intake(trial)
+        trial.installation.recreate(topic, trial.load.partitions[topic])
+
+
+def input_trimmed(trial):
+    """Retention removes what intake has already read."""
+    with trial.installation.admin() as admin:
+        admin.delete_records(trial.installation.committed(admin, _an_input_topic(trial)))
+
+
+def _play_on(trial, rounds):
+    """Keeps a fault in place while this many rounds' worth of events arrive."""
+    enough = len(trial.load.published) + rounds * len(trial.load.round())
+    trial.wait(lambda: len(trial.load.published) >= enough, "more play")
+
+
+def _wait_for_intake(trial):
+    inputs = list(trial.load.partitions)
+    trial.wait(lambda: trial.installation.has_read(*inputs), "intake to read all its input")
+
+
+def _an_input_topic(trial):
+    return trial.random.choice(sorted(trial.load.partitions))
+
+
+KILLS = {
+    f"kill -9 {moment}": partial(kill_worker, moment=moment)
+    for moment in [
+        *(f"after {step}" for step in COMMIT_STEPS + INTAKE_STEPS),
+        *("before append", "during append", "during commit", "during publish"),
+    ]
+}
+FREEZES = {
+    f"freeze {moment}": partial(freeze_worker, moment=moment)
+    for moment in ["before commit", "after commit", "before append", "before commit_offsets"]
+}
+MEMBERSHIP = {"a worker joins and one leaves": join_and_leave, "kill -9 all": kill_every_worker}
+REDIS = {
+    "Redis down": redis_down,
+    "Redis restarted": redis_restarted,
+    "Redis loses its last writes": redis_loses_last_writes,
+    "Redis out of memory": redis_out_of_memory,
+    "Redis wiped": redis_wiped,
+}
+BROKER = {"broker restarted": broker_restarted, "broker killed": broker_killed}
+INPUT = {
+    "input sent again": input_sent_again,
+    "input partition added": input_partition_added,
+    "input topic recreated": input_recreated,
+    "input topic trimmed": input_trimmed,
+}
+FAULTS = KILLS | FREEZES | MEMBERSHIP | REDIS | BROKER | INPUT

@@ -1,0 +1,106 @@
+"""What the workers did, against what was published and a replay of the journal."""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+from learnstream.agents.view import StateView
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.replay import Replay
+from learnstream.schemas.events import parse_event
+from learnstream.schemas.topics import decision_key
+from tests.support.comparing import alike, compare_outputs
+from tests.support.waiting import wait_until
+
+
+@dataclass
+class Verdict:
+    """`counts` say how much was compared; `problems` holds only the checks that failed."""
+
+    counts: dict = field(default_factory=dict)
+    problems: dict = field(default_factory=dict)
+
+    def note(self, problem, cases):
+        if cases:
+            self.problems[problem] = f"{len(cases)}, such as {cases[:3]}"
+
+
+def judge(installation, settings, published, predictions):
+    """`published` and `predictions` hold the values of records."""
+    verdict, replay = Verdict(), Replay(Engine.from_settings(settings))
+    journal = installation.run("export").stdout.encode().splitlines()
+    verdict.note("journal differs", _unequal(_by_student(journal), _by_student(published)))
+
+    decisions = []
+
+    def replayed_predictions():
+        for _, applied in replay.run(map(parse_event, journal)):
+            decisions.extend(decision.model_dump(mode="json") for decision in applied.decisions)
+            yield applied.prediction.model_dump(mode="json")
+
+    _note_outputs(verdict, "predictions", compare_outputs(predictions, replayed_predictions()))
+    stored = StateView(installation.redis, installation.prefix).everyone()
+    readings = [_readings(replay.engine, states) for states in (stored, replay.states)]
+    verdict.note("wrong students", _unequal(*readings))
+    _check_decisions(verdict, installation, decisions)
+    verdict.note("dead letters", installation.read(installation.topics.dead_letters))
+    verdict.counts = {
+        "events": len(published),
+        "students": len(replay.states),
+        "decisions": len(decisions),
+        "repeated predictions": len(predictions) - len(journal),
+    }
+    return verdict
+
+
+def _check_decisions(verdict, installation, decisions):
+    true = {decision_key(one["course"], one["student_id"], one["skill"]): one for one in decisions}
+    with installation.reader(installation.topics.decisions) as reader:
+
+        def stale():
+            last = {record.key: record.value for record in reader.catch_up()}
+            return _unequal({key: value and json.loads(value) for key, value in last.items()}, true)
+
+        # A woken worker's old decision stands until the partition's owner has noticed it.
+        if not verdict.problems:
+            with suppress(AssertionError):
+                wait_until(lambda: not stale(), seconds=60, every=0.5)
+        verdict.note("stale last decisions", stale())
+        received = [record.value for record in reader.records if record.value]
+    _note_outputs(verdict, "decisions", compare_outputs(received, decisions))
+
+
+def _note_outputs(verdict, kind, differences):
+    for problem, cases in differences._asdict().items():
+        verdict.note(f"{problem} {kind}", cases)
+
+
+def _by_student(values):
+    histories = defaultdict(list)
+    for value in values:
+        histories[json.loads(value)["student_id"]].append(value)
+    return histories
+
+
+def _readings(engine, states):
+    """Packed floats may differ in their last bits, so they are compared by what they predict."""
+    return {
+        key: [_unpacked(msgspec.to_builtins(state, builtin_types=[bytes])), status.model_dump()]
+        for key, state in states.items()
+        for status in [engine.status(key, state)]
+    }
+
+
+def _unpacked(value):
+    if isinstance(value, dict):
+        return {key: _unpacked(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_unpacked(part) for part in value]
+    return len(value) if isinstance(value, bytes) else value
+
+
+def _unequal(left, right):
+    return sorted(key for key in left | right if not alike(left.get(key), right.get(key)))

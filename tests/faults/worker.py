@@ -1,0 +1,118 @@
+"""The real worker, with a trap at each step of its work and its safeguards removable.
+
+Run as `python -m tests.faults.worker worker ...`. The product has no switch for any of this.
+"""
+
+import functools
+import inspect
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+LAUNCHER = (sys.executable, "-m", "tests.faults.worker")
+
+COMMIT_STEPS = ("read", "deliver_outbox", "is_ahead", "step", "commit", "publish")
+INTAKE_STEPS = ("append", "commit_offsets")
+SAFEGUARDS = ("compare-and-set", "seek back", "outbox")
+
+
+class Trap:
+    """A file that the first worker to reach a moment, such as "after commit", claims and obeys."""
+
+    def __init__(self, folder, moment):
+        self._set = Path(folder) / f"trap {moment}"
+        self._sprung = Path(folder) / "sprung"
+
+    def set(self, signal_number):
+        self._sprung.unlink(missing_ok=True)
+        draft = self._set.with_name("draft")
+        draft.write_text(f"{signal_number:d}\n")
+        draft.rename(self._set)
+
+    def victim(self):
+        """The id of the process that was caught, if one was."""
+        words = self._sprung.read_text().split() if self._sprung.exists() else []
+        return int(words[1]) if len(words) == 2 else None
+
+    def spring(self, delay=None):
+        try:
+            self._set.rename(self._sprung)
+        except FileNotFoundError:
+            return
+        signal_number = int(self._sprung.read_text())
+        with self._sprung.open("a") as sprung:
+            sprung.write(str(os.getpid()))
+        if delay is None:
+            signal.raise_signal(signal_number)
+        else:
+            threading.Timer(delay, signal.raise_signal, [signal_number]).start()
+
+
+def _lay_traps(owner, name, folder):
+    before, during, after = (
+        Trap(folder, f"{when} {name}") for when in ("before", "during", "after")
+    )
+    method = getattr(owner, name)
+
+    def enter():
+        before.spring()
+        during.spring(delay=0.001)
+
+    def plain(*arguments, **options):
+        enter()
+        result = method(*arguments, **options)
+        after.spring()
+        return result
+
+    async def awaited(*arguments, **options):
+        enter()
+        result = await method(*arguments, **options)
+        after.spring()
+        return result
+
+    trapped = awaited if inspect.iscoroutinefunction(method) else plain
+    setattr(owner, name, functools.wraps(method)(trapped))
+
+
+def _switch_off(safeguard):
+    from learnstream.agents.modeler import Modeler
+    from learnstream.agents.store import Store
+
+    commit = Store.commit
+
+    def commit_regardless(store, commits):
+        heads = store.heads()
+        return commit(store, [one._replace(expected=heads[one.partition].token) for one in commits])
+
+    async def deliver_nothing(*_):
+        pass
+
+    owner, name, replacement = {
+        "compare-and-set": (Store, "commit", commit_regardless),
+        "seek back": (Modeler, "is_ahead", lambda *_: False),
+        "outbox": (Modeler, "deliver_outbox", deliver_nothing),
+    }[safeguard]
+    assert hasattr(owner, name)
+    setattr(owner, name, replacement)
+
+
+def main():
+    from learnstream.agents.feed import Feed
+    from learnstream.agents.intake import Intake
+    from learnstream.agents.modeler import Modeler
+    from learnstream.agents.store import Store
+
+    from learnstream.cli import app
+
+    if safeguard := os.environ["FAULTS_WITHOUT"]:
+        _switch_off(safeguard)
+    owners = {"read": Store, "commit": Store, "append": Intake, "commit_offsets": Feed}
+    for name in COMMIT_STEPS + INTAKE_STEPS:
+        _lay_traps(owners.get(name, Modeler), name, os.environ["FAULTS_TRAPS"])
+    app.main()
+
+
+if __name__ == "__main__":
+    main()
