@@ -18,6 +18,7 @@ from learnstream.agents.log import Log
 from learnstream.agents.store import Store
 from learnstream.agents.store_records import Audited, Head, Reading
 from learnstream.engine.engine import Engine
+from learnstream.engine.state import StudentState
 from learnstream.schemas.outputs import Reason, dump_output
 from learnstream.schemas.topics import decision_key
 
@@ -100,21 +101,16 @@ class Auditor:
     def _mend(
         self, student: bytes, reading: Reading, head: Head, seen: dict[bytes, _Seen], whole: bool
     ) -> Iterator[Entry]:
-        stored = reading.students.get(student)
         generation = head.switch.generation(len(reading.erasures.get(student, ())))
-        now = (generation, stored.state.seq if stored else 0)
-        skills = (
-            {decision_key(*stored.key, name): name for name in stored.state.skills}
-            if stored
-            else {}
-        )
+        owner, state = reading.students.get(student, (("", ""), StudentState(generation)))
+        skills = {decision_key(*owner, name): name for name in state.skills}
         for key in seen.keys() | skills.keys() if whole else seen:
             last, highest = seen.get(key, _NOTHING)
-            if highest and _rank(highest) > now:
+            if highest and _rank(highest) > (state.generation, state.seq):
                 continue  # Redis lost writes, and applying them again will publish this again.
-            if stored and key in skills:
+            if key in skills:
                 for said in (last, highest):
-                    if decision := correction(self._engine, *stored, skills[key], said):
+                    if decision := correction(self._engine, owner, state, skills[key], said):
                         yield key, dump_output(decision)
                         break
             elif last:

@@ -7,8 +7,7 @@ from learnstream.agents.erasure import Erasure, survives
 from learnstream.agents.log import Log
 from learnstream.agents.store_records import Head
 from learnstream.agents.switches import Switch
-from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.identity import event_digest
+from learnstream.schemas.errors import OperationError
 
 Erasures = dict[bytes, list[Erasure]]
 """By student key."""
@@ -92,14 +91,12 @@ async def _events(log: Log, partition: int, start: int) -> AsyncIterator[list[by
     async for records in log.read(place, start, end):
         lines = []
         for record in records:
-            event, student = journal.read_record(record), journal.student_of(record)
-            if event is None or isinstance(event, Erasure | Switch | InputError):
+            found = journal.read_record(record)
+            if not isinstance(found, journal.Journaled) or found.name in seen:
                 continue
-            marks = erased.get(student)
-            if marks and not survives(event, record.offset, record.timestamp, marks):
-                continue
-            if (name := student + event_digest(event.event_id)) not in seen:
-                seen.add(name)
+            marks = erased.get(found.student)
+            if not marks or survives(found.event, record.offset, record.timestamp, marks):
+                seen.add(found.name)
                 lines.append(journal.event_json(record) or b"")
         yield lines
 

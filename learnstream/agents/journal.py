@@ -6,6 +6,7 @@ number, a letter for the kind, and JSON: an event (`E`), an erasure (`X`) or a s
 
 import secrets
 from collections.abc import Iterator
+from hashlib import blake2b
 from itertools import count
 from typing import Protocol
 from zlib import crc32
@@ -13,9 +14,12 @@ from zlib import crc32
 import msgspec
 
 from learnstream.agents.erasure import Erasure
+from learnstream.agents.journaled_events import read_event
 from learnstream.agents.switches import Switch
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Event, dump_event, parse_event
+from learnstream.schemas.events import Event
+from learnstream.schemas.events import dump_event as canonical_json
+from learnstream.schemas.identity import event_digest
 
 EVENT, ERASURE, SWITCH = b"LS1E", b"LS1X", b"LS1S"
 STUDENT_KEY_LENGTH = 32
@@ -56,7 +60,7 @@ def unique_suffixes() -> Iterator[bytes]:
 
 
 def event_value(event: Event) -> bytes:
-    return EVENT + dump_event(event)
+    return EVENT + canonical_json(event)
 
 
 def erasure_entry(student: bytes, at: float) -> Entry:
@@ -77,22 +81,34 @@ def event_json(record: Record) -> bytes | None:
     return value[_HEADER:] if value and value.startswith(EVENT) else value
 
 
-def read_record(record: Record) -> Event | Erasure | Switch | InputError | None:
+class Journaled(msgspec.Struct, gc=False):
+    """An event in the journal. `name` stands for its student and id together."""
+
+    record: Record
+    event: Event
+    student: bytes
+    name: bytes
+    content: bytes
+
+
+def read_record(record: Record) -> Journaled | Erasure | Switch | InputError | None:
     """None for a tombstone, and the cause for a record that learnstream did not write."""
     value = record.value
     if value is None:
         return None
-    kind, body = value[:_HEADER], value[_HEADER:]
+    kind, body, student = value[:_HEADER], value[_HEADER:], (record.key or b"")[:STUDENT_KEY_LENGTH]
     try:
-        if kind == EVENT:
-            return parse_event(body)
-        if kind == ERASURE:
+        if kind == EVENT and len(student) == STUDENT_KEY_LENGTH:
+            event = read_event(body)
+            name = student + event_digest(event.event_id)
+            return Journaled(record, event, student, name, json_digest(body))
+        if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:
             return Erasure(record.offset, msgspec.json.decode(body, type=_ErasedAt).at)
         if kind == SWITCH:
             return msgspec.json.decode(body, type=Switch)
-    except (InputError, msgspec.DecodeError) as error:
+    except ValueError as error:
         return InputError(f"the journal record is damaged: {error}")
-    if kind[:2] == b"LS" and kind[2:3].isdigit():
+    if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9":
         raise OperationError(
             f"the journal's record at offset {record.offset} is in a later format; "
             "upgrade learnstream"
@@ -103,3 +119,7 @@ def read_record(record: Record) -> Event | Erasure | Switch | InputError | None:
 def fingerprint(record: Record) -> tuple[int, int]:
     """The offset and a checksum, which tell this record from another at the same place."""
     return record.offset, crc32(record.value or b"", crc32(record.key or b""))
+
+
+def json_digest(body: bytes) -> bytes:
+    return blake2b(body, digest_size=4).digest()

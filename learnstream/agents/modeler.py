@@ -83,19 +83,19 @@ class Modeler:
         return chunk.start > head.offset
 
     def step(self, works: Sequence[Work]) -> list[Commit]:
-        events = [work.events() for work in works]
+        items = [item for work in works for item in work.items]
         step = step_once(
             self._engine,
             {key: state for work in works for key, state in work.states().items()},
-            [event for own in events for event in own],
-            [mark for work in works for mark in work.marks()],
+            [item.event for item in items],
+            [(item.name, item.content) for item in items],
             {name: content for work in works for name, content in work.reading.seen.items()},
         )
         commits, start = [], 0
-        for work, own in zip(works, events, strict=True):
-            audited = self.auditor.audited[work.chunk.partition]
-            commits.append(work.commit(step, step.outcomes[start : start + len(own)], audited))
-            start += len(own)
+        for work in works:
+            audited, end = self.auditor.audited[work.chunk.partition], start + len(work.items)
+            commits.append(work.commit(step, step.outcomes[start:end], audited))
+            start = end
         return commits
 
     async def publish(self, commits: Sequence[Commit]) -> None:

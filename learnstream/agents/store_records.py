@@ -15,11 +15,14 @@ from learnstream.schemas.identity import StudentKey
 
 STORE_FORMAT = 1
 
+Student = tuple[StudentKey, StudentState]
+"""A stored state with its owner, whom its key does not name."""
 Outbox = dict[str, list[Entry]]
 """Records to publish, by the topic's field in `Topics`."""
 
 _ERASURE = struct.Struct(">qd")
-_STUDENT = msgspec.msgpack.Decoder(tuple[str, str, bytes])
+_STUDENT = msgspec.msgpack.Decoder(tuple[StudentKey, bytes])
+_encode = msgspec.msgpack.Encoder().encode
 _OUTBOX = msgspec.msgpack.Decoder(Outbox)
 
 
@@ -65,13 +68,6 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
         return max(self.offset, self.silent_until)
 
 
-class Student(NamedTuple):
-    """A stored state with its owner, whom its key does not name."""
-
-    key: StudentKey
-    state: StudentState
-
-
 class Reading(NamedTuple):
     """One partition as it stood under `head`. Students are by their key in the journal."""
 
@@ -108,19 +104,20 @@ def load_head(token: bytes, body: bytes) -> Head:
 
 
 def dump_student(student: Student) -> bytes:
-    return msgspec.msgpack.encode((*student.key, dump_state(student.state)))
+    key, state = student
+    return _encode((key, dump_state(state)))
 
 
 def load_student(stored: bytes) -> Student:
     try:
-        course, student_id, state = _STUDENT.decode(stored)
+        key, state = _STUDENT.decode(stored)
     except msgspec.DecodeError:
         raise OperationError("a stored state is damaged; run `learnstream rebuild`") from None
-    return Student((course, student_id), load_state(state))
+    return key, load_state(state)
 
 
 def dump_outbox(outbox: Outbox) -> bytes:
-    return msgspec.msgpack.encode(outbox) if any(outbox.values()) else b""
+    return _encode(outbox) if any(outbox.values()) else b""
 
 
 def load_outbox(stored: bytes) -> Outbox:

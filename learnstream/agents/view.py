@@ -8,7 +8,7 @@ from learnstream.agents.erasure import admits
 from learnstream.agents.journal import SWITCH_PARTITION, partition_of
 from learnstream.agents.redis_client import RedisClient
 from learnstream.agents.store import Class, Store, Wanted
-from learnstream.agents.store_records import Head, Reading, Student
+from learnstream.agents.store_records import Head, Reading
 from learnstream.agents.switches import Description
 from learnstream.engine.state import StudentState
 from learnstream.schemas.connection import RedisSettings
@@ -39,7 +39,7 @@ class StateView:
             reading = readings[student]
             erasures = len(reading.erasures.get(student, ()))
             empty = StudentState(generation=_usable(reading.head).switch.generation(erasures))
-            states[key] = reading.students.get(student, Student(key, empty)).state
+            states[key] = reading.students.get(student, (key, empty))[1]
         return states
 
     def standing(self, events: Sequence[Event]) -> list[Standing]:

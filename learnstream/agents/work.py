@@ -1,5 +1,6 @@
 """One partition's chunk on its way through the modeler. Nothing here does I/O."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import msgspec
@@ -8,7 +9,7 @@ from learnstream.agents import journal
 from learnstream.agents.chunks import Chunk
 from learnstream.agents.dead_letters import dead_letter
 from learnstream.agents.erasure import Erasure, survives
-from learnstream.agents.journal import Record
+from learnstream.agents.journal import Journaled, Record
 from learnstream.agents.store import Wanted
 from learnstream.agents.store_records import (
     Audited,
@@ -16,7 +17,6 @@ from learnstream.agents.store_records import (
     Head,
     Outbox,
     Reading,
-    Student,
     new_token,
 )
 from learnstream.agents.switches import Switch
@@ -27,12 +27,9 @@ from learnstream.engine.state import StudentState
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event
-from learnstream.schemas.identity import StudentKey, content_digest, event_digest
+from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import dump_output
 from learnstream.schemas.topics import decision_key
-
-_Item = tuple[Record, Event, bytes, bytes]
-"""A record, its event, its student's key, and the name of its id."""
 
 
 class Parsed:
@@ -40,25 +37,24 @@ class Parsed:
 
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
-        self.items: list[_Item] = []
+        self.items: list[Journaled] = []
         self.erasures: list[tuple[bytes, Erasure]] = []
         self.switches: list[Switch] = []
         self.unusable: list[tuple[Record, InputError]] = []
         for record in chunk.records:
-            found, student = journal.read_record(record), journal.student_of(record)
-            if isinstance(found, Erasure):
-                self.erasures.append((student, found))
+            found = journal.read_record(record)
+            if isinstance(found, Journaled):
+                self.items.append(found)
+            elif isinstance(found, Erasure):
+                self.erasures.append((journal.student_of(record), found))
             elif isinstance(found, Switch):
                 self.switches.append(found)
-            elif isinstance(found, InputError):
-                self.unusable.append((record, found))
             elif found is not None:
-                self.items.append((record, found, student, student + event_digest(found.event_id)))
+                self.unusable.append((record, found))
 
     def wanted(self, published: str) -> Wanted:
-        students = dict.fromkeys([item[2] for item in self.items])
-        students.update((student, None) for student, _ in self.erasures)
-        return Wanted(list(students), [item[3] for item in self.items], published)
+        students = {item.student for item in self.items}.union(key for key, _ in self.erasures)
+        return Wanted(list(students), [item.name for item in self.items], published)
 
 
 class Work:
@@ -77,13 +73,15 @@ class Work:
         self.letters: list[str] = []
         """The kind of each dead letter."""
         self.announced: list[Event] = []
-        self.outcomes: list[Applied | Refused | None] = []
+        self.outcomes: Sequence[Applied | Refused | None] = []
         """Of the events in `announced`: those whose outputs have not been delivered before."""
 
-        self._items = [item for item in parsed.items if item[0].offset >= head.offset]
+        self.items = [item for item in parsed.items if item.record.offset >= head.offset]
         if reading.erasures:
-            self._items = [item for item in self._items if self._survives(*item[:3])]
-        self._owners = {item[2]: (item[1].course, item[1].student_id) for item in self._items}
+            self.items = list(filter(self._survives, self.items))
+        self._owners = {
+            item.student: (item.event.course, item.event.student_id) for item in self.items
+        }
         for record, error in parsed.unusable:
             if record.offset >= max(head.offset, self._silent_until):
                 self._refuse(record, "invalid", str(error))
@@ -92,17 +90,11 @@ class Work:
     def shut_out(self) -> int:
         return len(self._outbox["journal"])
 
-    def events(self) -> list[Event]:
-        return [item[1] for item in self._items]
-
-    def marks(self) -> list[tuple[bytes, bytes]]:
-        return [(item[3], content_digest(item[1])) for item in self._items]
-
     def states(self) -> dict[StudentKey, StudentState]:
         stored, erasures = self.reading.students, self.reading.erasures
         generation = self._head.switch.generation
         return {
-            key: stored[student].state
+            key: stored[student][1]
             if student in stored
             else StudentState(generation(len(erasures.get(student, ()))))
             for student, key in self._owners.items()
@@ -115,16 +107,14 @@ class Work:
         self._write_outputs(outcomes)
         before, after = self.reading.students, step.states
         students = {
-            student: Student(key, after[key])
-            for student, key in self._owners.items()
-            if key in after
+            student: (key, after[key]) for student, key in self._owners.items() if key in after
         }
         regrouped = [
             student
             for student, (_, state) in students.items()
-            if student not in before or before[student].state.group != state.group
+            if student not in before or before[student][1].group != state.group
         ]
-        seen = {item[3]: step.seen[item[3]] for item in self._items if item[3] in step.seen}
+        seen = {item.name: step.seen[item.name] for item in self.items if item.name in step.seen}
         records = self.chunk.records
         head = msgspec.structs.replace(
             self._head,
@@ -137,9 +127,9 @@ class Work:
         partition, expected = self.chunk.partition, self._head.token
         return Commit(partition, expected, head, self._outbox, students, seen, regrouped)
 
-    def _survives(self, record: Record, event: Event, student: bytes) -> bool:
-        erasures = self.reading.erasures.get(student)
-        if not erasures or survives(event, record.offset, record.timestamp, erasures):
+    def _survives(self, item: Journaled) -> bool:
+        record, erasures = item.record, self.reading.erasures.get(item.student)
+        if not erasures or survives(item.event, record.offset, record.timestamp, erasures):
             return True
         # Intake cannot know of erasures, so a late upload is taken out of the journal here.
         if record.offset >= self._silent_until:
@@ -148,18 +138,17 @@ class Work:
 
     def _write_outputs(self, outcomes: Sequence[Applied | Refused | None]) -> None:
         predictions, decisions = self._outbox["predictions"], self._outbox["decisions"]
-        for (record, event, student, _), outcome in zip(self._items, outcomes, strict=True):
-            if record.offset < self._silent_until:
-                continue
-            self.announced.append(event)
-            self.outcomes.append(outcome)
+        silent = bisect_left(self.items, self._silent_until, key=lambda item: item.record.offset)
+        items, self.outcomes = self.items[silent:], outcomes[silent:]
+        self.announced = [item.event for item in items]
+        for item, outcome in zip(items, self.outcomes, strict=True):
             if isinstance(outcome, Applied):
-                predictions.append((student, dump_record(outcome.record)))
+                predictions.append((item.student, dump_record(outcome.record)))
                 for decision in outcome.decisions:
                     key = decision_key(decision.course, decision.student_id, decision.skill)
                     decisions.append((key, dump_output(decision)))
             elif outcome is not None:
-                self._refuse(record, outcome.kind, outcome.cause)
+                self._refuse(item.record, outcome.kind, outcome.cause)
 
     def _refuse(self, record: Record, kind: str, cause: str) -> None:
         cursor, key = self.chunk.cursor, journal.student_of(record)
