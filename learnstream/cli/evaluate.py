@@ -48,7 +48,7 @@ def evaluate(
         plan = Plan(evaluation, engine, training, reading.course)
         found = run_evaluation(events, results, bundle, plan, progress)
     # First, so that a path that cannot be written does not lose the figures.
-    print(found.report.model_dump_json(indent=1) if as_json else found, flush=True)
+    print(found.report.model_dump_json(indent=1) if as_json else found.text(), flush=True)
     for note in found.report.notes if as_json else ():
         say(note)
     writers = (report, found.write_report), (plots, found.write_plots), (audit, found.write_audit)

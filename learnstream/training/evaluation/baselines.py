@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVR
 
 from learnstream.engine.arrays import Floats
-from learnstream.schemas.outputs import PostTestForecast
+from learnstream.engine.records import PostTestRecord
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.training.evaluation.play_features import Columns, Summary
 from learnstream.training.evaluation.posttest_scores import RIGHT_FROM, Forecasts
 
 SAME_FOR_EVERYONE = ("mean", "majority")
-FEWEST_STUDENTS = 8
 
+_FEWEST_STUDENTS = 8
 _FARTHEST_DEVIATIONS = 5.0
+_LARGE_CLASS = 1000
 
 
 def forecast_with_baselines(
@@ -36,7 +38,7 @@ def forecast_with_baselines(
 ) -> dict[str, Forecasts]:
     """Fit each baseline, scaling included, on `training` alone. Empty with too few totals."""
     scored = [student for student in training if sheet.results[student].total is not None]
-    if len(scored) < FEWEST_STUDENTS:
+    if len(scored) < _FEWEST_STUDENTS:
         return {}
     totals = np.array([sheet.results[student].total for student in scored])
     columns = Columns([training[student] for student in scored])
@@ -52,7 +54,7 @@ def forecast_with_baselines(
             scores = scaled.fit(known[:, used], totals).predict(new[:, used])
         scores = scores.clip(totals.min(), totals.max())
         return {
-            student: PostTestForecast(expected_score=score)
+            student: PostTestRecord(expected_score=score)
             for student, score in zip(held_out, scores.tolist(), strict=True)
         }
 
@@ -73,44 +75,35 @@ def _standardised(known: Floats, new: Floats) -> tuple[Floats, Floats]:
 
 
 def _learners(students: int, seed: int) -> dict[str, Any]:
-    inner = KFold(3, shuffle=True, random_state=seed)
+    """In a small class the penalty matters most, so it is chosen on inner folds."""
+    inner, small = KFold(3, shuffle=True, random_state=seed), students < _LARGE_CLASS
+    tuned = partial(GridSearchCV, cv=inner, scoring="neg_mean_squared_error")
     leaf = max(3, round(students**0.5 / 8))
-    svr = LinearSVR(max_iter=300, random_state=seed)
+    trees = {"min_samples_leaf": leaf, "max_features": 0.33, "random_state": seed}
+    mlp = partial(MLPRegressor, hidden_layer_sizes=(32,), random_state=seed)
     return {
         "lasso": LassoCV(cv=inner, eps=1e-2),
-        "svr": GridSearchCV(
-            svr, {"C": [0.001, 0.01, 0.1]}, cv=inner, scoring="neg_mean_squared_error"
-        ),
-        "forest": RandomForestRegressor(
-            200, min_samples_leaf=leaf, max_features=0.33, random_state=seed
-        ),
+        "svr": tuned(LinearSVR(max_iter=300, random_state=seed), {"C": [0.001, 0.01, 0.1]}),
+        "forest": RandomForestRegressor(200, **trees),
         "boosting": GradientBoostingRegressor(
-            n_estimators=100 if students < 1000 else 500,
-            learning_rate=0.03,
-            subsample=0.7,
-            min_samples_leaf=leaf,
-            max_features=0.33,
-            random_state=seed,
+            n_estimators=100 if small else 500, learning_rate=0.03, subsample=0.7, **trees
         ),
-        # The penalty is divided by the batch size, and must outweigh the noise of a small class.
-        "mlp": MLPRegressor(
-            hidden_layer_sizes=(64,), alpha=max(1.0, 2000 / students), random_state=seed
-        ),
+        "mlp": tuned(mlp(solver="lbfgs", max_iter=50), {"alpha": [3, 15, 75]})
+        if small
+        else mlp(alpha=1.0),
     }
 
 
 def _constants(
     students: list[str], totals: Floats, sheet: PostTestSheet
-) -> dict[str, PostTestForecast]:
+) -> dict[str, PostTestRecord]:
     if not sheet.items:
-        return {"mean": PostTestForecast(expected_score=totals.mean())}
+        return {"mean": PostTestRecord(expected_score=totals.mean())}
     shares = np.ma.masked_invalid(np.array([sheet.results[one].shares for one in students], float))
     means = shares.mean(axis=0).filled(shares.mean())
     majority = ((shares >= RIGHT_FROM).mean(axis=0).filled(0) >= 0.5) * 1.0
     return {
-        name: PostTestForecast(
-            expected_score=score, items=dict(zip(sheet.items, items, strict=True))
-        )
+        name: PostTestRecord(expected_score=score, items=dict(zip(sheet.items, items, strict=True)))
         for name, score, items in (
             ("mean", totals.mean(), means),
             ("majority", majority @ sheet.maximum_marks, majority),

@@ -1,7 +1,7 @@
 """A finished evaluation, and the ways to look at it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -15,18 +15,21 @@ from learnstream.training.evaluation.report_plots import answer_plots, posttest_
 from learnstream.training.evaluation.report_tables import introduction, report_tables
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Print it for the tables. `report` has the figures, and the frames what they came from."""
+    """`report` has the figures, and the frames have the predictions that they came from."""
 
     report: Report
-    _folds: Mapping[str, int | None] = field(repr=False)
-    _answers: HeldOutAnswers = field(repr=False)
-    _posttest: HeldOutPostTest = field(repr=False)
+    _folds: Mapping[str, int | None]
+    _answers: HeldOutAnswers
+    _posttest: HeldOutPostTest
 
-    def __str__(self) -> str:
+    def text(self) -> str:
+        """The tables, as `learnstream evaluate` prints them."""
         tables = [table.text() for table in report_tables(self.report)]
         return "\n\n".join(["\n".join(introduction(self.report)), *tables])
+
+    __repr__ = text
 
     def folds(self) -> pl.DataFrame:
         """The fold in which each student was held out; null where nothing was fitted."""

@@ -7,8 +7,8 @@ from functools import cache
 from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.policies.registry import POLICIES
+from learnstream.engine.records import PostTestRecord
 from learnstream.schemas.events import Response
-from learnstream.schemas.outputs import PostTestForecast
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.settings import PolicySettings
 from learnstream.training.evaluation import paper
@@ -61,10 +61,10 @@ class HeldOutPostTest:
     """Plays given here are cut at the test, and every student in them is on the sheet."""
 
     sheet: PostTestSheet
-    forecasts: defaultdict[str, dict[str, PostTestForecast]] = field(
+    forecasts: defaultdict[str, dict[str, PostTestRecord]] = field(
         default_factory=lambda: defaultdict(dict)
     )
-    early: defaultdict[float, dict[str, PostTestForecast]] = field(
+    early: defaultdict[float, dict[str, PostTestRecord]] = field(
         default_factory=lambda: defaultdict(dict)
     )
     loss_weights: defaultdict[str, list[dict[str, float]]] = field(

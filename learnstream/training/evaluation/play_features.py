@@ -1,14 +1,14 @@
 """A whole play as one row of numbers, for the static baselines."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from learnstream.engine.arrays import Floats
 from learnstream.engine.clock import Clock, advance
-from learnstream.schemas.events import Event
+from learnstream.schemas.events import Action, Event, Response
 
 Summary = dict[tuple[str, ...], float]
 """Features by name. A name begins with its kind."""
@@ -20,33 +20,24 @@ _LONGEST_PAUSE_SECONDS = 1800.0
 def summarise(events: Sequence[Event]) -> Summary:
     """The paper's features, counts of each action over play time, and the profile.
 
-    Numeric values are summed too, since some games log totals and few separate actions.
-    Without timestamps, counts stand undivided.
+    Targets, locations and answers are counted likewise, and numeric values summed: a model should
+    not beat the baselines only by seeing more. Without timestamps, counts stand undivided.
     """
-    counts: Counter[tuple[str, ...]] = Counter()
-    sums: Summary = {}
+    moves = [event for event in events if event.type == "action" or event.type == "response"]
+    minutes = _minutes_played(events)
+    counts = Counter(name for move in moves for name in _counted(move))
+    summary: Summary = {name: count / (minutes or 1) for name, count in counts.items()}
+    summary["length", "minutes"] = math.log1p(minutes)
     profile: dict[str, float | str] = {}
     for event in events:
         if event.type == "profile":
             profile |= event.values
-        elif event.type != "resume":
-            target = event.target if event.type == "action" else None
-            what = ("action", event.action) if event.type == "action" else ("answer", event.correct)
-            counts["rate", *map(str, what)] += 1
-            for name, value in event.values.items():
-                if not isinstance(value, str):
-                    for key in (("sum", name), ("sum by target", name, target or "")):
-                        sums[key] = sums.get(key, 0.0) + value
-    minutes = _minutes_played(events)
-    summary = {key: count / (minutes or 1) for key, count in counts.items()}
-    summary |= {key: math.copysign(math.log1p(abs(total)), total) for key, total in sums.items()}
-    summary["length", "minutes"] = math.log1p(minutes)
     for name, answer in profile.items():
-        is_text = isinstance(answer, str)
-        summary |= (
-            {("choice", name, str(answer)): 1} if is_text else {("profile", name): float(answer)}
-        )
-    return summary
+        if isinstance(answer, str):
+            summary["choice", name, answer] = 1.0
+        else:
+            summary["profile", name] = answer
+    return summary | _sums(moves)
 
 
 class Columns:
@@ -66,6 +57,31 @@ class Columns:
     def matrix(self, summaries: Sequence[Summary]) -> Floats:
         absent = [(name, math.nan if name[0] == "profile" else 0.0) for name in self._names]
         return np.array([[summary.get(*column) for column in absent] for summary in summaries])
+
+
+def _counted(move: Action | Response) -> Iterator[tuple[str, ...]]:
+    if move.location:
+        yield "location", move.location
+    if move.type == "action":
+        yield "action", move.action
+        if move.target:
+            yield "target", move.target
+    else:
+        outcome = "right" if move.correct else "wrong"
+        yield "answer", outcome
+        yield from (("skill", skill, outcome) for skill in move.skills)
+
+
+def _sums(moves: Sequence[Action | Response]) -> Summary:
+    """On a log scale, since durations and counts have long tails."""
+    sums: defaultdict[tuple[str, ...], float] = defaultdict(float)
+    for move in moves:
+        for name, value in move.values.items():
+            if not isinstance(value, str):
+                sums["sum", name] += value
+                if move.type == "action" and move.target:
+                    sums["sum by target", name, move.target] += value
+    return {name: math.copysign(math.log1p(abs(total)), total) for name, total in sums.items()}
 
 
 def _minutes_played(events: Sequence[Event]) -> float:

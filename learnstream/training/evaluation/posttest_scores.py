@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
-from learnstream.schemas.outputs import PostTestForecast
+from learnstream.engine.records import PostTestRecord
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.training.evaluation import metrics
 from learnstream.training.evaluation.answer_scores import calibration_curve
 from learnstream.training.evaluation.report import EarlyScores, PostTestScores
 
-Forecasts = Mapping[str, PostTestForecast]
+Forecasts = Mapping[str, PostTestRecord]
 """By student id."""
 
 RIGHT_FROM = 0.5

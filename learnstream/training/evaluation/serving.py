@@ -4,18 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import NamedTuple
 
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.forecast import FORECAST_HORIZON
 from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.records import PostTestRecord, PredictionRecord
 from learnstream.engine.replay import Replay
-from learnstream.engine.state import StudentState
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Response
-from learnstream.schemas.outputs import PostTestForecast, Prediction, Reason
+from learnstream.schemas.outputs import Reason
 
 Plays = Mapping[str, Sequence[Event]]
 """Each student's events in order, without repeats."""
@@ -73,11 +73,11 @@ def serve_answers(engine: Engine, plays: Plays) -> Practised:
     return Practised(answers, predicted, list(pairs.values()))
 
 
-def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTestForecast]]:
+def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTestRecord]]:
     """For each share of play, every student's forecast as it stood then."""
     engine = Engine([bundle])
-    unplayed = engine.status((bundle.course, ""), StudentState()).posttest
-    assert unplayed is not None
+    assert bundle.posttest is not None
+    (unplayed,) = bundle.posttest.read(bundle.posttest.start()[None])
     forecasts = {share: dict.fromkeys(plays, unplayed) for share in SHARES_OF_PLAY}
     due = {student_id: _shares_by_seq(events) for student_id, events in plays.items()}
     latest = dict.fromkeys(plays, unplayed)
@@ -99,14 +99,18 @@ def _shares_by_seq(events: Sequence[Event]) -> dict[int, list[float]]:
     return shares
 
 
-def _predictions(engine: Engine, plays: Plays) -> Iterator[tuple[Event, Prediction]]:
+def _predictions(engine: Engine, plays: Plays) -> Iterator[tuple[Event, PredictionRecord]]:
     for event, outcome in Replay(engine).run(_in_turns(plays.values())):
         if isinstance(outcome, Refused):
             raise InputError(f"event {event.event_id!r} of {event.student_id!r}: {outcome.cause}")
         assert isinstance(outcome, Applied)
-        yield event, outcome.prediction
+        yield event, outcome.record
 
 
 def _in_turns(plays: Iterable[Sequence[Event]]) -> Iterator[Event]:
     """The engine steps different students together, so this order is its quickest."""
-    return filter(None, chain.from_iterable(zip_longest(*plays)))
+    turns = defaultdict(list)
+    for events in plays:
+        for turn, event in enumerate(events):
+            turns[turn].append(event)
+    return chain.from_iterable(turns.values())

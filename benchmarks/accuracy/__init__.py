@@ -1,0 +1,1 @@
+"""Regenerates the figures and pictures of docs/accuracy.md."""

@@ -1,0 +1,114 @@
+"""Where the data lies, and how each post-test study splits its students."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from learnstream.formats.posttest import read_posttest
+from learnstream.formats.read import read_events
+from learnstream.schemas.posttest import PostTestSheet
+from learnstream.schemas.training import TrainSettings
+from learnstream.simulation import simulate_class
+from learnstream.simulation.classroom import PAPER_CLASS_SIZE
+from learnstream.training.evaluation.folds import assign_folds, split
+from learnstream.training.evaluation.paper import PaperSplit
+from learnstream.training.evaluation.serving import Plays, by_student
+from learnstream.training.posttest.plays import match_plays
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT.parent / "shared" / "data"
+BUILD = ROOT / "build" / "accuracy"
+
+ANSWER_SETS = ("statics", "algebra05", "cognitive-tutor")
+DRAWS = 8
+EPM_FOLDS = 10
+SIMULATED_CLASSES = 3
+SIMULATED_STEPS = 150
+SIMULATED_TEST_STUDENTS = 500
+
+Repeat = list[PaperSplit]
+"""Splits whose held-out predictions are scored together."""
+
+
+class Files(NamedTuple):
+    """What `learnstream train` is given."""
+
+    events: Path
+    posttest: Path | None = None
+    profile: Path | None = None
+
+    def arguments(self) -> list[str]:
+        options = {"--posttest": self.posttest, "--profile": self.profile}
+        return [str(self.events), *(f"{flag}={path}" for flag, path in options.items() if path)]
+
+    def tested(self) -> tuple[Plays, PostTestSheet]:
+        assert self.posttest
+        sheet = read_posttest(self.posttest)
+        return match_plays(read_events(self.events, profile=self.profile), sheet).plays, sheet
+
+
+def files(name: str, part: str = "train") -> Files:
+    if name == "epm":
+        return Files(DATA / name / "events.csv.gz", DATA / name / "posttest.csv")
+    if name == "jo-wilder":
+        return Files(*(DATA / name / part / f"{table}.csv.gz" for table in Files._fields))
+    return Files(DATA / name / f"{part}.csv.gz")
+
+
+def answer_test(name: str) -> Plays:
+    return by_student(read_events(files(name, "test").events))
+
+
+@cache
+def jo_wilder() -> list[Repeat]:
+    (training, sheet), (test, test_sheet) = (
+        files("jo-wilder", p).tested() for p in ("train", "test")
+    )
+    both = sheet._replace(results=sheet.results | test_sheet.results)
+    assert not training.keys() & test.keys()
+    return [[PaperSplit(training, test, both, TrainSettings())]]
+
+
+def jo_wilder_181() -> list[Repeat]:
+    [[whole]] = jo_wilder()
+    draws = (Random(seed).sample(sorted(whole.training), PAPER_CLASS_SIZE) for seed in range(DRAWS))
+    return [
+        [
+            whole._replace(
+                training={one: whole.training[one] for one in drawn},
+                settings=TrainSettings(seed=seed),
+            )
+        ]
+        for seed, drawn in enumerate(draws)
+    ]
+
+
+@cache
+def simulated() -> list[Repeat]:
+    """A simulator has students to spare, so each class is tested on new ones, not on folds."""
+    repeats = []
+    for seed in range(SIMULATED_CLASSES):
+        students = PAPER_CLASS_SIZE + SIMULATED_TEST_STUDENTS
+        events, sheet, enrolled = simulate_class(students, seed, steps=SIMULATED_STEPS)
+        tested = {one.student_id: place >= PAPER_CLASS_SIZE for place, one in enumerate(enrolled)}
+        sides = split(by_student(events), tested, True)
+        repeats.append([PaperSplit(*sides, sheet, TrainSettings(seed=seed))])
+    return repeats
+
+
+@cache
+def epm() -> list[Repeat]:
+    plays, sheet = files("epm").tested()
+    folds = assign_folds(plays, EPM_FOLDS, seed=0)
+    sides = (split(plays, folds, fold) for fold in range(1, EPM_FOLDS + 1))
+    return [[PaperSplit(*both, sheet, TrainSettings()) for both in sides]]
+
+
+STUDIES: dict[str, Callable[[], list[Repeat]]] = {
+    "jo-wilder": jo_wilder,
+    "jo-wilder-181": jo_wilder_181,
+    "simulated": simulated,
+    "epm": epm,
+}

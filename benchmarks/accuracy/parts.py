@@ -1,0 +1,140 @@
+"""The measurements, by name and in the order in which they run. All use default settings."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from benchmarks.accuracy import cost
+from benchmarks.accuracy.data import ANSWER_SETS, BUILD, STUDIES, answer_test, files
+from benchmarks.accuracy.results import Result
+from learnstream.engine.bundle import BEST, Bundle
+from learnstream.engine.engine import Engine
+from learnstream.formats.read import read_events
+from learnstream.schemas.settings import PolicySettings
+from learnstream.schemas.training import TrainSettings
+from learnstream.training import pipeline
+from learnstream.training.evaluation import paper
+from learnstream.training.evaluation.drawing import write_plots
+from learnstream.training.evaluation.expops import Prescription
+from learnstream.training.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
+from learnstream.training.evaluation.metrics import AreaUnderCurve, Bootstrap
+from learnstream.training.evaluation.policy_scores import score_policy
+from learnstream.training.evaluation.serving import events_of, serve_answers
+from learnstream.training.evaluation.stopping_plots import StoppingStudy, correlation
+from learnstream.training.evaluation.summary import answer_findings, posttest_findings
+
+LOOKAHEADS = (1, 2, 4)
+BKT_OPTIONS = {"forgetting": {"bkt_forgetting": True}, "per item": {"bkt_per_item": True}}
+
+Adding = Callable[[HeldOutPostTest, paper.PaperSplit, int], None]
+
+
+def answers(name: str) -> Result:
+    held = HeldOutAnswers(BEST, PolicySettings())
+    held.add(cost.trained(name), answer_test(name))
+    return answer_findings(held, Bootstrap()).model_dump()
+
+
+def bkt_options(name: str) -> Result:
+    events, test, aucs = list(read_events(files(name).events)), answer_test(name), {}
+    for option, flags in BKT_OPTIONS.items():
+        bundle, _ = pipeline.train(events, settings=TrainSettings(only="bkt", **flags))
+        given, predicted, _ = serve_answers(Engine([bundle], predictor="bkt"), test)
+        auc = AreaUnderCurve(np.array(predicted), np.array([one.correct for one in given]))
+        aucs[option] = auc(np.ones(len(given)))
+    return aucs
+
+
+def stopping() -> Result:
+    events = read_events(files("algebra05").events)
+    bundle, _ = pipeline.train(events, settings=TrainSettings(only="bkt,pfm"))
+    study = StoppingStudy.of(bundle, bundle.skills.names, PolicySettings())
+    write_plots(study.plots(study.middle_skill()), BUILD / "stopping")
+    assert study.pfm is not None
+    chosen = {"All": np.ones_like(study.degenerate), "Not degenerate": ~study.degenerate}
+    return {
+        "skills": {
+            name: {
+                "count": int(own.sum()),
+                "means": [one[own].mean() for one in (study.mastery, study.similarity, study.pfm)],
+                "policies": correlation(study.mastery[own], study.similarity[own]),
+                "models": correlation(study.similarity[own], study.pfm[own]),
+            }
+            for name, own in chosen.items()
+        },
+        "lookahead": [
+            _looking_ahead(bundle, model, n) for model in ("bkt", "pfm") for n in LOOKAHEADS
+        ],
+    }
+
+
+def _looking_ahead(bundle: Bundle, predictor: str, questions: int) -> Result:
+    policy = PolicySettings(policy="similarity", lookahead=questions)
+    prescription = Prescription(bundle, predictor, policy)
+    expops = np.array([prescription.expected(skill).expops for skill in bundle.skills.names])
+    engine = Engine([bundle], predictor=predictor, policy=policy)
+    pairs = serve_answers(engine, answer_test("algebra05")).pairs
+    return {
+        "predictor": predictor,
+        "questions": questions,
+        "median_expops": float(np.median(expops)),
+        "at_once": int((expops == 0).sum()),
+        "logs": score_policy(pairs, Bootstrap(resamples=0)).model_dump(),
+    }
+
+
+def posttest(study: str, add: Adding) -> Result:
+    """Repeats show their own spread, so only a study without them is bootstrapped."""
+    repeats, findings = STUDIES[study](), []
+    for number, splits in enumerate(repeats):
+        held = HeldOutPostTest(splits[0].sheet)
+        for students in splits:
+            add(held, students, number)
+        bootstrap = Bootstrap() if len(repeats) == 1 else Bootstrap(resamples=0)
+        findings.append(posttest_findings(held, bootstrap).model_dump())
+    return {"repeats": findings}
+
+
+def _baselines(held: HeldOutPostTest, students: paper.PaperSplit, _repeat: int) -> None:
+    held.add_baselines(students.training, students.held_out, students.settings.seed)
+
+
+def _served(held: HeldOutPostTest, students: paper.PaperSplit, _repeat: int) -> None:
+    settings = students.settings.model_copy(update={"only": "posttest"})
+    sheet = paper.only_students(students.sheet, students.training)
+    bundle, _ = pipeline.train(events_of(students.training), posttest=sheet, settings=settings)
+    held.add_served(bundle, students.held_out)
+
+
+def _served_jo_wilder(held: HeldOutPostTest, students: paper.PaperSplit, _repeat: int) -> None:
+    held.add_served(cost.trained("jo-wilder"), students.held_out)
+
+
+def _variants(held: HeldOutPostTest, students: paper.PaperSplit, _repeat: int) -> None:
+    for name in paper.variants_for(students.sheet):
+        held.add_variant(students, name)
+
+
+def _variants_and_item_counts(
+    held: HeldOutPostTest, students: paper.PaperSplit, repeat: int
+) -> None:
+    _variants(held, students, repeat)
+    held.add_item_counts(students, repeat)
+
+
+PARTS: dict[str, Callable[[], Result]] = {
+    **{f"train.{name}": partial(cost.train, name) for name in (*ANSWER_SETS, "jo-wilder", "epm")},
+    **{f"tenth.{name}": partial(cost.train_on_a_tenth, name) for name in ("statics", "jo-wilder")},
+    "train.simulated": partial(cost.train_on_simulated, 1800),
+    "tenth.simulated": partial(cost.train_on_simulated, 180),
+    **{f"answers.{name}": partial(answers, name) for name in ANSWER_SETS},
+    **{f"bkt.{name}": partial(bkt_options, name) for name in ANSWER_SETS},
+    "stopping": stopping,
+    **{f"baselines.{study}": partial(posttest, study, _baselines) for study in STUDIES},
+    **{f"served.{study}": partial(posttest, study, _served) for study in STUDIES},
+    "served.jo-wilder": partial(posttest, "jo-wilder", _served_jo_wilder),
+    "variants.jo-wilder": partial(posttest, "jo-wilder", _variants),
+    "variants.jo-wilder-181": partial(posttest, "jo-wilder-181", _variants_and_item_counts),
+    "variants.simulated": partial(posttest, "simulated", _variants),
+}
