@@ -1,6 +1,6 @@
 """What games publish."""
 
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -21,21 +21,20 @@ from learnstream.schemas.errors import InputError, describe
 
 DEFAULT_COURSE = "default"
 
-_EARLIEST = datetime(limits.EARLIEST_YEAR, 1, 1, tzinfo=UTC)
-_TOO_LATE = datetime(limits.LATEST_YEAR + 1, 1, 1, tzinfo=UTC)
-
 
 def _written_as_a_date(moment: object) -> object:
     # Pydantic would take 20240131, or seconds into a game, for a Unix time in 1970.
-    if isinstance(moment, datetime) or (isinstance(moment, str) and moment[4:5] == "-"):
+    if (isinstance(moment, str) and moment[4:5] == "-") or isinstance(moment, datetime):
         return moment
     raise ValueError("must be RFC 3339 text, such as 2026-01-31T09:30:00Z")
 
 
 def _in_utc(moment: datetime) -> datetime:
-    if not _EARLIEST <= moment < _TOO_LATE:
+    # In the calendar's first and last year, the conversion could overflow.
+    in_utc = moment.astimezone(UTC) if MINYEAR < moment.year < MAXYEAR else moment
+    if not limits.EARLIEST_YEAR <= in_utc.year <= limits.LATEST_YEAR:
         raise ValueError(f"the year must be from {limits.EARLIEST_YEAR} to {limits.LATEST_YEAR}")
-    return moment.astimezone(UTC)
+    return in_utc
 
 
 def _each_once(skills: tuple[str, ...]) -> tuple[str, ...]:

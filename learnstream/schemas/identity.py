@@ -2,7 +2,7 @@
 
 from hashlib import blake2b
 
-from learnstream.schemas.events import Event, Resume, dump_event
+from learnstream.schemas.events import Event, dump_event
 
 StudentKey = tuple[str, str]
 """(course, student_id): the owner of one state."""
@@ -20,10 +20,20 @@ def event_digest(event_id: str) -> bytes:
 
 def content_digest(event: Event) -> bytes:
     """4 bytes that tell a repeat from another event under the same id, however it was spelt."""
-    if not isinstance(event, Resume) and len(event.values) > 1:
+    return json_digest(canonical_json(event))
+
+
+def json_digest(canonical: bytes) -> bytes:
+    """The content digest of an event that is already canonical JSON."""
+    return blake2b(canonical, digest_size=4).digest()
+
+
+def canonical_json(event: Event) -> bytes:
+    """The one spelling of an event: `dump_event`, with its values in order of name."""
+    if event.type != "resume" and len(event.values) > 1:
         names = sorted(event.values)
         if names != list(event.values):
             event = event.model_copy(
                 update={"values": {name: event.values[name] for name in names}}
             )
-    return blake2b(dump_event(event), digest_size=4).digest()
+    return dump_event(event)
