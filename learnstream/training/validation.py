@@ -8,6 +8,7 @@ import numpy as np
 from learnstream.engine.arrays import Bools, Floats, Ints, logit
 from learnstream.engine.forecast import FORECAST_HORIZON
 from learnstream.engine.practice import Practice
+from learnstream.engine.skills.blend import Blend
 from learnstream.engine.skills.model import Questions, SkillModel
 from learnstream.training.answer_log import AnswerLog
 
@@ -54,10 +55,12 @@ def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerL
     """Serve the validation `log` with models that were fitted on `training`."""
     questions, typical = log.questions, Questions.typical(log.questions.skills)
     logits, typical_logits = {}, {}
-    for name, model in models.items():
-        before, after, _ = log.traced(model)
+    before, after, _ = log.traced(Blend(models, {}))
+    after = after.per_pair(questions)
+    for name in models:
+        model = Blend(models, {name: 1.0})
         logits[name] = logit(model.predict(before, questions))
-        typical_logits[name] = logit(model.predict(after.per_pair(questions), typical))
+        typical_logits[name] = logit(model.predict(after, typical))
     return HeldOut(
         log.students,
         log.correct,

@@ -1,13 +1,25 @@
 """All of a bundle's skill models as one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints, ints, logit, sigmoid
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+
+
+class _Member(NamedTuple):
+    """A model, with its columns of the blend's knowledge."""
+
+    model: SkillModel
+    students: slice
+    skills: slice
+
+    def part(self, knowledge: Knowledge) -> Knowledge:
+        return Knowledge(knowledge.students[:, self.students], knowledge.skills[:, self.skills])
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,41 +35,58 @@ class Blend(SkillModel):
     intercept: float = 0.0
 
     def start(self, students: int, skills: Ints) -> Knowledge:
-        return _joined([member.start(students, skills) for member in self.members.values()])
+        return _joined([keeper.model.start(students, skills) for keeper in self._keepers])
 
     def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
-        logits = np.full(len(questions.items), self.intercept)
-        for name, member, part in self.split(knowledge):
-            if weight := self.weights.get(name):
-                logits += weight * logit(member.predict(part, questions).astype(np.float64))
+        (first, weight), *others = self._weighted
+        chances = first.model.predict(first.part(knowledge), questions)
+        if weight == 1 and not others and not self.intercept:
+            return chances
+        logits = weight * logit(chances) + self.intercept
+        for member, weight in others:
+            logits += weight * logit(member.model.predict(member.part(knowledge), questions))
         return sigmoid(logits)
 
     def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
-        parts = self.split(knowledge)
-        return _joined([member.update(part, questions, correct) for _, member, part in parts])
+        return _joined(
+            [each.model.update(each.part(knowledge), questions, correct) for each in self._keepers]
+        )
 
     def mastery(self, knowledge: Knowledge) -> Floats | None:
-        opinions = (member.mastery(part) for _, member, part in self.split(knowledge))
+        opinions = (keeper.model.mastery(keeper.part(knowledge)) for keeper in self._keepers)
         return next((mastery for mastery in opinions if mastery is not None), None)
 
-    def split(self, knowledge: Knowledge) -> Iterator[tuple[str, SkillModel, Knowledge]]:
-        """Each member with its own columns of the knowledge."""
-        for name, member, student_columns, skill_columns in self._layout:
-            part = knowledge.students[:, student_columns], knowledge.skills[:, skill_columns]
-            yield name, member, Knowledge(*part)
+    @cached_property
+    def _keepers(self) -> list[_Member]:
+        """The members that keep columns. One that another contains reads the other's."""
+        keepers, students, skills = [], 0, 0
+        for model in self.members.values():
+            if not any(other.contains(model) for other in self.members.values()):
+                keepers.append(_placed(model, students, skills))
+                students, skills = keepers[-1].students.stop, keepers[-1].skills.stop
+        return keepers
 
     @cached_property
-    def _layout(self) -> list[tuple[str, SkillModel, slice, slice]]:
-        layout, students, skills = [], slice(0, 0), slice(0, 0)
-        for name, member in self.members.items():
-            empty = member.start(0, ints([]))
-            students = slice(students.stop, students.stop + empty.students.shape[1])
-            skills = slice(skills.stop, skills.stop + empty.skills.shape[1])
-            layout.append((name, member, students, skills))
-        return layout
+    def _weighted(self) -> list[tuple[_Member, float]]:
+        return [
+            (_placed(model, keeper.students.start, keeper.skills.start), weight)
+            for name, model in self.members.items()
+            if (weight := self.weights.get(name))
+            for keeper in self._keepers
+            if keeper.model is model or keeper.model.contains(model)
+        ]
+
+
+def _placed(model: SkillModel, students: int, skills: int) -> _Member:
+    student_width, skill_width = (part.shape[1] for part in model.start(0, ints([])))
+    return _Member(
+        model, slice(students, students + student_width), slice(skills, skills + skill_width)
+    )
 
 
 def _joined(parts: list[Knowledge]) -> Knowledge:
+    if len(parts) == 1:
+        return parts[0]
     return Knowledge(
         np.concatenate([part.students for part in parts], axis=1, dtype=np.float32),
         np.concatenate([part.skills for part in parts], axis=1, dtype=np.float64),

@@ -89,3 +89,7 @@ class SkillModel(ABC):
     def mastery(self, knowledge: Knowledge) -> Floats | None:
         """P(mastered) of each pair, where the model has such a notion."""
         return None
+
+    def contains(self, other: "SkillModel") -> bool:
+        """Whether this model's knowledge begins with all of the other's, which need not be kept."""
+        return False

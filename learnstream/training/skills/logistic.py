@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
+from learnstream.engine.arrays import Bools, Floats
 from learnstream.engine.skills.logistic import Features, LogisticTracer
 from learnstream.engine.skills.model import Questions
 from learnstream.engine.vocabulary import UNKNOWN
@@ -13,80 +13,82 @@ from learnstream.training.answer_log import AnswerLog
 from learnstream.training.regression import Term, regress
 from learnstream.training.skills.by_skill import mean_by_skill
 from learnstream.training.skills.difficulty import fit_difficulty
-from learnstream.training.skills.logistic_columns import Column, Group, columns
+from learnstream.training.skills.logistic_columns import Group, columns
 from learnstream.training.skills.task import Task
 
 _PENALTY = 10.0
 _OWN_EASE_PENALTY = 3.0
 _FACTOR_PENALTY = 15.0
-_ITEMS_HIDDEN = 0.03
+_SKILLS_HIDDEN = 0.015
+_ITEMS_HIDDEN = 0.02
 _TIMES_HIDDEN = 0.05
 """The shares of questions that are shown without them, so that such questions are learnt too."""
 
 
-class FittedLogistic(NamedTuple):
-    """The model, with the training questions as it saw them."""
+class Seen(NamedTuple):
+    """A log's questions as the logistic tracer saw them."""
 
-    model: LogisticTracer
     questions: Questions
     features: Features
     expected: Floats
+    logits: Floats
 
 
 def fit_logistic(task: Task) -> LogisticTracer:
     """Fit the weights for real questions, and those for typical ones."""
-    return task.once(fit_with_features).model
+    return task.once(fit_with_features)[0]
 
 
-def fit_with_features(task: Task) -> FittedLogistic:
+def seen_by(model: LogisticTracer, log: AnswerLog) -> Seen:
+    """As in serving."""
+    questions = log.questions
+    features = model.features(log.traced(model).before, questions)
+    return Seen(questions, features, model.expected(questions), model.logits(features, questions))
+
+
+def fit_with_features(task: Task) -> tuple[LogisticTracer, Seen]:
     """`fit_logistic`, for a model that builds on it."""
     log = task.log
     difficulty, from_others = fit_difficulty(log)
-    questions = _partly_hidden(log.questions, task.random())
-    from_others[questions.items == UNKNOWN] = difficulty.item_terms[UNKNOWN]
+    shown = _partly_hidden(log, task.random())
+    from_others[shown.items == UNKNOWN] = difficulty.item_terms[UNKNOWN]
 
     # Each answer is its own item, whose terms come from the other students alone.
-    own_items = questions._replace(items=np.arange(len(log)))
-    unfitted = np.zeros(0)
+    questions = shown._replace(items=np.arange(len(log)))
+    unfitted = [np.zeros(0)] * 5
     model = LogisticTracer(
-        difficulty.skill_ease, from_others, difficulty.ease, log.timed, *[unfitted] * 5
+        difficulty.skill_ease, from_others, difficulty.ease, log.timed, *unfitted
     )
-    before = replace(log, answers=log.answers._replace(questions=own_items)).traced(model).before
+    before = replace(log, answers=log.answers._replace(questions=questions)).traced(model).before
     model = replace(
-        model,
-        most_for_student=_most(before.students),
-        most_for_skill=_most(before.skills[:, :-1]),
+        model, most_for_student=_most(before.students), most_for_skill=_most(before.skills[:, :-1])
     )
-    features, expected = model.features(before, own_items), model.expected(own_items)
-    described = columns(particular=True, timed=log.timed)
-    shared, own = _fit_weights(log, model, features, questions, log.correct * 1.0, described)
-    width = features.questions.shape[1]
-    own[:, :width] -= shared[:width]
 
     typical = Questions.typical(questions.skills)
-    _, typical_weights = _fit_weights(
-        log,
-        model,
-        model.features(before.per_pair(questions), typical),
-        typical,
-        log.correct[questions.owners] * 1.0,
-        columns(particular=False, timed=log.timed),
-    )
+    features = model.features(before.per_pair(questions), typical)
+    _, typical_weights = _fit_weights(model, features, typical, log.correct[questions.owners])
+
+    features = model.features(before, questions)
+    shared, own = _fit_weights(model, features, questions, log.correct)
+    shared = shared[: features.questions.shape[1]]
+    own[:, : len(shared)] -= shared
     model = replace(
-        model,
-        item_terms=difficulty.item_terms,
-        shared_weights=shared[:width],
-        skill_weights=own,
-        typical_weights=typical_weights,
+        model, shared_weights=shared, skill_weights=own, typical_weights=typical_weights
     )
-    return FittedLogistic(model, questions, features, expected)
+    seen = Seen(shown, features, model.expected(questions), model.logits(features, questions))
+    return replace(model, item_terms=difficulty.item_terms), seen
 
 
-def _partly_hidden(questions: Questions, random: np.random.Generator) -> Questions:
-    no_item, no_time = random.random((2, len(questions.items))) < [[_ITEMS_HIDDEN], [_TIMES_HIDDEN]]
+def _partly_hidden(log: AnswerLog, random: np.random.Generator) -> Questions:
+    """A hidden skill is hidden for all of a student's answers on it, with their items."""
+    questions = log.questions
+    no_skill = (random.random(len(log.slot_skills)) < _SKILLS_HIDDEN)[log.answers.slots]
+    no_item = (random.random(len(log)) < _ITEMS_HIDDEN) | (questions.total(no_skill * 1.0) > 0)
+    no_time = random.random(len(log)) < _TIMES_HIDDEN
     return questions._replace(
         items=np.where(no_item, UNKNOWN, questions.items),
         pause=np.where(no_time, np.nan, questions.pause),
+        skills=np.where(no_skill, UNKNOWN, questions.skills),
         rest=np.where(no_time[questions.owners], np.nan, questions.rest),
     )
 
@@ -98,15 +100,11 @@ def _most(sums: Floats) -> Floats:
 
 
 def _fit_weights(
-    log: AnswerLog,
-    model: LogisticTracer,
-    features: Features,
-    questions: Questions,
-    outcome: Floats,
-    described: list[Column],
+    model: LogisticTracer, features: Features, questions: Questions, outcome: Bools
 ) -> tuple[Floats, Floats]:
     """Weights for all skills, and for each skill: the same, times its factor for each group."""
-    rows, skills = log.skills.rows, questions.skills
+    rows, skills = len(model.skill_ease), questions.skills
+    described = columns(particular=questions.particular, timed=model.timed)
     signs = np.array([column.sign or 1 for column in described])
     usual, floors = np.array([(column.usual, column.floor) for column in described]).T
     usual[0] = model.ease

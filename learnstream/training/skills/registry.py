@@ -11,6 +11,7 @@ FITTERS = {
     "bkt": "learnstream.training.skills.bkt:fit_bkt",
     "pfm": "learnstream.training.skills.pfm:fit_pfm",
     "logistic": "learnstream.training.skills.logistic:fit_logistic",
+    "lstm": "learnstream.training.skills.lstm:fit_lstm",
 }
 NEED_SKILLS = {"bkt", "pfm"}
 

@@ -1,0 +1,130 @@
+"""Fitting the LSTM tracer: one network on each fold, and all of them in the final model."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count, islice
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from learnstream.engine.arrays import Ints
+from learnstream.engine.skills.logistic import LogisticTracer
+from learnstream.engine.skills.lstm import LSTMTracer
+from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.skills.logistic import fit_logistic, fit_with_features, seen_by
+from learnstream.training.skills.lstm_network import UNITS, Network
+from learnstream.training.skills.lstm_windows import Windows
+from learnstream.training.skills.task import Task
+
+_STUDENTS_FOR_A_VECTOR = 8
+_MOST_ITEM_VECTORS = 10_000
+_BATCH = 32
+_VALIDATION_BATCH = 256
+_LEARNING_RATE = 4e-3
+_DECAY = 0.05
+_VECTOR_DECAY = 1.0
+_AVERAGE_OVER = 100
+"""The network that is checked and kept is an average over about this many steps."""
+_FEWEST_STEPS_BETWEEN_CHECKS = 20
+_MOST_CHECKS = 15
+_PATIENCE = 2
+_WORTHWHILE_GAIN = 1e-4
+
+
+def fit_lstm(task: Task) -> LSTMTracer:
+    """A network is kept as it was at its best on validation students; without any, untrained."""
+    base = fit_logistic(task)
+    if task.folds:
+        return _together(base, [cast(LSTMTracer, models["lstm"]) for models in task.folds])
+    item_rows = frequent_item_rows(task.log)
+    training = Windows(task.log, task.once(fit_with_features)[1], item_rows, UNITS)
+    with _repeatably(int(task.random().integers(2**32))):
+        network = Network(item_rows.max() + 1, task.log.skills.rows, training.steps)
+        if task.validation:
+            seen = seen_by(base, task.validation)
+            network = _train(network, training, Windows(task.validation, seen, item_rows, UNITS))
+    return served(base, network, item_rows)
+
+
+def served(base: LogisticTracer, network: Network, item_rows: Ints) -> LSTMTracer:
+    """The network in numpy."""
+    return LSTMTracer(**vars(base), item_rows=item_rows[:, None], **network.arrays())
+
+
+def frequent_item_rows(log: AnswerLog) -> Ints:
+    """A row from 1 for each item that enough students answered, and 0 for the others."""
+    met = np.unique(log.answers.students * log.items.rows + log.questions.items)
+    students = np.bincount(met % log.items.rows, minlength=log.items.rows)
+    students[UNKNOWN] = 0
+    commonest = (-students).argsort(kind="stable")[:_MOST_ITEM_VECTORS]
+    frequent = commonest[students[commonest] >= _STUDENTS_FOR_A_VECTOR]
+    rows = np.zeros(log.items.rows, np.intp)
+    rows[frequent] = np.arange(len(frequent)) + 1
+    return rows
+
+
+def _together(base: LogisticTracer, folds: Sequence[LSTMTracer]) -> LSTMTracer:
+    firsts = np.cumsum([0, *(len(fold.item_vectors) for fold in folds[:-1])])
+    stacked = vars(folds[0]).keys() - vars(base).keys() - {"item_rows", "skill_vectors"}
+    return LSTMTracer(
+        **vars(base),
+        item_rows=np.hstack([fold.item_rows for fold in folds]) + firsts,
+        skill_vectors=np.hstack([fold.skill_vectors for fold in folds]),
+        **{name: np.concatenate([getattr(fold, name) for fold in folds]) for name in stacked},
+    )
+
+
+def _train(network: Network, training: Windows, validation: Windows) -> Network:
+    vectors = [network.item_vectors, network.skill_vectors]
+    layers = [weight for layer in network.children() for weight in layer.parameters()]
+    groups = [{"params": vectors, "weight_decay": _VECTOR_DECAY}, {"params": layers}]
+    optimiser = torch.optim.AdamW(groups, _LEARNING_RATE, weight_decay=_DECAY, fused=True)
+    average = copy.deepcopy(network).eval()
+    best, lowest, waited = copy.deepcopy(average), _loss(average, validation), 0
+
+    steps = enumerate(_batches(len(training)))
+    between_checks = max(math.ceil(len(training) / _BATCH), _FEWEST_STEPS_BETWEEN_CHECKS)
+    for _ in range(_MOST_CHECKS):
+        for step, windows in islice(steps, between_checks):
+            optimiser.zero_grad()
+            binary_cross_entropy_with_logits(*network(training, windows)).backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+            for kept, weight in zip(average.parameters(), network.parameters(), strict=True):
+                kept.detach().lerp_(weight.detach(), max(1 / _AVERAGE_OVER, 4 / (step + 5)))
+        loss = _loss(average, validation)
+        waited = 0 if loss < lowest - _WORTHWHILE_GAIN else waited + 1
+        if loss < lowest:
+            best, lowest = copy.deepcopy(average), loss
+        if waited == _PATIENCE:
+            break
+    return best
+
+
+def _batches(windows: int) -> Iterator[Tensor]:
+    return (batch for _ in count() for batch in torch.randperm(windows).split(_BATCH))
+
+
+@torch.no_grad()
+def _loss(network: Network, data: Windows) -> float:
+    batches = torch.arange(len(data)).split(_VALIDATION_BATCH)
+    logits, correct = map(torch.cat, zip(*(network(data, batch) for batch in batches), strict=True))
+    return binary_cross_entropy_with_logits(logits, correct).item()
+
+
+@contextmanager
+def _repeatably(seed: int) -> Iterator[None]:
+    """On one thread, which such small batches suit, and with the caller's torch left as it was."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,145 @@
+import csv
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from learnstream.formats.read import read_events
+from learnstream.schemas.events import Response
+from learnstream.schemas.training import BKT_PARAMETERS, TrainSettings
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.skills.bkt import fit_bkt, rules_of, runs_by_skill
+from learnstream.training.skills.bkt_em import em_step
+from learnstream.training.skills.bkt_expectation import expect
+from learnstream.training.skills.task import Task
+from tests.engine.helpers import answers
+from tests.shared_data import SHARED, needs_shared
+
+UNCONSTRAINED = {"bkt_constrained": False, "bkt_shrinkage": 0}
+
+
+def simulated(students, prior, learn, guess, slip, forget=0.0, *, skill="slope", turns=12):
+    """`guess` and `slip` may have a value for each of several items."""
+    random, events = np.random.default_rng(0), []
+    guess, slip = np.atleast_1d(guess, slip)
+    for student in range(students):
+        knows = random.random() < prior
+        for turn in range(turns):
+            item = random.integers(len(guess))
+            right = random.random() < (1 - slip[item] if knows else guess[item])
+            events.append(
+                Response(
+                    event_id=f"{skill}{turn}",
+                    student_id=f"s{student}",
+                    item=f"q{item}",
+                    skills=(skill,),
+                    correct=bool(right),
+                )
+            )
+            knows = random.random() < (1 - forget if knows else learn)
+    return events
+
+
+def fitted(events, **settings):
+    return fit_bkt(Task(AnswerLog.read(events), TrainSettings(**settings)))
+
+
+def values(model, row=1):
+    return [getattr(model, name)[row] for name in BKT_PARAMETERS]
+
+
+def reference(name):
+    with (SHARED / "reference" / name).open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def tutor():
+    return AnswerLog.read(list(read_events(SHARED / "data/cognitive-tutor/train.csv.gz")))
+
+
+@needs_shared
+@pytest.mark.parametrize("steps", [1, 10, 1000])
+def test_em_takes_the_same_steps_as_pybkt(tutor, steps):
+    rows = [row for row in reference("pybkt-em-steps.csv") if int(row["em_steps"]) == steps]
+    runs, spans = runs_by_skill(tutor)
+    spans = spans[[tutor.skills.row(row["skill"]) for row in rows]]
+    parameters = np.array([[0.3, 0.1, 0.2, 0.1, float(row["init_forget"])] for row in rows])
+    rules = rules_of(TrainSettings(bkt_forgetting=True, **UNCONSTRAINED))
+    for _ in range(steps):
+        parameters, _ = em_step(runs, spans, parameters, rules)
+    expected = np.array([[float(row[name]) for name in BKT_PARAMETERS] for row in rows])
+    assert len(rows) == 24
+    assert parameters == pytest.approx(expected, abs=1e-8)
+
+
+@needs_shared
+def test_every_skill_is_fitted_at_least_as_well_as_by_pybkt(tutor):
+    model = fit_bkt(Task(tutor, TrainSettings(**UNCONSTRAINED)))
+    parameters = np.array(values(model, slice(None))).T
+    likelihoods = expect(*runs_by_skill(tutor), parameters).log_likelihood
+    for row in reference("pybkt-fit.csv"):
+        assert likelihoods[tutor.skills.row(row["skill"])] > float(row["train_loglik"]) - 0.01
+
+
+@pytest.mark.parametrize("truth", [(0.2, 0.15, 0.25, 0.1, 0), (0.5, 0.25, 0.1, 0.15, 0.08)])
+def test_known_parameters_are_recovered_from_simulated_students(truth):
+    model = fitted(simulated(5000, *truth), bkt_forgetting=truth[-1] > 0)
+    assert values(model) == pytest.approx(truth, abs=0.03)
+
+
+def test_each_items_guess_and_slip_are_recovered_and_served():
+    guess, slip = [0.05, 0.25, 0.45], [0.3, 0.15, 0.03]
+    model = fitted(simulated(1500, 0.2, 0.15, guess, slip), bkt_per_item=True)
+    assert model.by_item[1:] == pytest.approx(np.array([guess, slip]).T, abs=0.03)
+    assert values(model) == pytest.approx([0.2, 0.15, 0.25, 0.16, 0], abs=0.03)
+
+    log = AnswerLog.read(simulated(3, 0.2, 0.15, guess, slip, turns=1))
+    questions = log.questions._replace(items=np.array([1, 3, 0]))
+    chances = model.predict(model.start(3, questions.skills), questions)
+    assert chances == pytest.approx([0.18, 0.554, 0.368], abs=0.03)
+
+
+def test_the_likelihood_of_a_long_run_is_the_one_that_serving_gives():
+    log = AnswerLog.read(simulated(2, 0.2, 0.1, 0.3, 0.2, 0.1, turns=1500))
+    model = fit_bkt(Task(log, TrainSettings(bkt_forgetting=True)))
+    chances = model.predict(log.traced(model).before, log.questions)
+    likelihood = expect(*runs_by_skill(log), np.array([values(model)] * 2)).log_likelihood[1]
+    assert likelihood == pytest.approx(np.log(np.where(log.correct, chances, 1 - chances)).sum())
+
+
+def test_parameters_can_be_fixed_or_bounded():
+    events = simulated(200, 0.2, 0.15, 0.25, 0.1)
+    model = fitted(
+        events, bkt_bound=["slip=0.2", "guess=0.05:0.1", "forget=0.01"], bkt_per_item=True
+    )
+    assert [*model.slip, *model.guess, *model.forget] == [0.2, 0.2, 0.1, 0.1, 0.01, 0.01]
+    assert model.by_item[1].tolist() == [0.1, 0.2]
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [["luck=0.1"], ["slip"], ["slip=0.3:0.1"], ["slip=2"], ["slip=nan"], ["guess=0.6", "slip=0.6"]],
+)
+def test_bounds_that_cannot_hold_are_refused(bounds):
+    with pytest.raises(ValidationError, match="bkt_bound"):
+        TrainSettings(bkt_bound=bounds)
+
+
+def test_guess_and_slip_stay_under_a_half_unless_constraints_are_off():
+    events = simulated(400, 0.1, 0.1, 0.7, 0.02)
+    assert fitted(events).guess[1] < 0.5
+    assert fitted(events, **UNCONSTRAINED).guess[1] > 0.6
+
+
+def test_wider_bounds_still_keep_a_right_answer_the_better_evidence():
+    events = [e for student in range(30) for e in answers("111000", student_id=f"s{student}")]
+    model = fitted(events, bkt_bound=["guess=0:1", "slip=0:1"])
+    assert (model.guess + model.slip <= 1 + 1e-12).all()
+
+
+def test_a_skill_with_few_answers_stays_near_the_pooled_values():
+    events = simulated(300, 0.2, 0.15, 0.25, 0.1, skill="common") + answers("11", skills=("rare",))
+    shrunk, alone = fitted(events), fitted(events, bkt_shrinkage=0)
+    assert values(shrunk, 2) == pytest.approx(values(shrunk, 0), abs=0.15)
+    assert values(alone, 2) != pytest.approx(values(alone, 0), abs=0.15)

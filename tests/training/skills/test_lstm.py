@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+
+from learnstream.engine.skills.blend import Blend
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.skills import lstm, lstm_windows
+from learnstream.training.skills.logistic import fit_logistic, seen_by
+from learnstream.training.skills.lstm_network import UNITS, Network
+from learnstream.training.skills.task import Task
+from tests.engine.helpers import answers
+from tests.training.answers import default_training, simulated_answers, trained
+
+
+def random_network(log, base, item_rows):
+    windows = lstm_windows.Windows(log, seen_by(base, log), item_rows, UNITS)
+    network = Network(item_rows.max() + 1, log.skills.rows, windows.steps).eval()
+    for weight in network.parameters():
+        torch.nn.init.normal_(weight, std=0.15)
+    return network, windows
+
+
+@torch.no_grad()
+def logits_in_turn(network, windows):
+    return torch.cat([network(windows, window[None])[0] for window in torch.arange(len(windows))])
+
+
+@pytest.mark.parametrize("window", [lstm_windows.WINDOW, 300], ids=["windows", "whole sequences"])
+def test_stepping_served_networks_equals_torch(window, monkeypatch):
+    monkeypatch.setattr(lstm_windows, "WINDOW", window)
+    torch.manual_seed(0)
+    log = AnswerLog.read(simulated_answers(10, 200))
+    base, frequent = fit_logistic(Task(log)), lstm.frequent_item_rows(log)
+    in_torch, folds = [], []
+    for item_rows in (frequent, frequent // 2):
+        network, windows = random_network(log, base, item_rows)
+        in_torch.append(logits_in_turn(network, windows))
+        folds.append({"lstm": lstm.served(base, network, item_rows)})
+
+    model = lstm.fit_lstm(Task(log, folds=folds))
+    stepped = model.predict(log.traced(model).before, log.questions)
+    assert stepped == pytest.approx(torch.stack(in_torch).mean(0).sigmoid().numpy(), abs=1e-5)
+    assert abs(stepped - base.predict(log.traced(base).before, log.questions)).mean() > 0.01
+
+
+def test_the_lstm_learns_an_order_that_counts_cannot_show():
+    """Each answer repeats the one three before it."""
+    random = np.random.default_rng(0)
+    events = [
+        event
+        for student in range(120)
+        for event in answers("".join(random.choice(["0", "1"], 3)) * 8, student_id=f"s{student}")
+    ]
+    scores = trained(events, only="logistic,lstm").report.skills.validation.scores
+    assert scores["lstm"].log_loss < scores["logistic"].log_loss - 0.1
+    assert scores["best"].log_loss < scores["logistic"].log_loss - 0.1
+
+
+def test_a_blend_keeps_the_logistic_tracers_sums_once_but_only_if_they_are_the_same():
+    models = default_training().bundle.skill_models
+    other = fit_logistic(Task(AnswerLog.read(simulated_answers(5))))
+
+    def width(**members):
+        return Blend(members, {}).start(1, np.arange(1)).skills.size
+
+    assert width(logistic=models["logistic"], lstm=models["lstm"]) == width(lstm=models["lstm"])
+    assert width(logistic=other, lstm=models["lstm"]) == 2 * width(lstm=models["lstm"])
+
+
+def test_training_leaves_the_callers_torch_as_it_was():
+    before = torch.get_num_threads(), torch.random.get_rng_state().tolist()
+    trained(answers("0111"), only="lstm")
+    assert (torch.get_num_threads(), torch.random.get_rng_state().tolist()) == before
