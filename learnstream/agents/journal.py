@@ -6,7 +6,6 @@ number, a letter for the kind, and JSON: an event (`E`), an erasure (`X`) or a s
 
 import secrets
 from collections.abc import Iterator
-from hashlib import blake2b
 from itertools import count
 from typing import Protocol
 from zlib import crc32
@@ -18,8 +17,7 @@ from learnstream.agents.journaled_events import read_event
 from learnstream.agents.switches import Switch
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import Event
-from learnstream.schemas.events import dump_event as canonical_json
-from learnstream.schemas.identity import event_digest
+from learnstream.schemas.identity import canonical_json, event_digest, json_digest
 
 EVENT, ERASURE, SWITCH = b"LS1E", b"LS1X", b"LS1S"
 STUDENT_KEY_LENGTH = 32
@@ -119,7 +117,3 @@ def read_record(record: Record) -> Journaled | Erasure | Switch | InputError | N
 def fingerprint(record: Record) -> tuple[int, int]:
     """The offset and a checksum, which tell this record from another at the same place."""
     return record.offset, crc32(record.value or b"", crc32(record.key or b""))
-
-
-def json_digest(body: bytes) -> bytes:
-    return blake2b(body, digest_size=4).digest()

@@ -1,8 +1,10 @@
 """A worker process, from its checks at the start to its last log line."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import time
 import traceback
@@ -25,6 +27,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 
 _YOUNG_OBJECTS = 200_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _log = logging.getLogger(__name__)
 
@@ -68,9 +71,7 @@ async def _serve(
         agents = Agents(log, store, engine, switch, rules, settings, metrics, watchdog)
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, agents.stop)
-        # A batch makes many objects and few cycles, so collections would find nothing.
-        gc.freeze()
-        gc.set_threshold(_YOUNG_OBJECTS)
+        _tune_memory()
         await agents.run()
 
 
@@ -85,6 +86,17 @@ def _start_metrics(engine: Engine, settings: WorkerSettings, watchdog: Watchdog)
         metrics.model.labels(course, model).set(1)
     serve_health(settings, watchdog, registry)
     return metrics
+
+
+def _tune_memory() -> None:
+    # A chunk makes many objects and few cycles, so frequent collections would find nothing.
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
+    # glibc would give each chunk's buffers back to the kernel, and fault them in again.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 1024 * 1024)
+        mallopt(_M_TRIM_THRESHOLD, 128 * 1024 * 1024)
 
 
 def _set_up_logging() -> None:

@@ -1,0 +1,109 @@
+"""What the tests of the agents do to an installation, and ask of it."""
+
+import json
+import re
+import urllib.request
+from urllib.error import HTTPError
+
+import msgspec
+import redis
+from prometheus_client.parser import text_string_to_metric_families
+
+from learnstream.agents.view import StateView
+from learnstream.engine.replay import Replay
+from learnstream.schemas.events import dump_event, parse_event
+from tests.support.comparing import alike
+from tests.support.waiting import wait_until
+
+SMALL = ("--partitions", 2, "--http-port", 0)
+
+
+def serve(stack, *options):
+    worker = stack.start_worker(*SMALL, *options)
+    stack.wait_until_ready(worker)
+    return worker
+
+
+def play(stack, events):
+    """Publish in order, and wait until the outputs are delivered."""
+    stack.send(stack.topics.gameplay, map(dump_event, events), partition=lambda _: 0)
+    stack.settle()
+
+
+def exported(stack):
+    return [parse_event(line) for line in stack.run("export").stdout.splitlines()]
+
+
+def view(stack):
+    return StateView(stack.redis, stack.prefix)
+
+
+def assert_states_equal_replay(stack, engine, events, generation=1):
+    replay = Replay(engine)
+    list(replay.run(events))
+    stored = view(stack).everyone()
+    assert stored.keys() == replay.states.keys()
+    for key, state in replay.states.items():
+        expected = engine.status(key, msgspec.structs.replace(state, generation=generation))
+        assert alike(engine.status(key, stored[key]).model_dump(), expected.model_dump())
+
+
+def compacted(stack, topic):
+    """What is left of a topic once Kafka has compacted it."""
+    last = {record.key: record.value for record in stack.read(topic)}
+    return {key: value for key, value in last.items() if value is not None}
+
+
+def stops(stack):
+    """What a tutor that starts now believes: the reason for each stopped (student, skill)."""
+    decisions = map(json.loads, compacted(stack, stack.topics.decisions).values())
+    return {(one["student_id"], one["skill"]): one["reason"] for one in decisions if one["stop"]}
+
+
+def true_stops(engine, events):
+    replay = Replay(engine)
+    list(replay.run(events))
+    return {
+        (student_id, name): skill.reason
+        for (_, student_id), state in replay.states.items()
+        for name, skill in state.skills.items()
+        if skill.reason
+    }
+
+
+def redis_contents(client, prefix):
+    """Every key of a prefix: a hash as a dict, and a set as a sorted list."""
+    return {
+        key: client.hgetall(key) if client.type(key) == b"hash" else sorted(client.smembers(key))
+        for key in client.scan_iter(f"{{{prefix}:*", count=10_000)
+    }
+
+
+def wipe(stack):
+    client = redis.Redis.from_url(stack.redis.redis)
+    client.delete(*client.scan_iter(f"{{{stack.prefix}:*", count=10_000))
+
+
+def get(worker, path):
+    """The status and text of one of a worker's endpoints."""
+    address = re.search(r"http://\S+", worker.log)[0]
+    try:
+        with urllib.request.urlopen(address + path, timeout=60) as reply:
+            return reply.status, reply.read().decode()
+    except HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+
+
+def metric(worker, name, **labels):
+    """The sum of the series that have these labels."""
+    return sum(
+        sample.value
+        for family in text_string_to_metric_families(get(worker, "/metrics")[1])
+        for sample in family.samples
+        if sample.name == f"learnstream_{name}" and labels.items() <= sample.labels.items()
+    )
+
+
+def wait_until_caught_up(stack):
+    wait_until(stack.caught_up, stack.logs, every=0.5)

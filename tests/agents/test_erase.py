@@ -1,0 +1,99 @@
+"""An erased student is gone, and stays gone."""
+
+from datetime import UTC, datetime
+
+import redis
+from kafka.admin import ConfigResource
+
+from learnstream.engine.engine import Engine
+from learnstream.schemas.topics import student_key
+from tests.agents.helpers import (
+    assert_states_equal_replay,
+    compacted,
+    exported,
+    metric,
+    play,
+    redis_contents,
+    serve,
+    stops,
+    view,
+    wait_until_caught_up,
+    wipe,
+)
+from tests.engine.helpers import MORNING, answers
+from tests.support.waiting import wait_until
+
+KIM = "kim-private"
+HERS = answers("1111", student_id=KIM, timestamp=MORNING, group="kims-class")
+OTHERS = [one for who in "abcd" for one in answers("1111", student_id=who)]
+
+
+def assert_gone(stack):
+    held = [
+        redis_contents(redis.Redis.from_url(stack.redis.redis), stack.prefix),
+        compacted(stack, stack.topics.journal),
+        compacted(stack, stack.topics.decisions),
+    ]
+    assert [KIM in str(one) or "kims-class" in str(one) for one in held] == [False] * 3
+    assert set(view(stack).everyone()) == {("default", who) for who in "abcd"}
+
+
+def test_neither_a_late_upload_nor_a_rebuild_brings_the_student_back(stack):
+    worker = serve(stack)
+    play(stack, HERS + OTHERS)
+    assert (KIM, "slope") in stops(stack)
+    assert "4 events" in stack.run("erase", KIM).stderr
+    assert_gone(stack)
+
+    never_seen = answers("11", start=10, student_id=KIM, timestamp=MORNING)
+    play(stack, HERS + never_seen + answers("1", start=20, student_id=KIM))
+    assert_gone(stack)
+    assert metric(worker, "erased_events_total") == 7
+    assert view(stack).standing(never_seen) == ["erased"] * 2
+    assert stack.read(stack.topics.dead_letters) == []
+
+    stack.run("rebuild")
+    assert_gone(stack)
+    assert_states_equal_replay(stack, Engine(), OTHERS, generation=2)
+    assert sorted(exported(stack), key=lambda event: event.student_id) == OTHERS
+    assert len(stack.read(stack.topics.predictions)) == len(HERS + OTHERS)
+
+    play(stack, answers("1", student_id=KIM, timestamp=datetime.now(UTC)))
+    returned = view(stack).everyone()["default", KIM]
+    assert (returned.generation, returned.seq) == (3, 1)
+
+
+def test_erasing_needs_no_worker_and_outlasts_compaction_and_a_wiped_redis(stack):
+    worker = serve(stack)
+    play(stack, OTHERS + HERS)
+    worker.kill()
+    stack.run("erase", KIM)
+    assert_gone(stack)
+
+    soon = {"max.compaction.lag.ms": "100", "delete.retention.ms": "100"}
+    with stack.admin() as admin:
+        admin.alter_configs([ConfigResource("topic", stack.topics.journal, soon)])
+    wait_until(
+        lambda: KIM not in str([record.value for record in stack.read(stack.topics.journal)]),
+        "Kafka to compact the journal",
+        every=1,
+    )
+    key = student_key("default", KIM)
+    (mark,) = [value for at, value in compacted(stack, stack.topics.journal).items() if key in at]
+    assert mark.startswith(b'LS1X{"at":')
+
+    wipe(stack)
+    serve(stack)
+    play(stack, HERS)
+    wait_until_caught_up(stack)
+    assert_gone(stack)
+    assert_states_equal_replay(stack, Engine(), OTHERS)
+
+
+def test_an_id_in_two_courses_is_erased_only_where_it_is_named(stack):
+    serve(stack)
+    play(stack, answers("1", course="maths") + answers("1", course="physics"))
+    assert "'maths', 'physics'" in stack.run("erase", "s1", exits=2).stderr
+    stack.run("erase", "s1", "--course", "maths")
+    assert set(view(stack).everyone()) == {("physics", "s1")}
+    assert "check the id" in stack.run("erase", "s2").stderr

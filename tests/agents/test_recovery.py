@@ -1,0 +1,116 @@
+"""Redis is only a view of the journal, and the decisions topic is kept true."""
+
+import json
+
+import msgspec
+import pytest
+import redis
+
+from learnstream.agents.redis_client import RedisClient
+from learnstream.agents.store import Store
+from learnstream.engine.engine import Engine
+from learnstream.schemas.topics import decision_key
+from learnstream.simulation import simulate_class
+from tests.agents.helpers import (
+    SMALL,
+    assert_states_equal_replay,
+    compacted,
+    metric,
+    play,
+    serve,
+    stops,
+    true_stops,
+    view,
+    wait_until_caught_up,
+    wipe,
+)
+from tests.engine.helpers import answers
+from tests.support.waiting import wait_until
+
+
+def output_counts(stack):
+    return [len(stack.read(topic)) for topic in (stack.topics.predictions, stack.topics.decisions)]
+
+
+@pytest.mark.parametrize("running", [True, False], ids=["under the worker", "between runs"])
+def test_a_wiped_redis_is_restored_without_a_single_repeated_output(stack, running):
+    events = simulate_class(12, seed=2, steps=200).events
+    worker = serve(stack)
+    play(stack, events)
+    before = output_counts(stack)
+    if not running:
+        assert worker.stop() == 0
+    wipe(stack)
+    worker = worker if running else serve(stack)
+    wait_until_caught_up(stack)
+    assert_states_equal_replay(stack, Engine(), events)
+    assert metric(worker, "recoveries_total", kind="restore") == 2
+
+    play(stack, [*events[:100], *answers("1")])
+    assert output_counts(stack) == [before[0] + 1, before[1]]
+    assert stops(stack) == true_stops(Engine(), events)
+
+
+def test_a_redis_that_lost_its_last_writes_catches_up_with_no_new_input(install, private_redis):
+    stack, server = install(redis=private_redis.url), redis.Redis.from_url(private_redis.url)
+    worker, events = serve(stack), answers("1110011")
+    play(stack, events[:3])
+    worker.freeze()
+    earlier = {key: server.dump(key) for key in server.scan_iter()}
+    worker.thaw()
+    play(stack, events[3:])
+    with server.pipeline() as rollback:
+        rollback.flushall()
+        for key, value in earlier.items():
+            rollback.restore(key, 0, value)
+        rollback.execute()
+    wait_until_caught_up(stack)
+    assert_states_equal_replay(stack, Engine(), events)
+
+
+def test_an_old_decision_from_a_worker_that_woke_and_died_is_overruled(stack):
+    worker = serve(stack)
+    play(stack, answers("111000"))
+    stop, lifted = stack.read(stack.topics.decisions)
+    assert json.loads(stop.value)["stop"]
+    routing = {"key": lambda _: stop.key, "partition": lambda _: stop.partition}
+    stack.send(stack.topics.decisions, [stop.value], **routing)
+    truth = {decision_key("default", "s1", "slope"): lifted.value}
+    wait_until(lambda: compacted(stack, stack.topics.decisions) == truth, "the correction")
+    assert metric(worker, "recoveries_total", kind="stale_decision") == 1
+
+
+def test_a_recreated_decisions_topic_gets_the_current_stops_again(stack):
+    worker = serve(stack)
+    play(stack, answers("111") + answers("111000", student_id="s2"))
+    assert worker.stop() == 0
+    stack.recreate(stack.topics.decisions, 1)
+    serve(stack)
+    wait_until(lambda: stops(stack) == {("s1", "slope"): "mastered"}, "the stops")
+
+
+def test_a_journal_with_other_records_than_were_applied_stops_the_worker(stack):
+    worker = serve(stack)
+    play(stack, answers("111"))
+    assert worker.stop() == 0
+    store = Store(RedisClient(stack.redis), stack.prefix)
+    partition, head = max(store.heads().items(), key=lambda pair: pair[1].offset)
+    other = (head.fingerprint[0], head.fingerprint[1] + 1)
+    store.rewrite(partition, msgspec.structs.replace(head, fingerprint=other), {})
+
+    worker = stack.start_worker(*SMALL)
+    assert worker.exit_status() == 1
+    assert "holds another record" in worker.log
+
+
+def test_workers_serve_from_a_redis_cluster(install, redis_cluster_url):
+    stack = install(redis=redis_cluster_url, redis_cluster=True)
+    events = simulate_class(12, seed=4, steps=60).events
+    stack.start_worker("--http-port", 0)
+    play(stack, events)
+    stack.run("erase", "sim-001")
+    stack.run("rebuild")
+    others = [event for event in events if event.student_id != "sim-001"]
+    assert_states_equal_replay(stack, Engine(), others, generation=2)
+    assert view(stack).groups() == {("default", "sim-class-1"): 11}
+    assert view(stack).students("default", "sim-class-1").keys() == {e.student_id for e in others}
