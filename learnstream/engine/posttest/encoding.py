@@ -20,9 +20,10 @@ Key = tuple[str | None, ...]
 ABSENT = 1
 FIRST_TOKEN = 2
 NUMBER = "number"
+ANSWER_KINDS = ("answer", "right", "wrong", "retry")
 TIME_COLUMNS: tuple[Key, Key] = ((NUMBER, "time", "gap"), (NUMBER, "time", "elapsed"))
 
-_OPTIONAL_KINDS = ("target", "location", "right", "wrong", "retry")
+_OPTIONAL_KINDS = ("target", "location", *ANSWER_KINDS)
 
 
 def tokens_of(event: Action | Response) -> tuple[Key, Key, Key]:

@@ -28,7 +28,7 @@ class Tallies(Parameters):
 
 
 def rates(totals: Floats) -> Floats:
-    """The amount of play, then the other tallies per event, under a root to steady the variance."""
+    """The amount of play, then the other tallies per event."""
     per_event = totals.astype(np.float32)
     per_event[..., 1:] /= np.maximum(per_event[..., :1], 1)
-    return np.sqrt(per_event, out=per_event)
+    return per_event

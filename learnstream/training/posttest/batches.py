@@ -44,7 +44,8 @@ class Examples(NamedTuple):
         return int(self.token_rows + self.prefixes.events.scores.shape[1])
 
     def play_lengths(self, students: Ints) -> Ints:
-        return np.minimum(self.prefixes.lengths[students, -1], LONGEST_PLAY)
+        lengths: Ints = np.minimum(self.prefixes.lengths[students, -1], LONGEST_PLAY)
+        return lengths
 
     def groups(
         self, students: Ints, size: int, random: np.random.Generator | None = None

@@ -12,8 +12,7 @@ from learnstream.engine.arrays import Floats, Ints, logit
 from learnstream.schemas.posttest_settings import Attention, Loss
 from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.module import PostTestModule, Shape
-
-WITHOUT_PROFILE, WITH_PROFILE = 0, 1
+from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE
 
 _MISSING_PROFILES = 0.15
 _UNKNOWN_TOKENS = 0.03
@@ -60,14 +59,9 @@ def train_member(
         examples.offsets.shape[-1], requires_grad=recipe.loss == "uncertainty"
     )
     optimiser = torch.optim.AdamW(
-        [
-            {"params": module.parameters()},
-            {"params": [log_weights], "lr": _LOSS_WEIGHT_RATE, "weight_decay": 0},
-        ],
-        lr=recipe.learning_rate,
-        weight_decay=recipe.weight_decay,
-        fused=True,
+        module.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
     )
+    optimiser.add_param_group({"params": log_weights, "lr": _LOSS_WEIGHT_RATE, "weight_decay": 0})
     emphasis = _stage_emphasis(len(examples.prefixes.stages), recipe.whole_play)
     size = int(np.clip(len(training) // _BATCHES_IN_AN_EPOCH, *_BATCH_SIZES))
     best, best_epoch = Member(module, np.inf, np.ones(0)), 0
@@ -146,7 +140,8 @@ def _losses(
     else:
         losses = nn.functional.binary_cross_entropy_with_logits(outputs, shares, reduction="none")
     by_output = torch.from_numpy(emphasis) @ (losses * known).sum(dim=0)
-    return by_output / known.sum(dim=(0, 1)).clamp(min=1)
+    means: Tensor = by_output / known.sum(dim=(0, 1)).clamp(min=1)
+    return means
 
 
 def _squared_errors(module: PostTestModule, examples: Examples, students: Ints) -> Floats:

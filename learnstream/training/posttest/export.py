@@ -26,7 +26,7 @@ def export_network(members: Sequence[PostTestModule], token_rows: int, weight: f
 
     def bias(layer: str) -> Floats:
         return _by_gate(
-            np.hstack(np.add(of(f"{layer}.bias_ih_l0"), of(f"{layer}.bias_hh_l0"))), units
+            np.hstack(of(f"{layer}.bias_ih_l0")) + np.hstack(of(f"{layer}.bias_hh_l0")), units
         )
 
     def unconnected(name: str) -> Floats:

@@ -22,8 +22,6 @@ from learnstream.training.posttest.calibration import (
     network_trust,
 )
 from learnstream.training.posttest.descent import (
-    WITH_PROFILE,
-    WITHOUT_PROFILE,
     Member,
     Recipe,
     outputs_for,
@@ -32,10 +30,15 @@ from learnstream.training.posttest.descent import (
 from learnstream.training.posttest.export import export_network
 from learnstream.training.posttest.linear import fit_linear
 from learnstream.training.posttest.plays import match_plays
-from learnstream.training.posttest.prefixes import Prefixes, make_prefixes
+from learnstream.training.posttest.prefixes import (
+    WITH_PROFILE,
+    WITHOUT_PROFILE,
+    Prefixes,
+    make_prefixes,
+)
 from learnstream.training.posttest.recipes import ENSEMBLE, recipes_for
 from learnstream.training.posttest.report import PostTestReport
-from learnstream.training.posttest.tallies import fit_tallies, play_counter
+from learnstream.training.posttest.tallies import fit_tallies, of_answers, play_counter
 from learnstream.training.posttest.targets import Targets, make_targets
 from learnstream.training.posttest.vocabulary import fit_encoder, fit_profile_encoder, read_play
 
@@ -70,7 +73,7 @@ def fit_posttest(
 
     random = np.random.default_rng(seed)
     folds = _folds(targets.scores, random)
-    examples, tallies, linear = _examples(encoder, prefixes, targets, folds, corrects)
+    examples, tallies, linear = _examples(encoder, prefixes, targets, corrects)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         recipe, members = _best_ensemble(examples, recipes, folds, random, progress)
@@ -106,11 +109,11 @@ def _folds(scores: Floats, random: np.random.Generator) -> Ints:
 
 
 def _examples(
-    encoder: Encoder, prefixes: Prefixes, targets: Targets, folds: Ints, with_linear_path: bool
+    encoder: Encoder, prefixes: Prefixes, targets: Targets, with_linear_path: bool
 ) -> tuple[Examples, Tallies, LinearPath | None]:
     if with_linear_path:
         tallies, totals = fit_tallies(encoder, prefixes)
-        linear, known, offsets = fit_linear(totals, prefixes, targets, folds)
+        linear, known, offsets = fit_linear(totals, of_answers(encoder, tallies), prefixes, targets)
     else:
         tallies, linear = play_counter(encoder), None
         known = np.stack([np.zeros_like(prefixes.profiles), prefixes.profiles])

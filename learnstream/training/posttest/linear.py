@@ -1,19 +1,27 @@
 """Fitting the linear path at every stage, without and with the profile."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Floats, Ints, logit, sigmoid
+from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
 from learnstream.engine.posttest.linear import LinearPath, squash
 from learnstream.engine.posttest.tallies import rates
-from learnstream.training.posttest.prefixes import Prefixes
+from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE, Prefixes
 from learnstream.training.posttest.ridge import fit_ridge
 from learnstream.training.posttest.targets import Targets
 
+_SHARES_OF_SIGNAL = {
+    "play": (1,),
+    "answers": (0.25, 2.5),
+    "profile": (0.1, 0.5, 2.5),
+    "amount": (0.005, 0.5),
+}
 _REACH = 2.0
 """In standard deviations."""
-_SMALLEST_REACH = 1e-6
+_SMALLEST_REACH = 1e-4
 _SHARE_OF_LAST_VARIANCE = 0.01
 _SLOPE_PRECISION = 16.0
 _NEWTON_STEPS = 12
@@ -29,32 +37,58 @@ class LinearFit(NamedTuple):
     """Versions by students by stages by outputs: logits from ridges that had not seen them."""
 
 
-def fit_linear(totals: Floats, prefixes: Prefixes, targets: Targets, folds: Ints) -> LinearFit:
+def fit_linear(
+    totals: Floats, of_answers: Bools, prefixes: Prefixes, targets: Targets
+) -> LinearFit:
     """One ridge regression of the score for each stage and version, spread over the items."""
-    play = rates(totals)
-    inputs = np.concatenate([play, prefixes.profiles], axis=-1)
-    centre, variance = inputs.mean(axis=0, dtype=float), inputs.var(axis=0, dtype=float)
-    reach = _REACH * np.sqrt(variance + _SHARE_OF_LAST_VARIANCE * variance[-1]) + _SMALLEST_REACH
-    centre, reach = centre.astype(np.float32), reach.astype(np.float32)
-    features = np.stack([squash(inputs, centre, reach)] * 2)
-    of_profile = slice(play.shape[-1], None)
-    features[0, ..., of_profile] = squash(np.zeros_like(centre), centre, reach)[:, of_profile]
+    centre, reach, features = _features(totals, prefixes)
+    kinds = np.array(
+        ["amount", *np.where(of_answers[1:], "answers", "play")]
+        + ["profile"] * prefixes.profiles.shape[-1]
+    )
+    versions = features if prefixes.completeness.any() else features[:1]
+    fits = [
+        [_fit_stage(stage, kinds, targets) for stage in version.swapaxes(0, 1)]
+        for version in versions
+    ]
+    weights, intercepts, slopes, held_out = (
+        np.array(table, np.float32) for table in zip(*fits[0], *fits[-1], strict=True)
+    )
+    path = LinearPath(np.tile(centre, (2, 1)), np.tile(reach, (2, 1)), weights, intercepts, slopes)
+    return LinearFit(path, features, held_out.reshape(2, -1, *targets.shares.shape).swapaxes(1, 2))
 
-    weights, intercepts, slopes, held_out = [], [], [], []
-    for version in features:
-        for stage in version.swapaxes(0, 1):
-            varies = np.ptp(stage, axis=0) > 0
-            own = np.zeros(len(varies))
-            own[varies], abilities = fit_ridge(stage[:, varies], targets.scores, folds)
-            intercept, slope = _fit_items(abilities, targets)
-            weights.append(own)
-            intercepts.append(intercept - slope * (stage.mean(axis=0, dtype=float) @ own))
-            slopes.append(slope)
-            held_out.append(intercept + slope * abilities[:, None])
-    tables = [*centre, *centre], [*reach, *reach], weights, intercepts, slopes
-    logits = np.array(held_out, np.float32).reshape(2, len(centre), *targets.shares.shape)
-    path = LinearPath(*(np.array(table, np.float32) for table in tables))
-    return LinearFit(path, features, logits.swapaxes(1, 2))
+
+def _features(totals: Floats, prefixes: Prefixes) -> tuple[Floats, Floats, Floats]:
+    """Each stage's centre and reach, and the features that they give."""
+    inputs = np.concatenate([rates(totals), prefixes.profiles], axis=-1)
+    # A short play looks like an unfinished one, so its length tells only at the last stage.
+    inputs[:, :-1, 0] = prefixes.stages[:-1]
+    centre, variance = inputs.mean(axis=0, dtype=float), inputs.var(axis=0, dtype=float)
+    reach = _REACH * np.sqrt(variance + _SHARE_OF_LAST_VARIANCE * variance[-1])
+    reach += _SMALLEST_REACH * np.maximum(np.abs(centre), _SMALLEST_REACH)
+    centre, reach = centre.astype(np.float32), reach.astype(np.float32)
+    features = np.empty((2, *inputs.shape), np.float32)
+    features[WITH_PROFILE] = squash(inputs, centre, reach)
+    inputs[..., totals.shape[-1] :] = 0
+    features[WITHOUT_PROFILE] = squash(inputs, centre, reach)
+    return centre, reach, features
+
+
+def _fit_stage(features: Floats, kinds: NDArray[np.str_], targets: Targets) -> tuple[Floats, ...]:
+    """The weights, the items' intercepts and slopes, and the held-out logits."""
+    varies = np.ptp(features, axis=0) > _SMALLEST_REACH
+    weights, priors = np.zeros(len(varies)), _priors(kinds[varies])
+    weights[varies], abilities = fit_ridge(features[:, varies], targets.scores, priors)
+    intercepts, slopes = _fit_items(abilities, targets)
+    usual = features.mean(axis=0, dtype=float) @ weights
+    return weights, intercepts - slopes * usual, slopes, intercepts + slopes * abilities[:, None]
+
+
+def _priors(kinds: NDArray[np.str_]) -> list[Floats]:
+    """Each way of sharing the signal among the kinds, so that a short pre-test is not drowned."""
+    present, kind_of, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
+    choices = product(*(_SHARES_OF_SIGNAL[kind] for kind in present))
+    return [(np.array(shares) / sizes)[kind_of] for shares in choices]
 
 
 def _fit_items(abilities: Floats, targets: Targets) -> tuple[Floats, Floats]:

@@ -12,13 +12,16 @@ from learnstream.engine.posttest.profile import ProfileEncoder
 from learnstream.schemas.errors import InputError
 from learnstream.training.posttest.vocabulary import FEWEST_STUDENTS, Play
 
+WITHOUT_PROFILE, WITH_PROFILE = 0, 1
+"""The two versions in which every prefix is fitted."""
+
 _STAGE_SHARES = (0, 1 / 256, 1 / 64, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)
 _LONG_PLAY = 0.75
 _STUDENTS_AT_ONCE = 256
 
 
 class Prefixes(NamedTuple):
-    """A prefix ends where a stage does, or with the play. The last is always the whole play."""
+    """Each student has one prefix for each stage. The last is always the whole play."""
 
     events: Encoded
     """All moves, student after student."""
@@ -37,16 +40,18 @@ def make_prefixes(plays: Sequence[Play], encoder: Encoder, profile: ProfileEncod
     parts = [_encode(plays[first : first + _STUDENTS_AT_ONCE], encoder) for first in groups]
     events = Encoded(*map(np.concatenate, zip(*parts, strict=True)))
     edges = np.cumsum([0, *(len(play.moves) for play in plays)])
-    known = (events.tokens >= FIRST_TOKEN).any(axis=1)
+    known = events.tokens.max(axis=1) >= FIRST_TOKEN
     if not known.any():
         raise InputError(
             f"no action, target, location or answer occurs for {FEWEST_STUDENTS} students, "
             "so the post-test model has nothing to learn from"
         )
     seen = [known[start:stop].cumsum() for start, stop in pairwise(edges)]
-    longest = np.quantile([own[-1] for own in seen if own[-1]], _LONG_PLAY)
-    stages = np.unique(np.ceil(longest * np.array(_STAGE_SHARES)))
-    lengths = np.array([[*own.searchsorted(stages[:-1], "right"), len(own)] for own in seen])
+    usual, long = np.quantile([own[-1] for own in seen if own[-1]], [0.5, _LONG_PLAY])
+    stages = np.unique(np.ceil(usual * np.array(_STAGE_SHARES)))
+    # Many a student who has reached a stage is in fact near the end, so it is fitted further on.
+    ends = stages[:-1] * long / usual
+    lengths = np.array([[*own.searchsorted(ends, "right"), len(own)] for own in seen])
 
     profiles = np.full((*lengths.shape, len(profile.columns)), np.nan, np.float32)
     for play, own_lengths, own in zip(plays, lengths, profiles, strict=True):

@@ -3,8 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.posttest.encoding import FIRST_TOKEN, NUMBER, TIME_COLUMNS, Encoder
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.posttest.encoding import (
+    ANSWER_KINDS,
+    FIRST_TOKEN,
+    NUMBER,
+    TIME_COLUMNS,
+    Encoder,
+)
 from learnstream.engine.posttest.tallies import Tallies
 from learnstream.training.posttest.prefixes import Prefixes
 from learnstream.training.posttest.vocabulary import FEWEST_STUDENTS
@@ -13,6 +19,7 @@ MOST_TALLIES = 256
 
 _ANY_TOKEN = -1
 _THE_EVENT = -1
+_WORTH_OF_A_SUM_BY_TOKEN = 0.5
 
 
 def play_counter(encoder: Encoder) -> Tallies:
@@ -33,7 +40,7 @@ def fit_tallies(encoder: Encoder, prefixes: Prefixes) -> tuple[Tallies, Floats]:
             uses[:, column] = 0
         elif key[0] != NUMBER:
             uses[:_ANY_TOKEN, column] = 0
-    uses[:_ANY_TOKEN, :_THE_EVENT] *= 0.5
+    uses[:_ANY_TOKEN, :_THE_EVENT] *= _WORTH_OF_A_SUM_BY_TOKEN
     uses[_ANY_TOKEN, _THE_EVENT] = np.inf
     ranked = (-uses).argsort(axis=None, kind="stable")[
         : min(np.count_nonzero(uses), 2 * MOST_TALLIES)
@@ -47,6 +54,14 @@ def fit_tallies(encoder: Encoder, prefixes: Prefixes) -> tuple[Tallies, Floats]:
     kept = np.intersect1d(distinct, common)[:MOST_TALLIES]
     tokens = np.where(tokens == len(uses) - 1, _ANY_TOKEN, tokens)
     return _tallies(encoder, tokens[kept], columns[kept]), totals[..., kept]
+
+
+def of_answers(encoder: Encoder, tallies: Tallies) -> Bools:
+    """Which tallies only answers add to."""
+    tokens = np.array([key[0] in ANSWER_KINDS for key in encoder.tokens])
+    columns = np.array([*(key[0] in ANSWER_KINDS for key in encoder.columns), False])
+    found: Bools = columns[tallies.columns] | ~tallies.counted[FIRST_TOKEN:][~tokens].any(axis=0)
+    return found
 
 
 def _tallies(encoder: Encoder, tokens: Ints, columns: Ints) -> Tallies:

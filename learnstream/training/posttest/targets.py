@@ -56,8 +56,5 @@ def _scores(shares: Floats, marks: Floats, totals: Floats) -> tuple[Floats, Bool
     known, usual = ~np.isnan(shares), np.nanmean(shares, axis=0)
     lead = np.where(known, shares - usual, 0) @ marks / np.maximum(known @ marks, marks.min())
     sums = np.where(known, shares, (usual + lead[:, None]).clip(0, 1)) @ marks
-    complete, totalled = known.all(axis=1), ~np.isnan(totals)
-    # A total that also covers other questions says nothing exact about the missing items.
-    if not np.allclose(totals[complete & totalled], sums[complete & totalled]):
-        return sums, complete
-    return np.where(totalled, totals.clip(0, marks.sum()), sums), complete | totalled
+    totalled = ~np.isnan(totals)
+    return np.where(totalled, totals.clip(0, marks.sum()), sums), totalled
