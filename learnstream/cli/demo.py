@@ -52,7 +52,7 @@ def _write_samples(folder: Path, students: int) -> None:
     from learnstream.simulation import simulate_class, write_class
 
     # Not the live class's seed: its bundle is trained on these files, and must not have met it.
-    files = write_class(simulate_class(students, seed=1, steps=450), folder)
+    files = write_class(simulate_class(students, seed=1, steps=220), folder)
     events, profile, posttest = (quote(str(file)) for file in files)
     say("Wrote a simulated class. Train on it with:")
     say(f"  learnstream train {events} --profile {profile} --posttest {posttest} --out model")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from learnstream.engine.records import PredictionRecord
 from learnstream.schemas.outputs import Prediction, Reason
 
 RECENT_EVENTS = 50
@@ -54,7 +55,9 @@ def load_trail(stored: bytes, generation: int) -> Trail:
     return trail if trail.generation == generation else Trail(generation)
 
 
-def extend_trail(stored: bytes, generation: int, predictions: Iterable[Prediction]) -> bytes:
+def extend_trail(
+    stored: bytes, generation: int, predictions: Iterable[Prediction | PredictionRecord]
+) -> bytes:
     """The stored trail after more of one student's predictions, in order and without repeats."""
     trail = load_trail(stored, generation)
     scores, steps = list(trail.scores), list(trail.steps)

@@ -5,10 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-import msgspec
-
-from learnstream.engine.outcomes import Applied, Refused
-from learnstream.engine.records import PredictionRecord
+from learnstream.engine.outcomes import Refused
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Prediction
@@ -68,8 +65,7 @@ class Inbox:
             return self._refusals.get(name, "pending")
         decisions = self._decisions[name]
         skills = (skill for skill in prediction.skills or () if skill in decisions)
-        record = msgspec.convert(prediction, PredictionRecord, from_attributes=True)
-        return Applied(record, tuple(decisions[skill] for skill in skills))
+        return [prediction, *(decisions[skill] for skill in skills)]
 
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():

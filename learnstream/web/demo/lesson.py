@@ -11,10 +11,10 @@ from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.simulation import SKILLS, SimulatedStudent, enrol
 from learnstream.web.demo.remote import Remote
 
-_LESSON_EVENTS = 600
+_LESSON_EVENTS = 360
 _EVENTS_A_REQUEST = 2000
-_HEAD_START_ROUNDS = 60
-_ROUND_SECONDS = 2.5
+_HEAD_START_ROUNDS = 30
+_ROUND_SECONDS = 4
 
 
 @dataclass

@@ -14,7 +14,6 @@ from prometheus_client import CollectorRegistry
 from learnstream.agents.metrics import ModelMetrics
 from learnstream.agents.switches import check_active
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import Applied
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Event
 from learnstream.web.batching import Batcher
@@ -54,7 +53,7 @@ class EmbeddedHost:
         self.bell.ring(
             (event.course, event.student_id)
             for event, outcome in zip(events, outcomes, strict=True)
-            if isinstance(outcome, Applied) and outcome.decisions
+            if isinstance(outcome, list) and len(outcome) > 1
         )
         return outcomes
 

@@ -9,11 +9,12 @@ from learnstream.agents.erasure import admits
 from learnstream.agents.metrics import ModelMetrics
 from learnstream.engine.engine import Engine
 from learnstream.engine.once import step_once
-from learnstream.engine.outcomes import Applied
+from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.records import PredictionRecord
 from learnstream.engine.state import StudentState, dump_state, load_state
 from learnstream.schemas.events import Event, dump_event
 from learnstream.schemas.identity import StudentKey, content_digest, event_digest, student_digest
-from learnstream.schemas.outputs import Decision, Prediction, dump_output
+from learnstream.schemas.outputs import Decision, dump_output
 from learnstream.web.classroom.trail import extend_trail
 from learnstream.web.embedded.database import read_fact, transaction
 from learnstream.web.host import Outcome
@@ -42,7 +43,7 @@ def apply_events(
         save_students(db, step.states, trails, applied)
         announce(db, [decision for outcome in applied for decision in outcome.decisions])
     metrics.observe(engine, kept, step.outcomes)
-    outcomes = iter(step.outcomes)
+    outcomes = map(_as_published, step.outcomes)
     return [next(outcomes) if admit else "erased" for admit in admitted]
 
 
@@ -66,9 +67,9 @@ def save_students(
     applied: Iterable[Applied],
 ) -> None:
     """Store new states, and extend their trails with the predictions that led to them."""
-    predictions: defaultdict[StudentKey, list[Prediction]] = defaultdict(list)
-    for prediction, _ in applied:
-        predictions[prediction.course, prediction.student_id].append(prediction)
+    predictions: defaultdict[StudentKey, list[PredictionRecord]] = defaultdict(list)
+    for record in (outcome.record for outcome in applied):
+        predictions[record.course, record.student_id].append(record)
     for key, state in states.items():
         trail = extend_trail(trails[key], state.generation, predictions[key])
         db.execute(
@@ -85,6 +86,10 @@ def announce(db: Connection, decisions: Iterable[Decision]) -> None:
             "INSERT INTO decisions VALUES (NULL, ?, ?, ?)",
             [digest, decision.skill, dump_output(decision)],
         )
+
+
+def _as_published(outcome: Applied | Refused | None) -> Outcome:
+    return [outcome.prediction, *outcome.decisions] if isinstance(outcome, Applied) else outcome
 
 
 def _name(event: Event) -> _Name:

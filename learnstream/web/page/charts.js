@@ -27,7 +27,7 @@ export function scoreChart(student) {
 
 // The chance of a right answer after each answer: a dot for right, a cross for wrong.
 export function answersChart(answers) {
-  const [width, height, margin] = [600, 56, 7];
+  const [width, height, margin] = [600, 60, 11];
   const gap = Math.min(24, (width - 2 * margin) / answers.length);
   const points = answers.map((answer, place) => [
     margin + place * gap,
