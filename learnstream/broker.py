@@ -1,13 +1,15 @@
 """Raw records to and from Kafka, on kafka-python. Each failure says what to do about it."""
 
+import socket
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.cluster import collect_hosts
 from pydantic import TypeAdapter, ValidationError
 
 from learnstream.schemas.connection import KafkaSettings
@@ -82,22 +84,19 @@ class Writer:
                 producer.close(timeout=CONNECT_SECONDS)
 
     def _open(self) -> KafkaProducer:
-        producer = connect(
+        # A producer cannot tell a missing topic from brokers that are out of reach.
+        with closing(connect(KafkaConsumer, self._settings)) as consumer:
+            _await_topics(consumer, self._settings, [self._topic])
+        return connect(
             KafkaProducer,
             self._settings,
             enable_idempotence=True,
-            max_block_ms=TOPIC_SECONDS * 1000,
+            max_block_ms=OUTAGE_SECONDS * 1000,
             request_timeout_ms=int(OUTAGE_SECONDS * 1000 / 2),  # Goes on the wire, so no float.
             delivery_timeout_ms=OUTAGE_SECONDS * 1000,
             batch_size=256 * 1024,
             max_request_size=2 * 1024 * 1024,
         )
-        with _closed_on_failure(producer), explained(self._settings):
-            try:
-                producer.partitions_for(self._topic)
-            except errors.KafkaTimeoutError:
-                raise _no_topic(self._settings, self._topic) from None
-        return producer
 
 
 class Reader:
@@ -117,14 +116,16 @@ class Reader:
             fetch_max_bytes=4 * 1024 * 1024,
             metadata_max_age_ms=_METADATA_SECONDS * 1000,
         )
-        with _closed_on_failure(self._consumer), explained(settings):
-            self._await_topics()
+        with ExitStack() as on_failure, explained(settings):
+            on_failure.callback(self.close)
+            _await_topics(self._consumer, settings, topics)
             partitions = self._partitions()
             self._consumer.assign(partitions)
             self.opened_at: Offsets = self._consumer.end_offsets(partitions)
             starts = self._consumer.beginning_offsets(partitions) if from_start else self.opened_at
             for partition, offset in starts.items():
                 self._consumer.seek(partition, offset)
+            on_failure.pop_all()
 
     def next(self, timeout: float | None = None) -> Record | None:
         """The next record, or None if there was none for `timeout` seconds."""
@@ -152,7 +153,8 @@ class Reader:
 
     def _fetch(self, seconds: float) -> None:
         with explained(self._settings):
-            self._follow_added_partitions()
+            with suppress(errors.RetriableError):  # A restarting broker; `poll` waits for it.
+                self._follow_added_partitions()
             for records in self._consumer.poll(timeout_ms=seconds * 1000).values():
                 self._fetched.extend(
                     Record(got.topic, got.partition, got.offset, got.key, got.value)
@@ -165,14 +167,6 @@ class Reader:
                 (self._consumer.position(partition, _POLL_SECONDS * 1000) or 0) >= end
                 for partition, end in ends.items()
             )
-
-    def _await_topics(self) -> None:
-        deadline = time.monotonic() + TOPIC_SECONDS
-        for topic in self._topics:
-            while not self._consumer.partitions_for_topic(topic):
-                if time.monotonic() > deadline:
-                    raise _no_topic(self._settings, topic)
-                time.sleep(0.2)
 
     def _partitions(self) -> list[TopicPartition]:
         return [
@@ -204,15 +198,6 @@ def connect(client: Any, settings: KafkaSettings, **options: Any) -> Any:
 
 
 @contextmanager
-def _closed_on_failure(opening: KafkaProducer | KafkaConsumer) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        opening.close()
-        raise
-
-
-@contextmanager
 def explained(settings: KafkaSettings) -> Iterator[None]:
     """Turn kafka-python's errors into an `OperationError` that names the broker."""
     kafka = f"Kafka at {settings.kafka}"
@@ -224,16 +209,34 @@ def explained(settings: KafkaSettings) -> Iterator[None]:
         raise OperationError(
             f"{kafka} deleted records before they were read; start again for the current ones"
         ) from error
-    except errors.KafkaTimeoutError as error:
-        raise OperationError(
-            f"{kafka} does not answer; check that it runs, and the address, TLS and SASL settings"
-        ) from error
+    except (errors.KafkaTimeoutError, errors.KafkaConnectionError) as error:
+        raise OperationError(f"{kafka} does not answer: {_why_silent(settings)}") from error
     except errors.KafkaError as error:
         raise OperationError(f"{kafka} failed: {error}") from error
 
 
-def _no_topic(settings: KafkaSettings, topic: str) -> OperationError:
-    return OperationError(
-        f"Kafka at {settings.kafka} has no topic {topic} that this user can see; "
-        "start `learnstream worker`, which creates the topics, or check the prefix"
+def _why_silent(settings: KafkaSettings) -> str:
+    """kafka-python only logs why it could not connect, so try the first address once more."""
+    options = settings.client_options()
+    host, port, _ = collect_hosts(options["bootstrap_servers"][:1])[0]
+    try:
+        with socket.create_connection((host, port), CONNECT_SECONDS / 2) as connection:
+            if context := options.get("ssl_context"):
+                context.wrap_socket(connection, server_hostname=host).close()
+    except OSError as error:
+        return f"{error.strerror or error}; check that it runs, its address and the TLS settings"
+    return (
+        "its port is open; check the TLS and SASL settings, and the brokers' advertised.listeners"
     )
+
+
+def _await_topics(consumer: KafkaConsumer, settings: KafkaSettings, topics: Sequence[str]) -> None:
+    deadline = time.monotonic() + TOPIC_SECONDS
+    with explained(settings):
+        while missing := [topic for topic in topics if not consumer.partitions_for_topic(topic)]:
+            if time.monotonic() > deadline:
+                raise OperationError(
+                    f"Kafka at {settings.kafka} has no topic {missing[0]} that this user can see; "
+                    "start `learnstream worker`, which creates the topics, or check the prefix"
+                )
+            time.sleep(0.2)

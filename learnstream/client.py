@@ -167,9 +167,7 @@ class Subscriber(_Connected):
             letter = record.parsed(_DEAD_LETTER)
             return letter if letter.value == dump_event(event) else None
         output = _parse(record) if record.key == key else None
-        if isinstance(output, Prediction) and output.event_id == event.event_id:
-            return output
-        return None
+        return output if isinstance(output, Prediction) and _is_about(output, event) else None
 
     def _current_decisions(self) -> Iterator[Output | Tombstone]:
         """The last word on each key when this subscriber began; compaction may not have run yet."""
@@ -217,6 +215,18 @@ def _parse(record: Record) -> Output | Tombstone:
     if record.value is None:
         return Tombstone(key=record.key or b"")
     return record.parsed(OUTPUT_ADAPTER)
+
+
+def _is_about(prediction: Prediction, event: Event) -> bool:
+    """The id alone is not enough: another event that reuses it must hear that it was refused."""
+    predicted = prediction.response and (prediction.response.item, prediction.response.correct)
+    answered = (event.item, event.correct) if event.type == "response" else None
+    skills = event.skills if event.type == "response" or event.type == "resume" else ()
+    return (
+        prediction.event_id == event.event_id
+        and predicted == answered
+        and set(skills).issubset(prediction.skills or ())  # A table of items may have added some.
+    )
 
 
 def _as_event(event: EventOrFields) -> Event:

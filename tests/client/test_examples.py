@@ -80,7 +80,7 @@ def test_a_tutor_learns_of_a_refusal_and_of_an_erasure(served):
 
         changed = answer("e3", correct=False)
         game.publish(changed)
-        with pytest.raises(InputError, match="'e3' was refused.*other content"):
+        with pytest.raises(InputError, match=r"'e3' was refused.*other content"):
             tutor.wait_for(changed, timeout=120)
 
         served.run("erase", "ada")

@@ -71,7 +71,7 @@ def test_missing_topics_are_an_error_that_names_the_remedy(stack, client, monkey
 def test_a_broker_that_is_not_there_is_an_error_that_names_it(client, monkeypatch):
     monkeypatch.setattr(broker, "CONNECT_SECONDS", 0.5)
     address = f"127.0.0.1:{free_port()}"
-    with pytest.raises(OperationError, match=f"{address} does not answer"):
+    with pytest.raises(OperationError, match=f"{address} does not answer: Connection refused"):
         client(KafkaSettings(kafka=address))
 
 

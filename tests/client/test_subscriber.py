@@ -4,13 +4,13 @@ from kafka import TopicPartition
 from learnstream import broker
 from learnstream.client import Subscriber
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Response
+from learnstream.schemas.events import Action
 from learnstream.schemas.outputs import dump_output
 from tests.client.outputs import decision, emit, prediction, tombstone
 
 
-def answer(seq, student="ada"):
-    return Response(event_id=f"e{seq}", student_id=student, correct=True)
+def event(seq, student="ada"):
+    return Action(event_id=f"e{seq}", student_id=student, action="read")
 
 
 def test_it_hears_what_is_published_right_after_it_was_made_and_nothing_before(bare):
@@ -78,16 +78,16 @@ def test_it_can_follow_one_course_or_student(bare, narrowing, places):
         assert list(subscriber.backlog()) == [outputs[place] for place in places]
 
 
-def test_answers_can_be_awaited_in_any_order_and_reading_still_gets_them(bare):
+def test_events_can_be_awaited_in_any_order_and_reading_still_gets_them(bare):
     outputs = [prediction(1, "bo"), prediction(1), prediction(2)]
     with Subscriber(bare.kafka) as subscriber:
         emit(bare, *outputs)
-        assert subscriber.wait_for(answer(2)) == prediction(2)
-        assert subscriber.wait_for(answer(1).model_dump()) == prediction(1)
-        assert subscriber.wait_for(answer(1, "bo")) == prediction(1, "bo")
+        assert subscriber.wait_for(event(2)) == prediction(2)
+        assert subscriber.wait_for(event(1).model_dump()) == prediction(1)
+        assert subscriber.wait_for(event(1, "bo")) == prediction(1, "bo")
         assert list(subscriber.backlog()) == outputs
         with pytest.raises(OperationError, match="no prediction for event 'e3'"):
-            subscriber.wait_for(answer(3), timeout=0.1)
+            subscriber.wait_for(event(3), timeout=0.1)
 
 
 def test_partitions_that_are_added_later_are_read(bare, monkeypatch):
