@@ -17,14 +17,17 @@ def is_assistments(table: Table) -> bool:
 
 def assistments(layout: Layout, _settings: ReadSettings) -> None:
     layout.name = "ASSISTments"
-    layout.take("student_id", "user_id")
-    layout.take("item", "problem_id")
-    layout.take("skills", "skill_name", "skill_id")
+    layout.take_id("student_id", "user_id")
+    layout.take_id("item", "problem_id")
+    if layout.table.has("skill_name"):
+        layout.take("skills", "skill_name")
+    else:
+        layout.take_id("skills", "skill_id")
     layout.take("correct", "correct")
-    layout.take("event_id", "order_id")
+    layout.take_id("event_id", "order_id")
     layout.take("order", "order_id")
     layout.take("timestamp", "timestamp", "start_time")
-    layout.take("group", "student_class_id")
+    layout.take_id("group", "student_class_id")
     skill = layout.getters.get("skills", layout.cell())
     # Rows that share an id and differ in more than the skill stay apart, to be reported.
     parts = [layout.cell(name) for name in HEADER]

@@ -21,7 +21,13 @@ _NOT_IN_KEYS = re.compile(r"[\s_-]+")
 
 def key(name: str) -> str:
     """A column's name, whatever its case and spacing: `Student ID` is `student_id`."""
-    return _NOT_IN_KEYS.sub("", name).casefold()
+    return _NOT_IN_KEYS.sub("", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def as_word(text: str) -> str:
+    """A word whose spelling does not matter, such as `Correct.`"""
+    word = (text if text.isascii() else unicodedata.normalize("NFKC", text)).casefold()
+    return word.removesuffix(".")
 
 
 def plain(text: str) -> str:

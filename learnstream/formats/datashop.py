@@ -3,22 +3,25 @@
 import re
 from collections import Counter
 
-from learnstream.formats.cells import SKILL_SEPARATOR, key
+from learnstream.formats.cells import BLANKS, SKILL_SEPARATOR, as_word, key
 from learnstream.formats.layout import Getter, Layout
+from learnstream.formats.marks import VERDICTS
 from learnstream.formats.summary import SetAside, listed, shown
 from learnstream.formats.table import Cells, Table
 from learnstream.schemas.reading import ReadSettings
 
 HEADER = ("Anon Student Id", "Problem Name", "Step Name")
 
-_SKILL_COLUMN = re.compile(r"(?:KC|Knowledge Component)[ _]*(?:\((.*)\))?", re.IGNORECASE)
+_SKILL_COLUMN = re.compile(
+    r"(?:KC|Knowledge Component)[ _]*(?:[(\uff08](.*)[)\uff09])?(?:\.\d+)?", re.IGNORECASE
+)
 _STEP_TIMES = ("First Transaction Time", "Step End Time", "Step Start Time")
 _OCCASION = ("Sample Name", "Problem View", "Problem Start Time")
 _NO_VALUE = ("", ".")
-_UNGRADED = frozenset({*_NO_VALUE, "unknown", "study", "ungraded"})
+_UNGRADED = BLANKS | {"unknown", "study", "ungraded"}
 # Tutors have their own words for a hint and for a foreseen mistake.
 _HINT = re.compile("hint|help")
-_WRONG = re.compile("hint|help|error|bug|incorrect")
+_WRONG = re.compile("hint|help|error|bug|jit|incorrect")
 
 
 def is_steps(table: Table) -> bool:
@@ -77,7 +80,7 @@ def _common(layout: Layout, settings: ReadSettings) -> None:
 
 
 def _skill_columns(table: Table, settings: ReadSettings) -> list[int]:
-    """A transaction export repeats a model's column for each skill of a step."""
+    """A transaction export repeats a model's column for each skill; pandas adds .1 to a repeat."""
     models: dict[str, list[int]] = {}
     for place, column in enumerate(table.columns):
         if found := _SKILL_COLUMN.fullmatch(column):
@@ -95,10 +98,14 @@ def _skill_columns(table: Table, settings: ReadSettings) -> list[int]:
 
 
 def _verdict(outcome: str) -> str:
-    word = outcome.casefold()
+    word = as_word(outcome)
     if word in _UNGRADED:
         return ""
-    return "right" if word == "ok" else "wrong" if _WRONG.search(word) else outcome
+    if word == "ok" or _WRONG.search(word):
+        return "right" if word == "ok" else "wrong"
+    if word[0].isalpha() and word not in VERDICTS:
+        raise SetAside(f"rows with the outcome {shown(outcome)}")
+    return outcome
 
 
 def _attempts(layout: Layout, verdict: Getter) -> Getter:

@@ -100,7 +100,7 @@ class Dates:
             return "day-first"
         # With one day only, the choice moves no event against another.
         if self._american and len(days) == 1:
-            self._note("Its one date was read month first (--date-order)")
+            self._note(f"{shown(example[0])} is ambiguous; read month first (see --date-order)")
             return "month-first"
         raise InputError(
             f"in {shown(example[0])} the day or the month may come first; "

@@ -35,7 +35,7 @@ def read_item_skills(source: Source, settings: RecordSettings) -> dict[str, tupl
             raise table.error(f"skills: {describe(error, skip=1)}", number) from None
     if not any(found.values()):
         raise table.error("it gives no item a skill")
-    return found
+    return {name: skills for name, skills in found.items() if skills}
 
 
 def _ticked(table: Table, cells: Cells, item: int) -> list[str]:

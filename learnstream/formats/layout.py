@@ -36,6 +36,12 @@ class Layout:
         if name not in self.mapping and (place := self.table.find(*columns)) is not None:
             self.getters[name] = self._use(place)
 
+    def take_id(self, name: str, *columns: str) -> None:
+        """The same for ids that are known to be whole numbers, which pandas may save as 12.0."""
+        self.take(name, *columns)
+        if get := self.getters.get(name):
+            self.compute(name, lambda cells: get(cells).removesuffix(".0"))
+
     def compute(self, name: str, getter: Getter) -> None:
         if name not in self.mapping:
             self.getters[name] = getter

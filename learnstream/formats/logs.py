@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 from learnstream.formats import assistments, datashop, open_game_data
-from learnstream.formats.cells import BLANKS, split_skills
+from learnstream.formats.cells import BLANKS, as_word, split_skills
 from learnstream.formats.dates import Dates
 from learnstream.formats.layout import Layout, native
 from learnstream.formats.marks import VERDICTS, passes
@@ -64,7 +65,8 @@ class TableLog:
             for name, get in getters
             if name.startswith(VALUES_PREFIX)
         ]
-        numeric = [name for name, _ in getters if name.startswith((VALUES_PREFIX, "correct"))]
+        numeric = [name for name, _ in getters if name.startswith(VALUES_PREFIX)]
+        numeric += ["correct"] if "correct" in layout.getters else []
         self._numbers = Numbers(lambda: self._cells(*numeric), settings.decimal)
         self._dates = Dates(
             lambda: self._cells("timestamp"), settings, summary.note, american=layout.american
@@ -89,7 +91,9 @@ class TableLog:
 
     def _cells(self, *names: str) -> Iterator[str]:
         getters = [self._layout.getters[name] for name in names]
-        return (get(cells) for _, cells in self._table for get in getters)
+        for _, cells in self._table:
+            with suppress(SetAside):
+                yield from [get(cells) for get in getters]
 
     def _read(self, cells: Cells) -> tuple[Fields, float | None]:
         fields: dict[str, Any] = {name: text for name, get in self._plain if (text := get(cells))}
@@ -177,7 +181,7 @@ class TableLog:
             self._hinted[student] = (fields["item"], moment, fields.get("attempt", 1))
 
     def _judge(self, text: str) -> bool | None:
-        word = text.casefold()
+        word = as_word(text)
         if word in VERDICTS or word in BLANKS:
             return VERDICTS.get(word)
         score = self._numbers.number(text)

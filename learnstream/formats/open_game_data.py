@@ -29,7 +29,8 @@ def open_game_data(layout: Layout, _settings: ReadSettings) -> None:
     user, session = layout.cell("user_id"), layout.cell("session_id")
     source, data, state = map(layout.cell, ("event_source", "event_data", "game_state"))
     layout.compute(
-        "student_id", lambda cells: session(cells) if user(cells) in _NOTHING else user(cells)
+        "student_id",
+        lambda cells: session(cells).removesuffix(".0") if user(cells) in _NOTHING else user(cells),
     )
     layout.take("action", "event_name")
     layout.take("timestamp", "timestamp", "client_time")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from datetime import UTC, datetime, time
 
-from learnstream.formats.cells import BLANKS, key
+from learnstream.formats.cells import BLANKS, as_word, key
 from learnstream.formats.dates import Dates
 from learnstream.formats.logs import check_id
 from learnstream.formats.marks import VERDICTS
@@ -77,7 +77,7 @@ class SheetReader:
         for number, cells in self._rows:
             try:
                 result = self._result(cells, maxima)
-                if result.total is None and not any(share is not None for share in result.shares):
+                if _was_absent(result):
                     self._summary.set_aside["students with no marks"] += 1
                 elif results.setdefault(check_id(cells[self._student]), result) != result:
                     raise InputError(
@@ -117,7 +117,7 @@ class SheetReader:
     def _holds_marks(self, place: int) -> bool:
         """True of a column with any mark in it: a slip of the pen is then an error."""
         return any(
-            text.casefold() in VERDICTS
+            as_word(text) in VERDICTS
             or re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+| ?%| ?/.+)?", text)
             for _, cells in self._rows
             if (text := cells[place]) not in BLANKS
@@ -152,7 +152,7 @@ class SheetReader:
         return PostTestResult(shares, total, taken_at)
 
     def _share(self, text: str, item: Item, maximum: float | None) -> float | None:
-        word = text.casefold()
+        word = as_word(text)
         if word in _NO_MARK:
             return None
         if word in VERDICTS:
@@ -208,6 +208,12 @@ class SheetReader:
             for student, result in sheet.results.items()
         }
         return sheet._replace(results=results)
+
+
+def _was_absent(result: PostTestResult) -> bool:
+    # A spreadsheet adds up a row of empty cells to 0.
+    no_total = result.total is None or (result.total == 0 and bool(result.shares))
+    return no_total and all(share is None for share in result.shares)
 
 
 def _sum(result: PostTestResult, sheet: PostTestSheet) -> float | None:

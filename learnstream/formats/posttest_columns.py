@@ -55,7 +55,11 @@ def choose_columns(
     plain = [item for item in columns if item not in totals and item not in derived]
     if chosen:
         items = list(dict.fromkeys(_picked(table, chosen, columns, plain)))
-        totals = [item for item in totals if item in items] or totals
+        # Among chosen items, one called Sum is a question; only a Total is always a total.
+        if len(items) > 1:
+            totals = [item for item in totals if "total" in key(item.name) or item not in items]
+        elif items[0] in totals:
+            totals = items
         items = [item for item in items if item not in totals]
     else:
         plain = [item for item in plain if key(item.name) not in _ABOUT_THE_STUDENT]

@@ -30,9 +30,12 @@ class Summary:
     """Events whose ids come from their row numbers."""
     set_aside: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    _value_kinds: set[tuple[str, type]] = field(default_factory=set)
 
     def count(self, event: Event, step: int = 1) -> None:
         self.types[event.type] += step
+        if event.type != "resume":
+            self._value_kinds.update([(name, type(value)) for name, value in event.values.items()])
         if event.type == "response":
             self.without_skill += step * (not event.skills)
             if event.attempt == 1:
@@ -46,7 +49,11 @@ class Summary:
     def line(self, what: str) -> str:
         aside = "; ".join(f"{reason} ({n:,})" for reason, n in self.set_aside.items())
         read = f"Read {what} from {listed(self.sources, _SOURCES_SHOWN)}"
-        return ". ".join([read, f"Set aside: {aside or 'nothing'}", *self.notes]) + "."
+        parts = [read, f"Set aside: {aside or 'nothing'}", *self.notes]
+        kinds = self._value_kinds
+        if mixed := sorted(name for name, kind in kinds if kind is str and (name, float) in kinds):
+            parts.append(f"Values with text among their numbers: {listed(mixed)}")
+        return ". ".join(parts) + "."
 
     def __str__(self) -> str:
         parts = [

@@ -30,7 +30,9 @@ def workbook_table(file: File, expected: Collection[str]) -> Table:
             for name in ([file.sheet] if file.sheet else book.sheet_names)
         }
     except CalamineError as error:
-        raise InputError(f"{file.name}: not a workbook that can be read: {error}") from None
+        raise InputError(
+            f"{file.name}: not a workbook ({error}); unpack it if it is a zip"
+        ) from None
     found = {
         name: find_header(file.name, partial(_numbered, rows), _numbered(rows), expected)
         for name, rows in sheets.items()

@@ -43,6 +43,12 @@ def test_a_step_that_began_with_a_hint_is_wrong(tabs):
     assert outcomes(read(tabs(f"{STEPS}|KC (Only)", *rows))) == [(False, 1), (True, 1), (False, 1)]
 
 
+def test_an_outcome_of_unknown_meaning_is_set_aside_by_name(tabs):
+    path = tabs(STEPS, "s|P|a|.|PARTLY", "s|P|b|.|OK")
+    assert outcomes(read(path)) == [(True, 1)]
+    assert "rows with the outcome 'PARTLY' (1)" in summary(path)
+
+
 def test_several_skill_models_need_a_choice_unless_one_is_default(tabs):
     row = "s|P|a|.|correct|fine|coarse"
     path = tabs(f"{STEPS}|KC (Fine)|KC (Coarse (v2))", row)
@@ -97,6 +103,13 @@ def test_assistments_rows_that_share_an_order_id_are_one_answer(save):
         ("100", ("Area", "Table, graph")),
     ]
     assert "rows merged into the answer with the same order_id (2)" in summary(path)
+
+
+def test_exports_that_went_through_pandas_read_the_same(save, tabs):
+    assert read(save(ASSISTMENTS + "1.0,7.0,12.0,1.0,M,a\n")) == read(
+        save(ASSISTMENTS + "1,7,12,1,M,a\n")
+    )
+    assert read(tabs(f"{STEPS}|KC (M)|KC (M).1", "s|P|a|.|correct|x|y"))[0].skills == ("x", "y")
 
 
 def test_assistments_rows_that_disagree_under_one_order_id_are_reported(save):

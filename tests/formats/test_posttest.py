@@ -51,7 +51,12 @@ def test_a_frame_and_a_workbook_read_as_the_file_does(workbook):
 def test_a_total_is_never_an_item(sheet, name):
     text = f"student_id,q1,q2,{name}\ns1,1,0,1\ns2,0,0,0\n"
     assert sheet(text).items == sheet(text, posttest_items=["*"]).items == ("q1", "q2")
-    assert sheet(text, posttest_items=[f"q1,{name}"]).items == ("q1",)
+    assert sheet(text, posttest_items=[name]).items == ()
+
+
+def test_a_chosen_column_is_an_item_unless_it_is_called_total(sheet):
+    text = "student_id,sum,product,Total\ns1,1,0,1\n"
+    assert sheet(text, posttest_items=["sum,product,Total"]).items == ("sum", "product")
 
 
 def test_items_may_be_named_after_their_topics(sheet):
@@ -63,6 +68,10 @@ def test_a_total_needs_no_items(sheet):
     assert sheet("student_id,Name,Total\ns1,A,13.5\ns2,B,\n") == PostTestSheet(
         (), (), {"s1": PostTestResult((), 13.5)}
     )
+
+
+def test_an_absent_student_does_not_score_the_sum_of_empty_cells(sheet):
+    assert list(sheet("student_id,q1,Total\ns1,0,0\ns2,,0\n").results) == ["s1"]
 
 
 def test_the_sheets_total_fills_in_only_where_it_is_the_sum_of_the_items(sheet, save):

@@ -26,6 +26,11 @@ def test_a_grown_profile_table_adds_only_what_is_new(save):
     assert len(before - after) == 1
 
 
+def test_a_header_in_capitals_gives_the_same_profiles(save):
+    capitals = PROFILE.replace("student_id,pre1,cohort", "STUDENT_ID,PRE1,COHORT")
+    assert read(save(LOG), profile=save(capitals)) == read(save(LOG), profile=save(PROFILE))
+
+
 def test_a_profile_goes_to_each_course_of_its_student(save):
     log = save("student_id,course,item,correct\ns1,maths,p,1\ns1,art,p,1\ns2,art,p,1\n")
     profiles = read(log, profile=save(PROFILE))[:3]
