@@ -12,9 +12,9 @@ help:
 demo: .venv/installed ## a simulated class, live in the browser
 	@$(BIN)/learnstream demo $(ARGS)
 
-test: .venv/installed-dev servers ## every test, on real Kafka and Redis
+test: servers ## every test, on real Kafka and Redis
 	@$(REQUIRE) openssl node chromium
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev ## format, style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -22,10 +22,10 @@ lint: .venv/installed-dev ## format, style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults: .venv/installed-dev servers ## the long fault run: 200 faults over 500,000 events
+faults: servers ## the long fault run: 200 faults over 500,000 events
 	$(BIN)/python -m tests.faults $(ARGS)
 
-bench: .venv/installed-dev servers ## the figures of docs/performance.md
+bench: servers ## the figures of docs/performance.md
 	$(BIN)/python -m benchmarks $(ARGS)
 
 accuracy: .venv/installed-dev ## the figures of docs/accuracy.md
@@ -37,8 +37,9 @@ stack-up: .venv/installed ## Kafka on 127.0.0.1:9092 and Redis on 127.0.0.1:6379
 stack-down: ## stop them, and keep their data
 	@$(PYTHON) -m deploy.stack down
 
-servers:
+servers: .venv/installed-dev
 	@$(REQUIRE) java mvn redis-server
+	@$(BIN)/python -m deploy.stack fetch
 
 .venv/installed: pyproject.toml
 	@sh deploy/install.sh

@@ -1,4 +1,4 @@
-"""`python -m deploy.stack up|down`: Kafka and Redis on their usual loopback ports."""
+"""`python -m deploy.stack up|down|fetch`: Kafka and Redis on their usual loopback ports."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from deploy.stack.kafka import Kafka
+from deploy.stack.kafka import Kafka, jars
 from deploy.stack.redis import Redis
 from deploy.stack.server import Server, StackError, docker_answers
 
@@ -55,13 +55,15 @@ def _compose(*arguments: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m deploy.stack", description=__doc__)
-    parser.add_argument("action", choices=["up", "down"])
+    parser.add_argument("action", choices=["up", "down", "fetch"], help="fetch only gets the jars")
     action = parser.parse_args().action
     kafka, redis = Kafka(DATA / "kafka", 9092), Redis(DATA / "redis", 6379)
     try:
         if action == "up":
             up([redis, kafka])
             print(f"Kafka is on {kafka.address} and Redis on {redis.url}.", file=sys.stderr)
+        elif action == "fetch":
+            jars()
         else:
             down([redis, kafka])
             print("Kafka and Redis are stopped; their data is kept.", file=sys.stderr)

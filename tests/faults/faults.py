@@ -41,7 +41,7 @@ def kill_every_worker(trial):
 
 def redis_down(trial):
     trial.redis_server.kill()
-    _play_on(trial, rounds=10)
+    _play_on(trial, events=300)
     trial.redis_server.start()
 
 
@@ -66,7 +66,7 @@ def redis_out_of_memory(trial):
     client.config_resetstat()
     client.config_set("maxmemory", 1)
     trial.wait(lambda: "errorstat_OOM" in client.info("errorstats"), "Redis to refuse a write")
-    _play_on(trial, rounds=4)
+    _play_on(trial, events=150)
     client.config_set("maxmemory", 0)
 
 
@@ -115,10 +115,9 @@ def input_trimmed(trial):
         admin.delete_records(trial.installation.committed(admin, _an_input_topic(trial)))
 
 
-def _play_on(trial, rounds):
-    """Keeps a fault in place while this many rounds' worth of events arrive."""
-    enough = len(trial.load.published) + rounds * len(trial.load.round())
-    trial.wait(lambda: len(trial.load.published) >= enough, "more play")
+def _play_on(trial, events):
+    """Keeps a fault in place while this many events arrive."""
+    trial.play_until(len(trial.load.published) + events)
 
 
 def _wait_for_intake(trial):
@@ -130,30 +129,26 @@ def _an_input_topic(trial):
     return trial.random.choice(sorted(trial.load.partitions))
 
 
-KILLS = {
-    f"kill -9 {moment}": partial(kill_worker, moment=moment)
-    for moment in [
-        *(f"after {step}" for step in COMMIT_STEPS + INTAKE_STEPS),
-        *("before append", "during append", "during commit", "during publish"),
-    ]
-}
-FREEZES = {
-    f"freeze {moment}": partial(freeze_worker, moment=moment)
-    for moment in ["before commit", "after commit", "before append", "before commit_offsets"]
-}
-MEMBERSHIP = {"a worker joins and one leaves": join_and_leave, "kill -9 all": kill_every_worker}
-REDIS = {
+_KILLED = [
+    *(f"after {step}" for step in COMMIT_STEPS + INTAKE_STEPS),
+    *("before append", "during append", "during commit", "during publish"),
+]
+_FROZEN = ["before commit", "after commit", "before append", "before commit_offsets"]
+
+FAULTS = {
+    **{f"kill -9 {moment}": partial(kill_worker, moment=moment) for moment in _KILLED},
+    **{f"freeze {moment}": partial(freeze_worker, moment=moment) for moment in _FROZEN},
+    "kill -9 all": kill_every_worker,
+    "a worker joins and one leaves": join_and_leave,
     "Redis down": redis_down,
     "Redis restarted": redis_restarted,
     "Redis loses its last writes": redis_loses_last_writes,
     "Redis out of memory": redis_out_of_memory,
     "Redis wiped": redis_wiped,
-}
-BROKER = {"broker restarted": broker_restarted, "broker killed": broker_killed}
-INPUT = {
+    "broker restarted": broker_restarted,
+    "broker killed": broker_killed,
     "input sent again": input_sent_again,
     "input partition added": input_partition_added,
     "input topic recreated": input_recreated,
     "input topic trimmed": input_trimmed,
 }
-FAULTS = KILLS | FREEZES | MEMBERSHIP | REDIS | BROKER | INPUT

@@ -86,6 +86,13 @@ def test_a_trimmed_journal_cannot_restore_a_wiped_redis_and_stops_the_worker(
     assert len(stack.read(stack.topics.predictions)) == 100
 
 
+def test_a_recreated_decisions_topic_is_given_the_current_decisions_again(stack):
+    serving(stack)
+    current = stack.read_json(stack.topics.decisions)[-1]
+    stack.recreate(stack.topics.decisions, 1, KEPT_FOR_EVER)
+    assert stack.read_json(stack.topics.decisions, at_least=1) == [current]
+
+
 def test_input_trimmed_before_it_was_read_is_skipped_only_on_request(stack):
     serving(stack).stop()
     answer(stack, range(100, 150))

@@ -1,20 +1,17 @@
-"""The short fault run. `make faults` is the long one."""
+"""The short fault run: each fault once. `make faults` is the long one."""
+
+import pytest
 
 from tests.faults.faults import FAULTS
-from tests.faults.trial import Trial
+from tests.faults.run import run
+
+pytestmark = pytest.mark.integration
 
 
-def survive(trial, names):
-    for name in trial.random.sample(sorted(names), len(names)):
-        print(name)
-        FAULTS[name](trial)
-        trial.recovers()
-    verdict = trial.verdict()
-    assert verdict.problems == {}
-    assert verdict.counts["decisions"] > 0
-
-
-def test_nothing_is_lost_or_counted_twice_under_every_fault(install, private_redis, private_kafka):
-    installation = install(kafka=private_kafka.address, redis=private_redis.url)
-    with Trial(installation, private_redis, private_kafka) as trial:
-        survive(trial, FAULTS)
+@pytest.mark.timeout(1200)
+def test_nothing_is_lost_or_counted_twice_under_any_fault(tmp_path):
+    report = run(tmp_path, faults=len(FAULTS), events=5000, rate=120, seed=0)
+    assert report["problems"] == {}
+    assert report["each fault"].keys() == FAULTS.keys()
+    assert report["decisions"] > 100
+    assert report["repeated predictions"] > 0

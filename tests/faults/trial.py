@@ -85,6 +85,9 @@ class Trial:
 
         self.wait(all_predicted, "predictions to flow again")
 
+    def play_until(self, events):
+        self.wait(lambda: len(self.load.published) >= events, "more play")
+
     def wait(self, condition, what):
         """As `wait_until`, but a worker that exits of its own accord ends the trial at once."""
 

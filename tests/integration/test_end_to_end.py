@@ -5,8 +5,8 @@ import zlib
 from itertools import islice
 
 import pytest
-from learnstream.agents.view import StateView
 
+from learnstream.agents.view import StateView
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
 from learnstream.web.demo import BUNDLE
@@ -29,12 +29,21 @@ def first_rows(source, count, target, step=1):
     return target
 
 
+def write_answers(log, count, dated=True):
+    """Some rows are equal in every column, and are separate answers all the same."""
+    lines = ["student_id,skills,correct,timestamp"]
+    for row in range(count):
+        lines.append(f"s{row % 5},slope,{int(row % 7 > 1)},2026-01-05T09:{row // 20:02}:00Z")
+    log.write_text("\n".join(line if dated else line.rpartition(",")[0] for line in lines))
+    return log
+
+
 def test_a_simulated_class_gets_the_predictions_and_decisions_of_replay(stack, simulated_files):
     logs = (simulated_files.events, "--profile", simulated_files.profile)
     workers = start_two_workers(stack, *MODEL)
     stack.run("publish", *logs)
     outputs = assert_equals_replay(stack, *logs, *MODEL)
-    assert len(outputs[-1].get("posttest", outputs[0]["posttest"])["items"]) == 17
+    assert len(outputs[0]["posttest"]["items"]) == 17
     assert stack.read(stack.topics.dead_letters) == []
     assert [worker.stop() for worker in workers] == [0, 0]
 
@@ -78,14 +87,7 @@ def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack, t
 
 @pytest.mark.parametrize("dated", [True, False], ids=["with timestamps", "without"])
 def test_publishing_a_file_twice_changes_no_state_and_adds_no_output(stack, tmp_path, dated):
-    log = tmp_path / "answers.csv"
-    # Some rows are equal in every column, and are separate answers all the same.
-    rows = [
-        f"s{row % 5},slope,{int(row % 7 > 1)},2026-01-05T09:{row // 20:02}:00Z"
-        for row in range(200)
-    ]
-    lines = ["student_id,skills,correct,timestamp", *rows]
-    log.write_text("\n".join(line if dated else line.rpartition(",")[0] for line in lines))
+    log = write_answers(tmp_path / "answers.csv", 200, dated)
     stack.start_worker()
     stack.run("publish", log)
     outputs, states = received(stack), StateView(stack.redis, stack.prefix).everyone()
@@ -98,13 +100,8 @@ def test_publishing_a_file_twice_changes_no_state_and_adds_no_output(stack, tmp_
 
 
 def test_a_file_and_then_a_longer_export_equal_the_longer_one(stack, tmp_path):
-    rows = [
-        f"s{row % 5},slope,{int(row % 7 > 1)},2026-01-05T09:{row // 20:02}:00Z"
-        for row in range(200)
-    ]
-    shorter, longer = tmp_path / "monday.csv", tmp_path / "tuesday.csv"
-    for log, count in [(shorter, 110), (longer, 200)]:
-        log.write_text("\n".join(["student_id,skills,correct,timestamp", *rows[:count]]))
+    shorter = write_answers(tmp_path / "monday.csv", 110)
+    longer = write_answers(tmp_path / "tuesday.csv", 200)
     stack.start_worker()
     stack.run("publish", shorter)
     stack.settle()

@@ -28,8 +28,8 @@ def json_lines(text):
 
 def identity(output):
     """What a subscriber recognises a repeat by."""
-    student = output["course"], output["student_id"]
-    return *student, output.get("skill"), output["generation"], output["seq"]
+    key = output["course"], output["student_id"], output.get("skill")
+    return key, (output["generation"], output["seq"])
 
 
 def alike(left, right):
@@ -44,14 +44,21 @@ def alike(left, right):
 
 
 def compare_outputs(received, expected):
-    """`received` holds records' values. A repeat is allowed, and must be right as well."""
-    copies = {}
+    """`received` holds records' values, in order. A repeat is allowed, and must be right as well.
+
+    An output that first comes after a later one is missing, since a subscriber would drop it.
+    """
+    copies, highest, dropped = {}, {}, set()
     for value in received:
-        copies.setdefault(identity(json.loads(value)), []).append(value)
+        key, version = name = identity(json.loads(value))
+        if name not in copies and version < highest.get(key, version):
+            dropped.add(name)
+        highest[key] = max(version, highest.get(key, version))
+        copies.setdefault(name, []).append(value)
     missing, wrong = [], []
     for output in expected:
         found = copies.pop(identity(output), None)
-        if found is None:
+        if found is None or identity(output) in dropped:
             missing.append(identity(output))
         elif not all(alike(json.loads(value), output) for value in set(found)):
             wrong.append(identity(output))
