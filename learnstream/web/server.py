@@ -17,18 +17,26 @@ _SHUTDOWN_SECONDS = 10
 
 
 class _Server(uvicorn.Server):
-    """Ends its decision streams when it stops, and returns rather than dying of the signal."""
+    """Runs a companion while it serves, and ends it and the decision streams when it stops."""
 
-    def __init__(self, config: uvicorn.Config, host: Host) -> None:
+    def __init__(
+        self, config: uvicorn.Config, host: Host, accompany: Callable[[], Awaitable[None]]
+    ) -> None:
         super().__init__(config)
-        self._host = host
+        self._host, self._accompany = host, accompany
 
-    def handle_exit(self, sig: int, frame: object) -> None:
-        self.force_exit, self.should_exit = self.should_exit, True
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.companion = asyncio.ensure_future(self._accompany())
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.companion.cancel()
         self._host.bell.close()
         await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # uvicorn's own raises the signal again, which would skip the host's closing.
+        self.force_exit, self.should_exit = self.should_exit, True
 
 
 async def run_gateway(
@@ -55,24 +63,21 @@ async def run_gateway(
         server_header=False,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    server = _Server(config, host)
+
+    async def accompany() -> None:
+        try:
+            await alongside(_address(listener))
+        except Exception:
+            server.should_exit = True
+            raise
+        server.should_exit |= stop_after
+
+    server = _Server(config, host, accompany)
     async with host.running():
         with _listen(settings) as listener:
-
-            async def accompany() -> None:
-                try:
-                    while not server.started:
-                        await asyncio.sleep(0.01)
-                    await alongside(_address(listener))
-                    server.should_exit |= stop_after
-                except Exception:
-                    server.should_exit = True
-                    raise
-
-            companion = asyncio.create_task(accompany())
             await server.serve([listener])
-            if not companion.cancel():
-                companion.result()
+    if server.companion.done() and not server.companion.cancelled():
+        server.companion.result()
 
 
 def _listen(settings: GatewaySettings) -> socket.socket:

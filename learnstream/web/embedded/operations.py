@@ -30,12 +30,10 @@ _EVENTS_AT_ONCE = 8192
 
 
 class Rebuilt(NamedTuple):
-    """`unserved_events` are of courses that now have no bundle. They stay in the journal."""
+    """What a rebuild did."""
 
     students: int
-    events: int
     changed_decisions: int
-    unserved_events: int
 
 
 def export_events(folder: Path) -> Iterator[bytes]:
@@ -89,7 +87,6 @@ def rebuild(folder: Path, engine: Engine, drop_courses: bool) -> Rebuilt:
         write_fact(db, "switches", read_fact(db, "switches") + 1)
         write_fact(db, "engine", engine.describe())
         db.execute("DELETE FROM students")
-        applied = unserved = 0
         records = db.execute("SELECT record FROM journal ORDER BY position")
         while rows := records.fetchmany(_EVENTS_AT_ONCE):
             events = [parse_event(record) for (record,) in rows]
@@ -97,11 +94,9 @@ def rebuild(folder: Path, engine: Engine, drop_courses: bool) -> Rebuilt:
             step = engine.step(states, events)
             outcomes = [outcome for outcome in step.outcomes if isinstance(outcome, Applied)]
             save_students(db, step.states, trails, outcomes)
-            applied += len(outcomes)
-            unserved += sum(not engine.serves(event.course) for event in events)
         changed = list(_changed_decisions(db, engine))
         announce(db, changed)
-        return Rebuilt(_count(db, "students"), applied, len(changed), unserved)
+        return Rebuilt(_count(db, "students"), len(changed))
 
 
 def _changed_decisions(db: Connection, engine: Engine) -> Iterator[Decision]:

@@ -1,5 +1,6 @@
 """Reading one student."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Request
@@ -76,7 +77,8 @@ async def predict(
         candidates = _CANDIDATES.validate_json(await read_body(request))
     except ValidationError as error:
         raise InputError(f"the body must be a list of candidates: {describe(error)}") from None
-    return gateway.host.engine.predict(
+    return await asyncio.to_thread(
+        gateway.host.engine.predict,
         (course, student_id),
         found.state if found else StudentState(),
         [(candidate.item, candidate.skills) for candidate in candidates],

@@ -1,0 +1,77 @@
+"""Each API test runs on both hosts. The starter bundle serves any course, so each has its own."""
+
+from contextlib import ExitStack
+from uuid import uuid4
+
+import pytest
+
+from learnstream.engine.bundle_files import load_bundle
+from learnstream.engine.engine import Engine
+from learnstream.web.cluster.host import ClusterHost
+from learnstream.web.demo import BUNDLE
+from learnstream.web.embedded.host import EmbeddedHost
+from tests.support.installation import Installation
+from tests.web.gateways import SECRET, Caller, serving, token
+
+HOSTS = ["embedded", pytest.param("cluster", marks=pytest.mark.integration)]
+
+
+@pytest.fixture(scope="module", params=HOSTS)
+def new_host(request, tmp_path_factory):
+    if request.param == "embedded":
+        return lambda: EmbeddedHost(Engine(), tmp_path_factory.mktemp("data"))
+    cluster = request.getfixturevalue("cluster")
+    return lambda: ClusterHost(Engine(), cluster.kafka, cluster.redis, wait_seconds=100)
+
+
+@pytest.fixture(scope="package")
+def cluster(kafka_address, redis_url, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    installation = Installation(folder, kafka=kafka_address, redis=redis_url)
+    try:
+        installation.wait_until_ready(installation.start_worker("--partitions", "2"))
+        yield installation
+    finally:
+        installation.kill_all()
+        installation.delete_topics()
+
+
+@pytest.fixture(scope="module")
+def open_address(new_host):
+    with serving(new_host()) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def guarded_address(new_host):
+    with serving(new_host(), token_secret=SECRET) as address:
+        yield address
+
+
+@pytest.fixture
+def course():
+    return f"course-{uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def api(open_address, course):
+    """A caller of a gateway that has no tokens."""
+    with Caller(open_address, course) as caller:
+        yield caller
+
+
+@pytest.fixture
+def holder(guarded_address, course):
+    """Makes callers that hold a token: `holder("player", "s1", ["7a"])`."""
+    with ExitStack() as callers:
+
+        def hold(role, student=None, groups=(), seconds=600):
+            held = token(role, course, student, groups, seconds)
+            return callers.enter_context(Caller(guarded_address, course, held))
+
+        yield hold
+
+
+@pytest.fixture(scope="session")
+def demo_engine():
+    return Engine([load_bundle(BUNDLE)])

@@ -1,0 +1,145 @@
+"""Gateways on real sockets, and the events that the tests post to them."""
+
+import asyncio
+import json
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import contextmanager
+from itertools import count
+from urllib.parse import quote
+
+import httpx
+
+from learnstream.engine.engine import Engine
+from learnstream.formats.live import Rules
+from learnstream.web.embedded.host import EmbeddedHost
+from learnstream.web.server import run_gateway
+from learnstream.web.settings import GatewaySettings
+from learnstream.web.tokens import Grant, sign
+
+SECRET = "a secret that only these tests use"
+ODD_IDS = ["a/b", "100%", "%2F", "a b+c", "a?b#c", "x/predict", "..", "{é}:学生", "a\nb\0", "007"]
+
+_numbers = count()
+
+
+def answer(student="s1", correct=True, skills=("slope",), **fields):
+    names = {"type": "response", "event_id": f"e{next(_numbers)}", "student_id": student}
+    return names | {"skills": list(skills), "correct": correct} | fields
+
+
+def answers(pattern, student="s1", **fields):
+    """`"110"` is two right answers and a wrong one."""
+    return [answer(student, mark == "1", **fields) for mark in pattern]
+
+
+def token(role, course, student=None, groups=(), seconds=600):
+    expires = time.time() + seconds
+    grant = Grant(role=role, course=course, student_id=student, groups=groups, expires=expires)
+    return sign(grant, SECRET)
+
+
+def escaped(name):
+    return quote(name, safe="").replace(".", "%2E")
+
+
+@contextmanager
+def serving(host, /, **settings):
+    """The address of a gateway that runs in a thread."""
+    address, finished = Future(), threading.Event()
+
+    async def until_finished(listening):
+        address.set_result(listening)
+        await asyncio.to_thread(finished.wait)
+
+    def run():
+        chosen = GatewaySettings(port=0, **settings)
+        try:
+            asyncio.run(run_gateway(host, chosen, Rules(), until_finished, stop_after=True))
+        except Exception as error:
+            address.set_exception(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield address.result()
+    finally:
+        finished.set()
+        thread.join()
+
+
+@contextmanager
+def embedded(folder, engine=None, **settings):
+    """A caller of an embedded gateway."""
+    host = EmbeddedHost(engine or Engine(), folder)
+    with serving(host, **settings) as address, Caller(address) as caller:
+        yield caller
+
+
+class Caller(httpx.Client):
+    """Calls one gateway about one course."""
+
+    def __init__(self, address, course="default", token=None):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        super().__init__(
+            base_url=address, headers=headers, timeout=120, trust_env=False, verify=False
+        )
+        self.address, self.course = address, course
+
+    def try_to_publish(self, body):
+        return self.post("/v1/events", params={"course": self.course}, json=body)
+
+    def publish(self, body):
+        reply = self.try_to_publish(body)
+        assert reply.status_code == 200, reply.text
+        return reply.json()["results"]
+
+    def statuses(self, body):
+        return [result["status"] for result in self.publish(body)]
+
+    def student(self, student_id):
+        return self.get(self._path(student_id))
+
+    def predict(self, student_id, candidates):
+        return self.post(f"{self._path(student_id)}/predict", json=candidates)
+
+    def overview(self, **query):
+        return self.get("/v1/class", params={"course": self.course, **query})
+
+    def trajectory(self, student_id):
+        return self.get(
+            "/v1/class/student", params={"course": self.course, "student_id": student_id}
+        )
+
+    @contextmanager
+    def decisions(self, after=None, **query):
+        path = f"/v1/courses/{escaped(self.course)}/decisions"
+        headers = {"Last-Event-ID": after} if after else {}
+        with self.stream("GET", path, params=query, headers=headers) as reply:
+            yield Stream(reply)
+
+    def _path(self, student_id):
+        return f"/v1/courses/{escaped(self.course)}/students/{escaped(student_id)}"
+
+
+class Stream:
+    """Server-sent decisions."""
+
+    def __init__(self, reply):
+        self.status_code, self.last_id, self._lines = reply.status_code, None, reply.iter_lines()
+
+    def __iter__(self):
+        deadline = time.monotonic() + 120
+        for line in self._lines:
+            assert time.monotonic() < deadline, "no decision came"
+            field, _, value = line.partition(": ")
+            if field == "id":
+                self.last_id = value
+            elif field == "data":
+                yield json.loads(value)
+
+    def take(self, number):
+        """The next decisions, as (student, skill, reason)."""
+        taken = zip(range(number), self, strict=False)
+        return [(one["student_id"], one["skill"], one["reason"]) for _, one in taken]

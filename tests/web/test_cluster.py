@@ -1,0 +1,75 @@
+"""What only the cluster host does. What both do is in the API's and the tokens' tests."""
+
+import pytest
+
+from learnstream.engine.engine import Engine
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.settings import PolicySettings
+from learnstream.web.cluster.host import ClusterHost
+from tests.support.waiting import wait_until
+from tests.web.gateways import Caller, answer, answers, serving
+
+
+def host_of(installation, engine=None, wait_seconds=100):
+    return ClusterHost(engine or Engine(), installation.kafka, installation.redis, wait_seconds)
+
+
+def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(cluster, course):
+    event, worker = answer(), cluster.processes[0]
+    with serving(host_of(cluster, wait_seconds=0.2)) as address, Caller(address, course) as api:
+        worker.freeze()
+        try:
+            assert api.statuses([event, event]) == ["pending"] * 2
+        finally:
+            worker.thaw()
+        wait_until(lambda: api.student("s1").is_success)
+        (result,) = api.publish(event)
+    assert (result["status"], result["state"]["seq"]) == ("duplicate", 1)
+
+
+def test_a_gateway_with_other_settings_than_the_workers_refuses_to_start(cluster):
+    other = host_of(cluster, Engine(policy=PolicySettings(policy="streak")))
+    with pytest.raises(OperationError, match="--policy is calibrated, not streak"), serving(other):
+        pass
+
+
+def test_an_erased_student_leaves_the_page_and_the_stream(cluster, course):
+    with serving(host_of(cluster)) as address, Caller(address, course) as api:
+        with api.decisions() as stream:
+            api.publish(answers("1111", "stays"))
+            stream.take(1)
+        events = answers("1111", "gone")
+        api.publish(events)
+        cluster.run("erase", "gone", "--course", course)
+        api.publish(answers("1111", "stays", skills=["area"]))
+
+        def next_decided():
+            with api.decisions(after=stream.last_id) as resumed:
+                return resumed.take(1)
+
+        wait_until(lambda: next_decided() == [("stays", "area", "mastered")])
+        assert [row["student_id"] for row in api.overview().json()["rows"]] == ["stays"]
+        assert (api.student("gone").status_code, set(api.statuses(events))) == (404, {"rejected"})
+
+
+def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
+    install, private_redis
+):
+    stack = install(redis=private_redis.url)
+    stack.wait_until_ready(stack.start_worker("--partitions", "1"))
+    with serving(host_of(stack, wait_seconds=0.2)) as address, Caller(address) as api:
+        private_redis.stop()
+        assert api.statuses(answers("1111")) == ["pending"] * 4
+        assert {api.student("s1").status_code, api.get("/readyz").status_code} == {503}
+        private_redis.start()
+        wait_until(lambda: api.student("s1").is_success)
+        with api.decisions() as stream:
+            assert stream.take(1) == [("s1", "slope", "mastered")]
+
+        stack.run("rebuild", "--mastered-attempts", "6")
+        assert "--mastered-attempts is 6" in api.student("s1").json()["detail"]
+
+    strict = host_of(stack, Engine(policy=PolicySettings(mastered_attempts=6)))
+    missed = stream.last_id
+    with serving(strict) as address, Caller(address) as api, api.decisions(missed) as stream:
+        assert stream.take(1) == [("s1", "slope", None)]

@@ -1,0 +1,80 @@
+import asyncio
+import re
+import sys
+
+from learnstream.engine.replay import Replay
+from learnstream.formats.read import read_events
+from learnstream.schemas.events import parse_event
+from learnstream.web.demo.lesson import Lesson
+from learnstream.web.demo.remote import Remote
+from learnstream.web.embedded.operations import export_events
+from tests.support.processes import LEARNSTREAM, Process, run_cli
+from tests.support.waiting import wait_until
+from tests.web.gateways import SECRET, Caller, embedded
+
+_ABSENT = ["torch", "faust", "kafka", "aiokafka", "redis", "sklearn", "scipy", "numba", "httpx"]
+WITHOUT_EXTRAS = (
+    sys.executable,
+    "-c",
+    f"import sys; sys.modules.update(dict.fromkeys({_ABSENT})); "
+    "from learnstream.cli.app import main; main()",
+)
+
+
+def test_headless_plays_to_the_end_without_torch_kafka_or_redis():
+    summary = run_cli("demo", "--headless", "--students", "16", launcher=WITHOUT_EXTRAS).stdout
+    assert summary.startswith("Simulated class: 16 students")
+    assert re.search(r"\d+ mastered, \d+ wheel_spinning", summary)
+    assert "2 of the 2 students who never learn" in summary
+    assert "Post-test: expected scores were off by" in summary
+
+
+def test_the_live_demo_is_labelled_and_leaves_nothing_behind(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    command = [*LEARNSTREAM, "demo", "--students", "4"]
+    demo = Process(command, tmp_path / "demo", {"TMPDIR": str(temporary)})
+    try:
+        demo.wait_for_log("is playing at")
+        with Caller(re.search(r"http://\S+", demo.log)[0]) as api:
+            assert "Simulated" in api.get("/v1/class/groups").json()["notice"]
+            wait_until(lambda: api.overview().json()["students"] == 4)
+        assert demo.stop() == 0
+    finally:
+        demo.kill()
+    assert (list(temporary.iterdir()), "Traceback" in demo.log) == ([], False)
+
+
+def test_no_student_answers_on_a_stopped_skill_and_a_second_lesson_has_new_students(
+    tmp_path, demo_engine
+):
+    with embedded(tmp_path, demo_engine) as api:
+        for _ in range(2):
+            asyncio.run(Lesson(Remote(api.address, None), 3, live=False).play())
+        assert api.overview().json()["students"] == 6
+    stopped = set()
+    for event, outcome in Replay(demo_engine).run(map(parse_event, export_events(tmp_path))):
+        if event.type == "response":
+            assert (event.student_id, *event.skills) not in stopped
+        stopped |= {(decision.student_id, decision.skill) for decision in outcome.decisions}
+    assert len(stopped) > 20
+
+
+def test_against_a_gateway_it_prints_a_link_that_shows_its_class(tmp_path, demo_engine):
+    with embedded(tmp_path / "data", demo_engine, token_secret=SECRET) as nobody:
+        options = ["--gateway", nobody.address, "--link", "http://localhost:1", "--students", "2"]
+        env = {"LEARNSTREAM_TOKEN_SECRET": SECRET}
+        demo = Process([*LEARNSTREAM, "demo", *options], tmp_path / "demo", env)
+        try:
+            demo.wait_for_log("http://localhost:1/#token=")
+            with Caller(nobody.address, token=demo.log.split("#token=")[1].strip()) as teacher:
+                wait_until(lambda: teacher.overview().json()["students"] == 2)
+        finally:
+            demo.kill()
+
+
+def test_the_samples_are_files_that_learnstream_reads(tmp_path):
+    said = run_cli("demo", "--write-samples", tmp_path, "--students", "3").stderr
+    events, profile, posttest = re.findall(r"\S+\.csv", said)
+    read = list(read_events([tmp_path / events], profile=tmp_path / profile))
+    assert {event.type for event in read} == {"profile", "action", "response"}
+    assert len((tmp_path / posttest).read_text().splitlines()) == 4
