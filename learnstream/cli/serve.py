@@ -13,7 +13,11 @@ from learnstream.web.settings import ClusterSettings, GatewaySettings
 
 _DataFolder = Annotated[
     Path,
-    typer.Option(envvar="LEARNSTREAM_DATA", help="Where the embedded gateway keeps its students."),
+    typer.Option(
+        envvar="LEARNSTREAM_DATA",
+        file_okay=False,
+        help="Where the embedded gateway keeps its students.",
+    ),
 ]
 
 

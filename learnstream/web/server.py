@@ -85,8 +85,9 @@ def _listen(settings: GatewaySettings) -> socket.socket:
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
         raise OperationError(
-            f"cannot listen on {settings.host}, port {settings.port}: {error.strerror}; "
+            f"cannot listen on {settings.host}, port {settings.port}: {reason}; "
             "choose another with --port or --host"
         ) from None
     # Connections inherit this. Without it, a reply's body waits 40 ms behind its headers.

@@ -1,5 +1,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -101,6 +103,11 @@ def test_a_body_over_the_limit_is_refused_whether_or_not_it_says_its_length(api)
         assert api.post("/v1/events", content=content).status_code == 413
     assert api.student("s1").status_code == 404
     assert api.post("/v1/events", content=padded[:-1]).json()["results"][0]["status"] == "applied"
+
+
+def test_a_client_that_sends_everything_before_it_reads_still_sees_the_refusal(api):
+    with pytest.raises(HTTPError, match="413"):
+        build_opener(ProxyHandler({})).open(f"{api.address}/v1/events", bytes(20_000_000))
 
 
 def test_xapi_and_caliper_become_answers(api):

@@ -163,20 +163,20 @@ def test_a_rebuild_drops_a_course_only_when_told_and_keeps_its_events(folder, de
     assert operations.rebuild(folder, Engine(), drop_courses=False).students == 2
 
 
-def test_an_erased_student_is_gone_from_the_files_while_the_server_runs(folder):
+def test_an_erased_student_is_gone_from_the_files_while_the_server_runs(serve, folder):
     private = {"skills": ["private-skill"], "group": "private-group", "item": "private-item"}
-    with embedded(folder) as api:
-        for _ in range(20):
-            api.publish(answers("11111", "private-name", **private) + answers("10101", "stays"))
-        assert b"private-name" in stored_bytes(folder)
+    _, api = serve()
+    for _ in range(20):
+        api.publish(answers("11111", "private-name", **private) + answers("10101", "stays"))
+    assert b"private-name" in stored_bytes(folder)
 
-        assert "100 events" in run_cli("erase", "private-name", "--data", folder).stderr
-        assert b"private-" not in stored_bytes(folder)
-        assert api.student("private-name").status_code == 404
-        assert "private-" not in api.overview().text
-        with api.decisions() as stream:
-            assert stream.take(1)[0][0] == "stays"
-        assert api.student("stays").json()["seq"] == 100
+    assert "100 events" in run_cli("erase", "private-name", "--data", folder).stderr
+    assert b"private-" not in stored_bytes(folder)
+    assert api.student("private-name").status_code == 404
+    assert "private-" not in api.overview().text
+    with api.decisions() as stream:
+        assert stream.take(1)[0][0] == "stays"
+    assert api.student("stays").json()["seq"] == 100
 
 
 def test_only_new_play_brings_an_erased_student_back(folder):

@@ -19,6 +19,8 @@ from learnstream.web.metrics import Metrics
 from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, verify
 
+_MOST_DISCARDED = 64 * MAX_RECORD_BYTES
+
 _BEARER = HTTPBearer(auto_error=False, description="From `learnstream token`.")
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
 
@@ -89,19 +91,24 @@ Listener = Annotated[Grant | None, Depends(_listener)]
 
 
 async def read_body(request: Request) -> bytes:
-    """The body, whatever its Content-Type; 413 as soon as it passes the limit."""
-    too_large = HTTPException(413, f"the body is over {MAX_RECORD_BYTES} bytes; send it in parts")
-    if int(request.headers.get("content-length", 0)) > MAX_RECORD_BYTES:
-        raise too_large
-    body = bytearray()
+    """The body, whatever its Content-Type; 413 if it is over the limit."""
+    # Hanging up on a client that is still sending would hide the reply from it.
+    hangs_up = request.headers.get("connection", "").lower() == "close"
+    most_read = _MOST_DISCARDED if hangs_up else MAX_RECORD_BYTES
+    announced, size, chunks = int(request.headers.get("content-length", 0)), 0, []
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_RECORD_BYTES:
-                raise too_large
+        if announced <= most_read:
+            async for chunk in request.stream():
+                size += len(chunk)
+                if size <= MAX_RECORD_BYTES:
+                    chunks.append(chunk)
+                elif size > most_read:
+                    break
     except ClientDisconnect:
         raise HTTPException(400, "the body was cut short") from None
-    return bytes(body)
+    if max(announced, size) > MAX_RECORD_BYTES:
+        raise HTTPException(413, f"the body is over {MAX_RECORD_BYTES} bytes; send it in parts")
+    return b"".join(chunks)
 
 
 def documented_body(adapter: TypeAdapter[Any], example: object) -> dict[str, Any]:
