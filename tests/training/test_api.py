@@ -1,0 +1,46 @@
+import pandas as pd
+import polars as pl
+import pytest
+
+import learnstream
+from tests.training.answers import predicted, simulated_answers
+
+EVENTS = simulated_answers(8, timed=False)
+COLUMNS = {
+    "user": [event.student_id for event in EVENTS],
+    "item": [event.item for event in EVENTS],
+    "skills": ["~~".join(event.skills) for event in EVENTS],
+    "correct": [int(event.correct) for event in EVENTS],
+}
+MAPPED = {"column": {"student_id": "user"}}
+
+
+@pytest.mark.parametrize("frame_type", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_is_trained_on_predicted_and_left_unchanged(frame_type, tmp_path):
+    frame = frame_type(COLUMNS)
+    learnstream.train(frame, only="bkt,logistic", **MAPPED).save(tmp_path)
+    model = learnstream.load(str(tmp_path))
+    rows = model.predict(frame, predictor="bkt", policy="streak", streak=1, **MAPPED)
+
+    assert rows["student_id"].to_list() == COLUMNS["user"]
+    assert rows["predicted"].to_list() == predicted(model.bundle, EVENTS, "bkt").tolist()
+    assert all(
+        skill["stop"] == correct
+        for correct, skills in rows.select("correct", "skills").rows()
+        for skill in skills
+    )
+    assert "baseline" in model.report
+    assert model.parameters()["skill"].to_list()[1:] == ["angle", "area", "ratio", "slope"]
+    assert frame.equals(frame_type(COLUMNS))
+
+
+def test_a_trained_model_can_be_evaluated():
+    frame = pl.DataFrame(COLUMNS)
+    model = learnstream.train(frame[:150], only="pfm", **MAPPED)
+    assert "AUC" in learnstream.evaluate(frame[150:], model=model, **MAPPED).text()
+
+
+@pytest.mark.parametrize(("flags", "cause"), [({"sede": 1}, "'sede'"), ({"seed": -1}, "seed")])
+def test_a_bad_option_is_refused_by_name(flags, cause):
+    with pytest.raises(learnstream.InputError, match=cause):
+        learnstream.train(pl.DataFrame(COLUMNS), **flags)

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from learnstream.training.answer_log import AnswerLog
+from learnstream.training.blend import fit_blend
+from learnstream.training.skills.pfm import fit_pfm
+from learnstream.training.skills.task import Task
+from learnstream.training.validation import folds, hold_out
+from tests.engine.helpers import answers
+from tests.training.answers import default_training, served, simulated_answers, trained
+
+
+def test_every_student_is_held_out_whole_and_once():
+    log = AnswerLog.read(simulated_answers(11))
+    held = folds(log, seed=0)
+    assert (np.sum(held, axis=0) == 1).all()
+    for fold in held:
+        assert not set(log.answers.students[fold]) & set(log.answers.students[~fold])
+
+
+def test_the_answers_ahead_are_the_same_students_next_five_on_the_skill():
+    log = AnswerLog.read(answers("1101111") + answers("01", student_id="s2"))
+    held = hold_out({"pfm": fit_pfm(Task(log))}, log, log)
+    assert held.answers_ahead.tolist() == [5, 5, 4, 3, 2, 1, 0, 1, 0]
+    assert held.rights_ahead.tolist() == [4, 4, 4, 3, 2, 1, 0, 1, 0]
+
+
+def test_answers_that_are_pure_chance_validate_as_chance():
+    random = np.random.default_rng(0)
+    events = [
+        event.model_copy(
+            update={"correct": random.random() < 0.5, "item": f"q{random.integers(500)}"}
+        )
+        for event in simulated_answers(60)
+    ]
+    scores = trained(events, only="logistic").report.skills.validation.scores
+    assert scores["best"].auc == pytest.approx(0.5, abs=0.04)
+
+
+def test_the_blend_gives_no_weight_to_a_model_that_adds_nothing():
+    random = np.random.default_rng(0)
+    first, second, noise = random.normal(size=(3, 20_000))
+    correct = random.logistic(size=20_000) < 0.7 * first + 0.3 * second
+    logits = {"first": first, "second": second, "noise": noise, "backwards": -first}
+    assert fit_blend(logits, correct).weights == pytest.approx(
+        {"first": 0.7, "second": 0.3}, abs=0.05
+    )
+
+
+@pytest.mark.parametrize("predictor", ["best", "bkt", "pfm"])
+def test_new_students_do_as_well_after_their_first_mastered_as_was_forecast(predictor):
+    events, ahead = simulated_answers(250, seed=5), {}
+    for event, record in zip(
+        events, served(default_training().bundle, events, predictor), strict=True
+    ):
+        for skill in event.skills:
+            pair = event.student_id, skill
+            if pair in ahead:
+                ahead[pair].append(event.correct)
+            elif record.skills[skill].reason == "mastered":
+                ahead[pair] = []
+    assert len(ahead) > 250
+    assert np.mean([right for rights in ahead.values() for right in rights[:5]]) >= 0.85
