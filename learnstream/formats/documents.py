@@ -13,11 +13,14 @@ from learnstream.formats.files import File
 from learnstream.schemas.errors import InputError
 
 _OPENING = re.compile(r"\s*(\{|\[\s*[{\]])")
+_JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.gz)?$", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 
 
 def holds_json(file: File) -> bool:
-    return bool(_OPENING.match("".join(islice(filter(str.strip, file.lines()), 2))))
+    start = "".join(islice(filter(str.strip, file.lines()), 2))
+    # The name counts too, so that a bad first line is reported as bad JSON and not as a header.
+    return bool(_OPENING.match(start) or (start and _JSON_NAME.search(file.name)))
 
 
 def parse_document(record: bytes | str) -> Any:

@@ -1,4 +1,4 @@
-"""Opens whatever the user gave, by its content and not by its name."""
+"""Opens whatever the user gave, by its content."""
 
 from collections.abc import Collection, Iterator
 from os import PathLike

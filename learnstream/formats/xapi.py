@@ -104,13 +104,24 @@ def _correct(result: Any, pass_mark: float | None) -> bool | None:
         return success
     if success is not None:
         raise InputError("result.success: must be true or false")
-    share = _share(part(result, "score"))
+    share = _share(result)
     return None if share is None or pass_mark is None else share_passes(share, pass_mark)
 
 
-def _share(score: Any) -> float | None:
-    if is_number(scaled := part(score, "scaled")):
-        return float(scaled)
+def _numbers(parts: Any) -> dict[str, Any]:
+    """A copy in which the numbers that game trackers send as text are numbers."""
+    copy = dict(parts) if isinstance(parts, dict) else {}
+    for name, value in copy.items():
+        if isinstance(value, str):
+            with suppress(ValueError):
+                copy[name] = float(value)
+    return copy
+
+
+def _share(result: Any) -> float | None:
+    score = _numbers(part(result, "score"))
+    if is_number(score.get("scaled")):
+        return float(score["scaled"])
     raw, least, most = part(score, "raw"), part(score, "min") or 0, part(score, "max")
     if all(map(is_number, (raw, least, most))) and most > least:
         return float((raw - least) / (most - least))
@@ -125,15 +136,9 @@ def _extensions(holder: Any) -> dict[str, Any]:
 
 
 def _values(result: Any) -> dict[str, Any]:
-    values = _extensions(result)
-    for name, value in values.items():
-        # Game trackers send numbers as text.
-        if isinstance(value, str):
-            with suppress(ValueError):
-                values[name] = float(value)
-    return values | filled(
-        score=part(result, "score", "raw"),
-        scaled_score=_share(part(result, "score")),
+    return _numbers(_extensions(result)) | filled(
+        score=_numbers(part(result, "score")).get("raw"),
+        scaled_score=_share(result),
         seconds=seconds(part(result, "duration")),
     )
 

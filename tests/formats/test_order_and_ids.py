@@ -117,3 +117,8 @@ def test_the_course_option_leaves_a_named_course_alone(save):
 def test_a_bad_native_line_is_named(save, line, cause):
     with pytest.raises(InputError, match=f"log.jsonl, line 3: {cause}"):
         read(save(json_lines(native()) + "\n" + line, "log.jsonl"))
+
+
+def test_a_bad_first_line_is_not_taken_for_a_header(save):
+    with pytest.raises(InputError, match=r"log\.jsonl, from line 1: invalid JSON"):
+        read(save("exported on Monday\n" + json_lines(native()), "log.jsonl"))

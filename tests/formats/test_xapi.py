@@ -20,7 +20,7 @@ def test_answered_and_selected_with_success_are_answers():
 
 
 def test_a_missing_success_is_not_a_wrong_answer():
-    scored = statement(result={"score": {"raw": 4, "max": 5}})
+    scored = statement(result={"score": {"raw": "4", "max": 5}})
     assert only(statement(result=None)).action == "answered"
     assert only(scored).values == {"score": 4, "scaled_score": 0.8}
     assert only(scored).type == "action"
