@@ -6,6 +6,7 @@ import time
 from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.data import DATA
+from benchmarks.accuracy.page import write_page
 from benchmarks.accuracy.parts import PARTS
 from benchmarks.accuracy.results import save
 from learnstream.cli.messages import say
@@ -25,6 +26,7 @@ def main() -> None:
         with threadpool_limits(1):
             save(part, PARTS[part]())
         say(f"{part} took {time.process_time() - began:.0f} CPU seconds, apart from subprocesses")
+    write_page()
 
 
 def _chosen(names: list[str], parser: argparse.ArgumentParser) -> list[str]:

@@ -21,7 +21,11 @@ from learnstream.training.evaluation.held_out import HeldOutAnswers, HeldOutPost
 from learnstream.training.evaluation.metrics import AreaUnderCurve, Bootstrap
 from learnstream.training.evaluation.policy_scores import score_policy
 from learnstream.training.evaluation.serving import events_of, serve_answers
-from learnstream.training.evaluation.stopping_plots import StoppingStudy, correlation
+from learnstream.training.evaluation.stopping_plots import (
+    BARELY_LEARNED,
+    StoppingStudy,
+    correlation,
+)
 from learnstream.training.evaluation.summary import answer_findings, posttest_findings
 
 LOOKAHEADS = (1, 2, 4)
@@ -52,7 +56,11 @@ def stopping() -> Result:
     study = StoppingStudy.of(bundle, bundle.skills.names, PolicySettings())
     write_plots(study.plots(study.middle_skill()), BUILD / "stopping")
     assert study.pfm is not None
-    chosen = {"All": np.ones_like(study.degenerate), "Not degenerate": ~study.degenerate}
+    chosen = {
+        "All": np.ones_like(study.degenerate),
+        "Not degenerate": ~study.degenerate,
+        f"Not degenerate, learn ≥ {BARELY_LEARNED}": ~study.degenerate & ~study.barely_learned,
+    }
     return {
         "skills": {
             name: {

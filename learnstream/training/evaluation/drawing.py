@@ -17,7 +17,7 @@ _STYLE: dict[Any, Any] = {
     # The viewer's fonts draw the text, so names in any script appear.
     "svg.fonttype": "none",
     "svg.hashsalt": "learnstream",
-    "figure.figsize": (6.4, 4.2),
+    "figure.figsize": (6.4, 4.6),
     "figure.constrained_layout.use": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -51,7 +51,7 @@ def draw(name: str, title: str, paint: Callable[[Axes], None]) -> Plot:
         axes = figure.add_subplot(title=title)
         paint(axes)
         if axes.get_legend_handles_labels()[0]:
-            axes.legend()
+            figure.legend(loc="outside lower center", ncols=3)
         figure.savefig(picture, format="svg", metadata={"Date": None})
     return Plot(name, title, picture.getvalue())
 

@@ -65,8 +65,8 @@ class Evaluation:
                     for item, share in zip(sheet.items, result.shares, strict=True)
                     if forecast.items
                 ]
-        schema = self.folds().schema | {"model": pl.String, "item": pl.String}
-        schema |= dict.fromkeys(("actual", "predicted", "low", "high"), pl.Float64)
+        numbers = dict.fromkeys(("actual", "predicted", "low", "high"), pl.Float64)
+        schema = self.folds().schema | {"model": pl.String, "item": pl.String, **numbers}
         return pl.DataFrame(rows, schema, orient="row")
 
     def write_report(self, file: str | PathLike[str]) -> None:

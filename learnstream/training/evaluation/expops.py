@@ -1,7 +1,8 @@
 """ExpOps: the expected number of questions that a policy gives (Rollinson and Brunskill, 2015).
 
 The paper walks the tree of answers and prunes unlikely paths, which comes out low on slow skills.
-Here cohorts of students answer as the model expects, which has no bias and a measurable error.
+Here cohorts of students answer as the model expects, and equal states are merged. That has no
+bias, and the spread between cohorts measures its error.
 """
 
 from collections import Counter
@@ -14,8 +15,10 @@ from learnstream.engine.arrays import Floats, Ints, ints
 from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.course import Course
 from learnstream.engine.outlook import Outlook
+from learnstream.engine.policies.mastery import Mastery
 from learnstream.engine.policies.policy import Policy
 from learnstream.engine.policies.registry import make_policy
+from learnstream.engine.policies.similarity import PredictiveSimilarity
 from learnstream.engine.practice import Practice
 from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings
@@ -23,8 +26,11 @@ from learnstream.schemas.settings import PolicySettings
 MOST_QUESTIONS = 100
 
 _COHORTS = 12
-_COHORT_SIZES = (256, 1024, 4096)
-_WANTED_ERROR, _WANTED_RELATIVE_ERROR = 0.02, 0.002
+_COHORT_SIZES = (256, 1024, 4096, 16384, 65536)
+_WANTED_ERROR = 0.02
+_ENOUGH_WORK = 5_000_000
+"""Numbers of state stepped, after which a cohort grows no more: about half a second."""
+_WORK_OF_A_ROW = 8
 
 
 class Expected(NamedTuple):
@@ -62,23 +68,29 @@ class Prescription:
         self._course = Course(_only_needed(bundle, predictor, rule), predictor, rule)
 
     def expected(self, skill: str | None, seed: int = 0) -> Expected:
-        """Cohorts grow until the error is small. None is a skill that the bundle lacks."""
+        """Cohorts grow until the error is small or the work large. None is an unfitted skill."""
         random = np.random.default_rng(seed)
+        start, policy = self._start(skill, _COHORTS), self._course.policy
+        width = _WORK_OF_A_ROW + sum(part.shape[1] for part in start.knowledge)
         for size in _COHORT_SIZES:
-            found = _follow_cohorts(self._start(skill, _COHORTS), self._course.policy, size, random)
-            if found.standard_error <= max(_WANTED_ERROR, _WANTED_RELATIVE_ERROR * found.expops):
+            found, rows = _follow_cohorts(start, policy, size, random)
+            work = rows * width * 2 ** (policy.settings.lookahead - 1)
+            if found.standard_error <= _WANTED_ERROR or work >= _ENOUGH_WORK:
                 break
         return found
 
-    def run(self, skill: str | None, *, correct: bool) -> Run:
+    def run(self, skill: str | None, *, correct: bool, at_least: int = 0) -> Run:
+        """Up to the stop, or on past it to `at_least` answers."""
         outlook = self._start(skill, 1)
-        chances, stops = [], []
+        run = Run([], None, None)
         for given in range(MOST_QUESTIONS + 1):
-            chances.append(float(outlook.now[0]))
-            if not stops and (reason := self._course.policy.reasons(outlook)[0]):
-                stops.append((given, reason))
+            run.chances.append(float(outlook.now[0]))
+            if run.reason is None and (reason := self._course.policy.reasons(outlook)[0]):
+                run = Run(run.chances, given, reason)
+            if run.reason and given >= at_least:
+                break
             outlook = outlook.after(np.array([correct]))
-        return Run(chances, *(stops[0] if stops else (None, None)))
+        return run
 
     def _start(self, skill: str | None, rows: int) -> Outlook:
         skills, nothing = np.full(rows, self._course.bundle.skills.row(skill)), ints([0] * rows)
@@ -97,10 +109,10 @@ def _only_needed(bundle: Bundle, predictor: str, policy: Policy) -> Bundle:
 
 def _follow_cohorts(
     outlook: Outlook, policy: Policy, size: int, random: np.random.Generator
-) -> Expected:
-    """A row holds all the students of one cohort who have given the same answers so far."""
+) -> tuple[Expected, int]:
+    """Also gives the rows stepped. A row holds the students of one cohort who are in one state."""
     cohorts, students = np.arange(_COHORTS), np.full(_COHORTS, size)
-    questions = np.zeros(_COHORTS)
+    questions, stepped = np.zeros(_COHORTS), 0
     stopped: Counter[Reason] = Counter()
     for given in range(MOST_QUESTIONS + 1):
         reasons = policy.reasons(outlook)
@@ -111,20 +123,33 @@ def _follow_cohorts(
         if given == MOST_QUESTIONS or not len(going):
             break
         going = going[np.lexsort((outlook.now[going], cohorts[going]))]
-        questions += np.bincount(cohorts[going], students[going], _COHORTS)
-        right = _share_out(students[going] * outlook.now[going], cohorts[going], random)
-        students = np.concatenate([right, students[going] - right])
+        students = students[going]
+        # These read only the model, so how a student came to a state does not matter to them.
+        if isinstance(policy, Mastery | PredictiveSimilarity):
+            firsts = _unlike_the_previous(cohorts[going, None], *outlook.knowledge.take(going))
+            going, students = going[firsts], np.add.reduceat(students, firsts)
+        stepped += len(going)
+        questions += np.bincount(cohorts[going], students, _COHORTS)
+        right = _share_out(students * outlook.now[going], cohorts[going], random)
+        students = np.concatenate([right, students - right])
         taken = students > 0
         rows, correct = np.tile(going, 2)[taken], np.repeat([True, False], len(going))[taken]
         outlook, cohorts = outlook.take(rows).after(correct), cohorts[rows]
         students = students[taken]
     means, everyone = questions / size, size * _COHORTS
-    return Expected(
+    expected = Expected(
         expops=float(means.mean()),
         standard_error=float(means.std(ddof=1) / np.sqrt(_COHORTS)),
         reasons={reason: count / everyone for reason, count in stopped.most_common()},
         never_stopped=(everyone - stopped.total()) / everyone,
     )
+    return expected, stepped
+
+
+def _unlike_the_previous(*columns: Floats | Ints) -> Ints:
+    rows = np.hstack(columns)
+    places: Ints = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+    return places
 
 
 def _share_out(expected: Floats, cohorts: Ints, random: np.random.Generator) -> Ints:

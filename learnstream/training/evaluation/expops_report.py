@@ -39,13 +39,13 @@ class SkillPractice(BaseModel):
     always_wrong: SameAnswer
 
     def cells(self) -> list[str]:
-        ends = {**self.reasons, "never": self.never_stopped}
+        ends = [*self.reasons.items(), ("never", self.never_stopped)]
         return [
             figure(self.expops, ".2f"),
             figure(self.standard_error, ".2f"),
             str(self.always_right),
             str(self.always_wrong),
-            ", ".join(f"{end} {share:.0%}" for end, share in ends.items() if share >= 0.005),
+            ", ".join(f"{end} {share:.0%}" for end, share in ends if share >= 0.005),
         ]
 
 

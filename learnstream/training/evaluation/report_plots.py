@@ -1,7 +1,8 @@
 """A report's pictures."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -36,7 +37,7 @@ def posttest_plots(findings: PostTestFindings) -> list[Plot]:
         for name, scores in findings.posttest.items()
         if name in (SERVED, "multi-task", "uncertainty") and scores.calibration
     }
-    wanted = [
+    wanted: list[tuple[str, str, Callable[[Any, Axes], None], Any]] = [
         ("item-calibration", "Calibration of post-test items", _calibration, curves),
         ("share-of-play", "Accuracy against share of play seen", _early, findings.early),
         ("number-of-items", "Error against number of items", _item_counts, findings.item_counts),
@@ -82,3 +83,4 @@ def _loss_weights(weights: Mapping[str, Mapping[str, float]], axes: Axes) -> Non
     labels = [visible(items[place])[:_LONGEST_LABEL] for place in labelled]
     axes.set_xticks(labelled, labels, rotation=60, ha="right", rotation_mode="anchor")
     axes.set(xlabel="Post-test item", ylabel="Weight of the item's loss")
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])

@@ -21,7 +21,7 @@ _STOP_COLUMNS = {
     "Next five right": ("next_five", ".3f"),
 }
 _TOTAL_COLUMNS = {"R²": ("r2", ".3f"), "MAE": ("mae", ".2f"), "RMSE": ("rmse", ".2f")}
-_POSTTEST_COLUMNS = _TOTAL_COLUMNS | {"Item AUC": ("item_auc", ".3f"), "Brier": ("brier", ".3f")}
+POSTTEST_COLUMNS = _TOTAL_COLUMNS | {"Item AUC": ("item_auc", ".3f"), "Brier": ("brier", ".3f")}
 _EARLY_COLUMNS = _TOTAL_COLUMNS | {"80% interval covers": ("coverage", ".1%")}
 
 
@@ -75,10 +75,10 @@ def policy_table(findings: AnswerFindings) -> Table:
 
 def posttest_table(findings: PostTestFindings) -> Table:
     rows = [
-        [name, f"{scores.students:,}", *_cells(scores, _POSTTEST_COLUMNS)]
+        [name, f"{scores.students:,}", *_cells(scores, POSTTEST_COLUMNS)]
         for name, scores in findings.posttest.items()
     ]
-    return Table("The post-test, after all play", ["Model", "Students", *_POSTTEST_COLUMNS], rows)
+    return Table("The post-test, after all play", ["Model", "Students", *POSTTEST_COLUMNS], rows)
 
 
 def early_table(findings: PostTestFindings) -> Table:

@@ -77,7 +77,8 @@ def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTe
     """For each share of play, every student's forecast as it stood then."""
     engine = Engine([bundle])
     assert bundle.posttest is not None
-    (unplayed,) = bundle.posttest.read(bundle.posttest.start()[None])
+    (first,) = bundle.posttest.read(bundle.posttest.start()[None])
+    unplayed = PostTestRecord(first.expected_score, first.interval, first.items)
     forecasts = {share: dict.fromkeys(plays, unplayed) for share in SHARES_OF_PLAY}
     due = {student_id: _shares_by_seq(events) for student_id, events in plays.items()}
     latest = dict.fromkeys(plays, unplayed)

@@ -17,6 +17,8 @@ from learnstream.training.evaluation.drawing import GUIDE, Plot, draw
 from learnstream.training.evaluation.expops import MOST_QUESTIONS, Prescription
 from learnstream.training.evaluation.tables import figure, visible
 
+BARELY_LEARNED = 0.02
+
 _DEGENERATE_FROM = 0.49
 _CURVE_LENGTH = 30
 _LONGEST_NAME = 40
@@ -33,6 +35,8 @@ class StoppingStudy(NamedTuple):
     pfm: Floats | None
     degenerate: Bools
     """Where BKT's guess or slip reaches one half, so that its two states mean little."""
+    barely_learned: Bools
+    """Where a weak student's prediction settles long before mastery, so the policies differ."""
 
     @classmethod
     def of(
@@ -55,11 +59,14 @@ class StoppingStudy(NamedTuple):
             expops("bkt", "similarity"),
             expops("pfm", "similarity") if "pfm" in bundle.skill_models else None,
             np.maximum(bkt.guess[rows], bkt.slip[rows]) >= _DEGENERATE_FROM,
+            bkt.learn[rows] < BARELY_LEARNED,
         )
 
     def middle_skill(self) -> str | None:
-        """The one with the median ExpOps under the mastery policy."""
-        return self.skills[int(self.mastery.argsort(kind="stable")[len(self.skills) // 2])]
+        """The one with the median ExpOps under mastery, among those that no model stops at once."""
+        moving = (self.similarity > 0) & (True if self.pfm is None else self.pfm > 0)
+        rows = np.flatnonzero(moving) if moving.any() else np.arange(len(moving))
+        return self.skills[int(rows[self.mastery[rows].argsort(kind="stable")[len(rows) // 2]])]
 
     def plots(self, shown: str | None) -> list[Plot]:
         """`shown` is the skill whose curves are drawn."""
@@ -73,21 +80,26 @@ class StoppingStudy(NamedTuple):
         return [*plots, draw("always-right-and-wrong", title, partial(self._curves, shown))]
 
     def _scatter(self, across: Floats, up: Floats, xlabel: str, ylabel: str, axes: Axes) -> None:
-        sound, reach = ~self.degenerate, min(1.05 * max(across.max(), up.max(), 1), MOST_QUESTIONS)
+        reach, sound = min(1.05 * max(across.max(), up.max(), 1), MOST_QUESTIONS), ~self.degenerate
         axes.plot([0, reach], [0, reach], **GUIDE)
+        kinds = {
+            f"learn ≥ {BARELY_LEARNED}": sound & ~self.barely_learned,
+            f"learn < {BARELY_LEARNED}": sound & self.barely_learned,
+            "degenerate": self.degenerate,
+        }
+        for kind, own in kinds.items():
+            if own.any():
+                axes.plot(across[own], up[own], ls="", alpha=0.75, label=f"{kind} ({own.sum()})")
         coefficient = figure(correlation(across[sound], up[sound]), ".2f")
-        axes.plot(across[sound], up[sound], ls="", label=f"{sound.sum()} skills, r = {coefficient}")
-        if self.degenerate.any():
-            label = f"{self.degenerate.sum()} with guess or slip at 0.5"
-            axes.plot(across[~sound], up[~sound], ls="", fillstyle="none", label=label)
-        axes.set(xlabel=xlabel, ylabel=ylabel)
+        axes.set(xlabel=f"{xlabel} (r = {coefficient} without degenerate skills)", ylabel=ylabel)
 
     def _curves(self, skill: str | None, axes: Axes) -> None:
         models = [name for name in ("bkt", "pfm") if name in self.bundle.skill_models]
         stops = []
         for name in models:
             for correct in (True, False):
-                run = Prescription(self.bundle, name, self.policy).run(skill, correct=correct)
+                rule = Prescription(self.bundle, name, self.policy)
+                run = rule.run(skill, correct=correct, at_least=_CURVE_LENGTH)
                 label = f"{name.upper()}, always {'right' if correct else 'wrong'}"
                 axes.plot(run.chances[: _CURVE_LENGTH + 1], label=label)
                 if run.stopped_after is not None and run.stopped_after <= _CURVE_LENGTH:

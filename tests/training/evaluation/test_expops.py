@@ -2,6 +2,7 @@ import csv
 import json
 import sys
 from dataclasses import replace
+from functools import cache
 from xml.etree import ElementTree
 
 import numpy as np
@@ -57,6 +58,23 @@ def test_the_stated_error_is_the_real_one():
     deviations = [(run.expops - 13.997) / run.standard_error for run in runs]
     assert 0.4 < np.sqrt(np.mean(np.square(deviations))) < 2
     assert max(abs(run.expops - 13.997) for run in runs) < 0.1
+
+
+def test_pfm_equals_the_exact_recursion_over_counts():
+    def chance(rights, wrongs):
+        return 1 / (1 + np.exp(-0.2 * rights + 0.15 * wrongs))
+
+    @cache
+    def exact(rights, wrongs):
+        now, branches = chance(rights, wrongs), ((rights + 1, wrongs), (rights, wrongs + 1))
+        steady = [abs(chance(*branch) - now) < 0.01 for branch in branches]
+        if now * steady[0] + (1 - now) * steady[1] > 0.95 or rights + wrongs == 100:
+            return 0
+        return 1 + now * exact(*branches[0]) + (1 - now) * exact(*branches[1])
+
+    found = expected(with_pfm(Bundle(), gain=0.2, loss=-0.15), "pfm", policy="similarity")
+    assert exact(0, 0) > 20
+    assert found.expops == pytest.approx(exact(0, 0), abs=0.1)
 
 
 def test_a_policy_that_never_stops_is_cut_off_at_100():

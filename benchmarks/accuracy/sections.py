@@ -1,0 +1,151 @@
+"""The tables of the page, by the name of the marker that each one fills."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import fmean, stdev
+
+from benchmarks.accuracy.data import ANSWER_SETS, STUDIES
+from benchmarks.accuracy.results import answer_findings, average, need, repeats, scores
+from benchmarks.accuracy.targets import GROWTH_SETS, targets
+from learnstream.schemas.posttest_settings import VARIANTS
+from learnstream.training.evaluation.report import AnswerFindings, Estimated
+from learnstream.training.evaluation.report_tables import (
+    POSTTEST_COLUMNS,
+    answer_table,
+    policy_table,
+    with_interval,
+)
+from learnstream.training.evaluation.tables import Table, figure
+
+WITH_VARIANTS = ("jo-wilder", "jo-wilder-181", "simulated")
+
+
+def _by_data_set(table_of: Callable[[AnswerFindings], Table]) -> Table:
+    tables = {name: table_of(answer_findings(name)) for name in ANSWER_SETS}
+    rows = [
+        ["" if number else name, *row]
+        for name, table in tables.items()
+        for number, row in enumerate(table.rows)
+    ]
+    return Table("", ["Data", *tables[ANSWER_SETS[0]].header], rows)
+
+
+def _bkt_options() -> Table:
+    aucs = {name: need(f"bkt.{name}") for name in ANSWER_SETS}
+    rows = [[name, *map(figure, own.values())] for name, own in aucs.items()]
+    return Table("", ["AUC of BKT", *aucs[ANSWER_SETS[0]]], rows)
+
+
+def _spread(repeated: Sequence[Estimated], metric: str, form: str) -> str:
+    """One run with its interval, or several as their mean and standard deviation."""
+    mean = average(repeated, metric)
+    if len(repeated) == 1 or mean is None:
+        return with_interval(repeated[0], metric, form)
+    return f"{figure(mean, form)} ± {stdev(getattr(one, metric) for one in repeated):{form}}"
+
+
+def _comparison(study: str) -> Table:
+    groups = ["served", "baselines", *(["variants"] if study in WITH_VARIANTS else [])]
+    rows = [
+        [name, *(_spread(repeated, *column) for column in POSTTEST_COLUMNS.values())]
+        for group in groups
+        for name, repeated in scores(group, study).items()
+    ]
+    return Table("", ["Model", *POSTTEST_COLUMNS], rows)
+
+
+def _gains() -> Table:
+    def r2(study: str, side: int, kind: str) -> float:
+        found = scores("variants", study)
+        return fmean(
+            average(found[n], "r2") for n, parts in VARIANTS.items() if parts[side] == kind
+        )
+
+    def best_static(study: str) -> str:
+        found = {name: average(own, "r2") for name, own in scores("baselines", study).items()}
+        return f"{max(found.values()):.3f} ({max(found, key=found.get)})"
+
+    rows = [
+        [f"{heading}: {kind}", *(figure(r2(study, side, kind)) for study in WITH_VARIANTS)]
+        for side, heading in enumerate(("Loss", "Attention"))
+        for kind in dict.fromkeys(parts[side] for parts in VARIANTS.values())
+    ]
+    rows.append(["Best static baseline", *map(best_static, WITH_VARIANTS)])
+    return Table("", ["R², mean of three networks", *WITH_VARIANTS], rows)
+
+
+def _early() -> Table:
+    columns = [
+        zip(*(one.early for one in repeats("served", name)), strict=True) for name in STUDIES
+    ]
+    rows = [
+        [
+            f"{studies[0][0].share_of_play:.0%}",
+            *(f"{figure(average(one, 'r2'))} ({average(one, 'coverage'):.0%})" for one in studies),
+        ]
+        for studies in zip(*columns, strict=True)
+    ]
+    return Table("", ["Play seen", *STUDIES], rows)
+
+
+def _expops() -> Table:
+    header = ["Skills", "Count", "BKT, mastery", "BKT, similarity", "PFM, similarity"]
+    rows = [
+        [
+            name,
+            str(own["count"]),
+            *(figure(mean, ".1f") for mean in own["means"]),
+            *(figure(own[pair], ".2f") for pair in ("policies", "models")),
+        ]
+        for name, own in need("stopping")["skills"].items()
+    ]
+    return Table("", [*header, "r of the two policies", "r of the two models"], rows)
+
+
+def _lookahead() -> Table:
+    header = ["Predictor", "Look-ahead", "Median ExpOps", "Skills stopped at once"]
+    logs = {
+        "Pairs stopped": ("share", ".0%"),
+        "Attempts at stop": ("attempts", ".1f"),
+        "Next five right": ("next_five", ".3f"),
+    }
+    rows = [
+        [
+            *(run["predictor"], str(run["questions"]), f"{run['median_expops']:.1f}"),
+            str(run["at_once"]),
+            *(figure(run["logs"]["stopped"][metric], form) for metric, form in logs.values()),
+        ]
+        for run in need("stopping")["lookahead"]
+    ]
+    return Table("", [*header, *logs], rows)
+
+
+def _training() -> Table:
+    runs = {}
+    for name in (*ANSWER_SETS, "jo-wilder", "epm", "simulated"):
+        runs[name] = need(f"train.{name}")
+        if name in GROWTH_SETS:
+            runs[f"{name}, a tenth"] = need(f"tenth.{name}")
+    columns = {
+        "Students": "students",
+        "Events": "events",
+        "CPU seconds": "cpu_seconds",
+        "Wall seconds": "wall_seconds",
+        "Peak MB": "megabytes",
+    }
+    rows = [[name, *(f"{run[key]:,.0f}" for key in columns.values())] for name, run in runs.items()]
+    return Table("", ["Data", *columns], rows)
+
+
+SECTIONS: dict[str, Callable[[], Table]] = {
+    "targets": targets,
+    "answers": partial(_by_data_set, answer_table),
+    "bkt": _bkt_options,
+    "policies": partial(_by_data_set, policy_table),
+    "expops": _expops,
+    "lookahead": _lookahead,
+    **{study: partial(_comparison, study) for study in STUDIES},
+    "gains": _gains,
+    "early": _early,
+    "training": _training,
+}
