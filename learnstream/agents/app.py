@@ -8,6 +8,8 @@ from typing import Any
 
 from learnstream.agents.adoption import Adoption
 from learnstream.agents.chunks import Chunk
+from learnstream.agents.erase import prompt_compaction
+from learnstream.agents.errors import UnavailableError
 from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
 from learnstream.agents.feed import Feed
 from learnstream.agents.health import Watchdog
@@ -15,16 +17,15 @@ from learnstream.agents.intake import Intake
 from learnstream.agents.log import Log
 from learnstream.agents.metrics import WorkerMetrics
 from learnstream.agents.modeler import Modeler
-from learnstream.agents.redis_client import RedisUnavailableError
 from learnstream.agents.settings import WorkerSettings
 from learnstream.agents.store import Store
 from learnstream.agents.switches import Switch
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.schemas.errors import OperationError
 
 _TICK_SECONDS = 1.0
 _INSPECTION_SECONDS = 5.0
+_COMPACTION_PROMPT_SECONDS = 3600.0
 _RETRY_SECONDS = 0.25
 _HANDOVER_SECONDS = 3.0
 
@@ -86,6 +87,7 @@ class Agents:
             (_TICK_SECONDS, self._tick),
             (_TICK_SECONDS, self._feed.commit_offsets),
             (_INSPECTION_SECONDS, self._inspect),
+            (_COMPACTION_PROMPT_SECONDS, self._prompt_compaction),
         ]
         jobs = [self._app.start(), *(self._every(*timer) for timer in timers)]
         tasks = [asyncio.ensure_future(self._guarded(job)) for job in jobs]
@@ -135,26 +137,26 @@ class Agents:
         await self._patiently(lambda: self._modeler.apply(chunks))
 
     async def _patiently(self, job: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
-        """Try again while Redis is away. The watchdog sets the limit."""
+        """Try again while a server is away. The watchdog sets the limit."""
         troubled = False
         while True:
             try:
                 result = await job()
-            except RedisUnavailableError as error:
+            except UnavailableError as error:
                 if not troubled:
                     _log.warning("Waiting: %s", error)
                 troubled, self._watchdog.trouble = True, str(error)
-                self._metrics.recoveries["redis_retry"].inc()
+                self._metrics.recoveries["retry"].inc()
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 if troubled:
-                    _log.info("Redis answers again")
+                    _log.info("The wait is over")
                     self._watchdog.trouble = None
                 return result
 
     async def _hand_over(self) -> None:
         """Finish the chunks in hand and commit, so that the next owner repeats nothing."""
-        with suppress(TimeoutError, RedisUnavailableError):
+        with suppress(TimeoutError, UnavailableError):
             async with asyncio.timeout(_HANDOVER_SECONDS), self._intake_turn, self._modeler_turn:
                 await self._feed.commit_offsets()
                 for cursor in self._feed.journal_cursors():
@@ -167,10 +169,8 @@ class Agents:
             with self._log.explained():
                 raise self._app.crash_reason
         topic, cursors = self._log.topics.decisions, self._feed.journal_cursors
-        try:
-            ends = await self._log.ends([(topic, cursor.partition) for cursor in cursors()])
-        except OperationError:
-            return  # Kafka is away. The watchdog sets the limit.
+        places = [(topic, cursor.partition) for cursor in cursors()]
+        ends = await self._patiently(lambda: self._log.ends(places))
         async with self._modeler_turn:
             await self._patiently(lambda: self._modeler.tend(cursors(), ends))
         self._report()
@@ -192,6 +192,11 @@ class Agents:
             watchdog.not_serving = "restoring Redis from the journal" if restoring else None
 
     async def _inspect(self) -> None:
-        with suppress(RedisUnavailableError):
+        with suppress(UnavailableError):
             self._store.redis.check_no_eviction()
-        await self._feed.inspect_topics()
+            await self._feed.inspect_topics()
+
+    async def _prompt_compaction(self) -> None:
+        with suppress(UnavailableError):
+            for cursor in self._feed.journal_cursors():
+                await prompt_compaction(self._log, self._store, cursor.partition)

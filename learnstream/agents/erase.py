@@ -10,6 +10,8 @@ from learnstream.agents.log import Log, Place
 from learnstream.agents.store import Store, Wanted
 from learnstream.schemas.topics import student_key
 
+_PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
+
 
 async def courses_of(log: Log, student_id: str) -> set[str]:
     """The courses in which the journal has events of this student."""
@@ -49,6 +51,16 @@ async def _erase(log: Log, store: Store, student: bytes) -> int:
         await log.send({own: [(key, None) for key in decided]})
     await log.send({place: [(key, None) for key in keys]})
     return len(keys)
+
+
+async def prompt_compaction(log: Log, store: Store, partition: int) -> None:
+    """Append to a partition that had an erasure lately, in case nothing else does.
+
+    Kafka never compacts a partition's newest segment, and starts another only on an append.
+    """
+    if store.last_erased_at(partition) > time.time() - _PROMPT_SECONDS:
+        topics = (log.topics.journal, log.topics.decisions)
+        await log.send({(topic, partition): [(b"compact", None)] for topic in topics})
 
 
 async def _records_of(

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from aiokafka.errors import KafkaError
 
 from learnstream.agents import history
 from learnstream.agents.chunks import Chunk, Cursor
+from learnstream.agents.errors import UnavailableError
 from learnstream.agents.faust_hooks import Source
 from learnstream.agents.log import Log, Place
 from learnstream.agents.switches import Switch
@@ -66,10 +68,12 @@ class Feed:
             fetched = await source.fetch(self._assignment, seeks)
         self.polls_heard += not fetched.silent
         # In an absence a topic may have been recreated and outgrown its cursor, unnoticed.
-        was_absent = time.monotonic() - self._heard_at > _ABSENCE_SECONDS
-        if was_absent and not await self.inspect_topics():
-            self.rewind()
-            return []
+        if time.monotonic() - self._heard_at > _ABSENCE_SECONDS:
+            try:
+                await self.inspect_topics()
+            except UnavailableError:
+                self.rewind()
+                raise
         if not fetched.silent:
             self._heard_at = time.monotonic()
 
@@ -82,7 +86,8 @@ class Feed:
                 own.append(cursor.chunk(records, end))
         for place in fetched.out_of_range:
             if not cursors[place].must_seek:
-                await self._relocate(cursors[place])
+                with suppress(UnavailableError):  # The next fetch is out of range again.
+                    await self._relocate(cursors[place])
         return [chunks for chunks in (journal, inputs) if chunks]
 
     def rewind(self) -> None:
@@ -103,13 +108,10 @@ class Feed:
                 return  # A rebalance: the next owner reads some records again, which is harmless.
             self._committed |= changed
 
-    async def inspect_topics(self) -> bool:
-        """Follow recreated inputs, and raise at a changed journal. False while Kafka is away."""
+    async def inspect_topics(self) -> None:
+        """Follow recreated inputs, and raise at a changed journal."""
         log = self._log
-        try:
-            layout = await asyncio.to_thread(log.admin.layout)
-        except OperationError:
-            return False
+        layout = await log.fresh_layout()
         self.missing_topics = [topic for topic in log.topics if topic not in layout]
         if log.topics.journal not in layout or layout[log.topics.journal].id != log.journal.id:
             raise history.lost_journal(log, "was deleted or recreated")
@@ -120,7 +122,6 @@ class Feed:
             if cursor.topic_id != log.layout[cursor.topic].id:
                 _log.warning("%s was recreated; reading partition %d from its start", *place)
                 self._restart(cursor, 0)
-        return True
 
     async def _place(self, source: Source) -> None:
         assignment = source.assignment
@@ -129,10 +130,7 @@ class Feed:
         with self._log.explained():
             self._committed = await source.committed(places)
         new = [place for place in places if place not in self._committed]
-        try:
-            starts = await self._log.starts(new)
-        except OperationError:
-            return  # Kafka is away, and the next poll tries again.
+        starts = await self._log.starts(new)
         self.cursors = {place: self._cursor(place, starts.get(place, 0)) for place in places}
         self._assignment = assignment
 

@@ -12,12 +12,13 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from learnstream.agents.errors import UnavailableError
 from learnstream.agents.journal import Entry, Record
 from learnstream.agents.topics import LARGEST_RECORD_BYTES, Layout, Topic, TopicAdmin
 from learnstream.broker import OUTAGE_SECONDS
@@ -32,6 +33,8 @@ CHUNK_RECORDS = 4096
 """The most records that are worked on at once."""
 
 _BATCH_BYTES = 512 * 1024
+
+_Answer = TypeVar("_Answer")
 
 
 class Log:
@@ -84,10 +87,13 @@ class Log:
         return [(topic, partition) for partition in range(partitions)]
 
     async def starts(self, places: Iterable[Place]) -> dict[Place, int]:
-        return await asyncio.to_thread(self.admin.starts, places)
+        return await _asked(self.admin.starts, places)
 
     async def ends(self, places: Iterable[Place]) -> dict[Place, int]:
-        return await asyncio.to_thread(self.admin.ends, places)
+        return await _asked(self.admin.ends, places)
+
+    async def fresh_layout(self) -> Layout:
+        return await _asked(self.admin.layout)
 
     async def send(self, parcels: Parcels) -> dict[Place, int]:
         """Return, once Kafka has stored every record, the offset after each parcel's last.
@@ -115,7 +121,7 @@ class Log:
         if start >= end:
             return
         partition = TopicPartition(*place)
-        with self.explained():
+        with self.explained(UnavailableError):
             async with AIOKafkaConsumer(
                 **self.settings.client_options(), auto_offset_reset="none", fetch_max_wait_ms=50
             ) as consumer:
@@ -128,14 +134,13 @@ class Log:
                         yield records
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def explained(self, kind: type[OperationError] = OperationError) -> Iterator[None]:
         """Turn aiokafka's errors into ones for the user."""
         try:
             yield
         except KafkaError as error:
-            raise OperationError(
-                f"Kafka at {self.settings.kafka} failed ({error}); "
-                "mend that and start again: nothing is lost"
+            raise kind(
+                f"Kafka at {self.settings.kafka} failed ({error}); check it, and start again"
             ) from error
 
     async def _fetch(
@@ -162,3 +167,10 @@ class Log:
         topic, partition = place
         partition %= len(await self._producer.partitions_for(topic))
         return await self._producer.send_batch(batch, topic, partition=partition)
+
+
+async def _asked(question: Callable[..., _Answer], *arguments: object) -> _Answer:
+    try:
+        return await asyncio.to_thread(question, *arguments)
+    except OperationError as error:
+        raise UnavailableError(str(error)) from error

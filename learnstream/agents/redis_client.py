@@ -16,16 +16,13 @@ from redis.exceptions import (
 )
 from redis.retry import Retry
 
+from learnstream.agents.errors import UnavailableError
 from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 
 _TIMEOUT_SECONDS = 10
 
 Command = Sequence[Any]
-
-
-class RedisUnavailableError(OperationError):
-    """Redis is down, loading or full. The same call may work later."""
 
 
 class RedisClient:
@@ -100,10 +97,10 @@ class RedisClient:
         except AuthenticationError:
             raise OperationError(f"{name} refused the password; check --redis") from None
         except OutOfMemoryError:
-            raise RedisUnavailableError(f"{name} is out of memory; raise maxmemory") from None
+            raise UnavailableError(f"{name} is out of memory; raise maxmemory") from None
         except (RedisError, RedisClusterException) as error:
             if isinstance(error, MovedError) and not self._settings.redis_cluster:
                 raise OperationError(f"{name} is a cluster node; give --redis-cluster") from None
-            raise RedisUnavailableError(
+            raise UnavailableError(
                 f"{name} failed ({error}); check that it runs, and the address and TLS settings"
             ) from None

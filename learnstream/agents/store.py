@@ -109,6 +109,12 @@ class Store:
         arguments = (student, dump_erasures([erasure]), new_token())
         self.redis.run([self._script(scripts.ERASE, partition, *arguments)])
 
+    def last_erased_at(self, partition: int) -> float:
+        if (head := self.head(partition)) is None:
+            return 0.0
+        (marks,) = self.redis.run([("HVALS", self._space_key(partition, head, "erased"))])
+        return max((erasure.at for erasure in load_erasures(b"".join(marks))), default=0.0)
+
     def student_keys(self, partition: int, head: Head) -> list[bytes]:
         key, cursor = self._space_key(partition, head, "class-of"), 0
         found: set[bytes] = set()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import urllib.request
 from urllib.error import HTTPError
 
@@ -24,6 +25,12 @@ def serve(stack, *options):
     return worker
 
 
+def patched(code):
+    """A launcher that runs `code` on the modules of the agents, and then the command."""
+    start = "import os; from learnstream.agents import app, rebuild"
+    return sys.executable, "-c", f"{start}\n{code}\nimport learnstream.__main__"
+
+
 def play(stack, events):
     """Publish in order, and wait until the outputs are delivered."""
     stack.send(stack.topics.gameplay, map(dump_event, events), partition=lambda _: 0)
@@ -31,7 +38,7 @@ def play(stack, events):
 
 
 def exported(stack):
-    return [parse_event(line) for line in stack.run("export").stdout.splitlines()]
+    return [parse_event(line) for line in stack.run("export").stdout.encode().splitlines()]
 
 
 def view(stack):

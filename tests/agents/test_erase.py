@@ -8,10 +8,12 @@ from kafka.admin import ConfigResource
 from learnstream.engine.engine import Engine
 from learnstream.schemas.topics import student_key
 from tests.agents.helpers import (
+    SMALL,
     assert_states_equal_replay,
     compacted,
     exported,
     metric,
+    patched,
     play,
     redis_contents,
     serve,
@@ -73,6 +75,7 @@ def test_erasing_needs_no_worker_and_outlasts_compaction_and_a_wiped_redis(stack
     soon = {"max.compaction.lag.ms": "100", "delete.retention.ms": "100"}
     with stack.admin() as admin:
         admin.alter_configs([ConfigResource("topic", stack.topics.journal, soon)])
+    worker = stack.start_worker(*SMALL, launcher=patched("app._COMPACTION_PROMPT_SECONDS = 2"))
     wait_until(
         lambda: KIM not in str([record.value for record in stack.read(stack.topics.journal)]),
         "Kafka to compact the journal",
@@ -82,6 +85,7 @@ def test_erasing_needs_no_worker_and_outlasts_compaction_and_a_wiped_redis(stack
     (mark,) = [value for at, value in compacted(stack, stack.topics.journal).items() if key in at]
     assert mark.startswith(b'LS1X{"at":')
 
+    assert worker.stop() == 0
     wipe(stack)
     serve(stack)
     play(stack, HERS)

@@ -38,7 +38,7 @@ def letters(stack):
     stack.settle()
     found = stack.read_json(stack.topics.dead_letters)
     for letter in found:
-        letter["value"] = letter["value"] and base64.urlsafe_b64decode(letter["value"])
+        letter["value"] = base64.urlsafe_b64decode(letter["value"])
     return found
 
 

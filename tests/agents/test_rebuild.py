@@ -1,7 +1,6 @@
 """New models come only through `rebuild`, and leave what a replay under them would."""
 
 import json
-import sys
 
 import redis
 
@@ -12,6 +11,7 @@ from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
     SMALL,
     assert_states_equal_replay,
+    patched,
     play,
     serve,
     stops,
@@ -92,23 +92,18 @@ def test_play_during_a_rebuild_gets_every_prediction(stack):
 
 
 KILLED_AT_THE_SWITCH = """
-import os
-from learnstream.agents import rebuild
-from learnstream.cli.app import main
-
 append = rebuild.append_switch
 async def append_and_die(*arguments):
     await append(*arguments)
     os._exit(9)
 rebuild.append_switch = append_and_die
-main()
 """
 
 
 def test_new_workers_finish_a_rebuild_that_was_killed_at_its_switch(stack):
     old_worker, events = serve(stack), answers("0000111") + answers("111", student_id="s2")
     play(stack, events)
-    launcher = (sys.executable, "-c", KILLED_AT_THE_SWITCH)
+    launcher = patched(KILLED_AT_THE_SWITCH)
     stack.run("rebuild", *STREAK, "--streak", 4, launcher=launcher, exits=9)
     assert old_worker.exit_status() == 1
     assert stops(stack)

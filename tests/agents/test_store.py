@@ -8,7 +8,8 @@ import pytest
 import redis
 
 from learnstream.agents.erasure import Erasure
-from learnstream.agents.redis_client import RedisClient, RedisUnavailableError
+from learnstream.agents.errors import UnavailableError
+from learnstream.agents.redis_client import RedisClient
 from learnstream.agents.store import Store, Wanted
 from learnstream.agents.store_records import Commit, Head, new_token
 from learnstream.agents.switches import Switch
@@ -147,7 +148,7 @@ def test_a_full_redis_takes_all_of_a_commit_or_none(private_redis):
     store.commit([commit_of(store)])
     server.config_set("maxmemory", server.info("memory")["used_memory"] + 400_000)
     written = 1
-    with pytest.raises(RedisUnavailableError, match="out of memory"):
+    with pytest.raises(UnavailableError, match="out of memory"):
         while True:
             store.commit([commit_of(store, ids=range(written + 1, written + 501))])
             written += 500
