@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 class File:
-    """`book.xlsx#Marks` names one sheet of a workbook."""
+    """`book.xlsx#Marks` names one sheet of a workbook, and `-` is standard input."""
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.name, self.sheet, self._encoding = str(path), "", encoding
@@ -23,9 +24,13 @@ class File:
             name, _, self.sheet = path.name.rpartition("#")
             path = path.parent / name
         self._path = path
+        # A pipe can be read only once, so its bytes are kept.
+        self._piped: bytes | None = None
         try:
-            # A pipe can be read only once.
-            self._piped = None if path.is_file() else path.read_bytes()
+            if self.name == "-":
+                self._piped = sys.stdin.buffer.read()
+            elif not path.is_file():
+                self._piped = path.read_bytes()
         except OSError as error:
             raise InputError(f"{self.name}: {error.strerror}") from None
 

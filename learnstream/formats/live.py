@@ -81,7 +81,11 @@ def _parse_other(record: bytes, rules: Rules, origin: str) -> list[Event | Input
         return [error]
     if document == []:
         return [InputError("the record is an empty list")]
-    return parse_json(document, rules, origin)
+    results = parse_json(document, rules, origin)
+    for number, result in enumerate(results, 1):
+        if isinstance(result, InputError) and len(results) > 1:
+            result.args = (f"event {number}: {result}",)
+    return results
 
 
 def _with_derived_id(fields: Fields, rules: Rules, origin: str, ranks: Counter[int]) -> Event:

@@ -17,9 +17,9 @@ def test_convert_prints_events_that_read_back_the_same_and_one_line_about_them(s
 
 
 def test_a_bad_row_in_a_pipe_exits_2_before_any_event_is_printed():
-    done = run_cli("convert", "/dev/stdin", stdin=LOG + "s1,p2,0.8\n", exits=2)
+    done = run_cli("convert", "-", stdin=LOG + "s1,p2,0.8\n", exits=2)
     assert done.stdout == ""
-    assert done.stderr.startswith("error: /dev/stdin, row 4: a score of 0.8")
+    assert done.stderr.startswith("error: -, row 4: a score of 0.8")
 
 
 def test_sending_says_when_ids_come_from_row_numbers(save, capsys):

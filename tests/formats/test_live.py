@@ -21,6 +21,7 @@ def test_one_bad_member_does_not_lose_its_neighbours():
     for document in (members, envelope(*members)):
         faults = [isinstance(result, InputError) for result in parse(document)]
         assert faults == [False, True, True, False, False]
+    assert str(parse(members)[1]).startswith("event 2: actor")
 
 
 def test_a_live_void_is_refused_with_that_reason():
