@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -51,8 +53,18 @@ COMMANDS: dict[str, Callable[..., None]] = {
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(metadata.version("learnstream"))
+        raise typer.Exit
+
+
 @app.callback()
-def _about() -> None:
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Live student models: predictions and stop decisions for games and tutors.
 
     Options in a titled group can also be set in the environment: --kafka is LEARNSTREAM_KAFKA.

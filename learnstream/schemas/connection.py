@@ -1,13 +1,16 @@
 """Where Kafka and Redis are, and how to reach them."""
 
+import re
 import ssl
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, FilePath, model_validator
 
+from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import Settings
 from learnstream.schemas.topics import Topics
+
+_BROKER = re.compile(r"(\[[\w:.%]+\]|[\w.-]+)(:(?P<port>[0-9]{1,5}))?")
 
 
 class KafkaSettings(Settings):
@@ -20,9 +23,9 @@ class KafkaSettings(Settings):
         description="Starts the name of every topic, consumer group and Redis key.",
     )
     kafka_tls: bool = Field(default=False, description="Use TLS. Implied by the files below.")
-    kafka_ca_file: Path | None = Field(default=None, description="Trust this authority (PEM).")
-    kafka_cert_file: Path | None = Field(default=None, description="Client certificate (PEM).")
-    kafka_key_file: Path | None = Field(default=None, description="Its private key (PEM).")
+    kafka_ca_file: FilePath | None = Field(default=None, description="Trust this authority (PEM).")
+    kafka_cert_file: FilePath | None = Field(default=None, description="Client certificate (PEM).")
+    kafka_key_file: FilePath | None = Field(default=None, description="Its private key (PEM).")
     kafka_username: str | None = Field(default=None, description="Log in with SASL.")
     kafka_password: str | None = Field(
         default=None, repr=False, description="Best set as LEARNSTREAM_KAFKA_PASSWORD."
@@ -31,6 +34,18 @@ class KafkaSettings(Settings):
         default="SCRAM-SHA-512", description="The SASL mechanism."
     )
 
+    @model_validator(mode="after")
+    def _can_be_used(self) -> Self:
+        for broker in self._brokers():
+            address = _BROKER.fullmatch(broker)
+            if not address or int(address["port"] or 0) >= 2**16:
+                raise ValueError("kafka: write the brokers as host:port,host:port")
+        if bool(self.kafka_username) != bool(self.kafka_password):
+            raise ValueError("kafka_username and kafka_password are needed together")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise ValueError("kafka_key_file needs kafka_cert_file")
+        return self
+
     @property
     def topics(self) -> Topics:
         return Topics.under(self.prefix)
@@ -38,14 +53,11 @@ class KafkaSettings(Settings):
     def client_options(self) -> dict[str, Any]:
         """Keyword arguments that kafka-python and aiokafka both take."""
         options: dict[str, Any] = {
-            "bootstrap_servers": [broker.strip() for broker in self.kafka.split(",")],
+            "bootstrap_servers": self._brokers(),
             "security_protocol": "PLAINTEXT",
         }
         if self.kafka_tls or self.kafka_ca_file or self.kafka_cert_file:
-            context = ssl.create_default_context(cafile=self.kafka_ca_file)
-            if self.kafka_cert_file:
-                context.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
-            options |= {"security_protocol": "SSL", "ssl_context": context}
+            options |= {"security_protocol": "SSL", "ssl_context": self._tls_context()}
         if self.kafka_username:
             options |= {
                 "security_protocol": f"SASL_{options['security_protocol']}",
@@ -54,6 +66,18 @@ class KafkaSettings(Settings):
                 "sasl_plain_password": self.kafka_password,
             }
         return options
+
+    def _brokers(self) -> list[str]:
+        return [broker.strip() for broker in self.kafka.split(",")]
+
+    def _tls_context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.kafka_ca_file)
+            if self.kafka_cert_file:
+                context.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
+        except ssl.SSLError as error:
+            raise InputError(f"a certificate or key file for Kafka is unusable: {error}") from None
+        return context
 
 
 class RedisSettings(Settings):
@@ -64,5 +88,5 @@ class RedisSettings(Settings):
         repr=False,
         description="redis://[:password@]host:port, or rediss:// for TLS.",
     )
-    redis_ca_file: Path | None = Field(default=None, description="Trust this authority (PEM).")
+    redis_ca_file: FilePath | None = Field(default=None, description="Trust this authority (PEM).")
     redis_cluster: bool = Field(default=False, description="The address is a Redis Cluster node.")

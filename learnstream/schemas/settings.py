@@ -11,7 +11,8 @@ HISTORY_LENGTH = 62
 class Settings(BaseModel):
     """A group of options. A command that takes one gets a flag for each of its fields."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # The input may hold a password.
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class PolicySettings(Settings):
