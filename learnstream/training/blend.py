@@ -1,16 +1,18 @@
 """Weighing the skill models on validation students."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats
-from learnstream.training.regression import Term, regress
+from learnstream.training.regression import Term, log_loss, regress
 
 _PENALTY = 30.0
 _INTERCEPT_PENALTY = 100.0
-_WORTH_SERVING = 0.05
+_WORTH_SERVING = 4e-4
+"""In log loss for each answer."""
 
 
 class Weighting(NamedTuple):
@@ -32,15 +34,29 @@ def equal_weights(names: list[str]) -> Weighting:
 
 def fit_blend(logits: Mapping[str, Floats], correct: Bools) -> Weighting:
     """No weight is negative, and a model that adds next to nothing gets none: it costs time."""
-    names = list(logits)
-    while len(names) > 1:
+    blend, loss = _weigh(logits, list(logits), correct)
+    tolerated = loss + _WORTH_SERVING
+    while len(names := list(blend.weights)) > 1:
+        fewer = [[name for name in names if name != dropped] for dropped in names]
+        smaller, loss = min((_weigh(logits, kept, correct) for kept in fewer), key=itemgetter(1))
+        if loss > tolerated:
+            break
+        blend = smaller
+    return blend
+
+
+def _weigh(
+    logits: Mapping[str, Floats], names: list[str], correct: Bools
+) -> tuple[Weighting, float]:
+    """A lone model is left as it is: its own fit has calibrated it."""
+    blend = equal_weights(names)
+    if len(names) > 1:
         members = np.stack([logits[name] for name in names], axis=1)
         terms = [
             Term(members, _PENALTY, 1 / len(names), floor=0.0),
             Term(np.ones((len(correct), 1)), _INTERCEPT_PENALTY),
         ]
         weights, (intercept,) = regress(terms, correct)
-        if weights.min() >= _WORTH_SERVING:
-            return Weighting(dict(zip(names, weights.tolist(), strict=True)), float(intercept))
-        del names[weights.argmin()]
-    return equal_weights(names)
+        if weights.any():
+            blend = Weighting(dict(zip(names, weights.tolist(), strict=True)), float(intercept))
+    return blend, float(log_loss(blend.logits(logits), correct).mean())

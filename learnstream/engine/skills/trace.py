@@ -1,5 +1,7 @@
 """Running a skill model along many students' answers. Serving and training both use this."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,30 +34,45 @@ class Trace(NamedTuple):
 def trace(model: SkillModel, knowledge: Knowledge, answers: Answers) -> Trace:
     """Update `knowledge` with the answers, one wave of students at a time."""
     final = Knowledge(knowledge.students.copy(), knowledge.skills.copy())
+    if len(set(answers.students.tolist())) == len(answers.students):
+        return Trace(*_advance(model, final, answers), final)
+
     before = Knowledge(final.students[answers.students], final.skills[answers.slots])
     after = Knowledge(np.empty_like(before.students), np.empty_like(before.skills))
-
-    order, waves = in_waves(answers.students)
-    places = order.argsort()[answers.questions.owners]
-    pair_order = places.argsort(kind="stable")
-    places = places[pair_order]
-    items, pause, _, skills, rest, _ = answers.questions
-
-    for wave in waves:
-        first_pair, last_pair = places.searchsorted((wave.start, wave.stop))
-        rows, pairs = order[wave], pair_order[first_pair:last_pair]
-        students, slots = answers.students[rows], answers.slots[pairs]
-        wave_owners = places[first_pair:last_pair] - wave.start
-        questions = Questions(items[rows], pause[rows], wave_owners, skills[pairs], rest[pairs])
-
-        old = Knowledge(final.students[students], final.skills[slots])
-        new = model.update(old, questions, answers.correct[rows])
-        if not (counted := answers.counted[rows]).all():
-            new = Knowledge(
-                np.where(counted[:, None], new.students, old.students),
-                np.where(counted[wave_owners, None], new.skills, old.skills),
-            )
+    for rows, pairs, wave in _waves(answers):
+        old, new = _advance(model, final, wave)
         before.students[rows], before.skills[pairs] = old
         after.students[rows], after.skills[pairs] = new
-        final.students[students], final.skills[slots] = new
     return Trace(before, after, final)
+
+
+def _advance(model: SkillModel, running: Knowledge, wave: Answers) -> tuple[Knowledge, Knowledge]:
+    """Write one answer of each student into `running`; their knowledge before it, and after."""
+    questions, correct, counted, students, slots = wave
+    old = Knowledge(running.students[students], running.skills[slots])
+    new = model.update(old, questions, correct)
+    if not counted.all():
+        new = Knowledge(
+            np.where(counted[:, None], new.students, old.students),
+            np.where(counted[questions.owners, None], new.skills, old.skills),
+        )
+    running.students[students], running.skills[slots] = new
+    return old, new
+
+
+def _waves(answers: Answers) -> Iterator[tuple[Ints, Ints, Answers]]:
+    """Each wave, after the rows of its answers and of its pairs."""
+    (items, pause, owners, skills, rest, _), correct, counted, students, slots = answers
+    order, waves = in_waves(students)
+    places = order.argsort()[owners]
+    pair_order = places.argsort(kind="stable")
+    places = places[pair_order]
+    pair_edges = places.searchsorted([0, *(wave.stop for wave in waves)]).tolist()
+    for wave, (first, last) in zip(waves, pairwise(pair_edges), strict=True):
+        rows, pairs, own = order[wave], pair_order[first:last], places[first:last] - wave.start
+        questions = Questions(items[rows], pause[rows], own, skills[pairs], rest[pairs])
+        yield (
+            rows,
+            pairs,
+            Answers(questions, correct[rows], counted[rows], students[rows], slots[pairs]),
+        )
