@@ -113,6 +113,7 @@ class Reader:
             settings,
             enable_auto_commit=False,
             auto_offset_reset="none",  # Records that expired unread are an error, not a jump.
+            isolation_level="read_committed",  # As the workers read.
             fetch_max_bytes=4 * 1024 * 1024,
             metadata_max_age_ms=_METADATA_SECONDS * 1000,
         )

@@ -1,4 +1,4 @@
-# For two workers and a gateway on this machine: prometheus --config.file=prometheus.yml
+# For two workers and a gateway on this machine.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

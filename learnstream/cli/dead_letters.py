@@ -63,7 +63,22 @@ def _each_record_once(letters: Iterable[DeadLetter]) -> dict[bytes, Origin]:
     for letter in sorted(letters, key=lambda letter: tuple(letter.origin)):
         if letter.value:
             origins.setdefault(letter.value, letter.origin)
+    if unsafe := [record for record in origins if _would_count_twice(record)]:
+        say(
+            f"Left out {len(unsafe)} records whose usable statements have neither id nor timestamp "
+            "and would count twice; take the refused ones from `learnstream dead-letters`."
+        )
+    for record in unsafe:
+        del origins[record]
     return origins
+
+
+def _would_count_twice(record: bytes) -> bool:
+    """Whether a member of the record was applied under an id that came from its offset."""
+    from learnstream.formats.live import parse_record
+
+    pairs = zip(parse_record(record), parse_record(record, origin="any"), strict=True)
+    return any(type(without) is not type(with_origin) for without, with_origin in pairs)
 
 
 def _resend(kafka: KafkaSettings, origins: dict[bytes, Origin]) -> None:

@@ -4,12 +4,15 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from learnstream.client import OutputTopic
 
 
 def tail(
@@ -35,8 +38,8 @@ def tail(
     name = topic.removeprefix(f"{kafka.prefix}.")
     if name not in names:
         raise InputError(f"there is no topic {topic!r}; choose from {', '.join(names)}")
-    if name == "predictions" or name == "decisions":
-        lines = _outputs(kafka, name, history, follow, student)
+    if name in ("predictions", "decisions"):
+        lines = _outputs(kafka, cast("OutputTopic", name), history, follow, student)
     elif student is not None:
         raise InputError("--student works with predictions and decisions")
     else:
@@ -55,7 +58,7 @@ def on_one_line(record: bytes) -> bytes:
 
 def _outputs(
     kafka: KafkaSettings,
-    topic: Literal["predictions", "decisions"],
+    topic: "OutputTopic",
     history: bool,
     follow: bool,
     student: str | None,

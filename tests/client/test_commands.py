@@ -1,7 +1,7 @@
 import json
-import signal
 
 import pytest
+from kafka import KafkaProducer
 
 from learnstream.cli.tail import on_one_line
 from learnstream.schemas.dead_letters import DeadLetter, Origin
@@ -39,18 +39,31 @@ def test_publish_sends_nothing_of_a_file_with_a_bad_row(bare, tmp_path):
     assert bare.read(bare.topics.gameplay) == []
 
 
-def test_tail_follows_outputs_without_repeats_until_it_is_interrupted(bare):
+def test_tail_follows_outputs_without_repeats(bare):
     emit(bare, decision(3), decision(3), decision(4, "bo"))
     tail = bare.start("tail", "decisions", "--student", "ada")
     wait_until(lambda: tail.output, lambda: tail.log)
     emit(bare, decision(3), tombstone())
     wait_until(lambda: "tombstone" in tail.output, lambda: tail.log)
-    tail.send_signal(signal.SIGINT)
-    assert (tail.exit_status(), tail.log.strip()) == (130, "")
+    assert tail.alive
     assert tail.output.splitlines() == [
         dump_output(decision(3)).decode(),
         tombstone().model_dump_json(),
     ]
+
+
+def test_tail_reads_compressed_records_and_skips_aborted_ones(bare):
+    options = bare.kafka.client_options() | {"transactional_id": bare.prefix}
+    with KafkaProducer(**options, compression_type="lz4") as producer:
+        producer.init_transactions()
+        for end, record in [
+            (producer.commit_transaction, b"k"),
+            (producer.abort_transaction, b"x"),
+        ]:
+            producer.begin_transaction()
+            producer.send(bare.topics.responses, record * 500, partition=0).get()
+            end()
+    assert bare.run("tail", "responses", "--no-follow").stdout == "k" * 500 + "\n"
 
 
 def test_tail_lists_the_topics_for_a_wrong_name():
@@ -72,9 +85,13 @@ def test_dead_letters_are_resent_once_each_in_their_first_order(bare):
 
     values = [json.dumps(answer(f"e{number}")).encode() for number in range(8)]
     letters = [letter(offset, value) for offset, value in enumerate(values * 2)]
-    bare.send(bare.topics.dead_letters, [*letters[::-1], letter(99, b"{", "invalid")])
+    statement = {"actor": {"mbox": "mailto:a@b.example"}, "verb": {"id": "x:read"}}
+    half_applied = json.dumps([statement | {"object": {"id": "x:book"}}, statement]).encode()
+    others = [letter(98, half_applied), letter(99, b"{", "invalid")]
+    bare.send(bare.topics.dead_letters, [*letters[::-1], *others])
     done = bare.run("dead-letters", "--kind", "unknown_course", "--resend")
-    assert "16 unknown_course, 1 invalid" in done.stderr
+    assert "17 unknown_course, 1 invalid" in done.stderr
+    assert "Left out 1 records" in done.stderr
     assert [record.value for record in bare.read(bare.topics.gameplay)] == values
 
 

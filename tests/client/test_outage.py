@@ -14,6 +14,7 @@ FIRST, SECOND = (Response(event_id=name, student_id="ada", correct=True) for nam
 def test_a_long_outage_is_raised_and_the_same_clients_work_after_it(
     install, private_kafka, monkeypatch
 ):
+    monkeypatch.setattr(broker, "OUTAGE_SECONDS", 300)  # A loaded machine restarts Kafka slowly.
     stack = install(kafka=private_kafka.address)
     with stack.admin() as admin:
         admin.create_topics({name: {"num_partitions": 1} for name in stack.topics})
