@@ -80,6 +80,10 @@ def test_the_page_follows_a_class_from_empty_to_a_stop_and_a_resume(page, api):
     expect(page.locator("#grid td")).to_have_text(
         [re.compile(r"Stuck\d+%"), re.compile("Mastered")]
     )
+    skill = api.student("bo").json()["skills"]["slope"]
+    for figure in ("p_mastery", "p_correct"):
+        page.locator("#figure").select_option(figure)
+        expect(page.locator("#grid .share").last).to_have_text(f"{skill[figure]:.0%}")
     assert "test" not in page.locator("main").inner_text().lower()
 
     page.locator("#help").get_by_role("button", name="ada").click()

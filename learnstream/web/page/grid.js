@@ -1,20 +1,24 @@
 // Students by skills, a page at a time.
 
 import { byId, count, h, name, percent, show } from "./dom.js";
-import { mastery, stopBadge, stopTone } from "./labels.js";
+import { standing, stopBadge, stopTone } from "./labels.js";
 import { studentLink } from "./overview.js";
 
 const SHADES = 4;
 
 export function drawGrid(view) {
+  const [some] = view.rows.flatMap((row) => Object.values(row.skills));
+  const hasMastery = some?.p_mastery !== null;
+  byId("figure-choice").hidden = !hasMastery;
+  const figure = hasMastery ? byId("figure").value : "p_correct";
   const scored = view.maximum_score !== null;
   const head = h("tr", {},
     h("th", { scope: "col" }, "Student"),
     scored && h("th", { scope: "col" }, "Test score", h("small", {}, `expected, of ${view.maximum_score}`)),
     view.skills.map(heading));
-  const rows = view.rows.map((row) => studentRow(row, view));
+  const rows = view.rows.map((row) => studentRow(row, view, figure));
   show(byId("grid"), h("table", { class: "grid" }, h("thead", {}, head), h("tbody", {}, rows)));
-  show(byId("legend"), legend(view));
+  show(byId("legend"), legend(view, figure));
   show(byId("position"), `${count(view.matches, "student")}, page ${view.page} of ${view.pages}`);
   byId("previous").disabled = view.page === 1;
   byId("next").disabled = view.page === view.pages;
@@ -25,7 +29,7 @@ function heading(skill) {
   return h("th", { scope: "col" }, name(skill.name), h("small", {}, `${skill.mastered} mastered${stuck}`));
 }
 
-function studentRow(row, view) {
+function studentRow(row, view, figure) {
   const skills = new Map(Object.entries(row.skills));
   const flag = h("b", { class: "flag", role: "img", "aria-label": "needs help", title: "Needs help" }, "!");
   return h("tr", {},
@@ -34,23 +38,20 @@ function studentRow(row, view) {
       h("td", { class: "score" },
         h("b", {}, row.expected_score.toFixed(1)),
         h("progress", { value: row.expected_score, max: view.maximum_score, "aria-hidden": "true" })),
-    view.skills.map((column) => cell(skills.get(column.name))));
+    view.skills.map((column) => cell(skills.get(column.name), figure)));
 }
 
-function cell(skill) {
+function cell(skill, figure) {
   if (!skill) return h("td", { class: "unmet", title: "Not begun" }, "–");
-  const shade = Math.min(Math.floor(mastery(skill) * SHADES), SHADES - 1);
-  const title = `${count(skill.attempts, "answer")}; ${percent(skill.p_correct)} likely to get the next right`;
-  return h("td", { class: skill.reason ? stopTone(skill.reason) : `shade-${shade}`, title },
+  const shade = Math.min(Math.floor(skill[figure] * SHADES), SHADES - 1);
+  return h("td", { class: skill.reason ? stopTone(skill.reason) : `shade-${shade}`, title: standing(skill) },
     h("span", { class: "cell" },
       skill.reason && stopBadge(skill.reason),
-      h("span", { class: "share" }, percent(mastery(skill)))));
+      h("span", { class: "share" }, percent(skill[figure]))));
 }
 
-function legend(view) {
-  const some = view.rows.flatMap((row) => Object.values(row.skills))[0];
-  if (!some) return "";
-  const meaning = some.p_mastery === null ? "of a right answer" : "that the skill is mastered";
+function legend(view, figure) {
+  const meaning = figure === "p_correct" ? "of a right answer" : "that the skill is mastered";
   const cut = view.skills.length < view.skill_count
     ? ` These are the ${view.skills.length} most practised of ${view.skill_count} skills.`
     : "";

@@ -1,6 +1,6 @@
 // Each state has a sign and a word as well as a colour.
 
-import { h } from "./dom.js";
+import { count, h, percent } from "./dom.js";
 
 const STOPS = {
   mastered: { sign: "✓", word: "Mastered", tone: "good" },
@@ -20,4 +20,9 @@ const badge = ({ sign, tone }, text) =>
 export const stopBadge = (reason) => badge(STOPS[reason], STOPS[reason].word);
 export const stopTone = (reason) => STOPS[reason].tone;
 export const concernBadge = (concern) => badge(CONCERNS[concern.kind], concern.text);
-export const mastery = (skill) => skill.p_mastery ?? skill.p_correct;
+
+export function standing({ attempts, p_correct: right, p_mastery: mastered }) {
+  const parts = [count(attempts, "answer"), `${percent(right)} likely to get the next right`];
+  if (mastered !== null) parts.push(`${percent(mastered)} chance of mastery`);
+  return parts.join(" · ");
+}

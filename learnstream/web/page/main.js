@@ -127,6 +127,7 @@ const on = (id, type, handle) => byId(id).addEventListener(type, handle);
 on("course", "change", ({ target }) => choose({ course: target.value, group: "", page: 1 }));
 on("group", "change", ({ target }) => choose({ group: target.value, page: 1 }));
 on("order", "change", ({ target }) => choose({ order: target.value, page: 1 }));
+on("figure", "change", refresh);
 on("search", "input", ({ target }) => choose({ search: target.value, page: 1 }));
 on("previous", "click", () => choose({ page: Math.max(chosen.page - 1, 1) }));
 on("next", "click", () => choose({ page: chosen.page + 1 }));

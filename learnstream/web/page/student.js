@@ -1,8 +1,8 @@
 // One student's trajectory.
 
 import { answersChart, scoreChart } from "./charts.js";
-import { byId, count, h, name, percent, show } from "./dom.js";
-import { concernBadge, stopBadge } from "./labels.js";
+import { byId, count, h, name, show } from "./dom.js";
+import { concernBadge, standing, stopBadge } from "./labels.js";
 
 const ITEMS_NAMED = 6;
 
@@ -36,14 +36,12 @@ function posttest(student) {
 }
 
 function story({ name: skill, status, answers, stops }) {
-  const mastered = status.p_mastery === null ? "" : ` · ${percent(status.p_mastery)} likely mastered`;
   return h("section", { class: "story" },
     h("div", { class: "toolbar" },
       h("h4", {}, name(skill)),
       status.stop ? stopBadge(status.reason) : h("span", { class: "quiet" }, "Practising"),
       status.stop && h("button", { "data-resume": skill }, "Resume practice")),
-    h("p", { class: "quiet" },
-      `${count(status.attempts, "answer")} · ${percent(status.p_correct)} likely to get the next right${mastered}`),
+    h("p", { class: "quiet" }, standing(status)),
     answers.length > 0 && answersChart(answers),
     stops.map((sentence) => h("p", { class: "stop" }, sentence)));
 }
