@@ -4,10 +4,12 @@ export PYTHON
 BIN := .venv/bin
 REQUIRE := sh deploy/require.sh
 
-.PHONY: help demo test lint faults bench accuracy stack-up stack-down servers
+.PHONY: help install demo test lint faults bench accuracy stack-up stack-down servers
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+
+install: .venv/installed-train ## the command .venv/bin/learnstream, able to train
 
 demo: .venv/installed ## a simulated class, live in the browser
 	@$(BIN)/learnstream demo $(ARGS)
@@ -45,6 +47,10 @@ servers: .venv/installed-dev
 	@sh deploy/install.sh
 	@touch $@
 
+.venv/installed-train: pyproject.toml
+	@sh deploy/install.sh train
+	@touch $@ .venv/installed
+
 .venv/installed-dev: pyproject.toml
 	@sh deploy/install.sh train,dev
-	@touch $@ .venv/installed
+	@touch $@ .venv/installed .venv/installed-train

@@ -26,7 +26,7 @@ def freeze_worker(trial, moment):
 
 def join_and_leave(trial):
     trial.start_worker()
-    trial.installation.wait_until_ready(*trial.workers)
+    trial.all_ready()
     trial.recovers()
     leaver = trial.workers.pop(trial.random.randrange(len(trial.workers)))
     assert leaver.stop() == 0, leaver.log
@@ -40,12 +40,14 @@ def kill_every_worker(trial):
 
 
 def redis_down(trial):
+    trial.all_ready()
     trial.redis_server.kill()
     _play_on(trial, events=300)
     trial.redis_server.start()
 
 
 def redis_restarted(trial):
+    trial.all_ready()
     trial.redis_server.stop()
     trial.redis_server.start()
 
@@ -53,6 +55,7 @@ def redis_restarted(trial):
 def redis_loses_last_writes(trial):
     """As after a power cut, or a failover to a replica that was behind."""
     server = trial.redis_server
+    trial.all_ready()
     trial.redis().save()
     trial.recovers()
     server.kill()
@@ -75,11 +78,13 @@ def redis_wiped(trial):
 
 
 def broker_restarted(trial):
+    trial.all_ready()
     trial.kafka.stop()
     trial.kafka.start()
 
 
 def broker_killed(trial):
+    trial.all_ready()
     trial.kafka.kill()
     trial.kafka.start()
 
@@ -103,6 +108,7 @@ def input_partition_added(trial):
 
 
 def input_recreated(trial):
+    trial.all_ready()  # A starting worker would create the missing topic itself.
     topic = _an_input_topic(trial)
     with trial.load.paused():
         _wait_for_intake(trial)

@@ -1,6 +1,7 @@
 """Simulated students who keep playing, whatever happens to the servers."""
 
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
@@ -13,7 +14,8 @@ from learnstream.simulation import SKILLS, SimulatedStudent
 _SEATS = 50
 _EVENTS_A_STUDENT = (40, 400)
 _SHARE_REPEATED = 0.03
-_BURSTS_A_SECOND = 4
+_PAUSE_SECONDS = 0.25
+_LARGEST_BURST = 2000
 
 
 @dataclass
@@ -70,8 +72,10 @@ class Load:
         return KafkaProducer(**self._options, acks="all", enable_idempotence=True, linger_ms=50)
 
     def _keep_playing(self):
-        while not self._ended.wait(1 / _BURSTS_A_SECOND):
-            self._play(self._random.choices(range(_SEATS), k=self._rate // _BURSTS_A_SECOND))
+        began = time.monotonic()
+        while not self._ended.wait(_PAUSE_SECONDS):
+            due = int((time.monotonic() - began) * self._rate) - len(self.published)
+            self._play(self._random.choices(range(_SEATS), k=min(due, _LARGEST_BURST)))
 
     def _play(self, numbers):
         with self._turn:

@@ -35,7 +35,7 @@ class Trial:
             opening.callback(self.installation.kill_all)
             self.start_worker()
             self.start_worker()
-            self.installation.wait_until_ready(*self.workers)
+            self.all_ready()
             self._predictions = opening.enter_context(
                 self.installation.reader(self.installation.topics.predictions)
             )
@@ -62,6 +62,10 @@ class Trial:
         )
         self.workers.append(worker)
         return worker
+
+    def all_ready(self):
+        """A worker that finds a server absent at its start rightly exits, so let starts finish."""
+        self.installation.wait_until_ready(*self.workers)
 
     def catch(self, moment, signal_number):
         """Signal the first worker to reach this moment. It is returned, and no longer watched."""
