@@ -17,7 +17,7 @@ from learnstream.schemas.errors import OperationError, describe
 
 CONNECT_SECONDS = 10.0
 """The wait for a broker to answer."""
-TOPIC_SECONDS = 10.0
+TOPIC_SECONDS = 20.0
 """The wait for a missing topic, which a worker that is just starting will create."""
 OUTAGE_SECONDS = 60.0
 """The wait for a broker that went away in the middle of the work. A restart fits in it."""
