@@ -1,7 +1,7 @@
 """Actions and answers as numbers."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -34,16 +34,17 @@ def tokens_of(event: Action | Response) -> tuple[Key, Key, Key]:
     return ("answer", outcome), (outcome, event.item), ("location", event.location)
 
 
-def numbers_of(event: Action | Response) -> list[tuple[Key, float]]:
+def numbers_of(event: Action | Response) -> Iterator[tuple[Key, float]]:
     """The event's values by column. A text value, or an answer's skill, is a 1 in its own."""
-    numbers: list[tuple[Key, float]] = [
-        (("text", name, value), 1.0) if isinstance(value, str) else ((NUMBER, name), value)
-        for name, value in event.values.items()
-    ]
+    for name, value in event.values.items():
+        if isinstance(value, str):
+            yield ("text", name.casefold(), value.casefold()), 1.0
+        else:
+            yield (NUMBER, name.casefold()), value
     if event.type == "response":
         outcome = _outcome(event)
-        numbers += [((outcome, skill), 1.0) for skill in event.skills]
-    return numbers
+        for skill in event.skills:
+            yield (outcome, skill), 1.0
 
 
 def _outcome(answer: Response) -> str:

@@ -15,6 +15,14 @@ Column = tuple[str, str | None]
 """A value's name, with the text that the column stands for, or None if it holds the number."""
 
 
+def folded(values: Mapping[str, float | str]) -> list[tuple[str, float | str]]:
+    """Names and texts without their case, which differs between sheets that people type."""
+    return [
+        (name.casefold(), value.casefold() if isinstance(value, str) else value)
+        for name, value in values.items()
+    ]
+
+
 def number_in(text: str | None, value: float | str) -> float:
     """What a value puts into the column for `text`; NaN if it says nothing about it."""
     if text is not None:
@@ -35,7 +43,7 @@ class ProfileEncoder(Composite):
         """Replace, in place, the columns that `values` names."""
         numbers = {
             column: number_in(text, value)
-            for name, value in values.items()
+            for name, value in folded(values)
             for column, text in self._by_name.get(name, ())
         }
         columns = ints(numbers)

@@ -9,6 +9,8 @@ from learnstream.engine.parameters import Parameters
 
 WIDEST = 4.0
 """A number further from the mean than this many standard deviations counts as this far."""
+IGNORED = 1e30
+"""The spread of an input that never varied in training, and so says nothing."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Prefixes as the tensors that the network is trained on."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -53,8 +54,11 @@ class Examples(NamedTuple):
         """Students with plays of like length, so that little is padding; shuffled by `random`."""
         lengths = self.play_lengths(students)
         jitter = random.lognormal(0, _LENGTH_JITTER, len(students)) if random else 1
-        size = min(size, _STEPS_IN_A_BATCH // int(lengths.max()))
-        groups = np.array_split(students[(lengths * jitter).argsort()], -(-len(students) // size))
+        groups = [
+            part
+            for group in _split(students[(lengths * jitter).argsort()], size)
+            for part in _split(group, _STEPS_IN_A_BATCH // int(self.play_lengths(group).max()))
+        ]
         for number in random.permutation(len(groups)) if random else range(len(groups)):
             yield groups[number]
 
@@ -75,3 +79,7 @@ class Examples(NamedTuple):
             torch.from_numpy(self.context[versions, students]),
             torch.from_numpy(self.offsets[versions, students]),
         )
+
+
+def _split(students: Ints, largest: int) -> list[Ints]:
+    return np.array_split(students, math.ceil(len(students) / largest))

@@ -1,47 +1,87 @@
 """What held-out students say about a model: how far to trust its network, and its interval."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
+from learnstream.training.posttest.prefixes import WITH_PROFILE
 from learnstream.training.posttest.targets import Targets
 
 COVERAGE = 0.8
 
 _ENOUGH_STUDENTS = 500
 _ENOUGH_EXACT_SCORES = 20
-_TRUST = np.linspace(0, 1, 11)
-_HALF_TRUST_AT = 100
+_SHARES = np.linspace(0, 1, 21)
+_WORTH_OF_A_STUDENT = 0.5
+"""Early stopping has already picked what suits the validation students, so they count for less."""
+_TINY = 1e-12
 
 
-def network_trust(offsets: Floats, corrections: Floats, targets: Targets, students: Ints) -> float:
-    """The share of the network's correction to apply.
+class HeldOut(NamedTuple):
+    """`predicted` and `errors` are in marks, and are versions by `students` by stages."""
 
-    Early stopping has already picked what suits these students, so a few of them prove little.
+    trust: float
+    students: Ints
+    predicted: Floats
+    errors: Floats
+
+
+def held_out_network(outputs: Floats, targets: Targets, validation: Ints) -> HeldOut:
+    """For a network on its own. `outputs` is versions by all students by stages by outputs."""
+    return HeldOut(1.0, validation, *_scored(outputs, targets, validation))
+
+
+def held_out_correction(
+    offsets: Floats, corrections: Floats, targets: Targets, validation: Ints
+) -> HeldOut:
+    """For a linear path, held out for every student, and a network, held out for `validation`.
+
+    A class has too few validation students for an interval. They are joined by others, with the
+    linear path's errors scaled as the network scales those of the validation students.
     """
-    marking, scores = targets.marking, targets.scores[students, None]
-    errors = [
-        ((marking.score(marking.shares(offsets + share * corrections)) - scores) ** 2).mean()
-        for share in _TRUST
-    ]
-    best = max(float(_TRUST[np.argmin(errors)]), float(_TRUST[1]))
-    return best * len(students) / (len(students) + _HALF_TRUST_AT)
+    trust = _trust(offsets[WITH_PROFILE], corrections[WITH_PROFILE], targets, validation)
+    predicted, errors = _scored(offsets + trust * corrections, targets, validation)
+    _, uncorrected = _scored(offsets, targets, validation)
+    gain = np.sqrt(_mean_square(errors) / _mean_square(uncorrected))
 
-
-def calibration_students(validation: Ints, students: int) -> Ints:
-    """A few validation students are joined by others, whose linear path alone is held out."""
-    others = np.setdiff1d(np.arange(students), validation)
+    others = np.setdiff1d(np.arange(len(targets.scores)), validation)
     wanted = min(max(_ENOUGH_STUDENTS - len(validation), 0), len(others))
-    return np.concatenate([validation, others[np.linspace(0, len(others) - 1, wanted, dtype=int)]])
+    others = others[np.linspace(0, len(others) - 1, wanted, dtype=int)]
+    more_predicted, more_errors = _scored(offsets, targets, others)
+    return HeldOut(
+        trust,
+        np.concatenate([validation, others]),
+        np.concatenate([predicted, more_predicted], axis=1),
+        np.concatenate([errors, gain * more_errors], axis=1),
+    )
 
 
-def fit_margins(predicted: Floats, targets: Targets, students: Ints) -> Floats:
-    """The interval's ends for each version and stage, from held-out scores of `students`."""
-    residuals = (targets.scores[students, None] - predicted) / targets.marking.spread(predicted)
-    if np.count_nonzero(exact := targets.exact[students]) >= _ENOUGH_EXACT_SCORES:
+def fit_margins(held_out: HeldOut, targets: Targets) -> Floats:
+    """The interval's two ends for each version and stage."""
+    residuals = held_out.errors / targets.marking.spread(held_out.predicted)
+    if np.count_nonzero(exact := targets.exact[held_out.students]) >= _ENOUGH_EXACT_SCORES:
         residuals = residuals[:, exact]
     # These plotting positions give a new student the stated chance, however few are ranked.
-    ends = np.quantile(
-        residuals, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2], axis=1, method="weibull"
-    )
-    low, high = ends.reshape(2, -1)
+    tails = [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2]
+    low, high = np.quantile(residuals, tails, axis=1, method="weibull").reshape(2, -1)
     return np.column_stack([np.minimum(low, 0), np.maximum(high, 0)]).astype(np.float32)
+
+
+def _trust(offsets: Floats, corrections: Floats, targets: Targets, validation: Ints) -> float:
+    """The share of the correction to apply: every share, weighted by its likelihood."""
+    errors = [_scored(offsets + share * corrections, targets, validation)[1] for share in _SHARES]
+    squares = _mean_square(np.array(errors)).mean(axis=(1, 2))
+    likelihoods = (squares.min() / squares) ** (_WORTH_OF_A_STUDENT * len(validation) / 2)
+    return float(likelihoods @ _SHARES / likelihoods.sum())
+
+
+def _scored(outputs: Floats, targets: Targets, students: Ints) -> tuple[Floats, Floats]:
+    predicted = targets.marking.score(targets.marking.shares(outputs[..., students, :, :]))
+    return predicted, targets.scores[students, None] - predicted
+
+
+def _mean_square(errors: Floats) -> Floats:
+    """Over the students."""
+    squares: Floats = (errors**2).mean(axis=-2, keepdims=True) + _TINY
+    return squares

@@ -7,19 +7,17 @@ import numpy as np
 import torch
 
 from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.posttest.encoding import FIRST_TOKEN, Encoder
-from learnstream.engine.posttest.linear import LinearPath
 from learnstream.engine.posttest.model import PostTestModel
-from learnstream.engine.posttest.tallies import Tallies
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.posttest_settings import PostTestSettings
 from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.calibration import (
-    calibration_students,
+    HeldOut,
     fit_margins,
-    network_trust,
+    held_out_correction,
+    held_out_network,
 )
 from learnstream.training.posttest.descent import (
     Member,
@@ -27,20 +25,16 @@ from learnstream.training.posttest.descent import (
     outputs_for,
     train_member,
 )
-from learnstream.training.posttest.export import export_network
-from learnstream.training.posttest.linear import fit_linear
+from learnstream.training.posttest.groundwork import lay_groundwork
 from learnstream.training.posttest.plays import match_plays
 from learnstream.training.posttest.prefixes import (
     WITH_PROFILE,
     WITHOUT_PROFILE,
-    Prefixes,
-    make_prefixes,
 )
 from learnstream.training.posttest.recipes import ENSEMBLE, recipes_for
 from learnstream.training.posttest.report import PostTestReport
-from learnstream.training.posttest.tallies import fit_tallies, of_answers, play_counter
-from learnstream.training.posttest.targets import Targets, make_targets
-from learnstream.training.posttest.vocabulary import fit_encoder, fit_profile_encoder, read_play
+from learnstream.training.posttest.targets import make_targets
+from learnstream.training.posttest.vocabulary import read_play
 
 FEWEST_RESULTS = 10
 
@@ -68,30 +62,25 @@ def fit_posttest(
             "use the default or a single-task model"
         )
     targets = make_targets(sheet, [sheet.results[name] for name in matched.plays], loss)
-    encoder, profile = fit_encoder(plays), fit_profile_encoder(plays)
-    prefixes = make_prefixes(plays, encoder, profile)
+    groundwork = lay_groundwork(plays, targets, with_linear_path=corrects)
 
     random = np.random.default_rng(seed)
     folds = _folds(targets.scores, random)
-    examples, tallies, linear = _examples(encoder, prefixes, targets, corrects)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        recipe, members = _best_ensemble(examples, recipes, folds, random, progress)
-    trust, students, predicted = _held_out(examples, members, folds, corrects)
+        recipe, members = _best_ensemble(groundwork.examples, recipes, folds, random, progress)
+    held_out = _held_out(groundwork.examples, members, folds, corrects)
+    modules = [member.module for member in members]
+    model = groundwork.model(modules, held_out.trust, fit_margins(held_out, targets))
 
-    network = export_network([member.module for member in members], examples.token_rows, trust)
-    margins = fit_margins(predicted, targets, students)
-    model = PostTestModel(
-        encoder, profile, tallies, linear, network, targets.marking, prefixes.stages, margins
-    )
-    rmse, baseline = _errors(predicted[WITH_PROFILE, :, -1], targets.scores, students)
+    rmse, baseline = _errors(held_out, targets.scores)
     weights = zip(sheet.items, members[0].loss_weights.tolist(), strict=False)
     return model, PostTestReport(
         log_students=matched.log_students,
         sheet_students=matched.sheet_students,
         matched=len(plays),
         events_after_test=matched.events_after_test,
-        validation_students=len(students),
+        validation_students=len(held_out.students),
         rmse=rmse,
         baseline_rmse=baseline,
         r2=1 - (rmse / baseline) ** 2 if baseline else 0.0,
@@ -106,22 +95,6 @@ def _folds(scores: Floats, random: np.random.Generator) -> Ints:
     runs = np.tile(np.arange(_FOLDS), (-(-len(scores) // _FOLDS), 1))
     folds: Ints = random.permuted(runs, axis=1).ravel()[ranked.argsort()]
     return folds
-
-
-def _examples(
-    encoder: Encoder, prefixes: Prefixes, targets: Targets, with_linear_path: bool
-) -> tuple[Examples, Tallies, LinearPath | None]:
-    if with_linear_path:
-        tallies, totals = fit_tallies(encoder, prefixes)
-        linear, known, offsets = fit_linear(totals, of_answers(encoder, tallies), prefixes, targets)
-    else:
-        tallies, linear = play_counter(encoder), None
-        known = np.stack([np.zeros_like(prefixes.profiles), prefixes.profiles])
-        offsets = np.zeros((*known.shape[:-1], targets.shares.shape[1]), np.float32)
-    completeness = np.stack([np.zeros_like(prefixes.completeness), prefixes.completeness])
-    context = np.concatenate([known, completeness], axis=-1)
-    token_rows = FIRST_TOKEN + len(encoder.tokens)
-    return Examples(prefixes, targets, token_rows, context, offsets), tallies, linear
 
 
 def _best_ensemble(
@@ -151,23 +124,21 @@ def _best_ensemble(
 
 def _held_out(
     examples: Examples, members: Sequence[Member], folds: Ints, corrects: bool
-) -> tuple[float, Ints, Floats]:
-    """The network's weight, the students to calibrate on, and their scores by version and stage."""
-    outputs, targets = np.zeros_like(examples.offsets), examples.targets
+) -> HeldOut:
+    outputs = np.zeros_like(examples.offsets)
     for (fold, member), version in product(enumerate(members), (WITHOUT_PROFILE, WITH_PROFILE)):
         own = np.flatnonzero(folds == fold)
         outputs[version, own] = outputs_for(member.module, examples, own, version)
-    trust, students = 1.0, np.flatnonzero(folds < len(members))
+    validation = np.flatnonzero(folds < len(members))
     if corrects:
-        own_parts = examples.offsets[WITH_PROFILE, students], outputs[WITH_PROFILE, students]
-        trust = network_trust(*own_parts, targets, students)
-        students = calibration_students(students, len(folds))
-    shares = targets.marking.shares(examples.offsets[:, students] + trust * outputs[:, students])
-    return trust, students, targets.marking.score(shares)
+        return held_out_correction(examples.offsets, outputs, examples.targets, validation)
+    return held_out_network(outputs, examples.targets, validation)
 
 
-def _errors(predicted: Floats, scores: Floats, students: Ints) -> tuple[float, float]:
-    """The root mean squared error of the predictions, and of the mean score."""
-    errors = np.stack([predicted, np.full(len(students), scores.mean())]) - scores[students]
+def _errors(held_out: HeldOut, scores: Floats) -> tuple[float, float]:
+    """The root mean squared error after all play, and that of the mean score."""
+    errors = np.stack(
+        [held_out.errors[WITH_PROFILE, :, -1], scores[held_out.students] - scores.mean()]
+    )
     model, baseline = np.sqrt((errors**2).mean(axis=1)).tolist()
     return model, baseline

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
 from learnstream.engine.posttest.linear import LinearPath, squash
+from learnstream.engine.posttest.scale import IGNORED
 from learnstream.engine.posttest.tallies import rates
 from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE, Prefixes
 from learnstream.training.posttest.ridge import fit_ridge
@@ -21,7 +22,9 @@ _SHARES_OF_SIGNAL = {
 }
 _REACH = 2.0
 """In standard deviations."""
-_SMALLEST_REACH = 1e-4
+_SMALLEST_REACH = 0.01
+"""As a share of the input's size, so that rounding cannot move a feature."""
+_ROUNDING = 1e-3
 _SHARE_OF_LAST_VARIANCE = 0.01
 _SLOPE_PRECISION = 16.0
 _NEWTON_STEPS = 12
@@ -65,7 +68,8 @@ def _features(totals: Floats, prefixes: Prefixes) -> tuple[Floats, Floats, Float
     inputs[:, :-1, 0] = prefixes.stages[:-1]
     centre, variance = inputs.mean(axis=0, dtype=float), inputs.var(axis=0, dtype=float)
     reach = _REACH * np.sqrt(variance + _SHARE_OF_LAST_VARIANCE * variance[-1])
-    reach += _SMALLEST_REACH * np.maximum(np.abs(centre), _SMALLEST_REACH)
+    reach = np.maximum(reach, _SMALLEST_REACH * np.abs(inputs).mean(axis=(0, 1)))
+    reach[:, np.ptp(inputs, axis=0).max(axis=0) == 0] = IGNORED
     centre, reach = centre.astype(np.float32), reach.astype(np.float32)
     features = np.empty((2, *inputs.shape), np.float32)
     features[WITH_PROFILE] = squash(inputs, centre, reach)
@@ -76,7 +80,7 @@ def _features(totals: Floats, prefixes: Prefixes) -> tuple[Floats, Floats, Float
 
 def _fit_stage(features: Floats, kinds: NDArray[np.str_], targets: Targets) -> tuple[Floats, ...]:
     """The weights, the items' intercepts and slopes, and the held-out logits."""
-    varies = np.ptp(features, axis=0) > _SMALLEST_REACH
+    varies = np.ptp(features, axis=0) > _ROUNDING
     weights, priors = np.zeros(len(varies)), _priors(kinds[varies])
     weights[varies], abilities = fit_ridge(features[:, varies], targets.scores, priors)
     intercepts, slopes = _fit_items(abilities, targets)

@@ -34,7 +34,7 @@ def make_targets(sheet: PostTestSheet, results: Sequence[PostTestResult], loss: 
         lowest, highest = 0.0, marks.sum()
     else:
         scores, exact = totals, np.ones(len(totals), bool)
-        lowest, highest = min(float(scores.min()), 0.0), scores.max()
+        lowest, highest = float(scores.min()), scores.max()
     if np.ptp(scores) == 0:
         raise InputError("every student has the same post-test score, so there is nothing to learn")
     if sheet.items and loss != "single-task":

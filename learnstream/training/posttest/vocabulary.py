@@ -19,8 +19,8 @@ from learnstream.engine.posttest.encoding import (
     numbers_of,
     tokens_of,
 )
-from learnstream.engine.posttest.profile import Column, ProfileEncoder, number_in
-from learnstream.engine.posttest.scale import WIDEST, Scale
+from learnstream.engine.posttest.profile import Column, ProfileEncoder, folded, number_in
+from learnstream.engine.posttest.scale import IGNORED, WIDEST, Scale
 from learnstream.schemas.events import Action, Event, Response
 
 FEWEST_STUDENTS = 5
@@ -90,7 +90,7 @@ def fit_encoder(plays: Sequence[Play]) -> Encoder:
 def fit_profile_encoder(plays: Sequence[Play]) -> ProfileEncoder:
     """A column for each common number, and for each common answer in text."""
     profiles = [
-        {name: value for _, values in play.profiles for name, value in values.items()}
+        dict(pair for _, values in play.profiles for pair in folded(values))
         for play in plays
         if play.profiles
     ]
@@ -114,7 +114,8 @@ def _common(students: Counter[Name], most: int) -> list[Name]:
 
 
 def _fit_scale(samples: Sequence[Floats]) -> Scale:
-    return Scale(*np.array([_moments(numbers) for numbers in samples]).reshape(-1, 3).T)
+    unit, centre, spread = np.array([_moments(numbers) for numbers in samples]).reshape(-1, 3).T
+    return Scale(unit, centre, np.where(spread > _SMALLEST_SPREAD, spread, IGNORED))
 
 
 def _moments(numbers: Floats) -> tuple[float, float, float]:
