@@ -10,12 +10,15 @@ from learnstream.engine.practice import Practice
 
 FORECAST_HORIZON = 5
 
+_WINDOWS = np.array([[1], [FORECAST_HORIZON], [20]])
+
 
 def forecast_features(chance: Floats, practice: Practice) -> Floats:
-    """One row for each pair, from its `p_correct` and its record."""
-    recent = np.minimum(practice.attempts, FORECAST_HORIZON)
-    recent_share = (practice.rights_in_last(FORECAST_HORIZON) + 1) / (recent + 2)
-    return np.stack([logit(chance), np.log1p(practice.attempts), logit(recent_share)], axis=1)
+    """One row for each pair, from its `p_correct` (the first column) and its record."""
+    level, attempts = logit(chance), practice.attempts + 1.0
+    rights = np.bitwise_count(practice.history & ((1 << _WINDOWS) - 1))
+    odds = (rights + 1.0) / (np.minimum(practice.attempts, _WINDOWS) - rights + 1.0)
+    return np.array([level, level / attempts, 1 / attempts, np.log(attempts), *np.log(odds)]).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,9 @@ STUDENT_SUMS = [(ONE, 1.0)] + [
 SKILL_SUMS = [(ONE, 1.0), (CREDIT, 0.95), (BLAME, 0.95), (RIGHT, 0.8), (WRONG, 0.8), (PLACE, 0.0)]
 """(what is added, the share of the sum that is kept) for each column of a state."""
 
-ITEM_EASE, ITEM_FAMILIARITY, ITEM_UNSEEN = range(3)
+ITEM_EASE, ITEM_FAMILIARITY, ITEM_UNSEEN, ITEM_SURENESS = range(4)
+"""An item's terms. Familiarity runs from 0 to 1, and unseen is 0 or 1. Sureness, at most 1, scales
+the logit: the less is known of an item's ease, the nearer to a half is the chance on it."""
 TIME_KNOTS = np.log1p([0, 3, 8, 20, 60, 200, 1800, 24 * 3600, 30 * 24 * 3600])
 
 _STUDENT_ADDED, _STUDENT_KEPT = map(np.array, zip(*STUDENT_SUMS, strict=True))
@@ -39,7 +41,6 @@ class Difficulty:
 
     skill_ease: Floats
     item_terms: Floats
-    """For each item row: `ITEM_EASE`, `ITEM_FAMILIARITY` (0 to 1) and `ITEM_UNSEEN` (0 or 1)."""
     ease: float
 
     def start(self, students: int, skills: Ints) -> Knowledge:
@@ -51,7 +52,8 @@ class Difficulty:
     def expected(self, questions: Questions) -> Floats:
         """An average student's chance on each question."""
         skill_ease = questions.mean(self.skill_ease[questions.skills])
-        return sigmoid(skill_ease + self.item_terms[questions.items, ITEM_EASE] + self.ease)
+        terms = self.item_terms[questions.items]
+        return sigmoid((self.ease + skill_ease + terms[:, ITEM_EASE]) * terms[:, ITEM_SURENESS])
 
 
 def added(

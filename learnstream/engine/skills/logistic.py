@@ -7,7 +7,13 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, sigmoid
 from learnstream.engine.parameters import Parameters
-from learnstream.engine.skills.evidence import Difficulty, added, log_sums, time_shares
+from learnstream.engine.skills.evidence import (
+    ITEM_SURENESS,
+    Difficulty,
+    added,
+    log_sums,
+    time_shares,
+)
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 
 
@@ -54,7 +60,8 @@ class LogisticTracer(Parameters, Difficulty, SkillModel):
             answers_since = knowledge.students[questions.owners, :1] - knowledge.skills[:, -1:]
             closeness = practised / np.sqrt(abs(answers_since) + 1)
             counts = questions.skill_counts()[:, None]
-            of_questions += [self.item_terms[questions.items], counts == 0, np.log1p(counts)]
+            of_item = self.item_terms[questions.items, :ITEM_SURENESS]
+            of_questions += [of_item, counts == 0, np.log1p(counts)]
             of_pairs += [closeness, closeness * of_pairs[1][:, -2:]]
             if self.timed:
                 shares = time_shares(np.concatenate([questions.pause, questions.rest]))

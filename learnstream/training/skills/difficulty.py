@@ -1,11 +1,12 @@
 """How easy each skill and item is, allowing for which students met it."""
 
+from operator import matmul
 from typing import NamedTuple
 
 import numpy as np
 
 from learnstream.engine.arrays import Floats, sigmoid
-from learnstream.engine.skills.evidence import ITEM_UNSEEN, Difficulty
+from learnstream.engine.skills.evidence import Difficulty
 from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.regression import Term, one_hot, regress
@@ -43,7 +44,7 @@ def fit_difficulty(log: AnswerLog) -> FittedDifficulty:
         penalty = next_penalty
         penalties = 0.1, _SKILL_PENALTY, penalty, _STUDENT_PENALTY
         weights = regress(list(map(Term, columns, penalties)), log.correct)
-        chances = sigmoid(np.sum(list(map(lambda a, b: a @ b, columns, weights)), axis=0))
+        chances = sigmoid(np.sum([*map(matmul, columns, weights)], axis=0))
         errors, spread = (log.correct - chances) * named, chances * (1 - chances) * named
         item_ease, information = weights[2], np.bincount(items, spread, log.items.rows)
         measured = (information / (information + penalty)).sum()
@@ -59,6 +60,7 @@ def fit_difficulty(log: AnswerLog) -> FittedDifficulty:
 
 
 def _terms(ease: Floats, information: Floats, penalty: float) -> Floats:
-    terms = np.stack([ease, information / (information + penalty), information], axis=1)
-    terms[:, ITEM_UNSEEN] = information == 0
-    return terms
+    variance = 1 / (information + penalty)
+    # The mean of a sigmoid over a Gaussian, as approximated by MacKay (1992).
+    sureness = 1 / np.sqrt(1 + np.pi / 8 * variance)
+    return np.stack([ease, information * variance, information == 0, sureness], axis=1)
