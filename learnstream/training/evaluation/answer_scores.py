@@ -7,14 +7,14 @@ from learnstream.training.evaluation import metrics
 from learnstream.training.evaluation.report import AnswerScores, CalibrationBin
 
 _SMALLEST_CHANCE = 1e-6
+_BINS = 10
 
 
 def score_answers(
     chances: Floats, right: Bools, students: Ints, bootstrap: metrics.Bootstrap
 ) -> AnswerScores:
     """`students` numbers each answer's student from 0."""
-    auc, bins = metrics.AreaUnderCurve(chances, right), metrics.calibration_bins(chances)
-    errors = chances - right
+    auc, errors = metrics.AreaUnderCurve(chances, right), chances - right
     losses = {
         "log_loss": -np.log(np.maximum(1 - abs(errors), _SMALLEST_CHANCE)),
         "brier": errors**2,
@@ -23,22 +23,23 @@ def score_answers(
 
     def measure(counts: Floats) -> dict[str, float]:
         weights = counts[students]
-        return {
-            "auc": auc(weights),
-            "calibration_error": metrics.calibration_error(bins, errors, weights),
-            **{name: metrics.mean(loss, weights) for name, loss in losses.items()},
-        }
+        means = {name: metrics.mean(loss, weights) for name, loss in losses.items()}
+        return {"auc": auc(weights), **means}
 
+    curve = calibration_curve(chances, right * 1.0)
     return AnswerScores(
         answers=len(right),
-        calibration=calibration_curve(chances, right * 1.0),
+        # Noise only ever adds to this error, so resampling gives no interval around it.
+        calibration_error=sum(one.count * abs(one.predicted - one.observed) for one in curve)
+        / len(right),
+        calibration=curve,
         **bootstrap.estimate(measure, students.max() + 1),
     )
 
 
 def calibration_curve(chances: Floats, outcomes: Floats) -> list[CalibrationBin]:
-    """The bins that hold a prediction."""
-    bins = metrics.calibration_bins(chances)
+    """The bins that hold a prediction, of ten of equal width."""
+    bins = np.minimum((chances * _BINS).astype(np.intp), _BINS - 1)
     return [
         CalibrationBin(
             count=own.sum(), predicted=chances[own].mean(), observed=outcomes[own].mean()

@@ -12,7 +12,6 @@ import numpy as np
 from learnstream.engine.arrays import Bools, Floats, Ints
 
 CONFIDENCE = 0.95
-CALIBRATION_BINS = 10
 
 Measure = Callable[[Floats], dict[str, float]]
 """From how often each student is counted, to named metrics."""
@@ -61,16 +60,6 @@ class AreaUnderCurve:
         contests = rights.sum(axis=1) * wrongs.sum(axis=1)
         defined = contests > 0
         return float((won[defined] / contests[defined]).mean()) if defined.any() else math.nan
-
-
-def calibration_bins(chances: Floats) -> Ints:
-    """Bins of equal width."""
-    return np.minimum((chances * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-
-
-def calibration_error(bins: Ints, errors: Floats, weights: Floats) -> float:
-    """The gap between mean prediction and share right in each bin, weighted by the bin's size."""
-    return ratio(abs(np.bincount(bins, weights * errors)).sum(), weights.sum())
 
 
 class Bootstrap(NamedTuple):

@@ -9,7 +9,7 @@ class Estimated(BaseModel):
     """Metrics are null where they are undefined, as AUC is when every answer is right."""
 
     intervals: dict[str, tuple[float, float] | None] = Field(
-        description="For each metric, its 95% bootstrap interval over students."
+        description="By metric, the 95% bootstrap interval over students."
     )
 
 

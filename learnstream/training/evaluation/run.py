@@ -19,7 +19,7 @@ from learnstream.training import pipeline
 from learnstream.training.evaluation import paper
 from learnstream.training.evaluation.evaluation import Evaluation
 from learnstream.training.evaluation.folds import assign_folds, split
-from learnstream.training.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
+from learnstream.training.evaluation.held_out import SERVED, HeldOutAnswers, HeldOutPostTest
 from learnstream.training.evaluation.metrics import Bootstrap
 from learnstream.training.evaluation.report import Report
 from learnstream.training.evaluation.serving import Plays, by_student, events_of
@@ -123,10 +123,13 @@ class _Run:
                 self._progress("Baselines", (fold - 1) / folds)
                 self._compare(fold)
             self._progress("Baselines", 1.0)
+        if self._posttest.forecasts.keys() - {SERVED}:
             self._notes.append(
                 f"Post-test models other than the served one were fitted on {folds} folds of these "
                 "students, who may be fewer than the bundle was trained on."
             )
+        elif self._tested:
+            self._notes.append("Too few students have a post-test total to fit the baselines.")
 
     def finish(self, bundle: Bundle | None) -> Evaluation:
         if not self._answers.answers and not self._tested:
