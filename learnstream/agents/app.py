@@ -14,7 +14,7 @@ from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
 from learnstream.agents.feed import Feed
 from learnstream.agents.health import Watchdog
 from learnstream.agents.intake import Intake
-from learnstream.agents.log import Log
+from learnstream.agents.log import Log, Place
 from learnstream.agents.metrics import WorkerMetrics
 from learnstream.agents.modeler import Modeler
 from learnstream.agents.settings import WorkerSettings
@@ -53,6 +53,7 @@ class Agents:
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._polls_heard = 0
+        self._decision_ends: dict[Place, int] = {}
         self._app = self._make_app(settings.session_timeout)
 
     def _make_app(self, session_timeout: float) -> ChunkedApp:
@@ -86,7 +87,7 @@ class Agents:
         timers = [
             (_TICK_SECONDS, self._tick),
             (_TICK_SECONDS, self._feed.commit_offsets),
-            (_INSPECTION_SECONDS, self._inspect),
+            (_INSPECTION_SECONDS, lambda: self._patiently(self._inspect)),
             (_COMPACTION_PROMPT_SECONDS, self._prompt_compaction),
         ]
         jobs = [self._app.start(), *(self._every(*timer) for timer in timers)]
@@ -168,10 +169,9 @@ class Agents:
         if self._app.crash_reason:
             with self._log.explained():
                 raise self._app.crash_reason
-        topic, cursors = self._log.topics.decisions, self._feed.journal_cursors
-        places = [(topic, cursor.partition) for cursor in cursors()]
-        ends = await self._patiently(lambda: self._log.ends(places))
+        cursors = self._feed.journal_cursors
         async with self._modeler_turn:
+            ends, self._decision_ends = self._decision_ends, {}
             await self._patiently(lambda: self._modeler.tend(cursors(), ends))
         self._report()
 
@@ -192,9 +192,11 @@ class Agents:
             watchdog.not_serving = "restoring Redis from the journal" if restoring else None
 
     async def _inspect(self) -> None:
-        with suppress(UnavailableError):
-            self._store.redis.check_no_eviction()
-            await self._feed.inspect_topics()
+        self._store.redis.check_no_eviction()
+        await self._feed.inspect_topics()
+        if not self._feed.missing_topics:
+            topic, cursors = self._log.topics.decisions, self._feed.journal_cursors()
+            self._decision_ends = await self._log.ends([(topic, one.partition) for one in cursors])
 
     async def _prompt_compaction(self) -> None:
         with suppress(UnavailableError):

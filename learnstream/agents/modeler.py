@@ -35,6 +35,7 @@ class Modeler:
         self.heads: dict[int, Head] = {}
         """The latest head of each partition whose outbox this process has delivered."""
         self._with_outbox: set[int] = set()
+        self._tended: dict[int, int] = {}
 
     async def apply(self, chunks: Sequence[Chunk]) -> None:
         """The commit protocol, for at most one chunk of each partition. Safe to call again."""
@@ -48,7 +49,7 @@ class Modeler:
                 continue
 
             # 2. Another's outbox may never have been delivered, and step 5 overwrites it.
-            await self.deliver_outbox(readings)
+            await self.deliver_outbox(pending, readings)
 
             # 3. A chunk that starts past the head means that Redis lost writes: go back for them.
             works = [
@@ -75,8 +76,16 @@ class Modeler:
             pending = {at: pending[at] for at in lost}
             self._metrics.recoveries["conflict"].inc(len(lost))
 
-    async def deliver_outbox(self, readings: Mapping[int, Reading]) -> None:
-        if outboxes := {at: found.outbox for at, found in readings.items() if found.outbox}:
+    async def deliver_outbox(
+        self, pending: Mapping[int, Parsed], readings: Mapping[int, Reading]
+    ) -> None:
+        """Unless the group's offset shows that it was delivered."""
+        outboxes = {
+            at: found.outbox
+            for at, found in readings.items()
+            if found.head and found.outbox and found.head.delivered > pending[at].chunk.cursor.done
+        }
+        if outboxes:
             await self._send(outboxes)
 
     def is_ahead(self, chunk: Chunk, head: Head) -> bool:
@@ -106,11 +115,13 @@ class Modeler:
         await self.apply([cursor.idle() for cursor in cursors])
         for cursor in cursors:
             at = cursor.partition
+            if self._tended.get(at) == self.heads[at].offset:
+                self.tidy(at)  # In a busy partition the next commit does it.
+            self._tended[at] = self.heads[at].offset
             end = decision_ends.get((self._log.topics.decisions, at), 0)
             if self.auditor.is_due(at, end) and not self.is_restoring(cursor):
                 mended = await self.auditor.run(at, self.heads[at])
                 self._metrics.recoveries["stale_decision"].inc(mended)
-            self.tidy(at)
 
     def is_restoring(self, cursor: Cursor) -> bool:
         """Whether Redis is not known to hold all that outputs have been delivered for."""

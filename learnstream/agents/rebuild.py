@@ -1,8 +1,9 @@
 """Bringing every student to other models from the journal, while the old workers keep serving."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import aclosing
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
@@ -48,29 +49,28 @@ async def rebuild(
     if not drop_courses:
         check_courses_kept((course for course, _ in store.classes(store.heads())), engine)
     switch = Switch(old.number + 1, describe(engine), old.partitions)
-    partitions, shadow = range(switch.partitions), store.shadow()
-    metrics = WorkerMetrics(CollectorRegistry())
+    partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 
     # 1. Fill a shadow space of each partition, as far as outputs have been delivered.
-    shadow.drop(partitions)
-    store.sweep()
+    shadow = store.shadow()
     filler = Modeler(log, shadow, engine, ShadowAdoption(log, shadow, engine, switch), metrics)
-    for partition in partitions:
-        await open_space(log, shadow, partition, None, switch, _FOR_EVER)
-        await _catch_up(log, filler, partition, 0, await _delivered(log, store, partition))
-        report(f"Rebuilt partition {partition + 1} of {len(partitions)}")
+    with _shadows(shadow, switch):
+        for partition in partitions:
+            await open_space(log, shadow, partition, None, switch, _FOR_EVER)
+            await _catch_up(log, filler, partition, 0, await _served(log, store, partition))
+            report(f"Rebuilt partition {partition + 1} of {len(partitions)}")
 
-    # 2. Add what was served meanwhile, which keeps the pause short.
-    for partition in partitions:
-        await _catch_up(log, filler, partition, 0, await _delivered(log, store, partition))
+        # 2. Add what was served meanwhile, which keeps the pause short.
+        for partition in partitions:
+            await _catch_up(log, filler, partition, 0, await _served(log, store, partition))
 
-    # 3. The switch itself is one journal record.
-    if await append_switch(log, store, switch) != switch:
-        raise OperationError("another rebuild switched first; see `learnstream status`")
+        # 3. The switch itself is one journal record.
+        if await append_switch(log, store, switch) != switch:
+            raise OperationError("another rebuild switched first; see `learnstream status`")
 
     # 4. Move the heads, which stops the old workers; then catch up, and announce what changed.
     modeler = Modeler(log, store, engine, Adoption(log, store, engine, switch), metrics)
-    delivered = {partition: await _delivered(log, store, partition) for partition in partitions}
+    delivered = await _committed(log)
     await modeler.apply([_cursor(log, at, 0, delivered[at]).idle() for at in partitions])
     changed = 0
     for partition in partitions:
@@ -82,11 +82,35 @@ async def rebuild(
     return Rebuilt(students, changed, workers_must_change=old.engine != switch.engine)
 
 
-async def _delivered(log: Log, store: Store, partition: int) -> int:
+@contextmanager
+def _shadows(shadow: Store, switch: Switch) -> Iterator[None]:
+    """Clear those of an earlier rebuild, and these on a failure: they may have filled Redis."""
+    partitions = range(switch.partitions)
+    shadow.drop(partitions)
+    shadow.sweep()
+    try:
+        yield
+    except BaseException:
+        with suppress(OperationError):
+            shadow.drop(
+                at for at in partitions if (own := shadow.head(at)) and own.switch == switch
+            )
+            shadow.sweep()
+        raise
+
+
+async def _committed(log: Log) -> defaultdict[int, int]:
+    """For each partition, the offset below which workers have delivered every output."""
+    offsets: defaultdict[int, int] = defaultdict(int)
+    for (topic, partition), found in (await asyncio.to_thread(log.admin.committed)).items():
+        if (topic, found.topic_id) == (log.topics.journal, log.journal.id):
+            offsets[partition] = found.offset
+    return offsets
+
+
+async def _served(log: Log, store: Store, partition: int) -> int:
     head = store.head(partition)
-    committed = (await asyncio.to_thread(log.admin.committed)).get((log.topics.journal, partition))
-    is_ours = committed and committed.topic_id == log.journal.id
-    return max(head.delivered if head else 0, committed.offset if committed and is_ours else 0)
+    return max(head.delivered if head else 0, (await _committed(log))[partition])
 
 
 def _cursor(log: Log, partition: int, start: int, delivered: int) -> Cursor:

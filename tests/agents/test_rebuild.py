@@ -139,3 +139,15 @@ def test_a_rebuild_under_the_same_models_keeps_the_workers_and_drops_no_course(s
     assert worker.alive
     assert_states_equal_replay(stack, Engine(), events, generation=2)
     assert json.loads(stack.run("status", "--json").stdout)["rebuilds"] == 1
+
+
+def test_a_rebuild_that_fills_redis_gives_the_room_back_and_changes_nothing(install, private_redis):
+    stack, server = install(redis=private_redis.url), redis.Redis.from_url(private_redis.url)
+    worker, events = serve(stack), simulate_class(1500, steps=4).events
+    play(stack, events)
+    assert worker.stop() == 0
+    keys = server.dbsize()
+    server.config_set("maxmemory", server.info("memory")["used_memory"] + 200_000)
+    assert "out of memory" in stack.run("rebuild", *STREAK, exits=1).stderr
+    assert server.dbsize() == keys
+    assert_states_equal_replay(stack, Engine(), events)
