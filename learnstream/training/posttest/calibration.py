@@ -13,6 +13,7 @@ COVERAGE = 0.8
 _ENOUGH_STUDENTS = 500
 _ENOUGH_EXACT_SCORES = 20
 _SHARES = np.linspace(0, 1, 21)
+_CHANCE_OF_NO_HELP = 0.8
 _WORTH_OF_A_STUDENT = 0.5
 """Early stopping has already picked what suits the validation students, so they count for less."""
 _TINY = 1e-12
@@ -69,11 +70,13 @@ def fit_margins(held_out: HeldOut, targets: Targets) -> Floats:
 
 
 def _trust(offsets: Floats, corrections: Floats, targets: Targets, validation: Ints) -> float:
-    """The share of the correction to apply: every share, weighted by its likelihood."""
+    """The share of the correction to apply: every share, weighted by how likely it is."""
     errors = [_scored(offsets + share * corrections, targets, validation)[1] for share in _SHARES]
     squares = _mean_square(np.array(errors)).mean(axis=(1, 2))
-    likelihoods = (squares.min() / squares) ** (_WORTH_OF_A_STUDENT * len(validation) / 2)
-    return float(likelihoods @ _SHARES / likelihoods.sum())
+    beliefs = (squares.min() / squares) ** (_WORTH_OF_A_STUDENT * len(validation) / 2)
+    beliefs[0] *= _CHANCE_OF_NO_HELP
+    beliefs[1:] *= (1 - _CHANCE_OF_NO_HELP) / len(_SHARES[1:])
+    return float(beliefs @ _SHARES / beliefs.sum())
 
 
 def _scored(outputs: Floats, targets: Targets, students: Ints) -> tuple[Floats, Floats]:

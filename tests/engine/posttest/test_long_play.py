@@ -1,0 +1,37 @@
+"""Sums that still move after more events than a float can count."""
+
+import numpy as np
+import pytest
+
+from learnstream.engine.posttest.attention import Attention
+from learnstream.schemas.events import Action
+from tests.training.posttest.classes import fit, make_class
+
+
+def test_attention_equals_the_softmax_over_a_long_play_with_extreme_scores():
+    random = np.random.default_rng(0)
+    weights, bias, vector = (random.normal(size=size).astype(np.float32) for size in ((4, 4), 4, 4))
+    attention = Attention(weights, bias, 300 * vector)
+    outputs = random.normal(size=(5000, 4)).astype(np.float32)
+    sums = attention.start()[None]
+    for output in outputs:
+        attention.step(sums, output[None])
+    scores = np.tanh(outputs.astype(float) @ weights + bias) @ attention.vector
+    softmax = np.exp(scores - np.logaddexp.reduce(scores))
+    assert attention.pooled(sums)[0] == pytest.approx(softmax @ outputs, abs=1e-4)
+
+
+def test_tallies_stay_exact_after_a_billion_events():
+    model, _ = fit(*make_class(40))
+    events = [Action(event_id="e", student_id="s", action="read", values={"seconds": 1.7})] * 100
+
+    def advanced(play):
+        return model.advance(play, np.zeros(100, np.intp), events, np.full(100, 0.3))[0]
+
+    def totals(play):
+        return play[:, model._layout[2]].view(np.float64)
+
+    play = advanced(model.start()[None])
+    hundred = totals(play).copy()
+    totals(play)[:] *= 10**7
+    assert totals(advanced(play)) - totals(play) == pytest.approx(hundred, rel=1e-4)
