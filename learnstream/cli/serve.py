@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.schemas.connection import RedisSettings
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.reading import RecordSettings
 from learnstream.schemas.settings import EngineSettings
 from learnstream.web.settings import ClusterSettings, GatewaySettings
@@ -25,7 +25,8 @@ def serve(
     gateway: GatewaySettings,
     engine: EngineSettings,
     reading: RecordSettings,
-    cluster: ClusterSettings,
+    kafka: KafkaSettings,
+    cluster: ClusterSettings,  # After `kafka`, so that its --kafka, with no default, is the flag.
     redis: RedisSettings,
     data: _DataFolder = Path("learnstream-data"),
 ) -> None:
@@ -43,8 +44,8 @@ def serve(
     if cluster.kafka:
         from learnstream.web.cluster.host import ClusterHost
 
-        host = ClusterHost(Engine.from_settings(engine), cluster, redis, cluster.wait_seconds)
-        kept = f"Students are kept by the workers of prefix {cluster.prefix}, not in --data"
+        host = ClusterHost(Engine.from_settings(engine), kafka, redis, cluster.wait_seconds)
+        kept = f"Students are kept by the workers of prefix {kafka.prefix}, not in --data"
     else:
         from learnstream.web.embedded.host import EmbeddedHost
 

@@ -4,7 +4,6 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.settings import Settings
 
 SHORTEST_SECRET = 32
@@ -43,11 +42,11 @@ class GatewaySettings(TokenSettings):
         return [_origin(address) for address in origins]
 
 
-class ClusterSettings(KafkaSettings):
+class ClusterSettings(Settings):
     """Serving a cluster."""
 
-    kafka: str = Field(
-        default="",
+    kafka: str | None = Field(
+        default=None,
         description="Brokers, as host:port,host:port. Without them the gateway is embedded.",
     )
     wait_seconds: float = Field(

@@ -1,5 +1,7 @@
 """What only the cluster host does. What both do is in the API's and the tokens' tests."""
 
+import re
+
 import pytest
 
 from learnstream.engine.engine import Engine
@@ -25,6 +27,16 @@ def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(
         wait_until(lambda: api.student("s1").is_success)
         (result,) = api.publish(event)
     assert (result["status"], result["state"]["seq"]) == ("duplicate", 1)
+
+
+def test_the_command_fronts_the_cluster_when_it_is_given_kafka(cluster, course, tmp_path):
+    server = cluster.start("serve", "--port", "0", "--data", tmp_path / "unused")
+    server.wait_for_log("/docs")
+    with Caller(re.search(r"http://\S+", server.log)[0], course) as api:
+        event = answer("private-name")
+        wait_until(lambda: api.statuses(event) == ["duplicate"])
+    assert (server.stop(), (tmp_path / "unused").exists()) == (0, False)
+    assert "private-name" not in server.log
 
 
 def test_a_gateway_with_other_settings_than_the_workers_refuses_to_start(cluster):
