@@ -1,6 +1,7 @@
 """A simulated class that plays against a gateway, and leaves a skill when it is told to stop."""
 
 import asyncio
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -15,6 +16,7 @@ _LESSON_EVENTS = 360
 _EVENTS_A_REQUEST = 2000
 _HEAD_START_ROUNDS = 30
 _ROUND_SECONDS = 4
+_PENDING_SECONDS = 180
 
 
 @dataclass
@@ -92,7 +94,10 @@ class Lesson:
 
     async def _send(self, events: list[Event]) -> None:
         """A pending event is sent again; as a duplicate, it then brings the student's state."""
+        give_up_at = time.monotonic() + _PENDING_SECONDS
         while events:
+            if time.monotonic() > give_up_at:
+                raise OperationError("events stay pending; check that the gateway's workers run")
             results = await asyncio.to_thread(self._remote.post, events)
             pending = []
             for event, result in zip(events, results, strict=True):
