@@ -23,7 +23,7 @@ class Follower:
         take: Callable[[list[Record]], object],
         reopened: Callable[[], object] = lambda: None,
     ) -> None:
-        self.failure: OperationError | None = None
+        self.failure: str | None = None
         self._open_reader, self._take, self._reopened = open_reader, take, reopened
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -50,9 +50,12 @@ class Follower:
                 self.failure = None
                 with closing(reader):
                     self._follow(reader)
-            except OperationError as error:
-                _log.warning("%s", error)
-                reader, self.failure = None, error
+            except Exception as error:
+                # Only our own messages are sure to quote no record.
+                known = isinstance(error, OperationError)
+                self.failure = str(error) if known else f"reading failed: {type(error).__name__}"
+                _log.warning("%s", self.failure)
+                reader = None
                 self._stopping.wait(1)
 
     def _follow(self, reader: Reader) -> None:

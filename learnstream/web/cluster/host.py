@@ -65,7 +65,7 @@ class ClusterHost:
 
     async def check(self) -> None:
         if failure := self._live.failure:
-            raise OperationError(str(failure))
+            raise OperationError(failure)
         await asyncio.to_thread(self._check_engine)
 
     async def submit(self, events: Sequence[Event]) -> list[Outcome]:
