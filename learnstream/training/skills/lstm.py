@@ -22,7 +22,9 @@ from learnstream.training.skills.lstm_network import UNITS, Network
 from learnstream.training.skills.lstm_windows import Windows
 from learnstream.training.skills.task import Task
 
-_STUDENTS_FOR_A_VECTOR = 8
+_STUDENTS_FOR_A_VECTOR = 40
+"""With fewer, a network that knows the item can tell a student's own answer from its absence in
+the item's ease, which comes from the other students."""
 _MOST_ITEM_VECTORS = 10_000
 _BATCH = 32
 _VALIDATION_BATCH = 256

@@ -30,9 +30,9 @@ def test_stepping_served_networks_equals_torch(window, monkeypatch):
     monkeypatch.setattr(lstm_windows, "WINDOW", window)
     torch.manual_seed(0)
     log = AnswerLog.read(simulated_answers(10, 200))
-    base, frequent = fit_logistic(Task(log)), lstm.frequent_item_rows(log)
+    base, own_rows = fit_logistic(Task(log)), np.arange(log.items.rows)
     in_torch, folds = [], []
-    for item_rows in (frequent, frequent // 2):
+    for item_rows in (own_rows, own_rows // 2):
         network, windows = random_network(log, base, item_rows)
         in_torch.append(logits_in_turn(network, windows))
         folds.append({"lstm": lstm.served(base, network, item_rows)})
@@ -71,3 +71,14 @@ def test_training_leaves_the_callers_torch_as_it_was():
     before = torch.get_num_threads(), torch.random.get_rng_state().tolist()
     trained(answers("0111"), only="lstm")
     assert (torch.get_num_threads(), torch.random.get_rng_state().tolist()) == before
+
+
+def test_only_items_that_many_students_answered_get_a_vector():
+    events = answers("1" * 60, item="one student's") + [
+        event
+        for student in range(40)
+        for event in answers("1", student_id=f"p{student}", item="all")
+    ]
+    log = AnswerLog.read(events)
+    rows = lstm.frequent_item_rows(log)
+    assert [rows[log.items.row(item)] for item in ("all", "one student's", None)] == [1, 0, 0]
