@@ -35,6 +35,8 @@ class Recipe(NamedTuple):
     patience: int
     learning_rate: float
     weight_decay: float
+    averaged_epochs: float
+    """The weights that are validated and kept are a running mean over about this many epochs."""
 
 
 class Member(NamedTuple):
@@ -64,26 +66,27 @@ def train_member(
     optimiser.add_param_group({"params": log_weights, "lr": _LOSS_WEIGHT_RATE, "weight_decay": 0})
     emphasis = _stage_emphasis(len(examples.prefixes.stages), recipe.whole_play)
     size = int(np.clip(len(training) // _BATCHES_IN_AN_EPOCH, *_BATCH_SIZES))
+    averaged, pace = deepcopy(module), 1 / max(recipe.averaged_epochs * len(training) / size, 1)
     best, best_epoch = Member(module, np.inf, np.ones(0)), 0
     for epoch in range(recipe.epochs):
-        module.train()
         for students in examples.groups(training, size, random):
             losses = _losses(module, examples, recipe, students, emphasis, random)
             optimiser.zero_grad()
-            weighted_loss(losses, log_weights).backward()  # type: ignore[no-untyped-call]
+            _weighted_loss(losses, log_weights).backward()  # type: ignore[no-untyped-call]
             nn.utils.clip_grad_norm_(module.parameters(), _LARGEST_GRADIENT * len(losses))
             optimiser.step()
-        error = float(_squared_errors(module, examples, validation) @ emphasis)
+            _move_towards(averaged, module, pace)
+        error = float(_squared_errors(averaged, examples, validation) @ emphasis)
         if error < best.error:
             weights = log_weights.detach().exp().numpy()
-            best, best_epoch = Member(deepcopy(module), error, weights), epoch
+            best, best_epoch = Member(deepcopy(averaged), error, weights), epoch
         progress((epoch + 1) / min(best_epoch + 1 + 2 * recipe.patience, recipe.epochs))
         if epoch - best_epoch >= recipe.patience:
             break
     return best
 
 
-def weighted_loss(losses: Tensor, log_weights: Tensor) -> Tensor:
+def _weighted_loss(losses: Tensor, log_weights: Tensor) -> Tensor:
     """`sum(w * L - log w)`, which is the plain sum while the weights stay at 1."""
     return (log_weights.exp() * losses - log_weights).sum()
 
@@ -108,6 +111,12 @@ def _new_module(examples: Examples, recipe: Recipe, training: Ints) -> PostTestM
         module.output.weight.zero_()
         module.output.bias[:] = 0 if recipe.corrects else torch.from_numpy(start)
     return module
+
+
+@torch.no_grad()
+def _move_towards(averaged: nn.Module, module: nn.Module, pace: float) -> None:
+    for mean, latest in zip(averaged.parameters(), module.parameters(), strict=True):
+        mean.lerp_(latest, pace)
 
 
 def _stage_emphasis(stages: int, whole_play: bool) -> Floats:

@@ -10,7 +10,7 @@ ENSEMBLE = 2
 PAPER_GRID = [Shape(*sizes) for sizes in product((32, 64, 128), (32, 64, 128), (0.33, 0.66))]
 
 _PAPER_PATIENCE = 15
-_LEAST_PATIENCE = 3
+_LEAST_PATIENCE = 5
 _PATIENCE_IN_EVENTS = 400_000
 
 
@@ -24,8 +24,9 @@ def recipes_for(settings: PostTestSettings, events: int) -> list[Recipe]:
         whole_play=settings.posttest_whole_play,
         epochs=settings.posttest_epochs,
         patience=min(max(_PATIENCE_IN_EVENTS // events, _LEAST_PATIENCE), _PAPER_PATIENCE),
-        learning_rate=3e-3,
-        weight_decay=0.1,
+        learning_rate=8e-3,
+        weight_decay=0.5,
+        averaged_epochs=1.5,
     )
     if settings.posttest_model != DEFAULT_MODEL:
         loss, attention = VARIANTS[settings.posttest_model]
@@ -37,6 +38,7 @@ def recipes_for(settings: PostTestSettings, events: int) -> list[Recipe]:
             patience=_PAPER_PATIENCE,
             learning_rate=2e-3,
             weight_decay=0.0,
+            averaged_epochs=0.0,
         )
     shapes = PAPER_GRID if settings.posttest_grid else [recipe.shape]
     return [recipe._replace(shape=shape) for shape in shapes]

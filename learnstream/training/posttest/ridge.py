@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
 
 from learnstream.engine.arrays import Floats
 
@@ -35,7 +36,7 @@ def fit_ridge(features: Floats, scores: Floats, priors: Sequence[Floats]) -> tup
     if not width:
         return np.zeros(0), np.zeros(students)
     features, scores = features - features.mean(axis=0, dtype=float), scores - scores.mean()
-    root = np.linalg.qr(features, mode="r")
+    root = qr(features, mode="r")[0][:width]
     cross = features.T @ scores
     candidates = [_candidate(root, prior, cross, scores) for prior in priors]
     beliefs = _normalised(np.array([candidate.log_evidence for candidate in candidates]))
