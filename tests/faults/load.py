@@ -34,7 +34,7 @@ class Load:
     def __init__(self, installation, seed, rate, partitions):
         self.published = []
         self.partitions = dict.fromkeys(installation.topics[:2], partitions)
-        self._options = installation.kafka.client_options()
+        self._options = installation.client_options
         self._seed, self._random, self._rate = seed, Random(seed), rate
         self._seats, self._enrolled = [None] * _SEATS, 0
         self._producer = self._connect()
@@ -69,7 +69,14 @@ class Load:
         self._producer.close()
 
     def _connect(self):
-        return KafkaProducer(**self._options, acks="all", enable_idempotence=True, linger_ms=50)
+        return KafkaProducer(
+            **self._options,
+            acks="all",
+            enable_idempotence=True,
+            linger_ms=50,
+            delivery_timeout_ms=600_000,
+            max_block_ms=600_000,
+        )
 
     def _keep_playing(self):
         began = time.monotonic()

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter
+from itertools import cycle
 from random import Random
 
 from deploy.stack.kafka import Kafka
@@ -41,6 +42,10 @@ def run(directory, *, faults, events, rate, seed):
 def _schedule(count, seed):
     """Every fault in a shuffled order, again and again. Some strike before the last has healed."""
     random, names = Random(seed), []
+    # A broker takes as long to start as ten other faults take, so it is spared two rounds in three.
+    quick = [name for name in FAULTS if not name.startswith("broker")]
+    rounds = cycle([list(FAULTS), quick, quick])
     while len(names) < count:
-        names += random.sample(sorted(FAULTS), len(FAULTS))
+        kinds = sorted(next(rounds))
+        names += random.sample(kinds, len(kinds))
     return [(name, random.random() > _SHARE_OVERLAPPING) for name in names[:count]]

@@ -66,7 +66,7 @@ def test_a_recreated_journal_stops_the_worker(stack, running):
         worker.thaw()
     else:
         worker = stack.start_worker(*ONE_PARTITION)
-    assert_stops_saying(worker, "journal", "created again", "Restore")
+    assert_stops_saying(worker, "journal", "recreated", "Restore")
     assert len(stack.read(stack.topics.predictions)) == 100
 
 

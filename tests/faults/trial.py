@@ -52,7 +52,7 @@ class Trial:
         worker = self.installation.start(
             *("worker", "--policy", ENGINE.policy, "--partitions", PARTITIONS),
             *(f"--model={folder}" for folder in ENGINE.model),
-            *("--session-timeout", 3, "--http-port", 0),
+            *("--session-timeout", 3, "--patience", 300, "--http-port", 0),
             launcher=LAUNCHER,
             env={
                 "FAULTS_TRAPS": str(self.installation.directory),

@@ -1,12 +1,17 @@
 """The worker, the client and the commands, on servers that demand TLS and a login."""
 
+import re
+
+import httpx
 import pytest
 
+from deploy.stack.server import HOST, free_port, listening
 from learnstream.client import Publisher, Subscriber
 from learnstream.schemas.events import Response
 from tests.support.comparing import json_lines
 from tests.support.installation import Installation
 from tests.support.secured import KAFKA_PASSWORD, REDIS_PASSWORD, secured_servers
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.integration
 
@@ -60,14 +65,29 @@ def test_every_command_works_over_tls_with_passwords(connect, tmp_path):
 
     assert len(json_lines(output_of("tail", "predictions", "--no-follow"))) == 13
     assert len(json_lines(output_of("dead-letters"))) == 1
-    assert stack.prefix in output_of("status")
-    output_of("erase", "s1", "--yes")
+    assert "2 in 'default'" in output_of("status")
+    output_of("erase", "s1")
     assert {event["student_id"] for event in json_lines(output_of("export"))} == {"s2"}
     assert worker.stop() == 0
     output_of("rebuild", "--policy", "streak")
     stack.start_worker("--policy", "streak")
     stack.settle()
     assert_no_password(stack.logs() + "".join(done.stdout + done.stderr for done in said))
+
+
+def test_the_gateway_fronts_the_secured_servers(connect):
+    stack, port = connect(), free_port()
+    stack.wait_until_ready(stack.start_worker())
+    gateway = stack.start("serve", "--port", port)
+    wait_until(lambda: listening(port) or not gateway.alive, "the gateway")
+    answer = {"type": "response", "event_id": "e1", "student_id": "s1", "correct": True}
+
+    def status():
+        reply = httpx.post(f"http://{HOST}:{port}/v1/events", json=answer, timeout=120)
+        return reply.json()["results"][0]["status"]
+
+    wait_until(lambda: status() in ("applied", "duplicate"), stack.logs)
+    assert_no_password(stack.logs())
 
 
 @pytest.mark.parametrize("login", ["PLAIN", "SCRAM-SHA-256", "client certificate"])
@@ -80,28 +100,22 @@ def test_worker_and_client_log_in_each_other_way(connect, secured, login):
     answer_through_the_client(stack)
 
 
-@pytest.mark.parametrize(
-    ("mistake", "commands", "words"),
-    [
-        ("Kafka password", ["worker", "tail"], ["Kafka", "password"]),
-        ("Kafka authority", ["worker", "tail"], ["Kafka", "certificate"]),
-        ("Redis password", ["worker"], ["Redis", "password"]),
-        ("Redis authority", ["worker"], ["Redis", "certificate"]),
-    ],
-)
-def test_a_failed_login_or_an_untrusted_server_is_named(connect, secured, mistake, commands, words):
+def test_a_failed_login_or_an_untrusted_server_is_named(connect, secured):
     wrong_url = f"rediss://:{WRONG_PASSWORD}@{secured.redis['redis'].rpartition('@')[2]}"
-    stack = connect(
-        **{
-            "Kafka password": {"kafka_password": WRONG_PASSWORD},
-            "Kafka authority": {"kafka_ca_file": secured.other_authority},
-            "Redis password": {"redis": wrong_url},
-            "Redis authority": {"redis_ca_file": secured.other_authority},
-        }[mistake]
-    )
-    running = [stack.start(name, *["predictions"][: name == "tail"]) for name in commands]
-    for process in running:
+    worker, tail = ["worker", "--http-port", 0], ["tail", "predictions"]
+    mistakes = [
+        ({"kafka_password": WRONG_PASSWORD}, [worker, tail], "Kafka.*(password|SASL)"),
+        ({"kafka_ca_file": secured.other_authority}, [worker, tail], "Kafka.*certificate"),
+        ({"redis": wrong_url}, [worker], "Redis.*password"),
+        ({"redis_ca_file": secured.other_authority}, [worker], "Redis.*certificate"),
+    ]
+    running = [
+        (connect(**mistake).start(*command), message)
+        for mistake, commands, message in mistakes
+        for command in commands
+    ]
+    for process, message in running:
         assert process.exit_status() == 1
-        assert all(word in process.log.splitlines()[-1] for word in words), process.log
+        assert re.match(f"error: {message}", process.log.splitlines()[-1]), process.log
         assert "Traceback" not in process.log
         assert_no_password(process.log)

@@ -34,6 +34,11 @@ class Installation:
         return self._group(RedisSettings)
 
     @property
+    def client_options(self):
+        # By default, kafka-python waits up to 30 s before it tries a restarted broker again.
+        return self.kafka.client_options() | {"reconnect_backoff_max_ms": 500}
+
+    @property
     def topics(self):
         return self.kafka.topics
 
@@ -85,11 +90,12 @@ class Installation:
     def has_read(self, *names):
         """Whether the workers' group is at the end of these topics, as lag tools see it."""
         with self.admin() as admin:
-            return all(
-                self.committed(admin, name) == {at: end for at, end in ends.items() if end}
-                for name in names
-                for ends in [self.ends(admin, name)]
-            )
+
+            def at_end(name):
+                ends = {at: end for at, end in self.ends(admin, name).items() if end}
+                return self.committed(admin, name) == ends
+
+            return topics.unless_kafka_is_busy(lambda: all(map(at_end, names)))
 
     def committed(self, admin, topic):
         (offsets,) = admin.list_group_offsets(f"{self.prefix}.workers").values()
@@ -113,13 +119,13 @@ class Installation:
             admin.create_topics({topic: wanted}, wait_for_metadata=True)
 
     def admin(self):
-        return topics.admin(self.kafka.client_options())
+        return topics.admin(self.client_options)
 
     def send(self, topic, values, **routing):
-        return topics.send(self.kafka.client_options(), topic, values, **routing)
+        return topics.send(self.client_options, topic, values, **routing)
 
     def reader(self, topic):
-        return closing(topics.TopicReader(self.kafka.client_options(), topic))
+        return closing(topics.TopicReader(self.client_options, topic))
 
     def read(self, topic):
         """The topic's records, as kafka-python gives them."""

@@ -1,10 +1,21 @@
 """Kafka as an outside program sees it: plain kafka-python, with none of our client's help."""
 
 from contextlib import closing
+from functools import partial
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
 
 from tests.support.waiting import wait_until
+
+
+def unless_kafka_is_busy(question):
+    """The answer, or None while a broker that has just started cannot give one."""
+    try:
+        return question()
+    except KafkaError as error:
+        if not error.retriable:
+            raise
 
 
 def admin(options):
@@ -37,7 +48,8 @@ class TopicReader:
 
     def catch_up(self):
         """All the records that the topic has held up to now."""
-        ends = self._consumer.end_offsets(self._partitions)
+        ask = partial(self._consumer.end_offsets, self._partitions)
+        ends = wait_until(partial(unless_kafka_is_busy, ask), f"the end offsets of {self.topic}")
 
         def at_end():
             if all(self._consumer.position(part) >= end for part, end in ends.items()):
