@@ -1,11 +1,13 @@
 """Keeping each head under the active switch: at first, after a wipe, after a rebuild."""
 
+import asyncio
 import logging
 from collections.abc import Iterable, Mapping
 
 import msgspec
 
 from learnstream.agents import history, journal
+from learnstream.agents.errors import UnavailableError
 from learnstream.agents.log import Log
 from learnstream.agents.store import Store
 from learnstream.agents.store_records import Head, new_token
@@ -56,6 +58,16 @@ class Adoption:
 
     def __init__(self, log: Log, store: Store, engine: Engine, switch: Switch) -> None:
         self._log, self._store, self._engine, self.switch = log, store, engine, switch
+        self._left_spaces = False
+
+    async def sweep(self) -> None:
+        """Delete the spaces that `adopt` replaced. They may hold students who were erased since."""
+        if self._left_spaces:
+            self._left_spaces = False
+            try:
+                await asyncio.to_thread(self._store.sweep)
+            except UnavailableError:
+                self._left_spaces = True
 
     def follow(self, switches: Iterable[Switch]) -> None:
         for switch in switches:
@@ -84,10 +96,11 @@ class Adoption:
                     shadow, token=new_token(), silent_until=silent_until
                 )
                 self._store.install(partition, head, taken, {}, shadow)
-                continue
-            if silent_until:
-                _log.warning("Restoring partition %d from the journal", partition)
-            await open_space(self._log, self._store, partition, head, self.switch, silent_until)
+            else:
+                if silent_until:
+                    _log.warning("Restoring partition %d from the journal", partition)
+                await open_space(self._log, self._store, partition, head, self.switch, silent_until)
+            self._left_spaces |= bool(head or silent_until)
 
 
 class ShadowAdoption(Adoption):

@@ -48,7 +48,8 @@ class Agents:
     ) -> None:
         self._log, self._store, self._metrics, self._watchdog = log, store, metrics, watchdog
         self._intake = Intake(log, rules, switch.partitions, metrics)
-        self._modeler = Modeler(log, store, engine, Adoption(log, store, engine, switch), metrics)
+        self._adoption = Adoption(log, store, engine, switch)
+        self._modeler = Modeler(log, store, engine, self._adoption, metrics)
         self._feed = Feed(log, switch, self._applied, settings.skip_lost_input)
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -87,6 +88,7 @@ class Agents:
         timers = [
             (_TICK_SECONDS, self._tick),
             (_TICK_SECONDS, self._feed.commit_offsets),
+            (_TICK_SECONDS, self._adoption.sweep),
             (_INSPECTION_SECONDS, lambda: self._patiently(self._inspect)),
             (_COMPACTION_PROMPT_SECONDS, self._prompt_compaction),
         ]

@@ -118,6 +118,7 @@ class Feed:
         log.layout |= layout
         history.check_retention(log)
         history.check_partitions(log, self._switch)
+        await log.fit_decisions()
         for place, cursor in list(self.cursors.items()):
             if cursor.topic_id != log.layout[cursor.topic].id:
                 _log.warning("%s was recreated; reading partition %d from its start", *place)

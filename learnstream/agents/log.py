@@ -95,6 +95,13 @@ class Log:
     async def fresh_layout(self) -> Layout:
         return await _asked(self.admin.layout)
 
+    async def fit_decisions(self) -> None:
+        """Mend a decisions topic that the broker made up, say for a tutor that came first."""
+        decisions, partitions = self.layout[self.topics.decisions], self.journal.partitions
+        if decisions.cleanup != "compact" or decisions.partitions < partitions:
+            await _asked(self.admin.fit_decisions, partitions)
+            await self._producer.client.force_metadata_update()
+
     async def send(self, parcels: Parcels) -> dict[Place, int]:
         """Return, once Kafka has stored every record, the offset after each parcel's last.
 

@@ -105,17 +105,14 @@ class TopicAdmin:
             )
         return layout
 
-    def fit_decisions(self, layout: Layout) -> None:
-        """Mend a decisions topic that the broker made up for a tutor that came first."""
-        name, partitions = self._topics.decisions, layout[self._topics.journal].partitions
+    def fit_decisions(self, partitions: int) -> None:
+        name = self._topics.decisions
+        config = {key: str(value) for key, value in _COMPACTED.items()}
         with explained(self._settings):
-            if layout[name].cleanup != "compact":
-                config = {key: str(value) for key, value in _COMPACTED.items()}
-                self._admin.alter_configs([ConfigResource("TOPIC", name, config)])
-            if layout[name].partitions < partitions:
-                # Another worker may be doing the same.
-                self._admin.create_partitions({name: partitions}, raise_errors=False)
-                self._admin.wait_for_topics([name])
+            self._admin.alter_configs([ConfigResource("TOPIC", name, config)])
+            # It may have enough already, or another worker may be doing the same.
+            self._admin.create_partitions({name: partitions}, raise_errors=False)
+            self._admin.wait_for_topics([name])
 
     def starts(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
         return self._offsets(partitions, OffsetSpec.EARLIEST)

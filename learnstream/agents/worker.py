@@ -65,7 +65,7 @@ async def _serve(
         log.layout = log.admin.prepare(settings.partitions)
         history.check_retention(log)
         switch = await adoption.join(log, store, engine)
-        log.admin.fit_decisions(log.layout)
+        await log.fit_decisions()
         _log.info("Serving %s", name_bundles(switch.engine))
 
         agents = Agents(log, store, engine, switch, rules, settings, metrics, watchdog)

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import urllib.request
+from contextlib import contextmanager
 from urllib.error import HTTPError
 
 import msgspec
@@ -89,6 +90,21 @@ def redis_contents(client, prefix):
 def wipe(stack):
     client = redis.Redis.from_url(stack.redis.redis)
     client.delete(*client.scan_iter(f"{{{stack.prefix}:*", count=10_000))
+
+
+@contextmanager
+def rolled_back(stack, worker):
+    """A private Redis forgets, at the end, all that was written inside."""
+    server = redis.Redis.from_url(stack.redis.redis)
+    worker.freeze()
+    earlier = {key: server.dump(key) for key in server.scan_iter()}
+    worker.thaw()
+    yield
+    with server.pipeline() as rollback:
+        rollback.flushall()
+        for key, value in earlier.items():
+            rollback.restore(key, 0, value)
+        rollback.execute()
 
 
 def get(worker, path):

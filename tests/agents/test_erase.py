@@ -16,6 +16,7 @@ from tests.agents.helpers import (
     patched,
     play,
     redis_contents,
+    rolled_back,
     serve,
     stops,
     view,
@@ -92,6 +93,21 @@ def test_erasing_needs_no_worker_and_outlasts_compaction_and_a_wiped_redis(stack
     wait_until_caught_up(stack)
     assert_gone(stack)
     assert_states_equal_replay(stack, Engine(), OTHERS)
+
+
+def test_a_redis_that_forgot_an_erasure_and_a_rebuild_learns_of_both_again(install, private_redis):
+    stack = install(redis=private_redis.url)
+    worker = serve(stack)
+    play(stack, HERS + OTHERS)
+    with rolled_back(stack, worker):
+        stack.run("erase", KIM)
+        stack.run("rebuild")
+        stack.settle()
+    wait_until_caught_up(stack)
+    server = redis.Redis.from_url(private_redis.url)
+    wait_until(lambda: KIM not in str(redis_contents(server, stack.prefix)), "the old space to go")
+    assert_gone(stack)
+    assert_states_equal_replay(stack, Engine(), OTHERS, generation=2)
 
 
 def test_an_id_in_two_courses_is_erased_only_where_it_is_named(stack):

@@ -1,13 +1,14 @@
 """Redis is only a view of the journal, and the decisions topic is kept true."""
 
 import json
+from contextlib import closing
 
 import msgspec
 import pytest
-import redis
 
 from learnstream.agents.redis_client import RedisClient
 from learnstream.agents.store import Store
+from learnstream.agents.topics import TopicAdmin
 from learnstream.engine.engine import Engine
 from learnstream.schemas.topics import decision_key
 from learnstream.simulation import simulate_class
@@ -17,6 +18,7 @@ from tests.agents.helpers import (
     compacted,
     metric,
     play,
+    rolled_back,
     serve,
     stops,
     true_stops,
@@ -52,18 +54,11 @@ def test_a_wiped_redis_is_restored_without_a_single_repeated_output(stack, runni
 
 
 def test_a_redis_that_lost_its_last_writes_catches_up_with_no_new_input(install, private_redis):
-    stack, server = install(redis=private_redis.url), redis.Redis.from_url(private_redis.url)
+    stack = install(redis=private_redis.url)
     worker, events = serve(stack), answers("1110011")
     play(stack, events[:3])
-    worker.freeze()
-    earlier = {key: server.dump(key) for key in server.scan_iter()}
-    worker.thaw()
-    play(stack, events[3:])
-    with server.pipeline() as rollback:
-        rollback.flushall()
-        for key, value in earlier.items():
-            rollback.restore(key, 0, value)
-        rollback.execute()
+    with rolled_back(stack, worker):
+        play(stack, events[3:])
     wait_until_caught_up(stack)
     assert_states_equal_replay(stack, Engine(), events)
 
@@ -80,13 +75,29 @@ def test_an_old_decision_from_a_worker_that_woke_and_died_is_overruled(stack):
     assert metric(worker, "recoveries_total", kind="stale_decision") == 1
 
 
-def test_a_recreated_decisions_topic_gets_the_current_stops_again(stack):
+@pytest.mark.parametrize("running", [True, False], ids=["under the worker", "between runs"])
+def test_a_recreated_decisions_topic_is_mended_and_gets_the_current_stops(stack, running):
     worker = serve(stack)
-    play(stack, answers("111") + answers("111000", student_id="s2"))
-    assert worker.stop() == 0
+    events = [one for who in "abcdef" for one in answers("111", student_id=who)]
+    play(stack, events + answers("111000"))
+    worker.freeze() if running else worker.stop()
     stack.recreate(stack.topics.decisions, 1)
+    worker.thaw() if running else serve(stack)
+    wait_until(lambda: stops(stack) == true_stops(Engine(), events), stack.logs)
+    assert {record.partition for record in stack.read(stack.topics.decisions)} == {0, 1}
+    with closing(TopicAdmin(stack.kafka)) as admin:
+        assert admin.layout()[stack.topics.decisions].cleanup == "compact"
+
+
+def test_a_worker_that_lost_an_input_topic_exits_and_the_next_creates_it(stack):
+    worker = serve(stack, "--patience", 15)
+    with stack.admin() as admin:
+        admin.delete_topics([stack.topics.gameplay])
+    assert worker.exit_status() == 1
+    assert f"Kafka has lost {stack.topics.gameplay}" in worker.log
     serve(stack)
-    wait_until(lambda: stops(stack) == {("s1", "slope"): "mastered"}, "the stops")
+    play(stack, answers("1"))
+    assert len(stack.read(stack.topics.predictions)) == 1
 
 
 def test_a_journal_with_other_records_than_were_applied_stops_the_worker(stack):
