@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from learnstream.schemas.posttest_settings import PostTestSettings
 from learnstream.schemas.settings import Settings
@@ -61,6 +61,11 @@ class TrainSettings(BKTSettings, PostTestSettings):
     seed: int = Field(
         default=0, ge=0, lt=2**32, description="The same seed and logs give the same bundle."
     )
+
+    @field_validator("only", mode="before")
+    @classmethod
+    def _list_as_text(cls, names: object) -> object:
+        return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
 
 
 def _bound(text: str) -> tuple[str, tuple[float, float]]:

@@ -1,5 +1,6 @@
 """Training and predicting in a few lines of Python."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -15,7 +16,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.replay import Replay
 from learnstream.formats.posttest import read_posttest
-from learnstream.formats.read import read_events
+from learnstream.formats.read import Reading, read_events
 from learnstream.formats.sources import Source
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event
@@ -71,7 +72,7 @@ class Model:
         reading, policy = settings_from(own_course | flags, ReadSettings, PolicySettings)
         replay = Replay(Engine([self.bundle], predictor=predictor, policy=policy))
         rows = []
-        for event, outcome in replay.run(read_events(logs, reading, profile)):
+        for event, outcome in replay.run(_read(logs, reading, profile)):
             if isinstance(outcome, Refused):
                 raise InputError(f"event {event.event_id!r}: {outcome.cause}")
             if isinstance(outcome, Applied):
@@ -99,7 +100,7 @@ def train(
     """
     settings, reading, sheet = settings_from(flags, TrainSettings, ReadSettings, SheetSettings)
     results = None if posttest is None else read_posttest(posttest, sheet, reading)
-    events = read_events(logs, reading, profile)
+    events = _read(logs, reading, profile)
     trained = pipeline.train(events, posttest=results, settings=settings, course=reading.course)
     return Model(trained.bundle)
 
@@ -124,6 +125,13 @@ def settings_from(flags: Mapping[str, Any], *groups: type[Settings]) -> list[Any
         ]
     except ValidationError as error:
         raise InputError(f"bad option: {describe(error)}") from None
+
+
+def _read(logs: Source, settings: ReadSettings, profile: Source | None) -> Reading:
+    reading = read_events(logs, settings, profile)
+    if reading.summary.set_aside or reading.summary.notes:
+        warnings.warn(str(reading.summary), stacklevel=3)
+    return reading
 
 
 def _row(event: Event, prediction: Prediction) -> dict[str, Any]:

@@ -13,6 +13,9 @@ from learnstream.schemas.settings import PolicySettings
 from learnstream.training.regression import Term, one_hot, regress
 from learnstream.training.validation import HeldOut
 
+# For the columns of `forecast_features`. The floors keep a wrong answer from raising a forecast.
+_WITHOUT_DATA = np.array([1.0, 1, 0, 0, 0, 0, 0])
+_FLOORS = np.array([0, 0, -np.inf, -np.inf, 0, 0, 0])
 _PENALTY = 5.0
 _SKILL_PENALTY = 10.0
 _ELSEWHERE = 0.1
@@ -40,9 +43,10 @@ def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     students who are still below it are weaker than others with the same record.
     """
     features = forecast_features(chance, held.practice)
-    is_chance = np.arange(features.shape[1]) == 0
+    # The chance's weight late in practice and its weight at the start, so that each has a floor.
+    features[:, 0] -= features[:, 1]
     terms = [
-        Term(features, _PENALTY, centre=is_chance * 1.0, floor=np.where(is_chance, 0, -np.inf)),
+        Term(features, _PENALTY, _WITHOUT_DATA, _FLOORS),
         Term(np.ones((len(chance), 1)), _PENALTY),
         Term(one_hot(held.skills, skill_rows), _SKILL_PENALTY),
     ]
@@ -51,6 +55,7 @@ def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     def fit(importance: Floats | float) -> Forecast:
         importance = importance * held.answers_ahead / FORECAST_HORIZON
         weights, (intercept,), offsets = regress(terms, shares, importance=importance)
+        weights[1] -= weights[0]
         return Forecast(weights, intercept + offsets)
 
     undecided = _declared_before(_mastered(fit(1.0), chance, held), held.slots) == 0

@@ -1,6 +1,6 @@
 """The skill models: fitted on folds, weighed and calibrated, then fitted on everyone."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
 
@@ -59,7 +59,7 @@ def fit_skill_models(
 
 def _fit(
     task: Task, names: list[str], progress: Callable[[float], None], shares_done: Iterator[float]
-) -> Mapping[str, SkillModel]:
+) -> dict[str, SkillModel]:
     models = {}
     for name in names:
         models[name] = task.once(fitter(name))

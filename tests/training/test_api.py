@@ -44,3 +44,9 @@ def test_a_trained_model_can_be_evaluated():
 def test_a_bad_option_is_refused_by_name(flags, cause):
     with pytest.raises(learnstream.InputError, match=cause):
         learnstream.train(pl.DataFrame(COLUMNS), **flags)
+
+
+def test_a_column_that_was_not_read_is_warned_of():
+    frame = pl.DataFrame(COLUMNS).with_columns(mood=pl.lit("calm"))
+    with pytest.warns(UserWarning, match="not used.*mood"):
+        learnstream.train(frame, only=["pfm"], **MAPPED)

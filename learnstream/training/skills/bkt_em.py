@@ -89,6 +89,6 @@ def climb(
 def _leap(start: Floats, first: Floats, second: Floats, reach: Floats) -> Floats:
     move, bend = first - start, second - 2 * first + start
     length = np.sqrt((move**2).sum(axis=1) / ((bend**2).sum(axis=1) + TINY)).clip(1, reach)[:, None]
-    leap = start + 2 * length * move + length**2 * bend
+    leap: Floats = start + 2 * length * move + length**2 * bend
     # EM can never leave 0 or 1, so a leap goes only most of the way there.
-    return np.clip(leap, second * _LEFT_OF_THE_WAY, 1 - (1 - second) * _LEFT_OF_THE_WAY)
+    return leap.clip(second * _LEFT_OF_THE_WAY, 1 - (1 - second) * _LEFT_OF_THE_WAY)

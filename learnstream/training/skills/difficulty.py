@@ -46,7 +46,8 @@ def fit_difficulty(log: AnswerLog) -> FittedDifficulty:
         weights = regress(list(map(Term, columns, penalties)), log.correct)
         chances = sigmoid(np.sum([*map(matmul, columns, weights)], axis=0))
         errors, spread = (log.correct - chances) * named, chances * (1 - chances) * named
-        item_ease, information = weights[2], np.bincount(items, spread, log.items.rows)
+        item_ease = weights[2]
+        information = np.bincount(items, spread, log.items.rows).astype(np.float64)
         measured = (information / (information + penalty)).sum()
         next_penalty = (measured + _ITEMS_OF_BELIEF) / (item_ease @ item_ease + _ITEMS_OF_BELIEF)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count, islice
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -74,18 +74,24 @@ def frequent_item_rows(log: AnswerLog) -> Ints:
 def _together(base: LogisticTracer, folds: Sequence[LSTMTracer]) -> LSTMTracer:
     firsts = np.cumsum([0, *(len(fold.item_vectors) for fold in folds[:-1])])
     stacked = vars(folds[0]).keys() - vars(base).keys() - {"item_rows", "skill_vectors"}
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(fold, name) for fold in folds]) for name in stacked
+    }
     return LSTMTracer(
         **vars(base),
         item_rows=np.hstack([fold.item_rows for fold in folds]) + firsts,
         skill_vectors=np.hstack([fold.skill_vectors for fold in folds]),
-        **{name: np.concatenate([getattr(fold, name) for fold in folds]) for name in stacked},
+        **arrays,
     )
 
 
 def _train(network: Network, training: Windows, validation: Windows) -> Network:
     vectors = [network.item_vectors, network.skill_vectors]
     layers = [weight for layer in network.children() for weight in layer.parameters()]
-    groups = [{"params": vectors, "weight_decay": _VECTOR_DECAY}, {"params": layers}]
+    groups: list[dict[str, Any]] = [
+        {"params": vectors, "weight_decay": _VECTOR_DECAY},
+        {"params": layers},
+    ]
     optimiser = torch.optim.AdamW(groups, _LEARNING_RATE, weight_decay=_DECAY, fused=True)
     average = copy.deepcopy(network).eval()
     best, lowest, waited = copy.deepcopy(average), _loss(average, validation), 0
@@ -109,12 +115,12 @@ def _train(network: Network, training: Windows, validation: Windows) -> Network:
 
 
 def _batches(windows: int) -> Iterator[Tensor]:
-    return (batch for _ in count() for batch in torch.randperm(windows).split(_BATCH))
+    return (batch for _ in count() for batch in torch.split(torch.randperm(windows), _BATCH))
 
 
 @torch.no_grad()
 def _loss(network: Network, data: Windows) -> float:
-    batches = torch.arange(len(data)).split(_VALIDATION_BATCH)
+    batches = torch.split(torch.arange(len(data)), _VALIDATION_BATCH)
     logits, correct = map(torch.cat, zip(*(network(data, batch) for batch in batches), strict=True))
     return binary_cross_entropy_with_logits(logits, correct).item()
 

@@ -9,6 +9,8 @@ import pytest
 from learnstream.engine.arrays import logit
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.outlook import Outlook
+from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Knowledge, Questions
 from learnstream.engine.skills.registry import SKILL_MODELS
 from learnstream.engine.state import dump_state, load_state
@@ -197,3 +199,21 @@ def test_a_wrong_answer_never_counts_for_more_than_a_right_one(awkward, name, tm
         better = final[pattern[:place] + "1" + pattern[place + 1 :]]
         assert better.p_correct >= final[pattern].p_correct - 1e-6
         assert better.p_mastery >= final[pattern].p_mastery - 1e-6
+
+
+def test_a_wrong_answer_never_raises_the_forecast(awkward, name):
+    model, skills = awkward.predictor(name), np.array([awkward.skills.row("slope")])
+    unpractised = Practice(np.zeros(1, int), np.zeros(1, int))
+    outlook = Outlook(
+        model, awkward.forecasts.get(name), model.start(1, skills), skills, unpractised
+    )
+    for _ in range(4):
+        outlook = outlook.branches()
+    by_answers = outlook.forecast.reshape(2, 2, 2, 2)
+    assert all((np.diff(by_answers, axis=answer) <= 1e-9).all() for answer in range(4))
+
+
+@pytest.mark.parametrize("awkward", ["all right", "all wrong", "one answer"], indirect=True)
+def test_without_variety_in_training_a_right_answer_still_raises_the_next_prediction(awkward, name):
+    after_right, after_wrong = (predicted(awkward, answers(marks), name) for marks in ("11", "01"))
+    assert after_right[1] > after_wrong[1]
