@@ -48,6 +48,8 @@ async def rebuild(
         raise OperationError("no worker has served this prefix yet, so there is nothing to rebuild")
     if not drop_courses:
         check_courses_kept((course for course, _ in store.classes(store.heads())), engine)
+    log.layout = log.admin.prepare(old.partitions)
+    await log.fit_decisions()
     switch = Switch(old.number + 1, describe(engine), old.partitions)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 

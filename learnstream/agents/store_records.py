@@ -97,10 +97,16 @@ class _Format(msgspec.Struct):
 
 
 def load_head(token: bytes, body: bytes) -> Head:
-    if msgspec.json.decode(body, type=_Format).format != STORE_FORMAT:
-        raise OperationError(f"Redis is not in format {STORE_FORMAT}; upgrade learnstream")
+    try:
+        if msgspec.json.decode(body, type=_Format).format != STORE_FORMAT:
+            raise OperationError("Redis is in a later format; upgrade learnstream")
+        head = msgspec.json.decode(body, type=Head)
+    except msgspec.DecodeError:
+        raise OperationError(
+            "a head in Redis is damaged; delete this prefix's keys, and a worker restores them"
+        ) from None
     # An erasure replaces the token without rewriting the body.
-    return msgspec.structs.replace(msgspec.json.decode(body, type=Head), token=token.decode())
+    return msgspec.structs.replace(head, token=token.decode())
 
 
 def dump_student(student: Student) -> bytes:

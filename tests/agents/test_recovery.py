@@ -5,12 +5,14 @@ from contextlib import closing
 
 import msgspec
 import pytest
+import redis
 
 from learnstream.agents.redis_client import RedisClient
 from learnstream.agents.store import Store
 from learnstream.agents.topics import TopicAdmin
 from learnstream.engine.engine import Engine
-from learnstream.schemas.topics import decision_key
+from learnstream.schemas.events import dump_event
+from learnstream.schemas.topics import decision_key, student_key
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
     SMALL,
@@ -125,3 +127,17 @@ def test_workers_serve_from_a_redis_cluster(install, redis_cluster_url):
     assert_states_equal_replay(stack, Engine(), others, generation=2)
     assert view(stack).groups() == {("default", "sim-class-1"): 11}
     assert view(stack).students("default", "sim-class-1").keys() == {e.student_id for e in others}
+
+
+def test_a_damaged_state_stops_the_worker_and_a_rebuild_mends_it(stack):
+    worker, events = serve(stack), answers("1101")
+    play(stack, events[:3])
+    server = redis.Redis.from_url(stack.redis.redis)
+    (key,) = server.scan_iter(f"{{{stack.prefix}:*students", 10_000)
+    server.hset(key, student_key("default", "s1"), b"\x92damaged")
+    stack.send(stack.topics.gameplay, [dump_event(events[3])])
+    assert worker.exit_status() == 1
+    assert "learnstream rebuild" in worker.log
+    stack.run("rebuild")
+    assert_states_equal_replay(stack, Engine(), events, generation=2)
+    assert [one["seq"] for one in stack.read_json(stack.topics.predictions)] == [1, 2, 3, 4]
