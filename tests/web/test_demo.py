@@ -26,7 +26,9 @@ def test_headless_plays_to_the_end_without_torch_kafka_or_redis():
     assert summary.startswith("Simulated class: 16 students")
     assert re.search(r"\d+ mastered, \d+ wheel_spinning", summary)
     assert "2 of the 2 students who never learn" in summary
-    assert "Post-test: expected scores were off by" in summary
+    # A bundle left behind by a change to the models still loads, but loses to the mean.
+    error, error_of_mean = map(float, re.findall(r"off by (\d+\.\d)", summary))
+    assert error < error_of_mean
 
 
 def test_the_live_demo_is_labelled_and_leaves_nothing_behind(tmp_path):
