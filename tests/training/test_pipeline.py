@@ -114,3 +114,19 @@ def test_a_post_test_is_fitted_beside_the_skill_models_with_progress_for_each():
     assert report.posttest.lines()[-1] in str(report)
     assert shown == {"Post-test model": 1, "Skill models": 1}
     assert "sim-0" not in json.dumps(bundle.provenance)
+
+
+ODD_LOGS = {
+    "only some times and items": changed(EVENTS[::2], timestamp=None, item=None) + EVENTS[1::2],
+    "nothing but outcomes": changed(EVENTS, item=None, skills=(), timestamp=None),
+    "one answer each": [e.model_copy(update={"student_id": str(n)}) for n, e in enumerate(EVENTS)],
+    "one answer with a skill": changed(EVENTS[:-1], skills=())
+    + changed(EVENTS[-1:], skills=("a",)),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("log", ODD_LOGS)
+def test_logs_of_odd_shapes_give_a_bundle_that_serves(log):
+    bundle, _ = trained(ODD_LOGS[log], bkt_per_item=True)
+    assert all(0.01 < record.response.predicted < 1 for record in served(bundle, EVENTS))

@@ -112,7 +112,7 @@ def _with_items(log: AnswerLog, fitted: Floats, rules: Rules) -> BKT:
         usual, happened, did_not = (
             _sums(items, values, len(answers)) for values in (fitted[skills], happened, did_not)
         )
-        usual /= np.maximum(answers, 1)
+        usual = usual / np.maximum(answers, 1)
         by_item = rules._replace(centre=usual).maximise(happened, did_not, usual)[:, _EMISSIONS]
         by_item[UNKNOWN] = by_item[answers[:, 0] == 0] = AS_THE_SKILL
         own = np.where(items[:, None] == UNKNOWN, fitted[skills][:, _EMISSIONS], by_item[items])
