@@ -1,0 +1,29 @@
+"""A bundle and a state of format 1, from simulated students. Never regenerate these fixtures."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle_files import bundle_id, load_bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.state import load_state
+from learnstream.schemas.events import parse_event
+from tests.support.comparing import alike
+
+FIXTURES = Path(__file__).parent / "fixtures"
+EXPECTED = json.loads((FIXTURES / "next-predictions.json").read_text())
+
+
+@pytest.mark.parametrize("predictor", EXPECTED)
+def test_a_stored_bundle_and_state_go_on_to_the_same_predictions(predictor):
+    engine = Engine([load_bundle(FIXTURES / "bundle-1")], predictor=predictor)
+    states = {("default", "sim-001"): load_state((FIXTURES / "state-1.bin").read_bytes())}
+    events = list(map(parse_event, (FIXTURES / "next-events.jsonl").read_bytes().splitlines()))
+    outcomes = engine.step(states, events).outcomes
+    assert alike([one.prediction.model_dump(mode="json") for one in outcomes], EXPECTED[predictor])
+
+
+def test_the_starter_bundle_keeps_the_id_that_stored_states_name():
+    assert bundle_id(Bundle()) == "f197e7f06eac"
