@@ -71,15 +71,33 @@ class Dates:
         return _from_words(text) if number is None else self._number_reader(number)
 
     def _from_figures(self, figures: re.Match[str]) -> datetime:
-        if len(figures[1]) == 4:
-            year, month, day = int(figures[1]), int(figures[3]), int(figures[4])
+        if len(figures[1]) == 4 or self._order == "year-first":
+            year, month, day = figures[1], int(figures[3]), int(figures[4])
         else:
-            month, day, year = int(figures[1]), int(figures[3]), int(figures[4])
+            month, day, year = int(figures[1]), int(figures[3]), figures[4]
+            if len(year) == 2 and not self._order and self._year_may_come_first:
+                raise InputError(
+                    f"in {shown(figures[0])} the year may come first or last; "
+                    "give --date-order year-first, day-first or month-first"
+                )
             if month != day and self._day_comes_first(figures):
                 month, day = day, month
-            if len(figures[4]) == 2:
-                year += 1900 if year >= 70 else 2000
-        return datetime.combine(datetime(year, month, day), _clock(figures[5] or "0:00"))
+        century = 0 if len(year) != 2 else 1900 if year >= "70" else 2000
+        date = datetime(century + int(year), month, day)
+        return datetime.combine(date, _clock(figures[5] or "0:00"))
+
+    @cached_property
+    def _year_may_come_first(self) -> bool:
+        """Whether 26-01-31 may be in 2026: it has dashes, or its end varies more than its start."""
+        starts, ends, dashed = set(), set(), False
+        for text in self._cells():
+            if (figures := _IN_FIGURES.fullmatch(text)) and len(figures[1]) < 4:
+                if len(figures[1]) != 2 or int(figures[3]) > 12 or int(figures[4]) > 31:
+                    return False
+                starts.add(figures[1])
+                ends.add(figures[4])
+                dashed = figures[2] == "-"
+        return dashed or len(ends) > len(starts)
 
     def _day_comes_first(self, figures: re.Match[str]) -> bool:
         self._order = self._order or self._order_in_use(figures)

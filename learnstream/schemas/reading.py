@@ -26,7 +26,7 @@ COLUMN_FIELDS = (
     "type",
 )
 VALUES_PREFIX = "values."
-DateOrder = Literal["day-first", "month-first"]
+DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 class RecordSettings(Settings):

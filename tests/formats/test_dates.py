@@ -63,6 +63,19 @@ def test_dates_that_stay_ambiguous_name_the_flag(dated):
     assert read(path, date_order="month-first")[0].timestamp.month == 1
 
 
+@pytest.mark.parametrize(
+    "texts", [["26-01-31"], ["26/01/31", "26/02/01"], ["26.01.31", "26.02.01"]]
+)
+def test_a_short_year_that_may_come_first_names_the_flag(dated, texts):
+    with pytest.raises(InputError, match="--date-order year-first"):
+        read(dated(*texts))
+    assert read(dated(*texts), date_order="year-first")[0].timestamp.date() == MOMENT.date()
+
+
+def test_a_short_year_at_the_end_needs_no_flag(dated):
+    assert read(dated("31/01/26", "01/02/26"))[0].timestamp.date() == MOMENT.date()
+
+
 def test_a_column_that_mixes_both_orders_is_refused(dated):
     with pytest.raises(InputError, match=r"row 3: '01/31/2026' is not a day-first date"):
         read(dated("31/01/2026", "01/31/2026"))
