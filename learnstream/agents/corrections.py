@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+import msgspec
+
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import LastDecision, StudentState
 from learnstream.engine.views import as_decision
@@ -34,7 +36,12 @@ def correction(
     else:
         superseded = published.generation == state.generation and published.seq < last.seq
         last = last if superseded or published.reason != last.reason else None
-    return as_decision(engine.course(key[0]), key, state.generation, skill, last) if last else None
+    if last is None:
+        return None
+    if published is None or published.generation < state.generation:
+        # This is news, and it is for the student's present teacher.
+        last = msgspec.structs.replace(last, group=state.group)
+    return as_decision(engine.course(key[0]), key, state.generation, skill, last)
 
 
 def _withdrawal(

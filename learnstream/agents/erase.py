@@ -35,11 +35,13 @@ async def _erase(log: Log, store: Store, student: bytes) -> int:
     place = (log.topics.journal, partition)
 
     # 1. The mark: from here on every reader of the journal shuts the student out.
-    end = (await log.send({place: [journal.erasure_entry(student, time.time())]}))[place]
-    keys, marks = await _records_of(log, place, student, end)
+    trace = _Trace(log, place, student)
+    await trace.read()
+    mark_entry = journal.erasure_entry(student, max(time.time(), trace.latest))
+    await trace.read(end=(await log.send({place: [mark_entry]}))[place])
 
     # 2. Redis: the served space, one that a rebuild is filling, leftovers, and the outbox.
-    for mark in marks:
+    for mark in trace.marks:
         store.shadow().erase(partition, student, mark)
         store.erase(partition, student, mark)
     store.sweep()
@@ -47,10 +49,11 @@ async def _erase(log: Log, store: Store, student: bytes) -> int:
 
     # 3. Tombstones. A decision that a worker publishes after these is undone by its audit.
     for own in log.places(log.topics.decisions):
-        decided, _ = await _records_of(log, own, student, None)
-        await log.send({own: [(key, None) for key in decided]})
-    await log.send({place: [(key, None) for key in keys]})
-    return len(keys)
+        decided = _Trace(log, own, student)
+        await decided.read()
+        await log.send({own: [(key, None) for key in decided.keys]})
+    await log.send({place: [(key, None) for key in trace.keys]})
+    return len(trace.keys)
 
 
 async def prompt_compaction(log: Log, store: Store, partition: int) -> None:
@@ -63,21 +66,37 @@ async def prompt_compaction(log: Log, store: Store, partition: int) -> None:
         await log.send({(topic, partition): [(b"compact", None)] for topic in topics})
 
 
-async def _records_of(
-    log: Log, place: Place, student: bytes, end: int | None
-) -> tuple[set[bytes | None], list[Erasure]]:
-    """The student's keys that have no tombstone yet, and apart from those their erasures."""
-    keys: set[bytes | None] = set()
-    marks: list[Erasure] = []
-    async for records in log.read(place, (await log.starts([place]))[place], end):
-        for record in (one for one in records if journal.student_of(one) == student):
-            if record.value is None:
-                keys.discard(record.key)
-            elif isinstance(found := journal.read_record(record), Erasure):
-                marks.append(found)
-            else:
-                keys.add(record.key)
-    return keys, marks
+class _Trace:
+    """What one partition holds of a student."""
+
+    def __init__(self, log: Log, place: Place, student: bytes) -> None:
+        self._log, self._place, self._student, self._next = log, place, student, 0
+        self.keys: set[bytes | None] = set()
+        """Of the records that have no tombstone yet, apart from `marks`."""
+        self.marks: list[Erasure] = []
+        self.latest = 0.0
+        """The latest date among them. A game's fast clock must not let its events back in."""
+
+    async def read(self, end: int | None = None) -> None:
+        """Read on, by default to the present end."""
+        start = max(self._next, (await self._log.starts([self._place]))[self._place])
+        async for records in self._log.read(self._place, start, end):
+            self._next = records[-1].offset + 1
+            for record in records:
+                if journal.student_of(record) == self._student:
+                    self._note(record)
+
+    def _note(self, record: journal.Record) -> None:
+        found = journal.read_record(record)
+        if found is None:
+            self.keys.discard(record.key)
+        elif isinstance(found, Erasure):
+            self.marks.append(found)
+            self.latest = max(self.latest, found.at)
+        else:
+            self.keys.add(record.key)
+            if isinstance(found, journal.Journaled) and found.event.timestamp:
+                self.latest = max(self.latest, found.event.timestamp.timestamp())
 
 
 def _clear_outbox(store: Store, partition: int, student: bytes) -> None:

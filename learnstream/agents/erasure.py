@@ -15,7 +15,7 @@ _CLOCK_ERROR_SECONDS = 300.0
 
 
 class Erasure(NamedTuple):
-    """Where an erasure stands in its journal partition, and when it was made (Unix seconds)."""
+    """Where an erasure stands in its journal partition, and the Unix time that it reaches to."""
 
     offset: int
     at: float

@@ -71,7 +71,7 @@ class RedisClient:
             raise OperationError(
                 f"Redis at {self.address} has maxmemory-policy {evicting.pop()}, under which it "
                 "would drop students without a word; set it to noeviction, and run "
-                "`learnstream rebuild` if it has evicted keys"
+                "`learnstream rebuild` with the workers' options if it has evicted keys"
             )
 
     def _connected(self) -> Any:

@@ -118,7 +118,9 @@ def load_student(stored: bytes) -> Student:
     try:
         key, state = _STUDENT.decode(stored)
     except msgspec.DecodeError:
-        raise OperationError("a stored state is damaged; run `learnstream rebuild`") from None
+        raise OperationError(
+            "a stored state is damaged; run `learnstream rebuild` with the workers' options"
+        ) from None
     return key, load_state(state)
 
 

@@ -38,11 +38,8 @@ def erase(
         courses = course or _only(on_kafka(kafka, lambda log: cluster.courses_of(log, student_id)))
         removed = on_kafka(kafka, lambda log: cluster.erase(log, store, courses, student_id))
     for name, events in removed.items():
-        if events:
-            say(f"Erased the student from course {name!r}: {events} events.")
-        else:
-            say(f"Course {name!r} has no events of this student; check the id.")
-    say("From now on, only events dated after the erasure are accepted under this id.")
+        say(f"Erased the student from course {name!r}: {events} events.")
+    say("There, only events dated after the erasure will be accepted under this id.")
 
 
 def _only(courses: set[str]) -> list[str]:
@@ -52,4 +49,9 @@ def _only(courses: set[str]) -> list[str]:
             f"this id has events in courses {', '.join(map(repr, sorted(courses)))}; "
             "give --course for each one to erase it from"
         )
-    return [*courses] or [DEFAULT_COURSE]
+    if not courses:
+        raise InputError(
+            "no course has events of this id, so nothing was erased; check the id. If its events "
+            "are still on their way, give --course, which shuts them out"
+        )
+    return [*courses]

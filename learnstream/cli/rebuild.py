@@ -1,5 +1,6 @@
 """`learnstream rebuild`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -24,6 +25,9 @@ def rebuild(
     from learnstream.engine.engine import Engine
 
     engine = Engine.from_settings(settings)
+    if not settings.model and sys.stdin.isatty():
+        question = "With no --model, every student is switched to the starter bundle. Go on?"
+        typer.confirm(question, abort=True, err=True)
     if data:
         from learnstream.web.embedded import operations
 

@@ -1,6 +1,6 @@
 """An erased student is gone, and stays gone."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import redis
 from kafka.admin import ConfigResource
@@ -116,4 +116,17 @@ def test_an_id_in_two_courses_is_erased_only_where_it_is_named(stack):
     assert "'maths', 'physics'" in stack.run("erase", "s1", exits=2).stderr
     stack.run("erase", "s1", "--course", "maths")
     assert set(view(stack).everyone()) == {("physics", "s1")}
-    assert "check the id" in stack.run("erase", "s2").stderr
+
+    assert "nothing was erased" in stack.run("erase", "s2", exits=2).stderr
+    play(stack, answers("1", student_id="s2"))
+    assert ("default", "s2") in view(stack).everyone()
+
+
+def test_events_from_a_fast_clock_stay_out_after_an_erasure_and_after_another(stack):
+    serve(stack)
+    early = answers("11", student_id=KIM, timestamp=datetime.now(UTC) + timedelta(seconds=290))
+    play(stack, early + OTHERS)
+    for _ in range(2):
+        stack.run("erase", KIM, "--course", "default")
+        play(stack, early)
+        assert_gone(stack)

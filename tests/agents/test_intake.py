@@ -16,6 +16,7 @@ from learnstream.engine.engine import Engine
 from learnstream.schemas.events import dump_event
 from tests.agents.helpers import assert_states_equal_replay, exported, metric, serve, view
 from tests.engine.helpers import answers, bkt_bundle
+from tests.formats.samples import envelope, grade
 
 XAPI = {
     "id": "6690e6c9-3ef0-4ed3-8b37-7f3964730bee",
@@ -76,6 +77,19 @@ def test_unusable_records_become_dead_letters_and_their_neighbours_are_applied(s
     assert metric(worker, "dead_letters_total", kind="invalid") == 7
     assert metric(worker, "duplicates_total") == 1
     assert "kim-private" not in worker.log
+
+
+def test_caliper_grades_are_answers_and_a_bad_member_does_not_hold_up_the_envelope(stack):
+    serve(stack)
+    record = json.dumps(envelope(grade(5, 5, 1), grade(2, 5, 2), grade(0, 5, 3))).encode()
+    send(stack, [record], stack.topics.responses)
+    (letter,) = letters(stack)
+    assert (letter["value"], "--pass-mark" in letter["cause"]) == (record, True)
+    answered = [one["response"] for one in stack.read_json(stack.topics.predictions)]
+    assert [(one["item"], one["correct"]) for one in answered] == [
+        ("https://school.test/q1", True),
+        ("https://school.test/q1", False),
+    ]
 
 
 def test_every_codec_transactions_and_large_records_are_read(stack):

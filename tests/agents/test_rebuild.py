@@ -1,6 +1,9 @@
 """New models come only through `rebuild`, and leave what a replay under them would."""
 
 import json
+import os
+import pty
+import subprocess
 
 import redis
 
@@ -20,6 +23,7 @@ from tests.agents.helpers import (
     wipe,
 )
 from tests.engine.helpers import answers, bkt_bundle, engine_for
+from tests.support.processes import LEARNSTREAM
 from tests.support.waiting import wait_until
 
 STREAK = ("--policy", "streak")
@@ -151,3 +155,15 @@ def test_a_rebuild_that_fills_redis_gives_the_room_back_and_changes_nothing(inst
     assert "out of memory" in stack.run("rebuild", *STREAK, exits=1).stderr
     assert server.dbsize() == keys
     assert_states_equal_replay(stack, Engine(), events)
+
+
+def test_a_person_who_gives_no_model_is_asked_before_the_starter_takes_over(stack):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"\n")
+    command = [*LEARNSTREAM, "rebuild"]
+    done = subprocess.run(command, env=os.environ | stack.env, stdin=terminal, capture_output=True)
+    os.close(keyboard)
+    os.close(terminal)
+    assert done.returncode == 1
+    assert b"switched to the starter bundle. Go on?" in done.stderr
+    assert b"Aborted" in done.stderr

@@ -84,6 +84,12 @@ def test_a_switch_announces_only_what_changed():
     assert correction(wary, KEY, unstopped, "slope", None) is None
 
 
+def test_a_decision_that_a_switch_announces_names_the_present_group():
+    engine = engine_for(policy="streak")
+    played = answers("111", group="7a") + answers("1", start=3, group="7b")
+    assert correction(engine, KEY, engine.step({}, played).states[KEY], "slope", None).group == "7b"
+
+
 def test_a_stale_decision_is_replaced_by_the_latest_as_it_was_published():
     engine = engine_for(policy="streak")
     state, decisions = decided(engine, "1110111")
