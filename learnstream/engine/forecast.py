@@ -11,6 +11,8 @@ from learnstream.engine.practice import Practice
 FORECAST_HORIZON = 5
 
 _WINDOWS = np.array([[1], [FORECAST_HORIZON], [20]])
+_RECORD = 10
+_BENEFIT_OF_DOUBT = 6
 
 
 def forecast_features(chance: Floats, practice: Practice) -> Floats:
@@ -29,4 +31,10 @@ class Forecast(Parameters):
     offsets: Floats
 
     def share_right(self, chance: Floats, practice: Practice, skills: Ints) -> Floats:
-        return sigmoid(forecast_features(chance, practice) @ self.weights + self.offsets[skills])
+        """A student who was mostly wrong is held to their own record, as if it had a few more
+        right answers: on a skill that everyone passed, training met no one like them.
+        """
+        fitted = sigmoid(forecast_features(chance, practice) @ self.weights + self.offsets[skills])
+        rights, asked = practice.rights_in_last(_RECORD), np.minimum(practice.attempts, _RECORD)
+        own = (rights + _BENEFIT_OF_DOUBT) / (asked + _BENEFIT_OF_DOUBT)
+        return np.where(2 * rights < asked, np.minimum(fitted, own), fitted)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import polars as pl
 from pydantic import ValidationError
@@ -13,14 +13,15 @@ from pydantic import ValidationError
 from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.outcomes import CONFLICT, Applied, Refused
 from learnstream.engine.replay import Replay
-from learnstream.formats.posttest import read_posttest
+from learnstream.formats.posttest import SheetReader
 from learnstream.formats.read import Reading, read_events
 from learnstream.formats.sources import Source
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event
 from learnstream.schemas.outputs import Prediction
+from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.schemas.settings import PolicySettings, Settings
 from learnstream.schemas.training import TrainSettings
@@ -72,8 +73,9 @@ class Model:
         reading, policy = settings_from(own_course | flags, ReadSettings, PolicySettings)
         replay = Replay(Engine([self.bundle], predictor=predictor, policy=policy))
         rows = []
-        for event, outcome in replay.run(_read(logs, reading, profile)):
-            if isinstance(outcome, Refused):
+        for event, outcome in replay.run(read_logs(logs, reading, profile)):
+            # Reading has warned of conflicts.
+            if isinstance(outcome, Refused) and outcome != CONFLICT:
                 raise InputError(f"event {event.event_id!r}: {outcome.cause}")
             if isinstance(outcome, Applied):
                 rows.append(_row(event, outcome.prediction))
@@ -99,8 +101,8 @@ def train(
     Flags are those of `learnstream train`, such as `only="bkt"` or `column={"student_id": "user"}`.
     """
     settings, reading, sheet = settings_from(flags, TrainSettings, ReadSettings, SheetSettings)
-    results = None if posttest is None else read_posttest(posttest, sheet, reading)
-    events = _read(logs, reading, profile)
+    results = None if posttest is None else read_sheet(posttest, sheet, reading)
+    events = read_logs(logs, reading, profile)
     trained = pipeline.train(events, posttest=results, settings=settings, course=reading.course)
     return Model(trained.bundle)
 
@@ -111,13 +113,11 @@ def load(folder: str | PathLike[str]) -> Model:
 
 
 def settings_from(flags: Mapping[str, Any], *groups: type[Settings]) -> list[Any]:
-    """One instance of each group. A flag of NAME=VALUE pairs may be given as a dict."""
-    if unknown := flags.keys() - {name for group in groups for name in group.model_fields}:
+    """One instance of each group. A flag that can be repeated takes a value, a list or a dict."""
+    fields = {name: field for group in groups for name, field in group.model_fields.items()}
+    if unknown := flags.keys() - fields.keys():
         raise InputError(f"there is no option {min(unknown)!r}")
-    given = {
-        name: [f"{key}={part}" for key, part in value.items()] if isinstance(value, dict) else value
-        for name, value in flags.items()
-    }
+    given = {name: _as_field(value, fields[name].annotation) for name, value in flags.items()}
     try:
         return [
             group(**{name: given[name] for name in group.model_fields if name in given})
@@ -127,11 +127,28 @@ def settings_from(flags: Mapping[str, Any], *groups: type[Settings]) -> list[Any
         raise InputError(f"bad option: {describe(error)}") from None
 
 
-def _read(logs: Source, settings: ReadSettings, profile: Source | None) -> Reading:
+def read_logs(logs: Source, settings: ReadSettings, profile: Source | None) -> Reading:
+    """`read_events`, with a warning if anything was set aside or assumed."""
     reading = read_events(logs, settings, profile)
     if reading.summary.set_aside or reading.summary.notes:
         warnings.warn(str(reading.summary), stacklevel=3)
     return reading
+
+
+def read_sheet(source: Source, sheet: SheetSettings, settings: ReadSettings) -> PostTestSheet:
+    """`read_posttest`, with a warning if anything was set aside or assumed."""
+    results, line = SheetReader(source, sheet, settings).read()
+    if not line.endswith("Set aside: nothing."):
+        warnings.warn(line, stacklevel=3)
+    return results
+
+
+def _as_field(value: Any, annotation: Any) -> Any:
+    if get_origin(annotation) is not list:
+        return value
+    if isinstance(value, Mapping):
+        return [f"{key}={part}" for key, part in value.items()]
+    return list(map(str, value if isinstance(value, list | tuple) else [value]))
 
 
 def _row(event: Event, prediction: Prediction) -> dict[str, Any]:

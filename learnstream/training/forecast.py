@@ -62,6 +62,11 @@ def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     return fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
 
 
+def uncalibrated(skill_rows: int) -> Forecast:
+    """The forecast without validation students: `p_correct`."""
+    return Forecast(np.eye(len(_WITHOUT_DATA))[0], np.zeros(skill_rows))
+
+
 def first_mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
     """The pairs at which the default policy first declares a student's skill mastered."""
     mastered = _mastered(forecast, chance, held)

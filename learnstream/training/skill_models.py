@@ -8,13 +8,12 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
 from learnstream.engine.bundle import BEST, Bundle, starter_models
-from learnstream.engine.forecast import Forecast
 from learnstream.engine.skills.model import SkillModel
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import Weighting, equal_weights, fit_blend
 from learnstream.training.evaluation.metrics import AreaUnderCurve, defined
-from learnstream.training.forecast import first_mastered, fit_forecast
+from learnstream.training.forecast import first_mastered, fit_forecast, uncalibrated
 from learnstream.training.regression import log_loss
 from learnstream.training.report import (
     BASELINE,
@@ -49,6 +48,7 @@ def fit_skill_models(
         timed=log.timed,
         skill_models=models if log.skills.names else starter_models() | models,
         blend_weights=equal_weights(names).weights,
+        forecasts=dict.fromkeys([BEST, *names], uncalibrated(log.skills.rows)),
     )
     checked = None
     if parts:
@@ -75,8 +75,7 @@ def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, Validation]:
     }
     scores[BASELINE] = _score(logit(held.baseline), held.correct)
 
-    forecasts: dict[str, Forecast] = {}
-    declared, right_after = 0.0, None
+    forecasts, declared, right_after = bundle.forecasts, 0.0, None
     if held.answers_ahead.any():
         chances = {
             name: sigmoid(how.logits(held.typical_logits)) for name, how in predictors.items()

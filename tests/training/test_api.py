@@ -1,8 +1,12 @@
+import warnings
+
 import pandas as pd
 import polars as pl
 import pytest
 
 import learnstream
+from learnstream.schemas.reading import ReadSettings, SheetSettings
+from learnstream.training.api import read_sheet, settings_from
 from tests.training.answers import predicted, simulated_answers
 
 EVENTS = simulated_answers(8, timed=False)
@@ -50,3 +54,23 @@ def test_a_column_that_was_not_read_is_warned_of():
     frame = pl.DataFrame(COLUMNS).with_columns(mood=pl.lit("calm"))
     with pytest.warns(UserWarning, match="not used.*mood"):
         learnstream.train(frame, only=["pfm"], **MAPPED)
+
+
+def test_a_repeatable_flag_takes_one_value_a_list_or_a_dict():
+    for given, read in [(2, ["2"]), (["q1=2"], ["q1=2"]), ({"q1": 2}, ["q1=2"])]:
+        assert settings_from({"max_marks": given}, SheetSettings)[0].max_marks == read
+
+
+def test_a_sheet_is_warned_of_only_if_something_was_left_out():
+    sheet = pl.DataFrame({"student_id": ["a", "b"], "q1": [1, 0], "q2": [1, 1]})
+    with warnings.catch_warnings(action="error"):
+        read_sheet(sheet, SheetSettings(), ReadSettings())
+    with pytest.warns(UserWarning, match="not items.*teacher"):
+        read_sheet(sheet.with_columns(teacher=pl.lit("Lee")), SheetSettings(), ReadSettings())
+
+
+def test_predict_warns_of_a_reused_id_and_goes_on():
+    model = learnstream.train(pl.DataFrame(COLUMNS), only="pfm", **MAPPED)
+    reused = {"student_id": "s", "item": "q", "event_id": ["a", "a", "b"], "correct": [1, 0, 1]}
+    with pytest.warns(UserWarning, match="reused an id"):
+        assert model.predict(pl.DataFrame(reused))["event_id"].to_list() == ["a", "b"]

@@ -30,6 +30,7 @@ _STUDENT_ADDED, _STUDENT_KEPT = map(np.array, zip(*STUDENT_SUMS, strict=True))
 _SKILL_ADDED, _SKILL_KEPT = map(np.array, zip(*SKILL_SUMS, strict=True))
 _KNOT_NUMBERS = np.arange(len(TIME_KNOTS), dtype=np.float64)
 _SMOOTHING = 0.5
+_AVERAGE_ANSWERS = 2
 # Indexed by the outcome: the increments at an expected chance of 0, and their change up to 1.
 _ADDED = np.array([[1.0, 0, 0, 0, 1, 0], [1, 1, 0, 1, 0, 0]])
 _ADDED_PER_CHANCE = np.array([[0.0, 0, 1, 0, 0, 0], [0, -1, 0, 0, 0, 0]])
@@ -66,6 +67,15 @@ def added(
     amounts[:, PLACE] = students[:, 0]
     skills = knowledge.skills * _SKILL_KEPT + amounts[questions.owners[:, None], _SKILL_ADDED]
     return Knowledge(students.astype(np.float32), skills)
+
+
+def shortfall(skills: Floats) -> Floats:
+    """For each pair, how far its share right has lately been below an average student's."""
+    attempts, credit, blame = skills[:, 0], skills[:, 1], skills[:, 2]
+    kept = _SKILL_KEPT[1]
+    remembered = (1 - kept**attempts) * (1 / (1 - kept))
+    below: Floats = (blame - credit) / (remembered + _AVERAGE_ANSWERS)
+    return below
 
 
 def log_sums(sums: Floats) -> Floats:

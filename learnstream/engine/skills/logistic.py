@@ -12,9 +12,22 @@ from learnstream.engine.skills.evidence import (
     Difficulty,
     added,
     log_sums,
+    shortfall,
     time_shares,
 )
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+
+_USUAL_SHORTFALL = 0.3
+
+
+def chances(logits: Floats, knowledge: Knowledge, questions: Questions) -> Floats:
+    """Lowered for a student who is far below everyone else on a skill.
+
+    Where all of training got a skill right, its ease would outweigh any number of wrong answers.
+    """
+    return np.minimum(
+        sigmoid(logits), 1 + _USUAL_SHORTFALL - questions.mean(shortfall(knowledge.skills))
+    )
 
 
 class Features(NamedTuple):
@@ -44,7 +57,8 @@ class LogisticTracer(Parameters, Difficulty, SkillModel):
     """For each skill row: for a typical question's features, then for its pair's."""
 
     def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
-        return sigmoid(self.logits(self.features(knowledge, questions), questions))
+        logits = self.logits(self.features(knowledge, questions), questions)
+        return chances(logits, knowledge, questions)
 
     def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
         return added(knowledge, questions, correct, self.expected(questions))

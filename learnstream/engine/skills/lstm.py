@@ -4,10 +4,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints, sigmoid
+from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.lstm import lstm_step
 from learnstream.engine.skills.evidence import STUDENT_SUMS, added, time_shares
-from learnstream.engine.skills.logistic import Features, LogisticTracer
+from learnstream.engine.skills.logistic import Features, LogisticTracer, chances
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 
 _SUMS = len(STUDENT_SUMS)
@@ -56,13 +56,13 @@ class LSTMTracer(LogisticTracer):
         features = self.features(_sums(knowledge), questions)
         logits = self.logits(features, questions)
         if not questions.particular:
-            return sigmoid(logits)
+            return chances(logits, knowledge, questions)
         hidden, _ = self._memory(knowledge)
         vectors = self._vectors(questions)
         inputs = self._for_each(question_inputs(features, questions, logits))
         read = np.concatenate([hidden, vectors, inputs], axis=2) @ self.head_weights
         corrections = np.maximum(read, 0) @ self.output_weights + self.output_bias
-        return sigmoid(logits + corrections[:, :, 0].mean(axis=0))
+        return chances(logits + corrections[:, :, 0].mean(axis=0), knowledge, questions)
 
     def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
         expected = self.expected(questions)

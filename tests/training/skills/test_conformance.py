@@ -217,3 +217,26 @@ def test_a_wrong_answer_never_raises_the_forecast(awkward, name):
 def test_without_variety_in_training_a_right_answer_still_raises_the_next_prediction(awkward, name):
     after_right, after_wrong = (predicted(awkward, answers(marks), name) for marks in ("11", "01"))
     assert after_right[1] > after_wrong[1]
+
+
+@pytest.fixture(scope="module", params=[1, 30], ids=["one student", "a class"])
+def with_warm_up(request):
+    events = simulated_answers(request.param, timed=False)
+    for student in dict.fromkeys(event.student_id for event in events):
+        events += answers("1" * 8, start=1000, student_id=student, skills=("warm-up",))
+    return trained(events).bundle
+
+
+@pytest.mark.parametrize("pattern", ["001", "00101", "0" * 19 + "1", "0000000110"])
+def test_a_mostly_wrong_student_has_not_mastered_a_skill_that_everyone_passed(
+    with_warm_up, name, pattern
+):
+    records = served(with_warm_up, answers(pattern, skills=("warm-up",)), name)
+    assert "mastered" not in [record.skills["warm-up"].reason for record in records]
+
+
+# Not PFM, whose published formula falls by the same small step with each wrong answer.
+@pytest.mark.parametrize("name", [name for name in (*SKILL_MODELS, "best") if name != "pfm"])
+def test_many_wrong_answers_outweigh_a_skill_that_everyone_passed(with_warm_up, name):
+    last = served(with_warm_up, answers("0" * 20, skills=("warm-up",)), name)[-1]
+    assert max(last.response.predicted, last.skills["warm-up"].p_correct) < 0.7

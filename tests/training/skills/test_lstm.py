@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from learnstream.engine.skills.blend import Blend
+from learnstream.engine.skills.logistic import chances
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills import lstm, lstm_windows
 from learnstream.training.skills.logistic import fit_logistic, seen_by
@@ -38,8 +39,10 @@ def test_stepping_served_networks_equals_torch(window, monkeypatch):
         folds.append({"lstm": lstm.served(base, network, item_rows)})
 
     model = lstm.fit_lstm(Task(log, folds=folds))
-    stepped = model.predict(log.traced(model).before, log.questions)
-    assert stepped == pytest.approx(torch.stack(in_torch).mean(0).sigmoid().numpy(), abs=1e-5)
+    before = log.traced(model).before
+    stepped = model.predict(before, log.questions)
+    expected = chances(torch.stack(in_torch).mean(0).numpy(), before, log.questions)
+    assert stepped == pytest.approx(expected, abs=1e-5)
     assert abs(stepped - base.predict(log.traced(base).before, log.questions)).mean() > 0.01
 
 
