@@ -62,6 +62,10 @@ def bundle_from_bkt_table(source: Source, course: str, encoding: str = "utf-8") 
 
 
 def _bkt_values(row: Row) -> list[float]:
+    # The one optional column: under another name it would be read as no forgetting.
+    alike = [column for column in row.table.columns if "forg" in column.casefold()]
+    if alike and not row.table.has("forget"):
+        raise InputError(f"{row.table.name}: name the column {alike[0]!r} forget, or remove it")
     values = {name: row.number(name, 0.0 if name == "forget" else None) for name in BKT_PARAMETERS}
     for name, value in values.items():
         if not 0 <= value <= 1:

@@ -48,6 +48,7 @@ def test_an_exported_table_holds_no_formula_and_reads_back_exactly(tmp_path):
     ("text", "cause"),
     [
         (HEADER, "no rows"),
+        ("skill,prior,learn,guess,slip,forgets\nslope,0.1,0.1,0.1,0.1,0.1\n", "'forgets' forget"),
         ("skill,prior,learn,guess\nslope,0.1,0.1,0.1\n", "slip"),
         (HEADER + "slope,25,0.1,0.1,0.1\n", "2: prior is 25, and must be from 0 to 1"),
         (HEADER + "slope,0.1,,0.1,0.1\n", "2: learn"),
