@@ -142,6 +142,7 @@ class _Batch:
                 self._knowledge[student.row],
                 self._play[student.row],
                 self._skills(student.was.skills, student.slots),
+                student.grouped_at,
             )
             for student_id, student in self._ledger.students.items()
             if student.seq != student.was.seq

@@ -46,6 +46,7 @@ class Student(msgspec.Struct, gc=False):
     was: StudentState
     seq: int
     group: str | None
+    grouped_at: float | None
     clock: Clock
     answered_at: float | None
     skill_count: int
@@ -85,7 +86,8 @@ class Ledger:
                 return None
         student.seq += 1
         student.clock = clock
-        student.group = event.group or student.group
+        if (group := event.group) and group != student.group:
+            _regroup(student, group, clock.previous if timestamp else None)
         return Entry(event, student, student.seq, student.group, gap, late)
 
     @property
@@ -108,7 +110,15 @@ class Ledger:
         student_id, students = event.student_id, self.students
         was = self._states.get((event.course, student_id), _NEW_STUDENT)
         student = students[student_id] = Student(
-            len(students), was, was.seq, was.group, was.clock, was.answered_at, len(was.skills), {}
+            len(students),
+            was,
+            was.seq,
+            was.group,
+            was.grouped_at,
+            was.clock,
+            was.answered_at,
+            len(was.skills),
+            {},
         )
         return student
 
@@ -153,6 +163,12 @@ class Ledger:
         )
         self.slots.append(slot)
         return slot
+
+
+def _regroup(student: Student, group: str, at: float | None) -> None:
+    # An old upload must not hand the student back to a former teacher.
+    if at is None or student.grouped_at is None or at >= student.grouped_at:
+        student.group, student.grouped_at = group, at
 
 
 def _fit(student: Student, skills: tuple[str, ...]) -> bool:

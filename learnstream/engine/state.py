@@ -52,6 +52,8 @@ class StudentState(_Packed, frozen=True):
     knowledge: bytes = b""
     play: bytes = b""
     skills: dict[str, SkillState] = {}
+    grouped_at: float | None = None
+    """The timestamp of the event that put the student in their group."""
 
 
 _VERSION = bytes([STATE_FORMAT])
@@ -69,11 +71,12 @@ def load_state(stored: bytes) -> StudentState:
     if stored[:1] != _VERSION:
         raise OperationError(
             f"a stored state is not in format {STATE_FORMAT}; "
-            "run the learnstream that wrote it, or `learnstream rebuild`"
+            "run the learnstream that wrote it, or `learnstream rebuild` with the active options"
         )
     try:
         return _DECODER.decode(memoryview(stored)[1:])
     except msgspec.DecodeError as error:
         raise OperationError(
-            f"a stored state is damaged ({error}); run `learnstream rebuild`"
+            f"a stored state is damaged ({error}); "
+            "run `learnstream rebuild` with the active options"
         ) from None

@@ -119,6 +119,16 @@ def test_outputs_carry_the_generation_and_the_latest_group():
     assert (results[-1].prediction.generation, results[-1].prediction.group) == (3, "7a")
 
 
+def test_a_late_event_does_not_move_a_student_back_to_a_former_group():
+    events = [
+        *answers("1", group="8b", timestamp=after(60)),
+        *answers("11", start=1, group="7a", timestamp=after(0)),
+        *answers("1", start=3, group="9c", timestamp=after(90)),
+    ]
+    groups = [outcome.prediction.group for outcome in outcomes(engine_for(), events, batch_size=1)]
+    assert groups == ["8b", "8b", "8b", "9c"]
+
+
 def test_a_student_at_the_skill_limit_can_still_practise_known_skills():
     names = [str(number) for number in range(MAX_SKILLS_PER_STUDENT)]
     groups = [names[first : first + 50] for first in range(0, len(names), 50)]
