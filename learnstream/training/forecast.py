@@ -1,6 +1,7 @@
 """Calibrating the forecast of the next five answers, where a stop depends on it."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -18,6 +19,9 @@ _WITHOUT_DATA = np.array([1.0, 1, 0, 0, 0, 0, 0])
 _FLOORS = np.array([0, 0, -np.inf, -np.inf, 0, 0, 0])
 _PENALTY = 5.0
 _SKILL_PENALTY = 10.0
+_MARGINS = (0.0, 0.1, 0.2, 0.3)
+# One-sided 95%, of the estimate's own variance and the smaller group's, which is four times that.
+_STANDARD_ERRORS = 1.645 * (1 + 4) ** 0.5
 _ELSEWHERE = 0.1
 """The importance of a pair at which no first `mastered` could be declared."""
 
@@ -59,7 +63,23 @@ def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
         return Forecast(weights, intercept + offsets)
 
     undecided = _declared_before(_mastered(fit(1.0), chance, held), held.slots) == 0
-    return fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
+    fitted = fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
+    return with_margin(fitted, chance, held)
+
+
+def with_margin(fitted: Forecast, chance: Floats, held: HeldOut) -> Forecast:
+    """Lowered by the smallest margin with which `mastered` would hold for a new group of students.
+
+    If no margin is enough, the one that comes nearest is taken.
+    """
+    tried = []
+    for margin in _MARGINS:
+        forecast = Forecast(fitted.weights, fitted.offsets - margin)
+        lowest = _lowest_share_right(first_mastered(forecast, chance, held), held)
+        if lowest >= PolicySettings().mastered_forecast:
+            return forecast
+        tried.append((lowest, forecast))
+    return max(tried, key=itemgetter(0))[1]
 
 
 def uncalibrated(skill_rows: int) -> Forecast:
@@ -72,6 +92,18 @@ def first_mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
     mastered = _mastered(forecast, chance, held)
     first: Bools = mastered & (_declared_before(mastered, held.slots) == 0)
     return first
+
+
+def _lowest_share_right(first: Bools, held: HeldOut) -> float:
+    """Of the next five answers: a 95% lower bound for a group of a quarter as many."""
+    students = held.pair_students[first]
+    asked = np.bincount(students, held.answers_ahead[first])
+    rights = np.bincount(students, held.rights_ahead[first])
+    if not asked.any():
+        return 1.0
+    share = rights.sum() / asked.sum()
+    error = np.sqrt(((rights - share * asked) ** 2).sum()) / asked.sum()
+    return float(share - _STANDARD_ERRORS * error)
 
 
 def _mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:

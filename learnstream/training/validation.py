@@ -1,7 +1,7 @@
 """What the skill models predict for students whom they were not fitted on."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class HeldOut(NamedTuple):
     typical_logits: dict[str, Floats]
     """By model, `p_correct` of each pair after its answer."""
     skills: Ints
+    pair_students: Ints
     slots: Ints
     practice: Practice
     rights_ahead: Floats
@@ -68,6 +69,7 @@ def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerL
         logits,
         typical_logits,
         questions.skills,
+        log.answers.students[questions.owners],
         log.answers.slots,
         log.practice,
         *_ahead(log),
@@ -76,20 +78,30 @@ def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerL
 
 def joined(parts: Sequence[HeldOut]) -> HeldOut:
     """All folds as one."""
-    students, correct, baseline, logits, typical, skills, slots, practice, rights, answers = zip(
-        *parts, strict=True
-    )
+
+    def each(field: str) -> list[Any]:
+        return [getattr(part, field) for part in parts]
+
+    def by_model(field: str) -> dict[str, Floats]:
+        return {
+            name: np.concatenate([own[name] for own in each(field)]) for name in parts[0].logits
+        }
+
+    def kept_apart(field: str) -> Ints:
+        return np.concatenate([own * len(parts) + fold for fold, own in enumerate(each(field))])
+
     return HeldOut(
-        sum(students),
-        np.concatenate(correct),
-        np.concatenate(baseline),
-        {name: np.concatenate([part[name] for part in logits]) for name in logits[0]},
-        {name: np.concatenate([part[name] for part in typical]) for name in typical[0]},
-        np.concatenate(skills),
-        np.concatenate([own * len(parts) + fold for fold, own in enumerate(slots)]),
-        Practice(*np.concatenate(practice, axis=1)),
-        np.concatenate(rights),
-        np.concatenate(answers),
+        sum(each("students")),
+        np.concatenate(each("correct")),
+        np.concatenate(each("baseline")),
+        by_model("logits"),
+        by_model("typical_logits"),
+        np.concatenate(each("skills")),
+        kept_apart("pair_students"),
+        kept_apart("slots"),
+        Practice(*np.concatenate(each("practice"), axis=1)),
+        np.concatenate(each("rights_ahead")),
+        np.concatenate(each("answers_ahead")),
     )
 
 

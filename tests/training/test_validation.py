@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+from learnstream.engine.practice import Practice
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import fit_blend
+from learnstream.training.forecast import uncalibrated, with_margin
 from learnstream.training.skills.pfm import fit_pfm
 from learnstream.training.skills.task import Task
-from learnstream.training.validation import folds, hold_out
+from learnstream.training.validation import HeldOut, folds, hold_out
 from tests.engine.helpers import answers
 from tests.training.answers import default_training, served, simulated_answers, trained
 
@@ -61,3 +63,20 @@ def test_new_students_do_as_well_after_their_first_mastered_as_was_forecast(pred
                 ahead[pair] = []
     assert len(ahead) > 250
     assert np.mean([right for rights in ahead.values() for right in rights[:5]]) >= 0.85
+
+
+@pytest.mark.parametrize(("rights_of_borderline", "margin"), [(5, 0.0), (2, 0.2)])
+def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderline, margin):
+    """Half the students are forecast at 0.95 and do that well; the others at 0.865."""
+    students, unused = np.arange(200), np.zeros(0)
+    held = HeldOut(
+        200,
+        *(unused, unused, {}, {}),
+        skills=np.zeros(200, int),
+        pair_students=students,
+        slots=students,
+        practice=Practice(np.full(200, 3), np.full(200, 0b111)),
+        rights_ahead=np.tile([4.75, rights_of_borderline], 100),
+        answers_ahead=np.full(200, 5.0),
+    )
+    assert with_margin(uncalibrated(1), np.tile([0.95, 0.865], 100), held).offsets == [-margin]
