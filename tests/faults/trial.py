@@ -102,7 +102,10 @@ class Trial:
             assert self.load.playing, "the load could not publish"
             return value
 
-        return wait_until(holds, lambda: f"{what}\n{self.installation.logs()}", every=0.2)
+        # After a wipe the whole journal is applied again, so the deadline grows with it.
+        seconds = 120 + len(self.load.published) // 1000
+        logs = self.installation.logs
+        return wait_until(holds, lambda: f"{what}\n{logs()}", seconds=seconds, every=0.2)
 
     def verdict(self):
         """Let the workers finish, and compare all that they did with what they should have."""
