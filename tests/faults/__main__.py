@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from learnstream.web.demo import BUNDLE
 from tests.faults.run import run
 
 parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
@@ -14,6 +15,7 @@ parser.add_argument("--faults", type=int, default=200)
 parser.add_argument("--events", type=int, default=500_000, help="at least this many")
 parser.add_argument("--rate", type=int, default=600, help="events a second")
 parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--model", nargs="*", default=[BUNDLE], help="with no folder: the starter")
 options = parser.parse_args()
 
 directory = Path(tempfile.mkdtemp(prefix="learnstream-faults-"))

@@ -15,12 +15,12 @@ from tests.support.installation import Installation
 _SHARE_OVERLAPPING = 0.25
 
 
-def run(directory, *, faults, events, rate, seed):
+def run(directory, *, faults, events, rate, seed, model):
     """The report's `problems` are empty if nothing went wrong."""
     began, planned = time.monotonic(), _schedule(faults, seed)
     with Kafka(directory / "kafka") as kafka, Redis(directory / "redis") as redis:
         installation = Installation(directory, kafka=kafka.address, redis=redis.url)
-        with Trial(installation, redis, kafka, seed=seed, rate=rate) as trial:
+        with Trial(installation, redis, kafka, seed=seed, rate=rate, model=model) as trial:
             for number, (name, awaits_recovery) in enumerate(planned, 1):
                 seconds, sent = time.monotonic() - began, len(trial.load.published)
                 print(f"{seconds:5.0f} s {sent:8} events {number:4} {name}", file=sys.stderr)
@@ -42,9 +42,9 @@ def run(directory, *, faults, events, rate, seed):
 def _schedule(count, seed):
     """Every fault in a shuffled order, again and again. Some strike before the last has healed."""
     random, names = Random(seed), []
-    # A broker takes as long to start as ten other faults take, so it is spared two rounds in three.
-    quick = [name for name in FAULTS if not name.startswith("broker")]
-    rounds = cycle([list(FAULTS), quick, quick])
+    # Each of these takes as long to heal as ten of the others, so they come in one round of three.
+    quick = FAULTS.keys() - {"broker killed", "broker restarted", "Redis wiped"}
+    rounds = cycle([FAULTS, quick, quick])
     while len(names) < count:
         kinds = sorted(next(rounds))
         names += random.sample(kinds, len(kinds))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from learnstream.web.demo import BUNDLE
 from tests.faults.faults import FAULTS
 from tests.faults.run import run
 
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.integration
 
 @pytest.mark.timeout(1200)
 def test_nothing_is_lost_or_counted_twice_under_any_fault(tmp_path):
-    report = run(tmp_path, faults=len(FAULTS), events=5000, rate=120, seed=0)
+    report = run(tmp_path, faults=len(FAULTS), events=5000, rate=120, seed=0, model=[BUNDLE])
     assert report["problems"] == {}
     assert report["each fault"].keys() == FAULTS.keys()
     assert report["decisions"] > 100

@@ -8,14 +8,11 @@ from random import Random
 import redis
 
 from learnstream.schemas.settings import EngineSettings
-from learnstream.web.demo import BUNDLE
 from tests.faults.load import Load
 from tests.faults.verdict import judge
 from tests.faults.worker import LAUNCHER, Trap
 from tests.support.waiting import wait_until
 
-# `streak` changes its mind far more often than the default, which gives stale decisions a chance.
-ENGINE = EngineSettings(model=[BUNDLE], policy="streak")
 PARTITIONS = 4
 
 _ROOT = Path(__file__).resolve().parents[2]
@@ -24,11 +21,15 @@ _ROOT = Path(__file__).resolve().parents[2]
 class Trial:
     """`without` names a safeguard that the workers lack. `kafka` is needed only to restart it."""
 
-    def __init__(self, installation, redis_server, kafka=None, *, seed=0, rate=200, without=""):
+    def __init__(
+        self, installation, redis_server, kafka=None, *, seed=0, rate=200, without="", model=()
+    ):
         self.installation, self.redis_server, self.kafka = installation, redis_server, kafka
         self.random, self.workers = Random(seed), []
         self._seed, self._rate, self._without = seed, rate, without
         self._received = []
+        # `streak` changes its mind more often than the default, so stale decisions get a chance.
+        self._engine = EngineSettings(model=list(model), policy="streak")
 
     def __enter__(self):
         with ExitStack() as opening:
@@ -50,8 +51,8 @@ class Trial:
 
     def start_worker(self):
         worker = self.installation.start(
-            *("worker", "--policy", ENGINE.policy, "--partitions", PARTITIONS),
-            *(f"--model={folder}" for folder in ENGINE.model),
+            *("worker", "--policy", self._engine.policy, "--partitions", PARTITIONS),
+            *(f"--model={folder}" for folder in self._engine.model),
             *("--session-timeout", 3, "--patience", 300, "--http-port", 0),
             launcher=LAUNCHER,
             env={
@@ -114,7 +115,7 @@ class Trial:
         self.wait(self.installation.caught_up, "the workers to catch up")
         assert all(worker.alive for worker in self.workers), self.installation.logs()
         self._receive()
-        return judge(self.installation, ENGINE, self.load.published, self._received)
+        return judge(self.installation, self._engine, self.load.published, self._received)
 
     def _receive(self):
         records = self._predictions.catch_up()
