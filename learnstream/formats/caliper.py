@@ -10,11 +10,13 @@ from learnstream.formats.members import (
     last_part,
     measures,
     moment,
+    part,
     seconds,
     text_at,
 )
 from learnstream.formats.summary import SetAside
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.limits import MAX_TEXT_LENGTH
 
 Entity = dict[str, Any]
 
@@ -22,6 +24,7 @@ _ANONYMOUS = "http://purl.imsglobal.org/caliper/Person"
 _LASTING = ("type", "assignee", "assignable", "attempt", "count", "scoreGiven", "maxScore", "roles")
 # An attempt's duration must not reach the events that came before its end.
 _MOMENTARY = ("id", "duration")
+_ROLES_READ = 100
 
 
 def is_envelope(document: dict[str, Any]) -> bool:
@@ -140,4 +143,8 @@ def _student(person: Entity, name: str) -> str:
 
 
 def _is_staff(roles: Any) -> bool:
-    return isinstance(roles, list) and bool(roles) and "Learner" not in str(roles)
+    if not isinstance(roles, list) or not roles:
+        return False
+    # Every event of a record may refer to one membership, so the work for each must be bounded.
+    named = (part(role, "id") or role for role in roles[:_ROLES_READ])
+    return not any(isinstance(name, str) and "Learner" in name[:MAX_TEXT_LENGTH] for name in named)
