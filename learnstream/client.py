@@ -22,7 +22,8 @@ from learnstream.broker import Reader, Record, Writer
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import InputError, OperationError, describe
-from learnstream.schemas.events import Event, dump_event, make_event
+from learnstream.schemas.events import Event, dump_event, dump_with_course, make_event, parse_event
+from learnstream.schemas.identity import content_digest
 from learnstream.schemas.outputs import OUTPUT_ADAPTER, Output, Prediction
 from learnstream.schemas.topics import student_key
 
@@ -73,7 +74,7 @@ class Publisher(_Connected):
         """
         many = [events] if isinstance(events, Event | Mapping) else events
         return self._writer.write(
-            (student_key(event.course, event.student_id), dump_event(event))
+            (student_key(event.course, event.student_id), _as_sent(event))
             for event in map(_as_event, many)
         )
 
@@ -165,9 +166,9 @@ class Subscriber(_Connected):
     def _reply_to(self, event: Event, key: bytes, record: Record) -> Prediction | DeadLetter | None:
         if record.topic == self._settings.topics.dead_letters and record.value:
             letter = record.parsed(_DEAD_LETTER)
-            return letter if letter.value == dump_event(event) else None
+            return letter if letter.key == key and _holds(letter, event) else None
         output = _parse(record) if record.key == key else None
-        return output if isinstance(output, Prediction) and _is_about(output, event) else None
+        return output if isinstance(output, Prediction) and is_about(output, event) else None
 
     def _current_decisions(self) -> Iterator[Output | Tombstone]:
         """The last word on each key when this subscriber began; compaction may not have run yet."""
@@ -217,7 +218,7 @@ def _parse(record: Record) -> Output | Tombstone:
     return record.parsed(OUTPUT_ADAPTER)
 
 
-def _is_about(prediction: Prediction, event: Event) -> bool:
+def is_about(prediction: Prediction, event: Event) -> bool:
     """The id alone is not enough: another event that reuses it must hear that it was refused."""
     predicted = prediction.response and (prediction.response.item, prediction.response.correct)
     answered = (event.item, event.correct) if event.type == "response" else None
@@ -227,6 +228,21 @@ def _is_about(prediction: Prediction, event: Event) -> bool:
         and predicted == answered
         and set(skills).issubset(prediction.skills or ())  # A table of items may have added some.
     )
+
+
+def _holds(letter: DeadLetter, event: Event) -> bool:
+    """The workers respell an event, and their table of items may give it skills."""
+    try:
+        refused = parse_event(letter.value or b"")
+    except InputError:
+        return False
+    if event.type == "response" and not event.skills:
+        refused = refused.model_copy(update={"skills": ()})
+    return content_digest(refused) == content_digest(event)
+
+
+def _as_sent(event: Event) -> bytes:
+    return dump_with_course(event) if "course" in event.model_fields_set else dump_event(event)
 
 
 def _as_event(event: EventOrFields) -> Event:

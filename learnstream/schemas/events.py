@@ -146,6 +146,14 @@ def dump_event(event: Event) -> bytes:
     return record
 
 
+def dump_with_course(event: Event) -> bytes:
+    """The same, naming even the default course, so that no worker's `--course` replaces it."""
+    record = dump_event(event)
+    if event.course != DEFAULT_COURSE:
+        return record
+    return b'%b,"course":"%b"}' % (record[:-1], DEFAULT_COURSE.encode())
+
+
 def _check_size(size: int) -> None:
     if size > limits.MAX_EVENT_BYTES:
         raise InputError(f"the event has {size} bytes; the limit is {limits.MAX_EVENT_BYTES}")

@@ -45,7 +45,7 @@ def escaped(name):
 
 
 @contextmanager
-def serving(host, /, **settings):
+def serving(host, /, rules=None, **settings):
     """The address of a gateway that runs in a thread."""
     address, finished = Future(), threading.Event()
 
@@ -56,7 +56,8 @@ def serving(host, /, **settings):
     def run():
         chosen = GatewaySettings(port=0, **settings)
         try:
-            asyncio.run(run_gateway(host, chosen, Rules(), until_finished, stop_after=True))
+            serve = run_gateway(host, chosen, rules or Rules(), until_finished, stop_after=True)
+            asyncio.run(serve)
         except Exception as error:
             address.set_exception(error)
 

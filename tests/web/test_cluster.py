@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from learnstream.client import Publisher, Subscriber
 from learnstream.engine.engine import Engine
-from learnstream.schemas.errors import OperationError
+from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.settings import PolicySettings
 from learnstream.web.cluster.host import ClusterHost
 from tests.support.waiting import wait_until
@@ -85,3 +86,18 @@ def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
     missed = stream.last_id
     with serving(strict) as address, Caller(address) as api, api.decisions(missed) as stream:
         assert stream.take(1) == [("s1", "slope", None)]
+
+
+def test_the_workers_course_and_table_of_items_mislead_no_sender(stack, tmp_path):
+    table = tmp_path / "skills.csv"
+    table.write_text("item,skills\np12,slope\n")
+    options = ("--partitions", "1", "--course", "maths", "--item-skills", table)
+    stack.wait_until_ready(stack.start_worker(*options))
+    event = answer(skills=(), item="p12", course="default")
+    with serving(host_of(stack)) as address, Caller(address) as api:
+        assert api.statuses(event) == ["applied"]
+        assert api.student("s1").json()["skills"]["slope"]["attempts"] == 1
+    with Subscriber(stack.kafka) as subscriber, Publisher(stack.kafka) as publisher:
+        publisher.publish(other := event | {"values": {"b": 2, "a": 1}})
+        with pytest.raises(InputError, match="other content"):
+            subscriber.wait_for(other, timeout=100)

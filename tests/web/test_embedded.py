@@ -4,7 +4,7 @@ import shutil
 import sqlite3
 import threading
 from contextlib import closing, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -13,6 +13,7 @@ import pytest
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
+from learnstream.formats.live import Rules
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event, parse_event
 from learnstream.schemas.settings import PolicySettings
@@ -237,3 +238,20 @@ def test_a_fault_stores_nothing_and_logs_no_id(folder, monkeypatch, caplog):
             assert api.try_to_publish(events).status_code == 500
         assert api.statuses(events) == ["applied"] * 4
     assert "KeyError" in caplog.text and "private-name" not in caplog.text
+
+
+def test_an_erased_event_from_a_fast_clock_stays_out(folder):
+    ahead = answer(timestamp=(datetime.now(UTC) + timedelta(minutes=4)).isoformat())
+    with embedded(folder) as api:
+        api.publish(ahead)
+        operations.erase(folder, "default", "s1")
+        assert api.statuses(ahead) == ["rejected"]
+
+
+def test_a_candidate_gets_its_skills_from_the_table_of_items(folder):
+    with embedded(folder, rules=Rules(item_skills={"p12": ("slope",)})) as api:
+        api.publish(answers("111111", skills=(), item="p12"))
+        (forecast,) = api.predict("s1", [{"item": "p12"}]).json()
+        (result,) = api.publish(answer(skills=(), item="p12"))
+    assert forecast["predicted"] == result["outputs"][0]["response"]["predicted"]
+    assert forecast["skills"]["slope"]["stop"]

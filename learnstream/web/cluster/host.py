@@ -11,13 +11,14 @@ from pydantic import ValidationError
 from learnstream.agents.switches import check_active
 from learnstream.agents.view import Standing, StateView
 from learnstream.broker import Reader, Record, Writer
+from learnstream.client import is_about
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.engine.state import StudentState
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Event, dump_event, parse_event
+from learnstream.schemas.events import Event, dump_with_course, parse_event
 from learnstream.schemas.identity import StudentKey, content_digest
 from learnstream.schemas.outputs import OUTPUT_ADAPTER, Decision, dump_output
 from learnstream.schemas.topics import student_key
@@ -83,8 +84,8 @@ class ClusterHost:
                 # Another event with the same id may have been ahead of ours on the way.
                 later = await self._standings(events)
                 standings = [
-                    "conflict" if now == "conflict" else then
-                    for then, now in zip(standings, later, strict=True)
+                    "conflict" if now == "conflict" and not _given_skills(inbox, event) else then
+                    for event, then, now in zip(events, standings, later, strict=True)
                 ]
         return [
             _SETTLED[standing] if standing != "new" else _outcome(inbox, event, firsts)
@@ -126,7 +127,8 @@ class ClusterHost:
 
     def _publish(self, events: list[Event]) -> list[Event]:
         self._writer.write(
-            (student_key(event.course, event.student_id), dump_event(event)) for event in events
+            (student_key(event.course, event.student_id), dump_with_course(event))
+            for event in events
         )
         return events
 
@@ -208,6 +210,14 @@ def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
     if letter.kind == "too_many_skills":
         for inbox in inboxes:
             inbox.refuse(parse_event(letter.value or b""), Refused("too_many_skills", letter.cause))
+
+
+def _given_skills(inbox: Inbox, event: Event) -> bool:
+    """Whether the workers' table of items filled this answer in, which changes its digest."""
+    outputs = inbox.outcome(event)
+    if event.type != "response" or event.skills or not isinstance(outputs, list):
+        return False
+    return any(one.type == "prediction" and one.skills and is_about(one, event) for one in outputs)
 
 
 def _outcome(inbox: Inbox, event: Event, firsts: dict[EventName, Event]) -> Outcome:

@@ -60,13 +60,17 @@ def erase(folder: Path, course: str, student_id: str) -> int:
     digest = student_digest(course, student_id)
     with connected(folder) as db:
         with transaction(db):
+            records = db.execute("SELECT record FROM journal WHERE student = ?", [digest])
+            dates = (parse_event(record).timestamp for (record,) in records)
+            # A game's fast clock must not let its events back in.
+            reach = max([time.time(), *(date.timestamp() for date in dates if date)])
             events = db.execute("DELETE FROM journal WHERE student = ?", [digest]).rowcount
             db.execute("DELETE FROM students WHERE student = ?", [digest])
             db.execute("DELETE FROM decisions WHERE student = ?", [digest])
             db.execute(
                 "INSERT INTO erasures VALUES (?, ?, 1) ON CONFLICT (student) "
                 "DO UPDATE SET erased_at = max(erased_at, excluded.erased_at), times = times + 1",
-                [digest, time.time()],
+                [digest, reach],
             )
         # Copies of deleted rows linger in the gaps of pages, and in the write-ahead log.
         db.execute("VACUUM")

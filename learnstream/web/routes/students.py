@@ -77,9 +77,10 @@ async def predict(
         candidates = _CANDIDATES.validate_json(await read_body(request))
     except ValidationError as error:
         raise InputError(f"the body must be a list of candidates: {describe(error)}") from None
+    table = gateway.rules.item_skills
     return await asyncio.to_thread(
         gateway.host.engine.predict,
         (course, student_id),
         found.state if found else StudentState(),
-        [(candidate.item, candidate.skills) for candidate in candidates],
+        [(one.item, one.skills or table.get(one.item or "", ())) for one in candidates],
     )
