@@ -27,10 +27,7 @@ from learnstream.training.posttest.descent import (
 )
 from learnstream.training.posttest.groundwork import lay_groundwork
 from learnstream.training.posttest.plays import match_plays
-from learnstream.training.posttest.prefixes import (
-    WITH_PROFILE,
-    WITHOUT_PROFILE,
-)
+from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE
 from learnstream.training.posttest.recipes import ENSEMBLE, recipes_for
 from learnstream.training.posttest.report import PostTestReport
 from learnstream.training.posttest.targets import make_targets
@@ -136,9 +133,8 @@ def _held_out(
 
 
 def _errors(held_out: HeldOut, scores: Floats) -> tuple[float, float]:
-    """The root mean squared error after all play, and that of the mean score."""
-    errors = np.stack(
-        [held_out.errors[WITH_PROFILE, :, -1], scores[held_out.students] - scores.mean()]
-    )
+    """The root mean squared error after all play, and that of the other students' mean."""
+    from_mean = (scores[held_out.students] - scores.mean()) * len(scores) / (len(scores) - 1)
+    errors = np.stack([held_out.errors[WITH_PROFILE, :, -1], from_mean])
     model, baseline = np.sqrt((errors**2).mean(axis=1)).tolist()
     return model, baseline

@@ -85,7 +85,9 @@ def _fit_stage(features: Floats, kinds: NDArray[np.str_], targets: Targets) -> t
     weights[varies], abilities = fit_ridge(features[:, varies], targets.scores, priors)
     intercepts, slopes = _fit_items(abilities, targets)
     usual = features.mean(axis=0, dtype=float) @ weights
-    return weights, intercepts - slopes * usual, slopes, intercepts + slopes * abilities[:, None]
+    # The intercepts hold every student's score, so their own part of the mean is taken out too.
+    held_out = abilities - (targets.scores - targets.scores.mean()) / (len(abilities) - 1)
+    return weights, intercepts - slopes * usual, slopes, intercepts + slopes * held_out[:, None]
 
 
 def _priors(kinds: NDArray[np.str_]) -> list[Floats]:

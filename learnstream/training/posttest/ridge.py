@@ -1,10 +1,12 @@
 """Bayesian ridge regression: averaged over its priors, by their evidence, rather than tuned."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
+from scipy.special import logsumexp, softmax
 
 from learnstream.engine.arrays import Floats
 
@@ -14,23 +16,26 @@ _CHANCE_OF_NOTHING = 1 / 3
 _POWERS = np.array([1, 1.5, 2])
 """Above 1, the signal is expected where features vary together, as an ability makes them."""
 _NEGLIGIBLE = 1e-9
-_UNLIKELY = 1e-3
 
 
 class _Candidate(NamedTuple):
-    """One choice of variances, along its principal components."""
+    """One prior, along its principal components, with a row for each power and explained share."""
 
-    log_evidence: float
     to_components: Floats
     """Turns features into components of unit length."""
     kept: Floats
     """How much of the score along each component is believed."""
+    along: Floats
+    unexplained: Floats
+    simplicity: Floats
+    """The part of the log evidence that does not depend on the scores."""
 
 
 def fit_ridge(features: Floats, scores: Floats, priors: Sequence[Floats]) -> tuple[Floats, Floats]:
     """Weights for the centred features, and each student's prediction from the others alone.
 
-    Each prior gives the weights' relative variances. Predictions are differences from the mean.
+    Each prior gives the weights' relative variances. A prediction is a difference from the mean of
+    the others.
     """
     students, width = features.shape
     if not width:
@@ -39,17 +44,18 @@ def fit_ridge(features: Floats, scores: Floats, priors: Sequence[Floats]) -> tup
     root = qr(features, mode="r")[0][:width]
     cross = features.T @ scores
     candidates = [_candidate(root, prior, cross, scores) for prior in priors]
-    beliefs = _normalised(np.array([candidate.log_evidence for candidate in candidates]))
-
-    # `inverse` stands where a single ridge has the inverse of its penalised Gram matrix.
-    inverse = np.zeros((width, width))
-    for belief, (_, to_components, kept) in zip(beliefs, candidates, strict=True):
-        if belief > _UNLIKELY:
-            inverse += (to_components * (belief * kept)) @ to_components.T
-    weights = inverse @ cross
-    leverage = np.vecdot(features @ inverse, features) + 1 / students
-    missed = (scores - features @ weights) / (1 - leverage)
-    return weights, scores * students / (students - 1) - missed
+    evidence = [one.simplicity - (students - 1) / 2 * np.log(one.unexplained) for one in candidates]
+    beliefs = softmax(np.array(evidence))
+    weights = [
+        one.to_components @ (belief @ one.kept * one.along)
+        for one, belief in zip(candidates, beliefs, strict=True)
+    ]
+    likely = compress(candidates, beliefs.sum(axis=1) > _NEGLIGIBLE)
+    missed, evidence_without = np.stack(
+        [_left_out(one, features, scores) for one in likely], axis=1
+    )
+    errors = (softmax(evidence_without, axis=0) * missed).sum(axis=0)
+    return np.sum(weights, axis=0), scores * students / (students - 1) - errors
 
 
 def _candidate(root: Floats, prior: Floats, cross: Floats, scores: Floats) -> _Candidate:
@@ -61,18 +67,25 @@ def _candidate(root: Floats, prior: Floats, cross: Floats, scores: Floats) -> _C
 
     spectra = variances ** _POWERS[:, None]
     spectra *= len(scores) / spectra.sum(axis=1, keepdims=True)
-    signal_to_noise = (_EXPLAINED / (1 - _EXPLAINED))[:, None, None] * spectra
-    kept = signal_to_noise / (1 + signal_to_noise)
-    unexplained = scores @ scores - kept @ (cross @ to_components) ** 2
-    fit = -0.5 * (np.log1p(signal_to_noise).sum(axis=-1) + (len(scores) - 1) * np.log(unexplained))
+    signal_to_noise = np.kron((_EXPLAINED / (1 - _EXPLAINED))[:, None], spectra)
+    kept, along = signal_to_noise / (1 + signal_to_noise), cross @ to_components
     chances = np.full(len(_EXPLAINED), (1 - _CHANCE_OF_NOTHING) / (len(_EXPLAINED) - 1))
     chances[0] = _CHANCE_OF_NOTHING
-    evidence = fit + np.log(chances)[:, None]
-    total = float(np.logaddexp.reduce(evidence.ravel()))
-    return _Candidate(total, to_components, np.tensordot(_normalised(evidence), kept))
+    simplicity = np.log(chances).repeat(len(_POWERS)) - np.log1p(signal_to_noise).sum(axis=1) / 2
+    return _Candidate(to_components, kept, along, scores @ scores - kept @ along**2, simplicity)
 
 
-def _normalised(logs: Floats) -> Floats:
-    weights = np.exp(logs - logs.max())
-    shares: Floats = weights / weights.sum()
-    return shares
+def _left_out(candidate: _Candidate, features: Floats, scores: Floats) -> Floats:
+    """Each student's error, and the log evidence, had they been left out.
+
+    The evidence is taken again without them, or a small class would be judged by priors that its
+    own results had picked.
+    """
+    to_components, kept, along, unexplained, simplicity = candidate
+    components = features @ to_components
+    residuals = scores[:, None] - components @ (kept * along).T
+    freedom = 1 - 1 / len(scores) - components**2 @ kept.T
+    remaining = np.maximum(unexplained - residuals**2 / freedom, _NEGLIGIBLE * unexplained)
+    evidence = simplicity - (np.log(freedom) + (len(scores) - 2) * np.log(remaining)) / 2
+    errors = (softmax(evidence, axis=1) * residuals / freedom).sum(axis=1)
+    return np.stack([errors, logsumexp(evidence, axis=1)])
