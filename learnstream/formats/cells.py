@@ -13,6 +13,8 @@ BLANKS = frozenset(
 )
 """Ways to write no value, in a column of numbers, marks or dates. In an id they are just text."""
 
+# As Python, SQL dumps and a failed lookup write nothing. `NA` may well be a skill.
+_NO_SKILL = ("", "nan", "\\N", "#N/A")
 _EXACT_WHOLE_NUMBERS = 2**53
 _QUOTED = r"'[^'\\]*'|" + r'"[^"\\]*"'
 _QUOTED_LIST = re.compile(rf"\[(({_QUOTED})(, ?({_QUOTED}))*)?\]")
@@ -65,4 +67,4 @@ def split_skills(text: str) -> list[str]:
     parts = text.split(SKILL_SEPARATOR)
     if text.startswith("[") and _QUOTED_LIST.fullmatch(text):
         parts = [name[1:-1] for name in re.findall(_QUOTED, text)]
-    return [skill for part in parts if (skill := part.strip())]
+    return [skill for part in parts if (skill := part.strip()) not in _NO_SKILL]

@@ -63,6 +63,7 @@ def transactions(layout: Layout, settings: ReadSettings) -> None:
     layout.take("group", "Class")
     layout.take("action", "Action")
     layout.compute("attempt", _attempts(layout, verdict))
+    layout.counts_attempts = not layout.table.has("Attempt At Step")
 
 
 def _common(layout: Layout, settings: ReadSettings) -> None:

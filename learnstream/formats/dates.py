@@ -14,7 +14,7 @@ from learnstream.formats.summary import shown
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import DateOrder, ReadSettings
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([Tt ]|$)|\d{8}T")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([Tt ](?!\d\d\.)|$)|\d{8}T")
 _IN_FIGURES = re.compile(r"(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})\.?(?:[,T_ ]+(.*))?")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 # dateutil reads GMT+1 as an hour behind, and browsers add the zone's name in brackets.

@@ -24,6 +24,8 @@ class Layout:
     details: Callable[[Cells], dict[str, object]] | None = None
     """More fields, from a cell that holds several. May raise `SetAside`."""
     american: bool = False
+    counts_attempts: bool = False
+    """Whether attempts are numbered by their place in the file."""
     used: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:

@@ -72,6 +72,7 @@ class TableLog:
             lambda: self._cells("timestamp"), settings, summary.note, american=layout.american
         )
         self._hinted: dict[str, tuple[str | None, datetime | None, int]] = {}
+        self._answered: dict[str, tuple[str | None, tuple[float, float]]] = {}
         self._top_score: float | None = None
         self._value = lru_cache(maxsize=65_536)(self._numbers.value)
         self._verdict = lru_cache(maxsize=1024)(self._judge)
@@ -119,8 +120,11 @@ class TableLog:
         order = self._place(fields)
         if kind == "response":
             self._finish_answer(fields)
-            if "attempt" not in self._layout.getters:
-                self._follow_hints(fields, outcome.casefold() == "hint")
+            hint, stated = outcome.casefold() == "hint", "attempt" in self._layout.getters
+            if not stated:
+                self._follow_hints(fields, hint)
+            if not stated or self._layout.counts_attempts:
+                self._check_oldest_first(fields, order, hint or fields.get("attempt", 1) != 1)
         elif kind == "action" and "item" in fields:
             fields.setdefault("target", fields["item"])
         for name in fields.keys() - _FIELDS_OF[kind]:
@@ -179,6 +183,20 @@ class TableLog:
             fields["attempt"] = attempts + 1
         if "item" in fields and (hint or ("attempt" in fields and not fields["correct"])):
             self._hinted[student] = (fields["item"], moment, fields.get("attempt", 1))
+
+    def _check_oldest_first(self, fields: Fields, order: float | None, matters: bool) -> None:
+        """Attempts are counted down the file, so a retry above its hint would pass for a first."""
+        item, moment = fields.get("item"), fields.get("timestamp")
+        if item is None or (moment is None and order is None):
+            return
+        place = (moment.timestamp() if moment else 0.0, order or 0.0)
+        item_above, place_above = self._answered.get(fields["student_id"], (None, place))
+        if matters and item == item_above and place < place_above:
+            raise InputError(
+                "this attempt or hint is earlier than the one above it, and the table does not "
+                "number attempts; sort the rows oldest first"
+            )
+        self._answered[fields["student_id"]] = (item, place)
 
     def _judge(self, text: str) -> bool | None:
         word = as_word(text)

@@ -53,6 +53,8 @@ class SheetReader:
         self._rows: list[tuple[int, Cells]] = []
         self._maximum_row: tuple[int, Cells] | None = None
         self._sort_rows()
+        if self._maximum_row:
+            self._summary.note(f"Row {self._maximum_row[0]} was read as the marks available")
         if not self._rows:
             raise self._table.error("it has no students")
         self._numbers = Numbers(
@@ -111,7 +113,7 @@ class SheetReader:
 
     def _is_maximum(self, row: Cells) -> bool:
         ids = (cells[self._student] for _, cells in self._table if cells != row)
-        names = [text for text in ids if text.isalpha() and key(text) not in SUMMARY_ROWS]
+        names = [text for text in map(key, ids) if text.isalpha() and text not in SUMMARY_ROWS]
         return not row[self._student] or not names
 
     def _holds_marks(self, place: int) -> bool:
@@ -194,12 +196,19 @@ class SheetReader:
         if not sheet.items:
             return sheet
         sums = {student: _sum(result, sheet) for student, result in sheet.results.items()}
-        agrees = all(
-            abs(result.total - marks) < 0.01
+        pairs = [
+            (result.total, marks)
             for student, result in sheet.results.items()
             if result.total is not None and (marks := sums[student]) is not None
-        )
+        ]
+        agrees = all(abs(total - marks) < 0.01 for total, marks in pairs)
         if self._all_items and not agrees:
+            # A percentage, or a total with an essay's marks, is above the sum and never below.
+            if 2 * sum(total < marks - 0.01 and total > 1 for total, marks in pairs) > len(pairs):
+                raise self._table.error(
+                    f"most totals are below the sum of {listed(sheet.items, _ITEMS_SHOWN)}, so "
+                    "some of these may be no items; choose the items with --posttest-items"
+                )
             self._summary.note("The sheet's total is not the sum of its items, so it was not used")
         results = {
             student: result

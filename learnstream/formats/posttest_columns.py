@@ -58,15 +58,22 @@ def choose_columns(
         # Among chosen items, one called Sum is a question; only a Total is always a total.
         if len(items) > 1:
             totals = [item for item in totals if "total" in key(item.name) or item not in items]
-        elif items[0] in totals:
+        elif items[0] in totals + derived:
             totals = items
         items = [item for item in items if item not in totals]
     else:
         plain = [item for item in plain if key(item.name) not in _ABOUT_THE_STUDENT]
         items = [item for item in plain if holds_marks(item.place)]
     totals.sort(key=lambda item: "total" not in key(item.name))
-    marked = (item for item in totals + ([] if items else derived) if holds_marks(item.place))
-    total = next(marked, None)
+    marked = [item for item in totals if holds_marks(item.place)]
+    if not items:
+        marked = marked or [item for item in derived if holds_marks(item.place)]
+        if len(marked) > 1:
+            raise table.error(
+                f"any of {listed(item.name for item in marked)} may be the test's total; "
+                "choose with --posttest-items"
+            )
+    total = next(iter(marked), None)
     if not items and total is None:
         raise table.lacks("of marks, and no Total")
     names = [item.name for item in items]
