@@ -26,6 +26,7 @@ def assistments(layout: Layout, _settings: ReadSettings) -> None:
     layout.take("correct", "correct")
     layout.take_id("event_id", "order_id")
     layout.take("order", "order_id")
+    layout.order_spans_files = True
     layout.take("timestamp", "timestamp", "start_time")
     layout.take_id("group", "student_class_id")
     skill = layout.getters.get("skills", layout.cell())

@@ -7,6 +7,7 @@ import unicodedata
 from datetime import date
 
 SKILL_SEPARATOR = "~~"
+EXACT_WHOLE_NUMBERS = 2**53
 BLANKS = frozenset(
     {"", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "nan", "nat", "null", "<na>", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
@@ -15,7 +16,6 @@ BLANKS = frozenset(
 
 # As Python, SQL dumps and a failed lookup write nothing. `NA` may well be a skill.
 _NO_SKILL = ("", "nan", "\\N", "#N/A")
-_EXACT_WHOLE_NUMBERS = 2**53
 _QUOTED = r"'[^'\\]*'|" + r'"[^"\\]*"'
 _QUOTED_LIST = re.compile(rf"\[(({_QUOTED})(, ?({_QUOTED}))*)?\]")
 _NOT_IN_KEYS = re.compile(r"[\s_-]+")
@@ -46,7 +46,7 @@ def as_text(cell: object) -> str:
     if isinstance(cell, float):
         if math.isnan(cell):
             return ""
-        if abs(cell) < _EXACT_WHOLE_NUMBERS:
+        if abs(cell) < EXACT_WHOLE_NUMBERS:
             return str(int(cell) if cell.is_integer() else float(cell))
         # The exponent shows that digits were lost, which matters in an id.
         return f"{cell:.16e}"

@@ -1,6 +1,7 @@
 """DataShop's student-step and transaction exports, and the KDD Cup 2010 files made from them."""
 
 import re
+import sys
 from collections import Counter
 
 from learnstream.formats.cells import BLANKS, SKILL_SEPARATOR, as_word, key
@@ -38,7 +39,7 @@ def steps(layout: Layout, settings: ReadSettings) -> None:
     layout.name = "KDD Cup steps" if kdd else "DataShop steps"
     _common(layout, settings)
     outcome = layout.cell("Correct First Attempt", "First Attempt")
-    layout.compute("correct", lambda cells: _verdict(outcome(cells)))
+    layout.compute("correct", _in_one_sample(layout, lambda cells: _verdict(outcome(cells))))
     times = [layout.cell(name) for name in _STEP_TIMES]
     layout.compute(
         "timestamp",
@@ -64,6 +65,23 @@ def transactions(layout: Layout, settings: ReadSettings) -> None:
     layout.take("action", "Action")
     layout.compute("attempt", _attempts(layout, verdict))
     layout.counts_attempts = not layout.table.has("Attempt At Step")
+
+
+def _in_one_sample(layout: Layout, get: Getter) -> Getter:
+    """An export of several samples repeats a step in each sample that holds it."""
+    if not layout.table.has("Sample"):
+        return get
+    sample = layout.cell("Sample")
+    parts = [layout.cell(name) for name in (*HEADER, "Problem View", *_STEP_TIMES)]
+    first_seen_in: dict[int, str] = {}
+
+    def once(cells: Cells) -> str:
+        step, name = hash(tuple([part(cells) for part in parts])), sys.intern(sample(cells))
+        if first_seen_in.setdefault(step, name) != name:
+            raise SetAside("steps repeated in another sample")
+        return get(cells)
+
+    return once
 
 
 def _common(layout: Layout, settings: ReadSettings) -> None:

@@ -26,6 +26,7 @@ class Layout:
     american: bool = False
     counts_attempts: bool = False
     """Whether attempts are numbered by their place in the file."""
+    order_spans_files: bool = False
     used: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from learnstream.formats import assistments, datashop, open_game_data
-from learnstream.formats.cells import BLANKS, as_word, split_skills
+from learnstream.formats.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, split_skills
 from learnstream.formats.dates import Dates
 from learnstream.formats.layout import Layout, native
 from learnstream.formats.marks import VERDICTS, passes
@@ -34,6 +34,7 @@ _FIELDS_OF = {
 }
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _UNUSED_SHOWN = 10
+_LONGEST_ORDER = 40
 
 
 def check_id(text: str) -> str:
@@ -57,6 +58,7 @@ class TableLog:
         elif unused := native(layout):
             summary.note(f"Columns not used (see --column): {listed(unused, _UNUSED_SHOWN)}")
         summary.sources.append(f"{table.name} ({layout.name})" if layout.name else table.name)
+        self.order_spans_files = layout.order_spans_files
 
         getters = sorted(layout.getters.items())
         self._plain = [pair for pair in getters if not pair[0].startswith(VALUES_PREFIX)]
@@ -74,6 +76,7 @@ class TableLog:
         self._hinted: dict[str, tuple[str | None, datetime | None, int]] = {}
         self._answered: dict[str, tuple[str | None, tuple[float, float]]] = {}
         self._top_score: float | None = None
+        self._order_origin: int | None = None
         self._value = lru_cache(maxsize=65_536)(self._numbers.value)
         self._verdict = lru_cache(maxsize=1024)(self._judge)
 
@@ -121,7 +124,7 @@ class TableLog:
         if kind == "response":
             self._finish_answer(fields)
             hint, stated = outcome.casefold() == "hint", "attempt" in self._layout.getters
-            if not stated:
+            if not stated or not self._layout.name:
                 self._follow_hints(fields, hint)
             if not stated or self._layout.counts_attempts:
                 self._check_oldest_first(fields, order, hint or fields.get("attempt", 1) != 1)
@@ -155,11 +158,8 @@ class TableLog:
         raise SetAside("rows with no answer and no action")
 
     def _place(self, fields: Fields) -> float | None:
-        order = None
-        if text := fields.pop("order", None):
-            order = self._numbers.number(text)
-            if order is None:
-                raise InputError(f"order: {shown(text)} is not a number")
+        text = fields.pop("order", None)
+        order = self._order(text) if text else None
         if text := fields.pop("timestamp", None):
             moment = self._dates.read(text, fields.get("time_zone", ""))
             if isinstance(moment, datetime):
@@ -167,6 +167,17 @@ class TableLog:
             elif order is None:
                 order = moment
         return order
+
+    def _order(self, text: str) -> float:
+        whole = int(text) if text.isdecimal() and len(text) <= _LONGEST_ORDER else None
+        if self._order_origin is None:
+            # As floats, 17-digit numbers would tie; their distances from the first do not.
+            self._order_origin = whole if whole and whole >= EXACT_WHOLE_NUMBERS // 2 else 0
+        if whole is not None:
+            return float(whole - self._order_origin)
+        if (order := self._numbers.number(text)) is None:
+            raise InputError(f"order: {shown(text)} is not a number")
+        return order - self._order_origin
 
     def _finish_answer(self, fields: Fields) -> None:
         if "target" in fields:
@@ -179,9 +190,12 @@ class TableLog:
         """What directly follows a hint on the same item is a later attempt, until it is right."""
         student, moment = fields["student_id"], fields.get("timestamp")
         item, since, attempts = self._hinted.pop(student, (None, None, 0))
-        if attempts and item == fields.get("item") and not (since and moment and moment < since):
+        follows = (
+            attempts and item == fields.get("item") and not (since and moment and moment < since)
+        )
+        if follows and fields.get("attempt", 1) == 1:
             fields["attempt"] = attempts + 1
-        if "item" in fields and (hint or ("attempt" in fields and not fields["correct"])):
+        if "item" in fields and (hint or (follows and not fields["correct"])):
             self._hinted[student] = (fields["item"], moment, fields.get("attempt", 1))
 
     def _check_oldest_first(self, fields: Fields, order: float | None, matters: bool) -> None:

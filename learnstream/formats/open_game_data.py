@@ -13,7 +13,7 @@ from learnstream.schemas.reading import ReadSettings
 
 HEADER = ("session_id", "event_name", "event_data")
 
-_NOTHING = ("", "None", "null", "NULL", "nan")
+_NOTHING = ("", "None", "null", "NULL", "nan", "default")
 _TARGETS = ("target", "fqid", "object_id", "event_custom")
 _LOCATIONS = ("location", "room_fqid", "scene", "scene_name", "job_name", "level")
 _NOT_A_MEASURE = re.compile(r"(^|_)(id|timestamp)$|^(server|client)_time$")

@@ -23,6 +23,7 @@ _ABOUT_THE_STUDENT = PERSONAL | {
     *("", "#", "no", "no.", "row", "index", "unnamed:0", "id", "userid", "age", "gender", "sex"),
     *("class", "group", "course", "section", "period", "year", "school", "teacher", "condition"),
     *("date", "time", "timestamp", "passed", "pass", "absent", "present", "pretest", "rank"),
+    *("consent", "treatment", "control", "completed", "iep", "ell"),
 }
 _AMOUNT = r"(\d+(?:[.,]\d+)?)"
 _OUT_OF = re.compile(
@@ -64,6 +65,11 @@ def choose_columns(
     else:
         plain = [item for item in plain if key(item.name) not in _ABOUT_THE_STUDENT]
         items = [item for item in plain if holds_marks(item.place)]
+        keys = {key(item.name) for item in items}
+        if any("pre" in name and name.replace("pre", "post") in keys for name in keys):
+            raise table.error(
+                "it seems to hold a pre-test too; choose with --posttest-items, such as 'post*'"
+            )
     totals.sort(key=lambda item: "total" not in key(item.name))
     marked = [item for item in totals if holds_marks(item.place)]
     if not items:

@@ -1,5 +1,6 @@
 """Logs in any supported format, as native events in the order in which they apply."""
 
+import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
@@ -64,13 +65,6 @@ def read_events(
     return reader.finish()
 
 
-def events_from_frame(
-    frame: Source, settings: ReadSettings = _DEFAULTS, profile: Source | None = None
-) -> list[Event]:
-    """The events of a pandas or polars frame, which is left as it was."""
-    return list(read_events([frame], settings, profile))
-
-
 def _open(source: Source, expected: tuple[str, ...], settings: ReadSettings) -> Table | File:
     """JSON objects that are not events are the rows of a table."""
     opened = open_source(source, expected, settings.encoding)
@@ -106,12 +100,13 @@ class _Reader:
         self._statements: list[range] = []
 
     def add_table(self, table: Table, mapping: Mapping[str, str]) -> None:
-        for number, fields, order in TableLog(table, mapping, self._settings, self._summary):
+        log = TableLog(table, mapping, self._settings, self._summary)
+        for number, fields, order in log:
             try:
                 self._add(fields, order)
             except InputError as error:
                 raise table.error(error, number) from None
-        self._end_source()
+        self._end_source(log.order_spans_files)
 
     def add_json(self, file: File) -> None:
         start, formats = len(self._spool), {}
@@ -210,8 +205,10 @@ class _Reader:
         placed = self._previous[student] = (place, was if order is None else order)
         return placed
 
-    def _end_source(self) -> None:
+    def _end_source(self, order_goes_on: bool = False) -> None:
         self._summary.numbered += self._spool.end_source()
         for student, (place, _) in self._previous.items():
-            self._latest[student] = max(place, self._latest.get(student, _NO_TIME))
+            # An order may restart in the next file, whose undated rows must still come later.
+            after = place if order_goes_on else math.nextafter(place, math.inf)
+            self._latest[student] = max(after, self._latest.get(student, _NO_TIME))
         self._previous = {}

@@ -13,6 +13,8 @@ SUMMARY_ROWS = frozenset(
 PERSONAL = frozenset(
     {"name", "studentname", "fullname", "firstname", "lastname", "surname", "forename"}
     | {"email", "emailaddress", "note", "notes", "comment", "comments", "remarks"}
+    | {"dateofbirth", "birthdate", "birthday", "dob", "address", "phone", "phonenumber"}
+    | {"parent", "parentname", "parentemail", "guardian"}
 )
 """Columns that say who a student is, or hold free text. No model reads them."""
 

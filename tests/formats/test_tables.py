@@ -7,7 +7,6 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from learnstream.formats.read import events_from_frame
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import dump_event
 from tests.formats.samples import json_lines, read, summary
@@ -87,7 +86,7 @@ def test_parquet_frames_and_flat_json_read_as_the_csv_does(save, tmp_path):
 def test_the_callers_frame_is_left_unchanged():
     frame = pd.DataFrame(ROWS[::-1], columns=[name.upper() for name in COLUMNS])
     before = frame.copy(deep=True)
-    assert len(events_from_frame(frame)) == 3
+    assert len(read(frame)) == 3
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -121,7 +120,7 @@ def test_long_whole_numbers_in_a_frame_stay_exact():
     ids = [23000213512143301, 23000213512143302]
     for library in (pd, pl):
         frame = library.DataFrame({"student_id": ids, "item": [1.0, 2.0], "correct": [0.0, 1.0]})
-        events = events_from_frame(frame)
+        events = read(frame)
         assert [(int(event.student_id), event.item) for event in events] == [
             (ids[0], "1"),
             (ids[1], "2"),
@@ -138,7 +137,7 @@ def test_ids_that_were_rounded_as_numbers_are_refused(save, workbook):
 
 def test_an_answer_with_no_skill_is_kept_without_one():
     frame = pd.DataFrame({"student_id": ["s"], "item": ["p"], "skills": [float("nan")]})
-    [answer] = events_from_frame(frame.assign(correct=1))
+    [answer] = read(frame.assign(correct=1))
     assert (answer.item, answer.skills) == ("p", ())
 
 
