@@ -8,11 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.accuracy.data import BUILD, SIMULATED_STEPS, Files, files
+from benchmarks.accuracy.data import BUILD, Files, files
 from benchmarks.accuracy.results import Result, load, save
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.bundle_files import load_bundle
-from learnstream.simulation import simulate_class, write_class
 
 
 def train(name: str) -> Result:
@@ -38,12 +37,6 @@ def train_on_a_tenth(name: str) -> Result:
             tenth[table] = folder / f"{table}.csv"
             _table(path).filter(pl.col("student_id").is_in(kept.implode())).write_csv(tenth[table])
     return _timed(Files(**tenth), folder / "bundle")
-
-
-def train_on_simulated(students: int) -> Result:
-    folder = BUILD / f"simulated-{students}"
-    written = write_class(simulate_class(students, steps=SIMULATED_STEPS), folder)
-    return _timed(Files(**written._asdict()), folder / "bundle")
 
 
 def _table(path: Path) -> pl.DataFrame:

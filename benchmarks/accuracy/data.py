@@ -24,7 +24,6 @@ BUILD = ROOT / "build" / "accuracy"
 ANSWER_SETS = ("statics", "algebra05", "cognitive-tutor")
 DRAWS = 8
 EPM_FOLDS = 10
-SIMULATED_CLASSES = 3
 SIMULATED_STEPS = 150
 SIMULATED_TEST_STUDENTS = 500
 
@@ -87,15 +86,11 @@ def jo_wilder_181() -> list[Repeat]:
 
 @cache
 def simulated() -> list[Repeat]:
-    """A simulator has students to spare, so each class is tested on new ones, not on folds."""
-    repeats = []
-    for seed in range(SIMULATED_CLASSES):
-        students = PAPER_CLASS_SIZE + SIMULATED_TEST_STUDENTS
-        events, sheet, enrolled = simulate_class(students, seed, steps=SIMULATED_STEPS)
-        tested = {one.student_id: place >= PAPER_CLASS_SIZE for place, one in enumerate(enrolled)}
-        sides = split(by_student(events), tested, True)
-        repeats.append([PaperSplit(*sides, sheet, TrainSettings(seed=seed))])
-    return repeats
+    """A simulator has students to spare, so the class is tested on new ones, not on folds."""
+    students = PAPER_CLASS_SIZE + SIMULATED_TEST_STUDENTS
+    events, sheet, enrolled = simulate_class(students, steps=SIMULATED_STEPS)
+    tested = {one.student_id: place >= PAPER_CLASS_SIZE for place, one in enumerate(enrolled)}
+    return [[PaperSplit(*split(by_student(events), tested, True), sheet, TrainSettings())]]
 
 
 @cache

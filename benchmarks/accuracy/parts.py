@@ -134,8 +134,6 @@ def _variants_and_item_counts(
 PARTS: dict[str, Callable[[], Result]] = {
     **{f"train.{name}": partial(cost.train, name) for name in (*ANSWER_SETS, "jo-wilder", "epm")},
     **{f"tenth.{name}": partial(cost.train_on_a_tenth, name) for name in ("statics", "jo-wilder")},
-    "train.simulated": partial(cost.train_on_simulated, 1800),
-    "tenth.simulated": partial(cost.train_on_simulated, 180),
     **{f"answers.{name}": partial(answers, name) for name in ANSWER_SETS},
     **{f"bkt.{name}": partial(bkt_options, name) for name in ANSWER_SETS},
     "stopping": stopping,

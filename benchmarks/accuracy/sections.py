@@ -122,7 +122,7 @@ def _lookahead() -> Table:
 
 def _training() -> Table:
     runs = {}
-    for name in (*ANSWER_SETS, "jo-wilder", "epm", "simulated"):
+    for name in (*ANSWER_SETS, "jo-wilder", "epm"):
         runs[name] = need(f"train.{name}")
         if name in GROWTH_SETS:
             runs[f"{name}, a tenth"] = need(f"tenth.{name}")

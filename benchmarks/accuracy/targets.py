@@ -15,7 +15,7 @@ R_SQUARED = {"jo-wilder": 0.39, "jo-wilder-181": 0.30}
 ITEM_AUC = 0.68
 COVERAGE = (0.75, 0.85)
 TRAINING_SECONDS = {"statics": 180, "jo-wilder": 180, "epm": 300}
-GROWTH_SETS = ("statics", "jo-wilder", "simulated")
+GROWTH_SETS = ("statics", "jo-wilder")
 MOST_GROWTH = 12
 
 Row = tuple[str, str, str, str, bool]

@@ -3,14 +3,12 @@
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from learnstream.formats.posttest import read_posttest
-from learnstream.formats.read import read_events
 from learnstream.formats.sources import Source
 from learnstream.schemas.evaluation import EvaluationSettings
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
-from learnstream.training.api import Model, load, settings_from
+from learnstream.training.api import Model, load, read_logs, read_sheet, settings_from
 from learnstream.training.extra import train_extra
 
 if TYPE_CHECKING:
@@ -38,6 +36,6 @@ def evaluate(
         {"course": bundle.course if bundle else None} | flags,
         *(EvaluationSettings, EngineSettings, TrainSettings, ReadSettings, SheetSettings),
     )
-    results = None if posttest is None else read_posttest(posttest, sheet, reading)
+    results = None if posttest is None else read_sheet(posttest, sheet, reading)
     plan = Plan(evaluation, engine, training, reading.course)
-    return run_evaluation(read_events(logs, reading, profile), results, bundle, plan)
+    return run_evaluation(read_logs(logs, reading, profile), results, bundle, plan)

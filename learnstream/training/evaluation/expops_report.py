@@ -11,6 +11,7 @@ from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings
 from learnstream.training.evaluation.expops import MOST_QUESTIONS, Prescription, Run
 from learnstream.training.evaluation.tables import Table, figure
+from learnstream.training.parameter_table import ANY_OTHER_SKILL
 from learnstream.training.progress import Progress
 
 
@@ -60,7 +61,7 @@ class ExpOpsReport(BaseModel):
     other_skills: SkillPractice = Field(description="Any skill that the bundle was not fitted on.")
 
     def table(self) -> Table:
-        named = [*self.skills.items(), ("(any other skill)", self.other_skills)]
+        named = [*self.skills.items(), (ANY_OTHER_SKILL, self.other_skills)]
         return Table(
             f"Expected questions: predictor {self.predictor}, policy {self.policy}",
             ["Skill", "ExpOps", "Error", "Always right", "Always wrong", "First stop"],

@@ -128,12 +128,11 @@ class _Run:
                 f"Post-test models other than the served one were fitted on {folds} folds of these "
                 "students, who may be fewer than the bundle was trained on."
             )
-        elif self._tested:
-            self._notes.append("Too few students have a post-test total to fit the baselines.")
 
     def finish(self, bundle: Bundle | None) -> Evaluation:
         if not self._answers.answers and not self._tested:
             raise InputError("there is nothing to score: no first attempts, and no --posttest")
+        self._note_missing_totals()
         plan = self._plan
         bootstrap = Bootstrap(plan.training.seed, plan.evaluation.resamples)
         report = Report(
@@ -151,6 +150,16 @@ class _Run:
         )
         folds = {student: self._folds.get(student) for student in self._plays}
         return Evaluation(report, folds, self._answers, self._posttest)
+
+    def _note_missing_totals(self) -> None:
+        results = self._posttest.sheet.results
+        if lacking := sum(results[student].total is None for student in self._tested):
+            self._notes.append(
+                f"{lacking:,} of {len(self._tested):,} tested students have a missing mark and no "
+                "total, so they count only in the item AUC and the Brier score."
+            )
+        if len(self._posttest.forecasts.get("mean", ())) < len(self._tested):
+            self._notes.append("Too few students have a post-test total to fit the baselines.")
 
     def _serve(self, bundle: Bundle, plays: Plays, tested: Plays) -> None:
         self._answers.add(bundle, plays)

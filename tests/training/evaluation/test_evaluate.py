@@ -120,6 +120,14 @@ def test_scoring_a_model_on_its_training_logs_is_called_out(model, files):
     assert "trained on these very logs" in scored.text()
 
 
+def test_students_without_a_total_are_counted_in_a_note(model, files):
+    sheet = pl.read_csv(files.posttest).head(5).with_columns(q1=pl.Series([1, 0, 1, None, None]))
+    report = learnstream.evaluate(files.events, model=model, posttest=sheet, resamples=0).report
+    assert {name: scores.students for name, scores in report.posttest.items()} == {"served": 3}
+    assert "2 of 5 tested students have a missing mark" in report.notes[0]
+    assert "to fit the baselines" in report.notes[1]
+
+
 def test_a_repeated_event_is_scored_once(log):
     once, twice = (
         learnstream.evaluate(frame, folds=2, only="pfm", resamples=0).report
