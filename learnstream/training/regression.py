@@ -61,7 +61,7 @@ def regress(
 
     def score(weights: Floats) -> tuple[Floats, float]:
         parts = zip(terms, np.split(weights, edges), strict=True)
-        logits = offset + sum(term.columns @ part for term, part in parts)
+        logits: Any = offset + sum(term.columns @ part for term, part in parts)
         misfit = (importance * log_loss(logits, outcome)).sum()
         return logits, misfit + penalty @ (weights - centre) ** 2 / 2
 

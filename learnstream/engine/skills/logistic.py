@@ -25,9 +25,9 @@ def chances(logits: Floats, knowledge: Knowledge, questions: Questions) -> Float
 
     Where all of training got a skill right, its ease would outweigh any number of wrong answers.
     """
-    return np.minimum(
-        sigmoid(logits), 1 + _USUAL_SHORTFALL - questions.mean(shortfall(knowledge.skills))
-    )
+    ceiling = 1 + _USUAL_SHORTFALL - questions.mean(shortfall(knowledge.skills))
+    lowered: Floats = np.minimum(sigmoid(logits), ceiling)
+    return lowered
 
 
 class Features(NamedTuple):
@@ -69,14 +69,15 @@ class LogisticTracer(Parameters, Difficulty, SkillModel):
         skills = np.minimum(knowledge.skills[:, :-1], self.most_for_skill)
         practised = knowledge.skills[:, :1] > 0
         of_questions = [np.ones((len(students), 1)), log_sums(students)]
-        of_pairs = [practised, log_sums(skills)]
+        skill_logs = log_sums(skills)
+        of_pairs = [practised, skill_logs]
         if questions.particular:
             answers_since = knowledge.students[questions.owners, :1] - knowledge.skills[:, -1:]
             closeness = practised / np.sqrt(abs(answers_since) + 1)
             counts = questions.skill_counts()[:, None]
             of_item = self.item_terms[questions.items, :ITEM_SURENESS]
             of_questions += [of_item, counts == 0, np.log1p(counts)]
-            of_pairs += [closeness, closeness * of_pairs[1][:, -2:]]
+            of_pairs += [closeness, closeness * skill_logs[:, -2:]]
             if self.timed:
                 shares = time_shares(np.concatenate([questions.pause, questions.rest]))
                 of_questions.append(shares[: len(students)])
