@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.structs import OffsetAndMetadata
 from faust.app.base import BootStrategy
@@ -195,6 +196,8 @@ class ChunkedApp(faust.App):
 
     def __init__(self, kafka: KafkaSettings, session_timeout: float, hooks: Hooks) -> None:
         self.kafka, self.hooks = kafka, hooks
+        # The parser's own record has every field of `Record`, and copying it doubles the cost.
+        PartitionRecords._consumer_record = lambda _self, _partition, record: record
         super().__init__(
             group_id(kafka),
             broker="aiokafka://",

@@ -18,7 +18,7 @@ from learnstream.agents.switches import Switch
 from learnstream.agents.topics import Committed
 from learnstream.schemas.errors import OperationError
 
-_ABSENCE_SECONDS = 1.0
+_PAUSE_SECONDS = 0.1
 _RETRY_SECONDS = 0.1
 
 _log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Feed:
         self._log, self._switch = log, switch
         self._applied, self._skip_lost_input = applied, skip_lost_input
         self.missing_topics: list[str] = []
-        self._heard_at = 0.0
+        self._records_at = 0.0
         self.cursors: dict[Place, Cursor] = {}
         self.polls_heard = 0
         """Polls at which every partition's broker had answered lately."""
@@ -67,15 +67,8 @@ class Feed:
         with self._log.explained():
             fetched = await source.fetch(self._assignment, seeks)
         self.polls_heard += not fetched.silent
-        # In an absence a topic may have been recreated and outgrown its cursor, unnoticed.
-        if time.monotonic() - self._heard_at > _ABSENCE_SECONDS:
-            try:
-                await self.inspect_topics()
-            except UnavailableError:
-                self.rewind()
-                raise
-        if not fetched.silent:
-            self._heard_at = time.monotonic()
+        if fetched.records:
+            await self._verify_after_pause()
 
         journal: list[Chunk] = []
         inputs: list[Chunk] = []
@@ -123,6 +116,18 @@ class Feed:
             if cursor.topic_id != log.layout[cursor.topic].id:
                 _log.warning("%s was recreated; reading partition %d from its start", *place)
                 self._restart(cursor, 0)
+
+    async def _verify_after_pause(self) -> None:
+        """In a pause a topic may have been recreated and outgrown its cursor, unnoticed."""
+        now = time.monotonic()  # Before the inspection, in which a pause can begin too.
+        if now - self._records_at > _PAUSE_SECONDS:
+            try:
+                await self.inspect_topics()
+            except UnavailableError:
+                self.rewind()
+                raise
+        if not self.missing_topics:
+            self._records_at = now
 
     async def _place(self, source: Source) -> None:
         assignment = source.assignment

@@ -70,6 +70,7 @@ class Work:
             "dead_letters": [],
             "journal": [],
         }
+        self._new: dict[bytes, StudentKey] = {}
         self.letters: list[str] = []
         """The kind of each dead letter."""
         self.announced: list[Event] = []
@@ -79,9 +80,6 @@ class Work:
         self.items = [item for item in parsed.items if item.record.offset >= head.offset]
         if reading.erasures:
             self.items = list(filter(self._survives, self.items))
-        self._owners = {
-            item.student: (item.event.course, item.event.student_id) for item in self.items
-        }
         for record, error in parsed.unusable:
             if record.offset >= max(head.offset, self._silent_until):
                 self._refuse(record, "invalid", str(error))
@@ -92,28 +90,27 @@ class Work:
 
     def states(self) -> dict[StudentKey, StudentState]:
         stored, erasures = self.reading.students, self.reading.erasures
-        generation = self._head.switch.generation
-        return {
-            key: stored[student][1]
-            if student in stored
-            else StudentState(generation(len(erasures.get(student, ()))))
-            for student, key in self._owners.items()
-        }
+        states = dict(stored.values())
+        for item in self.items:
+            if item.student not in stored:
+                generation = self._head.switch.generation(len(erasures.get(item.student, ())))
+                key = self._new[item.student] = (item.event.course, item.event.student_id)
+                states[key] = StudentState(generation)
+        return states
 
     def commit(
         self, step: StepOnce[bytes], outcomes: Sequence[Applied | Refused | None], audited: Audited
     ) -> Commit:
         """`step` covers every partition of the fetch, and `outcomes` are this one's."""
         self._write_outputs(outcomes)
-        before, after = self.reading.students, step.states
-        students = {
-            student: (key, after[key]) for student, key in self._owners.items() if key in after
-        }
-        regrouped = [
-            student
-            for student, (_, state) in students.items()
-            if student not in before or before[student][1].group != state.group
-        ]
+        changed = step.states
+        students = {at: (key, changed[key]) for at, key in self._new.items() if key in changed}
+        regrouped = list(students)
+        for student, (key, before) in self.reading.students.items():
+            if after := changed.get(key):
+                students[student] = (key, after)
+                if after.group != before.group:
+                    regrouped.append(student)
         seen = {item.name: step.seen[item.name] for item in self.items if item.name in step.seen}
         records = self.chunk.records
         head = msgspec.structs.replace(
