@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
-from learnstream.agents.view import StateView
 
+from learnstream.agents.view import StateView
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
 from learnstream.schemas.events import parse_event

@@ -103,7 +103,6 @@ def main():
     from learnstream.agents.intake import Intake
     from learnstream.agents.modeler import Modeler
     from learnstream.agents.store import Store
-
     from learnstream.cli import app
 
     if safeguard := os.environ["FAULTS_WITHOUT"]:
