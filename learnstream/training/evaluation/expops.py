@@ -159,4 +159,5 @@ def _share_out(expected: Floats, cohorts: Ints, random: np.random.Generator) -> 
     """
     edges = np.concatenate([[0.0], expected.cumsum()])
     offsets = random.random(_COHORTS)[cohorts]
-    return (np.floor(edges[1:] + offsets) - np.floor(edges[:-1] + offsets)).astype(np.intp)
+    shares: Floats = np.floor(edges[1:] + offsets) - np.floor(edges[:-1] + offsets)
+    return shares.astype(np.intp)
