@@ -80,8 +80,9 @@ def _note_outputs(verdict, kind, differences):
 
 def _by_student(values):
     histories = defaultdict(list)
-    for value in values:
-        histories[json.loads(value)["student_id"]].append(value)
+    for event in map(json.loads, values):
+        # The journal sorts an event's values by name.
+        histories[event["student_id"]].append(json.dumps(event, sort_keys=True))
     return histories
 
 

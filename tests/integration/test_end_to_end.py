@@ -8,6 +8,7 @@ import pytest
 
 from learnstream.agents.view import StateView
 from learnstream.schemas.events import dump_event
+from learnstream.schemas.identity import canonical_json
 from learnstream.simulation import simulate_class
 from learnstream.web.demo import BUNDLE
 from tests.shared_data import SHARED, needs_shared
@@ -71,7 +72,8 @@ def test_two_real_courses_are_trained_and_served_side_by_side(stack, tmp_path):
 
 
 def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack, tmp_path):
-    events = [dump_event(event) for event in simulate_class(12, seed=5, steps=150).events]
+    played = simulate_class(12, seed=5, steps=150).events
+    events = [dump_event(event) for event in played]
     start_two_workers(stack, *MODEL, "--partitions", 4)
     stack.send(stack.topics.gameplay, events[0::4])
     stack.send(stack.topics.responses, events[1::4], key=lambda value: b"level-%d" % len(value))
@@ -81,7 +83,7 @@ def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack, t
 
     journal = tmp_path / "journal.jsonl"
     journal.write_text(stack.run("export").stdout)
-    assert sorted(journal.read_bytes().splitlines()) == sorted(events)
+    assert sorted(journal.read_bytes().splitlines()) == sorted(map(canonical_json, played))
     assert_equals_replay(stack, journal, *MODEL)
 
 
