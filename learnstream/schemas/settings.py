@@ -46,6 +46,12 @@ class PolicySettings(Settings):
     mastered_streak: int = Field(
         default=10, ge=1, le=HISTORY_LENGTH, description="mastered: right answers in a row."
     )
+    mastered_streak_forecast: float = Field(
+        default=0.8,
+        ge=0,
+        le=1,
+        description="mastered: under this trained forecast, a streak must be twice as long.",
+    )
     spinning_window: int = Field(
         default=10, ge=1, le=HISTORY_LENGTH, description="wheel_spinning: attempts looked at."
     )

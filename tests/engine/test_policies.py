@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learnstream.engine.bundle import Bundle
+from learnstream.engine.forecast import Forecast
 from learnstream.engine.policies.registry import POLICIES
 from learnstream.engine.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
@@ -73,9 +75,22 @@ def test_mastered_needs_the_last_answer_to_be_right():
     assert reasons(engine, answers("1101")) == [None, None, None, "mastered"]
 
 
-def test_ten_right_in_a_row_is_mastered_whatever_the_forecast():
+def test_without_training_ten_right_in_a_row_is_mastered_whatever_the_forecast():
     engine = engine_for(bkt_bundle(0.1, 0.2, 0.2, 0.4))
     assert reasons(engine, answers("1" * 10)) == [None] * 9 + ["mastered"]
+    assert reasons(engine, answers("00" + "1" * 10)).index("mastered") == 11
+
+
+@pytest.mark.parametrize(
+    ("forecast", "wrongs", "needed"), [(0.82, 2, 10), (0.78, 2, 20), (0.78, 0, 10)]
+)
+def test_a_streak_that_a_trained_forecast_doubts_must_be_flawless_or_twice_as_long(
+    forecast, wrongs, needed
+):
+    constant = Forecast(np.zeros(7), np.full(2, np.log(forecast / (1 - forecast))))
+    bundle = replace(bkt_bundle(0.1, 0.2, 0.2, 0.4), forecasts={"best": constant})
+    found = reasons(engine_for(bundle), answers("0" * wrongs + "1" * 25))
+    assert found.index("mastered") + 1 == wrongs + needed
 
 
 def test_one_wrong_answer_keeps_mastered_and_two_in_a_row_withdraw_it():

@@ -8,6 +8,7 @@ from learnstream.engine.policies.policy import Policy, Stop
 from learnstream.engine.policies.similarity import PredictiveSimilarity
 from learnstream.engine.practice import Practice
 from learnstream.schemas.outputs import Reason
+from learnstream.schemas.settings import HISTORY_LENGTH
 
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
@@ -44,11 +45,22 @@ class Calibrated(Policy):
 
     def _mastered(self, outlook: Outlook) -> Bools:
         practice, settings = outlook.practice, self.settings
-        return practice.ends_in_streak(settings.mastered_streak) | (
+        return self._telling_streak(outlook) | (
             (practice.attempts >= settings.mastered_attempts)
             & practice.ends_in_streak(1)
             & (outlook.forecast >= settings.mastered_forecast)
         )
+
+    def _telling_streak(self, outlook: Outlook) -> Bools:
+        """In long practice a streak also comes by luck, which a trained forecast can tell."""
+        practice, settings = outlook.practice, self.settings
+        streak = practice.ends_in_streak(settings.mastered_streak)
+        if outlook.calibration is None:
+            return streak
+        longer = min(2 * settings.mastered_streak, HISTORY_LENGTH)
+        flawless = practice.rights_in_last(longer) == np.minimum(practice.attempts, longer)
+        telling: Bools = flawless | (outlook.forecast >= settings.mastered_streak_forecast)
+        return streak & telling
 
     def _spinning(self, practice: Practice) -> Bools:
         window = self.settings.spinning_window
