@@ -30,26 +30,31 @@ _UNCONSTRAINED = TrainSettings(bkt_constrained=False, bkt_shrinkage=0)
 
 
 def against_pybkt(log: Path, build: Path, scratch: Path) -> dict[str, float]:
-    """Each side starts from the answers in memory, in the form that it takes them."""
-    answers, table = _taking_turns(log), scratch / "answers.csv"
+    """A fit is timed from each side's own arrays, and again with the making of those."""
+    # pyBKT takes only answers with one skill.
+    answers = [one for one in read_events([log]) if one.type == "response" and len(one.skills) == 1]
+    live, table = _taking_turns(answers), scratch / "answers.csv"
     with table.open("w", newline="") as file:
-        rows = ((answer.student_id, *answer.skills, int(answer.correct)) for answer in answers)
+        rows = ((answer.student_id, *answer.skills, int(answer.correct)) for answer in live)
         csv.writer(file).writerows([("user_id", "skill_name", "correct"), *rows])
     peer = [_pybkt_python(build / "pybkt"), "-P", _PEER, table, str(_ROSTER_ANSWERS)]
 
-    _fit(answers[:_BATCH])  # numba compiles on first use, as pyBKT did when it was installed.
+    # numba compiles on first use, as pyBKT did when it was installed.
+    fit_bkt(Task(AnswerLog.read(answers[:_BATCH]), _UNCONSTRAINED))
     rounds = []
     for _ in range(ROUNDS):
         theirs = json.loads(subprocess.run(peer, check=True, stdout=subprocess.PIPE).stdout)
         began = time.process_time()
-        fitted, model = _fit(answers)
-        fit_seconds = time.process_time() - began
-        roster_seconds = _roster_seconds(fitted, model, answers[:_ROSTER_ANSWERS])
+        fitted, prepared = AnswerLog.read(answers), time.process_time()
+        model, ended = fit_bkt(Task(fitted, _UNCONSTRAINED)), time.process_time()
+        roster_seconds = _roster_seconds(fitted, model, live[:_ROSTER_ANSWERS])
         rounds.append(
             {
-                "fit_speedup": theirs["fit_seconds"] / fit_seconds,
-                "fit_s": fit_seconds,
+                "fit_speedup": theirs["fit_seconds"] / (ended - prepared),
+                "fit_s": ended - prepared,
                 "pybkt_fit_s": theirs["fit_seconds"],
+                "prepare_and_fit_s": ended - began,
+                "pybkt_prepare_and_fit_s": theirs["whole_seconds"],
                 "log_likelihood_over_pybkt": _log_likelihood(fitted, model)
                 - theirs["log_likelihood"],
                 "roster_speedup": theirs["roster_seconds"] / roster_seconds,
@@ -60,20 +65,14 @@ def against_pybkt(log: Path, build: Path, scratch: Path) -> dict[str, float]:
     return {name: median(measured[name] for measured in rounds) for name in rounds[0]}
 
 
-def _taking_turns(log: Path) -> list[Response]:
-    """The answers with one skill, which are all that pyBKT takes, as a live class sends them."""
+def _taking_turns(answers: list[Response]) -> list[Response]:
+    """As a live class would send them."""
     given: Counter[str] = Counter()
     turns = []
-    for event in read_events([log]):
-        if event.type == "response" and len(event.skills) == 1:
-            given[event.student_id] += 1
-            turns.append((given[event.student_id], event))
-    return [event for _, event in sorted(turns, key=lambda turn: turn[0])]
-
-
-def _fit(answers: list[Response]) -> tuple[AnswerLog, BKT]:
-    log = AnswerLog.read(answers)
-    return log, fit_bkt(Task(log, _UNCONSTRAINED))
+    for answer in answers:
+        given[answer.student_id] += 1
+        turns.append((given[answer.student_id], answer))
+    return [answer for _, answer in sorted(turns, key=lambda turn: turn[0])]
 
 
 def _log_likelihood(log: AnswerLog, model: BKT) -> float:

@@ -31,10 +31,14 @@ class AnswerLog:
     @classmethod
     def read(cls, events: Sequence[Event]) -> Self:
         """From one course's events, in applying order and without repeats."""
-        firsts = [event for event in events if event.type == "response" and event.attempt == 1]
-        skills = Vocabulary(sorted({skill for event in firsts for skill in event.skills}))
-        items = Vocabulary(sorted({event.item for event in firsts if event.item is not None}))
-        timed = any(event.timestamp for event in firsts)
+        kinds = {
+            (event.item, event.skills, event.timestamp is not None)
+            for event in events
+            if event.type == "response" and event.attempt == 1
+        }
+        skills = Vocabulary(sorted({skill for _, names, _ in kinds for skill in names}))
+        items = Vocabulary(sorted({item for item, _, _ in kinds if item is not None}))
+        timed = any(is_dated for _, _, is_dated in kinds)
         ledger = Ledger(Bundle(skills=skills, items=items, timed=timed), {})
         for event in events:
             ledger.add(event)

@@ -10,6 +10,16 @@ from pyBKT.fit import E_step
 from pyBKT.models import Model, Roster
 
 
+class Timed(Model):
+    """Notes how much of a fit goes into turning the table into arrays."""
+
+    def _data_helper(self, *arguments: object, **options: object) -> object:
+        began = time.process_time()
+        arrays = super()._data_helper(*arguments, **options)
+        self.preparing_seconds = time.process_time() - began
+        return arrays
+
+
 def main(table: str, roster_answers: int) -> None:
     if not E_step.__file__.endswith((".so", ".pyd")):
         raise SystemExit("pyBKT was installed without its compiled path; it needs a C++ compiler")
@@ -17,10 +27,10 @@ def main(table: str, roster_answers: int) -> None:
     answers["order_id"] = answers.index
 
     # One thread: OpenMP's waiting would be charged as CPU time.
-    model, frame = Model(seed=0, parallel=False), answers.copy()
+    model, frame = Timed(seed=0, parallel=False), answers.copy()
     began = time.process_time()
     model.fit(data=frame)
-    fit_seconds = time.process_time() - began
+    whole_seconds, preparing_seconds = time.process_time() - began, model.preparing_seconds
     scored = model.predict(data=answers.copy())
     chances = scored.correct_predictions.where(scored.correct == 1, 1 - scored.correct_predictions)
 
@@ -33,7 +43,8 @@ def main(table: str, roster_answers: int) -> None:
     roster_seconds = time.process_time() - began
 
     measured = {
-        "fit_seconds": fit_seconds,
+        "fit_seconds": whole_seconds - preparing_seconds,
+        "whole_seconds": whole_seconds,
         "log_likelihood": np.log(chances).sum(),
         "roster_seconds": roster_seconds,
     }
