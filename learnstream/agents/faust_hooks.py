@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import PartitionRecords
+from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.structs import OffsetAndMetadata
 from faust.app.base import BootStrategy
@@ -117,11 +117,30 @@ class Hooks(NamedTuple):
     rewind: Callable[[], None]
 
 
+class _FreshFetcher(Fetcher):  # type: ignore[misc]
+    """Fetches ahead only in a backlog: otherwise what it brought would be a step old when read."""
+
+    def _create_fetch_waiter(self) -> Any:
+        self._notify(self._wait_consume_future)
+        return super()._create_fetch_waiter()
+
+    def _get_actions_per_node(self, assignment: Any) -> Any:
+        if self._records or self._fetch_waiters:
+            return super()._get_actions_per_node(assignment)
+        return [], {}, self._fetcher_timeout, False, []
+
+
+class _FreshConsumer(AIOKafkaConsumer):  # type: ignore[misc]
+    async def start(self) -> None:
+        await super().start()
+        self._fetcher.__class__ = _FreshFetcher
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> Any:
         app = cast(ChunkedApp, self.app)
         session_ms = int(app.conf.broker_session_timeout * 1000)
-        return AIOKafkaConsumer(
+        return _FreshConsumer(
             **app.kafka.client_options(),
             client_id="learnstream",
             group_id=app.conf.id,
