@@ -9,9 +9,12 @@ from learnstream.agents.dead_letters import dead_letter
 from learnstream.agents.journal import Entry, Record
 from learnstream.agents.log import Log, Parcels, Place
 from learnstream.agents.metrics import WorkerMetrics
+from learnstream.agents.plain_events import read_plain
 from learnstream.formats.live import Rules, VoidError, parse_record
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import DEFAULT_COURSE, Event
+from learnstream.schemas.identity import canonical_json
 from learnstream.schemas.topics import student_key
 
 
@@ -21,6 +24,7 @@ class Intake:
     def __init__(self, log: Log, rules: Rules, partitions: int, metrics: WorkerMetrics) -> None:
         self._log, self._rules, self._partitions, self._metrics = log, rules, partitions, metrics
         self._suffixes = journal.unique_suffixes()
+        self._adds_nothing = rules.course == DEFAULT_COURSE and not rules.item_skills
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """An input offset counts as done only once its events or its dead letter are stored."""
@@ -37,26 +41,32 @@ class Intake:
 
     def _sort(self, chunk: Chunk, parcels: defaultdict[Place, list[Entry]]) -> None:
         topic, partitions, suffixes = self._log.topics.journal, self._partitions, self._suffixes
-        source = f"{chunk.cursor.topic_id} {chunk.partition}"
         for record in chunk.records:
-            faults: list[InputError] = []
-            for event in parse_record(
-                record.value or b"", self._rules, f"{source} {record.offset}"
-            ):
-                if isinstance(event, InputError):
-                    faults.append(event)
-                    continue
-                try:
-                    value = journal.event_value(event)
-                except InputError as error:
-                    faults.append(error)
-                    continue
+            plain = self._adds_nothing and read_plain(record.value or b"")
+            for event, json in (plain,) if plain else self._read(chunk, record, parcels):
                 student = student_key(event.course, event.student_id)
                 place = (topic, journal.partition_of(student, partitions))
-                parcels[place].append((student + next(suffixes), value))
-            if faults:
-                place = (self._log.topics.dead_letters, chunk.partition)
-                parcels[place].append((None, self._letter(chunk, record, faults)))
+                parcels[place].append((student + next(suffixes), journal.EVENT + json))
+
+    def _read(
+        self, chunk: Chunk, record: Record, parcels: defaultdict[Place, list[Entry]]
+    ) -> list[tuple[Event, bytes]]:
+        """The record's usable events with their JSON. The rest of it becomes a dead letter."""
+        origin = f"{chunk.cursor.topic_id} {chunk.partition} {record.offset}"
+        events: list[tuple[Event, bytes]] = []
+        faults: list[InputError] = []
+        for event in parse_record(record.value or b"", self._rules, origin):
+            if isinstance(event, InputError):
+                faults.append(event)
+                continue
+            try:
+                events.append((event, canonical_json(event)))
+            except InputError as error:
+                faults.append(error)
+        if faults:
+            place = (self._log.topics.dead_letters, chunk.partition)
+            parcels[place].append((None, self._letter(chunk, record, faults)))
+        return events
 
     def _letter(self, chunk: Chunk, record: Record, faults: list[InputError]) -> bytes:
         """One letter a record: one for each bad member of a list would repeat all its bytes."""

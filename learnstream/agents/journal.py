@@ -17,7 +17,7 @@ from learnstream.agents.journaled_events import read_event
 from learnstream.agents.switches import Switch
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import Event
-from learnstream.schemas.identity import canonical_json, event_digest, json_digest
+from learnstream.schemas.identity import event_digest, json_digest
 
 EVENT, ERASURE, SWITCH = b"LS1E", b"LS1X", b"LS1S"
 STUDENT_KEY_LENGTH = 32
@@ -55,10 +55,6 @@ def unique_suffixes() -> Iterator[bytes]:
     """Endings that keep compaction from ever taking one append for another."""
     run = secrets.token_hex(8).encode()
     return (b":%b%x" % (run, number) for number in count())
-
-
-def event_value(event: Event) -> bytes:
-    return EVENT + canonical_json(event)
 
 
 def erasure_entry(student: bytes, at: float) -> Entry:

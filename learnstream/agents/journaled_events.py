@@ -1,4 +1,4 @@
-"""Events as they are read back from the journal.
+"""Events as the journal holds them.
 
 Intake has validated them, so these twins of `schemas.events` check only types, at a sixth of the
 cost. The engine reads events by attribute and takes either kind.
@@ -17,6 +17,7 @@ class _Event(
     msgspec.Struct,
     kw_only=True,
     gc=False,
+    omit_defaults=True,
     forbid_unknown_fields=True,
     tag=lambda name: name.lower(),
 ):

@@ -21,7 +21,7 @@ Outbox = dict[str, list[Entry]]
 """Records to publish, by the topic's field in `Topics`."""
 
 _ERASURE = struct.Struct(">qd")
-_STUDENT = msgspec.msgpack.Decoder(tuple[StudentKey, bytes])
+_STUDENT = msgspec.msgpack.Decoder(tuple[StudentKey, memoryview])
 _encode = msgspec.msgpack.Encoder().encode
 _OUTBOX = msgspec.msgpack.Decoder(Outbox)
 

@@ -44,5 +44,4 @@ def rows_from_bytes(rows: list[bytes], dtype: type[np.floating[Any]], width: int
 
 def rows_to_bytes(matrix: Floats) -> list[bytes]:
     """Each row of a matrix as it is stored."""
-    packed, size = matrix.tobytes(), matrix.shape[1] * matrix.itemsize
-    return [packed[row * size : (row + 1) * size] for row in range(len(matrix))]
+    return list(map(np.ndarray.tobytes, matrix))

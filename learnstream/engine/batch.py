@@ -81,8 +81,9 @@ class _Batch:
         if events:
             students = ints([entry.student.row for entry in entries])
             gaps = np.array([entry.gap for entry in entries])
-            play, forecasts = model.advance(self._course.play(self._play), students, events, gaps)
-            self._play, self._forecasts = rows_to_bytes(play), iter(forecasts)
+            play = self._course.play(self._play)
+            self._forecasts = iter(model.advance(play, students, events, gaps))
+            self._play = rows_to_bytes(play)
 
     def apply(self, entry: Entry) -> Applied:
         event = entry.event

@@ -66,7 +66,7 @@ def dump_state(state: StudentState) -> bytes:
     return _VERSION + _ENCODER.encode(state)
 
 
-def load_state(stored: bytes) -> StudentState:
+def load_state(stored: bytes | memoryview) -> StudentState:
     """The inverse of `dump_state`."""
     if stored[:1] != _VERSION:
         raise OperationError(

@@ -88,7 +88,9 @@ class Response(_Event):
     item: Identifier | None = None
     skills: Skills = ()
     correct: bool
-    attempt: int = Field(default=1, ge=1, lt=2**31, description="Only first attempts count.")
+    attempt: int = Field(
+        default=1, ge=1, le=limits.MAX_ATTEMPT, description="Only first attempts count."
+    )
     location: Identifier | None = None
     values: Values = Field(default_factory=dict)
 

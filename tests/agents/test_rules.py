@@ -16,7 +16,7 @@ from learnstream.agents.switches import check_active, check_courses_kept, descri
 from learnstream.engine.engine import Engine
 from learnstream.schemas import events
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.identity import content_digest
+from learnstream.schemas.identity import canonical_json, content_digest
 from learnstream.schemas.topics import student_key
 from tests.engine.helpers import answers, bkt_bundle, engine_for
 
@@ -37,7 +37,9 @@ EVENTS = st.one_of(
 @given(EVENTS)
 def test_an_event_comes_back_from_the_journal_with_every_field(event):
     key = student_key(event.course, event.student_id) + next(journal.unique_suffixes())
-    found = journal.read_record(SimpleNamespace(key=key, value=journal.event_value(event)))
+    found = journal.read_record(
+        SimpleNamespace(key=key, value=journal.EVENT + canonical_json(event))
+    )
     assert {"type": found.event.type, **msgspec.structs.asdict(found.event)} == dict(event)
     assert found.content == content_digest(event)
 

@@ -64,21 +64,20 @@ class PostTestModel(Composite):
         students: Ints,
         events: Sequence[Action | Response | Profile],
         gaps: Floats,
-    ) -> tuple[Floats, list[PostTestRecord]]:
-        """The rows after the events, and the forecast after each event.
+    ) -> list[PostTestRecord]:
+        """Move `play` on in place, and give the forecast after each event.
 
         `students` gives each event's row of `play`; `gaps` its seconds since the student's
         previous event, NaN where unknown.
         """
         order, waves = in_waves(students)
         students, events = students[order], [events[place] for place in order.tolist()]
-        play = play.copy()
         clocks = play[:, self._layout[1]].view(np.float64)[:, 0]
         elapsed = clocks.tolist()
         encoded = self.encoder.encode(events, students.tolist(), gaps[order].tolist(), elapsed)
         clocks[:] = elapsed
         numbers = self._numbers(self._step(play, students, events, encoded, waves))
-        return play, self._forecasts(numbers[order.argsort()])
+        return self._forecasts(numbers[order.argsort()])
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""

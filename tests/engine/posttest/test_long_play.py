@@ -26,7 +26,9 @@ def test_tallies_stay_exact_after_a_billion_events():
     events = [Action(event_id="e", student_id="s", action="read", values={"seconds": 1.7})] * 100
 
     def advanced(play):
-        return model.advance(play, np.zeros(100, np.intp), events, np.full(100, 0.3))[0]
+        after = play.copy()
+        model.advance(after, np.zeros(100, np.intp), events, np.full(100, 0.3))
+        return after
 
     def totals(play):
         return play[:, model._layout[2]].view(np.float64)
