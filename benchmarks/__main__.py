@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rich
 
-from benchmarks.speed import bkt, latency, targets, throughput
+from benchmarks.speed import bkt, convert, latency, targets, throughput
 from benchmarks.speed.load import train_default_bundle
 from benchmarks.speed.pipeline import Setup
 from deploy.stack.kafka import Kafka
@@ -32,7 +32,13 @@ PARTS = [*ON_KAFKA, "bkt"]
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[*PARTS, "convert"],
+        default=PARTS,
+        help="parts to run; by default all but convert",
+    )
     parser.add_argument("--bundle", type=Path, help="a bundle trained on the simulated game")
     parser.add_argument(
         "--answers",
@@ -52,6 +58,8 @@ def main() -> None:
         if "bkt" in options.only:
             print("Measuring bkt", file=sys.stderr)
             figures |= bkt.against_pybkt(options.answers, BUILD, Path(scratch))
+        if "convert" in options.only:
+            figures |= convert.as_rows_grow(Path(scratch))
         if parts := [part for part in options.only if part in ON_KAFKA]:
             figures |= _on_kafka(parts, options.bundle, Path(scratch))
     rich.print(targets.table(figures))

@@ -1,7 +1,5 @@
 """What `learnstream train` costs, as a user runs it, from start to exit."""
 
-import json
-import subprocess
 import sys
 from functools import cache
 from pathlib import Path
@@ -10,6 +8,7 @@ import polars as pl
 
 from benchmarks.accuracy.data import BUILD, Files, files
 from benchmarks.accuracy.results import Result, load, save
+from benchmarks.meter import measure
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.bundle_files import load_bundle
 
@@ -45,7 +44,5 @@ def _table(path: Path) -> pl.DataFrame:
 
 def _timed(given: Files, out: Path) -> Result:
     command = [sys.executable, "-m", "learnstream", "train", *given.arguments(), f"--out={out}"]
-    meter = [sys.executable, Path(__file__).with_name("meter.py")]
-    used = json.loads(subprocess.run([*meter, *command], stdout=subprocess.PIPE, check=True).stdout)
     students = _table(given.events)["student_id"]
-    return used | {"students": students.n_unique(), "events": len(students)}
+    return measure(command) | {"students": students.n_unique(), "events": len(students)}

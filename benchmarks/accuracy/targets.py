@@ -77,8 +77,8 @@ def _early() -> Iterator[Row]:
 
 def _training() -> Iterator[Row]:
     for name, target in TRAINING_SECONDS.items():
-        seconds = need(f"train.{name}")["cpu_seconds"]
-        yield "Training, CPU seconds", name, f"≤ {target}", f"{seconds:.0f}", seconds <= target
+        seconds = need(f"train.{name}")["wall_seconds"]
+        yield "Training, seconds", name, f"≤ {target}", f"{seconds:.0f}", seconds <= target
     for name in GROWTH_SETS:
         whole, tenth = need(f"train.{name}"), need(f"tenth.{name}")
         growth = [whole[cost] / tenth[cost] for cost in ("cpu_seconds", "megabytes")]

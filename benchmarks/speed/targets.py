@@ -21,6 +21,7 @@ TARGETS = {
     "backlog_lost_membership": ("<=", 0),
     "redis_bytes_per_student": ("<=", 16_000),
     "redis_bytes_per_event": ("<=", 32),
+    "convert_10m_rows_mb": ("<=", 4000),
 }
 
 
