@@ -21,12 +21,12 @@ from faust.types import TP, ConsumerMessage
 
 from learnstream.agents.chunks import Chunk
 from learnstream.agents.journal import Record
-from learnstream.agents.log import CHUNK_RECORDS, Place
+from learnstream.agents.log import Place
+from learnstream.agents.shares import shares
 from learnstream.agents.topics import Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
 
 _POLL_SECONDS = 0.25
-_SMALLEST_SHARE = 256
 _SILENCE_MS = 10_000
 
 _Result = TypeVar("_Result")
@@ -95,19 +95,23 @@ class Source:
         return await self._drain(assignment, Fetched({}, [], silent))
 
     async def _drain(self, assignment: Any, fetched: Fetched) -> Fetched:
-        """An equal share from each partition, so that a flood in one does not hold up the rest."""
         fetcher = self._consumer._fetcher
-        waiting = list(fetcher._records)
-        share = max(CHUNK_RECORDS // max(len(waiting), 4), _SMALLEST_SHARE)
-        for at in waiting:
+        unread = {at: self._unread(assignment, at) for at in fetcher._records}
+        for at, share in shares(unread).items():
             try:
-                records = await fetcher.fetched_records([at], max_records=share)
-                fetched.records[at] = (records.get(at, []), assignment.state_value(at).position)
+                found = await fetcher.fetched_records([at], max_records=share)
+                fetched.records[at] = (found.get(at, []), assignment.state_value(at).position)
+                if at in fetcher._records:
+                    fetcher._records.move_to_end(at)
             except OffsetOutOfRangeError:
                 fetched.out_of_range.append(at)
             except NoOffsetForPartitionError:
                 pass  # It came before the seek that every partition gets.
         return fetched
+
+    def _unread(self, assignment: Any, at: TopicPartition) -> int:
+        state = assignment.state_value(at)
+        return self.highwater(at) - state.position if state and state.has_valid_position else 0
 
 
 class Hooks(NamedTuple):
