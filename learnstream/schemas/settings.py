@@ -50,7 +50,8 @@ class PolicySettings(Settings):
         default=0.8,
         ge=0,
         le=1,
-        description="mastered: under this trained forecast, a streak must be twice as long.",
+        description="mastered: under this trained forecast, a streak that follows a wrong answer "
+        f"must be twice as long (at most {HISTORY_LENGTH}).",
     )
     spinning_window: int = Field(
         default=10, ge=1, le=HISTORY_LENGTH, description="wheel_spinning: attempts looked at."
