@@ -10,8 +10,8 @@ from learnstream.engine.arrays import Bools, Floats, Ints
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)
 TINY = 1e-300
 
-_RESCALE_BELOW = 1e-60
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+RESCALE_BELOW = 1e-60
+compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Runs(NamedTuple):
@@ -48,7 +48,7 @@ def expect(runs: Runs, spans: Ints, parameters: Floats, own: Floats | None = Non
     return Expectation(likelihoods, counts[0], counts[1], mastered)
 
 
-@_compiled
+@compiled
 def _expect(
     correct: Bools,
     edges: Ints,
@@ -70,7 +70,7 @@ def _expect(
             _backward(correct[turns], values, ahead, repeats[run], found, mastered[turns])
 
 
-@_compiled
+@compiled
 def _forward(correct: Bools, values: Floats, own: Floats, ahead: Floats) -> float:
     """The run's log-likelihood. `ahead` gets the weights of (unmastered, mastered) at each turn."""
     learn, guess, slip, forget = values[LEARN], values[GUESS], values[SLIP], values[FORGET]
@@ -81,7 +81,7 @@ def _forward(correct: Bools, values: Floats, own: Floats, ahead: Floats) -> floa
         no *= guess if correct[turn] else 1 - guess
         yes *= 1 - slip if correct[turn] else slip
         # Rescaling only now and then keeps slow divisions out of the loop.
-        if no + yes < _RESCALE_BELOW:
+        if no + yes < RESCALE_BELOW:
             scale = no + yes + 2 * TINY
             no, yes, log_scale = (
                 (no + TINY) / scale,
@@ -93,7 +93,7 @@ def _forward(correct: Bools, values: Floats, own: Floats, ahead: Floats) -> floa
     return float(log_scale + np.log(no + yes))
 
 
-@_compiled
+@compiled
 def _backward(
     correct: Bools, values: Floats, ahead: Floats, repeats: float, found: Floats, mastered: Floats
 ) -> None:

@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 from pydantic import ValidationError
+from scipy.special import softmax
 
 from learnstream.formats.read import read_events
 from learnstream.schemas.events import Response
@@ -10,7 +11,8 @@ from learnstream.schemas.training import BKT_PARAMETERS, TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.bkt import fit_bkt, rules_of, runs_by_skill
 from learnstream.training.skills.bkt_em import em_step
-from learnstream.training.skills.bkt_expectation import expect
+from learnstream.training.skills.bkt_expectation import FORGET, Runs, expect
+from learnstream.training.skills.bkt_lasting import expect_lasting
 from learnstream.training.skills.task import Task
 from tests.engine.helpers import answers
 from tests.shared_data import SHARED, needs_shared
@@ -60,17 +62,47 @@ def tutor():
 
 @needs_shared
 @pytest.mark.parametrize("steps", [1, 10, 1000])
-def test_em_takes_the_same_steps_as_pybkt(tutor, steps):
-    rows = [row for row in reference("pybkt-em-steps.csv") if int(row["em_steps"]) == steps]
+@pytest.mark.parametrize("forgetting", [False, True])
+def test_em_takes_the_same_steps_as_pybkt(tutor, steps, forgetting):
+    rows = [
+        row
+        for row in reference("pybkt-em-steps.csv")
+        if int(row["em_steps"]) == steps and (forgetting or not float(row["init_forget"]))
+    ]
     runs, spans = runs_by_skill(tutor)
     spans = spans[[tutor.skills.row(row["skill"]) for row in rows]]
     parameters = np.array([[0.3, 0.1, 0.2, 0.1, float(row["init_forget"])] for row in rows])
-    rules = rules_of(TrainSettings(bkt_forgetting=True, **UNCONSTRAINED))
+    rules = rules_of(TrainSettings(bkt_forgetting=forgetting, **UNCONSTRAINED))
     for _ in range(steps):
         parameters, _ = em_step(runs, spans, parameters, rules)
     expected = np.array([[float(row[name]) for name in BKT_PARAMETERS] for row in rows])
-    assert len(rows) == 24
+    assert len(rows) == (24 if forgetting else 12)
     assert parameters == pytest.approx(expected, abs=1e-8)
+
+
+def counted_over_every_history(correct, prior, learn, guess, slip):
+    """What happened and what did not, from each turn at which mastery could begin, in logs."""
+    turn, rights = np.arange(len(correct) + 1), np.r_[0, correct.cumsum()]
+    wrongs, never = turn - rights, turn == len(correct)
+    happened = np.array([turn == 0, (turn > 0) & ~never, rights, wrongs[-1] - wrongs])
+    did_not = np.array([turn > 0, np.maximum(turn - 1, 0), wrongs, rights[-1] - rights])
+    chances = np.array([prior, learn, guess, slip])
+    weights = softmax(np.log(chances) @ happened + np.log1p(-chances) @ did_not)
+    return happened @ weights, did_not @ weights
+
+
+@pytest.mark.parametrize("length", [1, 2, 30, 5000])
+def test_the_single_pass_counts_every_history(length):
+    random = np.random.default_rng(length)
+    for share_right in np.linspace(0, 1, 50):
+        correct = random.random(length) < share_right
+        chances = random.choice([1e-4, 0.02, 0.3, 0.499, 0.9, 1 - 1e-4], 4)
+        given = Runs(correct, np.array([0, length]), np.array([3.0])), np.array([[0, 1]])
+        parameters = np.array([[*chances, 0]])
+        likelihood, *counts = expect_lasting(*given, parameters)
+        assert likelihood == pytest.approx(expect(*given, parameters).log_likelihood)
+        expected = 3 * np.array(counted_over_every_history(correct, *chances))
+        assert np.array(counts)[:, 0, :FORGET] == pytest.approx(expected, abs=1e-6)
 
 
 @needs_shared
