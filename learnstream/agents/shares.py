@@ -1,4 +1,4 @@
-"""How many records a poll takes from each partition, so that a flood holds up no other."""
+"""How many records a poll takes from each partition, so that a flood starves no other."""
 
 from collections.abc import Mapping
 
