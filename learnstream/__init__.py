@@ -11,9 +11,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from learnstream.evaluation.api import evaluate
     from learnstream.schemas.errors import InputError
     from learnstream.training.api import Model, load, train
-    from learnstream.training.evaluation.api import evaluate
 
 __all__ = ["InputError", "Model", "evaluate", "load", "train"]
 
@@ -21,7 +21,7 @@ __all__ = ["InputError", "Model", "evaluate", "load", "train"]
 _HOMES = {
     "InputError": "schemas.errors",
     "Model": "training.api",
-    "evaluate": "training.evaluation.api",
+    "evaluate": "evaluation.api",
     "load": "training.api",
     "train": "training.api",
 }

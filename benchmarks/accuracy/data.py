@@ -6,15 +6,15 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from learnstream.evaluation.folds import assign_folds, split
+from learnstream.evaluation.paper import PaperSplit
+from learnstream.evaluation.serving import Plays, by_student
 from learnstream.formats.posttest import read_posttest
 from learnstream.formats.read import read_events
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation import simulate_class
 from learnstream.simulation.classroom import PAPER_CLASS_SIZE
-from learnstream.training.evaluation.folds import assign_folds, split
-from learnstream.training.evaluation.paper import PaperSplit
-from learnstream.training.evaluation.serving import Plays, by_student
 from learnstream.training.posttest.plays import match_plays
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -9,10 +9,10 @@ from benchmarks.accuracy.data import BUILD, ROOT
 from benchmarks.accuracy.results import NotMeasured, answer_findings, need, repeats
 from benchmarks.accuracy.sections import SECTIONS
 from learnstream.cli.messages import say
-from learnstream.training.evaluation.drawing import Plot, write_plots
-from learnstream.training.evaluation.report import ItemCountScores, PostTestFindings
-from learnstream.training.evaluation.report_plots import answer_plots, posttest_plots
-from learnstream.training.evaluation.tables import Table
+from learnstream.evaluation.drawing import Plot, write_plots
+from learnstream.evaluation.report import ItemCountScores, PostTestFindings
+from learnstream.evaluation.report_plots import answer_plots, posttest_plots
+from learnstream.evaluation.tables import Table
 
 PAGE = ROOT / "docs" / "accuracy.md"
 PICTURES = ROOT / "docs" / "accuracy"

@@ -10,23 +10,23 @@ from benchmarks.accuracy.data import ANSWER_SETS, BUILD, STUDIES, answer_test, f
 from benchmarks.accuracy.results import Result
 from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.engine import Engine
-from learnstream.formats.read import read_events
-from learnstream.schemas.settings import PolicySettings
-from learnstream.schemas.training import TrainSettings
-from learnstream.training import pipeline
-from learnstream.training.evaluation import paper
-from learnstream.training.evaluation.drawing import write_plots
-from learnstream.training.evaluation.expops import Prescription
-from learnstream.training.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
-from learnstream.training.evaluation.metrics import AreaUnderCurve, Bootstrap
-from learnstream.training.evaluation.policy_scores import score_policy
-from learnstream.training.evaluation.serving import events_of, serve_answers
-from learnstream.training.evaluation.stopping_plots import (
+from learnstream.evaluation import paper
+from learnstream.evaluation.drawing import write_plots
+from learnstream.evaluation.expops import Prescription
+from learnstream.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
+from learnstream.evaluation.policy_scores import score_policy
+from learnstream.evaluation.serving import events_of, serve_answers
+from learnstream.evaluation.stopping_plots import (
     BARELY_LEARNED,
     StoppingStudy,
     correlation,
 )
-from learnstream.training.evaluation.summary import answer_findings, posttest_findings
+from learnstream.evaluation.summary import answer_findings, posttest_findings
+from learnstream.formats.read import read_events
+from learnstream.schemas.settings import PolicySettings
+from learnstream.schemas.training import TrainSettings
+from learnstream.training import pipeline
+from learnstream.training.metrics import AreaUnderCurve, Bootstrap
 
 LOOKAHEADS = (1, 2, 4)
 BKT_OPTIONS = {"forgetting": {"bkt_forgetting": True}, "per item": {"bkt_per_item": True}}

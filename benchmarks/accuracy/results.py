@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.accuracy.data import BUILD
-from learnstream.training.evaluation.report import (
+from learnstream.evaluation.report import (
     AnswerFindings,
     Estimated,
     PostTestFindings,

@@ -7,15 +7,15 @@ from statistics import fmean, stdev
 from benchmarks.accuracy.data import ANSWER_SETS, STUDIES
 from benchmarks.accuracy.results import answer_findings, average, need, repeats, scores
 from benchmarks.accuracy.targets import GROWTH_SETS, targets
-from learnstream.schemas.posttest_settings import VARIANTS
-from learnstream.training.evaluation.report import AnswerFindings, Estimated
-from learnstream.training.evaluation.report_tables import (
+from learnstream.evaluation.report import AnswerFindings, Estimated
+from learnstream.evaluation.report_tables import (
     POSTTEST_COLUMNS,
     answer_table,
     policy_table,
     with_interval,
 )
-from learnstream.training.evaluation.tables import Table, figure
+from learnstream.evaluation.tables import Table, figure
+from learnstream.schemas.posttest_settings import VARIANTS
 
 WITH_VARIANTS = ("jo-wilder", "jo-wilder-181", "simulated")
 

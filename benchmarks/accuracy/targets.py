@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from benchmarks.accuracy.data import STUDIES
 from benchmarks.accuracy.results import answer_findings, average, need, repeats, scores
-from learnstream.training.evaluation.held_out import SERVED
-from learnstream.training.evaluation.tables import Table
+from learnstream.evaluation.held_out import SERVED
+from learnstream.evaluation.tables import Table
 
 AUC = {"statics": 0.840, "algebra05": 0.815, "cognitive-tutor": 0.810}
 CALIBRATION_ERROR = {"statics": 0.02, "algebra05": 0.02}

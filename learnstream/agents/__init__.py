@@ -1,1 +1,1 @@
-"""The engine on Kafka, Faust and Redis: intake, modeler, store, and the operations on them."""
+"""The Faust app that a worker runs: its agents, their feed, and its health."""

@@ -6,22 +6,22 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Seque
 from contextlib import suppress
 from typing import Any
 
-from learnstream.agents.adoption import Adoption
-from learnstream.agents.chunks import Chunk
-from learnstream.agents.erase import prompt_compaction
-from learnstream.agents.errors import UnavailableError
 from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
 from learnstream.agents.feed import Feed
 from learnstream.agents.health import Watchdog
 from learnstream.agents.intake import Intake
-from learnstream.agents.log import Log, Place
-from learnstream.agents.metrics import WorkerMetrics
-from learnstream.agents.modeler import Modeler
 from learnstream.agents.settings import WorkerSettings
-from learnstream.agents.store import Store
-from learnstream.agents.switches import Switch
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
+from learnstream.runtime.cluster.adoption import Adoption
+from learnstream.runtime.cluster.erase import prompt_compaction
+from learnstream.runtime.cluster.errors import UnavailableError
+from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.modeler import Modeler
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.runtime.switches import Switch
 
 _TICK_SECONDS = 1.0
 _INSPECTION_SECONDS = 5.0

@@ -19,11 +19,11 @@ from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
-from learnstream.agents.chunks import Chunk
-from learnstream.agents.journal import Record
-from learnstream.agents.log import Place
 from learnstream.agents.shares import shares
-from learnstream.agents.topics import Committed, group_id
+from learnstream.runtime.cluster.journal import Record
+from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.kafka.log import Place
+from learnstream.runtime.cluster.kafka.topics import Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
 
 _POLL_SECONDS = 0.25

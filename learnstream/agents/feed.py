@@ -9,13 +9,13 @@ from typing import Any
 
 from aiokafka.errors import KafkaError
 
-from learnstream.agents import history
-from learnstream.agents.chunks import Chunk, Cursor
-from learnstream.agents.errors import UnavailableError
 from learnstream.agents.faust_hooks import Source
-from learnstream.agents.log import Log, Place
-from learnstream.agents.switches import Switch
-from learnstream.agents.topics import Committed
+from learnstream.runtime.cluster import history
+from learnstream.runtime.cluster.errors import UnavailableError
+from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.topics import Committed
+from learnstream.runtime.switches import Switch
 from learnstream.schemas.errors import OperationError
 
 _PAUSE_SECONDS = 0.1

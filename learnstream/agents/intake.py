@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from learnstream.agents import journal
-from learnstream.agents.chunks import Chunk
-from learnstream.agents.dead_letters import dead_letter
-from learnstream.agents.journal import Entry, Record
-from learnstream.agents.log import Log, Parcels, Place
-from learnstream.agents.metrics import WorkerMetrics
 from learnstream.agents.plain_events import read_plain
 from learnstream.formats.live import Rules, VoidError, parse_record
+from learnstream.runtime.cluster import journal
+from learnstream.runtime.cluster.dead_letters import dead_letter
+from learnstream.runtime.cluster.journal import Entry, Record
+from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.kafka.log import Log, Parcels, Place
+from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, Event

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from learnstream.agents.journaled_events import read_event
+from learnstream.runtime.cluster.journaled_events import read_event
 from learnstream.schemas import limits
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from learnstream.agents.log import CHUNK_RECORDS, Place
+from learnstream.runtime.cluster.kafka.log import CHUNK_RECORDS, Place
 
 SMALL_SHARE = 1024
 _MANY_PARTITIONS = 4

@@ -12,17 +12,18 @@ import traceback
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from threadpoolctl import threadpool_limits
 
-from learnstream.agents import adoption, faust_hooks, history
+from learnstream.agents import faust_hooks
 from learnstream.agents.app import Agents
 from learnstream.agents.health import Watchdog, serve_health
-from learnstream.agents.log import Log
-from learnstream.agents.metrics import WorkerMetrics
-from learnstream.agents.redis_client import RedisClient
 from learnstream.agents.settings import WorkerSettings
-from learnstream.agents.store import Store
-from learnstream.agents.switches import name_bundles
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
+from learnstream.runtime.cluster import adoption, history
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.runtime.switches import name_bundles
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 

@@ -70,8 +70,8 @@ def _host(port: int, students: int, headless: bool) -> None:
     from learnstream.engine.bundle_files import load_bundle
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import Rules
+    from learnstream.runtime.sqlite.host import EmbeddedHost
     from learnstream.web.demo import BUNDLE, NOTICE
-    from learnstream.web.embedded.host import EmbeddedHost
     from learnstream.web.server import run_gateway
 
     async def lesson(address: str) -> None:

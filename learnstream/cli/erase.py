@@ -26,13 +26,13 @@ def erase(
         owner = {"student_id": student_id, "course": name}
         make_event({"type": "profile", "event_id": "-", "values": {}, **owner})  # Checks both ids.
     if data:
-        from learnstream.agents.erasure import courses_in
-        from learnstream.web.embedded import operations
+        from learnstream.runtime.erasure import courses_in
+        from learnstream.runtime.sqlite import operations
 
         courses = course or _only(courses_in(operations.export_events(data), student_id))
         removed = {name: operations.erase(data, name, student_id) for name in courses}
     else:
-        from learnstream.agents import erase as cluster
+        from learnstream.runtime.cluster import erase as cluster
 
         store = open_store(kafka, redis)
         courses = course or _only(on_kafka(kafka, lambda log: cluster.courses_of(log, student_id)))

@@ -35,12 +35,12 @@ def evaluate(
     ] = None,
 ) -> None:
     """Score predictions and stops on held-out students: of a --model, or of training on --folds."""
-    from learnstream.training.evaluation.one_bundle import one_bundle
+    from learnstream.evaluation.one_bundle import one_bundle
     from learnstream.training.extra import train_extra
     from learnstream.training.progress import progress_bars
 
     with train_extra():
-        from learnstream.training.evaluation.run import Plan, run_evaluation
+        from learnstream.evaluation.run import Plan, run_evaluation
 
     bundle = one_bundle(engine)
     events, results = play_and_posttest(files, reading, profile, posttest, sheet)

@@ -22,8 +22,8 @@ def expops(
 ) -> None:
     """The expected number of questions that a policy gives a new student, for each skill."""
     from learnstream.engine.bundle import Bundle
-    from learnstream.training.evaluation.expops_report import report_expops
-    from learnstream.training.evaluation.one_bundle import one_bundle
+    from learnstream.evaluation.expops_report import report_expops
+    from learnstream.evaluation.one_bundle import one_bundle
     from learnstream.training.extra import train_extra
     from learnstream.training.progress import progress_bars
 
@@ -33,8 +33,8 @@ def expops(
     print(report.model_dump_json(indent=1) if as_json else report.table().text(), flush=True)
     if plots:
         with train_extra():
-            from learnstream.training.evaluation.drawing import write_plots
-            from learnstream.training.evaluation.stopping_plots import StoppingStudy
+            from learnstream.evaluation.drawing import write_plots
+            from learnstream.evaluation.stopping_plots import StoppingStudy
 
         study = StoppingStudy.of(bundle, bundle.skills.names or [None], engine)
         write_plots(study.plots(skill[0] if skill else study.middle_skill()), plots)

@@ -19,11 +19,11 @@ def export(kafka: KafkaSettings, data: DataFolder = None) -> None:
             written += 1
 
     if data:
-        from learnstream.web.embedded.operations import export_events
+        from learnstream.runtime.sqlite.operations import export_events
 
         write(export_events(data))
     else:
-        from learnstream.agents.history import export_events as export_journal
+        from learnstream.runtime.cluster.history import export_events as export_journal
 
         on_kafka(kafka, lambda log: export_journal(log, write))
     sys.stdout.flush()

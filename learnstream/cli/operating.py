@@ -9,8 +9,8 @@ import typer
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 
 if TYPE_CHECKING:
-    from learnstream.agents.log import Log
-    from learnstream.agents.store import Store
+    from learnstream.runtime.cluster.kafka.log import Log
+    from learnstream.runtime.cluster.redis.store import Store
 
 DataFolder = Annotated[
     Path | None,
@@ -28,7 +28,7 @@ def on_kafka(kafka: KafkaSettings, operation: Callable[["Log"], Awaitable[_Resul
     import asyncio
     import logging
 
-    from learnstream.agents.log import Log
+    from learnstream.runtime.cluster.kafka.log import Log
 
     async def run() -> _Result:
         async with Log.open(kafka) as log:
@@ -39,7 +39,7 @@ def on_kafka(kafka: KafkaSettings, operation: Callable[["Log"], Awaitable[_Resul
 
 
 def open_store(kafka: KafkaSettings, redis: RedisSettings) -> "Store":
-    from learnstream.agents.redis_client import RedisClient
-    from learnstream.agents.store import Store
+    from learnstream.runtime.cluster.redis.client import RedisClient
+    from learnstream.runtime.cluster.redis.store import Store
 
     return Store(RedisClient(redis), kafka.prefix)

@@ -21,21 +21,21 @@ def rebuild(
     ] = False,
 ) -> None:
     """Switch every student to these models and this policy, by applying the journal again."""
-    from learnstream.agents.switches import name_bundles
     from learnstream.engine.engine import Engine
+    from learnstream.runtime.switches import name_bundles
 
     engine = Engine.from_settings(settings)
     if not settings.model and sys.stdin.isatty():
         question = "With no --model, every student is switched to the starter bundle. Go on?"
         typer.confirm(question, abort=True, err=True)
     if data:
-        from learnstream.web.embedded import operations
+        from learnstream.runtime.sqlite import operations
 
         rebuilt = operations.rebuild(data, engine, drop_courses)
         students, changed = rebuilt.students, rebuilt.changed_decisions
         then = "Start `learnstream serve` with the same options."
     else:
-        from learnstream.agents import rebuild as cluster
+        from learnstream.runtime.cluster import rebuild as cluster
 
         store = open_store(kafka, redis)
         students, changed, is_new = on_kafka(

@@ -37,17 +37,17 @@ def serve(
 
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import load_rules
-    from learnstream.web.host import Host
+    from learnstream.runtime.host import Host
     from learnstream.web.server import run_gateway
 
     host: Host
     if cluster.kafka:
-        from learnstream.web.cluster.host import ClusterHost
+        from learnstream.runtime.cluster.host import ClusterHost
 
         host = ClusterHost(Engine.from_settings(engine), kafka, redis, cluster.wait_seconds)
         kept = f"Students are kept by the workers of prefix {kafka.prefix}, not in --data"
     else:
-        from learnstream.web.embedded.host import EmbeddedHost
+        from learnstream.runtime.sqlite.host import EmbeddedHost
 
         host = EmbeddedHost(Engine.from_settings(engine), data)
         kept = f"Students are kept in {data}"

@@ -17,11 +17,11 @@ def status(
 ) -> None:
     """Show the active models, the students, the backlog, and anything that needs attention."""
     if data:
-        from learnstream.web.embedded.operations import summary
+        from learnstream.runtime.sqlite.operations import summary
 
         facts = summary(data)
     else:
-        from learnstream.agents.status import gather_status
+        from learnstream.runtime.cluster.status import gather_status
 
         store = open_store(kafka, redis)
         facts = on_kafka(kafka, lambda log: gather_status(log, store))
@@ -29,7 +29,7 @@ def status(
 
 
 def _lines(facts: dict[str, Any]) -> list[str]:
-    from learnstream.agents.switches import name_bundles
+    from learnstream.runtime.switches import name_bundles
 
     problems = facts.pop("problems", [])
     if engine := facts.pop("engine"):

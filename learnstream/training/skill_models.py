@@ -12,8 +12,8 @@ from learnstream.engine.skills.model import SkillModel
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import Weighting, equal_weights, fit_blend
-from learnstream.training.evaluation.metrics import AreaUnderCurve, defined
 from learnstream.training.forecast import first_mastered, fit_forecast, uncalibrated
+from learnstream.training.metrics import AreaUnderCurve, defined
 from learnstream.training.regression import log_loss
 from learnstream.training.report import (
     BASELINE,

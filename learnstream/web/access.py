@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from fastapi import HTTPException
 
+from learnstream.runtime.host import Audience, Host, member
 from learnstream.schemas.events import Event
-from learnstream.web.host import Audience, Host, member
 from learnstream.web.tokens import Grant
 
 

@@ -14,10 +14,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from learnstream.formats.live import Rules
+from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.classroom.overview import Classroom
 from learnstream.web.guard import SiteGuard
-from learnstream.web.host import Host
 from learnstream.web.metrics import Metrics, Observe
 from learnstream.web.routes import classroom, decisions, events, students
 from learnstream.web.routes.context import Gateway, RouteUndecoded

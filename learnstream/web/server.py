@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable
 import uvicorn
 
 from learnstream.formats.live import Rules
+from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.app import create_app
 from learnstream.web.guard import is_loopback
-from learnstream.web.host import Host
 from learnstream.web.settings import GatewaySettings
 
 _SHUTDOWN_SECONDS = 10

@@ -11,8 +11,8 @@ import msgspec
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
-from learnstream.agents.view import StateView
 from learnstream.engine.replay import Replay
+from learnstream.runtime.cluster.view import StateView
 from learnstream.schemas.events import dump_event, parse_event
 from tests.support.comparing import alike
 from tests.support.waiting import wait_until

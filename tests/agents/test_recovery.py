@@ -7,10 +7,10 @@ import msgspec
 import pytest
 import redis
 
-from learnstream.agents.redis_client import RedisClient
-from learnstream.agents.store import Store
-from learnstream.agents.topics import TopicAdmin
 from learnstream.engine.engine import Engine
+from learnstream.runtime.cluster.kafka.topics import TopicAdmin
+from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.runtime.cluster.redis.store import Store
 from learnstream.schemas.events import dump_event
 from learnstream.schemas.topics import decision_key, student_key
 from learnstream.simulation import simulate_class

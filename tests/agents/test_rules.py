@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learnstream.agents import journal, journaled_events
-from learnstream.agents.chunks import Cursor
-from learnstream.agents.corrections import correction
-from learnstream.agents.erasure import admits, courses_in
-from learnstream.agents.switches import check_active, check_courses_kept, describe
 from learnstream.engine.engine import Engine
+from learnstream.runtime.announcing import correction
+from learnstream.runtime.cluster import journal, journaled_events
+from learnstream.runtime.cluster.kafka.chunks import Cursor
+from learnstream.runtime.erasure import admits, courses_in
+from learnstream.runtime.switches import check_active, check_courses_kept, describe
 from learnstream.schemas import events
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.identity import canonical_json, content_digest

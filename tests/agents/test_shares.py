@@ -1,7 +1,7 @@
 import pytest
 
-from learnstream.agents.log import CHUNK_RECORDS
 from learnstream.agents.shares import SMALL_SHARE, shares
+from learnstream.runtime.cluster.kafka.log import CHUNK_RECORDS
 
 
 def partitions(topic, count, unread):

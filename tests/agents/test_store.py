@@ -7,13 +7,13 @@ import msgspec
 import pytest
 import redis
 
-from learnstream.agents.erasure import Erasure
-from learnstream.agents.errors import UnavailableError
-from learnstream.agents.redis_client import RedisClient
-from learnstream.agents.store import Store, Wanted
-from learnstream.agents.store_records import Commit, Head, new_token
-from learnstream.agents.switches import Switch
 from learnstream.engine.state import StudentState
+from learnstream.runtime.cluster.errors import UnavailableError
+from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.runtime.cluster.redis.records import Commit, Head, new_token
+from learnstream.runtime.cluster.redis.store import Store, Wanted
+from learnstream.runtime.erasure import Erasure
+from learnstream.runtime.switches import Switch
 from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.topics import student_key

@@ -11,11 +11,11 @@ from types import SimpleNamespace
 import pytest
 import redis
 
-from learnstream.agents import journal
-from learnstream.agents.erasure import Erasure
-from learnstream.agents.redis_client import RedisClient
-from learnstream.agents.store import Store, Wanted
-from learnstream.agents.switches import Switch
+from learnstream.runtime.cluster import journal
+from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.runtime.cluster.redis.store import Store, Wanted
+from learnstream.runtime.erasure import Erasure
+from learnstream.runtime.switches import Switch
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.topics import student_key
 from tests.agents.helpers import view, wipe

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from learnstream.agents.view import StateView
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
+from learnstream.runtime.cluster.view import StateView
 from learnstream.schemas.events import parse_event
 from learnstream.schemas.topics import decision_key
 from tests.support.comparing import alike, compare_outputs

@@ -77,8 +77,8 @@ def _lay_traps(owner, name, folder):
 
 
 def _switch_off(safeguard):
-    from learnstream.agents.modeler import Modeler
-    from learnstream.agents.store import Store
+    from learnstream.runtime.cluster.modeler import Modeler
+    from learnstream.runtime.cluster.redis.store import Store
 
     commit = Store.commit
 
@@ -101,9 +101,9 @@ def _switch_off(safeguard):
 def main():
     from learnstream.agents.feed import Feed
     from learnstream.agents.intake import Intake
-    from learnstream.agents.modeler import Modeler
-    from learnstream.agents.store import Store
     from learnstream.cli import app
+    from learnstream.runtime.cluster.modeler import Modeler
+    from learnstream.runtime.cluster.redis.store import Store
 
     if safeguard := os.environ["FAULTS_WITHOUT"]:
         _switch_off(safeguard)

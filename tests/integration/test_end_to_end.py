@@ -6,7 +6,7 @@ from itertools import islice
 
 import pytest
 
-from learnstream.agents.view import StateView
+from learnstream.runtime.cluster.view import StateView
 from learnstream.schemas.events import dump_event
 from learnstream.schemas.identity import canonical_json
 from learnstream.simulation import simulate_class

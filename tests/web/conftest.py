@@ -7,9 +7,9 @@ import pytest
 
 from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.web.cluster.host import ClusterHost
+from learnstream.runtime.cluster.host import ClusterHost
+from learnstream.runtime.sqlite.host import EmbeddedHost
 from learnstream.web.demo import BUNDLE
-from learnstream.web.embedded.host import EmbeddedHost
 from tests.support.installation import Installation
 from tests.web.gateways import SECRET, Caller, serving, token
 

@@ -13,7 +13,7 @@ import httpx
 
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.web.embedded.host import EmbeddedHost
+from learnstream.runtime.sqlite.host import EmbeddedHost
 from learnstream.web.server import run_gateway
 from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, sign

@@ -4,13 +4,13 @@ import pytest
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
+from learnstream.runtime.host import Member
+from learnstream.runtime.trail import extend_trail, load_trail
 from learnstream.schemas.events import dump_event, make_event
 from learnstream.schemas.outputs import PostTestForecast, Prediction
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
 from learnstream.web.classroom.standing import standing, trajectory
-from learnstream.web.classroom.trail import extend_trail, load_trail
-from learnstream.web.host import Member
 from tests.web.gateways import answer, answers, embedded
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from learnstream.client import Publisher, Subscriber
 from learnstream.engine.engine import Engine
+from learnstream.runtime.cluster.host import ClusterHost
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.settings import PolicySettings
-from learnstream.web.cluster.host import ClusterHost
 from tests.support.waiting import wait_until
 from tests.web.gateways import Caller, answer, answers, serving
 

@@ -4,10 +4,10 @@ import sys
 
 from learnstream.engine.replay import Replay
 from learnstream.formats.read import read_events
+from learnstream.runtime.sqlite.operations import export_events
 from learnstream.schemas.events import parse_event
 from learnstream.web.demo.lesson import Lesson
 from learnstream.web.demo.remote import Remote
-from learnstream.web.embedded.operations import export_events
 from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, embedded

@@ -14,12 +14,12 @@ from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
 from learnstream.formats.live import Rules
+from learnstream.runtime.sqlite import operations
+from learnstream.runtime.sqlite.database import DATABASE
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event, parse_event
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
-from learnstream.web.embedded import operations
-from learnstream.web.embedded.database import DATABASE
 from tests.support.comparing import alike
 from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until
@@ -234,7 +234,7 @@ def test_a_fault_stores_nothing_and_logs_no_id(folder, monkeypatch, caplog):
     events = answers("1111", "private-name")
     with embedded(folder) as api:
         with monkeypatch.context() as patch:
-            patch.setattr("learnstream.web.embedded.writing.announce", fail)
+            patch.setattr("learnstream.runtime.sqlite.writing.announce", fail)
             assert api.try_to_publish(events).status_code == 500
         assert api.statuses(events) == ["applied"] * 4
     assert "KeyError" in caplog.text and "private-name" not in caplog.text

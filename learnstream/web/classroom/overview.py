@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from learnstream.engine.engine import Engine
+from learnstream.runtime.host import Member
 from learnstream.schemas.identity import StudentKey
 from learnstream.web.classroom.standing import STUCK, Standing, maximum_score, standing
 from learnstream.web.classroom.views import ClassView, Order, SkillColumn, TestItem
-from learnstream.web.host import Member
 
 MAX_STUDENTS = 5000
 PAGE_LENGTH = 50

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from learnstream.engine.course import Course
 from learnstream.engine.engine import Engine
 from learnstream.engine.posttest.marking import Marking
+from learnstream.runtime.host import Member
+from learnstream.runtime.trail import Step, Trail, load_trail
 from learnstream.schemas.outputs import PostTestForecast
-from learnstream.web.classroom.trail import Step, Trail, load_trail
 from learnstream.web.classroom.views import Answer, Concern, Row, SkillStory, Trajectory
 from learnstream.web.classroom.words import stop_history
-from learnstream.web.host import Member
 
 STUCK = ("wheel_spinning", "limit")
 FALLING_SHARE = 0.1

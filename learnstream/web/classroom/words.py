@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from learnstream.engine.state import SkillState
+from learnstream.runtime.trail import Step
 from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings
-from learnstream.web.classroom.trail import Step
 
 
 def stop_history(policy: PolicySettings, steps: Sequence[Step], skill: SkillState) -> list[str]:

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
 
+from learnstream.runtime.host import Audience, Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
 from learnstream.web.classroom.overview import MAX_STUDENTS, natural_order
 from learnstream.web.classroom.standing import trajectory as trajectory_of
 from learnstream.web.classroom.views import ClassView, Directory, Group, Order, Trajectory
-from learnstream.web.host import Audience, Host
 from learnstream.web.routes.context import Caller, Parts
 from learnstream.web.routes.students import existing_student
 from learnstream.web.tokens import Grant

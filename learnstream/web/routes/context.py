@@ -11,10 +11,10 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from learnstream.formats.live import MAX_RECORD_BYTES, Rules
+from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.classroom.overview import Classroom
-from learnstream.web.host import Host
 from learnstream.web.metrics import Metrics
 from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, verify

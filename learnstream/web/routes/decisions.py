@@ -10,10 +10,10 @@ from typing import Annotated
 from fastapi import APIRouter, Header, HTTPException
 from fastapi.responses import StreamingResponse
 
+from learnstream.runtime.host import Audience
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
-from learnstream.web.host import Audience
 from learnstream.web.routes.context import Gateway, Listener, Parts, PathId
 
 _KEEP_ALIVE_SECONDS = 15.0

@@ -8,17 +8,17 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, Field, TypeAdapter
 
-from learnstream.agents.erasure import ERASED_CAUSE
 from learnstream.engine.outcomes import Refused
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Rules, parse_json
 from learnstream.formats.records import unwrap
+from learnstream.runtime.erasure import ERASED_CAUSE
+from learnstream.runtime.host import Host, Outcome, member
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Output, StudentStatus
 from learnstream.web.access import postable
-from learnstream.web.host import Host, Outcome, member
 from learnstream.web.routes.context import Caller, Parts, documented_body, read_body
 
 MAX_WHOLE_STATES = 100

@@ -7,12 +7,12 @@ from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from learnstream.engine.state import StudentState
+from learnstream.runtime.host import Audience, Host, Member
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Identifier, Skills
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, StudentStatus
 from learnstream.web.access import readable
-from learnstream.web.host import Audience, Host, Member
 from learnstream.web.routes.context import Caller, Parts, PathId, documented_body, read_body
 from learnstream.web.tokens import Grant
 

@@ -4,7 +4,7 @@ import pytest
 from learnstream.formats.read import read_events
 from learnstream.schemas.events import Response
 from learnstream.training.answer_log import AnswerLog
-from learnstream.training.evaluation.metrics import AreaUnderCurve
+from learnstream.training.metrics import AreaUnderCurve
 from learnstream.training.skills.pfm import fit_pfm
 from learnstream.training.skills.task import Task
 from tests.shared_data import SHARED, needs_shared

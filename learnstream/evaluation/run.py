@@ -1,0 +1,198 @@
+"""Running an evaluation: of a given bundle, or of training itself, on folds of students."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle_files import bundle_id
+from learnstream.engine.policies.registry import make_policy
+from learnstream.evaluation import paper
+from learnstream.evaluation.evaluation import Evaluation
+from learnstream.evaluation.folds import assign_folds, split
+from learnstream.evaluation.held_out import SERVED, HeldOutAnswers, HeldOutPostTest
+from learnstream.evaluation.report import Report
+from learnstream.evaluation.serving import Plays, by_student, events_of
+from learnstream.evaluation.summary import answer_findings, posttest_findings
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.evaluation import USUAL_FOLDS, EvaluationSettings
+from learnstream.schemas.events import Event
+from learnstream.schemas.posttest import PostTestSheet
+from learnstream.schemas.settings import EngineSettings
+from learnstream.schemas.training import TrainSettings
+from learnstream.training import pipeline
+from learnstream.training.metrics import Bootstrap
+from learnstream.training.posttest.plays import match_plays
+from learnstream.training.progress import Progress
+
+
+class Plan(NamedTuple):
+    """`engine` gives the predictor and the policy; its `model` is not read here."""
+
+    evaluation: EvaluationSettings
+    engine: EngineSettings
+    training: TrainSettings
+    course: str | None = None
+
+
+def run_evaluation(
+    events: Iterable[Event],
+    sheet: PostTestSheet | None,
+    bundle: Bundle | None,
+    plan: Plan,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Score `bundle` on the events; without one, train on all folds but each in turn."""
+    if bundle and plan.evaluation.folds:
+        raise InputError("give --model to score a bundle, or --folds to train and score; not both")
+    if plan.evaluation.variants and sheet is None:
+        raise InputError("--variants compares post-test models, so it needs --posttest")
+    make_policy(plan.engine)
+    run = _Run(_own_events(list(events), bundle, plan.course), sheet, plan, progress)
+    # One thread sums in one order, so the figures do not depend on the number of cores.
+    with threadpool_limits(1):
+        if bundle:
+            run.score_bundle(bundle)
+        else:
+            run.cross_validate(plan.evaluation.folds or USUAL_FOLDS)
+        return run.finish(bundle)
+
+
+def _own_events(events: list[Event], bundle: Bundle | None, course: str | None) -> list[Event]:
+    if bundle and events and all(event.course != bundle.course for event in events):
+        raise InputError(
+            f"the bundle is for course {bundle.course!r}, and the logs are of "
+            f"{events[0].course!r}; --course names the course of events that have none"
+        )
+    return pipeline.of_one_course(events, bundle.course if bundle else course)
+
+
+class _Run:
+    def __init__(
+        self,
+        events: list[Event],
+        sheet: PostTestSheet | None,
+        plan: Plan,
+        progress: Progress | None,
+    ) -> None:
+        self._plan, self._progress = plan, progress or (lambda _stage, _done: None)
+        self._events = pipeline.each_once(events)[0]
+        self._plays = by_student(self._events)
+        self._tested: Plays = match_plays(self._events, sheet).plays if sheet else {}
+        self._answers = HeldOutAnswers(plan.engine.predictor, plan.engine)
+        self._posttest = HeldOutPostTest(sheet or PostTestSheet((), (), {}))
+        self._folds: dict[str, int] = {}
+        self._notes: list[str] = []
+        if left_out := len(events) - len(self._events):
+            self._notes.append(f"{left_out:,} events repeated an id, and were left out.")
+
+    def cross_validate(self, folds: int) -> None:
+        settings = self._plan.training
+        self._folds = assign_folds(self._plays, folds, settings.seed, self._tested)
+        for fold in range(1, folds + 1):
+            self._progress("Folds", (fold - 1) / folds)
+            training, held_out = split(self._plays, self._folds, fold)
+            sheet = paper.only_students(self._posttest.sheet, training) if self._tested else None
+            try:
+                bundle, _ = pipeline.train(events_of(training), posttest=sheet, settings=settings)
+            except InputError as error:
+                raise InputError(f"training without fold {fold} of {folds}: {error}") from None
+            self._serve(bundle, held_out, split(self._tested, self._folds, fold)[1])
+            self._compare(fold)
+        self._progress("Folds", 1.0)
+
+    def score_bundle(self, bundle: Bundle) -> None:
+        if bundle.provenance.get("sha256", {}).get("events") == pipeline.events_digest(
+            self._events
+        ):
+            self._notes.append(
+                "WARNING: the bundle was trained on these very logs, so its figures are too good. "
+                "Score it on other students, or use --folds."
+            )
+        _check_same_test(bundle, self._posttest.sheet)
+        self._progress("Serving", 0.0)
+        self._serve(bundle, self._plays, self._tested)
+        self._progress("Serving", 1.0)
+        if self._tested and not bundle.posttest:
+            self._notes.append("The bundle has no post-test model.")
+        if (folds := min(USUAL_FOLDS, len(self._tested))) > 1:
+            self._folds = assign_folds(self._tested, folds, self._plan.training.seed)
+            for fold in range(1, folds + 1):
+                self._progress("Baselines", (fold - 1) / folds)
+                self._compare(fold)
+            self._progress("Baselines", 1.0)
+        if self._posttest.forecasts.keys() - {SERVED}:
+            self._notes.append(
+                f"Post-test models other than the served one were fitted on {folds} folds of these "
+                "students, who may be fewer than the bundle was trained on."
+            )
+
+    def finish(self, bundle: Bundle | None) -> Evaluation:
+        if not self._answers.answers and not self._tested:
+            raise InputError("there is nothing to score: no first attempts, and no --posttest")
+        self._note_missing_totals()
+        plan = self._plan
+        bootstrap = Bootstrap(plan.training.seed, plan.evaluation.resamples)
+        report = Report(
+            course=self._events[0].course,
+            model=bundle_id(bundle) if bundle else None,
+            folds=None if bundle else max(self._folds.values()),
+            seed=plan.training.seed,
+            students=len(self._plays),
+            events=len(self._events),
+            predictor=plan.engine.predictor,
+            policy=plan.engine.policy,
+            notes=self._notes,
+            **dict(answer_findings(self._answers, bootstrap)),
+            **dict(posttest_findings(self._posttest, bootstrap)),
+        )
+        folds = {student: self._folds.get(student) for student in self._plays}
+        return Evaluation(report, folds, self._answers, self._posttest)
+
+    def _note_missing_totals(self) -> None:
+        results = self._posttest.sheet.results
+        if lacking := sum(results[student].total is None for student in self._tested):
+            self._notes.append(
+                f"{lacking:,} of {len(self._tested):,} tested students have a missing mark and no "
+                "total, so they count only in the item AUC and the Brier score."
+            )
+        if len(self._posttest.forecasts.get("mean", ())) < len(self._tested):
+            self._notes.append("Too few students have a post-test total to fit the baselines.")
+
+    def _serve(self, bundle: Bundle, plays: Plays, tested: Plays) -> None:
+        self._answers.add(bundle, plays)
+        if bundle.posttest and tested:
+            self._posttest.add_served(bundle, tested)
+
+    def _compare(self, fold: int) -> None:
+        """Fit and score the post-test models that the served one is compared with."""
+        training, held_out = split(self._tested, self._folds, fold)
+        if not held_out:
+            return
+        posttest, settings = self._posttest, self._plan.training
+        posttest.add_baselines(training, held_out, settings.seed)
+        if self._plan.evaluation.variants:
+            students = paper.PaperSplit(training, held_out, posttest.sheet, settings)
+            names = paper.variants_for(posttest.sheet)
+            for done, name in enumerate(names):
+                self._progress("The paper's networks, this fold", done / (len(names) + 1))
+                posttest.add_variant(students, name)
+            posttest.add_item_counts(students, fold)
+            self._progress("The paper's networks, this fold", 1.0)
+
+
+def _check_same_test(bundle: Bundle, sheet: PostTestSheet) -> None:
+    if not (bundle.posttest and bundle.posttest.items and sheet.items):
+        return
+    marking = bundle.posttest.marking
+    trained = dict(zip(marking.items, marking.marks.tolist(), strict=True))
+    given = dict(zip(sheet.items, sheet.maximum_marks, strict=True))
+    for item in trained | given:
+        if not math.isclose(trained.get(item, 0), given.get(item, 0), rel_tol=1e-6):
+            raise InputError(
+                f"the bundle forecasts another test: item {item!r} has {trained.get(item, 0):g} "
+                f"marks there and {given.get(item, 0):g} on this sheet; see --posttest-items "
+                "and --max-marks"
+            )

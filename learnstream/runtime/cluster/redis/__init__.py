@@ -1,0 +1,1 @@
+"""Students' states in Redis, as a view of the journal."""

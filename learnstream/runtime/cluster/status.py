@@ -1,0 +1,69 @@
+"""The state of an installation, gathered from Kafka and Redis."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from learnstream.runtime.cluster import history
+from learnstream.runtime.cluster.adoption import find_switch
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.schemas.errors import OperationError
+
+
+async def gather_status(log: Log, store: Store) -> dict[str, Any]:
+    """As JSON. `problems` are the things that a person should act on."""
+    problems: list[str] = []
+    journal, heads, switch = log.journal, store.heads(), None
+    with _noted_in(problems):
+        history.check_retention(log)
+    with _noted_in(problems):
+        store.redis.check_no_eviction()
+    with _noted_in(problems):
+        switch = await find_switch(log, store)
+
+    topics, workers = log.topics, log.admin.workers()
+    # In this order, an event on its way from an input to the journal is counted at least once.
+    committed = {place: found.offset for place, found in log.admin.committed().items()}
+    places = [place for topic in topics for place in log.places(topic)]
+    starts, ends = await log.starts(places), await log.ends(places)
+    for partition in range(journal.partitions):
+        head, place = heads.get(partition), (topics.journal, partition)
+        reached = head.offset if head and switch and head.switch == switch else 0
+        committed[place] = min(committed.get(place, 0), reached)
+    waiting = {
+        role: sum(
+            ends[at] - committed.get(at, starts[at]) for at in log.places(getattr(topics, role))
+        )
+        for role in ("gameplay", "responses", "journal")
+    }
+    if any(starts[place] for place in log.places(topics.journal)):
+        problems.append("the journal was trimmed, so Redis can be neither rebuilt nor restored")
+    if not workers:
+        problems.append("no worker is running; start `learnstream worker`")
+
+    students: Counter[str] = Counter()
+    for (course, _), size in store.classes(heads).items():
+        students[course] += size
+    return {
+        "engine": switch and switch.engine,
+        "rebuilds": switch.number if switch else 0,
+        "workers": workers,
+        "students": dict(students),
+        "partitions": journal.partitions,
+        "replicas": journal.replicas,
+        "journal_records": sum(ends[place] for place in log.places(topics.journal)),
+        "waiting": waiting,
+        "caught_up": not any(waiting.values()),
+        "dead_letters": sum(ends[at] - starts[at] for at in log.places(topics.dead_letters)),
+        "problems": problems,
+    }
+
+
+@contextmanager
+def _noted_in(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except OperationError as error:
+        problems.append(str(error))

@@ -1,1 +1,0 @@
-"""The gateway in front of Kafka, the workers and Redis."""
