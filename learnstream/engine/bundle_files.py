@@ -18,11 +18,13 @@ from learnstream.engine.skills.model import SkillModel
 from learnstream.engine.skills.registry import SKILL_MODELS
 from learnstream.engine.vocabulary import Vocabulary
 from learnstream.schemas.errors import InputError
+from learnstream.whole_files import write_whole
 
 BUNDLE_FORMAT = 1
 MANIFEST = "bundle.json"
 WEIGHTS = "weights.safetensors"
 
+_WAITING_WEIGHTS = "weights.{}.waiting"
 _ID_LENGTH = 12
 _Tensors = dict[str, NDArray[Any]]
 
@@ -33,7 +35,11 @@ def bundle_id(bundle: Bundle) -> str:
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:
-    """Write the bundle into a folder, in place of one that is there."""
+    """Write the bundle into a folder, in place of one that is there.
+
+    Wherever this stops, the folder holds the old bundle or the new one. Replacing the manifest
+    is the one step that switches: until then the new weights wait under a name of their own.
+    """
     models, tensors = _flatten(bundle)
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise InputError("training gave parameters that are not finite; no bundle was written")
@@ -45,9 +51,12 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
         "models": models,
     }
     text = json.dumps(manifest, indent=1, allow_nan=False)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / WEIGHTS).write_bytes(safetensors.numpy.save(tensors))
-    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+    waiting = folder / _WAITING_WEIGHTS.format(manifest["id"])
+    write_whole(waiting, safetensors.numpy.save(tensors))
+    write_whole(folder / MANIFEST, f"{text}\n".encode())
+    waiting.replace(folder / WEIGHTS)
+    for left_behind in folder.glob(_WAITING_WEIGHTS.format("*")):
+        left_behind.unlink()
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -59,7 +68,9 @@ def load_bundle(folder: Path) -> Bundle:
                 f"{folder} is a bundle of format {manifest['format']}, and this learnstream "
                 f"reads format {BUNDLE_FORMAT}; upgrade learnstream"
             )
-        tensors = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
+        waiting = folder / _WAITING_WEIGHTS.format(manifest["id"])
+        weights = waiting if waiting.exists() else folder / WEIGHTS
+        tensors = safetensors.numpy.load(weights.read_bytes())
         if manifest["id"] != _digest(manifest["models"], tensors):
             raise ValueError("its content does not match its id")
         return _assemble(manifest, tensors)
