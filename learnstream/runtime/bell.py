@@ -5,36 +5,48 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from learnstream.schemas.identity import StudentKey
+from learnstream.runtime.audience import Audience
 
 
 class Bell:
-    """A stream listens for one student, or for a whole course, so few wake for nothing."""
+    """Streams by the student, groups or course that they follow, so that none wakes for others."""
 
     def __init__(self) -> None:
         self.closed = False
-        self._listeners: defaultdict[tuple[str, str | None], set[asyncio.Event]] = defaultdict(set)
+        self._listeners: defaultdict[Audience, set[asyncio.Event]] = defaultdict(set)
 
     @contextmanager
-    def listen(self, course: str, student_id: str | None) -> Iterator[asyncio.Event]:
-        key, rung = (course, student_id), asyncio.Event()
-        self._listeners[key].add(rung)
+    def listen(self, audience: Audience) -> Iterator[asyncio.Event]:
+        course, student_id, groups = audience
+        rung, keys = asyncio.Event(), {Audience(course, student_id)}
+        if student_id is None and groups is not None:
+            keys = {Audience(course, groups=(group,)) for group in groups}
+        for key in keys:
+            self._listeners[key].add(rung)
         try:
             yield rung
         finally:
-            self._listeners[key].remove(rung)
-            if not self._listeners[key]:
-                del self._listeners[key]
+            for key in keys:
+                self._listeners[key].remove(rung)
+                if not self._listeners[key]:
+                    del self._listeners[key]
 
-    def ring(self, students: Iterable[StudentKey]) -> None:
-        keys = {key for student in students for key in (student, (student[0], None))}
+    def ring(self, pupils: Iterable[tuple[str, str, str | None]]) -> None:
+        keys = set()
+        for course, student_id, group in pupils:
+            keys |= {Audience(course), Audience(course, student_id)}
+            if group is not None:
+                keys.add(Audience(course, groups=(group,)))
         for key in keys:
             for rung in self._listeners.get(key, ()):
+                rung.set()
+
+    def ring_all(self) -> None:
+        for listeners in self._listeners.values():
+            for rung in listeners:
                 rung.set()
 
     def close(self) -> None:
         """End every stream, so that the server can stop."""
         self.closed = True
-        for listeners in self._listeners.values():
-            for rung in listeners:
-                rung.set()
+        self.ring_all()

@@ -8,7 +8,8 @@ from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Refused
-from learnstream.engine.state import StudentState
+from learnstream.engine.state import StudentState, load_state
+from learnstream.runtime.audience import Audience as Audience
 from learnstream.runtime.bell import Bell
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
@@ -19,20 +20,17 @@ Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
 safely stored, and its outputs have not come yet."""
 
 
-class Member(NamedTuple):
-    """A student who has at least one event."""
+class Student(NamedTuple):
+    """A student who has at least one event. Equal `stored` bytes mean an unchanged state."""
 
     student_id: str
-    state: StudentState
-    trail: bytes
+    stored: bytes
+    trail: bytes = b""
 
-
-class Audience(NamedTuple):
-    """Some of a course's students. None puts no limit on the student or on the groups."""
-
-    course: str
-    student_id: str | None = None
-    groups: tuple[str, ...] | None = None
+    @property
+    def state(self) -> StudentState:
+        """Decoded at each use, so that a whole class can be held in little memory."""
+        return load_state(self.stored)
 
 
 class Announcement(NamedTuple):
@@ -55,10 +53,14 @@ class Host(Protocol):
     async def check(self) -> None:
         """Return if requests can be served."""
 
-    async def submit(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         """Apply events in order. Once it returns, a crash loses none that were not refused."""
 
-    async def members(self, audience: Audience) -> list[Member]: ...
+    async def read(self, audience: Audience) -> list[Student]: ...
+
+    async def student(self, key: StudentKey) -> Student | None:
+        """One student, unless they have no events."""
+        return next(iter(await self.read(Audience(*key))), None)
 
     async def groups(self) -> dict[tuple[str, str | None], int]:
         """The number of students by course and group."""
@@ -70,8 +72,3 @@ class Host(Protocol):
 
         With no cursor, or one that is no longer known, they are the current decisions.
         """
-
-
-async def member(host: Host, key: StudentKey) -> Member | None:
-    """One student, unless they have no events."""
-    return next(iter(await host.members(Audience(*key))), None)

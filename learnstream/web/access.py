@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fastapi import HTTPException
 
-from learnstream.runtime.host import Audience, Host, member
+from learnstream.runtime.host import Audience, Host
 from learnstream.schemas.events import Event
 from learnstream.web.tokens import Grant
 
@@ -50,7 +50,7 @@ async def _from_player(grant: Grant, host: Host, events: Sequence[Event]) -> lis
     named = {event.group for event in events if event.group}
     own: set[str | None] = set(grant.groups)
     if named and not own:
-        student = await member(host, (grant.course, events[0].student_id))
+        student = await host.student((grant.course, events[0].student_id))
         own = {student.state.group if student else None}
     if not named <= own:
         raise HTTPException(403, "group: a player's events can name only the group in its token")
@@ -63,7 +63,7 @@ async def _check_from_teacher(grant: Grant, host: Host, events: Sequence[Event])
     if any(event.type != "resume" for event in events):
         raise HTTPException(403, "type: a teacher's token posts only resume events")
     for student_id, group in {(event.student_id, event.group) for event in events}:
-        student = await member(host, (grant.course, student_id))
+        student = await host.student((grant.course, student_id))
         if student is None or student.state.group not in grant.groups:
             raise HTTPException(403, "student_id: not a student of this token's groups")
         if group not in (None, student.state.group):

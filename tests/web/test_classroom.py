@@ -4,7 +4,8 @@ import pytest
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
-from learnstream.runtime.host import Member
+from learnstream.engine.state import dump_state
+from learnstream.runtime.host import Student
 from learnstream.runtime.trail import extend_trail, load_trail
 from learnstream.schemas.events import dump_event, make_event
 from learnstream.schemas.outputs import PostTestForecast, Prediction
@@ -25,7 +26,9 @@ def forecasts(scores):
 def played(engine, events):
     replay = Replay(engine)
     predictions = [outcome.prediction for _, outcome in replay.run(map(make_event, events))]
-    return Member("s1", replay.states["default", "s1"], extend_trail(b"", 1, predictions))
+    return Student(
+        "s1", dump_state(replay.states["default", "s1"]), extend_trail(b"", 1, predictions)
+    )
 
 
 def stops(events, **policy):

@@ -12,7 +12,7 @@ from learnstream.broker import Reader, Record, Writer
 from learnstream.client import is_about
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import CONFLICT, Refused
-from learnstream.engine.state import StudentState
+from learnstream.engine.state import StudentState, dump_state
 from learnstream.runtime.batching import Batcher
 from learnstream.runtime.bell import Bell
 from learnstream.runtime.cluster.follower import Follower
@@ -20,7 +20,7 @@ from learnstream.runtime.cluster.inbox import EventName, Inbox, Inboxes, name_of
 from learnstream.runtime.cluster.recent import RecentDecisions, current_decisions
 from learnstream.runtime.cluster.trails import Trails
 from learnstream.runtime.cluster.view import Standing, StateView
-from learnstream.runtime.host import Announcement, Audience, Member, Outcome
+from learnstream.runtime.host import Announcement, Audience, Host, Outcome, Student
 from learnstream.runtime.switches import check_active
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter
@@ -34,7 +34,7 @@ _SETTLED: dict[Standing, Outcome] = {"applied": None, "conflict": CONFLICT, "era
 _START_SECONDS = 10
 
 
-class ClusterHost:
+class ClusterHost(Host):
     """Keeps nothing that matters: any number of these can run side by side."""
 
     def __init__(
@@ -69,7 +69,7 @@ class ClusterHost:
             raise OperationError(failure)
         await asyncio.to_thread(self._check_engine)
 
-    async def submit(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         # Listening comes first, so an earlier copy that is applied meanwhile is not missed.
         with self._inboxes.open(events) as inbox:
             standings = await self._standings(events)
@@ -92,9 +92,12 @@ class ClusterHost:
             for event, standing in zip(events, standings, strict=True)
         ]
 
-    async def members(self, audience: Audience) -> list[Member]:
+    async def read(self, audience: Audience) -> list[Student]:
         states = await asyncio.to_thread(self._states, audience)
-        return [Member(key[1], state, self._trails.of(key)) for key, state in states.items()]
+        return [
+            Student(key[1], dump_state(state), self._trails.of(key))
+            for key, state in states.items()
+        ]
 
     async def groups(self) -> dict[tuple[str, str | None], int]:
         # Only the class page asks this, so a gateway that serves games alone keeps no trails.
@@ -200,7 +203,7 @@ class ClusterHost:
                         inbox.add(output)
                     if isinstance(output, Decision):
                         self._recent.add(key, output, record.value)
-                        self.bell.ring([(output.course, output.student_id)])
+                        self.bell.ring([(output.course, output.student_id, output.group)])
         if erased:
             self._recent.forget(erased)
 

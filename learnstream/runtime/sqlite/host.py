@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry
 from learnstream.engine.engine import Engine
 from learnstream.runtime.batching import Batcher
 from learnstream.runtime.bell import Bell
-from learnstream.runtime.host import Announcement, Audience, Member, Outcome
+from learnstream.runtime.host import Announcement, Audience, Host, Outcome, Student
 from learnstream.runtime.metrics import ModelMetrics
 from learnstream.runtime.sqlite import reading
 from learnstream.runtime.sqlite.database import connected, explained, held, read_fact, write_fact
@@ -26,7 +26,7 @@ from learnstream.schemas.events import Event
 _T = TypeVar("_T")
 
 
-class EmbeddedHost:
+class EmbeddedHost(Host):
     """One thread writes and one reads. No state is cached, so `erase` can run beside them."""
 
     def __init__(self, engine: Engine, folder: Path) -> None:
@@ -48,16 +48,16 @@ class EmbeddedHost:
     async def check(self) -> None:
         await self._read(lambda db: read_fact(db, "identity"))
 
-    async def submit(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         outcomes = await self._batcher.submit(events)
         self.bell.ring(
-            (event.course, event.student_id)
+            (event.course, event.student_id, outcome[0].group)
             for event, outcome in zip(events, outcomes, strict=True)
             if isinstance(outcome, list) and len(outcome) > 1
         )
         return outcomes
 
-    async def members(self, audience: Audience) -> list[Member]:
+    async def read(self, audience: Audience) -> list[Student]:
         return await self._read(lambda db: reading.members(db, audience))
 
     async def groups(self) -> dict[tuple[str, str | None], int]:

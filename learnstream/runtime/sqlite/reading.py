@@ -3,19 +3,18 @@
 import re
 from sqlite3 import Connection
 
-from learnstream.engine.state import load_state
-from learnstream.runtime.host import Announcement, Audience, Member
+from learnstream.runtime.host import Announcement, Audience, Student
 from learnstream.runtime.sqlite.database import read_fact
 from learnstream.schemas.identity import student_digest
 
 _DECISIONS_AT_ONCE = 1000
 
 
-def members(db: Connection, audience: Audience) -> list[Member]:
+def members(db: Connection, audience: Audience) -> list[Student]:
     """The audience's students."""
     where, values = _among(audience)
     rows = db.execute(f"SELECT student_id, state, trail FROM students WHERE {where}", values)
-    return [Member(student_id, load_state(state), trail) for student_id, state, trail in rows]
+    return [Student(student_id, state, trail) for student_id, state, trail in rows]
 
 
 def groups(db: Connection) -> dict[tuple[str, str | None], int]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.host import Member
+from learnstream.runtime.host import Student
 from learnstream.schemas.identity import StudentKey
 from learnstream.web.classroom.standing import STUCK, Standing, maximum_score, standing
 from learnstream.web.classroom.views import ClassView, Order, SkillColumn, TestItem
@@ -30,7 +30,7 @@ class Classroom:
         self,
         engine: Engine,
         course: str,
-        members: Sequence[Member],
+        members: Sequence[Student],
         search: str,
         order: Order,
         page: int,
@@ -65,7 +65,7 @@ class Classroom:
             pages=pages,
         )
 
-    def _standing(self, engine: Engine, course: str, student: Member) -> Standing:
+    def _standing(self, engine: Engine, course: str, student: Student) -> Standing:
         key = (course, student.student_id)
         version = (student.state.generation, student.state.seq, hash(student.trail))
         known = self._known.get(key)

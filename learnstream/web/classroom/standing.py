@@ -6,7 +6,7 @@ from typing import NamedTuple
 from learnstream.engine.course import Course
 from learnstream.engine.engine import Engine
 from learnstream.engine.posttest.marking import Marking
-from learnstream.runtime.host import Member
+from learnstream.runtime.host import Student
 from learnstream.runtime.trail import Step, Trail, load_trail
 from learnstream.schemas.outputs import PostTestForecast
 from learnstream.web.classroom.views import Answer, Concern, Row, SkillStory, Trajectory
@@ -32,7 +32,7 @@ def maximum_score(course: Course) -> float | None:
     return round(model.marking.highest, 2) if model else None
 
 
-def standing(engine: Engine, course: str, student: Member, low_score: float) -> Standing:
+def standing(engine: Engine, course: str, student: Student, low_score: float) -> Standing:
     """The student's row of the class page."""
     status = engine.status((course, student.student_id), student.state)
     trail = load_trail(student.trail, status.generation)
@@ -52,7 +52,7 @@ def standing(engine: Engine, course: str, student: Member, low_score: float) -> 
     return Standing(row, status.posttest, (-len(stuck), -len(concerns), score or 0.0))
 
 
-def trajectory(engine: Engine, course: str, student: Member, low_score: float) -> Trajectory:
+def trajectory(engine: Engine, course: str, student: Student, low_score: float) -> Trajectory:
     """The student's expected score over time, and each skill's answers and stops."""
     row, posttest, _ = standing(engine, course, student, low_score)
     trail = load_trail(student.trail, student.state.generation)

@@ -53,7 +53,7 @@ async def overview(
     )
     if size > MAX_STUDENTS:
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
-    members = await host.members(audience)
+    members = await host.read(audience)
     view = gateway.classroom.view
     return await asyncio.to_thread(view, host.engine, course, members, search, order, page)
 

@@ -54,7 +54,7 @@ async def _stream(
     with (
         suppress(OperationError),
         gateway.metrics.streams.track_inprogress(),
-        host.bell.listen(audience.course, audience.student_id) as rung,
+        host.bell.listen(audience) as rung,
     ):
         yield b"retry: 1000\n\n"
         while not host.bell.closed and time.time() < expires:

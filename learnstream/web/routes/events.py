@@ -13,7 +13,7 @@ from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Rules, parse_json
 from learnstream.formats.records import unwrap
 from learnstream.runtime.erasure import ERASED_CAUSE
-from learnstream.runtime.host import Host, Outcome, member
+from learnstream.runtime.host import Host, Outcome
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
@@ -99,7 +99,7 @@ async def _submit(host: Host, events: Sequence[Event]) -> list[Result]:
         except InputError as error:
             outcomes[place] = Refused("unknown_course", f"course: {error}")
     if order := [place for place in _timestamp_order(events) if place not in outcomes]:
-        submitted = await host.submit([events[place] for place in order])
+        submitted = await host.apply([events[place] for place in order])
         outcomes.update(zip(order, submitted, strict=True))
     repeats = [events[place] for place, outcome in outcomes.items() if outcome is None]
     states = await _current_states(host, repeats)
@@ -124,7 +124,7 @@ async def _current_states(host: Host, events: Sequence[Event]) -> dict[StudentKe
     return {
         key: host.engine.status(key, student.state)
         for key in {(event.course, event.student_id) for event in events}
-        if (student := await member(host, key))
+        if (student := await host.student(key))
     }
 
 

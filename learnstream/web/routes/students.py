@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from learnstream.engine.state import StudentState
-from learnstream.runtime.host import Audience, Host, Member
+from learnstream.runtime.host import Audience, Host, Student
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Identifier, Skills
 from learnstream.schemas.identity import StudentKey
@@ -35,18 +35,18 @@ _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(
 )
 
 
-async def find_student(host: Host, grant: Grant | None, key: StudentKey) -> Member | None:
+async def find_student(host: Host, grant: Grant | None, key: StudentKey) -> Student | None:
     """The student, if they have events. A teacher cannot tell another's student from no student."""
     audience = readable(grant, Audience(*key))
     if not host.engine.serves(audience.course):
         raise HTTPException(404, "course: no bundle serves it")
-    found = await host.members(audience)
+    found = await host.read(audience)
     if not found and audience.groups is not None:
         raise HTTPException(403, "student_id: not a student of this token's groups")
     return found[0] if found else None
 
 
-async def existing_student(host: Host, grant: Grant | None, key: StudentKey) -> Member:
+async def existing_student(host: Host, grant: Grant | None, key: StudentKey) -> Student:
     """As `find_student`, with 404 for a student who has no events."""
     student = await find_student(host, grant, key)
     if student is None:
