@@ -9,8 +9,8 @@ from typing import NamedTuple
 from learnstream.evaluation.folds import assign_folds, split
 from learnstream.evaluation.paper import PaperSplit
 from learnstream.evaluation.serving import Plays, by_student
-from learnstream.formats.posttest import read_posttest
 from learnstream.formats.read import read_events
+from learnstream.formats.sheets.posttest import read_posttest
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation import simulate_class

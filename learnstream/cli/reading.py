@@ -54,7 +54,7 @@ def play_and_posttest(
     sheet_settings: SheetSettings,
 ) -> tuple[list[Event], PostTestSheet | None]:
     """All that training reads. A post-test that shares no student with the logs is an error."""
-    from learnstream.formats.posttest import SheetReader, match_students
+    from learnstream.formats.sheets.posttest import SheetReader, match_students
 
     if posttest is None:
         return list(events_from(files, reading, profile)), None

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from learnstream.formats.cells import BLANKS
 from learnstream.formats.files import File
+from learnstream.formats.tables.cells import BLANKS
 from learnstream.schemas.errors import InputError
 
 _OPENING = re.compile(r"\s*(\{|\[\s*[{\]])")

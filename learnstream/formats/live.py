@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import Any
 
-from learnstream.formats.caliper import Entities
 from learnstream.formats.documents import parse_document
 from learnstream.formats.ids import PENDING, derived_id, digest, fingerprint
-from learnstream.formats.members import Fields
-from learnstream.formats.records import NATIVE, read_members, unwrap
 from learnstream.formats.rules import Rules, load_rules
+from learnstream.formats.statements.caliper import Entities
+from learnstream.formats.statements.fields import Fields
+from learnstream.formats.statements.records import NATIVE, read_members, unwrap
+from learnstream.formats.statements.xapi import VoidError
 from learnstream.formats.summary import SetAside
-from learnstream.formats.xapi import VoidError
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event, make_event, parse_event
 

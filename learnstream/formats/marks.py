@@ -1,6 +1,6 @@
 """Right or wrong, from a word or a score."""
 
-from learnstream.formats.numbers import TRUTHS
+from learnstream.formats.tables.numbers import TRUTHS
 from learnstream.schemas.errors import InputError
 
 VERDICTS = {

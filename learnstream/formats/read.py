@@ -5,21 +5,21 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 
-from learnstream.formats.caliper import Entities
 from learnstream.formats.documents import documents
 from learnstream.formats.files import File
 from learnstream.formats.ids import PENDING, fingerprint
-from learnstream.formats.logs import HEADER_NAMES, TableLog
-from learnstream.formats.members import Fields
-from learnstream.formats.profiles import profile_rows
-from learnstream.formats.records import NATIVE, XAPI, format_of, read_members, unwrap
-from learnstream.formats.roster import open_roster, overlap
 from learnstream.formats.rules import load_rules
+from learnstream.formats.sheets.profiles import profile_rows
+from learnstream.formats.sheets.students import open_students, overlap
 from learnstream.formats.sources import Source, json_table, open_source
 from learnstream.formats.spool import FIRST, Spool
+from learnstream.formats.statements.caliper import Entities
+from learnstream.formats.statements.fields import Fields
+from learnstream.formats.statements.records import NATIVE, XAPI, format_of, read_members, unwrap
+from learnstream.formats.statements.xapi import VoidError
 from learnstream.formats.summary import SetAside, Summary, counted, listed, shown
-from learnstream.formats.table import Table
-from learnstream.formats.xapi import VoidError
+from learnstream.formats.tables.log import HEADER_NAMES, TableLog
+from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, make_event, parse_event
 from learnstream.schemas.identity import StudentKey
@@ -136,7 +136,7 @@ class _Reader:
 
     def add_profiles(self, source: Source) -> None:
         """A profile that names no course goes to each course in which its student played."""
-        table, student = open_roster(source, self._settings)
+        table, student = open_students(source, self._settings)
         courses: dict[str, list[str]] = {}
         for course, student_id in self._latest:
             courses.setdefault(student_id, []).append(course)

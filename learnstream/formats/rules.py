@@ -31,6 +31,6 @@ def load_rules(settings: RecordSettings) -> Rules:
     rules = Rules(settings.course or DEFAULT_COURSE, pass_mark=settings.pass_mark)
     if settings.item_skills is None:
         return rules
-    from learnstream.formats.item_skills import read_item_skills
+    from learnstream.formats.sheets.course import read_item_skills
 
     return rules._replace(item_skills=read_item_skills(settings.item_skills, settings))

@@ -5,11 +5,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from learnstream.formats import typed
-from learnstream.formats.delimited import delimited_table
 from learnstream.formats.documents import documents, holds_json
 from learnstream.formats.files import File
-from learnstream.formats.table import Table
+from learnstream.formats.tables import typed
+from learnstream.formats.tables.delimited import delimited_table
+from learnstream.formats.tables.table import Table
 
 Source = Any
 """A path, or a pandas or polars frame."""

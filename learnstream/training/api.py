@@ -15,8 +15,8 @@ from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused
 from learnstream.engine.replay import Replay
-from learnstream.formats.posttest import SheetReader
 from learnstream.formats.read import Reading, read_events
+from learnstream.formats.sheets.posttest import SheetReader
 from learnstream.formats.sources import Source
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event

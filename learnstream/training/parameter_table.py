@@ -13,7 +13,7 @@ from learnstream.engine.skills.evidence import ITEM_EASE
 from learnstream.engine.skills.logistic import LogisticTracer
 from learnstream.engine.skills.pfm import PFM
 from learnstream.engine.vocabulary import Vocabulary
-from learnstream.formats.rows import Row, read_rows
+from learnstream.formats.sheets.rows import Row, read_rows
 from learnstream.formats.sources import Source
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.training import BKT_PARAMETERS

@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
-from learnstream.formats.posttest import read_posttest
 from learnstream.formats.read import read_events
+from learnstream.formats.sheets.posttest import read_posttest
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import SheetSettings
 from tests.formats.samples import read, summary

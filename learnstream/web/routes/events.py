@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from learnstream.engine.outcomes import Refused
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Rules, parse_json
-from learnstream.formats.records import unwrap
+from learnstream.formats.statements.records import unwrap
 from learnstream.runtime.erasure import ERASED_CAUSE
 from learnstream.runtime.host import Host, Outcome
 from learnstream.schemas.errors import InputError

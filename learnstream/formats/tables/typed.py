@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from learnstream.formats.cells import as_text
 from learnstream.formats.files import File
 from learnstream.formats.summary import listed, shown
-from learnstream.formats.table import Cells, Table, find_header
+from learnstream.formats.tables.cells import as_text
+from learnstream.formats.tables.table import Cells, Table, find_header
 from learnstream.schemas.errors import InputError
 
 _ROWS_AT_ONCE = 200_000

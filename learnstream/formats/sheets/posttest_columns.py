@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from learnstream.formats.cells import key
-from learnstream.formats.roster import PERSONAL
+from learnstream.formats.sheets.students import PERSONAL
 from learnstream.formats.summary import Summary, listed, shown
-from learnstream.formats.table import Table
+from learnstream.formats.tables.cells import key
+from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError
 
 _TOTAL = re.compile(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from learnstream.formats import caliper, xapi
-from learnstream.formats.members import Fields, part
+from learnstream.formats.statements import caliper, xapi
+from learnstream.formats.statements.fields import Fields, part
 from learnstream.schemas.errors import InputError
 
 NATIVE, XAPI, CALIPER = "native events", "xAPI", "Caliper"

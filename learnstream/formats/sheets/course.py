@@ -2,10 +2,10 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from learnstream.formats.cells import split_skills
 from learnstream.formats.marks import VERDICTS
 from learnstream.formats.sources import Source, open_table
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import split_skills
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import describe
 from learnstream.schemas.events import Skills
 from learnstream.schemas.reading import ReadSettings, RecordSettings

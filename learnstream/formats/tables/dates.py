@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
-from learnstream.formats.cells import BLANKS
-from learnstream.formats.numbers import Numbers
 from learnstream.formats.summary import shown
+from learnstream.formats.tables.cells import BLANKS
+from learnstream.formats.tables.numbers import Numbers
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import DateOrder, ReadSettings
 

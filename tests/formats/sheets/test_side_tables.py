@@ -2,7 +2,7 @@
 
 import pytest
 
-from learnstream.formats.rows import read_rows
+from learnstream.formats.sheets.rows import read_rows
 from learnstream.schemas.errors import InputError
 from tests.formats.samples import read, summary
 

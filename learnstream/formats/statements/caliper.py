@@ -3,7 +3,7 @@
 from typing import Any
 
 from learnstream.formats.marks import share_passes
-from learnstream.formats.members import (
+from learnstream.formats.statements.fields import (
     Fields,
     filled,
     is_number,

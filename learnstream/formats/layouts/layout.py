@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from learnstream.formats.cells import key
 from learnstream.formats.documents import json_cell
 from learnstream.formats.summary import listed
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import key
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX
 
 Getter = Callable[[Cells], str]

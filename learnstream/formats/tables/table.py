@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from learnstream.formats.cells import key
 from learnstream.formats.summary import listed, shown
+from learnstream.formats.tables.cells import key
 from learnstream.schemas.errors import InputError
 
 Cells = list[str]

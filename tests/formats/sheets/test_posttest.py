@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pandas as pd
 import pytest
 
-from learnstream.formats.posttest import SheetReader, match_students, read_posttest
+from learnstream.formats.sheets.posttest import SheetReader, match_students, read_posttest
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings

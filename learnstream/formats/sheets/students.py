@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import counted, listed, shown
-from learnstream.formats.table import Table
+from learnstream.formats.tables.table import Table
 from learnstream.schemas.reading import ReadSettings
 
 SUMMARY_ROWS = frozenset(
@@ -22,7 +22,7 @@ _ID_NAMES = ("Anon Student Id", "user_id", "student", "user", "id")
 _EXAMPLES = 3
 
 
-def open_roster(source: Source, settings: ReadSettings) -> tuple[Table, int]:
+def open_students(source: Source, settings: ReadSettings) -> tuple[Table, int]:
     """The table, and the place of its student ids."""
     as_in_logs = settings.mapping.get("student_id") or "student_id"
     names = [settings.id_column] if settings.id_column else ["student_id", as_in_logs, *_ID_NAMES]

@@ -4,16 +4,16 @@ import re
 from collections.abc import Collection
 from datetime import UTC, datetime, time
 
-from learnstream.formats.cells import BLANKS, as_word, key
-from learnstream.formats.dates import Dates
-from learnstream.formats.logs import check_id
 from learnstream.formats.marks import VERDICTS
-from learnstream.formats.numbers import Numbers
-from learnstream.formats.posttest_columns import Item, choose_columns, given_maxima
-from learnstream.formats.roster import SUMMARY_ROWS, open_roster, overlap
+from learnstream.formats.sheets.posttest_columns import Item, choose_columns, given_maxima
+from learnstream.formats.sheets.students import SUMMARY_ROWS, open_students, overlap
 from learnstream.formats.sources import Source
 from learnstream.formats.summary import Summary, counted, listed, shown
-from learnstream.formats.table import Cells
+from learnstream.formats.tables.cells import BLANKS, as_word, key
+from learnstream.formats.tables.dates import Dates
+from learnstream.formats.tables.log import check_id
+from learnstream.formats.tables.numbers import Numbers
+from learnstream.formats.tables.table import Cells
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR, MAX_MAGNITUDE
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
@@ -48,7 +48,7 @@ class SheetReader:
     """Sorts a sheet's rows and columns, then reads its marks."""
 
     def __init__(self, source: Source, sheet: SheetSettings, settings: ReadSettings) -> None:
-        self._table, self._student = open_roster(source, settings)
+        self._table, self._student = open_students(source, settings)
         self._summary = Summary(sources=[self._table.name])
         self._rows: list[tuple[int, Cells]] = []
         self._maximum_row: tuple[int, Cells] | None = None

@@ -3,9 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from learnstream.formats.cells import split_skills
 from learnstream.formats.marks import share_passes
-from learnstream.formats.members import (
+from learnstream.formats.statements.fields import (
     Fields,
     filled,
     is_number,
@@ -17,6 +16,7 @@ from learnstream.formats.members import (
     text_at,
 )
 from learnstream.formats.summary import SetAside
+from learnstream.formats.tables.cells import split_skills
 from learnstream.schemas.errors import InputError
 
 _ANSWERING = ("answered", "selected")

@@ -4,11 +4,11 @@ import re
 import sys
 from collections import Counter
 
-from learnstream.formats.cells import BLANKS, SKILL_SEPARATOR, as_word, key
-from learnstream.formats.layout import Getter, Layout
+from learnstream.formats.layouts.layout import Getter, Layout
 from learnstream.formats.marks import VERDICTS
 from learnstream.formats.summary import SetAside, listed, shown
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import BLANKS, SKILL_SEPARATOR, as_word, key
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.reading import ReadSettings
 
 HEADER = ("Anon Student Id", "Problem Name", "Step Name")

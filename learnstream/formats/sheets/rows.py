@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from learnstream.formats.cells import BLANKS
-from learnstream.formats.numbers import Numbers
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import shown
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import BLANKS
+from learnstream.formats.tables.numbers import Numbers
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError
 
 

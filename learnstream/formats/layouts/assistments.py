@@ -2,10 +2,10 @@
 
 import sys
 
-from learnstream.formats.cells import SKILL_SEPARATOR
-from learnstream.formats.layout import Layout
+from learnstream.formats.layouts.layout import Layout
 from learnstream.formats.summary import SetAside
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import SKILL_SEPARATOR
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.reading import ReadSettings
 
 HEADER = ("order_id", "user_id", "problem_id", "correct")

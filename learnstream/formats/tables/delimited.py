@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from learnstream.formats.cells import plain
 from learnstream.formats.files import File
-from learnstream.formats.table import ROWS_SEARCHED, Cells, Table, find_header
+from learnstream.formats.tables.cells import plain
+from learnstream.formats.tables.table import ROWS_SEARCHED, Cells, Table, find_header
 from learnstream.schemas.errors import InputError
 
 _SEPARATORS = ",;\t|"

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from learnstream.formats.cells import key
-from learnstream.formats.logs import check_id
 from learnstream.formats.marks import VERDICTS
-from learnstream.formats.members import Fields
-from learnstream.formats.numbers import Numbers
-from learnstream.formats.roster import PERSONAL, SUMMARY_ROWS
+from learnstream.formats.sheets.students import PERSONAL, SUMMARY_ROWS
+from learnstream.formats.statements.fields import Fields
 from learnstream.formats.summary import Summary, listed
-from learnstream.formats.table import Table
+from learnstream.formats.tables.cells import key
+from learnstream.formats.tables.log import check_id
+from learnstream.formats.tables.numbers import Numbers
+from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
 

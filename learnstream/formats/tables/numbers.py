@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from learnstream.formats.cells import BLANKS
 from learnstream.formats.summary import shown
+from learnstream.formats.tables.cells import BLANKS
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.limits import MAX_MAGNITUDE
 

@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-from learnstream.formats.cells import as_text
 from learnstream.formats.documents import json_cell
-from learnstream.formats.layout import Layout
-from learnstream.formats.members import measures
+from learnstream.formats.layouts.layout import Layout
+from learnstream.formats.statements.fields import measures
 from learnstream.formats.summary import SetAside
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import as_text
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.reading import ReadSettings
 
 HEADER = ("session_id", "event_name", "event_data")

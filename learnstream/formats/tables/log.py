@@ -7,15 +7,15 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from learnstream.formats import assistments, datashop, open_game_data
-from learnstream.formats.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, split_skills
-from learnstream.formats.dates import Dates
-from learnstream.formats.layout import Layout, native
+from learnstream.formats.layouts import assistments, datashop, open_game_data
+from learnstream.formats.layouts.layout import Layout, native
 from learnstream.formats.marks import VERDICTS, passes
-from learnstream.formats.members import Fields
-from learnstream.formats.numbers import Numbers
+from learnstream.formats.statements.fields import Fields
 from learnstream.formats.summary import SetAside, Summary, listed, shown
-from learnstream.formats.table import Cells, Table
+from learnstream.formats.tables.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, split_skills
+from learnstream.formats.tables.dates import Dates
+from learnstream.formats.tables.numbers import Numbers
+from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Action, Profile, Response, Resume
 from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX, ReadSettings

@@ -1,0 +1,1 @@
+"""Where each producer's table keeps the fields of an event."""

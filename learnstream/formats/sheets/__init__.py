@@ -1,0 +1,1 @@
+"""The tables that go with a log: post-tests, and facts about students and the course."""

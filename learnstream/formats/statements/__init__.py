@@ -1,0 +1,1 @@
+"""Events in JSON: native ones, xAPI statements and Caliper events."""
