@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from learnstream.agents.plain_events import read_plain
 from learnstream.formats.live import Rules, VoidError, parse_record
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.dead_letters import dead_letter
@@ -11,10 +10,10 @@ from learnstream.runtime.cluster.journal import Entry, Record
 from learnstream.runtime.cluster.kafka.chunks import Chunk
 from learnstream.runtime.cluster.kafka.log import Log, Parcels, Place
 from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.schemas.canonical import Canonical, canonical_json, canonicalise
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import DEFAULT_COURSE, Event
-from learnstream.schemas.identity import canonical_json
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.topics import student_key
 
 
@@ -42,25 +41,27 @@ class Intake:
     def _sort(self, chunk: Chunk, parcels: defaultdict[Place, list[Entry]]) -> None:
         topic, partitions, suffixes = self._log.topics.journal, self._partitions, self._suffixes
         for record in chunk.records:
-            plain = self._adds_nothing and read_plain(record.value or b"")
-            for event, json in (plain,) if plain else self._read(chunk, record, parcels):
-                student = student_key(event.course, event.student_id)
+            plain = self._adds_nothing and canonicalise(record.value or b"")
+            for course, student_id, json in (
+                (plain,) if plain else self._read(chunk, record, parcels)
+            ):
+                student = student_key(course, student_id)
                 place = (topic, journal.partition_of(student, partitions))
                 parcels[place].append((student + next(suffixes), journal.EVENT + json))
 
     def _read(
         self, chunk: Chunk, record: Record, parcels: defaultdict[Place, list[Entry]]
-    ) -> list[tuple[Event, bytes]]:
+    ) -> list[Canonical]:
         """The record's usable events with their JSON. The rest of it becomes a dead letter."""
         origin = f"{chunk.cursor.topic_id} {chunk.partition} {record.offset}"
-        events: list[tuple[Event, bytes]] = []
+        events: list[Canonical] = []
         faults: list[InputError] = []
         for event in parse_record(record.value or b"", self._rules, origin):
             if isinstance(event, InputError):
                 faults.append(event)
                 continue
             try:
-                events.append((event, canonical_json(event)))
+                events.append(Canonical(event.course, event.student_id, canonical_json(event)))
             except InputError as error:
                 faults.append(error)
         if faults:

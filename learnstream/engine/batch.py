@@ -15,7 +15,7 @@ from learnstream.engine.skills.trace import trace
 from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.engine.views import as_decision
 from learnstream.engine.vocabulary import UNKNOWN
-from learnstream.schemas.events import Event, Response, Resume
+from learnstream.schemas.event_structs import AnyPlay, AnyResponse, AnyResume
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
 
@@ -25,7 +25,7 @@ _TOO_MANY_SKILLS = Refused(
 
 
 def step_course(
-    course: Course, states: Mapping[StudentKey, StudentState], events: Sequence[Event]
+    course: Course, states: Mapping[StudentKey, StudentState], events: Sequence[AnyPlay]
 ) -> Step:
     """Keep the books, run each model over the whole batch, then decide event by event."""
     ledger = Ledger(course.bundle, states)
@@ -111,7 +111,7 @@ class _Batch:
                     statuses[name] = self._decide(event, entry.student.slots[name], outcome)
         return outcome
 
-    def _decide(self, event: Response | Resume, slot: Slot, outcome: Applied) -> SkillRecord:
+    def _decide(self, event: AnyResponse | AnyResume, slot: Slot, outcome: Applied) -> SkillRecord:
         attempts, p_correct, p_mastery, found = next(self._readings)
         held = reason = slot.decision.reason if slot.decision else None
         if event.type != "response":

@@ -13,7 +13,7 @@ from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.state import StudentState
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
@@ -48,7 +48,7 @@ class Engine:
     def from_settings(cls, settings: EngineSettings) -> Self:
         return cls(map(load_bundle, settings.model), predictor=settings.predictor, policy=settings)
 
-    def step(self, states: Mapping[StudentKey, StudentState], events: Sequence[Event]) -> Step:
+    def step(self, states: Mapping[StudentKey, StudentState], events: Sequence[AnyPlay]) -> Step:
         """Apply events in order. A student missing from `states` is new. Arguments are unchanged.
 
         Repeats are not noticed here; `step_once` leaves them out.

@@ -17,7 +17,7 @@ from learnstream.engine.practice import Practice, remember
 from learnstream.engine.skills.model import Questions
 from learnstream.engine.skills.trace import Answers
 from learnstream.engine.state import LastDecision, SkillState, StudentState
-from learnstream.schemas.events import Event, Response, Resume
+from learnstream.schemas.event_structs import AnyPlay, AnyResponse, AnyResume
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
 
 _NEW_SKILL = SkillState(knowledge=b"")
@@ -56,7 +56,7 @@ class Student(msgspec.Struct, gc=False):
 class Entry(msgspec.Struct, gc=False):
     """An accepted event, with what was true of its student just after it."""
 
-    event: Event
+    event: AnyPlay
     student: Student
     seq: int
     group: str | None
@@ -75,7 +75,7 @@ class Ledger:
         self._questions: list[float] = []
         self._pairs: list[float] = []
 
-    def add(self, event: Event) -> Entry | None:
+    def add(self, event: AnyPlay) -> Entry | None:
         """Record the event; None, with nothing changed, if it gives its student too many skills."""
         student = self.students.get(event.student_id) or self._enrol(event)
         timestamp = event.timestamp
@@ -106,7 +106,7 @@ class Ledger:
         )
         return answers, Practice(ints(attempts), ints(history))
 
-    def _enrol(self, event: Event) -> Student:
+    def _enrol(self, event: AnyPlay) -> Student:
         student_id, students = event.student_id, self.students
         was = self._states.get((event.course, student_id), _NEW_STUDENT)
         student = students[student_id] = Student(
@@ -122,7 +122,7 @@ class Ledger:
         )
         return student
 
-    def _ask(self, student: Student, event: Response | Resume, now: float | None) -> bool:
+    def _ask(self, student: Student, event: AnyResponse | AnyResume, now: float | None) -> bool:
         skills = event.skills
         if student.skill_count + len(skills) > MAX_SKILLS_PER_STUDENT and not _fit(student, skills):
             return False

@@ -1,15 +1,35 @@
-"""Applying each event id once per student, wherever the ids are kept."""
+"""Stepping forward through a journal: each event id once, and only what is in time order.
+
+A late event or a correction changes no model. It leaves its student *unsettled*, until the host
+has `history.derive` work that student out again.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import repeat
 from typing import Generic, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import CONFLICT, Applied, Refused
+from learnstream.engine.outcomes import CONFLICT, Applied, Refused, Step
 from learnstream.engine.state import StudentState
-from learnstream.schemas.events import Event
+from learnstream.engine.timeline import (
+    CLOCK_ERROR_SECONDS,
+    Timeline,
+    dated_by_arrival,
+    id_checksum,
+    is_correction,
+    with_attempt_numbered,
+    with_skills_renamed,
+)
+from learnstream.schemas.canonical import edited
+from learnstream.schemas.event_structs import AnyEvent, AnyPlay, ResumeStruct
 from learnstream.schemas.identity import StudentKey
 
 Name = TypeVar("Name", bound=Hashable)
+
+_NEW_STUDENT, _NEW_TIMELINE = StudentState(), Timeline()
+_NOT_A_FIRST_ATTEMPT = 2
 
 
 class StepOnce(NamedTuple, Generic[Name]):
@@ -20,16 +40,23 @@ class StepOnce(NamedTuple, Generic[Name]):
     seen: dict[Name, bytes]
 
 
+def is_unsettled(state: StudentState) -> bool:
+    """Whether the student has late events or corrections that only a derivation will show."""
+    return state.timeline is not None and state.timeline.unsettled > 0
+
+
 def step_once(
     engine: Engine,
     states: Mapping[StudentKey, StudentState],
-    events: Sequence[Event],
+    events: Sequence[AnyEvent],
     marks: Sequence[tuple[Name, bytes]],
     seen: Mapping[Name, bytes | None],
+    arrivals: Sequence[float] | None = None,
 ) -> StepOnce[Name]:
     """Step the events whose names are not in `seen`.
 
-    Each event's mark is a name for its student and id together, and its content digest.
+    Each event's mark is a name for its student and id together, and its content digest. Its
+    arrival is the Unix time that the journal holds for it; events from a file have none.
     """
     outcomes: list[Applied | Refused | None] = [None] * len(events)
     newly_seen: dict[Name, bytes] = {}
@@ -43,7 +70,79 @@ def step_once(
                 newly_seen[name] = content
         elif earlier != content:
             outcomes[place] = CONFLICT
-    step = engine.step(states, [events[place] for place in new])
+    if len(new) < len(events):
+        events = [events[place] for place in new]
+        arrivals = arrivals and [arrivals[place] for place in new]
+    step = _step_in_order(engine, states, events, arrivals)
     for place, outcome in zip(new, step.outcomes, strict=True):
         outcomes[place] = outcome
     return StepOnce(step.states, outcomes, newly_seen)
+
+
+def _step_in_order(
+    engine: Engine,
+    states: Mapping[StudentKey, StudentState],
+    events: Sequence[AnyEvent],
+    arrivals: Sequence[float] | None,
+) -> Step:
+    places: dict[StudentKey, _Place] = {}
+    played: list[AnyPlay] = []
+    late: list[int] = []
+    for event, arrived_at in zip(events, arrivals or repeat(None), strict=False):
+        key = event.course, event.student_id
+        if (place := places.get(key)) is None:
+            place = places[key] = _Place(states.get(key, _NEW_STUDENT))
+        play, is_late = place.admit(event, arrived_at)
+        if is_late:
+            late.append(len(played))
+        played.append(play)
+    step = engine.step(states, played)
+    for outcome in (step.outcomes[at] for at in late):
+        if isinstance(outcome, Applied):
+            outcome.record.late = True
+    for key, place in places.items():
+        if place.timeline and key in step.states:
+            step.states[key] = replace(step.states[key], timeline=place.timeline)
+    return step
+
+
+class _Place:
+    """Where one student stands in time while a batch is read."""
+
+    __slots__ = ("latest", "timeline")
+
+    def __init__(self, state: StudentState) -> None:
+        self.latest, self.timeline = state.clock.latest, state.timeline
+
+    def admit(self, event: AnyEvent, arrived_at: float | None) -> tuple[AnyPlay, bool]:
+        """What the batch step is to be given for the event, and whether the event is late."""
+        if is_correction(event):
+            return self._held(event), False
+        if event.timestamp:
+            moment = event.timestamp.timestamp()
+            if arrived_at is not None and moment > arrived_at + CLOCK_ERROR_SECONDS:
+                return self.admit(dated_by_arrival(event, arrived_at), None)
+            if moment < self.latest - CLOCK_ERROR_SECONDS:
+                return self._held(event), True
+            if moment > self.latest:
+                self.latest = moment
+        if timeline := self.timeline:
+            if timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
+                return self._held(event), False
+            event = with_skills_renamed(event, timeline.renamed)
+        if event.type == "response" and event.attempt is None:
+            timeline = timeline or _NEW_TIMELINE
+            event, attempts = with_attempt_numbered(event, timeline.attempts)
+            self.timeline = replace(timeline, attempts=attempts)
+        return event, False
+
+    def _held(self, event: AnyEvent) -> AnyPlay:
+        """A stand-in that takes a sequence number and gets a prediction, but decides nothing."""
+        timeline = self.timeline or _NEW_TIMELINE
+        self.timeline = replace(timeline, unsettled=timeline.unsettled + 1)
+        if event.type == "response":
+            retry = edited(event, attempt=_NOT_A_FIRST_ATTEMPT, group=None, timestamp=None)
+            return with_skills_renamed(retry, timeline.renamed)
+        return ResumeStruct(
+            event_id=event.event_id, student_id=event.student_id, course=event.course, skills=()
+        )

@@ -3,6 +3,7 @@
 import msgspec
 
 from learnstream.engine.clock import Clock
+from learnstream.engine.timeline import Timeline
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 
@@ -54,6 +55,8 @@ class StudentState(_Packed, frozen=True):
     skills: dict[str, SkillState] = {}
     grouped_at: float | None = None
     """The timestamp of the event that put the student in their group."""
+    timeline: Timeline | None = None
+    """Kept by `engine.once` and `engine.history`; the batch step leaves it out."""
 
 
 _VERSION = bytes([STATE_FORMAT])

@@ -1,4 +1,4 @@
-"""What games publish."""
+"""The events that games publish, and the corrections to them."""
 
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Annotated, Any, Literal
@@ -88,8 +88,8 @@ class Response(_Event):
     item: Identifier | None = None
     skills: Skills = ()
     correct: bool
-    attempt: int = Field(
-        default=1, ge=1, le=limits.MAX_ATTEMPT, description="Only first attempts count."
+    attempt: Annotated[int, Field(ge=1, le=limits.MAX_ATTEMPT)] | None = Field(
+        default=1, description="Only first attempts count. Null leaves the numbering to the engine."
     )
     location: Identifier | None = None
     values: Values = Field(default_factory=dict)
@@ -119,7 +119,36 @@ class Resume(_Event):
     skills: Skills = Field(min_length=1)
 
 
-Event = Response | Action | Profile | Resume
+class Void(_Event):
+    """Takes one of the student's events out of their history. It may come before that event."""
+
+    type: Literal["void"] = "void"
+    target: Identifier = Field(description="The `event_id` to take out. A void cannot be voided.")
+
+
+class Regrade(_Event):
+    """Marks one of the student's answers again. It may come before that answer; the latest wins."""
+
+    type: Literal["regrade"] = "regrade"
+    target: Identifier = Field(description="The `event_id` of the answer.")
+    correct: bool
+
+
+class Rename(_Event):
+    """Counts the student's answers on a skill, earlier and later ones, under another name."""
+
+    type: Literal["rename"] = "rename"
+    skill: Identifier
+    to: Identifier
+
+
+Play = Response | Action | Profile | Resume
+"""What the models read."""
+
+Correction = Void | Regrade | Rename
+"""What changes a student's history, and so reaches the models only through it."""
+
+Event = Play | Correction
 EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 

@@ -2,7 +2,8 @@
 
 from hashlib import blake2b
 
-from learnstream.schemas.events import Event, dump_event
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.event_structs import AnyEvent
 
 StudentKey = tuple[str, str]
 """(course, student_id): the owner of one state."""
@@ -18,22 +19,12 @@ def event_digest(event_id: str) -> bytes:
     return blake2b(event_id.encode(), digest_size=8).digest()
 
 
-def content_digest(event: Event) -> bytes:
+def content_digest(event: AnyEvent) -> bytes:
     """4 bytes that tell a repeat from another event under the same id, however it was spelt."""
     return json_digest(canonical_json(event))
 
 
 def json_digest(canonical: bytes) -> bytes:
     """The content digest of an event that is already canonical JSON."""
-    return blake2b(canonical, digest_size=4).digest()
-
-
-def canonical_json(event: Event) -> bytes:
-    """The one spelling of an event: `dump_event`, with its values in order of name."""
-    if event.type != "resume" and len(event.values) > 1:
-        names = sorted(event.values)
-        if names != list(event.values):
-            event = event.model_copy(
-                update={"values": {name: event.values[name] for name in names}}
-            )
-    return dump_event(event)
+    # A live statement leaves its attempt to the engine, where a file's reader has numbered it.
+    return blake2b(canonical.replace(b',"attempt":null', b""), digest_size=4).digest()

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 
 from learnstream.engine.engine import Engine
 from learnstream.runtime.announcing import correction
-from learnstream.runtime.cluster import journal, journaled_events
+from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.kafka.chunks import Cursor
 from learnstream.runtime.erasure import admits, courses_in
 from learnstream.runtime.switches import check_active, check_courses_kept, describe
 from learnstream.schemas import events
+from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.identity import canonical_json, content_digest
+from learnstream.schemas.identity import content_digest
 from learnstream.schemas.topics import student_key
 from tests.engine.helpers import answers, bkt_bundle, engine_for
 
@@ -42,12 +43,6 @@ def test_an_event_comes_back_from_the_journal_with_every_field(event):
     )
     assert {"type": found.event.type, **msgspec.structs.asdict(found.event)} == dict(event)
     assert found.content == content_digest(event)
-
-
-@pytest.mark.parametrize("kind", ["Response", "Action", "Profile", "Resume"])
-def test_journaled_events_have_the_fields_of_the_contract(kind):
-    twin, model = getattr(journaled_events, kind), getattr(events, kind)
-    assert {"type", *twin.__struct_fields__} == set(model.model_fields)
 
 
 @pytest.mark.parametrize(

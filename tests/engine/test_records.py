@@ -1,23 +1,15 @@
 import msgspec
-import pytest
 
 from learnstream.engine import records
 from learnstream.schemas import outputs
 from learnstream.schemas.events import Action
+from learnstream.schemas.generate import sources
 from tests.engine.helpers import after, answers, engine_for, outcomes
 
 
-@pytest.mark.parametrize(
-    ("record", "model"),
-    [
-        (records.ResponseRecord, outputs.ResponseForecast),
-        (records.SkillRecord, outputs.SkillStatus),
-        (records.PostTestRecord, outputs.PostTestForecast),
-        (records.PredictionRecord, outputs.Prediction),
-    ],
-)
-def test_a_record_has_the_fields_of_its_model(record, model):
-    assert list(record.__struct_fields__) == [name for name in model.model_fields if name != "type"]
+def test_the_generated_structs_are_those_of_the_models():
+    stale = [path.name for path, text in sources().items() if path.read_text("utf-8") != text]
+    assert not stale, "run `python -m learnstream.schemas.generate`"
 
 
 def test_a_record_and_its_prediction_are_the_same_json():

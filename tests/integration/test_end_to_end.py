@@ -7,8 +7,8 @@ from itertools import islice
 import pytest
 
 from learnstream.runtime.cluster.view import StateView
+from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.events import dump_event
-from learnstream.schemas.identity import canonical_json
 from learnstream.simulation import simulate_class
 from learnstream.web.demo import BUNDLE
 from tests.shared_data import SHARED, needs_shared

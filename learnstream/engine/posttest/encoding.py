@@ -12,7 +12,7 @@ from learnstream.engine.arrays import Floats, Ints, ints
 from learnstream.engine.posttest.parts import Composite
 from learnstream.engine.posttest.scale import Scale
 from learnstream.engine.vocabulary import UNKNOWN
-from learnstream.schemas.events import Action, Event, Profile, Response
+from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyProfile, AnyResponse
 
 Key = tuple[str | None, ...]
 """A token or a column: its kind, then the names that the game gave it."""
@@ -26,7 +26,7 @@ TIME_COLUMNS: tuple[Key, Key] = ((NUMBER, "time", "gap"), (NUMBER, "time", "elap
 _OPTIONAL_KINDS = ("target", "location", *ANSWER_KINDS)
 
 
-def tokens_of(event: Action | Response) -> tuple[Key, Key, Key]:
+def tokens_of(event: AnyAction | AnyResponse) -> tuple[Key, Key, Key]:
     """What was done, to what, and where. An answer's target is its item, by outcome."""
     if event.type == "action":
         return ("action", event.action), ("target", event.target), ("location", event.location)
@@ -34,7 +34,7 @@ def tokens_of(event: Action | Response) -> tuple[Key, Key, Key]:
     return ("answer", outcome), (outcome, event.item), ("location", event.location)
 
 
-def numbers_of(event: Action | Response) -> Iterator[tuple[Key, float]]:
+def numbers_of(event: AnyAction | AnyResponse) -> Iterator[tuple[Key, float]]:
     """The event's values by column. A text value, or an answer's skill, is a 1 in its own."""
     for name, value in event.values.items():
         if isinstance(value, str):
@@ -47,8 +47,8 @@ def numbers_of(event: Action | Response) -> Iterator[tuple[Key, float]]:
             yield (outcome, skill), 1.0
 
 
-def _outcome(answer: Response) -> str:
-    return "retry" if answer.attempt > 1 else "right" if answer.correct else "wrong"
+def _outcome(answer: AnyResponse) -> str:
+    return "retry" if answer.attempt != 1 else "right" if answer.correct else "wrong"
 
 
 class Encoded(NamedTuple):
@@ -77,7 +77,7 @@ class Encoder(Composite):
 
     def encode(
         self,
-        events: Sequence[Action | Response | Profile],
+        events: Sequence[AnyAction | AnyResponse | AnyProfile],
         students: Iterable[int],
         gaps: Iterable[float],
         elapsed: list[float],
@@ -111,7 +111,7 @@ class Encoder(Composite):
         scores, amounts = self._matrices(len(events), ints(cells), np.array(numbers, float))
         return Encoded(ints(tokens).reshape(-1, 3), scores, amounts)
 
-    def unknown_tokens(self, events: Iterable[Event]) -> int:
+    def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
         """How many of the actions' names, targets and locations are outside the vocabulary."""
         known = self._token_rows
         actions = (event for event in events if event.type == "action")

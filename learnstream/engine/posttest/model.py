@@ -18,7 +18,7 @@ from learnstream.engine.posttest.stages import stage_mix
 from learnstream.engine.posttest.tallies import Tallies, rates
 from learnstream.engine.records import PostTestRecord
 from learnstream.engine.waves import in_waves
-from learnstream.schemas.events import Action, Event, Profile, Response
+from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyProfile, AnyResponse
 from learnstream.schemas.outputs import PostTestForecast
 
 
@@ -47,7 +47,7 @@ class PostTestModel(Composite):
         """The items that forecasts name; none if only the total is predicted."""
         return self.marking.items
 
-    def unknown_tokens(self, events: Iterable[Event]) -> int:
+    def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
         """How many actions, targets and locations among the events the model has no word for."""
         return self.encoder.unknown_tokens(events)
 
@@ -62,7 +62,7 @@ class PostTestModel(Composite):
         self,
         play: Floats,
         students: Ints,
-        events: Sequence[Action | Response | Profile],
+        events: Sequence[AnyAction | AnyResponse | AnyProfile],
         gaps: Floats,
     ) -> list[PostTestRecord]:
         """Move `play` on in place, and give the forecast after each event.
@@ -88,7 +88,7 @@ class PostTestModel(Composite):
         self,
         play: Floats,
         students: Ints,
-        events: Sequence[Action | Response | Profile],
+        events: Sequence[AnyAction | AnyResponse | AnyProfile],
         encoded: Encoded,
         waves: list[slice],
     ) -> Floats:

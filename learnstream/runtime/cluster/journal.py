@@ -12,11 +12,11 @@ from zlib import crc32
 
 import msgspec
 
-from learnstream.runtime.cluster.journaled_events import read_event
 from learnstream.runtime.erasure import Erasure
 from learnstream.runtime.switches import Switch
+from learnstream.schemas.canonical import read_canonical
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import event_digest, json_digest
 
 EVENT, ERASURE, SWITCH = b"LS1E", b"LS1X", b"LS1S"
@@ -79,7 +79,7 @@ class Journaled(msgspec.Struct, gc=False):
     """An event in the journal. `name` stands for its student and id together."""
 
     record: Record
-    event: Event
+    event: EventStruct
     student: bytes
     name: bytes
     content: bytes
@@ -93,7 +93,7 @@ def read_record(record: Record) -> Journaled | Erasure | Switch | InputError | N
     kind, body, student = value[:_HEADER], value[_HEADER:], (record.key or b"")[:STUDENT_KEY_LENGTH]
     try:
         if kind == EVENT and len(student) == STUDENT_KEY_LENGTH:
-            event = read_event(body)
+            event = read_canonical(body)
             name = student + event_digest(event.event_id)
             return Journaled(record, event, student, name, json_digest(body))
         if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from learnstream.agents.plain_events import read_plain
+from learnstream.schemas.canonical import canonical_json, canonicalise, read_canonical
 from learnstream.schemas.events import dump_event, parse_event
-from learnstream.schemas.identity import canonical_json
 from learnstream.simulation import simulate_class
 
-TEXT = st.sampled_from(["default", "a", "7", "é", "学生", "\x7f", "\u2028", "😀", " "])
+TEXT = st.sampled_from(
+    ["default", "a", "7", "é", "学生", "\x7f", "\u2028", "😀", " ", "", '"', "\\", "\x1f\n/"]
+)
 NUMBERS = st.floats(-2e15, 2e15) | st.floats(-1, 1) | st.integers(-(2**51), 2**51)
 TIMES = st.builds(
     "{}-{}{}{}{}{}".format,
@@ -27,7 +28,7 @@ COMMON = {"course": TEXT, "group": st.none() | TEXT, "timestamp": st.none() | TI
 ANSWER = {
     "item": st.none() | TEXT,
     "skills": st.lists(TEXT, max_size=3),
-    "attempt": st.sampled_from([0, 1, 2, 2**31 - 1, 2**31]),
+    "attempt": st.sampled_from([None, 0, 1, 2, 2**31 - 1, 2**31]),
 }
 
 
@@ -40,20 +41,24 @@ DOCUMENTS = st.one_of(
     documents("response", {"correct": st.booleans()}, ANSWER | {"values": VALUES}),
     documents("action", {"action": TEXT}, {"target": TEXT, "location": TEXT, "values": VALUES}),
     documents("profile", {"values": VALUES}, {}),
+    documents("resume", {"skills": ANSWER["skills"]}, {}),
+    documents("regrade", {"target": TEXT, "correct": st.booleans()}, {}),
 )
 
 
 def check(record):
-    if plain := read_plain(record):
-        event, own = plain[0], parse_event(record)
-        assert (event.course, event.student_id) == (own.course, own.student_id)
-        assert plain[1] == canonical_json(own)
+    if found := canonicalise(record):
+        own = parse_event(record)
+        assert found == (own.course, own.student_id, canonical_json(own))
+        struct = read_canonical(found.json)
+        assert {name: getattr(struct, name) for name, _ in own} == dict(own)
+        assert canonical_json(struct) == found.json
 
 
 @settings(max_examples=1000, derandomize=True, deadline=None)
-@given(DOCUMENTS, st.booleans())
-def test_it_agrees_with_pydantic_on_what_it_accepts(document, sorted_keys):
-    check(json.dumps(document, ensure_ascii=False, sort_keys=sorted_keys).encode())
+@given(DOCUMENTS, st.booleans(), st.booleans())
+def test_it_agrees_with_pydantic_on_what_it_accepts(document, sorted_keys, escaped):
+    check(json.dumps(document, ensure_ascii=escaped, sort_keys=sorted_keys).encode())
 
 
 @pytest.mark.parametrize(
@@ -70,6 +75,9 @@ def test_it_agrees_with_pydantic_on_what_it_accepts(document, sorted_keys):
         ),
         '"timestamp":"2026-01-31T09:30:00.1234567Z"',
         '"item":' + "[" * 940,
+        f'"item":"{"😀" * 1025}"',
+        f'"values":{json.dumps(dict.fromkeys(map(str, range(100)), "x" * 1000))}',
+        *('"timestamp":""', '"item":"","item":"a"', '"values":{"a":9007199254740993}'),
     ],
     ids=lambda field: field[:40],
 )
@@ -81,5 +89,5 @@ def test_it_accepts_no_oddity_that_pydantic_refuses_or_reads_otherwise(field):
 
 def test_it_takes_ordinary_play():
     events = simulate_class(3, steps=50).events
-    found = [read_plain(dump_event(event))[1] for event in events]
+    found = [canonicalise(dump_event(event)).json for event in events]
     assert found == [canonical_json(event) for event in events]

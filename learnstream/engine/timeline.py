@@ -1,0 +1,66 @@
+"""What stepping forward must remember so that it agrees with a student's corrected history."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from zlib import crc32
+
+import msgspec
+from typing_extensions import TypeIs
+
+from learnstream.schemas.attempts import RecentAttempts, number_attempt
+from learnstream.schemas.canonical import edited
+from learnstream.schemas.event_structs import AnyCorrection, AnyEvent, AnyPlay
+
+CLOCK_ERROR_SECONDS = 300.0
+"""How far clocks and deliveries may differ before an event counts as late, or as misdated."""
+
+
+class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Part of a state, stored by position. A student whose events needed none of it has None."""
+
+    unsettled: int = 0
+    """Late events and corrections that the state will show only after its next derivation."""
+    derivations: int = 0
+    awaited: frozenset[int] = frozenset()
+    """Checksums of the ids that a void or regrade names, and that have not come yet."""
+    renamed: dict[str, str] = {}
+    attempts: RecentAttempts = ()
+
+
+def is_correction(event: AnyEvent) -> TypeIs[AnyCorrection]:
+    """Whether the event is a void, a regrade or a rename."""
+    return event.type in ("void", "regrade", "rename")
+
+
+def id_checksum(event_id: str) -> int:
+    """An id in `Timeline.awaited`. A collision costs a needless derivation, and nothing else."""
+    return crc32(event_id.encode())
+
+
+def dated_by_arrival(event: AnyEvent, arrived_at: float | None) -> AnyEvent:
+    """The event, with a timestamp that is well after its arrival replaced by the arrival."""
+    stated = event.timestamp
+    if stated and arrived_at is not None and stated.timestamp() > arrived_at + CLOCK_ERROR_SECONDS:
+        return edited(event, timestamp=datetime.fromtimestamp(arrived_at, UTC))
+    return event
+
+
+def with_skills_renamed(event: AnyPlay, renamed: Mapping[str, str]) -> AnyPlay:
+    """The event with each of its skills under its present name."""
+    if (event.type == "response" or event.type == "resume") and renamed.keys() & event.skills:
+        names = (renamed.get(name, name) for name in event.skills)
+        return edited(event, skills=tuple(dict.fromkeys(names)))
+    return event
+
+
+def with_attempt_numbered(event: AnyPlay, recent: RecentAttempts) -> tuple[AnyPlay, RecentAttempts]:
+    """The event with its attempt stated, if it is an answer, and `recent` after it."""
+    if event.type != "response" or event.attempt is not None:
+        return event, recent
+    attempt, recent = number_attempt(recent, event.item, seconds_of(event))
+    return edited(event, attempt=attempt), recent
+
+
+def seconds_of(event: AnyEvent) -> float | None:
+    """The event's timestamp as Unix time."""
+    return event.timestamp.timestamp() if event.timestamp else None

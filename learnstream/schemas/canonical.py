@@ -1,0 +1,125 @@
+"""An event's canonical JSON: the one spelling that journals store and digests are made from."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, NamedTuple, TypeVar, get_args
+
+import msgspec
+from pydantic import BaseModel
+from pydantic_core import SchemaValidator
+
+from learnstream.schemas.event_structs import AnyEvent, EventStruct
+from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event
+from learnstream.schemas.limits import MAX_EVENT_BYTES
+
+_Event = TypeVar("_Event", bound=AnyEvent)
+_LIMITS = ("min_length", "max_length", "ge", "le")
+_PLAIN = {"str": str, "int": int, "float": float, "bool": bool, "datetime": str}
+
+_encode = msgspec.json.Encoder(order="deterministic").encode
+
+read_canonical: Callable[[bytes], EventStruct] = msgspec.json.Decoder(EventStruct).decode
+"""The struct of an event that was validated before it was stored. Only types are checked."""
+
+
+def canonical_json(event: AnyEvent) -> bytes:
+    """The event as `dump_event` writes it, with its values in order of name."""
+    if not isinstance(event, BaseModel):
+        if event.course == DEFAULT_COURSE and event.course is not DEFAULT_COURSE:
+            # msgspec leaves out only the very object that is the default.
+            event = edited(event, course=DEFAULT_COURSE)
+        return _encode(event)
+    values = vars(event).get("values", ())
+    if len(values) > 1 and (names := sorted(values)) != list(values):
+        event = edited(event, values={name: values[name] for name in names})
+    return dump_event(event)
+
+
+def edited(event: _Event, **fields: Any) -> _Event:
+    """A copy of the event with these fields, which are not validated."""
+    copy: Any = (
+        event.model_copy(update=fields)
+        if isinstance(event, BaseModel)
+        else msgspec.structs.replace(event, **fields)
+    )
+    return copy  # type: ignore[no-any-return]
+
+
+class Canonical(NamedTuple):
+    """A valid event's canonical JSON, and its owner."""
+
+    course: str
+    student_id: str
+    json: bytes
+
+
+def canonicalise(record: bytes) -> Canonical | None:
+    """What `parse_event` and `canonical_json` would give, at a third of the cost.
+
+    It never refuses: None leaves the record to `parse_event`, which is laxer and names the cause.
+    """
+    try:
+        event = _decode_strictly(record)
+        for name, validate in _VALIDATORS[type(event)]:
+            if (value := getattr(event, name)) is not None:
+                setattr(event, name, validate(value))
+    except (ValueError, RecursionError):
+        return None
+    json = canonical_json(event)
+    fits = len(record) <= MAX_EVENT_BYTES >= len(json)
+    return Canonical(event.course, event.student_id, json) if fits else None
+
+
+def _strict_struct(model: Any) -> tuple[type, list[tuple[str, Callable[[Any], Any]]]]:
+    """A struct with the limits of the model's schema, and the model's own validators to call."""
+    fields: list[Any] = []
+    validators: list[tuple[str, Callable[[Any], Any]]] = []
+    for name, field in model.__pydantic_core_schema__["schema"]["fields"].items():
+        info, schema = model.model_fields[name], field["schema"]
+        if name != "type":
+            default = info.get_default(call_default_factory=True)
+            fields.append((name, _strict_type(schema), *(() if info.is_required() else [default])))
+        while schema["type"] in ("default", "nullable"):
+            schema = schema["schema"]
+        if schema["type"].startswith("function-"):
+            validators.append((name, SchemaValidator(schema).validate_python))
+    struct = msgspec.defstruct(
+        model.__name__,
+        fields,
+        tag=model.model_fields["type"].default,
+        gc=False,
+        kw_only=True,
+        omit_defaults=True,
+        forbid_unknown_fields=True,
+    )
+    return struct, validators
+
+
+def _strict_type(schema: Any) -> Any:
+    """The msgspec type that takes no more than a pydantic core schema does."""
+    kind = schema["type"]
+    if kind == "nullable":
+        return _strict_type(schema["schema"]) | None
+    if kind == "default" or kind.startswith("function-"):
+        return _strict_type(schema["schema"])
+    if kind == "union":
+        # A choice that converts its value is left to pydantic.
+        return reduce(
+            or_, [_strict_type(one) for one in schema["choices"] if one["type"] in _PLAIN]
+        )
+    if kind == "tuple":
+        base: Any = tuple.__class_getitem__((_strict_type(schema["items_schema"][0]), ...))
+    elif kind == "dict":
+        base = dict.__class_getitem__(
+            (_strict_type(schema["keys_schema"]), _strict_type(schema["values_schema"]))
+        )
+    else:
+        base = _PLAIN[kind]
+    return Annotated[
+        base, msgspec.Meta(**{name: schema[name] for name in _LIMITS if name in schema})
+    ]
+
+
+_VALIDATORS = dict(map(_strict_struct, get_args(Event)))
+_decode_strictly: Callable[[bytes], Any] = msgspec.json.Decoder(reduce(or_, _VALIDATORS)).decode
