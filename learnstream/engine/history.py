@@ -1,6 +1,8 @@
 """A student's history: their events put in time order and corrected, and the state that gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,6 +11,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.engine.timeline import (
+    CLOCK_ERROR_SECONDS,
     Timeline,
     dated_by_arrival,
     id_checksum,
@@ -19,7 +22,7 @@ from learnstream.engine.timeline import (
 )
 from learnstream.schemas.attempts import RecentAttempts
 from learnstream.schemas.canonical import edited
-from learnstream.schemas.event_structs import AnyCorrection, AnyEvent, AnyPlay
+from learnstream.schemas.event_structs import AnyEvent, AnyPlay, AnyRename
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision
 
@@ -33,41 +36,6 @@ class Arrival(NamedTuple):
     at: float | None = None
 
 
-class Corrections:
-    """One student's voids, regrades and renames, given in time order, to apply to their play."""
-
-    def __init__(self, corrections: Sequence[AnyCorrection] = ()) -> None:
-        self._voided = {one.target for one in corrections if one.type == "void"}
-        self._grades: dict[str, bool] = {}
-        self._renamed: dict[str, str] = {}
-        self._attempts: RecentAttempts = ()
-        for one in corrections:
-            if one.type == "regrade" and one.event_id not in self._voided:
-                self._grades[one.target] = one.correct
-            elif one.type == "rename" and one.event_id not in self._voided:
-                earlier = self._renamed.items()
-                moved = {old: one.to if new == one.skill else new for old, new in earlier}
-                self._renamed = {one.skill: one.to} | moved
-        self._awaited = (self._voided | self._grades.keys()) - {one.event_id for one in corrections}
-
-    def applied_to(self, event: AnyPlay) -> AnyPlay | None:
-        """The student's next event in time order as it counts; None if it is voided."""
-        self._awaited.discard(event.event_id)
-        if event.event_id in self._voided:
-            return None
-        if event.type == "response" and event.event_id in self._grades:
-            event = edited(event, correct=self._grades[event.event_id])
-        if self._renamed:
-            event = with_skills_renamed(event, self._renamed)
-        event, self._attempts = with_attempt_numbered(event, self._attempts)
-        return event
-
-    def timeline(self, derivations: int) -> Timeline:
-        """What the events after those seen so far must be checked against."""
-        awaited = frozenset(map(id_checksum, self._awaited))
-        return Timeline(0, derivations, awaited, self._renamed, self._attempts)
-
-
 class History:
     """One student's journal entries, without repeated ids, as they count.
 
@@ -75,23 +43,26 @@ class History:
     """
 
     def __init__(self, arrivals: Iterable[Arrival]) -> None:
-        placed, latest = [], 0.0
-        for event, at in arrivals:
-            event = dated_by_arrival(event, at)
-            moment = seconds_of(event) or latest
-            if not is_correction(event):
-                latest = max(latest, moment)
-            placed.append((moment, event, at))
-        placed.sort(key=lambda entry: entry[0])
-        self.corrections = Corrections(_corrections(event for _, event, _ in placed))
         self.events: list[AnyPlay] = []
-        """What the models read, in time order."""
+        """What the models read: in time order, less the voided, regraded and renamed."""
         self.arrivals: list[float | None] = []
         """When each of `events` came."""
-        for _, event, at in placed:
-            if not is_correction(event) and (counted := self.corrections.applied_to(event)):
-                self.events.append(counted)
+        ordered = _in_time_order(arrivals)
+        voided = {event.target for event, _ in ordered if event.type == "void"}
+        standing = [one for one in ordered if one.event.event_id not in voided]
+        grades = {event.target: event.correct for event, _ in standing if event.type == "regrade"}
+        renamed = _present_names(event for event, _ in standing if event.type == "rename")
+        attempts: RecentAttempts = ()
+        for event, at in standing:
+            if not is_correction(event):
+                if event.type == "response" and event.event_id in grades:
+                    event = edited(event, correct=grades[event.event_id])
+                event, attempts = with_attempt_numbered(event, attempts)
+                self.events.append(with_skills_renamed(event, renamed))
                 self.arrivals.append(at)
+        awaited = (voided | grades.keys()) - {event.event_id for event, _ in ordered}
+        self.timeline = Timeline(0, 0, frozenset(map(id_checksum, awaited)), renamed, attempts)
+        """What later events must be checked against."""
 
 
 class Derived(NamedTuple):
@@ -111,7 +82,8 @@ def derive(
     derivations = state.timeline.derivations if state.timeline else 0
     # With every event that named a group voided, the teacher must still hear that stops are lifted.
     group = derived.group or state.group
-    derived = replace(derived, group=group, timeline=history.corrections.timeline(derivations + 1))
+    timeline = replace(history.timeline, derivations=derivations + 1)
+    derived = replace(derived, group=group, timeline=timeline)
     derived = _with_stops_lifted(engine, key, state, derived)
     news = [
         decision.model_copy(update={"group": group})
@@ -129,27 +101,56 @@ def trajectory(
         yield from steps
 
 
-def corrected_log(events: Iterable[AnyEvent], corrections: Iterable[AnyEvent]) -> Iterator[AnyPlay]:
-    """A log of many students, which is in time order and has no repeats, as it counts.
+def corrected_log(log: Iterable[AnyEvent]) -> Iterator[AnyPlay]:
+    """A log of many students as it counts. It is read up to three times, so it is no iterator.
 
-    `corrections` is read first: the same log, or at least its voids, regrades and renames.
+    A student with corrections, late events or unnumbered attempts gets their corrected history,
+    in the places that their events had. Everyone else's events pass unchanged, repeats included.
     """
-    gathered: dict[StudentKey, list[AnyCorrection]] = {}
-    for one in _corrections(corrections):
-        gathered.setdefault((one.course, one.student_id), []).append(one)
-    students = {key: Corrections(own) for key, own in gathered.items()}
-    for event in events:
-        if is_correction(event):
-            continue
-        key = event.course, event.student_id
-        if key not in students and event.type == "response" and event.attempt is None:
-            students[key] = Corrections()
-        if counted := students[key].applied_to(event) if key in students else event:
-            yield counted
+    own: dict[StudentKey, dict[str, AnyEvent]] = {key: {} for key in _needing_correction(log)}
+    for event in log if own else ():
+        if (by_id := own.get((event.course, event.student_id))) is not None:
+            by_id.setdefault(event.event_id, event)
+    histories = {key: iter(History(map(Arrival, own[key].values())).events) for key in own}
+    for event in log:
+        if history := histories.get((event.course, event.student_id)):
+            yield from islice(history, 1)
+        elif not is_correction(event):
+            yield event
 
 
-def _corrections(events: Iterable[AnyEvent]) -> list[AnyCorrection]:
-    return [event for event in events if is_correction(event)]
+def _needing_correction(log: Iterable[AnyEvent]) -> set[StudentKey]:
+    found: set[StudentKey] = set()
+    latest: dict[StudentKey, float] = {}
+    for event in log:
+        key, moment = (event.course, event.student_id), seconds_of(event)
+        if is_correction(event) or (event.type == "response" and event.attempt is None):
+            found.add(key)
+        elif moment is not None:
+            if moment > (highest := latest.get(key, 0.0)):
+                latest[key] = moment
+            elif moment < highest - CLOCK_ERROR_SECONDS:
+                found.add(key)
+    return found
+
+
+def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
+    # Play and corrections each keep their own order, so that a correction moves no undated play.
+    placed, latest = [], {True: 0.0, False: 0.0}
+    for event, at in arrivals:
+        event, corrects = dated_by_arrival(event, at), is_correction(event)
+        moment = seconds_of(event) or latest[corrects]
+        latest[corrects] = max(latest[corrects], moment)
+        placed.append((moment, Arrival(event, at)))
+    return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
+
+
+def _present_names(renames: Iterable[AnyRename]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for rename in renames:
+        moved = {old: rename.to if new == rename.skill else new for old, new in names.items()}
+        names = {rename.skill: rename.to} | moved
+    return names
 
 
 def _stepped(
