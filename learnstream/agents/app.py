@@ -13,13 +13,13 @@ from learnstream.agents.intake import Intake
 from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.runtime.cluster.adoption import Adoption
 from learnstream.runtime.cluster.erase import prompt_compaction
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.kafka.chunks import Chunk
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.switching import Adoption
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.runtime.switches import Switch
 

@@ -10,7 +10,7 @@ from typing import Any
 from aiokafka.errors import KafkaError
 
 from learnstream.agents.faust_hooks import Source
-from learnstream.runtime.cluster import history
+from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
@@ -107,10 +107,10 @@ class Feed:
         layout = await log.fresh_layout()
         self.missing_topics = [topic for topic in log.topics if topic not in layout]
         if log.topics.journal not in layout or layout[log.topics.journal].id != log.journal.id:
-            raise history.lost_journal(log, "was deleted or recreated")
+            raise journal_checks.lost_journal(log, "was deleted or recreated")
         log.layout |= layout
-        history.check_retention(log)
-        history.check_partitions(log, self._switch)
+        journal_checks.check_retention(log)
+        journal_checks.check_partitions(log, self._switch)
         await log.fit_decisions()
         for place, cursor in list(self.cursors.items()):
             if cursor.topic_id != log.layout[cursor.topic].id:
@@ -163,7 +163,7 @@ class Feed:
         if topic == self._log.topics.journal:
             applied = self._applied(partition)
             if max(applied, cursor.done) > end or applied < start:
-                raise history.lost_journal(
+                raise journal_checks.lost_journal(
                     self._log,
                     f"was trimmed, cut short or recreated: partition {partition} holds offsets "
                     f"{start} to {end}, and Redis has reached {applied}",

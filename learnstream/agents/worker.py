@@ -18,7 +18,7 @@ from learnstream.agents.health import Watchdog, serve_health
 from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.runtime.cluster import adoption, history
+from learnstream.runtime.cluster import journal_checks, switching
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store
@@ -64,8 +64,8 @@ async def _serve(
     async with Log.open(kafka, settings.patience) as log:
         log.on_progress = watchdog.beat
         log.layout = log.admin.prepare(settings.partitions)
-        history.check_retention(log)
-        switch = await adoption.join(log, store, engine)
+        journal_checks.check_retention(log)
+        switch = await switching.join(log, store, engine)
         await log.fit_decisions()
         _log.info("Serving %s", name_bundles(switch.engine))
 

@@ -23,7 +23,7 @@ def export(kafka: KafkaSettings, data: DataFolder = None) -> None:
 
         write(export_events(data))
     else:
-        from learnstream.runtime.cluster.history import export_events as export_journal
+        from learnstream.runtime.cluster.histories import export_events as export_journal
 
         on_kafka(kafka, lambda log: export_journal(log, write))
     sys.stdout.flush()

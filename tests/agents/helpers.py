@@ -12,7 +12,7 @@ import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 from learnstream.engine.replay import Replay
-from learnstream.runtime.cluster.view import StateView
+from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.schemas.events import dump_event, parse_event
 from tests.support.comparing import alike
 from tests.support.waiting import wait_until
@@ -28,7 +28,8 @@ def serve(stack, *options):
 
 def patched(code):
     """A launcher that runs `code` on the modules of the agents, and then the command."""
-    start = "import os; from learnstream.agents import app, rebuild"
+    start = "import os; from learnstream.agents import app"
+    start += "; from learnstream.runtime.cluster import rebuild"
     return sys.executable, "-c", f"{start}\n{code}\nimport learnstream.__main__"
 
 
@@ -43,7 +44,7 @@ def exported(stack):
 
 
 def view(stack):
-    return StateView(stack.redis, stack.prefix)
+    return StateReader(stack.redis, stack.prefix)
 
 
 def assert_states_equal_replay(stack, engine, events, generation=1):

@@ -9,7 +9,7 @@ import msgspec
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
-from learnstream.runtime.cluster.view import StateView
+from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.schemas.events import parse_event
 from learnstream.schemas.topics import decision_key
 from tests.support.comparing import alike, compare_outputs
@@ -42,7 +42,7 @@ def judge(installation, settings, published, predictions):
             yield applied.prediction.model_dump(mode="json")
 
     _note_outputs(verdict, "predictions", compare_outputs(predictions, replayed_predictions()))
-    stored = StateView(installation.redis, installation.prefix).everyone()
+    stored = StateReader(installation.redis, installation.prefix).everyone()
     readings = [_readings(replay.engine, states) for states in (stored, replay.states)]
     verdict.note("wrong students", _unequal(*readings))
     _check_decisions(verdict, installation, decisions)

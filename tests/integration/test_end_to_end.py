@@ -6,7 +6,7 @@ from itertools import islice
 
 import pytest
 
-from learnstream.runtime.cluster.view import StateView
+from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
@@ -92,12 +92,12 @@ def test_publishing_a_file_twice_changes_no_state_and_adds_no_output(stack, tmp_
     log = write_answers(tmp_path / "answers.csv", 200, dated)
     stack.start_worker()
     stack.run("publish", log)
-    outputs, states = received(stack), StateView(stack.redis, stack.prefix).everyone()
+    outputs, states = received(stack), StateReader(stack.redis, stack.prefix).everyone()
     assert [state.seq for state in states.values()] == [40] * 5
 
     stack.run("publish", log)
     assert sorted(received(stack)) == sorted(outputs)
-    assert StateView(stack.redis, stack.prefix).everyone() == states
+    assert StateReader(stack.redis, stack.prefix).everyone() == states
     assert stack.read(stack.topics.dead_letters) == []
 
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable
 
 from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.adoption import find_switch
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.redis.store import Store, Wanted
+from learnstream.runtime.cluster.switching import find_switch
 from learnstream.runtime.erasure import Erasure, courses_in
 from learnstream.schemas.topics import student_key
 

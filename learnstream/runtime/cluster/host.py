@@ -18,8 +18,8 @@ from learnstream.runtime.bell import Bell
 from learnstream.runtime.cluster.follower import Follower
 from learnstream.runtime.cluster.inbox import EventName, Inbox, Inboxes, name_of
 from learnstream.runtime.cluster.recent import RecentDecisions, current_decisions
+from learnstream.runtime.cluster.state_reader import Standing, StateReader
 from learnstream.runtime.cluster.trails import Trails
-from learnstream.runtime.cluster.view import Standing, StateView
 from learnstream.runtime.host import Announcement, Audience, Host, Outcome, Student
 from learnstream.runtime.switches import check_active
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
@@ -42,7 +42,7 @@ class ClusterHost(Host):
     ) -> None:
         self.engine, self.bell, self.registry = engine, Bell(), CollectorRegistry()
         self._kafka, self._wait_seconds = kafka, wait_seconds
-        self._view = StateView(redis, kafka.prefix)
+        self._view = StateReader(redis, kafka.prefix)
         self._inboxes, self._recent, self._trails = Inboxes(), RecentDecisions(), Trails()
         history = partial(Reader, kafka, [kafka.topics.predictions], from_start=True)
         self._history = Follower(history, self._trails.take)

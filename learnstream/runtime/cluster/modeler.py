@@ -11,14 +11,14 @@ import msgspec
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.once import step_once
-from learnstream.runtime.cluster import history, journal
-from learnstream.runtime.cluster.adoption import Adoption
+from learnstream.runtime.cluster import journal, journal_checks
 from learnstream.runtime.cluster.audit import Auditor
+from learnstream.runtime.cluster.draft import Parsed, Work
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.redis.records import Commit, Head, Outbox, Reading
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.work import Parsed, Work
+from learnstream.runtime.cluster.switching import Adoption
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.topics import decision_key
 
@@ -201,7 +201,7 @@ class Modeler:
                     record.offset == head.fingerprint[0]
                     and journal.fingerprint(record) != head.fingerprint
                 ):
-                    raise history.lost_journal(
+                    raise journal_checks.lost_journal(
                         self._log,
                         f"holds another record at offset {record.offset} of partition "
                         f"{chunk.partition} than the one that was applied",

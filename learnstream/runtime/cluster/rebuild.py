@@ -9,19 +9,19 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.cluster import history
-from learnstream.runtime.cluster.adoption import (
+from learnstream.runtime.cluster import journal_checks
+from learnstream.runtime.cluster.kafka.chunks import Cursor
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.modeler import Modeler
+from learnstream.runtime.cluster.redis.records import NEVER_AUDITED
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.switching import (
     Adoption,
     ShadowAdoption,
     append_switch,
     find_switch,
     open_space,
 )
-from learnstream.runtime.cluster.kafka.chunks import Cursor
-from learnstream.runtime.cluster.kafka.log import Log
-from learnstream.runtime.cluster.modeler import Modeler
-from learnstream.runtime.cluster.redis.records import NEVER_AUDITED
-from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.runtime.switches import Switch, check_courses_kept, describe
 from learnstream.schemas.errors import OperationError
@@ -41,7 +41,7 @@ async def rebuild(
     log: Log, store: Store, engine: Engine, drop_courses: bool, report: Callable[[str], None]
 ) -> Rebuilt:
     """Nothing changes for tutors before step 3. From there on, new workers can finish the job."""
-    history.check_retention(log)
+    journal_checks.check_retention(log)
     store.redis.check_no_eviction()
     old = await find_switch(log, store)
     if old is None:

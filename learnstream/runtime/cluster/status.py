@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from learnstream.runtime.cluster import history
-from learnstream.runtime.cluster.adoption import find_switch
+from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.switching import find_switch
 from learnstream.schemas.errors import OperationError
 
 
@@ -17,7 +17,7 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
     problems: list[str] = []
     journal, heads, switch = log.journal, store.heads(), None
     with _noted_in(problems):
-        history.check_retention(log)
+        journal_checks.check_retention(log)
     with _noted_in(problems):
         store.redis.check_no_eviction()
     with _noted_in(problems):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.cluster import history, journal
+from learnstream.runtime.cluster import histories, journal, journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.redis.records import Head, new_token
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 async def find_switch(log: Log, store: Store) -> Switch | None:
     """What the journal says is active. Redis only shortens the search."""
-    return await history.active_switch(log, store.head(journal.SWITCH_PARTITION))
+    return await histories.active_switch(log, store.head(journal.SWITCH_PARTITION))
 
 
 async def append_switch(log: Log, store: Store, switch: Switch) -> Switch:
@@ -42,7 +42,7 @@ async def open_space(
     log: Log, store: Store, partition: int, replaced: Head | None, switch: Switch, silent_until: int
 ) -> None:
     """Start an empty space. It knows the erasures beforehand, so those students never reappear."""
-    erasures = await history.erasures(log, partition)
+    erasures = await histories.erasures(log, partition)
     head = Head(
         token=new_token(),
         space=new_token(),
@@ -78,7 +78,7 @@ class Adoption:
     def is_current(self, head: Head | None) -> bool:
         if head is None:
             return False
-        history.check_identity(self._log, head)
+        journal_checks.check_identity(self._log, head)
         self.follow([head.switch])
         return head.switch.number == self.switch.number
 
@@ -86,7 +86,7 @@ class Adoption:
         """Replace missing or outdated heads. What they lack is then applied without outputs."""
         active = await find_switch(self._log, self._store)
         if active is None:
-            raise history.lost_journal(self._log, "is empty")
+            raise journal_checks.lost_journal(self._log, "is empty")
         self.follow([active])
         for partition, head in heads.items():
             silent_until = max(delivered[partition], head.delivered if head else 0)

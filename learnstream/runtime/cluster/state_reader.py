@@ -20,7 +20,7 @@ from learnstream.schemas.topics import student_key
 Standing = Literal["new", "applied", "conflict", "erased"]
 
 
-class StateView:
+class StateReader:
     """Raises `OperationError` while Redis is down or being restored, so no state is old."""
 
     def __init__(self, settings: RedisSettings, prefix: str) -> None:
