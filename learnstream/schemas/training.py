@@ -22,8 +22,8 @@ class BKTSettings(Settings):
     )
     bkt_constrained: bool = Field(
         default=True,
-        description="Keep guess and slip under 0.5 unless bounded otherwise, and a right answer "
-        "better evidence than a wrong one.",
+        description="Keep guess and slip under 0.5 unless bounded otherwise, a right answer "
+        "better evidence than a wrong one, and wrong answers from adding up to mastery.",
     )
     bkt_shrinkage: float = Field(
         default=5.0,

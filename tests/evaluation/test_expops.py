@@ -51,6 +51,30 @@ def test_expops_matches_the_reference(policy):
     assert [one.expops for one in found] == pytest.approx(wanted, abs=0.1)
 
 
+@pytest.mark.parametrize("policy", ["mastery", "similarity"])
+@pytest.mark.parametrize("parameters", [(0.2, 0.35, 0.2, 0.05), (0.5, 0.3, 0.1, 0.1)])
+def test_bkt_expops_equals_the_walk_over_every_run_of_answers(policy, parameters):
+    prior, learn, guess, slip = parameters
+
+    def chance(known):
+        return known * (1 - slip) + (1 - known) * guess
+
+    @cache
+    def walk(known, given):
+        now = chance(known)
+        seen = known * (1 - slip) / now, known * slip / (1 - now)
+        after = [round(one + (1 - one) * learn, 3) for one in seen]
+        steady = [abs(chance(one) - now) < 0.01 for one in after]
+        similar = now * steady[0] + (1 - now) * steady[1] > 0.95
+        if given == 100 or (known > 0.95 if policy == "mastery" else similar):
+            return 0
+        return 1 + now * walk(after[0], given + 1) + (1 - now) * walk(after[1], given + 1)
+
+    assert walk(prior, 0) > 2
+    found = expected(bkt_bundle(*parameters), policy=policy)
+    assert found.expops == pytest.approx(walk(prior, 0), abs=0.06)
+
+
 def test_the_stated_error_is_the_real_one():
     # Three heads in a row take 14 tosses of a fair coin; stopping at 100 takes off 0.003.
     coin = bkt_bundle(prior=0, learn=0, guess=0.5, slip=0.1)

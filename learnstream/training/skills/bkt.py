@@ -12,7 +12,8 @@ from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.training import BKT_PARAMETERS, BKTSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.bkt_em import Rules, climb
-from learnstream.training.skills.bkt_expectation import FORGET, GUESS, SLIP, Runs, expect
+from learnstream.training.skills.bkt_expectation import FORGET, GUESS, SLIP, TINY, Runs, expect
+from learnstream.training.skills.bkt_wrong_runs import can_be_kept, highest_ratios
 from learnstream.training.skills.task import Task
 
 _UNDER_HALF = 0.499
@@ -57,7 +58,9 @@ def rules_of(settings: BKTSettings) -> Rules:
         lowest[BKT_PARAMETERS.index(name)], highest[BKT_PARAMETERS.index(name)] = bounds
     common = STARTER_PARAMETERS | {"forget": _SOME_FORGETTING}
     centre = np.clip([common[name] for name in BKT_PARAMETERS], lowest, highest)
-    return Rules(lowest, highest, centre, settings.bkt_shrinkage, settings.bkt_constrained)
+    constrained = settings.bkt_constrained
+    doubting = constrained and can_be_kept(lowest)
+    return Rules(lowest, highest, centre, settings.bkt_shrinkage, constrained, doubting)
 
 
 def runs_by_skill(log: AnswerLog) -> tuple[Runs, Ints]:
@@ -113,7 +116,15 @@ def _with_items(log: AnswerLog, fitted: Floats, rules: Rules) -> BKT:
             _sums(items, values, len(answers)) for values in (fitted[skills], happened, did_not)
         )
         usual = usual / np.maximum(answers, 1)
-        by_item = rules._replace(centre=usual).maximise(happened, did_not, usual)[:, _EMISSIONS]
+        of_items = rules._replace(centre=usual, doubting=False)
+        by_item = of_items.maximise(happened, did_not, usual)[:, _EMISSIONS]
+        if rules.doubting:
+            ratios = np.ones(len(by_item))
+            np.minimum.at(ratios, items, highest_ratios(fitted)[skills])
+            highest_slip = np.maximum(ratios * (1 - by_item[:, 0]), rules.lowest[SLIP])
+            by_item[:, 1] = np.minimum(by_item[:, 1], highest_slip)
+            highest_guess = np.maximum(1 - by_item[:, 1] / (ratios + TINY), rules.lowest[GUESS])
+            by_item[:, 0] = np.minimum(by_item[:, 0], highest_guess)
         by_item[UNKNOWN] = by_item[answers[:, 0] == 0] = AS_THE_SKILL
         own = np.where(items[:, None] == UNKNOWN, fitted[skills][:, _EMISSIONS], by_item[items])
     prior, learn, guess, slip, forget = fitted.T.copy()

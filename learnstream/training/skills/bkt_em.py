@@ -15,6 +15,7 @@ from learnstream.training.skills.bkt_expectation import (
     expect,
 )
 from learnstream.training.skills.bkt_lasting import expect_lasting
+from learnstream.training.skills.bkt_wrong_runs import hold_to_rule, pull_back
 
 _TOLERANCE = 1e-3
 _FIRST_LEAP = 4.0
@@ -30,9 +31,26 @@ class Rules(NamedTuple):
     strength: float
     ordered: bool
     """Keep guess + slip and learn + forget at most 1, so that a right answer never does harm."""
+    doubting: bool = False
+    """Keep the rule of `bkt_wrong_runs`, so that wrong answers never add up to mastery."""
 
     def allowed(self, parameters: Floats) -> Floats:
         """Nearby parameters that keep the rules."""
+        parameters = self._bounded(parameters)
+        if self.doubting:
+            pull_back(parameters, self.lowest)
+        return parameters
+
+    def maximise(self, happened: Floats, did_not: Floats, parameters: Floats) -> Floats:
+        """The parameters that the counts favour. One that no count bears on stays as it is."""
+        chances = happened + did_not + self.strength
+        happened = happened + self.strength * self.centre
+        fitted = self._bounded(np.where(chances > 0, happened / (chances + TINY), parameters))
+        if self.doubting:
+            hold_to_rule(fitted, happened, chances, np.ascontiguousarray(parameters), self.lowest)
+        return fitted
+
+    def _bounded(self, parameters: Floats) -> Floats:
         parameters = np.clip(parameters, self.lowest, self.highest)
         if self.ordered:
             for both in ([GUESS, SLIP], [LEARN, FORGET]):
@@ -40,12 +58,6 @@ class Rules(NamedTuple):
                 room = parameters[:, both] - self.lowest[both]
                 parameters[:, both] -= excess * room / (room.sum(axis=1, keepdims=True) + TINY)
         return np.maximum(parameters, self.lowest)
-
-    def maximise(self, happened: Floats, did_not: Floats, parameters: Floats) -> Floats:
-        """The parameters that the counts favour. One that no count bears on stays as it is."""
-        chances = happened + did_not + self.strength
-        favoured = (happened + self.strength * self.centre) / (chances + TINY)
-        return self.allowed(np.where(chances > 0, favoured, parameters))
 
 
 def em_step(runs: Runs, spans: Ints, parameters: Floats, rules: Rules) -> tuple[Floats, Floats]:

@@ -1,10 +1,14 @@
 import csv
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
+from scipy.optimize import minimize
 from scipy.special import softmax
 
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.skills.bkt import BKT
 from learnstream.formats.read import read_events
 from learnstream.schemas.events import Response
 from learnstream.schemas.training import BKT_PARAMETERS, TrainSettings
@@ -13,9 +17,11 @@ from learnstream.training.skills.bkt import fit_bkt, rules_of, runs_by_skill
 from learnstream.training.skills.bkt_em import em_step
 from learnstream.training.skills.bkt_expectation import FORGET, Runs, expect
 from learnstream.training.skills.bkt_lasting import expect_lasting
+from learnstream.training.skills.bkt_wrong_runs import can_be_kept
 from learnstream.training.skills.task import Task
 from tests.engine.helpers import answers
 from tests.shared_data import SHARED, needs_shared
+from tests.training.answers import predicted
 
 UNCONSTRAINED = {"bkt_constrained": False, "bkt_shrinkage": 0}
 
@@ -78,6 +84,55 @@ def test_em_takes_the_same_steps_as_pybkt(tutor, steps, forgetting):
     expected = np.array([[float(row[name]) for name in BKT_PARAMETERS] for row in rows])
     assert len(rows) == (24 if forgetting else 12)
     assert parameters == pytest.approx(expected, abs=1e-8)
+
+
+def every_path(correct, prior, learn, guess, slip, forget):
+    """Each sequence of hidden states: its joint chance with the answers, and its counts."""
+    chances = np.array([prior, learn, guess, slip, forget])
+    for path in product([False, True], repeat=len(correct)):
+        counts = np.zeros((2, 5))
+        counts[int(not path[0]), 0] += 1
+        for knew, knows in pairwise(path):
+            counts[int(knew == knows), 4 if knew else 1] += 1
+        for knows, right in zip(path, correct, strict=True):
+            counts[int(knows == right), 3 if knows else 2] += 1
+        yield np.prod(chances ** counts[0] * (1 - chances) ** counts[1]), counts
+
+
+@pytest.mark.parametrize("forget", [0.0, 0.1])
+def test_em_takes_the_steps_that_listing_every_hidden_path_gives(forget):
+    marks = ["0", "1", "01101", "01101", "100111", "0000", "1110"]
+    log = AnswerLog.read(
+        [e for n, own in enumerate(marks) for e in answers(own, student_id=f"{n}")]
+    )
+    runs, spans = runs_by_skill(log)
+    rules = rules_of(TrainSettings(bkt_forgetting=forget > 0, **UNCONSTRAINED))
+    expected = np.array([0.3, 0.1, 0.2, 0.1, forget])
+    parameters = expected[None]
+    for _ in range(5):
+        counts, likelihood = 0, 0
+        for own in marks:
+            paths = list(every_path([mark == "1" for mark in own], *expected))
+            total = sum(chance for chance, _ in paths)
+            counts += sum(chance / total * counted for chance, counted in paths)
+            likelihood += np.log(total)
+        expected = counts[0] / counts.sum(axis=0)
+        parameters, (score,) = em_step(runs, spans[1:], parameters, rules)
+        assert score == pytest.approx(likelihood)
+        assert parameters[0] == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("truth", [(0.3, 0.2, 0.2, 0.15, 0.1), (0.6, 0.05, 0.1, 0.3, 0.0)])
+def test_serving_predicts_what_listing_every_hidden_path_gives(truth):
+    marks = [True, False, False, True, True, False, True]
+    joint = [
+        sum(chance for chance, _ in every_path(marks[:given], *truth))
+        for given in range(1, len(marks) + 1)
+    ]
+    of_the_answer_given = np.array(joint) / [1, *joint[:-1]]
+    bundle = Bundle(skill_models={"bkt": BKT(*np.array(truth)[:, None])})
+    served = predicted(bundle, answers("1001101"), "bkt")
+    assert np.where(marks, served, 1 - served) == pytest.approx(of_the_answer_given, abs=1e-6)
 
 
 def counted_over_every_history(correct, prior, learn, guess, slip):
@@ -175,3 +230,52 @@ def test_a_skill_with_few_answers_stays_near_the_pooled_values():
     shrunk, alone = fitted(events), fitted(events, bkt_shrinkage=0)
     assert values(shrunk, 2) == pytest.approx(values(shrunk, 0), abs=0.15)
     assert values(alone, 2) != pytest.approx(values(alone, 0), abs=0.15)
+
+
+def mastery_along_wrong_answers(model, item, count):
+    knowledge, found = model.start(1, np.array([1])), []
+    log = AnswerLog.read(answers("0"))
+    for _ in range(count):
+        questions = log.questions._replace(items=np.array([item]))
+        knowledge = model.update(knowledge, questions, log.correct)
+        found.append(model.mastery(knowledge)[0])
+    return np.array(found)
+
+
+@pytest.mark.parametrize("option", [{}, {"bkt_forgetting": True}, {"bkt_per_item": True}])
+@pytest.mark.parametrize(
+    "truth",
+    [
+        (0.01, 0.99, [0.01, 0.02], [0.001, 0.01]),
+        (0.41, 0.3, [0.45, 0.3], [0.35, 0.45]),
+        (0.999, 0.1, [0.3, 0.3], [0.1, 0.4]),
+        (0.9, 0.001, [0.49, 0.48], [0.48, 0.49]),
+    ],
+)
+def test_wrong_answers_never_add_up_to_mastery(truth, option):
+    model = fitted(simulated(150, *truth, turns=6), **option)
+    for item in range(3):
+        mastery = mastery_along_wrong_answers(model, item, 40)
+        assert mastery.max() < 0.9
+        assert mastery[9:].max() < 0.5
+
+
+def test_the_fit_under_that_rule_is_as_likely_as_a_general_optimiser_finds():
+    events = simulated(400, 0.4, 0.45, 0.35, 0.25, turns=8)
+    runs, spans = runs_by_skill(AnswerLog.read(events))
+
+    def misfit(four):
+        parameters = np.array([[*four, 0]])
+        allowed = min(four) > 0 and max(four[2:]) < 0.499 and max(four) < 1
+        if not (allowed and can_be_kept(parameters[0])):
+            return np.inf
+        return -expect(runs, spans[1:], parameters).log_likelihood[0]
+
+    assert misfit(values(fitted(events, **UNCONSTRAINED))[:4]) == np.inf
+    found = minimize(misfit, [0.3, 0.1, 0.2, 0.1], method="Nelder-Mead")
+    assert misfit(values(fitted(events, bkt_shrinkage=0))[:4]) < found.fun + 0.1
+
+
+def test_a_bound_comes_before_that_rule():
+    model = fitted(simulated(50, 0.1, 0.8, 0.2, 0.1), bkt_bound=["learn=0.8"])
+    assert model.learn.tolist() == [0.8, 0.8]
