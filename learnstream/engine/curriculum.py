@@ -1,0 +1,27 @@
+"""A course's items and the order of its skills, as its authors give them."""
+
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from learnstream.schemas.errors import InputError
+
+
+class Curriculum:
+    """The skills of each item, and the skills that each skill requires first.
+
+    >>> Curriculum({"q1": ["count"], "q2": ["add"]}, {"add": ["count"]}).requires["add"]
+    ('count',)
+    """
+
+    def __init__(
+        self,
+        items: Mapping[str, Iterable[str]] | None = None,
+        requires: Mapping[str, Iterable[str]] | None = None,
+    ) -> None:
+        self.items = {item: tuple(skills) for item, skills in (items or {}).items()}
+        self.requires = {skill: tuple(needed) for skill, needed in (requires or {}).items()}
+        try:
+            TopologicalSorter(self.requires).prepare()
+        except CycleError as error:
+            circle = " requires ".join(map(repr, reversed(error.args[1])))
+            raise InputError(f"the prerequisites form a cycle: {circle}") from None
