@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
+from learnstream.engine.history import Arrival
+from learnstream.engine.timeline import CLOCK_ERROR_SECONDS, dated_by_arrival, seconds_of
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event, parse_event
+from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.events import parse_event
 
 ERASED_CAUSE = "the student was erased, and the event is not dated after the erasure"
-
-_CLOCK_ERROR_SECONDS = 300.0
 
 
 class Erasure(NamedTuple):
@@ -21,17 +22,30 @@ class Erasure(NamedTuple):
     at: float
 
 
-def admits(event: Event, erased_at: float, arrived_at: float) -> bool:
+def reach(now: float, erased: Iterable[Arrival]) -> float:
+    """The time up to which an erasure shuts events out.
+
+    It covers a game's fast clock. A date far ahead counts as its arrival, and locks nobody out.
+    """
+    return max([now, *(seconds_of(dated_by_arrival(*arrival)) or now for arrival in erased)])
+
+
+def plausible_reach(erased_at: float, marked_at: float) -> float:
+    """The reach of a mark from an export or an older release, which may lie years ahead."""
+    return min(erased_at, marked_at + CLOCK_ERROR_SECONDS)
+
+
+def admits(event: AnyEvent, erased_at: float, arrived_at: float) -> bool:
     """Whether an event that arrived after an erasure is new play, rather than a late upload.
 
     An event with no date, or with one in the future, could be of any age, so it is shut out.
     """
     if event.timestamp is None:
         return False
-    return erased_at < event.timestamp.timestamp() <= arrived_at + _CLOCK_ERROR_SECONDS
+    return erased_at < event.timestamp.timestamp() <= arrived_at + CLOCK_ERROR_SECONDS
 
 
-def survives(event: Event, offset: int, arrived_ms: int, erasures: Sequence[Erasure]) -> bool:
+def survives(event: AnyEvent, offset: int, arrived_ms: int, erasures: Sequence[Erasure]) -> bool:
     """Whether a journal record counts, given its student's erasures (at least one)."""
     last = max(erasures)
     return offset > last.offset and admits(event, last.at, arrived_ms / 1000)
