@@ -1,0 +1,156 @@
+"""A state is what the corrected history gives, however its events came."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival, History, corrected_log, derive, trajectory
+from learnstream.engine.once import is_unsettled, step_once
+from learnstream.engine.state import StudentState, dump_state, load_state
+from learnstream.schemas.events import Regrade, Rename, Response, Resume, Void
+from learnstream.schemas.settings import PolicySettings
+from tests.engine.helpers import after
+
+KEY = ("default", "s1")
+WEEK = 7 * 24 * 3600
+ENGINE = Engine(policy=PolicySettings(policy="streak"))
+
+
+def answer(number, correct=True, seconds=None, **fields):
+    usual = {"item": f"q{number}", "skills": ("slope",), "student_id": "s1"}
+    when = None if seconds is None else after(seconds)
+    return Response(event_id=f"e{number}", correct=correct, timestamp=when, **usual | fields)
+
+
+def void(target, event_id=None):
+    return Void(event_id=event_id or f"void-{target}", student_id="s1", target=target)
+
+
+def regrade(target, correct, event_id=None, **fields):
+    event_id = event_id or f"regrade-{target}"
+    return Regrade(event_id=event_id, student_id="s1", target=target, correct=correct, **fields)
+
+
+def rename(skill, to):
+    return Rename(event_id=f"{skill}-{to}", student_id="s1", skill=skill, to=to)
+
+
+def forward(events, state=None, arrivals=None):
+    marks = [(event.event_id, b"same") for event in events]
+    step = step_once(ENGINE, {KEY: state or StudentState()}, events, marks, {}, arrivals)
+    return load_state(dump_state(step.states[KEY])), step.outcomes
+
+
+def settled(events):
+    return derive(ENGINE, KEY, forward(events)[0], map(Arrival, events))
+
+
+def counted(events):
+    return [(event.event_id, event.correct) for event in History(map(Arrival, events)).events]
+
+
+def standing(state):
+    return ENGINE.status(KEY, state).model_dump(exclude={"generation"})
+
+
+def test_a_late_upload_waits_for_a_derivation_and_leaves_todays_mastery():
+    today = [answer(n, True, WEEK + n) for n in range(10)]
+    last_week = [answer(n, False, n) for n in range(10, 20)]
+    state, outcomes = forward(today + last_week)
+    assert is_unsettled(state)
+    assert all(one.record.late and not one.decisions for one in outcomes[10:])
+    state, news = settled(today + last_week)
+    assert (is_unsettled(state), state.generation, news) == (False, 2, [])
+    assert standing(state) == standing(forward(last_week + today)[0])
+
+
+def test_events_that_race_by_a_minute_apply_as_they_come():
+    state, _ = forward([answer(1, True, 60), answer(2, True, 0)])
+    assert not is_unsettled(state)
+    assert state.skills["slope"].attempts == 2
+
+
+def test_a_date_well_after_the_arrival_counts_as_the_arrival():
+    events = [answer(1, True, 500 * WEEK, group="7a"), answer(2, True, 60, group="7b")]
+    arrivals = [after(0).timestamp(), after(60).timestamp()]
+    state, _ = forward(events, arrivals=arrivals)
+    assert (state.group, is_unsettled(state)) == ("7b", False)
+    assert derive(ENGINE, KEY, state, map(Arrival, events, arrivals)).state.group == "7b"
+
+
+def test_a_void_lifts_a_stop_once_and_tells_the_teacher():
+    play = [answer(n, group="7a") for n in range(3)]
+    events = [*play, *(void(one.event_id) for one in play)]
+    state, (lift,) = settled(events)
+    assert (lift.stop, lift.skill, lift.group, lift.generation) == (False, "slope", "7a", 2)
+    assert ENGINE.status(KEY, state).skills == {}
+    assert derive(ENGINE, KEY, state, map(Arrival, events)).decisions == []
+
+
+@pytest.mark.parametrize("correction", [void("e2"), regrade("e2", False)])
+def test_a_correction_that_came_first_keeps_its_target_from_deciding(correction):
+    state = settled([answer(0), answer(1), correction]).state
+    state, (outcome,) = forward([answer(2)], state)
+    assert is_unsettled(state)
+    assert not outcome.decisions
+
+
+def test_the_latest_regrade_wins_unless_it_is_voided():
+    first = regrade("e1", False, "r1", timestamp=after(10))
+    second = regrade("e1", True, "r2", timestamp=after(20))
+    assert counted([second, first, answer(1, False, 0)]) == [("e1", True)]
+    assert counted([second, first, answer(1, True, 0), void("r2")]) == [("e1", False)]
+
+
+def test_a_void_cannot_be_voided():
+    assert counted([answer(1), void("e1", "v1"), void("v1")]) == []
+
+
+def test_an_undated_event_stays_after_all_that_came_before_it():
+    resume = Resume(event_id="resume", student_id="s1", skills=("slope",))
+    events = History(map(Arrival, [answer(1, True, WEEK), resume, answer(2, True, 0)])).events
+    assert [event.event_id for event in events] == ["e2", "e1", "resume"]
+
+
+def test_a_renamed_skill_keeps_its_past_and_takes_later_answers_under_the_old_name():
+    events = [*(answer(n) for n in range(3)), rename("slope", "rise"), rename("rise", "gradient")]
+    state, news = settled(events)
+    assert {(one.skill, one.stop) for one in news} == {("slope", False), ("gradient", True)}
+    state, _ = forward([answer(3)], state)
+    assert {name: one.attempts for name, one in ENGINE.status(KEY, state).skills.items()} == {
+        "gradient": 4
+    }
+
+
+def test_unnumbered_retries_count_once_forward_and_derived():
+    tries = [answer(n, n > 0, 10 * n, item="q", attempt=None) for n in range(4)]
+    tries.append(answer(4, True, WEEK, item="q", attempt=None))
+    state, _ = forward(tries[2:], forward(tries[:2])[0])
+    assert state.skills["slope"].attempts == 2
+    assert standing(settled(tries).state) == standing(state)
+
+
+def test_a_trajectory_is_in_time_order_however_long():
+    events = [answer(n, n % 3 > 0, 600 * (2100 - n)) for n in range(2100)]
+    steps = list(trajectory(ENGINE, KEY, map(Arrival, events)))
+    assert [arrival.event for arrival, _ in steps] == events[::-1]
+    assert [outcome.record.seq for _, outcome in steps] == list(range(1, 2101))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_disturbed_log_counts_as_the_clean_one(seed):
+    chance = random.Random(seed)
+    clean = [answer(n, chance.random() < 0.7, 600 * n) for n in range(30)]
+    sent = [answer(99, False, 5), void("e99")]
+    for event in clean:
+        if chance.random() < 0.2:
+            sent.append(regrade(event.event_id, event.correct))
+            event = event.model_copy(update={"correct": not event.correct})
+        sent.append(event)
+    chance.shuffle(sent)
+    classmate = [answer(n, True, -n, student_id="s2") for n in range(2)]
+    assert list(corrected_log([*classmate, *sent, *sent[:9]])) == classmate + clean
+    state = settled(sent).state
+    assert standing(replace(state, timeline=None)) == standing(forward(clean)[0])
