@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from learnstream.formats.sheets.course import CourseItem, read_items
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.reading import RecordSettings
 
@@ -14,6 +15,7 @@ class Rules(NamedTuple):
     course: str = DEFAULT_COURSE
     item_skills: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     pass_mark: float | None = None
+    items: Mapping[str, CourseItem] = MappingProxyType({})
 
     def with_course(self, event: Event) -> Event:
         if self.course == DEFAULT_COURSE or "course" in event.model_fields_set:
@@ -31,6 +33,6 @@ def load_rules(settings: RecordSettings) -> Rules:
     rules = Rules(settings.course or DEFAULT_COURSE, pass_mark=settings.pass_mark)
     if settings.item_skills is None:
         return rules
-    from learnstream.formats.sheets.course import read_item_skills
-
-    return rules._replace(item_skills=read_item_skills(settings.item_skills, settings))
+    items = read_items(settings.item_skills, settings)
+    skills = {name: item.skills for name, item in items.items() if item.skills}
+    return rules._replace(item_skills=skills, items=items)

@@ -25,8 +25,26 @@ COLUMN_FIELDS = (
     "group",
     "type",
 )
+ITEM_FIELDS = ("item", "skills", "difficulty", "choices")
 VALUES_PREFIX = "values."
 DateOrder = Literal["day-first", "month-first", "year-first"]
+
+
+def as_mapping(pairs: list[str]) -> dict[str, str]:
+    """Options of the form FIELD=COLUMN, by field."""
+    parts = (pair.partition("=") for pair in pairs)
+    return {field.strip(): column.strip() for field, _, column in parts}
+
+
+def _checked(pairs: list[str], known: tuple[str, ...]) -> list[str]:
+    fields = [pair.partition("=")[0].strip() for pair in pairs]
+    for pair, field in zip(pairs, fields, strict=True):
+        kind = f"{VALUES_PREFIX}NAME" if field.startswith(VALUES_PREFIX) else field
+        if "=" not in pair or kind not in known:
+            raise ValueError(f"{pair!r} must be FIELD=COLUMN; fields are {', '.join(known)}")
+        if fields.count(field) > 1:
+            raise ValueError(f"{field} is given more than one column")
+    return pairs
 
 
 class RecordSettings(Settings):
@@ -39,7 +57,14 @@ class RecordSettings(Settings):
         description="The course of events that name none.",
     )
     item_skills: Path | None = Field(
-        default=None, description="A table of item and skills, for answers that name no skill."
+        default=None,
+        description="The course's items: item and skills, and perhaps difficulty and choices.",
+    )
+    item_column: list[str] = Field(
+        default=[], description="FIELD=COLUMN in that table, such as skills=topic; repeat for more."
+    )
+    skill_separator: str | None = Field(
+        default=None, min_length=1, description="What joins several skills in a cell, besides ~~."
     )
     pass_mark: float | None = Field(
         default=None,
@@ -48,6 +73,11 @@ class RecordSettings(Settings):
         description="With partial credit, the lowest score that counts as right.",
     )
     encoding: str = Field(default="utf-8", description="Of text files, such as cp1252 or utf-16.")
+
+    @field_validator("item_column")
+    @classmethod
+    def _known_item_fields(cls, pairs: list[str]) -> list[str]:
+        return _checked(pairs, ITEM_FIELDS)
 
     @field_validator("encoding")
     @classmethod
@@ -85,20 +115,12 @@ class ReadSettings(RecordSettings):
     @property
     def mapping(self) -> dict[str, str]:
         """The column given for each field; an empty name means that the field is not read."""
-        pairs = (pair.partition("=") for pair in self.column)
-        return {field.strip(): column.strip() for field, _, column in pairs}
+        return as_mapping(self.column)
 
     @field_validator("column")
     @classmethod
     def _known_fields(cls, pairs: list[str]) -> list[str]:
-        fields = [pair.partition("=")[0].strip() for pair in pairs]
-        for pair, field in zip(pairs, fields, strict=True):
-            if "=" not in pair or not (field in COLUMN_FIELDS or field.startswith(VALUES_PREFIX)):
-                known = ", ".join(COLUMN_FIELDS)
-                raise ValueError(f"{pair!r} must be FIELD=COLUMN; fields are {known}, values.NAME")
-            if fields.count(field) > 1:
-                raise ValueError(f"{field} is given more than one column")
-        return pairs
+        return _checked(pairs, (*COLUMN_FIELDS, f"{VALUES_PREFIX}NAME"))
 
     @field_validator("time_zone")
     @classmethod

@@ -9,9 +9,8 @@ from learnstream.formats.sheets.posttest_columns import Item, choose_columns, gi
 from learnstream.formats.sheets.students import SUMMARY_ROWS, open_students, overlap
 from learnstream.formats.sources import Source
 from learnstream.formats.summary import Summary, counted, listed, shown
-from learnstream.formats.tables.cells import BLANKS, as_word, key
+from learnstream.formats.tables.cells import BLANKS, as_word, check_id, key
 from learnstream.formats.tables.dates import Dates
-from learnstream.formats.tables.log import check_id
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells
 from learnstream.schemas.errors import InputError

@@ -6,8 +6,7 @@ from learnstream.formats.marks import VERDICTS
 from learnstream.formats.sheets.students import PERSONAL, SUMMARY_ROWS
 from learnstream.formats.statements.fields import Fields
 from learnstream.formats.summary import Summary, listed
-from learnstream.formats.tables.cells import key
-from learnstream.formats.tables.log import check_id
+from learnstream.formats.tables.cells import check_id, key
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError

@@ -45,6 +45,11 @@ def read_rows(source: Source, needed: Sequence[str], encoding: str = "utf-8") ->
     """All rows, or an `InputError` that lists the columns if a needed one is missing."""
     table = open_table(source, needed, encoding)
     places = [table.need(name) for name in needed]
+    return rows_of(table, places)
+
+
+def rows_of(table: Table, places: Sequence[int]) -> list[Row]:
+    """All rows. The columns at these places settle the decimal mark."""
     rows = list(table)
     numbers = Numbers(lambda: (cells[place] for _, cells in rows for place in places))
     return [Row(table, line, cells, numbers) for line, cells in rows]

@@ -16,7 +16,7 @@ from learnstream.formats.statements.fields import (
     text_at,
 )
 from learnstream.formats.summary import SetAside
-from learnstream.formats.tables.cells import split_skills
+from learnstream.formats.tables.skills import split_skills
 from learnstream.schemas.errors import InputError
 
 _ANSWERING = ("answered", "selected")

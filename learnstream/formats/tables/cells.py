@@ -6,6 +6,9 @@ import re
 import unicodedata
 from datetime import date
 
+from learnstream.formats.summary import shown
+from learnstream.schemas.errors import InputError
+
 SKILL_SEPARATOR = "~~"
 EXACT_WHOLE_NUMBERS = 2**53
 BLANKS = frozenset(
@@ -14,10 +17,7 @@ BLANKS = frozenset(
 )
 """Ways to write no value, in a column of numbers, marks or dates. In an id they are just text."""
 
-# As Python, SQL dumps and a failed lookup write nothing. `NA` may well be a skill.
-_NO_SKILL = ("", "nan", "\\N", "#N/A")
-_QUOTED = r"'[^'\\]*'|" + r'"[^"\\]*"'
-_QUOTED_LIST = re.compile(rf"\[(({_QUOTED})(, ?({_QUOTED}))*)?\]")
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _NOT_IN_KEYS = re.compile(r"[\s_-]+")
 
 
@@ -62,9 +62,8 @@ def as_text(cell: object) -> str:
     return as_text(cell.tolist()) if hasattr(cell, "tolist") else str(cell)
 
 
-def split_skills(text: str) -> list[str]:
-    """Skills joined by ~~, or a list of quoted names as pandas saves one."""
-    parts = text.split(SKILL_SEPARATOR)
-    if text.startswith("[") and _QUOTED_LIST.fullmatch(text):
-        parts = [name[1:-1] for name in re.findall(_QUOTED, text)]
-    return [skill for part in parts if (skill := part.strip()) not in _NO_SKILL]
+def check_id(text: str) -> str:
+    """Refuse an id whose digits a spreadsheet rounded away, which would merge students."""
+    if "+" in text and _ROUNDED_ID.fullmatch(text):
+        raise InputError(f"the id {shown(text)} was rounded as a number; save its column as text")
+    return text

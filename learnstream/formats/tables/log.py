@@ -1,6 +1,5 @@
 """A table's rows as the fields of events."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -12,9 +11,10 @@ from learnstream.formats.layouts.layout import Layout, native
 from learnstream.formats.marks import VERDICTS, passes
 from learnstream.formats.statements.fields import Fields
 from learnstream.formats.summary import SetAside, Summary, listed, shown
-from learnstream.formats.tables.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, split_skills
+from learnstream.formats.tables.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, check_id
 from learnstream.formats.tables.dates import Dates
 from learnstream.formats.tables.numbers import Numbers
+from learnstream.formats.tables.skills import split_skills
 from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Action, Profile, Response, Resume
@@ -32,16 +32,8 @@ _FIELDS_OF = {
     kind.model_fields["type"].default: frozenset(kind.model_fields)
     for kind in (Response, Action, Profile, Resume)
 }
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _UNUSED_SHOWN = 10
 _LONGEST_ORDER = 40
-
-
-def check_id(text: str) -> str:
-    """Refuse an id whose digits a spreadsheet rounded away, which would merge students."""
-    if "+" in text and _ROUNDED_ID.fullmatch(text):
-        raise InputError(f"the id {shown(text)} was rounded as a number; save its column as text")
-    return text
 
 
 class TableLog:

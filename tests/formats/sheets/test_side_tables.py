@@ -2,8 +2,11 @@
 
 import pytest
 
+from learnstream.formats.sheets.course import CourseItem, read_items, read_prerequisites
 from learnstream.formats.sheets.rows import read_rows
+from learnstream.formats.sheets.students import read_attribute, read_names
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.reading import RecordSettings
 from tests.formats.samples import read, summary
 
 LOG = "student_id,item,skills,correct,timestamp\ns1,p1,,1,2026-01-31\ns2,p2,own,0,2026-01-31\n"
@@ -73,3 +76,62 @@ def test_rows_are_read_by_column_name(save):
     )
     with pytest.raises(InputError, match="row 3: prior: 'high' is not a number"):
         second.number("prior")
+
+
+def test_items_carry_their_priors(save):
+    table = save("item;skill;Difficulty;choices\np1;a;0,25;4\np1;b;;\np2;;80%;0\np3;c;;\n")
+    assert read_items(table, RecordSettings()) == {
+        "p1": CourseItem(("a", "b"), 0.25, 4),
+        "p2": CourseItem((), 0.8, None),
+        "p3": CourseItem(("c",), None, None),
+    }
+    ticks = save("item,a,b,choices\np1,1,0,2\n")
+    assert read_items(ticks, RecordSettings()) == {"p1": CourseItem(("a",), None, 2)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("p,a,3,", "difficulty: '3' is not a share .* --item-column difficulty="),
+        ("p,a,hard,", "difficulty: 'hard'"),
+        ("p,a,,1", "choices: '1'"),
+        ("p,a,,2.5", "choices: '2.5'"),
+        ("p,a,,2\np,b,,3", "a row above"),
+        (",a,,", "the item is empty"),
+    ],
+)
+def test_a_bad_prior_is_named(save, rows, cause):
+    with pytest.raises(InputError, match=rf"row \d: {cause}"):
+        read_items(save(f"item,skills,difficulty,choices\n{rows}\n"), RecordSettings())
+
+
+def test_the_item_tables_columns_can_be_named_or_left_out(save):
+    table = save('Nr,Topic,difficulty\np1,"[4, 17, 9]",hard\n')
+    settings = RecordSettings(item_column=["item=nr", "skills=topic", "difficulty="])
+    assert read_items(table, settings) == {"p1": CourseItem(("4", "17", "9"))}
+
+
+def test_prerequisites_stand_on_one_row_or_several(save):
+    table = save("Skill,Requires\ncount,\nadd,count\narea,add~~times\narea,length\ntimes,none\n")
+    assert read_prerequisites(table, RecordSettings()) == {
+        "count": (),
+        "add": ("count",),
+        "area": ("add", "times", "length"),
+        "times": (),
+    }
+    with pytest.raises(InputError, match=r"row 2: 'a;b' may be several skills"):
+        read_prerequisites(save("skill,requires\nc,a;b\n"), RecordSettings())
+
+
+def test_a_roster_gives_one_name_to_each_student(save):
+    for text in ("student_id,name\n007,José Li\n7,\n", "ID,Surname,First name\n007,Li,José\n"):
+        assert read_names(save(text), RecordSettings()) == {"007": "José Li"}
+    with pytest.raises(InputError, match="row 3: 's' has another name"):
+        read_names(save("student_id,name\ns,A\ns,B\n"), RecordSettings())
+    with pytest.raises(InputError, match="no column 'name'"):
+        read_names(save("student_id,class\ns,7a\n"), RecordSettings())
+
+
+def test_an_attribute_is_text_and_a_blank_is_missing(save):
+    table = save("student_id,Year\na,07\nb,NA\nc,7\n")
+    assert read_attribute(table, "year", RecordSettings()) == {"a": "07", "c": "7"}
