@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private parts. Both are pinned because of this file.
+"""Every use of the private parts of Faust and its consumer, which are pinned for that reason.
 
 Faust spends hundreds of microseconds on an event, and acknowledges it even if it was not handled.
 So here one Faust event carries a whole fetch, and Faust neither commits nor seeks: `Feed` does.
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer import fetcher as fetcher_module
 from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.structs import OffsetAndMetadata
@@ -21,8 +22,10 @@ from faust.types import TP, ConsumerMessage
 
 from learnstream.agents.shares import shares
 from learnstream.runtime.cluster.journal import Record
+from learnstream.runtime.cluster.kafka.batches import FetchedBatches
 from learnstream.runtime.cluster.kafka.chunks import Chunk
-from learnstream.runtime.cluster.kafka.log import Place
+from learnstream.runtime.cluster.kafka.failover import add_failover
+from learnstream.runtime.cluster.kafka.log import CHUNK_BYTES, Place
 from learnstream.runtime.cluster.kafka.topics import Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
 
@@ -97,11 +100,19 @@ class Source:
     async def _drain(self, assignment: Any, fetched: Fetched) -> Fetched:
         fetcher = self._consumer._fetcher
         unread = {at: self._unread(assignment, at) for at in fetcher._records}
+        room = CHUNK_BYTES
         for at, share in shares(unread).items():
+            records: list[Record] = []
             try:
-                found = await fetcher.fetched_records([at], max_records=share)
-                fetched.records[at] = (found.get(at, []), assignment.state_value(at).position)
-                if at in fetcher._records:
+                while at in fetcher._records and len(records) < share and room > 0:
+                    start = assignment.state_value(at).position
+                    for _, own, size in (await fetcher.fetched_records([at], 0, 1)).get(at, ()):
+                        if own[0].offset < start:
+                            own = [record for record in own if record.offset >= start]
+                        records += own
+                        room -= size
+                    fetched.records[at] = (records, assignment.state_value(at).position)
+                if at in fetcher._records and at in fetched.records:
                     fetcher._records.move_to_end(at)
             except OffsetOutOfRangeError:
                 fetched.out_of_range.append(at)
@@ -136,6 +147,7 @@ class _FreshFetcher(Fetcher):  # type: ignore[misc]
 
 class _FreshConsumer(AIOKafkaConsumer):  # type: ignore[misc]
     async def start(self) -> None:
+        add_failover(self._client)
         await super().start()
         self._fetcher.__class__ = _FreshFetcher
 
@@ -159,7 +171,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
             max_poll_interval_ms=2**31 - 1,
             fetch_max_wait_ms=int(_POLL_SECONDS * 1000),
             fetch_max_bytes=16 * 1024 * 1024,
-            metadata_max_age_ms=5000,
         )
 
 
@@ -219,7 +230,8 @@ class ChunkedApp(faust.App):
 
     def __init__(self, kafka: KafkaSettings, session_timeout: float, hooks: Hooks) -> None:
         self.kafka, self.hooks = kafka, hooks
-        # The parser's own record has every field of `Record`, and copying it doubles the cost.
+        # The consumer then hands over slices of records, in bounded memory and without a copy.
+        fetcher_module.MemoryRecords = FetchedBatches
         PartitionRecords._consumer_record = lambda _self, _partition, record: record
         super().__init__(
             group_id(kafka),

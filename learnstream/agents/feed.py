@@ -14,7 +14,7 @@ from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
-from learnstream.runtime.cluster.kafka.topics import Committed
+from learnstream.runtime.cluster.kafka.topics import Committed, same_topic
 from learnstream.runtime.switches import Switch
 from learnstream.schemas.errors import OperationError
 
@@ -25,7 +25,10 @@ _log = logging.getLogger(__name__)
 
 
 class Feed:
-    """`applied` gives the offset that Redis has reached in a journal partition."""
+    """Fetches chunks from this worker's partitions, and commits how far each has been handled.
+
+    `applied` gives the offset that Redis has reached in a journal partition.
+    """
 
     def __init__(
         self, log: Log, switch: Switch, applied: Callable[[int], int], skip_lost_input: bool
@@ -34,6 +37,7 @@ class Feed:
         self._applied, self._skip_lost_input = applied, skip_lost_input
         self.missing_topics: list[str] = []
         self._records_at = 0.0
+        self._warnings: list[str] = []
         self.cursors: dict[Place, Cursor] = {}
         self.polls_heard = 0
         """Polls at which every partition's broker had answered lately."""
@@ -53,7 +57,7 @@ class Feed:
         )
 
     async def fetch(self, source: Source) -> list[list[Chunk]]:
-        """The journal's chunks and the inputs' chunks, leaving out an empty list."""
+        """A list of chunks for each agent that has any."""
         self._source = source
         if source.assignment is not self._assignment:
             await self._place(source)
@@ -70,18 +74,17 @@ class Feed:
         if fetched.records:
             await self._verify_after_pause()
 
-        journal: list[Chunk] = []
-        inputs: list[Chunk] = []
+        topics, inputs = self._log.topics, list[Chunk]()
+        others: dict[str, list[Chunk]] = {topics.journal: [], topics.evidence: []}
         for place, (records, end) in fetched.records.items():
             cursor = cursors[place]
             if not cursor.must_seek and end > cursor.fetched:
-                own = journal if cursor.topic == self._log.topics.journal else inputs
-                own.append(cursor.chunk(records, end))
+                others.get(cursor.topic, inputs).append(cursor.chunk(records, end))
         for place in fetched.out_of_range:
             if not cursors[place].must_seek:
                 with suppress(UnavailableError):  # The next fetch is out of range again.
                     await self._relocate(cursors[place])
-        return [chunks for chunks in (journal, inputs) if chunks]
+        return [chunks for chunks in (inputs, *others.values()) if chunks]
 
     def rewind(self) -> None:
         for cursor in self.cursors.values():
@@ -102,27 +105,34 @@ class Feed:
             self._committed |= changed
 
     async def inspect_topics(self) -> None:
-        """Follow recreated inputs, and raise at a changed journal."""
+        """Follow recreated inputs, raise at a changed journal, and log new warnings."""
         log = self._log
         layout = await log.fresh_layout()
         self.missing_topics = [topic for topic in log.topics if topic not in layout]
-        if log.topics.journal not in layout or layout[log.topics.journal].id != log.journal.id:
+        journal = layout.get(log.topics.journal)
+        if not journal or not same_topic(log.journal.id, journal.id):
             raise journal_checks.lost_journal(log, "was deleted or recreated")
         log.layout |= layout
         journal_checks.check_retention(log)
         journal_checks.check_partitions(log, self._switch)
-        await log.fit_decisions()
         for place, cursor in list(self.cursors.items()):
-            if cursor.topic_id != log.layout[cursor.topic].id:
+            if not same_topic(cursor.topic_id, log.layout[cursor.topic].id):
                 _log.warning("%s was recreated; reading partition %d from its start", *place)
                 self._restart(cursor, 0)
+        await log.fit_decisions()
+        logged, self._warnings = self._warnings, await log.warnings()
+        for warning in self._warnings:
+            if warning not in logged:
+                _log.warning("Warning: %s", warning)
 
     async def _verify_after_pause(self) -> None:
         """In a pause a topic may have been recreated and outgrown its cursor, unnoticed."""
         now = time.monotonic()  # Before the inspection, in which a pause can begin too.
         if now - self._records_at > _PAUSE_SECONDS:
             try:
-                await self.inspect_topics()
+                known = {name: topic.id for name, topic in self._log.layout.items()}
+                if self.missing_topics or await self._log.topic_ids() != known:
+                    await self.inspect_topics()
             except UnavailableError:
                 self.rewind()
                 raise
@@ -144,10 +154,10 @@ class Feed:
         topic_id = self._log.layout[place[0]].id
         offset, noted_id = self._committed.get(place, (start, ""))
         if place[0] != self._log.topics.journal:
-            offset = offset if noted_id in ("", topic_id) else 0
+            offset = offset if not noted_id or same_topic(noted_id, topic_id) else 0
             return Cursor(*place, topic_id, offset, done=offset)
         # Outputs below `done` are never sent again, so only a worker's own commit may set it.
-        done = offset if noted_id == topic_id else 0
+        done = offset if same_topic(noted_id, topic_id) else 0
         return Cursor(*place, topic_id, max(done - 1, 0), done)
 
     async def _relocate(self, cursor: Cursor) -> None:
@@ -170,7 +180,7 @@ class Feed:
                 )
             cursor.seek(applied)
             return
-        if cursor.fetched < start:
+        if cursor.fetched < start and topic != self._log.topics.evidence:
             lost = f"{topic} partition {partition} lost offsets {cursor.fetched} to {start - 1}"
             if not self._skip_lost_input:
                 raise OperationError(

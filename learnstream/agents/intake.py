@@ -7,6 +7,7 @@ from learnstream.formats.live import Rules, VoidError, parse_record
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.journal import Entry, Record
+from learnstream.runtime.cluster.kafka.batches import Oversized
 from learnstream.runtime.cluster.kafka.chunks import Chunk
 from learnstream.runtime.cluster.kafka.log import Log, Parcels, Place
 from learnstream.runtime.metrics import WorkerMetrics
@@ -18,7 +19,10 @@ from learnstream.schemas.topics import student_key
 
 
 class Intake:
-    """After a crash some events are appended again. The modeler knows them by their ids."""
+    """Validates input records and appends their events to the journal.
+
+    After a crash some events are appended again. The modeler knows them by their ids.
+    """
 
     def __init__(self, log: Log, rules: Rules, partitions: int, metrics: WorkerMetrics) -> None:
         self._log, self._rules, self._partitions, self._metrics = log, rules, partitions, metrics
@@ -56,7 +60,12 @@ class Intake:
         origin = f"{chunk.cursor.topic_id} {chunk.partition} {record.offset}"
         events: list[Canonical] = []
         faults: list[InputError] = []
-        for event in parse_record(record.value or b"", self._rules, origin):
+        read = (
+            [record.fault]
+            if isinstance(record, Oversized)
+            else parse_record(record.value or b"", self._rules, origin)
+        )
+        for event in read:
             if isinstance(event, InputError):
                 faults.append(event)
                 continue

@@ -16,6 +16,12 @@ class WorkerSettings(Settings):
         le=4096,
         description="Of each topic that is created. The journal's number can never change.",
     )
+    replicas: int | None = Field(
+        default=None,
+        ge=1,
+        description="Of each topic that is created; the worker waits for that many brokers. "
+        "Default: one for each broker that is up, at most 3.",
+    )
     session_timeout: float = Field(
         default=30, ge=1, description="Seconds of silence before others take this worker's share."
     )

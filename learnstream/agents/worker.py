@@ -60,8 +60,9 @@ async def _serve(
 ) -> None:
     watchdog = Watchdog(settings.patience)
     metrics = _start_metrics(engine, settings, watchdog)
-    store.redis.check_no_eviction()
-    async with Log.open(kafka, settings.patience) as log:
+    for note in store.redis.check_no_eviction():
+        _log.warning("Warning: %s", note)
+    async with Log.open(kafka, settings.patience, settings.replicas) as log:
         log.on_progress = watchdog.beat
         log.layout = log.admin.prepare(settings.partitions)
         journal_checks.check_retention(log)
@@ -70,8 +71,10 @@ async def _serve(
         _log.info("Serving %s", name_bundles(switch.engine))
 
         agents = Agents(log, store, engine, switch, rules, settings, metrics, watchdog)
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, agents.stop)
+            # The loop's own add_signal_handler does not exist on Windows.
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(agents.stop))
         _tune_memory()
         await agents.run()
 

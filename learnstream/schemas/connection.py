@@ -3,6 +3,7 @@
 import re
 import ssl
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, FilePath, model_validator
 
@@ -51,7 +52,7 @@ class KafkaSettings(Settings):
         return Topics.under(self.prefix)
 
     def client_options(self) -> dict[str, Any]:
-        """Keyword arguments that kafka-python and aiokafka both take."""
+        """The address and the login, as aiokafka and kafka-python take them."""
         options: dict[str, Any] = {
             "bootstrap_servers": self._brokers(),
             "security_protocol": "PLAINTEXT",
@@ -66,6 +67,25 @@ class KafkaSettings(Settings):
                 "sasl_plain_password": self.kafka_password,
             }
         return options
+
+    def librdkafka_options(self) -> dict[str, Any]:
+        """The same, as confluent-kafka takes them."""
+        options = {
+            "bootstrap.servers": ",".join(self._brokers()),
+            "security.protocol": self.client_options()["security_protocol"],
+            "ssl.ca.location": self.kafka_ca_file or ssl.get_default_verify_paths().cafile,
+            "ssl.certificate.location": self.kafka_cert_file,
+            "ssl.key.location": self.kafka_key_file or self.kafka_cert_file,
+            "sasl.mechanism": self.kafka_username and self.kafka_mechanism,
+            "sasl.username": self.kafka_username,
+            "sasl.password": self.kafka_password,
+        }
+        return {name: str(value) for name, value in options.items() if value}
+
+    def addresses(self) -> list[tuple[str, int]]:
+        """The host and port of each broker."""
+        parts = [urlsplit(f"//{broker}") for broker in self._brokers()]
+        return [(part.hostname or "", part.port or 9092) for part in parts]
 
     def _brokers(self) -> list[str]:
         return [broker.strip() for broker in self.kafka.split(",")]

@@ -15,6 +15,7 @@ class Topics(NamedTuple):
     predictions: str
     decisions: str
     dead_letters: str
+    evidence: str
 
     @classmethod
     def under(cls, prefix: str) -> Self:

@@ -101,7 +101,7 @@ def test_every_codec_transactions_and_large_records_are_read(stack):
         events = answers("10" * 15, student_id=codec, values=heavy)
         expected += events
         send_compressed(options, stack.topics.gameplay, codec, map(dump_event, events))
-    send_compressed(options, stack.topics.gameplay, "gzip", [b" x" * 4_000_000])
+    send_compressed(options, stack.topics.gameplay, "gzip", [b" x" * 2_000_000])
 
     with closing(KafkaProducer(**options, transactional_id=stack.prefix)) as producer:
         producer.init_transactions()

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from learnstream import broker
+from learnstream.broker import records
 from learnstream.client import Publisher, Subscriber
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Response
@@ -14,7 +14,7 @@ FIRST, SECOND = (Response(event_id=name, student_id="ada", correct=True) for nam
 def test_a_long_outage_is_raised_and_the_same_clients_work_after_it(
     install, private_kafka, monkeypatch
 ):
-    monkeypatch.setattr(broker, "OUTAGE_SECONDS", 300)  # A loaded machine restarts Kafka slowly.
+    monkeypatch.setattr(records, "OUTAGE_SECONDS", 300)  # A loaded machine restarts Kafka slowly.
     stack = install(kafka=private_kafka.address)
     with stack.admin() as admin:
         admin.create_topics({name: {"num_partitions": 1} for name in stack.topics})
@@ -24,7 +24,7 @@ def test_a_long_outage_is_raised_and_the_same_clients_work_after_it(
         ThreadPoolExecutor() as threads,
     ):
         with monkeypatch.context() as patch:
-            patch.setattr(broker, "OUTAGE_SECONDS", 1)
+            patch.setattr(records, "OUTAGE_SECONDS", 1)
             hasty = Publisher(stack.kafka)
         private_kafka.kill()
         listening = threads.submit(next, subscriber.read(timeout=300))

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from deploy.stack.server import free_port
-from learnstream import broker
+from learnstream.broker import admin as broker_admin
 from learnstream.client import Publisher, Subscriber
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import InputError, OperationError
@@ -62,14 +62,14 @@ def test_a_record_that_kafka_refuses_is_raised(stack):
 
 @pytest.mark.parametrize("client", [Publisher, Subscriber])
 def test_missing_topics_are_an_error_that_names_the_remedy(stack, client, monkeypatch):
-    monkeypatch.setattr(broker, "TOPIC_SECONDS", 0.5)
+    monkeypatch.setattr(broker_admin, "TOPIC_SECONDS", 0.5)
     with pytest.raises(OperationError, match=f"no topic {stack.prefix}.*learnstream worker"):
         client(stack.kafka)
 
 
 @pytest.mark.parametrize("client", [Publisher, Subscriber])
 def test_a_broker_that_is_not_there_is_an_error_that_names_it(client, monkeypatch):
-    monkeypatch.setattr(broker, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(broker_admin, "CONNECT_SECONDS", 0.5)
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(OperationError, match=f"{address} does not answer: Connection refused"):
         client(KafkaSettings(kafka=address))
@@ -78,5 +78,5 @@ def test_a_broker_that_is_not_there_is_an_error_that_names_it(client, monkeypatc
 def test_importing_the_client_brings_no_heavy_library():
     code = "import sys, learnstream.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "kafka" in loaded
+    assert "confluent_kafka" in loaded
     assert not {"faust", "fastapi", "numpy", "polars", "redis", "torch", "typer"} & set(loaded)

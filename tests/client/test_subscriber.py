@@ -1,7 +1,7 @@
 import pytest
 from kafka import TopicPartition
 
-from learnstream import broker
+from learnstream.broker import records
 from learnstream.client import Subscriber
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import Action
@@ -91,7 +91,7 @@ def test_events_can_be_awaited_in_any_order_and_reading_still_gets_them(bare):
 
 
 def test_partitions_that_are_added_later_are_read(bare, monkeypatch):
-    monkeypatch.setattr(broker, "_METADATA_SECONDS", 0.5)
+    monkeypatch.setattr(records, "_METADATA_SECONDS", 0.5)
     with Subscriber(bare.kafka) as subscriber:
         with bare.admin() as admin:
             admin.create_partitions({bare.topics.predictions: 3})

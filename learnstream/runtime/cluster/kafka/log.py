@@ -14,13 +14,16 @@ from collections.abc import (
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Self, TypeVar
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError
-from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.client import ConnectionGroup
+from aiokafka.errors import CorruptRecordException, KafkaError, RequestTimedOutError, for_code
+from aiokafka.protocol.fetch import FetchRequest
 
-from learnstream.broker import OUTAGE_SECONDS
+from learnstream.broker.admin import OUTAGE_SECONDS
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import Entry, Record
+from learnstream.runtime.cluster.kafka.batches import FetchedBatches, pack
+from learnstream.runtime.cluster.kafka.failover import add_failover
 from learnstream.runtime.cluster.kafka.topics import LARGEST_RECORD_BYTES, Layout, Topic, TopicAdmin
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import OperationError
@@ -31,14 +34,23 @@ Parcels = Mapping[Place, Sequence[Entry]]
 
 CHUNK_RECORDS = 4096
 """The most records that are worked on at once."""
+CHUNK_BYTES = 4 * 1024 * 1024
+"""About the most bytes of records that are worked on at once."""
 
 _BATCH_BYTES = 512 * 1024
+_JOURNAL_BATCH_BYTES = 64 * 1024  # Reading one record of a history fetches its whole batch.
+_FETCH_BYTES = 1024 * 1024
+_FEW_BATCHES_BYTES = 8 * 1024
+_RETRY_SECONDS = 0.1
 
 _Answer = TypeVar("_Answer")
 
 
 class Log:
-    """Open it with `Log.open`. `on_progress` is called as a long read or write advances."""
+    """A connection to the installation's topics, for asyncio. Open it with `Log.open`.
+
+    `on_progress` is called as a long read advances.
+    """
 
     def __init__(self, settings: KafkaSettings, admin: TopicAdmin, patience: float) -> None:
         self.settings, self.topics, self.admin = settings, settings.topics, admin
@@ -52,13 +64,14 @@ class Log:
             max_request_size=LARGEST_RECORD_BYTES,
             request_timeout_ms=int(patience * 1000),
         )
+        add_failover(self._producer.client)
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, settings: KafkaSettings, patience: float = OUTAGE_SECONDS
+        cls, settings: KafkaSettings, patience: float = OUTAGE_SECONDS, replicas: int | None = None
     ) -> AsyncIterator[Self]:
-        log = cls(settings, TopicAdmin(settings), patience)
+        log = cls(settings, TopicAdmin(settings, replicas), patience)
         try:
             log.layout = log.admin.layout()
             with log.explained():
@@ -95,6 +108,14 @@ class Log:
     async def fresh_layout(self) -> Layout:
         return await _asked(self.admin.layout)
 
+    async def topic_ids(self) -> dict[str, str]:
+        return await _asked(self.admin.ids)
+
+    async def warnings(self) -> list[str]:
+        """What an operator should know of the topics, though work goes on."""
+        few = await _asked(self.admin.too_few_replicas, self.layout)
+        return few + self.admin.limitations(self.layout)
+
     async def fit_decisions(self) -> None:
         """Mend a decisions topic that the broker made up, say for a tutor that came first."""
         decisions, partitions = self.layout[self.topics.decisions], self.journal.partitions
@@ -125,20 +146,31 @@ class Log:
     ) -> AsyncGenerator[list[Record]]:
         """The records from `start` to before `end` (default: the present end), in chunks."""
         end = (await self.ends([place]))[place] if end is None else end
-        if start >= end:
-            return
-        partition = TopicPartition(*place)
-        with self.explained(UnavailableError):
-            async with AIOKafkaConsumer(
-                **self.settings.client_options(), auto_offset_reset="none", fetch_max_wait_ms=50
-            ) as consumer:
-                consumer.assign([partition])
-                consumer.seek(partition, start)
-                while start < end:
-                    records, start = await self._fetch(consumer, partition, start)
-                    self.on_progress()
-                    if records := [record for record in records if record.offset < end]:
-                        yield records
+        while start < end:
+            chunk: list[Record] = []
+            size = 0
+            for batch in await self._fetch(place, start, _FETCH_BYTES):
+                for _, records, own_size in () if batch.is_control_batch else batch:
+                    chunk += [record for record in records if start <= record.offset < end]
+                    size += own_size
+                    if chunk and (len(chunk) >= CHUNK_RECORDS or size >= CHUNK_BYTES):
+                        yield chunk
+                        chunk, size = [], 0
+                        self.on_progress()
+                start = batch.next_offset
+            if chunk:
+                yield chunk
+
+    async def read_at(self, place: Place, offsets: Iterable[int]) -> list[Record]:
+        """The records that still exist at these offsets, in order. Only their batches are read."""
+        wanted, found, reached = set(offsets), list[Record](), 0
+        for offset in sorted(wanted):
+            if offset >= reached:
+                for batch in await self._fetch(place, offset, _FEW_BATCHES_BYTES):
+                    for _, records, _ in () if batch.is_control_batch else batch:
+                        found += [record for record in records if record.offset in wanted]
+                    reached = batch.next_offset
+        return found
 
     @contextmanager
     def explained(self, kind: type[OperationError] = OperationError) -> Iterator[None]:
@@ -150,25 +182,43 @@ class Log:
                 f"Kafka at {self.settings.kafka} failed ({error}); check it, and start again"
             ) from error
 
-    async def _fetch(
-        self, consumer: Any, partition: TopicPartition, start: int
-    ) -> tuple[list[Record], int]:
-        for _ in range(int(self._patience * 2)):
-            found = await consumer.getmany(timeout_ms=500, max_records=CHUNK_RECORDS)
-            if (position := await consumer.position(partition)) > start:
-                return found.get(partition, []), position
-        raise KafkaError(f"{partition.topic} sent nothing for {self._patience:g} s")
+    async def _fetch(self, place: Place, offset: int, size: int) -> list[Any]:
+        """The batch that holds or follows `offset`, and any more that fit in `size` bytes."""
+        client, deadline = self._producer.client, time.monotonic() + self._patience
+        with self.explained(UnavailableError):
+            while True:
+                try:
+                    batches = await self._fetch_once(place, offset, size)
+                except KafkaError as error:
+                    if not error.retriable or time.monotonic() > deadline:
+                        raise
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    await client.force_metadata_update()
+                else:
+                    self.on_progress()
+                    return batches
+
+    async def _fetch_once(self, place: Place, offset: int, size: int) -> list[Any]:
+        client, (topic, partition) = self._producer.client, place
+        await self._producer.partitions_for(topic)
+        leader = client.cluster.leader_for_partition(TopicPartition(*place))
+        request = FetchRequest(100, 1, size, 0, [(topic, [(partition, offset, size)])])
+        # Not on the producer's connection, where Kafka would answer one request at a time.
+        reply = await client.send(leader, request, group=ConnectionGroup.COORDINATION)
+        batches = []
+        for _, ((_, code, *_, data),) in reply.topics:
+            if code:
+                raise for_code(code)()
+            batches = list(FetchedBatches(data))
+        if not batches:
+            raise RequestTimedOutError(f"{topic} sent nothing")
+        if not all(batch.validate_crc() for batch in batches):
+            raise CorruptRecordException(f"{topic} sent a damaged batch")
+        return batches
 
     def _batches(self, topic: str, entries: Sequence[Entry], now: int) -> Iterator[Any]:
-        size = min(_BATCH_BYTES, self.layout[topic].largest_batch)
-        batch = BatchBuilder(size, 0)
-        for key, value in entries:
-            if batch.append(timestamp=now, key=key, value=value) is None:
-                yield batch
-                batch = BatchBuilder(size, 0)
-                batch.append(timestamp=now, key=key, value=value)
-        if entries:
-            yield batch
+        size = _JOURNAL_BATCH_BYTES if topic == self.topics.journal else _BATCH_BYTES
+        return pack(entries, now, min(size, self.layout[topic].largest_batch))
 
     async def _send_batch(self, place: Place, batch: Any) -> Any:
         topic, partition = place

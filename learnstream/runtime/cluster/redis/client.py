@@ -10,9 +10,11 @@ from redis.backoff import NoBackoff
 from redis.exceptions import (
     AuthenticationError,
     MovedError,
+    NoPermissionError,
     OutOfMemoryError,
     RedisClusterException,
     RedisError,
+    ResponseError,
 )
 from redis.retry import Retry
 
@@ -21,12 +23,15 @@ from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 
 _TIMEOUT_SECONDS = 10
+# The volatile policies evict only keys that have an expiry, and none of ours may have one.
+_SAFE_POLICIES = {"noeviction", "volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"}
+_CHECK_IT = "; check that it runs, and the address and TLS settings"
 
 Command = Sequence[Any]
 
 
 class RedisClient:
-    """Safe to share between threads. It connects on first use."""
+    """A connection that is made on first use, and is safe to share between threads."""
 
     def __init__(self, settings: RedisSettings) -> None:
         self._settings = settings
@@ -61,21 +66,35 @@ class RedisClient:
         with self._explained():
             yield from self._connected().scan_iter(match=pattern, count=5000)
 
-    def check_no_eviction(self) -> None:
+    def check_no_eviction(self) -> list[str]:
+        """Raise if Redis may evict our keys. Returns a note for the operator if it does not say."""
         with self._explained():
-            client = self._connected()
-            cluster = self._settings.redis_cluster
-            nodes = map(client.get_redis_connection, client.get_nodes()) if cluster else [client]
-            policies = {node.info("memory")["maxmemory_policy"] for node in nodes}
-        if evicting := policies - {"noeviction"}:
+            policies = self._eviction_policies()
+        if evicting := policies - _SAFE_POLICIES - {None}:
             raise OperationError(
                 f"Redis at {self.address} has maxmemory-policy {evicting.pop()}, under which it "
                 "would drop students without a word; set it to noeviction, and run "
                 "`learnstream rebuild` with the workers' options if it has evicted keys"
             )
+        note = (
+            f"Redis at {self.address} does not show its maxmemory-policy. Make sure that it is "
+            "noeviction or volatile-*: under allkeys-* a full Redis drops students without a word"
+        )
+        return [note] if None in policies else []
+
+    def _eviction_policies(self) -> set[str | None]:
+        """Of the primaries, since replicas evict nothing themselves. None where it is hidden."""
+        client, cluster = self._connected(), self._settings.redis_cluster
+        try:
+            found = client.info("memory", **({"target_nodes": client.PRIMARIES} if cluster else {}))
+        except ResponseError:  # Hosted servers forbid the command, or remove it.
+            return {None}
+        # A cluster of one primary answers as a single server does.
+        nodes = [own for own in found.values() if isinstance(own, dict)] if cluster else []
+        return {node.get("maxmemory_policy") for node in nodes or [found]}
 
     def _connected(self) -> Any:
-        if self._client is None:
+        if (client := self._client) is None:
             settings = self._settings
             options: dict[str, Any] = {
                 "socket_timeout": _TIMEOUT_SECONDS,
@@ -86,8 +105,8 @@ class RedisClient:
             if settings.redis_ca_file:
                 options["ssl_ca_certs"] = str(settings.redis_ca_file)
             kind = redis.RedisCluster if settings.redis_cluster else redis.Redis
-            self._client = kind.from_url(settings.redis, **options)
-        return self._client
+            client = self._client = kind.from_url(settings.redis, **options)
+        return client
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -96,11 +115,19 @@ class RedisClient:
             yield
         except AuthenticationError:
             raise OperationError(f"{name} refused the password; check --redis") from None
+        except NoPermissionError as error:
+            raise OperationError(
+                f"{name} refused a command ({error}); see docs/operations.md for the rights needed"
+            ) from None
         except OutOfMemoryError:
             raise UnavailableError(f"{name} is out of memory; raise maxmemory") from None
         except (RedisError, RedisClusterException) as error:
-            if isinstance(error, MovedError) and not self._settings.redis_cluster:
-                raise OperationError(f"{name} is a cluster node; give --redis-cluster") from None
-            raise UnavailableError(
-                f"{name} failed ({error}); check that it runs, and the address and TLS settings"
-            ) from None
+            if not self._settings.redis_cluster:  # A cluster's client finds new primaries itself.
+                if isinstance(error, MovedError):
+                    raise OperationError(
+                        f"{name} is a cluster node; give --redis-cluster"
+                    ) from None
+                # After a failover the old connections lead to a replica, and new ones do not.
+                self._client = None
+            advice = "" if isinstance(error, ResponseError) else _CHECK_IT
+            raise UnavailableError(f"{name} failed ({error}){advice}") from None
