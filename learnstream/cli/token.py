@@ -1,18 +1,18 @@
 """`learnstream token`."""
 
 import time
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from pydantic import ValidationError
 
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import DEFAULT_COURSE
-from learnstream.web.settings import TokenSettings
+from learnstream.web.settings import Role, TokenSettings
 
 
 def token(
-    role: Annotated[Literal["player", "teacher", "server"], typer.Argument(help="Whom it is for.")],
+    role: Annotated[Role, typer.Argument(help="Whom it is for.")],
     tokens: TokenSettings,
     course: Annotated[str, typer.Option(help="The one course that it opens.")] = DEFAULT_COURSE,
     student: Annotated[str | None, typer.Option(help="A player's student id.")] = None,
@@ -21,7 +21,7 @@ def token(
     ] = None,
     hours: Annotated[float, typer.Option(min=0, help="How long it is good for.")] = 12,
 ) -> None:
-    """Print a token for the gateway: a player's, a teacher's or a game server's."""
+    """Print a token for the gateway: a player's, teacher's, game server's or operator's."""
     from learnstream.web.tokens import Grant, sign
 
     if tokens.token_secret is None:

@@ -8,6 +8,9 @@ from learnstream.runtime.host import Audience, Host
 from learnstream.schemas.events import Event
 from learnstream.web.tokens import Grant
 
+_PLAYERS_EVENTS = ("response", "action", "profile", "resume")
+_TEACHERS_EVENTS = ("resume", "void", "regrade")
+
 
 def readable(grant: Grant | None, asked: Audience) -> Audience:
     """What was asked for, narrowed to the token's own students; 403 if it names others."""
@@ -39,12 +42,18 @@ async def postable(grant: Grant | None, host: Host, events: Sequence[Event]) -> 
 
 
 def _check_course(grant: Grant, course: str) -> None:
-    if course != grant.course:
+    if not grant.opens(course):
         raise HTTPException(403, f"course: this token is for course {grant.course!r}")
+
+
+def _check_types(grant: Grant, events: Sequence[Event], allowed: tuple[str, ...]) -> None:
+    if any(event.type not in allowed for event in events):
+        raise HTTPException(403, f"type: a {grant.role}'s token posts only {', '.join(allowed)}")
 
 
 async def _from_player(grant: Grant, host: Host, events: Sequence[Event]) -> list[Event]:
     """The token decides the group. One that names none leaves the student where they are."""
+    _check_types(grant, events, _PLAYERS_EVENTS)
     if any(event.student_id != grant.student_id for event in events):
         raise HTTPException(403, "student_id: a player's token is for its own student only")
     named = {event.group for event in events if event.group}
@@ -60,8 +69,7 @@ async def _from_player(grant: Grant, host: Host, events: Sequence[Event]) -> lis
 
 
 async def _check_from_teacher(grant: Grant, host: Host, events: Sequence[Event]) -> None:
-    if any(event.type != "resume" for event in events):
-        raise HTTPException(403, "type: a teacher's token posts only resume events")
+    _check_types(grant, events, _TEACHERS_EVENTS)
     for student_id, group in {(event.student_id, event.group) for event in events}:
         student = await host.student((grant.course, student_id))
         if student is None or student.state.group not in grant.groups:

@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.classroom.overview import Classroom
 from learnstream.web.guard import SiteGuard
-from learnstream.web.metrics import Metrics, Observe
+from learnstream.web.limits import Metering, Shares
+from learnstream.web.metrics import Metrics, Observe, Warnings
 from learnstream.web.routes import classroom, decisions, events, students
 from learnstream.web.routes.context import Gateway, RouteUndecoded
 from learnstream.web.settings import GatewaySettings
@@ -48,20 +50,24 @@ def create_app(host: Host, settings: GatewaySettings, rules: Rules) -> FastAPI:
             Middleware(
                 CORSMiddleware,
                 allow_origins=settings.allow_origin,
-                allow_methods=["GET", "POST"],
+                allow_methods=["GET", "POST", "PUT"],
+                expose_headers=["Retry-After", "X-Experience-API-Version"],
                 allow_headers=["*"],
                 allow_private_network=True,
             ),
             Middleware(Observe, metrics=metrics),
+            Middleware(Metering),
             Middleware(RouteUndecoded),
         ],
         exception_handlers={
             RequestValidationError: _bad_parameter,
             InputError: _bad_input,
-            OperationError: _unavailable,
+            OperationError: partial(_unavailable, Warnings()),
         },
     )
-    app.state.gateway = Gateway(host, settings, rules, Classroom(settings.low_score), metrics)
+    app.state.gateway = Gateway(
+        host, settings, rules, Classroom(settings.low_score), metrics, Shares(settings.rate_limit)
+    )
     for routes in (events, students, decisions, classroom):
         app.include_router(routes.router, responses={"4XX": {"model": Problem}})
     _add_operations(app, host)
@@ -74,7 +80,7 @@ def _add_operations(app: FastAPI, host: Host) -> None:
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.get("/readyz", summary="Whether requests can be served")
+    @app.get("/readyz", summary="Whether events can be accepted")
     async def readiness() -> dict[str, str]:
         await host.check()
         return {"status": "ok"}
@@ -116,5 +122,6 @@ async def _bad_input(_: Request, error: InputError) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, 422)
 
 
-async def _unavailable(_: Request, error: OperationError) -> JSONResponse:
+async def _unavailable(log: Warnings, _: Request, error: OperationError) -> JSONResponse:
+    log.warn(f"answering 503: {error}")
     return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})

@@ -6,8 +6,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from learnstream.web.metrics import Warnings
 from learnstream.web.settings import GatewaySettings
 
+_SHOWN = 100
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
@@ -30,10 +32,10 @@ def is_loopback(host: str) -> bool:
 
 
 class SiteGuard:
-    """CORS only hides a reply. This refuses the request, so a form or a simple POST fails too."""
+    """Middleware that refuses other sites' requests. CORS alone would only hide the replies."""
 
     def __init__(self, app: ASGIApp, settings: GatewaySettings) -> None:
-        self._app = app
+        self._app, self._warnings = app, Warnings()
         self._origins = set(settings.allow_origin)
         self._checks_host = is_loopback(settings.host)
         # A proxy in front passes its public name on. Without tokens there must be no such name.
@@ -53,13 +55,17 @@ class SiteGuard:
         host, origin = headers.get("host", "").lower(), headers.get("origin")
         # A site can point its own name at 127.0.0.1, and so become "same origin" (DNS rebinding).
         if self._checks_host and not is_loopback(_name(host)) and _name(host) not in self._names:
-            return (
+            refusal = (
                 "Host: this gateway answers to localhost only; behind a proxy, "
                 "turn tokens on and give its public address as --allow-origin"
             )
+            self._warnings.warn(f"refused a request for {host[:_SHOWN]!r}. {refusal}")
+            return refusal
         if origin is not None:
             if origin in self._origins or _address(origin) == host:
                 return None
+            # The browser hides our reply from the page, so its author will look in the log.
+            self._warnings.warn(_how_to_allow(origin))
             return "Origin: this site is not allowed; start the gateway with --allow-origin"
         # Scripts, images and frames come without an Origin. A link may lead to a page, not to data.
         from_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
@@ -67,6 +73,16 @@ class SiteGuard:
         if from_elsewhere and not opens_a_page:
             return "another site cannot load this address"
         return None
+
+
+def _how_to_allow(origin: str) -> str:
+    if origin == "null":
+        return (
+            "refused a page that has no origin, such as a file: serve it over HTTP, "
+            "and give its address as --allow-origin"
+        )
+    site = repr(origin[:_SHOWN])
+    return f"refused a page from {site}; if it is your game, start with --allow-origin {site}"
 
 
 def _address(origin: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Prometheus metrics, and the log of faults. Neither holds a path, an id or a token."""
+"""Prometheus metrics and the gateway's log. Neither holds a path, an id or a token."""
 
 import logging
 import time
@@ -8,11 +8,28 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+_WARNINGS_A_MINUTE = 10
+
 _log = logging.getLogger(__name__)
 
 
+class Warnings:
+    """A log of what callers can repeat at will: each message once a minute, and only a few."""
+
+    def __init__(self) -> None:
+        self._minute = 0.0
+        self._logged: set[str] = set()
+
+    def warn(self, message: str) -> None:
+        if (minute := time.monotonic() // 60) != self._minute:
+            self._minute, self._logged = minute, set()
+        if message not in self._logged and len(self._logged) < _WARNINGS_A_MINUTE:
+            self._logged.add(message)
+            _log.warning("%s", message)
+
+
 class Metrics:
-    """One gateway's figures."""
+    """One gateway's Prometheus metrics."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         ProcessCollector(registry=registry)
@@ -31,7 +48,7 @@ class Metrics:
 
 
 class Observe:
-    """Counts each reply under its route's name, and turns a fault into a 500."""
+    """Middleware that counts each reply under its route's name, and turns a fault into a 500."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics

@@ -1,10 +1,13 @@
 """Running the application under uvicorn."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Awaitable, Callable
 
+import h11
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from learnstream.formats.live import Rules
 from learnstream.runtime.host import Host
@@ -13,11 +16,57 @@ from learnstream.web.app import create_app
 from learnstream.web.guard import is_loopback
 from learnstream.web.settings import GatewaySettings
 
+STALLED_SECONDS = 30.0
+"""The longest that a request may take to arrive, or a reply may wait to be read."""
+
 _SHUTDOWN_SECONDS = 10
+_TIMED_OUT = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+
+
+class _Connection(H11Protocol):
+    """uvicorn's connection, with time limits. Its own only closes one that is between requests."""
+
+    _arriving: asyncio.TimerHandle | None = None
+    _unread: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch_request()
+
+    def handle_events(self) -> None:
+        super().handle_events()
+        self._watch_request()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._unread = self.loop.call_later(STALLED_SECONDS, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._unread:
+            self._unread.cancel()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        for timer in filter(None, (self._arriving, self._unread)):
+            timer.cancel()
+
+    def _watch_request(self) -> None:
+        is_unfinished = self.conn.their_state in (h11.IDLE, h11.SEND_BODY)
+        if is_unfinished and not self.timeout_keep_alive_task:
+            self._arriving = self._arriving or self.loop.call_later(STALLED_SECONDS, self._give_up)
+        elif self._arriving:
+            self._arriving.cancel()
+            self._arriving = None
+
+    def _give_up(self) -> None:
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            self.transport.write(_TIMED_OUT)
+        self.transport.close()
 
 
 class _Server(uvicorn.Server):
-    """Runs a companion while it serves, and ends it and the decision streams when it stops."""
+    """uvicorn's server, with a companion task. Stopping ends that and the decision streams."""
 
     def __init__(
         self, config: uvicorn.Config, host: Host, accompany: Callable[[], Awaitable[None]]
@@ -59,6 +108,7 @@ async def run_gateway(
         access_log=False,
         log_config=None,
         lifespan="off",
+        http=_Connection,
         ws="none",
         server_header=False,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
@@ -85,7 +135,10 @@ def _listen(settings: GatewaySettings) -> socket.socket:
     try:
         listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
-        reason = str(error.strerror).partition(" (")[0]
+        # `create_server` adds the address to the system's own words.
+        reason = (
+            error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        )
         raise OperationError(
             f"cannot listen on {settings.host}, port {settings.port}: {reason}; "
             "choose another with --port or --host"

@@ -1,10 +1,13 @@
 """Settings of the gateway."""
 
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
 from learnstream.schemas.settings import Settings
+
+Role = Literal["player", "teacher", "server", "operator"]
 
 SHORTEST_SECRET = 32
 
@@ -30,6 +33,12 @@ class GatewaySettings(TokenSettings):
     port: int = Field(default=8000, ge=0, le=65535, description="0 picks a free one.")
     allow_origin: list[str] = Field(
         default=[], description="A site whose pages may call, as https://game.example; repeatable."
+    )
+    rate_limit: float = Field(
+        default=20,
+        ge=0,
+        allow_inf_nan=False,
+        description="Requests a second for a player's token; other roles get more. 0: no limits.",
     )
     low_score: float = Field(
         default=0.4, ge=0, le=1, description="Flag an expected score under this share of the marks."

@@ -1,21 +1,24 @@
 """Signed, expiring tokens: JSON Web Tokens under HS256, which a game's own server can also make."""
 
-from typing import Literal, Self
+import time
+from functools import lru_cache
+from typing import Self
 
 import jwt
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Identifier
-
-Role = Literal["player", "teacher", "server"]
+from learnstream.web.settings import Role as Role
 
 _ALGORITHM = "HS256"
 _AUDIENCE = "learnstream"
+_CLOCK_SKEW_SECONDS = 120
+_TOKENS_REMEMBERED = 10_000
 
 
 class Grant(BaseModel):
-    """What a token says: a player is one student, a teacher has groups, a server a whole course."""
+    """What a token allows: a student, a teacher's groups, a server's course or every course."""
 
     model_config = ConfigDict(frozen=True, validate_by_name=True)
 
@@ -31,9 +34,13 @@ class Grant(BaseModel):
             raise ValueError("a player's token names one student and at most one group")
         if self.role == "teacher" and not self.groups:
             raise ValueError("a teacher's token names at least one group")
-        if self.role == "server" and self.groups:
-            raise ValueError("a server's token covers its whole course, so it names no group")
+        if self.role in ("server", "operator") and self.groups:
+            raise ValueError(f"a token for the role {self.role} covers all groups, and names none")
         return self
+
+    def opens(self, course: str) -> bool:
+        """Whether it is good in this course. An operator's `course` is only its default."""
+        return self.role == "operator" or course == self.course
 
 
 def sign(grant: Grant, secret: str) -> str:
@@ -44,14 +51,25 @@ def sign(grant: Grant, secret: str) -> str:
 
 def verify(token: str, secret: str) -> Grant:
     """The grant of a token that this secret signed and that is still good; else `InputError`."""
+    grant = _signed_grant(token, secret)
+    if grant.expires <= time.time():
+        raise InputError("the token has expired")
+    return grant
+
+
+@lru_cache(_TOKENS_REMEMBERED)
+def _signed_grant(token: str, secret: str) -> Grant:
     try:
         # A signer whose clock runs ahead would otherwise make tokens that are refused at first.
         claims = jwt.decode(
-            token, secret, [_ALGORITHM], audience=_AUDIENCE, options={"verify_iat": False}
+            token,
+            secret,
+            [_ALGORITHM],
+            audience=_AUDIENCE,
+            leeway=_CLOCK_SKEW_SECONDS,
+            options={"verify_iat": False, "verify_exp": False},
         )
         return Grant.model_validate(claims)
-    except jwt.ExpiredSignatureError:
-        raise InputError("the token has expired") from None
     except jwt.InvalidTokenError as error:
         raise InputError(f"the token is not valid: {error}") from None
     except ValidationError as error:

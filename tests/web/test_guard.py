@@ -42,6 +42,15 @@ def test_another_site_can_neither_post_nor_read(api, headers):
     assert api.student("planted").status_code == 404
 
 
+def test_the_log_says_once_how_to_allow_a_site_that_was_refused(tmp_path, caplog):
+    with embedded(tmp_path) as api:
+        for origin in [GAME, GAME, "null", *(f"https://{number}.example" for number in range(50))]:
+            api.options("/v1/events", headers={"Origin": origin})
+    first, second, *others = caplog.messages
+    assert first.endswith(f"--allow-origin '{GAME}'") and "serve it over HTTP" in second
+    assert len(others) < 20
+
+
 def test_an_allowed_site_passes_the_preflight_and_reads_replies_and_errors(api):
     asking = {
         "Access-Control-Request-Method": "POST",

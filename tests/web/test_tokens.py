@@ -64,6 +64,21 @@ def test_only_a_signed_and_current_token_with_its_scope_is_taken(guarded_address
             assert caller.predict("s1", []).status_code == status
 
 
+@pytest.mark.parametrize(("seconds_ahead", "status"), [(60, 200), (600, 401)])
+def test_a_signers_clock_may_run_a_little_ahead(guarded_address, seconds_ahead, status):
+    now = time.time() + seconds_ahead
+    claims = {"role": "server", "course": "default", "aud": "learnstream", "exp": now + 600}
+    held = jwt.encode(claims | {"nbf": now, "iat": now}, SECRET)
+    with Caller(guarded_address, token=held) as caller:
+        assert caller.predict("s1", []).status_code == status
+
+
+def test_an_operators_token_opens_every_course(guarded_address, course):
+    with Caller(guarded_address, course, token("operator", "another")) as operator:
+        assert operator.statuses(answer("ada", group="7a")) == ["applied"]
+        assert operator.student("ada").json()["course"] == course
+
+
 def test_a_player_reads_itself_and_no_classmate(server, holder):
     ada = holder("player", "ada", ["7a"])
     assert (reads(ada, "ada"), reads(ada, "bo"), reads(ada, "nobody")) == ({200}, {403}, {403})

@@ -1,11 +1,14 @@
 """What a route is given: the gateway's parts, the caller's grant, ids from the path, the body."""
 
-from dataclasses import dataclass
+import asyncio
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException, Path, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BeforeValidator, TypeAdapter
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,14 +18,14 @@ from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.classroom.overview import Classroom
+from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
 from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, verify
 
 _MOST_DISCARDED = 64 * MAX_RECORD_BYTES
-
-_BEARER = HTTPBearer(auto_error=False, description="From `learnstream token`.")
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+# More than one token can have under way, so that a player cannot take them all.
+_LARGE_BODIES_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Gateway:
     rules: Rules
     classroom: Classroom
     metrics: Metrics
+    shares: Shares
+    large_bodies: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
+    )
 
 
 class RouteUndecoded:
@@ -52,42 +59,65 @@ def _decoded(segment: str) -> str:
     return unquote(segment, errors="strict")
 
 
-async def _gateway(request: Request) -> Gateway:
+def gateway_of(request: Request) -> Gateway:
+    """What `Parts` gives, without the cost of a dependency."""
     gateway: Gateway = request.app.state.gateway
     return gateway
+
+
+async def _gateway(request: Request) -> Gateway:
+    return gateway_of(request)
 
 
 Parts = Annotated[Gateway, Depends(_gateway)]
 PathId = Annotated[Identifier, BeforeValidator(_decoded), Path(description="Percent-encoded.")]
 
 
-def _grant(gateway: Gateway, token: str | None) -> Grant | None:
+async def admit(request: Request, token: str | None, scheme: str = "Bearer") -> Grant | None:
+    """The token's grant, once it is its turn; 401 or 429 if not. None where tokens are off."""
+    gateway = gateway_of(request)
     if gateway.settings.token_secret is None:
         return None
     try:
         if not token:
             raise InputError("this gateway needs a token, as Authorization: Bearer TOKEN")
-        return verify(token, gateway.settings.token_secret)
+        grant = verify(token, gateway.settings.token_secret)
     except InputError as error:
-        raise HTTPException(401, str(error), {"WWW-Authenticate": "Bearer"}) from None
+        raise HTTPException(401, str(error), {"WWW-Authenticate": scheme}) from None
+    await gateway.shares.admit(grant, request.scope)
+    return grant
 
 
-async def _caller(gateway: Parts, bearer: _Bearer) -> Grant | None:
-    return _grant(gateway, bearer.credentials if bearer else None)
+def _credentials(request: Request, scheme: str) -> str | None:
+    given, credentials = get_authorization_scheme_param(request.headers.get("authorization"))
+    return credentials if given.lower() == scheme else None
+
+
+async def _caller(request: Request) -> Grant | None:
+    return await admit(request, _credentials(request, "bearer"))
 
 
 async def _listener(
-    gateway: Parts,
-    bearer: _Bearer,
+    request: Request,
     access_token: Annotated[
         str | None, Query(description="The token, from an EventSource, which cannot set headers.")
     ] = None,
 ) -> Grant | None:
-    return _grant(gateway, bearer.credentials if bearer else access_token)
+    return await admit(request, _credentials(request, "bearer") or access_token)
+
+
+async def _basic_caller(request: Request) -> Grant | None:
+    token = _credentials(request, "bearer")
+    if basic := _credentials(request, "basic"):
+        with suppress(ValueError):
+            token = b64decode(basic).decode("latin-1").rpartition(":")[2]
+    return await admit(request, token, 'Basic realm="learnstream"')
 
 
 Caller = Annotated[Grant | None, Depends(_caller)]
 Listener = Annotated[Grant | None, Depends(_listener)]
+BasicCaller = Annotated[Grant | None, Depends(_basic_caller)]
+"""Also takes the token as the password of Basic authentication, under any user name."""
 
 
 async def read_body(request: Request) -> bytes:

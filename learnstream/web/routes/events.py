@@ -1,27 +1,36 @@
-"""Posting events."""
+"""The route that posts events, and its reply."""
 
-from collections import Counter
+import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from secrets import token_hex
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter
 
-from learnstream.engine.outcomes import Refused
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Rules, parse_json
 from learnstream.formats.statements.records import unwrap
-from learnstream.runtime.erasure import ERASED_CAUSE
-from learnstream.runtime.host import Host, Outcome
+from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Output, StudentStatus
-from learnstream.web.access import postable
-from learnstream.web.routes.context import Caller, Parts, documented_body, read_body
+from learnstream.web.posting import (
+    Status,
+    cause_of,
+    named_skills,
+    parsed_body,
+    post_events,
+    status_of,
+)
+from learnstream.web.routes.context import Caller, documented_body, gateway_of
 
+MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_WHOLE_STATES = 100
+MAX_WHOLE_STATE_BYTES = 2 * 1024 * 1024
 
 _EXAMPLE = {"type": "response", "event_id": "e1", "student_id": "s1", "skills": ["slope"]}
 
@@ -32,10 +41,19 @@ class Result(BaseModel):
     """What became of one event."""
 
     event_id: str | None = Field(description="Null where a rejected event shows none.")
-    status: Literal["applied", "duplicate", "rejected", "pending"]
+    status: Status = Field(
+        description="`applied`: stored, with its outputs. `duplicate`: applied earlier, so nothing "
+        "changed. `rejected`: see `cause`, and do not retry. `pending`: stored, and its outputs "
+        "have not come yet; send it again for the state."
+    )
     cause: str | None = Field(default=None, description="Why it was rejected.")
     outputs: list[Output] = Field(default=[], description="Its prediction, then its decisions.")
     state: StudentStatus | None = Field(default=None, description="For a duplicate: the current.")
+    abridged: bool = Field(
+        default=False,
+        exclude_if=lambda abridged: not abridged,
+        description="The reply had no room for its outputs or state; read the student instead.",
+    )
 
 
 class Results(BaseModel):
@@ -44,28 +62,62 @@ class Results(BaseModel):
     results: list[Result]
 
 
+class _Reply:
+    """`Results` as JSON, written as they come, since objects take many times the memory."""
+
+    def __init__(self, results: int) -> None:
+        self.size = 0
+        self._results = [b""] * results
+
+    def add(self, place: int, result: Result) -> None:
+        if self.size > MAX_REPLY_BYTES and (result.outputs or result.state):
+            result = Result(event_id=result.event_id, status=result.status, abridged=True)
+        self._results[place] = written = result.__pydantic_serializer__.to_json(result)
+        self.size += len(written)
+
+    def response(self) -> Response:
+        body = b'{"results":[%b]}' % b",".join(self._results)
+        return Response(body, media_type="application/json")
+
+
 @router.post(
     "/v1/events",
     summary="Post events",
+    response_model=Results,
     openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True}),
 )
 async def events(
-    gateway: Parts,
     grant: Caller,
     request: Request,
     course: Annotated[Identifier | None, Query(description="Of events that name none.")] = None,
-) -> Results:
+) -> Response:
     """Native events, xAPI statements or Caliper envelopes: one, or a list. A list is applied in
     timestamp order, and a rejected event does not affect the others. Sending again is safe."""
+    gateway = gateway_of(request)
     rules = gateway.rules._replace(course=course or (grant or gateway.rules).course)
-    members = _parse(await read_body(request), rules)
-    host = gateway.host
-    usable = await postable(grant, host, [one for one in members if not isinstance(one, Result)])
-    submitted = iter(await _submit(host, usable))
-    results = [one if isinstance(one, Result) else next(submitted) for one in members]
-    for status, count in Counter(result.status for result in results).items():
-        gateway.metrics.events.labels(status).inc(count)
-    return Results(results=results)
+    async with parsed_body(gateway, request, partial(_parse, rules=rules)) as members:
+        reply, usable = _Reply(len(members)), []
+        for place, member in enumerate(members):
+            if isinstance(member, Result):
+                gateway.metrics.events.labels(member.status).inc()
+                reply.add(place, member)
+            else:
+                usable.append((place, member))
+        repeats = []
+        async for number, outcome in post_events(gateway, grant, [one for _, one in usable]):
+            place, event = usable[number]
+            if outcome is None:
+                repeats.append((place, event))
+            else:
+                result = Result(
+                    event_id=event.event_id,
+                    status=status_of(outcome),
+                    cause=cause_of(outcome),
+                    outputs=outcome if isinstance(outcome, list) else [],
+                )
+                reply.add(place, result)
+        await _add_duplicates(gateway.host, repeats, reply)
+        return reply.response()
 
 
 def _parse(body: bytes, rules: Rules) -> list[Event | Result]:
@@ -90,55 +142,24 @@ def _given_id(given: Any) -> str | None:
     return found if isinstance(found, str) else None
 
 
-async def _submit(host: Host, events: Sequence[Event]) -> list[Result]:
-    """The results in the events' own order."""
-    outcomes: dict[int, Outcome] = {}
-    for place, event in enumerate(events):
-        try:
-            host.engine.course(event.course)
-        except InputError as error:
-            outcomes[place] = Refused("unknown_course", f"course: {error}")
-    if order := [place for place in _timestamp_order(events) if place not in outcomes]:
-        submitted = await host.apply([events[place] for place in order])
-        outcomes.update(zip(order, submitted, strict=True))
-    repeats = [events[place] for place, outcome in outcomes.items() if outcome is None]
-    states = await _current_states(host, repeats)
-    results = []
-    for place, event in enumerate(events):
-        result = _result(event, outcomes[place])
-        if result.status == "duplicate" and (state := states.get((event.course, event.student_id))):
-            # Thousands of copies of every skill would make a reply far larger than its request.
-            result.state = state if len(repeats) <= MAX_WHOLE_STATES else _cut_to(event, state)
-        results.append(result)
-    return results
+async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], reply: _Reply) -> None:
+    """Each has its student's state: whole in a short reply, else cut to the event's skills."""
+    by_student: defaultdict[StudentKey, list[tuple[int, Event]]] = defaultdict(list)
+    for place, event in repeats:
+        by_student[event.course, event.student_id].append((place, event))
+    room = reply.size + (MAX_WHOLE_STATE_BYTES if len(repeats) <= MAX_WHOLE_STATES else 0)
 
+    def add(status: StudentStatus | None, own: list[tuple[int, Event]]) -> None:
+        for place, event in own:
+            state = status if status is None or reply.size < room else _cut_to(event, status)
+            reply.add(place, Result(event_id=event.event_id, status="duplicate", state=state))
 
-def _timestamp_order(events: Sequence[Event]) -> list[int]:
-    """Places in applying order. Undated events stay where they are, and ties keep their order."""
-    dated = [(event.timestamp, place) for place, event in enumerate(events) if event.timestamp]
-    earliest_first = (place for _, place in sorted(dated))
-    return [next(earliest_first) if event.timestamp else at for at, event in enumerate(events)]
-
-
-async def _current_states(host: Host, events: Sequence[Event]) -> dict[StudentKey, StudentStatus]:
-    return {
-        key: host.engine.status(key, student.state)
-        for key in {(event.course, event.student_id) for event in events}
-        if (student := await host.student(key))
-    }
+    for key, own in by_student.items():
+        student = await host.student(key)
+        status = student and await asyncio.to_thread(host.engine.status, key, student.state)
+        await asyncio.to_thread(add, status, own)
 
 
 def _cut_to(event: Event, state: StudentStatus) -> StudentStatus:
-    named = event.skills if event.type == "response" or event.type == "resume" else ()
-    skills = {name: state.skills[name] for name in named if name in state.skills}
+    skills = {name: state.skills[name] for name in named_skills(event) if name in state.skills}
     return state.model_copy(update={"skills": skills})
-
-
-def _result(event: Event, outcome: Outcome) -> Result:
-    if isinstance(outcome, list):
-        return Result(event_id=event.event_id, status="applied", outputs=outcome)
-    if isinstance(outcome, Refused):
-        return Result(event_id=event.event_id, status="rejected", cause=outcome.cause)
-    if outcome == "erased":
-        return Result(event_id=event.event_id, status="rejected", cause=ERASED_CAUSE)
-    return Result(event_id=event.event_id, status=outcome or "duplicate")

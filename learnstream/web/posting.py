@@ -1,0 +1,108 @@
+"""Posting a request's events, in any protocol, without holding up other callers."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Literal, TypeVar
+
+from fastapi import Request
+
+from learnstream.engine.outcomes import Refused
+from learnstream.runtime.erasure import ERASED_CAUSE
+from learnstream.runtime.host import Host, Outcome
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import Event
+from learnstream.web.access import postable
+from learnstream.web.routes.context import Gateway, read_body
+from learnstream.web.tokens import Grant
+
+Status = Literal["applied", "duplicate", "rejected", "pending"]
+_Parsed = TypeVar("_Parsed")
+
+WORK_AT_ONCE = 1000
+"""Events plus their skills in one call to the host. Other callers' events go between two calls."""
+_LARGE_BODY = 32 * 1024
+
+
+@asynccontextmanager
+async def parsed_body(
+    gateway: Gateway, request: Request, parse: Callable[[bytes], _Parsed]
+) -> AsyncIterator[_Parsed]:
+    """The parsed body. Only a few large ones are worked on at once, which bounds memory."""
+    body = await read_body(request)
+    if len(body) < _LARGE_BODY:
+        yield parse(body)
+    else:
+        async with gateway.large_bodies:
+            yield await asyncio.to_thread(parse, body)
+
+
+async def post_events(
+    gateway: Gateway, grant: Grant | None, events: Sequence[Event]
+) -> AsyncIterator[tuple[int, Outcome]]:
+    """Apply events in timestamp order, and yield each one's place in `events` with its outcome.
+
+    If one is beyond the token, that is a 403 before any is applied. Outputs are large, so keep
+    only what the reply needs of them.
+    """
+    events = await postable(grant, gateway.host, events)
+    async for outcomes in _in_parts(gateway.host, events):
+        for status, count in Counter(map(status_of, outcomes.values())).items():
+            gateway.metrics.events.labels(status).inc(count)
+        for placed in outcomes.items():
+            yield placed
+
+
+def status_of(outcome: Outcome) -> Status:
+    """The word that replies and metrics have for an outcome."""
+    if isinstance(outcome, list):
+        return "applied"
+    if outcome is None:
+        return "duplicate"
+    return "pending" if outcome == "pending" else "rejected"
+
+
+def cause_of(outcome: Outcome) -> str | None:
+    """Why an event was rejected; None if it was not."""
+    if isinstance(outcome, Refused):
+        return outcome.cause
+    return ERASED_CAUSE if outcome == "erased" else None
+
+
+async def _in_parts(host: Host, events: Sequence[Event]) -> AsyncIterator[dict[int, Outcome]]:
+    unserved: dict[int, Outcome] = {}
+    for place, event in enumerate(events):
+        try:
+            host.engine.course(event.course)
+        except InputError as error:
+            unserved[place] = Refused("unknown_course", f"course: {error}")
+    yield unserved
+    parts = _parts(events, [place for place in _timestamp_order(events) if place not in unserved])
+    while part := next(parts, None):
+        outcomes = await host.apply([events[place] for place in part])
+        yield dict(zip(part, outcomes, strict=True))
+        if outcomes[-1] == "pending":
+            # No worker answers, and each further part would wait as long again.
+            parts = iter([[place for rest in parts for place in rest]])
+
+
+def _timestamp_order(events: Sequence[Event]) -> list[int]:
+    """Places in applying order. Undated events stay where they are, and ties keep their order."""
+    dated = [(event.timestamp, place) for place, event in enumerate(events) if event.timestamp]
+    earliest_first = (place for _, place in sorted(dated))
+    return [next(earliest_first) if event.timestamp else at for at, event in enumerate(events)]
+
+
+def _parts(events: Sequence[Event], order: list[int]) -> Iterator[list[int]]:
+    start = work = 0
+    for end, place in enumerate(order, 1):
+        work += 1 + len(named_skills(events[place]))
+        if work >= WORK_AT_ONCE or end == len(order):
+            yield order[start:end]
+            start, work = end, 0
+
+
+def named_skills(event: Event) -> tuple[str, ...]:
+    """The skills that an event's outputs report on."""
+    return event.skills if event.type == "response" or event.type == "resume" else ()

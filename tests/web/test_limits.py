@@ -1,0 +1,155 @@
+"""What keeps one caller from using up the gateway."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import pytest
+
+from learnstream.engine.engine import Engine
+from learnstream.runtime.sqlite.host import EmbeddedHost
+from learnstream.schemas.errors import OperationError
+from learnstream.web import limits, posting, server
+from learnstream.web.routes import events
+from tests.support.waiting import wait_until
+from tests.web.gateways import SECRET, Caller, answer, answers, embedded, serving, token
+
+MANY_SKILLS = [f"k{number}" for number in range(64)]
+
+
+class WatchedHost(EmbeddedHost):
+    """Notes the events of each call, and can pretend that they are pending or cannot be stored."""
+
+    def __init__(self, folder, instead=None):
+        super().__init__(Engine(), folder)
+        self.calls, self._instead = [], instead
+
+    async def apply(self, events):
+        self.calls.append(events)
+        if isinstance(self._instead, Exception):
+            raise self._instead
+        return [self._instead] * len(events) if self._instead else await super().apply(events)
+
+
+def long_names(start, count=32):
+    return [f"{number:01000}" for number in range(start, start + count)]
+
+
+def player(address, student):
+    return Caller(address, token=token("player", "default", student))
+
+
+def connect(address):
+    return socket.create_connection(("127.0.0.1", urlsplit(address).port), timeout=60)
+
+
+def test_a_heavy_request_is_applied_in_parts_and_others_go_between_them(tmp_path):
+    host, heavy = WatchedHost(tmp_path), answers("10" * 200, "heavy", skills=MANY_SKILLS)
+    with serving(host) as address, Caller(address) as api, ThreadPoolExecutor(1) as thread:
+        results = thread.submit(api.publish, heavy)
+        wait_until(lambda: host.calls)
+        assert api.statuses(answer("light")) == ["applied"]
+        assert [one["outputs"][0]["seq"] for one in results.result()] == list(range(1, 401))
+    assert max(map(len, host.calls)) * 64 < 1.1 * posting.WORK_AT_ONCE
+    assert host.calls[-1][0].student_id == "heavy"
+
+
+def test_a_request_does_not_wait_for_absent_workers_once_for_each_part(tmp_path):
+    host = WatchedHost(tmp_path, instead="pending")
+    with serving(host) as address, Caller(address) as api:
+        assert api.statuses(answers("1" * 200, skills=MANY_SKILLS)) == ["pending"] * 200
+    assert len(host.calls) == 2
+
+
+def test_a_retry_for_a_student_with_a_huge_state_gets_a_small_reply(tmp_path):
+    retried = answers("1" * 100)
+    with embedded(tmp_path) as api:
+        api.publish([answer(skills=long_names(start)) for start in range(0, 640, 32)] + retried)
+        reply = api.try_to_publish(retried)
+    first, *_, last = (result["state"]["skills"] for result in reply.json()["results"])
+    assert (len(first), list(last), len(reply.content) < 4_000_000) == (641, ["slope"], True)
+
+
+def test_a_full_reply_still_gives_every_status(tmp_path, monkeypatch):
+    monkeypatch.setattr(events, "MAX_REPLY_BYTES", 2000)
+    sent = answers("1" * 30)
+    with embedded(tmp_path) as api:
+        first, *_, last, bad = api.publish([*sent, answer(correct="perhaps")])
+        assert api.student("s1").json()["seq"] == 30
+    assert first["outputs"] and "abridged" not in first
+    assert (last["status"], last["outputs"], last["abridged"]) == ("applied", [], True)
+    assert bad["cause"].startswith("correct:")
+
+
+def test_a_token_over_its_rate_is_told_when_to_come_back_and_classmates_go_on(tmp_path):
+    with embedded(tmp_path, token_secret=SECRET, rate_limit=0.1) as api, ExitStack() as stack:
+        ada, again, bo = (stack.enter_context(player(api.address, s)) for s in ("ada", "ada", "bo"))
+        assert [ada.statuses(answer("ada")) for _ in range(6)] == [["applied"]] * 6
+        refused = wait_until(lambda: (reply := again.student("ada")).is_error and reply)
+        assert refused.status_code == 429 and 1 <= int(refused.headers["Retry-After"]) <= 10
+        assert bo.statuses(answer("bo")) == ["applied"]
+
+
+def test_bytes_count_towards_the_rate_and_a_refused_request_applies_nothing(tmp_path):
+    with (
+        embedded(tmp_path, token_secret=SECRET, rate_limit=0.1) as api,
+        player(api.address, "ada") as ada,
+        Caller(api.address, token=token("operator", "default")) as operator,
+    ):
+        ada.publish(answers("11", "ada", skills=long_names(0)))
+        assert ada.try_to_publish(answer("ada")).status_code == 429
+        assert {operator.student("ada").json()["seq"] for _ in range(20)} == {2}
+
+
+def test_a_share_fills_again_at_its_rate(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(limits, "monotonic", lambda: now[0])
+    share = limits.Share(rate=20, players_worth=1)
+    share.spend(20 * limits.SAVED_SECONDS + 50)
+    with pytest.raises(limits.HTTPException) as refusal:
+        share.check()
+    assert refusal.value.headers == {"Retry-After": "3"}
+    now[0] = 3
+    share.check()
+
+
+def test_requests_beyond_a_tokens_turns_wait_and_are_not_refused(tmp_path):
+    with (
+        embedded(tmp_path, token_secret=SECRET) as api,
+        player(api.address, "ada") as ada,
+        ThreadPoolExecutor(20) as threads,
+    ):
+        assert list(threads.map(ada.statuses, answers("1" * 40, "ada"))) == [["applied"]] * 40
+
+
+@pytest.mark.parametrize(
+    "begun",
+    [
+        b"",
+        b"POST /v1/events HTTP/1.1\r\nHost: loc",
+        b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{",
+    ],
+    ids=["nothing", "headers", "body"],
+)
+def test_an_unfinished_request_times_out(tmp_path, monkeypatch, begun):
+    monkeypatch.setattr(server, "STALLED_SECONDS", 0.2)
+    with embedded(tmp_path) as api, connect(api.address) as connection:
+        connection.sendall(begun)
+        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408 ")
+
+
+def test_a_quiet_stream_outlasts_the_time_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "STALLED_SECONDS", 1)
+    with embedded(tmp_path) as api, api.decisions() as stream:
+        with connect(api.address) as idle:
+            assert idle.recv(12) == b"HTTP/1.1 408"
+        api.publish(answers("0" * 20, item=None))
+        assert stream.take(1)[0][0] == "s1"
+
+
+def test_storage_that_fails_is_logged_once(tmp_path, caplog):
+    host = WatchedHost(tmp_path, instead=OperationError("the disk is full"))
+    with serving(host) as address, Caller(address) as api:
+        assert {api.try_to_publish(answer()).status_code for _ in range(3)} == {503}
+    assert set(caplog.messages) == {"answering 503: the disk is full"} and len(caplog.messages) < 3
