@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Generic, Self, TypeVar
 
+from learnstream.engine.workload import in_batches, work_of
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Event
 
@@ -13,7 +14,7 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Result]):
-    """Calls `write`, which gives a result for each event, in a thread of its own."""
+    """A queue before `write`, which gives a result for each event and runs in its own thread."""
 
     def __init__(self, write: Callable[[list[Event]], list[Result]]) -> None:
         self._write, self._thread = write, ThreadPoolExecutor(1)
@@ -38,7 +39,8 @@ class Batcher(Generic[Result]):
         while True:
             requests = [await self._waiting.get()]
             requests += [self._waiting.get_nowait() for _ in range(self._waiting.qsize())]
-            await self._serve(requests)
+            for batch in in_batches(requests, lambda request: sum(map(work_of, request[0]))):
+                await self._serve(batch)
 
     async def _serve(
         self, requests: list[tuple[Sequence[Event], asyncio.Future[list[Result]]]]

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal, TypeVar
 
 from fastapi import Request
 
 from learnstream.engine.outcomes import Refused
+from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.erasure import ERASED_CAUSE
 from learnstream.runtime.host import Host, Outcome
 from learnstream.schemas.errors import InputError
@@ -21,7 +22,7 @@ Status = Literal["applied", "duplicate", "rejected", "pending"]
 _Parsed = TypeVar("_Parsed")
 
 WORK_AT_ONCE = 1000
-"""Events plus their skills in one call to the host. Other callers' events go between two calls."""
+"""The most work in one call to the host. Other callers' events go between two calls."""
 _LARGE_BODY = 32 * 1024
 
 
@@ -78,7 +79,8 @@ async def _in_parts(host: Host, events: Sequence[Event]) -> AsyncIterator[dict[i
         except InputError as error:
             unserved[place] = Refused("unknown_course", f"course: {error}")
     yield unserved
-    parts = _parts(events, [place for place in _timestamp_order(events) if place not in unserved])
+    order = (place for place in _timestamp_order(events) if place not in unserved)
+    parts = in_batches(order, lambda place: work_of(events[place]), WORK_AT_ONCE)
     while part := next(parts, None):
         outcomes = await host.apply([events[place] for place in part])
         yield dict(zip(part, outcomes, strict=True))
@@ -92,17 +94,3 @@ def _timestamp_order(events: Sequence[Event]) -> list[int]:
     dated = [(event.timestamp, place) for place, event in enumerate(events) if event.timestamp]
     earliest_first = (place for _, place in sorted(dated))
     return [next(earliest_first) if event.timestamp else at for at, event in enumerate(events)]
-
-
-def _parts(events: Sequence[Event], order: list[int]) -> Iterator[list[int]]:
-    start = work = 0
-    for end, place in enumerate(order, 1):
-        work += 1 + len(named_skills(events[place]))
-        if work >= WORK_AT_ONCE or end == len(order):
-            yield order[start:end]
-            start, work = end, 0
-
-
-def named_skills(event: Event) -> tuple[str, ...]:
-    """The skills that an event's outputs report on."""
-    return event.skills if event.type == "response" or event.type == "resume" else ()

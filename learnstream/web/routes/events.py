@@ -18,14 +18,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Output, StudentStatus
-from learnstream.web.posting import (
-    Status,
-    cause_of,
-    named_skills,
-    parsed_body,
-    post_events,
-    status_of,
-)
+from learnstream.web.posting import Status, cause_of, parsed_body, post_events, status_of
 from learnstream.web.routes.context import Caller, documented_body, gateway_of
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -161,5 +154,6 @@ async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], repl
 
 
 def _cut_to(event: Event, state: StudentStatus) -> StudentStatus:
-    skills = {name: state.skills[name] for name in named_skills(event) if name in state.skills}
+    named = event.skills if event.type == "response" or event.type == "resume" else ()
+    skills = {name: state.skills[name] for name in named if name in state.skills}
     return state.model_copy(update={"skills": skills})
