@@ -3,7 +3,6 @@
 import csv
 import json
 import subprocess
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -11,6 +10,8 @@ from statistics import median
 
 import numpy as np
 
+from benchmarks.speed.peers.environments import pybkt_python
+from benchmarks.speed.setup import Setup
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.skills.bkt import BKT
@@ -22,6 +23,7 @@ from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.bkt import fit_bkt
 from learnstream.training.skills.task import Task
 
+TARGETS = {"fit_speedup": (">=", 6), "log_likelihood_over_pybkt": (">=", 0)}
 ROUNDS = 3
 _ROSTER_ANSWERS = 50_000
 _BATCH = 1000
@@ -29,15 +31,16 @@ _PEER = Path(__file__).with_name("peers") / "pybkt.py"
 _UNCONSTRAINED = TrainSettings(bkt_constrained=False, bkt_shrinkage=0)
 
 
-def against_pybkt(log: Path, build: Path, scratch: Path) -> dict[str, float]:
+def measure(setup: Setup) -> dict[str, float]:
     """A fit is timed from each side's own arrays, and again with the making of those."""
+    log, scratch = setup.public("statics/train.csv.gz"), setup.scratch
     # pyBKT takes only answers with one skill.
     answers = [one for one in read_events([log]) if one.type == "response" and len(one.skills) == 1]
     live, table = _taking_turns(answers), scratch / "answers.csv"
     with table.open("w", newline="") as file:
         rows = ((answer.student_id, *answer.skills, int(answer.correct)) for answer in live)
         csv.writer(file).writerows([("user_id", "skill_name", "correct"), *rows])
-    peer = [_pybkt_python(build / "pybkt"), "-P", _PEER, table, str(_ROSTER_ANSWERS)]
+    peer = [pybkt_python(setup.build), "-P", _PEER, table, str(_ROSTER_ANSWERS)]
 
     # numba compiles on first use, as pyBKT did when it was installed.
     fit_bkt(Task(AnswerLog.read(answers[:_BATCH]), _UNCONSTRAINED))
@@ -87,18 +90,3 @@ def _roster_seconds(log: AnswerLog, model: BKT, answers: list[Response]) -> floa
     for first in range(0, len(answers), _BATCH):
         states |= engine.step(states, answers[first : first + _BATCH]).states
     return time.process_time() - began
-
-
-def _pybkt_python(environment: Path) -> Path:
-    python, installed = environment / "bin" / "python", environment / "installed"
-    if not installed.exists():
-        pip = [python, "-m", "pip", "install", "--quiet"]
-        for command in (
-            [sys.executable, "-m", "venv", environment],
-            [*pip, "numpy", "pandas", "requests", "wheel", "scikit-learn==1.5.2"],
-            # Only a build from source, beside numpy, has the compiled path.
-            [*pip, "--no-deps", "--no-build-isolation", "--no-binary", "pyBKT", "pyBKT==1.4.3"],
-        ):
-            subprocess.run(command, check=True, stdout=sys.stderr)
-        installed.touch()
-    return python

@@ -1,23 +1,24 @@
 """`learnstream convert` on a simulated table of answers, at two sizes."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.meter import measure
+from benchmarks import meter
+from benchmarks.speed.setup import Setup
 
+TARGETS = {"convert_10m_rows_mb": ("<=", 4000)}
 SIZES = {"1m": 1_000_000, "10m": 10_000_000}
 _ANSWERS_EACH, _ITEMS, _SKILLS = 200, 5000, 100
 _YEAR_SECONDS = 365 * 24 * 3600
 
 
-def as_rows_grow(scratch: Path) -> dict[str, float]:
-    figures, table = {}, scratch / "answers.csv"
+def measure(setup: Setup) -> dict[str, float]:
+    figures, table = {}, setup.scratch / "answers.csv"
     for name, rows in SIZES.items():
         _answers(rows).write_csv(table, datetime_format="%Y-%m-%dT%H:%M:%SZ")
-        used = measure([sys.executable, "-m", "learnstream", "convert", str(table)])
+        used = meter.measure([sys.executable, "-m", "learnstream", "convert", str(table)])
         figures[f"convert_{name}_rows_cpu_s"] = used["cpu_seconds"]
         figures[f"convert_{name}_rows_mb"] = used["megabytes"]
     return figures

@@ -9,9 +9,11 @@ from statistics import median
 import numpy as np
 
 from benchmarks.speed.load import Crowd
-from benchmarks.speed.pipeline import Pipeline, Setup, partition_of, running
+from benchmarks.speed.pipeline import Pipeline, partition_of, running
+from benchmarks.speed.setup import Setup
 from benchmarks.speed.wire import Record
 
+TARGETS = {"latency_ratio": ("<=", 1.6), "flood_longest_wait_other_partitions_s": ("<=", 0.5)}
 RATE = 500
 ROUNDS = 5
 FLOOD = 20_000
@@ -31,8 +33,8 @@ async def against_the_relay(setup: Setup) -> dict[str, float]:
         ours, bare = [], []
         for start in range(0, ROUNDS * per_round, per_round):
             for pipeline, rounds in (worker, ours), (relay, bare):
-                waits = await _waits(pipeline, load[start : start + per_round])
-                rounds.append(np.percentile(waits, [50, 99]) * 1000)
+                seconds = await waits(pipeline, load[start : start + per_round])
+                rounds.append(np.percentile(seconds, [50, 99]) * 1000)
     (p50, p99), (relay_p50, relay_p99) = np.median(ours, axis=0), np.median(bare, axis=0)
     return {
         "latency_ratio": median(own[1] / floor[1] for own, floor in zip(ours, bare, strict=True)),
@@ -50,15 +52,15 @@ async def beside_a_flood(setup: Setup) -> dict[str, float]:
         await worker.feed(crowd.profiles())
         load = crowd.play(1)
         await worker.publish(flood)
-        waits = await _waits(worker, load)
+        seconds = await waits(worker, load)
     behind = np.array([partition_of(key) == partition_of(flood[0][0]) for key, _ in load])
     return {
-        "flood_longest_wait_same_partition_s": waits[behind].max(),
-        "flood_longest_wait_other_partitions_s": waits[~behind].max(),
+        "flood_longest_wait_same_partition_s": seconds[behind].max(),
+        "flood_longest_wait_other_partitions_s": seconds[~behind].max(),
     }
 
 
-async def _waits(pipeline: Pipeline, records: Sequence[Record]) -> np.ndarray:
+async def waits(pipeline: Pipeline, records: Sequence[Record]) -> np.ndarray:
     places = {json.loads(value)["event_id"]: place for place, (_, value) in enumerate(records)}
     sent, received = np.zeros(len(records)), np.zeros(len(records))
 

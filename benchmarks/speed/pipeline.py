@@ -18,24 +18,19 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.partitioner import DefaultPartitioner
 from kafka.admin import KafkaAdminClient, NewTopic
 
+from benchmarks.speed.peers import PEERS
+from benchmarks.speed.peers.environments import quix_python
+from benchmarks.speed.setup import Setup
 from benchmarks.speed.wire import Record, send_in_batches
 from learnstream.schemas.topics import Topics
 
-Program = Literal["worker", "textbook", "relay"]
+Program = Literal["worker", "sampled", "quix", "relay"]
+"""`sampled` is a worker that can be profiled."""
 
 PARTITIONS = list(range(8))
 _STALL_SECONDS = 120
 _SAMPLE_SECONDS = 0.1
 _partitioner = DefaultPartitioner()
-
-
-class Setup(NamedTuple):
-    """The servers, the bundle, and a folder for logs."""
-
-    kafka: str
-    redis: str
-    bundle: Path
-    scratch: Path
 
 
 class Cost(NamedTuple):
@@ -63,6 +58,8 @@ class Pipeline:
 
     prefix: str
     processes: list[psutil.Process]
+    logs: list[Path]
+    admin: KafkaAdminClient
     producer: AIOKafkaProducer
     outputs: AIOKafkaConsumer
 
@@ -83,9 +80,10 @@ class Pipeline:
         )
         await asyncio.gather(*(delivery for deliveries in queued for delivery in deliveries))
 
-    async def feed(self, records: Sequence[Record]) -> Cost:
+    async def feed(self, records: Sequence[Record], *, until_committed: bool = False) -> Cost:
         """Publish the records as one backlog, and measure until every prediction is in Kafka.
 
+        `until_committed` also counts the CPU of work that a program puts off until it commits.
         Outputs are consumed and counted afterwards, so that counting takes no core from the work.
         """
         target = await self._predictions_written() + len(records)
@@ -93,11 +91,14 @@ class Pipeline:
         began, cpu_before = time.monotonic(), self._cpu_seconds()
         await self.publish(records)
         peak = await self._watch_until(target)
+        wall_seconds = time.monotonic() - began
+        while until_committed and not await self._has_committed():
+            await asyncio.sleep(_SAMPLE_SECONDS)
         cpu = [now - then for now, then in zip(self._cpu_seconds(), cpu_before, strict=True)]
-        cost = Cost(len(records), cpu, time.monotonic() - began, peak)
+        cost = Cost(len(records), cpu, wall_seconds, peak)
         self.outputs.resume(*self.outputs.assignment())
         if (counted := await self._count_predictions()) != len(records):
-            raise SystemExit(f"{self.prefix}: {len(records)} events gave {counted} predictions")
+            raise RuntimeError(f"{self.prefix}: {len(records)} events gave {counted} predictions")
         return cost
 
     async def _watch_until(self, target: int) -> float:
@@ -108,8 +109,19 @@ class Pipeline:
             if (written := await self._predictions_written()) > seen:
                 seen, moved = written, time.monotonic()
             elif time.monotonic() - moved > _STALL_SECONDS:
-                raise SystemExit(f"{self.prefix} stalled {target - seen} predictions short")
+                raise RuntimeError(f"{self.prefix} stalled {target - seen} predictions short")
         return peak / 1e6
+
+    async def _has_committed(self) -> bool:
+        (offsets,) = self.admin.list_group_offsets(f"{self.prefix}.workers").values()
+        read = {self.topics.gameplay, *(topic for topic, _ in offsets)}
+        places = {
+            TopicPartition(topic, number)
+            for topic in read - {self.topics.evidence}
+            for number in PARTITIONS
+        }
+        ends = await self.outputs.end_offsets(list(places))
+        return all(at in offsets and offsets[at].offset >= end for at, end in ends.items() if end)
 
     async def _count_predictions(self) -> int:
         ends = await self.outputs.end_offsets(list(self.outputs.assignment()))
@@ -139,19 +151,18 @@ async def running(setup: Setup, program: Program, copies: int = 1) -> AsyncItera
     topics = Topics.under(prefix)
     async with AsyncExitStack() as stack:
         admin = stack.enter_context(closing(KafkaAdminClient(bootstrap_servers=setup.kafka)))
-        if program != "worker":
+        if not (is_ours := program in ("worker", "sampled")):
             admin.create_topics([NewTopic(name, len(PARTITIONS), 1) for name in topics])
         stack.callback(admin.delete_topics, list(topics))
-        processes = []
-        for copy in range(copies):
-            log = setup.scratch / f"{prefix}-{copy}.log"
+        processes, logs = [], [setup.scratch / f"{prefix}-{copy}.log" for copy in range(copies)]
+        for log in logs:
             process = _start(_command(setup, program, prefix), log)
             stack.callback(process.wait)
             stack.callback(process.kill)
             processes.append(psutil.Process(process.pid))
-            while program == "worker" and "Ready" not in log.read_text():
+            while is_ours and "Ready" not in log.read_text():
                 if process.poll() is not None:
-                    raise SystemExit(f"the worker exited:\n{log.read_text()}")
+                    raise RuntimeError(f"the worker exited:\n{log.read_text()}")
                 await asyncio.sleep(_SAMPLE_SECONDS)
 
         producer = AIOKafkaProducer(bootstrap_servers=setup.kafka, max_batch_size=2**19)
@@ -160,22 +171,24 @@ async def running(setup: Setup, program: Program, copies: int = 1) -> AsyncItera
         await stack.enter_async_context(outputs)
         followed = topics.predictions, topics.decisions
         outputs.assign([TopicPartition(name, number) for name in followed for number in PARTITIONS])
-        yield Pipeline(prefix, processes, producer, outputs)
+        yield Pipeline(prefix, processes, logs, admin, producer, outputs)
 
 
 def _command(setup: Setup, program: Program, prefix: str) -> list[str]:
-    if program != "worker":
-        peer = f"benchmarks.speed.peers.{program}"
-        return [peer, setup.kafka, prefix, setup.redis, str(setup.bundle)]
+    if program == "quix":
+        job = [quix_python(setup.build), "-P", PEERS / "quix.py"]
+        return [*map(str, job), setup.kafka, prefix, str(setup.scratch / prefix)]
+    if program == "relay":
+        return [sys.executable, "-m", "benchmarks.speed.peers.relay", setup.kafka, prefix]
     return [
-        *("learnstream", "worker", "--kafka", setup.kafka, "--redis", setup.redis),
-        *("--prefix", prefix, "--model", str(setup.bundle), "--partitions", str(len(PARTITIONS))),
+        *(sys.executable, "-m", "learnstream" if program == "worker" else "benchmarks.profiling"),
+        *("worker", "--kafka", setup.kafka, "--redis", setup.redis, "--prefix", prefix),
+        *("--model", str(setup.bundle), "--partitions", str(len(PARTITIONS))),
     ]
 
 
-def _start(module_and_arguments: list[str], log: Path) -> subprocess.Popen[bytes]:
+def _start(command: list[str], log: Path) -> subprocess.Popen[bytes]:
     # Spinning BLAS threads would be charged to the peers; a worker turns them off by itself.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     with log.open("wb") as file:
-        command = [sys.executable, "-m", *module_and_arguments]
         return subprocess.Popen(command, stdout=file, stderr=file, env=environment)

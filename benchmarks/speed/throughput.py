@@ -8,43 +8,63 @@ from statistics import median
 from kafka.admin import KafkaAdminClient
 from redis import Redis
 
-from benchmarks.speed.load import Crowd
-from benchmarks.speed.pipeline import Cost, Pipeline, Setup, running
+from benchmarks.speed.load import Crowd, Scholars
+from benchmarks.speed.pipeline import Cost, Pipeline, running
+from benchmarks.speed.setup import Setup
 
+TARGETS = {
+    "peer_speedup_worker": (">=", 2),
+    "peer_speedup": (">=", 1.5),
+    "history_ratio": ("<=", 1.5),
+    "population_ratio": ("<=", 1.3),
+    "skills_ratio": ("<=", 1.5),
+    "worker_mb_10k_students": ("<=", 400),
+    "worker_mb_100k_students": ("<=", 400),
+    "backlog_peak_mb": ("<=", 400),
+    "backlog_lost_membership": ("<=", 0),
+    "redis_bytes_per_student": ("<=", 16_000),
+    "redis_bytes_per_event": ("<=", 32),
+}
 STUDENTS = 10_000
 ROUNDS = 3
-_TURNS = 10
+TURNS = 10
 _HISTORY_STUDENTS, _LONG_HISTORY, _SHORT_HISTORY, _HISTORY_TURNS = 100, 10_000, 10, 200
+_SCHOLARS, _FEW_SKILLS, _MANY_SKILLS, _SCHOLAR_TURNS = 200, 500, 5000, 50
 _REBALANCE_SECONDS = 10
+# Its children write snapshots and rewrite the append-only file.
+_REDIS_CPU = ("used_cpu_user", "used_cpu_sys", "used_cpu_user_children", "used_cpu_sys_children")
 
 
-async def against_the_textbook(setup: Setup) -> dict[str, float]:
-    """The textbook agent gets a tenth of the turns, which take it longer."""
-    async with (
-        running(setup, "worker") as worker,
-        running(setup, "textbook") as textbook,
-        running(setup, "relay") as relay,
-    ):
-        ours, theirs, floor = await _alternate(
-            await _warmed(worker, STUDENTS, _TURNS),
-            await _warmed(textbook, STUDENTS, 1),
-            await _warmed(relay, STUDENTS, _TURNS),
-        )
-    return {
-        "stream_speedup": _median_ratio(theirs, ours),
-        "worker_us": _microseconds(ours),
-        "textbook_us": _microseconds(theirs),
-        "relay_us": _microseconds(floor),
-        "worker_events_per_wall_second": median(cost.events / cost.wall_seconds for cost in ours),
-    }
+async def against_quix_streams(setup: Setup) -> dict[str, float]:
+    """Both sides get the same events. Kafka's own CPU is counted on neither."""
+    crowd, rounds = Crowd("student", STUDENTS), []
+    async with running(setup, "worker") as worker, running(setup, "quix") as quix:
+        warm_up = crowd.profiles()
+        for side in worker, quix:
+            await side.feed(warm_up, until_committed=True)
+        for _ in range(ROUNDS):
+            load = crowd.play(TURNS)
+            ours, redis_us = await _with_redis(setup, worker.feed(load, until_committed=True))
+            theirs = await quix.feed(load, until_committed=True)
+            rounds.append(
+                {
+                    "peer_speedup_worker": theirs.microseconds / ours.microseconds,
+                    "peer_speedup": theirs.microseconds / (ours.microseconds + redis_us),
+                    "worker_us": ours.microseconds,
+                    "redis_us": redis_us,
+                    "quix_us": theirs.microseconds,
+                    "worker_events_per_wall_second": ours.events / ours.wall_seconds,
+                }
+            )
+    return {name: median(measured[name] for measured in rounds) for name in rounds[0]}
 
 
 async def as_students_grow(setup: Setup) -> dict[str, float]:
     """Both populations get the same number of events in a round."""
     async with running(setup, "worker") as small, running(setup, "worker") as large:
-        play_small = await _warmed(small, STUDENTS, _TURNS)
+        play_small = await _warmed(small, STUDENTS, TURNS)
         before = _redis(setup, "used_memory")
-        play_large = await _warmed(large, 10 * STUDENTS, _TURNS // 10)
+        play_large = await _warmed(large, 10 * STUDENTS, TURNS // 10)
         few, many = await _alternate(play_small, play_large)
         stored = _redis(setup, "used_memory") - before
     return {
@@ -85,18 +105,31 @@ async def as_history_grows(setup: Setup) -> dict[str, float]:
     }
 
 
+async def as_skills_grow(setup: Setup) -> dict[str, float]:
+    """Both sides answer as often, and on as many skills, whatever the number that they have met."""
+    costs = []
+    async with running(setup, "worker") as worker:
+        for skills in _FEW_SKILLS, _MANY_SKILLS:
+            scholars = Scholars(f"met-{skills}", _SCHOLARS)
+            await worker.feed(scholars.meet(skills), until_committed=True)
+            rounds = []
+            for _ in range(ROUNDS):
+                load = worker.feed(scholars.answer(_SCHOLAR_TURNS), until_committed=True)
+                cost, redis_us = await _with_redis(setup, load)
+                rounds.append((cost.microseconds + redis_us, redis_us))
+            costs.append([median(column) for column in zip(*rounds, strict=True)])
+    (few, few_redis), (many, many_redis) = costs
+    return {"skills_ratio": many / few, "skills_redis_ratio": many_redis / few_redis}
+
+
 async def between_two_workers(setup: Setup) -> dict[str, float]:
     async with running(setup, "worker", copies=2) as workers:
-        play = await _warmed(workers, STUDENTS, 2 * _TURNS)
+        play = await _warmed(workers, STUDENTS, 2 * TURNS)
         await asyncio.sleep(_REBALANCE_SECONDS)
-        before = _redis(setup, "used_cpu_user", "used_cpu_sys")
         cost = await play()
-        redis_seconds = _redis(setup, "used_cpu_user", "used_cpu_sys") - before
     return {
         "two_workers_us": cost.microseconds,
         "two_workers_busier_share": max(cost.cpu_seconds) / sum(cost.cpu_seconds),
-        "redis_us": redis_seconds / cost.events * 1e6,
-        "redis_cpu_share": redis_seconds / (redis_seconds + sum(cost.cpu_seconds)),
     }
 
 
@@ -119,8 +152,11 @@ async def _alternate(*sides: _Round) -> list[list[Cost]]:
     return costs
 
 
-def _microseconds(costs: list[Cost]) -> float:
-    return median(cost.microseconds for cost in costs)
+async def _with_redis(setup: Setup, feeding: Awaitable[Cost]) -> tuple[Cost, float]:
+    """The cost, and Redis's CPU microseconds for an event."""
+    before = _redis(setup, *_REDIS_CPU)
+    cost = await feeding
+    return cost, (_redis(setup, *_REDIS_CPU) - before) / cost.events * 1e6
 
 
 def _median_ratio(above: list[Cost], below: list[Cost]) -> float:

@@ -1,0 +1,18 @@
+"""The parts of the benchmark. Each is a function of a `Setup` that returns figures by their keys.
+
+A part's module may hold `TARGETS`: for a key, ">=" or "<=" and the bound that it must keep.
+"""
+
+PARTS = {
+    "peer": "throughput:against_quix_streams",
+    "latency": "latency:against_the_relay",
+    "flood": "latency:beside_a_flood",
+    "history": "throughput:as_history_grows",
+    "population": "throughput:as_students_grow",
+    "skills": "throughput:as_skills_grow",
+    "two-workers": "throughput:between_two_workers",
+    "live": "one_at_a_time:against_the_roster",
+    "post": "one_at_a_time:against_a_bare_route",
+    "bkt": "bkt:measure",
+    "convert": "convert:measure",
+}
