@@ -1,10 +1,12 @@
-"""One Apache Kafka node in KRaft mode, run from the jars on Maven Central."""
+"""Apache Kafka in KRaft mode, run from the jars on Maven Central: one node, or a cluster."""
 
 import base64
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from deploy.stack.server import HOST, Server, StackError, free_port, listening, program
@@ -75,8 +77,9 @@ def jars() -> Path:
 
 
 class Kafka(Server):
-    """`properties` add to the broker's or replace them; `listeners` are further ones, by protocol.
+    """One node, which is broker and controller.
 
+    `properties` add to its own or replace them, and `listeners` are further ones, by protocol.
     `format_options` go to Kafka's storage tool, which is where the first SCRAM user is made.
     """
 
@@ -88,12 +91,14 @@ class Kafka(Server):
         properties: Mapping[str, str] | None = None,
         listeners: Mapping[str, int] | None = None,
         format_options: tuple[str, ...] = (),
+        controller_port: int | None = None,
+        cluster_id: str | None = None,
     ) -> None:
         super().__init__(directory, port)
         ports = {"PLAINTEXT": self.port, **(listeners or {})}
         served = ",".join(f"{protocol}://{HOST}:{port}" for protocol, port in ports.items())
-        controller = f"{HOST}:{free_port()}"
-        self._format_options = format_options
+        controller = f"{HOST}:{controller_port or free_port()}"
+        self._format_options = (f"--cluster-id={cluster_id or _new_id()}", *format_options)
         self._properties = {
             **SINGLE_NODE,
             "listeners": f"{served},CONTROLLER://{controller}",
@@ -114,8 +119,7 @@ class Kafka(Server):
         config = self.directory / "server.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in self._properties.items()))
         if not (self.directory / "data" / "meta.properties").exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            options = (f"--cluster-id={cluster_id}", f"--config={config}", *self._format_options)
+            options = (f"--config={config}", *self._format_options)
             _run(
                 "Kafka, which needs Java 17 or later, could not format its directory",
                 java("kafka.tools.StorageTool", "format", *options),
@@ -125,6 +129,39 @@ class Kafka(Server):
 
     def ready(self) -> bool:
         return _STARTED in self.log.read_text(errors="replace") and listening(self.port)
+
+
+@contextmanager
+def three_brokers(directory: Path) -> Iterator[list[Kafka]]:
+    """A running cluster that can lose any one of its nodes."""
+    ports, cluster_id = {number: free_port() for number in (1, 2, 3)}, _new_id()
+    shared = {
+        "controller.quorum.voters": ",".join(f"{at}@{HOST}:{port}" for at, port in ports.items()),
+        "default.replication.factor": "3",
+        "offsets.topic.replication.factor": "3",
+    }
+    nodes = [
+        Kafka(
+            directory / str(number),
+            properties=shared | {"node.id": str(number)},
+            controller_port=port,
+            cluster_id=cluster_id,
+        )
+        for number, port in ports.items()
+    ]
+    jars()
+    try:
+        with ThreadPoolExecutor() as threads:  # No node finishes starting without a majority.
+            list(threads.map(Kafka.start, nodes))
+        yield nodes
+    finally:
+        for node in nodes:
+            if hasattr(node, "process"):
+                node.kill()
+
+
+def _new_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
 
 
 def _run(failure: str, command: list[str], directory: Path | None = None) -> None:

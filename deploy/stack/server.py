@@ -94,7 +94,7 @@ class Server(ABC):
     def stop(self) -> None:
         """Shut down cleanly, also if frozen."""
         self.process.terminate()
-        self.process.send_signal(signal.SIGCONT)
+        self.thaw()
         try:
             self.process.wait(_STOP_SECONDS)
         except subprocess.TimeoutExpired:
@@ -103,6 +103,13 @@ class Server(ABC):
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    def freeze(self) -> None:
+        """It keeps its connections, takes new ones, and replies to none."""
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
 
     def __enter__(self) -> Self:
         return self.start()

@@ -5,6 +5,7 @@ import time
 from collections.abc import (
     AsyncGenerator,
     AsyncIterator,
+    Awaitable,
     Callable,
     Iterable,
     Iterator,
@@ -15,8 +16,9 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Self, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.client import ConnectionGroup
+from aiokafka.client import ConnectionGroup, CoordinationType
 from aiokafka.errors import CorruptRecordException, KafkaError, RequestTimedOutError, for_code
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
 from learnstream.broker.admin import OUTAGE_SECONDS
@@ -24,7 +26,14 @@ from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import Entry, Record
 from learnstream.runtime.cluster.kafka.batches import FetchedBatches, pack
 from learnstream.runtime.cluster.kafka.failover import add_failover
-from learnstream.runtime.cluster.kafka.topics import LARGEST_RECORD_BYTES, Layout, Topic, TopicAdmin
+from learnstream.runtime.cluster.kafka.topics import (
+    LARGEST_RECORD_BYTES,
+    Committed,
+    Layout,
+    Topic,
+    TopicAdmin,
+    group_id,
+)
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import OperationError
 
@@ -105,6 +114,24 @@ class Log:
     async def ends(self, places: Iterable[Place]) -> dict[Place, int]:
         return await _asked(self.admin.ends, places)
 
+    async def committed(self) -> dict[Place, Committed]:
+        """The workers' offsets. confluent-kafka would read past the end of the id noted in each."""
+        client, group = self._producer.client, group_id(self.settings)
+
+        async def request() -> Any:
+            coordinator = await client.coordinator_lookup(CoordinationType.GROUP, group)
+            reply = await client.send(coordinator, OffsetFetchRequest(group, None))
+            if reply.error_code:
+                raise for_code(reply.error_code)()
+            return reply.topics
+
+        return {
+            (topic, partition): Committed(offset, noted or "")
+            for topic, partitions in await self._retried(request)
+            for partition, offset, noted, _ in partitions
+            if offset >= 0
+        }
+
     async def fresh_layout(self) -> Layout:
         return await _asked(self.admin.layout)
 
@@ -184,19 +211,21 @@ class Log:
 
     async def _fetch(self, place: Place, offset: int, size: int) -> list[Any]:
         """The batch that holds or follows `offset`, and any more that fit in `size` bytes."""
-        client, deadline = self._producer.client, time.monotonic() + self._patience
+        batches = await self._retried(lambda: self._fetch_once(place, offset, size))
+        self.on_progress()
+        return batches
+
+    async def _retried(self, request: Callable[[], Awaitable[_Answer]]) -> _Answer:
+        deadline = time.monotonic() + self._patience
         with self.explained(UnavailableError):
             while True:
                 try:
-                    batches = await self._fetch_once(place, offset, size)
+                    return await request()
                 except KafkaError as error:
                     if not error.retriable or time.monotonic() > deadline:
                         raise
-                    await asyncio.sleep(_RETRY_SECONDS)
-                    await client.force_metadata_update()
-                else:
-                    self.on_progress()
-                    return batches
+                await asyncio.sleep(_RETRY_SECONDS)
+                await self._producer.client.force_metadata_update()
 
     async def _fetch_once(self, place: Place, offset: int, size: int) -> list[Any]:
         client, (topic, partition) = self._producer.client, place
