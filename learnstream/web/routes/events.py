@@ -148,8 +148,9 @@ async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], repl
             reply.add(place, Result(event_id=event.event_id, status="duplicate", state=state))
 
     for key, own in by_student.items():
-        student = await host.student(key)
-        status = student and await asyncio.to_thread(host.engine.status, key, student.state)
+        status = None
+        if student := await host.student(key):
+            status = await asyncio.to_thread(host.engine.status, key, student.state)
         await asyncio.to_thread(add, status, own)
 
 
