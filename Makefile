@@ -15,7 +15,7 @@ demo: .venv/installed ## a simulated class, live in the browser
 	@$(BIN)/learnstream demo $(ARGS)
 
 test: servers ## every test, on real Kafka and Redis
-	@$(REQUIRE) openssl node chromium
+	@$(REQUIRE) openssl node npm tsc chromium nginx
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev ## format, style, types and the direction of imports

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Install whichever of the named programs are missing, or name the one that cannot be installed.
 set -eu
+PATH=$PATH:/usr/sbin # where Debian keeps nginx
 
 as_root() {
     if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo --non-interactive "$@"; fi
@@ -10,10 +11,10 @@ with_apt() {
     as_root apt-get update -qq &&
         as_root env DEBIAN_FRONTEND=noninteractive \
             apt-get install -qq --no-install-recommends "$1" >/dev/null || return
-    # Debian starts a Redis of its own, on the port that `make stack-up` needs.
-    if [ "$1" = redis-server ] && [ -d /run/systemd/system ]; then
-        as_root systemctl disable --now redis-server
-    fi
+    # Debian starts these: Redis on the port that `make stack-up` needs, and nginx on port 80.
+    case $1 in redis-server | nginx)
+        if [ -d /run/systemd/system ]; then as_root systemctl disable --now "$1"; fi
+    esac
 }
 
 for program in "$@"; do
@@ -22,6 +23,8 @@ for program in "$@"; do
         java) debian=openjdk-17-jre-headless homebrew=openjdk ;;
         mvn) debian=maven homebrew=maven ;;
         node) debian=nodejs homebrew=node ;;
+        npm) debian=npm homebrew=node ;;
+        tsc) debian=node-typescript homebrew=typescript ;;
         redis-server) debian=redis-server homebrew=redis ;;
         *) debian=$program homebrew=$program ;;
     esac

@@ -1,9 +1,11 @@
 """Each API test runs on both hosts. The starter bundle serves any course, so each has its own."""
 
+import shutil
 from contextlib import ExitStack
 from uuid import uuid4
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
@@ -75,3 +77,25 @@ def holder(guarded_address, course):
 @pytest.fixture(scope="session")
 def demo_engine():
     return Engine([load_bundle(BUNDLE)])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "these tests need Chromium on the PATH"
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        # Chromium's sandbox cannot start as root, which is how containers run tests.
+        yield playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox"])
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on a script error, or on a request that leaves this machine."""
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(120_000)
+    page.on("pageerror", faults.append)
+    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+    yield page
+    page.close()
+    assert faults == []
