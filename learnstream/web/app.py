@@ -1,7 +1,6 @@
 """The FastAPI application."""
 
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel
 
+from learnstream.engine.curriculum import Curriculum
 from learnstream.formats.live import Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.web.api_document import api_document
 from learnstream.web.classroom.overview import Classroom
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
@@ -25,22 +25,22 @@ from learnstream.web.routes import classroom, decisions, events, students
 from learnstream.web.routes.context import Gateway, RouteUndecoded
 from learnstream.web.settings import GatewaySettings
 
-_PAGE = Path(__file__).parent / "page"
+_FILES = Path(__file__).parent
+_PAGE = _FILES / "page"
 
 
-class Problem(BaseModel):
-    """Why a request was refused, starting with the field at fault where there is one."""
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        self.openapi_schema = self.openapi_schema or api_document(self)
+        return self.openapi_schema
 
-    detail: str
 
-
-def create_app(host: Host, settings: GatewaySettings, rules: Rules) -> FastAPI:
-    """The API and the class page over a host that is running."""
+def create_app(
+    host: Host, settings: GatewaySettings, rules: Rules, curriculum: Curriculum | None = None
+) -> FastAPI:
+    """The API and the pages over a host that is running."""
     metrics = Metrics(host.registry)
-    app = FastAPI(
-        title="learnstream",
-        summary="Post what students do; read predictions and stop decisions.",
-        version=version("learnstream"),
+    app = _Application(
         # FastAPI's own pages load their scripts from another site.
         docs_url=None,
         redoc_url=None,
@@ -66,10 +66,16 @@ def create_app(host: Host, settings: GatewaySettings, rules: Rules) -> FastAPI:
         },
     )
     app.state.gateway = Gateway(
-        host, settings, rules, Classroom(settings.low_score), metrics, Shares(settings.rate_limit)
+        host,
+        settings,
+        rules,
+        Classroom(settings.low_score),
+        metrics,
+        Shares(settings.rate_limit),
+        curriculum or Curriculum(rules.item_skills),
     )
     for routes in (events, students, decisions, classroom):
-        app.include_router(routes.router, responses={"4XX": {"model": Problem}})
+        app.include_router(routes.router)
     _add_operations(app, host)
     _add_pages(app)
     return app
@@ -100,17 +106,8 @@ def _add_pages(app: FastAPI) -> None:
         return FileResponse(_PAGE / "api.html")
 
     app.mount("/page", StaticFiles(directory=_PAGE), name="page")
-    generate = app.openapi
-
-    def with_body_schemas() -> dict[str, Any]:
-        document = generate()
-        for path in document["paths"].values():
-            if body := path.get("post", {}).get("requestBody"):
-                schema = body["content"]["application/json"]["schema"]
-                document["components"]["schemas"] |= schema.pop("$defs", {})
-        return document
-
-    app.openapi = with_body_schemas  # type: ignore[method-assign]
+    app.mount("/client", StaticFiles(directory=_FILES / "client"), name="client")
+    app.mount("/game", StaticFiles(directory=_FILES / "game", html=True), name="game")
 
 
 async def _bad_parameter(_: Request, error: RequestValidationError) -> JSONResponse:

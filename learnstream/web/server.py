@@ -9,6 +9,7 @@ import h11
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from learnstream.engine.curriculum import Curriculum
 from learnstream.formats.live import Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
@@ -94,6 +95,7 @@ async def run_gateway(
     rules: Rules,
     alongside: Callable[[str], Awaitable[None]],
     *,
+    curriculum: Curriculum | None = None,
     stop_after: bool = False,
 ) -> None:
     """Serve until a signal, or until `alongside` fails. It gets the address once that answers."""
@@ -103,7 +105,7 @@ async def run_gateway(
             "turn tokens on with LEARNSTREAM_TOKEN_SECRET (32 or more random characters)"
         )
     config = uvicorn.Config(
-        create_app(host, settings, rules),
+        create_app(host, settings, rules, curriculum),
         # An access log would hold student ids, and the tokens of streams.
         access_log=False,
         log_config=None,

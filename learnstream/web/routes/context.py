@@ -4,15 +4,16 @@ import asyncio
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException, Path, Query, Request
 from fastapi.security.utils import get_authorization_scheme_param
-from pydantic import BeforeValidator, TypeAdapter
+from pydantic import BeforeValidator
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from learnstream.engine.curriculum import Curriculum
 from learnstream.formats.live import MAX_RECORD_BYTES, Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
@@ -38,6 +39,7 @@ class Gateway:
     classroom: Classroom
     metrics: Metrics
     shares: Shares
+    curriculum: Curriculum
     large_bodies: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
     )
@@ -139,10 +141,3 @@ async def read_body(request: Request) -> bytes:
     if max(announced, size) > MAX_RECORD_BYTES:
         raise HTTPException(413, f"the body is over {MAX_RECORD_BYTES} bytes; send it in parts")
     return b"".join(chunks)
-
-
-def documented_body(adapter: TypeAdapter[Any], example: object) -> dict[str, Any]:
-    """OpenAPI for a body that its route reads itself. `app` moves its `$defs` to the components."""
-    schema = adapter.json_schema(ref_template="#/components/schemas/{model}")
-    content = {"application/json": {"schema": schema, "example": example}}
-    return {"requestBody": {"required": True, "content": content}}

@@ -18,8 +18,9 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Output, StudentStatus
+from learnstream.web.api_document import documented_body
 from learnstream.web.posting import Status, cause_of, parsed_body, post_events, status_of
-from learnstream.web.routes.context import Caller, documented_body, gateway_of
+from learnstream.web.routes.context import Caller, gateway_of
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_WHOLE_STATES = 100

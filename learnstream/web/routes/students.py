@@ -1,38 +1,25 @@
 """Reading one student."""
 
 import asyncio
-from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Request
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from learnstream.engine.state import StudentState
 from learnstream.runtime.host import Audience, Host, Student
 from learnstream.schemas.errors import InputError, describe
-from learnstream.schemas.events import Identifier, Skills
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, StudentStatus
+from learnstream.schemas.questions import Candidate, Candidates
 from learnstream.web.access import readable
-from learnstream.web.routes.context import Caller, Parts, PathId, documented_body, read_body
+from learnstream.web.api_document import documented_body
+from learnstream.web.routes.context import Caller, Parts, PathId, read_body
 from learnstream.web.tokens import Grant
-
-MAX_CANDIDATES = 5000
 
 router = APIRouter(prefix="/v1/courses/{course}/students/{student_id:path}")
 
 
-class Candidate(BaseModel):
-    """A question that a tutor might ask next."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    item: Identifier | None = None
-    skills: Skills = ()
-
-
-_CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(
-    Annotated[list[Candidate], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
-)
+_CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
 
 
 async def find_student(host: Host, grant: Grant | None, key: StudentKey) -> Student | None:
