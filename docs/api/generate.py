@@ -1,4 +1,4 @@
-"""Writes the JSON Schemas and the AsyncAPI document in this folder from the pydantic models.
+"""Writes the JSON Schemas, the AsyncAPI document and the JavaScript client's types from the models.
 
 Run it after changing a model: `python docs/api/generate.py`.
 """
@@ -14,13 +14,16 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, models_json
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.events import Event
-from learnstream.schemas.outputs import Decision, Output, Prediction
+from learnstream.schemas.outputs import CandidateForecast, Decision, Output, Prediction
+from learnstream.schemas.questions import NextQuestion, NextRequest
 from learnstream.schemas.topics import Topics
+from learnstream.web.routes.events import Result
 
 Json = dict[str, Any]
 Models = tuple[type[BaseModel], ...]
 
 FOLDER = Path(__file__).parent
+TYPESCRIPT = FOLDER.parents[1] / "learnstream/web/client/schemas.d.ts"
 EVENTS: Models = get_args(Event)
 OUTPUTS: Models = get_args(Output)
 
@@ -72,6 +75,46 @@ def documents() -> dict[str, Json]:
     }
 
 
+def typescript() -> str:
+    """The declarations of what the JavaScript client sends and receives."""
+    models = (*EVENTS, NextRequest, NextQuestion, CandidateForecast, Result)
+    lines = [
+        "// Written by docs/api/generate.py from the pydantic models. Do not edit.\n",
+        f"export type Event = {' | '.join(model.__name__ for model in EVENTS)};",
+    ]
+    for name, schema in _definitions(models, "definitions").items():
+        lines += ["", *_comment(schema, ""), f"export interface {name} {{"]
+        for field, part in schema["properties"].items():
+            mark = "" if field in schema.get("required", ()) else "?"
+            lines += [*_comment(part, "  "), f"  {field}{mark}: {_type(part)};"]
+        lines.append("}")
+    return "\n".join(lines) + "\n"
+
+
+def _comment(schema: Json, indent: str) -> list[str]:
+    text = " ".join(schema.get("description", "").split())
+    return [f"{indent}/** {text} */"] if text else []
+
+
+def _type(schema: Json) -> str:
+    match schema:
+        case {"$ref": link}:
+            return link.rpartition("/")[2]
+        case {"const": value}:
+            return json.dumps(value)
+        case {"enum": values}:
+            return " | ".join(map(json.dumps, values))
+        case {"anyOf": choices} | {"oneOf": choices}:
+            return " | ".join(dict.fromkeys(map(_type, choices)))
+        case {"items": list(parts)}:
+            return f"[{', '.join(map(_type, parts))}]"
+        case {"items": item}:
+            return f"Array<{_type(item)}>"
+        case {"additionalProperties": dict(value)}:
+            return f"Record<string, {_type(value)}>"
+    return "number" if schema["type"] == "integer" else schema["type"]
+
+
 def _json_schema(title: str, models: Models) -> Json:
     return {
         "$schema": _Draft7.schema_dialect,
@@ -121,7 +164,8 @@ def _asyncapi() -> Json:
 
 def _definitions(models: Models, place: str) -> Json:
     modes: list[tuple[type[BaseModel], JsonSchemaMode]] = [
-        (model, "validation" if model in EVENTS else "serialization") for model in models
+        (model, "validation" if model in (*EVENTS, NextRequest) else "serialization")
+        for model in models
     ]
     template = f"#/{place}/{{model}}"
     return models_json_schema(modes, ref_template=template, schema_generator=_Draft7)[1]["$defs"]
@@ -134,3 +178,4 @@ def _link(place: str, name: str) -> Json:
 if __name__ == "__main__":
     for file_name, document in documents().items():
         (FOLDER / file_name).write_text(json.dumps(document, indent=2) + "\n")
+    TYPESCRIPT.write_text(typescript(), "utf-8")

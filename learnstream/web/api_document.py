@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 
 ERRORS = {
     401: "The token is missing, not valid or expired.",
-    403: "The request is beyond the token, or comes from a site that `--allow-origin` does not name.",
+    403: "The request is beyond the token, or from a site that `--allow-origin` does not name.",
     404: "No model serves the course, or the student has no events.",
     408: "The request took over 30 seconds to arrive.",
     413: "The body is over 1 MiB or 10,000 events.",

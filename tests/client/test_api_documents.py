@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 
-from docs.api.generate import FOLDER, documents
+from docs.api.generate import FOLDER, TYPESCRIPT, documents, typescript
 from learnstream.engine.engine import Engine
 from learnstream.schemas import limits
 from learnstream.schemas.errors import InputError
@@ -23,6 +23,7 @@ def validator(name):
 def test_the_documents_are_current():
     stored = {file.name: json.loads(file.read_text()) for file in FOLDER.glob("*.json")}
     assert stored == documents(), "run `python docs/api/generate.py`"
+    assert TYPESCRIPT.read_text("utf-8") == typescript(), "run `python docs/api/generate.py`"
 
 
 def test_events_and_the_engines_outputs_fit_their_schemas():

@@ -54,7 +54,7 @@ def serving(host, /, rules=None, **settings):
         await asyncio.to_thread(finished.wait)
 
     def run():
-        chosen = GatewaySettings(port=0, **settings)
+        chosen = GatewaySettings(**{"port": 0} | settings)
         try:
             serve = run_gateway(host, chosen, rules or Rules(), until_finished, stop_after=True)
             asyncio.run(serve)
