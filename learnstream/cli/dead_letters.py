@@ -3,22 +3,28 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import TypeAdapter
 
 from learnstream.cli.messages import say
+from learnstream.cli.operating import DataFolder, chosen_host, operate
 from learnstream.cli.tail import on_one_line
-from learnstream.schemas.connection import KafkaSettings
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
 from learnstream.schemas.errors import InputError
 
+if TYPE_CHECKING:
+    from learnstream.runtime.host import Host
+
 
 def dead_letters(
+    context: typer.Context,
     kafka: KafkaSettings,
+    redis: RedisSettings,
     kind: Annotated[str | None, typer.Option(help="Only this kind, such as invalid.")] = None,
     records: Annotated[
         bool,
@@ -27,34 +33,36 @@ def dead_letters(
     resend: Annotated[
         bool, typer.Option("--resend", help="Send the records again as they are.")
     ] = False,
+    data: DataFolder = None,
 ) -> None:
     """Print the records that could not be used, each with its cause, or send them again."""
     if records and resend:
         raise InputError("give --records or --resend, not both")
-    letters = _read(kafka, kind)
-    if resend:
-        _resend(kafka, _each_record_once(letters))
-    elif records:
-        for record in _each_record_once(letters):
-            sys.stdout.buffer.write(on_one_line(record) + b"\n")
-    else:
-        for letter in letters:
-            text = letter.value and letter.value.decode(errors="backslashreplace")
-            print(json.dumps(letter.model_dump(exclude={"key", "value"}) | {"record": text or ""}))
-
-
-def _read(kafka: KafkaSettings, kind: str | None) -> Iterator[DeadLetter]:
-    from learnstream.broker import Reader
-
-    schema = TypeAdapter(DeadLetter)
+    settings = chosen_host(context, kafka, redis, data)
+    if resend and isinstance(settings, Path):
+        raise InputError("--resend is for a cluster; give --records, then `publish --gateway`")
     counts: Counter[str] = Counter()
-    with closing(Reader(kafka, [kafka.topics.dead_letters], from_start=True)) as reader:
-        for letter in (record.parsed(schema) for record in reader.backlog() if record.value):
+    kept: list[DeadLetter] = []
+
+    async def read(host: "Host") -> None:
+        async for letter in host.dead_letters():
             counts[letter.kind] += 1
             if kind in (None, letter.kind):
-                yield letter
+                (kept.append if records or resend else _print)(letter)
+
+    operate(settings, read)
     kinds = ", ".join(f"{count} {name}" for name, count in counts.most_common())
     say(f"Dead letters by kind: {kinds}." if counts else "There are no dead letters.")
+    if resend:
+        _resend(kafka, _each_record_once(kept))
+    elif records:
+        for record in _each_record_once(kept):
+            sys.stdout.buffer.write(on_one_line(record) + b"\n")
+
+
+def _print(letter: DeadLetter) -> None:
+    text = letter.value and letter.value.decode(errors="backslashreplace")
+    print(json.dumps(letter.model_dump(exclude={"key", "value"}) | {"record": text or ""}))
 
 
 def _each_record_once(letters: Iterable[DeadLetter]) -> dict[bytes, Origin]:

@@ -5,53 +5,54 @@ from typing import Annotated
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.cli.operating import DataFolder, on_kafka, open_store
+from learnstream.cli.operating import DataFolder, chosen_host, operate
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import DEFAULT_COURSE, make_event
 
 
 def erase(
-    student_id: Annotated[str, typer.Argument(help="Exactly as it is in the student's events.")],
+    context: typer.Context,
     kafka: KafkaSettings,
     redis: RedisSettings,
+    student_id: Annotated[
+        str | None, typer.Argument(help="Exactly as it is in the student's events.")
+    ] = None,
     course: Annotated[
         list[str] | None,
-        typer.Option(help="Repeat for several. Default: the one course that has the student."),
+        typer.Option(help="Repeat for several. Default: the one course that has them."),
     ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="In place of an id: everyone who is in this group now.")
+    ] = None,
+    unseen: Annotated[
+        bool,
+        typer.Option("--unseen", help="Mark an id that has no events yet, to shut late ones out."),
+    ] = False,
     data: DataFolder = None,
 ) -> None:
     """Remove a student's state, events and decisions for good."""
-    for name in course or [DEFAULT_COURSE]:
-        owner = {"student_id": student_id, "course": name}
-        make_event({"type": "profile", "event_id": "-", "values": {}, **owner})  # Checks both ids.
-    if data:
-        from learnstream.runtime.erasure import courses_in
-        from learnstream.runtime.sqlite import operations
+    from learnstream.runtime.finding import group_members, student_to_erase
+    from learnstream.runtime.host import Host
 
-        courses = course or _only(courses_in(operations.export_events(data), student_id))
-        removed = {name: operations.erase(data, name, student_id) for name in courses}
-    else:
-        from learnstream.runtime.cluster import erase as cluster
+    if (student_id is None) == (group is None):
+        raise InputError("give a student's id or --group, and not both")
+    if unseen and (group or not course):
+        raise InputError("--unseen needs a student's id and --course")
 
-        store = open_store(kafka, redis)
-        courses = course or _only(on_kafka(kafka, lambda log: cluster.courses_of(log, student_id)))
-        removed = on_kafka(kafka, lambda log: cluster.erase(log, store, courses, student_id))
-    for name, events in removed.items():
-        say(f"Erased the student from course {name!r}: {events} events.")
-    say("There, only events dated after the erasure will be accepted under this id.")
+    async def run(host: Host) -> None:
+        try:
+            if student_id is not None:
+                keys = await student_to_erase(host, student_id, course or [], unseen=unseen)
+            else:
+                keys = await group_members(host, group or "", course or [])
+        except InputError as error:
+            await host.erase([])  # An earlier run may have left copies in the files.
+            raise InputError(f"{error}. This run erased nobody") from None
+        removed = await host.erase(keys)
+        for name in dict.fromkeys(name for name, _ in keys):
+            events = [count for key, count in removed.items() if key[0] == name]
+            who = "the student" if group is None else f"{len(events)} students"
+            say(f"Erased {who} from course {name!r} in {host.place}: {sum(events)} events.")
+        say("There, only events dated after the erasure will be accepted under an erased id.")
 
-
-def _only(courses: set[str]) -> list[str]:
-    # One id may be two children in two courses, and an erasure cannot be undone.
-    if len(courses) > 1:
-        raise InputError(
-            f"this id has events in courses {', '.join(map(repr, sorted(courses)))}; "
-            "give --course for each one to erase it from"
-        )
-    if not courses:
-        raise InputError(
-            "no course has events of this id, so nothing was erased; check the id. If its events "
-            "are still on their way, give --course, which shuts them out"
-        )
-    return [*courses]
+    operate(chosen_host(context, kafka, redis, data), run)

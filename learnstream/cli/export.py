@@ -1,30 +1,41 @@
 """`learnstream export`."""
 
 import sys
-from collections.abc import Iterable
+from typing import Annotated
+
+import typer
 
 from learnstream.cli.messages import say
-from learnstream.cli.operating import DataFolder, on_kafka
-from learnstream.schemas.connection import KafkaSettings
+from learnstream.cli.operating import DataFolder, chosen_host, operate
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.errors import InputError
 
 
-def export(kafka: KafkaSettings, data: DataFolder = None) -> None:
-    """Print the journal's events as JSON Lines, in order, for `replay` and `train`."""
-    written = 0
+def export(
+    context: typer.Context,
+    kafka: KafkaSettings,
+    redis: RedisSettings,
+    student: Annotated[str | None, typer.Option(help="Only this student.")] = None,
+    course: Annotated[
+        str | None, typer.Option(help="Of --student. Default: the one course that has them.")
+    ] = None,
+    data: DataFolder = None,
+) -> None:
+    """Print the journal as JSON Lines, for `replay`, `train`, or `publish` to another host."""
+    from learnstream.runtime.finding import find_student
+    from learnstream.runtime.host import Host
 
-    def write(events: Iterable[bytes]) -> None:
-        nonlocal written
-        for event in events:
-            sys.stdout.buffer.write(event + b"\n")
-            written += 1
+    if course and student is None:
+        raise InputError("--course needs --student")
 
-    if data:
-        from learnstream.runtime.sqlite.operations import export_events
+    async def run(host: Host) -> list[int]:
+        keys = None if student is None else [await find_student(host, student, course)]
+        counts = []
+        async for lines in host.export(keys):
+            sys.stdout.buffer.writelines(line + b"\n" for line in lines)
+            counts.append(len(lines))
+        sys.stdout.flush()
+        return counts
 
-        write(export_events(data))
-    else:
-        from learnstream.runtime.cluster.histories import export_events as export_journal
-
-        on_kafka(kafka, lambda log: export_journal(log, write))
-    sys.stdout.flush()
-    say(f"Exported {written} events.")
+    marks, *events = operate(chosen_host(context, kafka, redis, data), run)
+    say(f"Exported {sum(events)} events{f' and {marks} marks' if marks else ''}.")

@@ -1,4 +1,4 @@
-"""What `export`, `rebuild`, `erase` and `status` share. They take a cluster or a data folder."""
+"""How a command chooses its host, and runs an operation on it."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from learnstream.runtime.opening import Cluster, HostSettings, open_host
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from learnstream.runtime.cluster.kafka.log import Log
-    from learnstream.runtime.cluster.redis.store import Store
+    from learnstream.runtime.host import Host
 
 DataFolder = Annotated[
     Path | None,
@@ -24,22 +25,31 @@ DataFolder = Annotated[
 _Result = TypeVar("_Result")
 
 
-def on_kafka(kafka: KafkaSettings, operation: Callable[["Log"], Awaitable[_Result]]) -> _Result:
+def chosen_host(
+    context: typer.Context, kafka: KafkaSettings, redis: RedisSettings, data: Path | None
+) -> HostSettings:
+    """The folder or the cluster. A flag beats the environment, where Kafka wins, as for `serve`."""
+    kafka_from, data_from = (
+        getattr(context.get_parameter_source(name), "name", None) for name in ("kafka", "data")
+    )
+    if kafka_from == data_from == "COMMANDLINE":
+        raise InputError("give --data for an embedded gateway or --kafka for a cluster, not both")
+    if data and (data_from == "COMMANDLINE" or kafka_from == "DEFAULT"):
+        return data
+    return Cluster(kafka, redis)
+
+
+def operate(settings: HostSettings, operation: Callable[["Host"], Awaitable[_Result]]) -> _Result:
     import asyncio
     import logging
 
-    from learnstream.runtime.cluster.kafka.log import Log
+    from threadpoolctl import threadpool_limits
 
-    async def run() -> _Result:
-        async with Log.open(kafka) as log:
-            return await operation(log)
+    async def run(host: "Host") -> _Result:
+        async with host.connected():
+            return await operation(host)
 
     logging.basicConfig(level=logging.CRITICAL)  # Failures arrive as errors with a remedy.
-    return asyncio.run(run())
-
-
-def open_store(kafka: KafkaSettings, redis: RedisSettings) -> "Store":
-    from learnstream.runtime.cluster.redis.client import RedisClient
-    from learnstream.runtime.cluster.redis.store import Store
-
-    return Store(RedisClient(redis), kafka.prefix)
+    host = open_host(settings)
+    with threadpool_limits(1):
+        return asyncio.run(run(host))

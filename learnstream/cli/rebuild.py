@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.cli.operating import DataFolder, on_kafka, open_store
+from learnstream.cli.operating import DataFolder, chosen_host, operate
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.settings import EngineSettings
 
 
 def rebuild(
+    context: typer.Context,
     settings: EngineSettings,
     kafka: KafkaSettings,
     redis: RedisSettings,
@@ -28,20 +29,9 @@ def rebuild(
     if not settings.model and sys.stdin.isatty():
         question = "With no --model, every student is switched to the starter bundle. Go on?"
         typer.confirm(question, abort=True, err=True)
-    if data:
-        from learnstream.runtime.sqlite import operations
-
-        rebuilt = operations.rebuild(data, engine, drop_courses)
-        students, changed = rebuilt.students, rebuilt.changed_decisions
-        then = "Start `learnstream serve` with the same options."
-    else:
-        from learnstream.runtime.cluster import rebuild as cluster
-
-        store = open_store(kafka, redis)
-        students, changed, is_new = on_kafka(
-            kafka, lambda log: cluster.rebuild(log, store, engine, drop_courses, say)
-        )
-        then = "Start workers with the same options; the old ones exit."
-        then = then if is_new else "The workers carry on."
+    students, changed, next_step = operate(
+        chosen_host(context, kafka, redis, data),
+        lambda host: host.rebuild(engine, drop_courses, say),
+    )
     bundles = name_bundles(engine.describe())
-    say(f"Switched {students} students to {bundles}; {changed} decisions changed. {then}")
+    say(f"Switched {students} students to {bundles}; {changed} decisions changed. {next_step}")

@@ -37,20 +37,12 @@ def serve(
 
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import load_rules
-    from learnstream.runtime.host import Host
+    from learnstream.runtime.opening import Cluster, open_host
     from learnstream.web.server import run_gateway
 
-    host: Host
-    if cluster.kafka:
-        from learnstream.runtime.cluster.host import ClusterHost
-
-        host = ClusterHost(Engine.from_settings(engine), kafka, redis, cluster.wait_seconds)
-        kept = f"Students are kept by the workers of prefix {kafka.prefix}, not in --data"
-    else:
-        from learnstream.runtime.sqlite.host import EmbeddedHost
-
-        host = EmbeddedHost(Engine.from_settings(engine), data)
-        kept = f"Students are kept in {data}"
+    settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
+    host = open_host(settings, Engine.from_settings(engine))
+    kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
     async def announce(address: str) -> None:
         say(f"{kept}; tokens are {'required' if gateway.token_secret else 'off'}.")

@@ -1,42 +1,47 @@
 """`learnstream status`."""
 
 import json
+import sys
 from typing import Annotated, Any
 
 import typer
 
-from learnstream.cli.operating import DataFolder, on_kafka, open_store
+from learnstream.cli.operating import DataFolder, chosen_host, operate
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 
 
 def status(
+    context: typer.Context,
     kafka: KafkaSettings,
     redis: RedisSettings,
     data: DataFolder = None,
     as_json: Annotated[bool, typer.Option("--json", help="For programs.")] = False,
 ) -> None:
     """Show the active models, the students, the backlog, and anything that needs attention."""
-    if data:
-        from learnstream.runtime.sqlite.operations import summary
-
-        facts = summary(data)
+    facts = operate(chosen_host(context, kafka, redis, data), lambda host: host.status())
+    if as_json:
+        print(json.dumps(facts))
     else:
-        from learnstream.runtime.cluster.status import gather_status
-
-        store = open_store(kafka, redis)
-        facts = on_kafka(kafka, lambda log: gather_status(log, store))
-    print(json.dumps(facts) if as_json else "\n".join(_lines(dict(facts))))
+        _print_table(facts)
 
 
-def _lines(facts: dict[str, Any]) -> list[str]:
+def _print_table(facts: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     from learnstream.runtime.switches import name_bundles
 
-    problems = facts.pop("problems", [])
+    remarks = [(kind, one) for kind in ("problem", "note") for one in facts.pop(f"{kind}s")]
     if engine := facts.pop("engine"):
         models = f"{name_bundles(engine)}, predictor {engine['predictor']}"
         facts = {"models": models, "policy": engine["policy"]["policy"], **facts}
-    rows = [(name.replace("_", " ").capitalize(), _shown(value)) for name, value in facts.items()]
-    return [f"{name:<17}{text}" for name, text in rows + [("Problem", one) for one in problems]]
+    table = Table.grid(padding=(0, 2))
+    for name, value in [*facts.items(), *remarks]:
+        # A course's name is a user's text, and no markup.
+        table.add_row(name.replace("_", " ").capitalize(), Text(_shown(value)))
+    # Wrapped lines would hide a problem from `grep`.
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
 def _shown(value: object) -> str:

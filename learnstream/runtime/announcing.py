@@ -1,6 +1,6 @@
-"""What to tell tutors when the last decision that they saw may not be the true one."""
+"""What listeners are told: decisions, the corrections to them, and erasures."""
 
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -9,6 +9,36 @@ from learnstream.engine.state import LastDecision, StudentState
 from learnstream.engine.views import as_decision
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Reason
+
+
+class Announcement(NamedTuple):
+    """An event of a decision stream as JSON, and the cursor from which the stream goes on after it.
+
+    A reset has no record. It says that the current decisions follow, in place of all earlier ones.
+    """
+
+    cursor: str
+    record: bytes
+    kind: Literal["decision", "erasure", "reset"] = "decision"
+
+
+RESET = Announcement("unfinished", b"", "reset")
+"""No host knows its cursor, so a listener that is cut off after it starts again."""
+
+
+def erasure_notice(cursor: str, course: str, key: bytes, student_id: str | None) -> Announcement:
+    """No id is stored for an erased student, so it is known only if this process remembers it."""
+    notice = {"type": "erasure", "course": course, "student_id": student_id}
+    return Announcement(
+        cursor, msgspec.json.encode(notice | {"student_key": key.decode()}), "erasure"
+    )
+
+
+def addressed_to(group: str | None, record: bytes) -> bytes:
+    """A decision as JSON, with the group that its student is in now."""
+    if group is None or b'"group":%b,' % msgspec.json.encode(group) in record:
+        return record
+    return msgspec.json.encode(msgspec.json.decode(record) | {"group": group})
 
 
 class Published(Protocol):
@@ -22,6 +52,15 @@ class Published(Protocol):
     def event_id(self) -> str: ...
     @property
     def reason(self) -> Reason | None: ...
+
+
+class Said(msgspec.Struct, frozen=True, gc=False):
+    """`Published`, to decode from a decision's JSON."""
+
+    generation: int
+    seq: int
+    event_id: str
+    reason: Reason | None
 
 
 def correction(

@@ -24,3 +24,7 @@ class Audience(NamedTuple):
             and self.student_id in (None, pupil.student_id)
             and (self.groups is None or pupil.group in self.groups)
         )
+
+    def gains(self, pupil: Pupil, former_group: str | None) -> bool:
+        """Whether a move brought the student in, so that their stops are news here."""
+        return self.includes(pupil) and not self.includes(pupil._replace(group=former_group))

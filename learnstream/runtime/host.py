@@ -1,23 +1,40 @@
-"""What the routes need from the place where students are kept."""
+"""The host: the place where students are kept, as the routes and the commands use it."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
+from learnstream.engine.once import is_unsettled
 from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState, load_state
+from learnstream.engine.timeline import dated_by_arrival
+from learnstream.runtime.announcing import Announcement as Announcement
 from learnstream.runtime.audience import Audience as Audience
 from learnstream.runtime.bell import Bell
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.dead_letters import DeadLetter
+from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.marks import Mark
 from learnstream.schemas.outputs import Output
 
 Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
 """An applied event has its prediction, then its decisions. None is a repeat. A pending event is
 safely stored, and its outputs have not come yet."""
+
+REJECTED_AT = "gateway"
+"""In the origin of a dead letter that came over HTTP, this stands for the topic."""
+
+_SETTLING_SECONDS = 3.0
+_SETTLING_POLL_SECONDS = 0.05
 
 
 class Student(NamedTuple):
@@ -33,42 +50,152 @@ class Student(NamedTuple):
         return load_state(self.stored)
 
 
-class Announcement(NamedTuple):
-    """A decision as JSON, and the cursor from which a stream goes on after it."""
+class Rejected(NamedTuple):
+    """A record that its sender cannot be told of, to keep as a dead letter."""
 
-    cursor: str
+    kind: str
+    cause: str
     record: bytes
+    student: StudentKey | None = None
 
 
-class Host(Protocol):
-    """Its methods raise `OperationError` while the storage behind it cannot be used."""
+class Rebuilt(NamedTuple):
+    """What a rebuild did, and what is left for the operator to do."""
+
+    students: int
+    changed_decisions: int
+    next_step: str
+
+
+class Host(ABC):
+    """Students on SQLite, or on Kafka and Redis. `opening.open_host` chooses between the two.
+
+    Operators call it inside `connected`, and need no engine. A gateway calls it inside `running`.
+    Methods raise `OperationError` while the storage cannot be used.
+    """
 
     engine: Engine
-    bell: Bell
-    registry: CollectorRegistry
+    """A rebuild may replace it while the host runs."""
+    place: str
+    """Where the students are, for a message."""
 
+    def __init__(self) -> None:
+        self.bell, self.registry = Bell(), CollectorRegistry()
+
+    @abstractmethod
+    def connected(self) -> AbstractAsyncContextManager[None]: ...
+
+    @abstractmethod
     def running(self) -> AbstractAsyncContextManager[None]:
-        """Everything else is called inside this."""
+        """Connected, and serving with the engine that the host was opened with."""
 
+    # Serving
+
+    @abstractmethod
     async def check(self) -> None:
-        """Return if requests can be served."""
+        """Return if events can be accepted."""
 
+    @abstractmethod
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         """Apply events in order. Once it returns, a crash loses none that were not refused."""
 
-    async def read(self, audience: Audience) -> list[Student]: ...
-
-    async def student(self, key: StudentKey) -> Student | None:
-        """One student, unless they have no events."""
-        return next(iter(await self.read(Audience(*key))), None)
-
-    async def groups(self) -> dict[tuple[str, str | None], int]:
-        """The number of students by course and group."""
-
+    @abstractmethod
     async def decisions(
         self, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:
-        """Decisions after a cursor, oldest first, and the cursor to ask with next.
+        """What was announced after a cursor, oldest first, and the cursor to ask with next.
 
-        With no cursor, or one that is no longer known, they are the current decisions.
+        With no cursor these are the current decisions; with an unknown one, a reset comes first.
         """
+
+    @abstractmethod
+    async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
+        """Store records as dead letters."""
+
+    @abstractmethod
+    async def spend(self, token_id: str, until: float) -> bool:
+        """Use up a token, until the Unix time at which it expires. True only the first time."""
+
+    @abstractmethod
+    async def spent(self, token_id: str) -> bool: ...
+
+    # Reading
+
+    @abstractmethod
+    async def stored(self, audience: Audience) -> list[Student]:
+        """The audience's students as they are at this instant."""
+
+    async def read(self, audience: Audience) -> list[Student]:
+        """As `stored`, but a read of one student waits a moment for a derivation that is due."""
+        students, deadline = await self.stored(audience), time.monotonic() + _SETTLING_SECONDS
+        while audience.student_id and students and is_unsettled(students[0].state):
+            if time.monotonic() > deadline:
+                break
+            await asyncio.sleep(_SETTLING_POLL_SECONDS)
+            students = await self.stored(audience)
+        return students
+
+    async def student(self, key: StudentKey) -> Student | None:
+        """One student at this instant, unless they have no events."""
+        return next(iter(await self.stored(Audience(*key))), None)
+
+    @abstractmethod
+    async def groups(self) -> dict[tuple[str, str | None], int]:
+        """The number of students by course and group."""
+
+    @abstractmethod
+    async def history(self, key: StudentKey) -> list[Arrival]:
+        """One student's events in the journal's order, corrections included."""
+
+    @abstractmethod
+    def journal(self) -> AsyncIterator[list[Arrival]]:
+        """Every student's history, in parts."""
+
+    @abstractmethod
+    async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
+        """The marks of these students, or of all. One in their first generation has none."""
+
+    @abstractmethod
+    async def courses_of(self, student_id: str) -> set[str]:
+        """The courses that have events of this id."""
+
+    @abstractmethod
+    def dead_letters(self) -> AsyncIterator[DeadLetter]: ...
+
+    @abstractmethod
+    async def status(self) -> dict[str, Any]:
+        """What the host holds, as JSON. `problems` are the things that a person should act on."""
+
+    # Operating
+
+    async def export(self, keys: Sequence[StudentKey] | None = None) -> AsyncIterator[list[bytes]]:
+        """The marks and then the events of these students, or of all, as lines of JSON."""
+        yield [mark.model_dump_json().encode() for mark in await self.marks(keys)]
+        if keys is None:
+            async for arrivals in self.journal():
+                yield _as_exported(arrivals)
+        for key in keys or ():
+            yield _as_exported(await self.history(key))
+
+    @abstractmethod
+    async def amend(self, events: Sequence[AnyEvent]) -> None:
+        """Journal an operator's events, in order, whether or not anything is serving."""
+
+    @abstractmethod
+    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        """Remove students for good, and count the events of each. Safe to call again."""
+
+    @abstractmethod
+    async def carry(self, marks: Sequence[Mark]) -> None:
+        """Take over the marks of another host's export. Safe to call again."""
+
+    @abstractmethod
+    async def rebuild(
+        self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    ) -> Rebuilt:
+        """Switch every student to this engine, by applying the journal again."""
+
+
+def _as_exported(arrivals: Sequence[Arrival]) -> list[bytes]:
+    # Elsewhere an event arrives at another time, so a misdated one takes its arrival with it.
+    return [canonical_json(dated_by_arrival(*arrival)) for arrival in arrivals]

@@ -132,7 +132,7 @@ def test_a_teacher_reads_only_their_groups(server, holder):
             server.publish(answers("1111", student, skills=["area"]))
         assert stream.take(1) == [("bo", "area", "mastered")]
         server.publish(answers("1111", "cy", skills=["volume"], group="7a"))
-        assert other.take(1) == [("cy", "volume", "mastered")]
+        assert {skill for _, skill, _ in other.take(3)} == {"slope", "area", "volume"}
 
 
 def test_a_teacher_posts_only_resumes_for_their_students(server, holder):

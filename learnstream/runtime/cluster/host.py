@@ -1,234 +1,223 @@
-"""The host that publishes to Kafka, and reads what the workers make of it."""
+"""The cluster host: it publishes to Kafka, and reads what the workers make of it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
+from typing import Any
 
-from prometheus_client import CollectorRegistry
-from pydantic import ValidationError
+from pydantic import TypeAdapter
 
 from learnstream.broker import Reader, Record, Writer
-from learnstream.client import is_about
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import CONFLICT, Refused
-from learnstream.engine.state import StudentState, dump_state
+from learnstream.engine.history import Arrival
+from learnstream.engine.state import dump_state
+from learnstream.runtime.audience import Pupil
 from learnstream.runtime.batching import Batcher
-from learnstream.runtime.bell import Bell
+from learnstream.runtime.cluster import erase, histories
+from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.follower import Follower
-from learnstream.runtime.cluster.inbox import EventName, Inbox, Inboxes, name_of
-from learnstream.runtime.cluster.recent import RecentDecisions, current_decisions
-from learnstream.runtime.cluster.state_reader import Standing, StateReader
-from learnstream.runtime.cluster.trails import Trails
-from learnstream.runtime.host import Announcement, Audience, Host, Outcome, Student
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.posting import Posting
+from learnstream.runtime.cluster.rebuild import rebuild
+from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.state_reader import StateReader
+from learnstream.runtime.cluster.status import gather_status
+from learnstream.runtime.cluster.streams import Streams
+from learnstream.runtime.host import (
+    REJECTED_AT,
+    Announcement,
+    Audience,
+    Host,
+    Outcome,
+    Rebuilt,
+    Rejected,
+    Student,
+)
 from learnstream.runtime.switches import check_active
+from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
-from learnstream.schemas.dead_letters import DeadLetter
-from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.dead_letters import DeadLetter, Origin
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import Event, dump_with_course, parse_event
-from learnstream.schemas.identity import StudentKey, content_digest
-from learnstream.schemas.outputs import OUTPUT_ADAPTER, Decision, dump_output
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.marks import Mark
 from learnstream.schemas.topics import student_key
 
-_SETTLED: dict[Standing, Outcome] = {"applied": None, "conflict": CONFLICT, "erased": "erased"}
 _START_SECONDS = 10
+_READY_SECONDS = 5
 
 
 class ClusterHost(Host):
     """Keeps nothing that matters: any number of these can run side by side."""
 
     def __init__(
-        self, engine: Engine, kafka: KafkaSettings, redis: RedisSettings, wait_seconds: float
+        self, engine: Engine | None, kafka: KafkaSettings, redis: RedisSettings, wait_seconds: float
     ) -> None:
-        self.engine, self.bell, self.registry = engine, Bell(), CollectorRegistry()
-        self._kafka, self._wait_seconds = kafka, wait_seconds
-        self._view = StateReader(redis, kafka.prefix)
-        self._inboxes, self._recent, self._trails = Inboxes(), RecentDecisions(), Trails()
-        history = partial(Reader, kafka, [kafka.topics.predictions], from_start=True)
-        self._history = Follower(history, self._trails.take)
+        super().__init__()
+        if engine:
+            self.engine = engine
+        self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
+        self._kafka, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
+        self._store = Store(RedisClient(redis), kafka.prefix)
+        self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
+        self._spent_tokens = f"{{{kafka.prefix}:links}}"
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with Log.open(self._kafka) as self._log:
+            yield
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         topics, soon = self._kafka.topics, asyncio.get_running_loop().call_soon_threadsafe
         outputs = [topics.predictions, topics.decisions, topics.dead_letters]
         listen = partial(Reader, self._kafka, outputs, from_start=False)
-        self._live = Follower(
-            listen, lambda got: soon(self._take, got), lambda: soon(self._missed_some)
+        follower = Follower(
+            listen, lambda got: soon(self._take, got), lambda: soon(self._streams.start_afresh)
         )
-        with ExitStack() as stack:
-            self._writer = stack.enter_context(closing(Writer(self._kafka, topics.gameplay)))
+        async with AsyncExitStack() as stack:
+            writer = stack.enter_context(closing(Writer(self._kafka, topics.gameplay)))
             await self._await_workers()
-            stack.callback(self._history.stop)
-            stack.callback(self._live.stop)
-            self._live.start(listen())
-            self._batcher = stack.enter_context(Batcher(self._publish).running())
+            await stack.enter_async_context(self.connected())
+            batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
+            self._posting = Posting(self.engine, self._states, batcher, topics, self._wait_seconds)
+            stack.callback(follower.stop)
+            follower.start(listen())
             yield
 
     async def check(self) -> None:
-        if failure := self._live.failure:
-            raise OperationError(failure)
-        await asyncio.to_thread(self._check_engine)
+        # Kafka keeps events while Redis is away, or while the workers have other models.
+        try:
+            async with asyncio.timeout(_READY_SECONDS):
+                await self._log.ends(self._log.places(self._kafka.topics.gameplay))
+        except TimeoutError:
+            raise OperationError(f"Kafka at {self._kafka.kafka} does not answer") from None
 
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
-        # Listening comes first, so an earlier copy that is applied meanwhile is not missed.
-        with self._inboxes.open(events) as inbox:
-            standings = await self._standings(events)
-            firsts: dict[EventName, Event] = {}
-            for event, standing in zip(events, standings, strict=True):
-                if standing == "new":
-                    firsts.setdefault(name_of(event), event)
-            if new := list(firsts.values()):
-                await self._batcher.submit(new)
-                if not await self._outputs_came(inbox, new):
-                    inbox = Inbox()
-                # Another event with the same id may have been ahead of ours on the way.
-                later = await self._standings(events)
-                standings = [
-                    "conflict" if now == "conflict" and not _given_skills(inbox, event) else then
-                    for event, then, now in zip(events, standings, later, strict=True)
-                ]
-        return [
-            _SETTLED[standing] if standing != "new" else _outcome(inbox, event, firsts)
-            for event, standing in zip(events, standings, strict=True)
-        ]
-
-    async def read(self, audience: Audience) -> list[Student]:
-        states = await asyncio.to_thread(self._states, audience)
-        return [
-            Student(key[1], dump_state(state), self._trails.of(key))
-            for key, state in states.items()
-        ]
-
-    async def groups(self) -> dict[tuple[str, str | None], int]:
-        # Only the class page asks this, so a gateway that serves games alone keeps no trails.
-        self._history.start()
-        return await asyncio.to_thread(self._view.groups)
+        return await self._posting.apply(events)
 
     async def decisions(
         self, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:
-        reached = self._recent.cursor
-        announcements = self._recent.after(cursor, audience)
-        if announcements is None:
-            current = await asyncio.to_thread(self._current, audience, resuming=bool(cursor))
-            # A listener that is cut off before the last of these has to be sent them all again.
-            announcements = [Announcement("unfinished", record) for record in current[:-1]]
-            announcements += [Announcement(reached, record) for record in current[-1:]]
-        return announcements, reached
+        return await self._streams.read(audience, cursor)
+
+    async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
+        origin, limit = Origin(topic=REJECTED_AT, partition=0, offset=0), self._log.letter_limit
+        letters = [
+            (None, dead_letter(kind, cause, origin, key and student_key(*key), record, limit))
+            for kind, cause, record, key in rejected
+        ]
+        await self._log.send({(self._kafka.topics.dead_letters, 0): letters})
+
+    async def spend(self, token_id: str, until: float) -> bool:
+        # Scores stand in for expiries, under which a full Redis could evict the key.
+        expired = ("ZREMRANGEBYSCORE", self._spent_tokens, "-inf", time.time())
+        add = ("ZADD", self._spent_tokens, "NX", until, token_id)
+        return bool((await asyncio.to_thread(self._store.redis.run, [expired, add]))[1])
+
+    async def spent(self, token_id: str) -> bool:
+        score = ("ZSCORE", self._spent_tokens, token_id)
+        return await asyncio.to_thread(self._store.redis.run, [score]) != [None]
+
+    async def stored(self, audience: Audience) -> list[Student]:
+        return await asyncio.to_thread(self._stored, audience)
+
+    async def groups(self) -> dict[tuple[str, str | None], int]:
+        return await asyncio.to_thread(self._states.groups)
+
+    async def history(self, key: StudentKey) -> list[Arrival]:
+        return await self._history(student_key(*key))
+
+    async def _history(self, student: bytes) -> list[Arrival]:
+        return [
+            one
+            async for part in self.journal()
+            for one in part
+            if student_key(one.event.course, one.event.student_id) == student
+        ]
+
+    async def journal(self) -> AsyncIterator[list[Arrival]]:
+        parts: list[list[bytes]] = []
+        await histories.export_events(self._log, parts.append)
+        for part in parts:
+            yield [Arrival(read_canonical(line)) for line in part]
+
+    async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
+        return []
+
+    async def courses_of(self, student_id: str) -> set[str]:
+        return await erase.courses_of(self._log, student_id)
+
+    async def dead_letters(self) -> AsyncIterator[DeadLetter]:
+        topics, schema = [self._kafka.topics.dead_letters], TypeAdapter(DeadLetter)
+        with closing(Reader(self._kafka, topics, from_start=True)) as reader:
+            for record in reader.backlog():
+                if record.value:
+                    yield record.parsed(schema)
+
+    async def status(self) -> dict[str, Any]:
+        return await gather_status(self._log, self._store)
+
+    async def amend(self, events: Sequence[AnyEvent]) -> None:
+        def publish() -> None:
+            with closing(Writer(self._kafka, self._kafka.topics.gameplay)) as writer:
+                _publish(writer, [parse_event(canonical_json(event)) for event in events])
+
+        if events:
+            await asyncio.to_thread(publish)
+
+    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        return {
+            key: (await erase.erase(self._log, self._store, [key[0]], key[1]))[key[0]]
+            for key in keys
+        }
+
+    async def carry(self, marks: Sequence[Mark]) -> None:
+        raise OperationError("marks cannot be carried to a cluster yet")
+
+    async def rebuild(
+        self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    ) -> Rebuilt:
+        students, changed, is_new = await rebuild(
+            self._log, self._store, engine, drop_courses, report
+        )
+        restart = "Start workers with the same options; the old ones exit."
+        return Rebuilt(students, changed, restart if is_new else "The workers carry on.")
 
     async def _await_workers(self) -> None:
         """Workers that start with the gateway have topics a moment before they have states."""
         for _ in range(_START_SECONDS):
             with suppress(OperationError):
-                self._view.engine()
+                self._states.engine()
                 break
             await asyncio.sleep(1)
-        self._check_engine()
+        check_active(self._states.engine(), self.engine)
 
-    def _check_engine(self) -> None:
-        check_active(self._view.engine(), self.engine)
-
-    def _publish(self, events: list[Event]) -> list[Event]:
-        self._writer.write(
-            (student_key(event.course, event.student_id), dump_with_course(event))
-            for event in events
-        )
-        return events
-
-    async def _standings(self, events: Sequence[Event]) -> list[Standing]:
-        try:
-            return await asyncio.to_thread(self._view.standing, events)
-        except OperationError:
-            # Kafka can keep the events until Redis is back, and the workers notice any repeats.
-            return ["new"] * len(events)
-
-    async def _outputs_came(self, inbox: Inbox, events: list[Event]) -> bool:
-        """Only the states can say whether decisions are still on their way behind a prediction."""
-        waiting = list(events)
-
-        def all_answered() -> bool:
-            while waiting and inbox.outcome(waiting[-1]) != "pending":
-                waiting.pop()
-            return not waiting
-
-        with suppress(TimeoutError, OperationError):
-            async with asyncio.timeout(self._wait_seconds):
-                await inbox.until(all_answered)
-                keys = {(event.course, event.student_id) for event in events}
-                states = await asyncio.to_thread(self._view.states, keys)
-                latest = [one for key in keys for one in self.engine.decisions(key, states[key])]
-                await inbox.until(lambda: not any(map(inbox.awaits, latest)))
-                return True
-        return False
-
-    def _states(self, audience: Audience) -> dict[StudentKey, StudentState]:
-        self._check_engine()
+    def _stored(self, audience: Audience) -> list[Student]:
+        if self._serves:
+            check_active(self._states.engine(), self.engine)
         course, student_id, groups = audience
         if student_id is not None:
-            return {
-                key: state
-                for key, state in self._view.states([(course, student_id)]).items()
-                if state.seq and (groups is None or state.group in groups)
-            }
-        return {
-            (course, student_id): state
-            for group in groups or [name for own, name in self._view.groups() if own == course]
-            for student_id, state in self._view.students(course, group).items()
-        }
-
-    def _current(self, audience: Audience, *, resuming: bool) -> list[bytes]:
+            return [
+                Student(student_id, dump_state(state))
+                for state in self._states.states([(course, student_id)]).values()
+                if state.seq and audience.includes(Pupil(course, student_id, state.group))
+            ]
         return [
-            dump_output(decision)
-            for key, state in self._states(audience).items()
-            for decision in current_decisions(self.engine, key, state, resuming=resuming)
+            Student(student_id, dump_state(state))
+            for group in groups or [name for own, name in self._states.groups() if own == course]
+            for student_id, state in self._states.students(course, group).items()
         ]
 
-    def _missed_some(self) -> None:
-        self._recent = RecentDecisions()
-
     def _take(self, records: list[Record]) -> None:
-        topics = self._kafka.topics
-        erased: set[bytes] = set()
-        for record in records:
-            key, inboxes = record.key or b"", self._inboxes.waiting_for(record.key)
-            # Whatever else is written to these topics is no concern of the gateway's.
-            with suppress(ValidationError, InputError):
-                if record.value is None:
-                    erased.add(key)
-                elif record.topic == topics.dead_letters:
-                    _pass_on_refusal(DeadLetter.model_validate_json(record.value), inboxes)
-                elif inboxes or record.topic == topics.decisions:
-                    output = OUTPUT_ADAPTER.validate_json(record.value)
-                    for inbox in inboxes:
-                        inbox.add(output)
-                    if isinstance(output, Decision):
-                        self._recent.add(key, output, record.value)
-                        self.bell.ring([(output.course, output.student_id, output.group)])
-        if erased:
-            self._recent.forget(erased)
+        self._posting.take(records)
+        self._streams.take(records)
 
 
-def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
-    """Redis shows every other refusal."""
-    if letter.kind == "too_many_skills":
-        for inbox in inboxes:
-            inbox.refuse(parse_event(letter.value or b""), Refused("too_many_skills", letter.cause))
-
-
-def _given_skills(inbox: Inbox, event: Event) -> bool:
-    """Whether the workers' table of items filled this answer in, which changes its digest."""
-    outputs = inbox.outcome(event)
-    if event.type != "response" or event.skills or not isinstance(outputs, list):
-        return False
-    return any(one.type == "prediction" and one.skills and is_about(one, event) for one in outputs)
-
-
-def _outcome(inbox: Inbox, event: Event, firsts: dict[EventName, Event]) -> Outcome:
-    """Of several events with one id in a request, only the first was sent."""
-    first = firsts[name_of(event)]
-    outcome = inbox.outcome(first)
-    if first is event:
-        return outcome
-    if content_digest(first) != content_digest(event):
-        return CONFLICT
-    return "pending" if outcome == "pending" else None
+def _publish(writer: Writer, events: list[Event]) -> list[Event]:
+    writer.write((student_key(one.course, one.student_id), dump_with_course(one)) for one in events)
+    return events

@@ -20,6 +20,11 @@ def name_of(about: Event | Prediction | Decision) -> EventName:
     return about.course, about.student_id, about.event_id
 
 
+def student_key_in(record_key: bytes | None) -> bytes:
+    """The student of an output's key. A decision's key goes on to name the skill."""
+    return (record_key or b"").partition(b":")[0]
+
+
 def _place(output: Prediction | Decision) -> tuple[int, int]:
     return output.generation, output.seq
 
@@ -94,5 +99,4 @@ class Inboxes:
                     del self._open[key]
 
     def waiting_for(self, record_key: bytes | None) -> Iterable[Inbox]:
-        """A decision's key starts with its student's."""
-        return self._open.get((record_key or b"").partition(b":")[0], ())
+        return self._open.get(student_key_in(record_key), ())

@@ -1,84 +1,130 @@
-"""The latest decisions from the decisions topic, for streams to follow and to resume in."""
+"""What a gateway has lately read from the output topics, for its streams to follow."""
 
 import re
-from collections import deque
+from collections import OrderedDict, deque
+from dataclasses import dataclass
 from itertools import takewhile
 from secrets import token_hex
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from learnstream.engine.engine import Engine
-from learnstream.engine.state import StudentState
-from learnstream.runtime.announcing import correction
-from learnstream.runtime.host import Announcement, Audience
-from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import Decision, Reason
+import msgspec
 
-_KEPT = 50_000
+from learnstream.broker import Record
+from learnstream.runtime.audience import Audience, Pupil
+from learnstream.runtime.cluster.inbox import student_key_in
+
+_ENTRIES_KEPT = 50_000
+_STUDENTS_KEPT = 200_000
+
+Version = tuple[int, int]
+"""(generation, seq)."""
+_Kind = Literal["decision", "move", "tombstone"]
 
 
-class _Entry(NamedTuple):
-    position: int
-    key: bytes
+class Sighting(msgspec.Struct, frozen=True, gc=False):
+    """The part of an output that says where its student was."""
+
     course: str
     student_id: str
-    group: str | None
-    record: bytes
+    generation: int
+    seq: int
+    group: str | None = None
 
 
-class RecentDecisions:
+@dataclass(slots=True)
+class _Known:
+    pupil: Pupil
+    version: Version
+    from_topic: bool = False
+    tombstoned: bool = False
+
+
+class Entry(NamedTuple):
+    """A decision, a student's move to their group at `version`, or a tombstone of theirs."""
+
+    cursor: str
+    pupil: Pupil
+    kind: _Kind
+    record: Record | None
+    former_group: str | None
+    version: Version
+
+
+class RecentOutputs:
     """A cursor is this object's identity and a position, so no other gateway can mistake it."""
 
     def __init__(self) -> None:
         self._identity, self._end = token_hex(4), 0
-        self._entries: deque[_Entry] = deque()
+        self._entries: deque[tuple[int, _Known, Entry]] = deque()
+        self._known: OrderedDict[bytes, _Known] = OrderedDict()
 
     @property
     def cursor(self) -> str:
         return f"{self._identity}-{self._end}"
 
-    def add(self, key: bytes, decision: Decision, record: bytes) -> None:
-        self._end += 1
-        self._entries.append(
-            _Entry(self._end, key, decision.course, decision.student_id, decision.group, record)
+    def note_state(self, student: bytes, pupil: Pupil, version: Version) -> None:
+        """Remember a student whose decisions a stream was given from Redis."""
+        if student not in self._known:
+            self._remember(student, _Known(pupil, version))
+
+    def add(self, record: Record, seen: Sighting, is_decision: bool) -> Pupil | None:
+        """Follow the student's group, and keep a decision. Gives the student if there is news."""
+        pupil, version = (
+            Pupil(seen.course, seen.student_id, seen.group),
+            (seen.generation, seen.seq),
         )
-        while self._entries[0].position <= self._end - _KEPT:
-            self._entries.popleft()
+        student, end = student_key_in(record.key), self._end
+        known = self._known.get(student) or _Known(pupil, version)
+        if version > known.version or not known.from_topic:
+            # Unless this follows what was known, some open stream may not have had the student.
+            former = known.pupil.group if version > known.version else None
+            if version >= known.version:
+                known.pupil, known.version = pupil, version
+            known.from_topic, known.tombstoned = True, False
+            if known.pupil.group not in (None, former) and known.version[1] > 1:
+                self._append(known, "move", None, former)
+        self._remember(student, known)
+        if is_decision:
+            self._append(known, "decision", record)
+        return known.pupil if self._end > end else None
 
-    def forget(self, keys: set[bytes]) -> None:
-        """Drop the decisions that an erasure has removed from the topic."""
-        self._entries = deque(entry for entry in self._entries if entry.key not in keys)
+    def add_tombstones(self, keys: set[bytes | None]) -> list[Pupil]:
+        """Drop the decisions with these keys. Gives those students that a stream may have had."""
+        self._entries = deque(
+            kept for kept in self._entries if not (kept[2].record and kept[2].record.key in keys)
+        )
+        pupils = []
+        for key in keys:
+            if (known := self._known.get(student_key_in(key))) and not known.tombstoned:
+                known.tombstoned = True
+                self._append(known, "tombstone")
+                pupils.append(known.pupil)
+        return pupils
 
-    def after(self, cursor: str | None, audience: Audience) -> list[Announcement] | None:
+    def after(self, cursor: str | None, audience: Audience) -> list[Entry] | None:
         """None if the cursor is not ours, or is older than what is kept."""
-        known = re.fullmatch(rf"{self._identity}-([0-9]{{1,18}})", cursor or "")
-        if not known or not self._end - _KEPT <= (position := int(known[1])) <= self._end:
+        ours = re.fullmatch(rf"{self._identity}-([0-9]{{1,18}})", cursor or "")
+        if not ours or not self._end - _ENTRIES_KEPT <= (position := int(ours[1])) <= self._end:
             return None
-        newer = takewhile(lambda entry: entry.position > position, reversed(self._entries))
+        newer = takewhile(lambda kept: kept[0] > position, reversed(self._entries))
         return [
-            Announcement(f"{self._identity}-{entry.position}", entry.record)
-            for entry in reversed(list(newer))
-            if entry.course == audience.course
-            and audience.student_id in (None, entry.student_id)
-            and (audience.groups is None or entry.group in audience.groups)
+            entry._replace(pupil=known.pupil)
+            for _, known, entry in reversed(list(newer))
+            if audience.includes(known.pupil)
+            and (entry.kind != "move" or audience.gains(known.pupil, entry.former_group))
         ]
 
+    def _append(
+        self, known: _Known, kind: _Kind, record: Record | None = None, former: str | None = None
+    ) -> None:
+        self._end += 1
+        entry = Entry(self.cursor, known.pupil, kind, record, former, known.version)
+        self._entries.append((self._end, known, entry))
+        while self._entries[0][0] <= self._end - _ENTRIES_KEPT:
+            self._entries.popleft()
 
-class _EarlierStop(NamedTuple):
-    """What a listener may have been told under an earlier model."""
-
-    generation: int = 0
-    seq: int = 0
-    event_id: str = ""
-    reason: Reason | None = "limit"
-
-
-def current_decisions(
-    engine: Engine, key: StudentKey, state: StudentState, *, resuming: bool
-) -> list[Decision]:
-    """A listener that was away during a rebuild is also told which skills are not stopped."""
-    decisions = engine.decisions(key, state)
-    if resuming and state.generation > 1:
-        undecided = (name for name, skill in state.skills.items() if skill.decision is None)
-        lifted = (correction(engine, key, state, name, _EarlierStop()) for name in undecided)
-        decisions += filter(None, lifted)
-    return sorted(decisions, key=lambda decision: decision.seq)
+    def _remember(self, student: bytes, known: _Known) -> None:
+        self._known[student] = known
+        self._known.move_to_end(student)
+        if len(self._known) > _STUDENTS_KEPT:
+            self._known.popitem(last=False)

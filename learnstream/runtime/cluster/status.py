@@ -13,19 +13,19 @@ from learnstream.schemas.errors import OperationError
 
 
 async def gather_status(log: Log, store: Store) -> dict[str, Any]:
-    """As JSON. `problems` are the things that a person should act on."""
-    problems: list[str] = []
+    """As `Host.status`."""
+    problems, notes = log.admin.too_few_replicas(log.layout), log.admin.limitations(log.layout)
     journal, heads, switch = log.journal, store.heads(), None
     with _noted_in(problems):
         journal_checks.check_retention(log)
     with _noted_in(problems):
-        store.redis.check_no_eviction()
+        notes += store.redis.check_no_eviction()
     with _noted_in(problems):
         switch = await find_switch(log, store)
 
     topics, workers = log.topics, log.admin.workers()
     # In this order, an event on its way from an input to the journal is counted at least once.
-    committed = {place: found.offset for place, found in log.admin.committed().items()}
+    committed = {place: found.offset for place, found in (await log.committed()).items()}
     places = [place for topic in topics for place in log.places(topic)]
     starts, ends = await log.starts(places), await log.ends(places)
     for partition in range(journal.partitions):
@@ -58,6 +58,7 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
         "caught_up": not any(waiting.values()),
         "dead_letters": sum(ends[at] - starts[at] for at in log.places(topics.dead_letters)),
         "problems": problems,
+        "notes": notes,
     }
 
 

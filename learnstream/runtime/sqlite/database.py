@@ -1,44 +1,26 @@
-"""The data folder: one SQLite file, its format, and the lock that keeps it to one server."""
+"""The data folder: one SQLite file, and the lock that keeps it to one server."""
 
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
+from learnstream.runtime.sqlite.migrations import DATA_FORMAT, MIGRATIONS
 from learnstream.schemas.errors import InputError, OperationError
 
-DATA_FORMAT = 1
 DATABASE = "learnstream.sqlite"
+BUSY_SECONDS = 120
 
 _LOCK = "in-use.lock"
-_BUSY_SECONDS = 120
-
-# `student` is always a digest. Only the journal and the erasures cannot be worked out again.
-_TABLES = (
-    "CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL)",
-    """CREATE TABLE journal (
-        position INTEGER PRIMARY KEY, student BLOB NOT NULL, event BLOB NOT NULL,
-        content BLOB NOT NULL, arrived_at REAL NOT NULL, record BLOB NOT NULL,
-        UNIQUE (student, event))""",
-    """CREATE TABLE erasures (
-        student BLOB PRIMARY KEY, erased_at REAL NOT NULL, times INTEGER NOT NULL)""",
-    """CREATE TABLE students (
-        student BLOB PRIMARY KEY, course TEXT NOT NULL, group_name TEXT, student_id TEXT NOT NULL,
-        state BLOB NOT NULL, trail BLOB NOT NULL)""",
-    "CREATE INDEX students_by_group ON students (course, group_name)",
-    """CREATE TABLE decisions (
-        position INTEGER PRIMARY KEY AUTOINCREMENT, student BLOB NOT NULL, skill TEXT NOT NULL,
-        record BLOB NOT NULL)""",
-    "CREATE INDEX decisions_by_student ON decisions (student, skill)",
-)
+# On macOS only `fullfsync` empties the drive's own cache.
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """A full disk or a damaged file becomes a message."""
+    """A block in which a full disk or a damaged file becomes a message."""
     try:
         yield
     except sqlite3.DatabaseError as error:
@@ -48,12 +30,16 @@ def explained() -> Iterator[None]:
         ) from None
 
 
-@contextmanager
-def held(folder: Path) -> Iterator[None]:
-    """Hold the folder against other servers. The system lets go if the process dies."""
+def create(folder: Path) -> None:
+    """Make the folder and its file, for their owner alone, unless they exist."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / DATABASE).exists():
         (folder / DATABASE).touch(mode=0o600)
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Hold the folder against other servers. The system lets go if the process dies."""
     with explained(), closing(sqlite3.connect(folder / _LOCK, timeout=0)) as lock:
         try:
             lock.execute("BEGIN EXCLUSIVE")
@@ -61,7 +47,7 @@ def held(folder: Path) -> Iterator[None]:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             raise OperationError(
-                f"{folder} is in use by `learnstream serve` or `rebuild`; stop that first"
+                f"{folder} is in use by `learnstream serve`; stop that first"
             ) from None
         yield
 
@@ -72,17 +58,10 @@ def connected(folder: Path) -> Iterator[sqlite3.Connection]:
     if not (folder / DATABASE).is_file():
         raise InputError(f"{folder} is not a data folder of `learnstream serve`: no {DATABASE}")
     options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
-    with explained(), closing(sqlite3.connect(folder / DATABASE, _BUSY_SECONDS, **options)) as db:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+    with explained(), closing(sqlite3.connect(folder / DATABASE, BUSY_SECONDS, **options)) as db:
+        for pragma in _PRAGMAS:
             db.execute(f"PRAGMA {pragma}")
-        if not db.execute("SELECT 1 FROM sqlite_master").fetchall():
-            _create(db)
-        (found,) = db.execute("PRAGMA user_version").fetchone()
-        if found != DATA_FORMAT:
-            raise OperationError(
-                f"{folder} holds data of format {found}, and this learnstream reads format "
-                f"{DATA_FORMAT}; upgrade learnstream"
-            )
+        _migrate(db, folder)
         yield db
 
 
@@ -94,20 +73,31 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def one_value(db: sqlite3.Connection, query: str, *values: object) -> Any:
+    """The first value of the query's first row; None if it has no rows."""
+    rows = db.execute(query, values).fetchall()
+    return rows[0][0] if rows else None
+
+
 def read_fact(db: sqlite3.Connection, name: str) -> Any:
-    """`identity` of the folder, the `engine` that made its states, or how many model `switches`."""
-    (text,) = db.execute("SELECT json FROM facts WHERE name = ?", [name]).fetchone()
-    return json.loads(text)
+    """One of the folder's single values, which `migrations` lists."""
+    return json.loads(one_value(db, "SELECT json FROM facts WHERE name = ?", name))
 
 
 def write_fact(db: sqlite3.Connection, name: str, value: object) -> None:
     db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
 
 
-def _create(db: sqlite3.Connection) -> None:
-    with transaction(db):
-        for statement in _TABLES:
-            db.execute(statement)
-        for name, value in {"identity": token_hex(4), "engine": None, "switches": 0}.items():
-            write_fact(db, name, value)
-        db.execute(f"PRAGMA user_version = {DATA_FORMAT}")
+def _migrate(db: sqlite3.Connection, folder: Path) -> None:
+    found = one_value(db, "PRAGMA user_version")
+    if found > DATA_FORMAT:
+        raise OperationError(
+            f"{folder} holds data of format {found}, and this learnstream reads format "
+            f"{DATA_FORMAT}; upgrade learnstream"
+        )
+    if found < DATA_FORMAT:
+        # An older server would go on writing the older format.
+        with held(folder) if found else nullcontext(), transaction(db):
+            for migration in MIGRATIONS[one_value(db, "PRAGMA user_version") :]:
+                migration(db)
+            db.execute(f"PRAGMA user_version = {DATA_FORMAT}")

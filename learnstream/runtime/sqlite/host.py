@@ -1,81 +1,250 @@
-"""The embedded host."""
+"""The embedded host: the engine in this process, with journal and states in one SQLite file."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+import logging
+import shutil
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager
-from functools import partial
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
+from learnstream.engine.workload import in_batches, work_of
+from learnstream.runtime.audience import Pupil
 from learnstream.runtime.batching import Batcher
-from learnstream.runtime.bell import Bell
-from learnstream.runtime.host import Announcement, Audience, Host, Outcome, Student
+from learnstream.runtime.generations import generation
+from learnstream.runtime.host import (
+    Announcement,
+    Audience,
+    Host,
+    Outcome,
+    Rebuilt,
+    Rejected,
+    Student,
+)
 from learnstream.runtime.metrics import ModelMetrics
-from learnstream.runtime.sqlite import reading
-from learnstream.runtime.sqlite.database import connected, explained, held, read_fact, write_fact
-from learnstream.runtime.sqlite.writing import apply_events
+from learnstream.runtime.sqlite import database, erasing, expiring, journal, models, students
+from learnstream.runtime.sqlite.database import explained, one_value, read_fact, transaction
+from learnstream.runtime.sqlite.decisions import DecisionReader
+from learnstream.runtime.sqlite.migrations import DATA_FORMAT
+from learnstream.runtime.sqlite.rebuild import rebuild
+from learnstream.runtime.sqlite.writer import Writer
 from learnstream.runtime.switches import check_active
+from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
+from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import Event
+from learnstream.schemas.identity import StudentKey, student_digest
+from learnstream.schemas.marks import Mark
 
-_T = TypeVar("_T")
+_TENDING_SECONDS = 0.2
+_EXPIRING_SECONDS = 3600
+_ROOM_BYTES = 1024 * 1024
+"""A folder that cannot take this much more is not ready."""
+
+_Result = TypeVar("_Result")
+_log = logging.getLogger(__name__)
 
 
 class EmbeddedHost(Host):
-    """One thread writes and one reads. No state is cached, so `erase` can run beside them."""
+    """No state is cached, so operators' commands can write beside a running server."""
 
-    def __init__(self, engine: Engine, folder: Path) -> None:
-        self.engine, self.bell, self.registry = engine, Bell(), CollectorRegistry()
-        self._folder = folder
+    def __init__(self, engine: Engine | None, folder: Path) -> None:
+        super().__init__()
+        if engine:
+            self.engine = engine
+        self.place, self._folder, self._decisions = str(folder), folder, DecisionReader()
+        self._writer: Writer | None = None
+        self._failed = False
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        with database.connected(self._folder) as self._db, ThreadPoolExecutor(1) as self._thread:
+            yield
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(held(self._folder))
-            self._writer = stack.enter_context(connected(self._folder))
-            self._reader = stack.enter_context(connected(self._folder))
-            self._check_engine()
-            self._reading = stack.enter_context(ThreadPoolExecutor(1))
-            apply = partial(apply_events, self._writer, self.engine, ModelMetrics(self.registry))
-            self._batcher = stack.enter_context(Batcher(apply).running())
-            yield
+        database.create(self._folder)
+        async with self.connected():
+            with ExitStack() as stack:
+                stack.enter_context(database.held(self._folder))
+                await self._query(self._adopt_engine)
+                writer = self._writer = stack.enter_context(
+                    self._writing(self.engine, self.registry)
+                )
+                self._batcher = stack.enter_context(Batcher(writer.apply).running())
+                stack.callback(asyncio.create_task(self._tend(writer)).cancel)
+                yield
 
     async def check(self) -> None:
-        await self._read(lambda db: read_fact(db, "identity"))
+        # A small write could succeed where a post has failed, so a doubt is settled by a large one.
+        if self._failed or shutil.disk_usage(self._folder).free < _ROOM_BYTES:
+            await self._write(lambda db: database.write_fact(db, "room", " " * _ROOM_BYTES))
+            await self._write(lambda db: database.write_fact(db, "room", None))
+            self._failed = False
+        await self._query(read_fact, "identity")
 
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
-        outcomes = await self._batcher.submit(events)
-        self.bell.ring(
-            (event.course, event.student_id, outcome[0].group)
-            for event, outcome in zip(events, outcomes, strict=True)
-            if isinstance(outcome, list) and len(outcome) > 1
-        )
-        return outcomes
-
-    async def read(self, audience: Audience) -> list[Student]:
-        return await self._read(lambda db: reading.members(db, audience))
-
-    async def groups(self) -> dict[tuple[str, str | None], int]:
-        return await self._read(reading.groups)
+        with self._noting_failure():
+            return await self._batcher.submit(events)
 
     async def decisions(
         self, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:
-        return await self._read(lambda db: reading.decisions(db, audience, cursor))
+        return await self._query(self._decisions.read, audience, cursor)
 
-    def _check_engine(self) -> None:
-        if not self._writer.execute("SELECT 1 FROM journal LIMIT 1").fetchall():
-            write_fact(self._writer, "engine", self.engine.describe())
+    async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
+        await self._write(lambda db: expiring.keep_letters(db, rejected))
+
+    async def spend(self, token_id: str, until: float) -> bool:
+        return await self._write(lambda db: expiring.spend(db, token_id, until))
+
+    async def spent(self, token_id: str) -> bool:
+        return await self._query(expiring.spent, token_id)
+
+    async def stored(self, audience: Audience) -> list[Student]:
+        def read(db: Connection) -> list[Student]:
+            found = students.stored(db, audience)
+            if self._writer and read_fact(db, "switches") != self._writer.switches:
+                self._writer.follow_others()
+                self.engine = self._writer.engine
+            return found
+
+        return await self._query(read)
+
+    async def groups(self) -> dict[tuple[str, str | None], int]:
+        return await self._query(students.groups)
+
+    async def history(self, key: StudentKey) -> list[Arrival]:
+        return await self._query(journal.history, student_digest(*key))
+
+    async def journal(self) -> AsyncIterator[list[Arrival]]:
+        position, end = 0, await self._query(journal.end)
+        while rows := await self._query(journal.page, position, end):
+            position = rows[-1].position
+            yield [row.arrival for row in rows if row.kind == "event"]
+
+    async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
+        return await self._query(journal.marks, keys and [student_digest(*key) for key in keys])
+
+    async def courses_of(self, student_id: str) -> set[str]:
+        return await self._query(journal.courses_of, student_id)
+
+    async def dead_letters(self) -> AsyncIterator[DeadLetter]:
+        position = 0
+        while letters := await self._query(expiring.letters, position):
+            position = letters[-1].origin.offset
+            for letter in letters:
+                yield letter
+
+    async def status(self) -> dict[str, Any]:
+        return await self._query(_status)
+
+    async def amend(self, events: Sequence[AnyEvent]) -> None:
+        engine = await self._query(models.load_engine, self._folder)
+        with self._writing(engine, CollectorRegistry()) as writer:
+            for batch in in_batches(events, work_of):
+                await asyncio.to_thread(writer.apply, batch)
+            while await asyncio.to_thread(writer.tend, paced=False):
+                pass
+
+    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        return await self._apart(erasing.erase, keys)
+
+    async def carry(self, marks: Sequence[Mark]) -> None:
+        await self._apart(erasing.carry, marks)
+
+    async def rebuild(
+        self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    ) -> Rebuilt:
+        return await self._apart(rebuild, self._folder, engine, drop_courses)
+
+    def _adopt_engine(self, db: Connection) -> None:
+        with transaction(db):
+            if one_value(db, "SELECT 1 FROM students LIMIT 1") or journal.end(db):
+                try:
+                    check_active(read_fact(db, "engine"), self.engine)
+                except OperationError as error:
+                    folder = self._folder
+                    raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
+            models.save_engine(db, self.engine, self._folder)
+
+    @contextmanager
+    def _writing(self, engine: Engine, registry: CollectorRegistry) -> Iterator[Writer]:
+        soon = asyncio.get_running_loop().call_soon_threadsafe
+        ring, metrics = lambda news: soon(self._ring, news), ModelMetrics(registry)
+        with (
+            database.connected(self._folder) as db,
+            closing(Writer(db, self._folder, engine, metrics, ring)) as writer,
+        ):
+            yield writer
+
+    def _ring(self, news: list[Pupil] | None) -> None:
+        if self._writer:
+            self.engine = self._writer.engine
+        if news is None:
+            self.bell.ring_all()
+        else:
+            self.bell.ring(news)
+
+    async def _tend(self, writer: Writer) -> None:
+        expired_at = -float("inf")
+        while True:
+            busy = False
+            try:
+                if time.monotonic() > expired_at + _EXPIRING_SECONDS:
+                    expired_at = time.monotonic()
+                    await asyncio.to_thread(writer.write, expiring.expire)
+                busy = await asyncio.to_thread(writer.tend)
+            except OperationError:
+                self._failed = True  # `check` looks into it, and the gateway logs that.
+            except Exception as error:
+                # The error's own message may quote an event.
+                _log.error("deriving a student failed with %s", type(error).__name__)
+            await asyncio.sleep(0.001 if busy else _TENDING_SECONDS)
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
         try:
-            check_active(read_fact(self._writer, "engine"), self.engine)
-        except OperationError as error:
-            raise OperationError(f"in {self._folder}, {error}, and --data {self._folder}") from None
+            yield
+        except OperationError:
+            self._failed = True
+            raise
 
-    async def _read(self, read: Callable[[Connection], _T]) -> _T:
+    async def _write(self, change: Callable[[Connection], _Result]) -> _Result:
+        assert self._writer, "only a running host writes"
+        with self._noting_failure():
+            return await asyncio.to_thread(self._writer.write, change)
+
+    async def _query(self, query: Callable[..., _Result], *arguments: object) -> _Result:
         with explained():
-            return await asyncio.wrap_future(self._reading.submit(read, self._reader))
+            return await asyncio.wrap_future(self._thread.submit(query, self._db, *arguments))
+
+    async def _apart(self, operation: Callable[..., _Result], *arguments: object) -> _Result:
+        """Run a long operation on a connection of its own, so that it holds up no read."""
+        with database.connected(self._folder) as db:
+            return await asyncio.to_thread(operation, db, *arguments)
+
+
+def _status(db: Connection) -> dict[str, Any]:
+    counted = {
+        "students": "students",
+        "events": "journal WHERE kind = 'event'",
+        "erased_students": "marks WHERE erased_at IS NOT NULL",
+        "dead_letters": "dead_letters",
+    }
+    return {
+        "format": DATA_FORMAT,
+        "engine": read_fact(db, "engine"),
+        "generation": generation(read_fact(db, "switches")),
+        **{name: one_value(db, f"SELECT count(*) FROM {rows}") for name, rows in counted.items()},
+        "caught_up": not one_value(db, "SELECT 1 FROM unsettled LIMIT 1"),
+        "problems": [erasing.UNSCRUBBED] * read_fact(db, "unscrubbed"),
+        "notes": [],
+    }

@@ -62,8 +62,13 @@ async def _stream(
             announcements, cursor = await host.decisions(audience, cursor)
             if announcements:
                 yield b"".join(
-                    b"id: %b\ndata: %b\n\n" % (after.encode(), record)
-                    for after, record in announcements
+                    b"id: %b\n%b%b\n"
+                    % (
+                        after.encode(),
+                        b"" if kind == "decision" else b"event: %b\n" % kind.encode(),
+                        record and b"data: %b\n" % record,
+                    )
+                    for after, record, kind in announcements
                 )
                 continue
             try:

@@ -14,12 +14,12 @@ from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.replay import Replay
 from learnstream.formats.live import Rules
-from learnstream.runtime.sqlite import operations
 from learnstream.runtime.sqlite.database import DATABASE
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import dump_event, parse_event
+from learnstream.schemas.events import dump_event, make_event
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
+from tests.runtime.hosts import exported_events, opened
 from tests.support.comparing import alike
 from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until
@@ -54,12 +54,27 @@ def serve(folder, tmp_path):
 
 def assert_states_equal_a_replay(api, folder, engine):
     replay = Replay(engine)
-    list(replay.run(map(parse_event, operations.export_events(folder))))
+    list(replay.run(map(make_event, exported_events(folder))))
     assert replay.states
     for key, state in replay.states.items():
         expected = engine.status(key, state).model_dump(mode="json")
         served = api.student(key[1]).json()
         assert alike(served | {"generation": 1}, expected)
+
+
+def rebuild(folder, engine, drop_courses=False):
+    with opened(folder) as host:
+        return host.switch_to(engine, drop_courses)
+
+
+def erase(folder, student_id):
+    with opened(folder) as host:
+        return host.erase([("default", student_id)])["default", student_id]
+
+
+def status(folder):
+    with opened(folder) as host:
+        return host.status()
 
 
 def stored_bytes(folder):
@@ -114,14 +129,13 @@ def test_a_course_with_no_bundle_is_rejected_and_not_kept(folder):
         (result,) = api.publish(answer())
         assert (result["status"], result["cause"][:17]) == ("rejected", "course: no bundle")
         assert {api.student("s1").status_code, api.predict("s1", []).status_code} == {404}
-    assert list(operations.export_events(folder)) == []
+    assert exported_events(folder) == []
 
 
-def test_a_folder_has_one_server_and_no_rebuild_beside_it(folder):
+def test_a_folder_has_one_server(folder):
     with embedded(folder) as api:
         with pytest.raises(OperationError, match="in use"), embedded(folder):
             pass
-        assert "in use" in run_cli("rebuild", "--data", folder, exits=1).stderr
         assert api.statuses(answer()) == ["applied"]
     assert (folder / DATABASE).stat().st_mode & 0o077 == 0
 
@@ -142,12 +156,12 @@ def test_a_rebuild_announces_only_what_changed_and_can_go_back(folder):
         stream.take(2)
 
     for generation, engine, reason in [(2, Engine(policy=STRICT), None), (3, Engine(), "mastered")]:
-        rebuilt = operations.rebuild(folder, engine, drop_courses=False)
+        rebuilt = rebuild(folder, engine)
         assert (rebuilt.students, rebuilt.changed_decisions) == (2, 1)
         with embedded(folder, engine) as api, api.decisions(after=stream.last_id) as stream:
             assert stream.take(1) == [("changed", "slope", reason)]
             assert api.student("same").json()["generation"] == generation
-            assert len(api.trajectory("same").json()["skills"][0]["answers"]) == 8
+            assert api.student("same").json()["seq"] == 8
             assert_states_equal_a_replay(api, folder, engine)
 
 
@@ -155,13 +169,13 @@ def test_a_rebuild_drops_a_course_only_when_told_and_keeps_its_events(folder, de
     with embedded(folder) as api:
         api.publish([answer(), answer(course="maths")])
     with pytest.raises(InputError, match="--drop-courses"):
-        operations.rebuild(folder, demo_engine, drop_courses=False)
-    assert operations.summary(folder)["generation"] == 1
+        rebuild(folder, demo_engine)
+    assert status(folder)["generation"] == 1
 
-    assert operations.rebuild(folder, demo_engine, drop_courses=True).students == 1
+    assert rebuild(folder, demo_engine, drop_courses=True).students == 1
     with embedded(folder, demo_engine) as api:
         assert_states_equal_a_replay(api, folder, demo_engine)
-    assert operations.rebuild(folder, Engine(), drop_courses=False).students == 2
+    assert rebuild(folder, Engine(), drop_courses=False).students == 2
 
 
 def test_an_erased_student_is_gone_from_the_files_while_the_server_runs(serve, folder):
@@ -184,8 +198,8 @@ def test_only_new_play_brings_an_erased_student_back(folder):
     old = [answer("gone"), answer("gone", timestamp="2020-01-01T00:00:00Z")]
     with embedded(folder) as api:
         api.publish(old)
-        assert operations.erase(folder, "default", "gone") == 2
-    operations.rebuild(folder, Engine(), drop_courses=False)
+        assert erase(folder, "gone") == 2
+    rebuild(folder, Engine())
     with embedded(folder) as api:
         unsent = answer("gone", timestamp="2020-01-02T00:00:00Z")
         assert ["erased" in result["cause"] for result in api.publish([*old, unsent])] == [True] * 3
@@ -193,14 +207,14 @@ def test_only_new_play_brings_an_erased_student_back(folder):
 
         (result,) = api.publish(answer("gone", timestamp=datetime.now(UTC).isoformat()))
         assert (result["outputs"][0]["generation"], result["outputs"][0]["seq"]) == (3, 1)
-    assert operations.summary(folder)["erased_students"] == 1
+    assert status(folder)["erased_students"] == 1
 
 
 def test_a_folder_of_format_1_still_serves_and_rebuilds(folder):
     folder.mkdir()
     with closing(sqlite3.connect(folder / DATABASE)) as db:
         db.executescript(FORMAT_1.read_text("utf-8"))
-    first = json.loads(next(operations.export_events(folder)))
+    first = exported_events(folder)[0]
     with embedded(folder) as api, api.decisions() as stream:
         assert stream.take(1) == [("ada", "slope", "mastered")]
         assert api.statuses([first, answer("erased"), answer("ada")]) == [
@@ -208,14 +222,14 @@ def test_a_folder_of_format_1_still_serves_and_rebuilds(folder):
             "rejected",
             "applied",
         ]
-        assert len(api.trajectory("ada").json()["skills"][0]["answers"]) == 5
+        assert api.student("ada").json()["seq"] == 5
         assert_states_equal_a_replay(api, folder, Engine())
-    assert operations.rebuild(folder, Engine(), drop_courses=False).changed_decisions == 0
+    assert rebuild(folder, Engine(), drop_courses=False).changed_decisions == 0
 
 
 def test_a_missing_newer_or_damaged_folder_is_named_as_such(folder, tmp_path):
     with pytest.raises(InputError, match="not a data folder"):
-        operations.summary(folder)
+        status(folder)
     with embedded(folder):
         pass
     damaged = shutil.copytree(folder, tmp_path / "damaged")
@@ -234,7 +248,7 @@ def test_a_fault_stores_nothing_and_logs_no_id(folder, monkeypatch, caplog):
     events = answers("1111", "private-name")
     with embedded(folder) as api:
         with monkeypatch.context() as patch:
-            patch.setattr("learnstream.runtime.sqlite.writing.announce", fail)
+            patch.setattr("learnstream.runtime.sqlite.decisions.announce", fail)
             assert api.try_to_publish(events).status_code == 500
         assert api.statuses(events) == ["applied"] * 4
     assert "KeyError" in caplog.text and "private-name" not in caplog.text
@@ -244,7 +258,7 @@ def test_an_erased_event_from_a_fast_clock_stays_out(folder):
     ahead = answer(timestamp=(datetime.now(UTC) + timedelta(minutes=4)).isoformat())
     with embedded(folder) as api:
         api.publish(ahead)
-        operations.erase(folder, "default", "s1")
+        erase(folder, "s1")
         assert api.statuses(ahead) == ["rejected"]
 
 

@@ -1,0 +1,174 @@
+"""The folder's writer: the journal, the states and the decisions change in one transaction."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from sqlite3 import Connection
+from typing import TypeVar
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import derive
+from learnstream.engine.once import is_unsettled, step_once
+from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.state import StudentState
+from learnstream.runtime.audience import Pupil
+from learnstream.runtime.erasure import admits
+from learnstream.runtime.generations import Pace
+from learnstream.runtime.host import Outcome
+from learnstream.runtime.metrics import ModelMetrics
+from learnstream.runtime.sqlite import decisions, journal, students
+from learnstream.runtime.sqlite.database import explained, one_value, read_fact, transaction
+from learnstream.runtime.sqlite.models import load_engine
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.identity import StudentKey, event_digest, json_digest, student_digest
+from learnstream.schemas.outputs import Decision
+
+_DERIVING_SECONDS = 0.1
+"""How long derivations may go on before waiting posts get their turn."""
+
+_Result = TypeVar("_Result")
+
+
+class Writer:
+    """Applies events and derives students. Threads may share it, and other processes may write.
+
+    `on_news` is given the students who have something new for streams, or None if any may have.
+    """
+
+    def __init__(
+        self,
+        db: Connection,
+        folder: Path,
+        engine: Engine,
+        metrics: ModelMetrics,
+        on_news: Callable[[list[Pupil] | None], object],
+    ) -> None:
+        self.engine, self.switches = engine, read_fact(db, "switches")
+        self._db, self._folder, self._metrics, self._on_news = db, folder, metrics, on_news
+        self._lock, self._pace = threading.Lock(), Pace()
+        self._version: int | None = None
+        self._news: list[Pupil] = []
+
+    def apply(self, events: Sequence[AnyEvent]) -> list[Outcome]:
+        """Each event's outcome. All of them are on the disk when this returns, or none is."""
+        db, keys = self._db, [(event.course, event.student_id) for event in events]
+        digests = {key: student_digest(*key) for key in keys}
+        with self._writing():
+            now = time.time()
+            erased = {key: journal.erased_at(db, student) for key, student in digests.items()}
+            admitted = [
+                (at := erased[key]) is None or admits(event, at, now)
+                for key, event in zip(keys, events, strict=True)
+            ]
+            kept = [event for event, admit in zip(events, admitted, strict=True) if admit]
+            records = list(map(canonical_json, kept))
+            marks = [
+                (
+                    (digests[one.course, one.student_id], event_digest(one.event_id)),
+                    json_digest(json),
+                )
+                for one, json in zip(kept, records, strict=True)
+            ]
+            before, seen = (
+                students.load(db, digests),
+                {at: journal.content_of(db, at) for at, _ in marks},
+            )
+            step = step_once(self.engine, before, kept, marks, seen, [now] * len(kept))
+            for (name, content), json in zip(marks, records, strict=True):
+                if step.seen.pop(name, None):
+                    journal.append_event(db, name, content, now, json)
+            applied = (outcome for outcome in step.outcomes if isinstance(outcome, Applied))
+            self._store(before, step.states, [one for each in applied for one in each.decisions])
+            waiting = [digests[key] for key, state in step.states.items() if is_unsettled(state)]
+            for student in waiting:
+                db.execute("INSERT OR IGNORE INTO unsettled VALUES (?)", [student])
+            self._derive_those_due(waiting)
+        self._metrics.observe(self.engine, kept, step.outcomes)
+        outcomes = map(_as_published, step.outcomes)
+        return [next(outcomes) if admit else "erased" for admit in admitted]
+
+    def tend(self, *, paced: bool = True) -> bool:
+        """Notice what other processes wrote, and derive a few students. True if there were any."""
+        with self._lock, explained():
+            self._follow_others()
+            waiting = [student for (student,) in self._db.execute("SELECT student FROM unsettled")]
+            if not paced:
+                self._pace = Pace()
+            due = [student for student in waiting if self._pace.is_due(student, time.monotonic())]
+        if due:
+            with self._writing():
+                self._derive_those_due(due)
+        return bool(due)
+
+    def write(self, change: Callable[[Connection], _Result]) -> _Result:
+        """Make some other change, in a transaction of its own."""
+        with self._writing():
+            return change(self._db)
+
+    def follow_others(self) -> None:
+        with self._lock, explained():
+            self._follow_others()
+
+    def close(self) -> None:
+        """Close the connection, once a write that is under way has ended."""
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._lock:
+            self._news = []
+            with transaction(self._db):
+                self._follow_others()
+                yield
+            if self._news:
+                self._on_news(self._news)
+
+    def _follow_others(self) -> None:
+        version = one_value(self._db, "PRAGMA data_version")
+        if version != self._version:
+            if (switches := read_fact(self._db, "switches")) != self.switches:
+                self.engine, self.switches = load_engine(self._db, self._folder), switches
+            self._version = version
+            self._on_news(None)
+
+    def _derive_those_due(self, waiting: Sequence[bytes]) -> None:
+        db, deadline = self._db, time.monotonic() + _DERIVING_SECONDS
+        for student in waiting:
+            if not self._pace.is_due(student, time.monotonic()):
+                continue
+            if db.execute("DELETE FROM unsettled WHERE student = ?", [student]).rowcount:
+                history = journal.history(db, student)
+                key = history[0].event.course, history[0].event.student_id
+                if self.engine.serves(key[0]):
+                    before = students.load(db, [key])
+                    self._pace.note_derived(student, len(history), time.monotonic())
+                    state, news = derive(self.engine, key, before[key], history)
+                    journal.append_control(db, "derive", student)
+                    self._store(before, {key: state}, news)
+            if time.monotonic() > deadline:
+                return
+
+    def _store(
+        self,
+        before: Mapping[StudentKey, StudentState],
+        after: Mapping[StudentKey, StudentState],
+        news: Sequence[Decision],
+    ) -> None:
+        db, told = self._db, {(one.course, one.student_id) for one in news}
+        students.save(db, after)
+        for key, state in after.items():
+            if not before[key].seq:
+                db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [key[0]])
+            elif state.group != before[key].group:
+                decisions.announce_move(db, student_digest(*key), before[key].group)
+                told.add(key)
+        decisions.announce(db, news)
+        self._news += [Pupil(*key, after[key].group) for key in told]
+
+
+def _as_published(outcome: Applied | Refused | None) -> Outcome:
+    return [outcome.prediction, *outcome.decisions] if isinstance(outcome, Applied) else outcome
