@@ -2,162 +2,214 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
-from learnstream.engine.arrays import ints, published, rows_to_bytes
+from learnstream.engine.arrays import ints, rows_to_bytes
 from learnstream.engine.course import Course
-from learnstream.engine.ledger import Entry, Ledger, Slot
+from learnstream.engine.learning.learner import PERIOD, Learner, pieces_of
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.ledger import Entry, Ledger, Slot, Student
 from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.posttest.model import PostTestModel
+from learnstream.engine.reading import Reading
 from learnstream.engine.records import PostTestRecord, PredictionRecord, ResponseRecord, SkillRecord
-from learnstream.engine.skills.trace import trace
+from learnstream.engine.review import review_time
 from learnstream.engine.state import LastDecision, SkillState, StudentState
-from learnstream.engine.views import as_decision
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.engine.views import as_decision, skill_record
 from learnstream.schemas.event_structs import AnyPlay, AnyResponse, AnyResume
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
+from learnstream.schemas.outputs import Reason
 
 _TOO_MANY_SKILLS = Refused(
     "too_many_skills", f"the student would have more than {MAX_SKILLS_PER_STUDENT} skills"
 )
+_EVENTS_THAT_A_PEAK_LASTS = 50
 
 
 def step_course(
-    course: Course, states: Mapping[StudentKey, StudentState], events: Sequence[AnyPlay]
+    course: Course,
+    states: Mapping[StudentKey, StudentState],
+    events: Sequence[AnyPlay],
+    arrivals: Sequence[float | None] | None,
+    learnt: Learnt | Learner | None,
+    learns: bool,
 ) -> Step:
     """Keep the books, run each model over the whole batch, then decide event by event."""
-    ledger = Ledger(course.bundle, states)
-    entries = [ledger.add(event) for event in events]
+    ledger, name = Ledger(course.bundle, states), events[0].course
+    entries = list(map(ledger.add, events, arrivals or repeat(None)))
     for student in ledger.students.values():
         course.check(student.was)
-    batch = _Batch(course, ledger, [entry for entry in entries if entry])
+    batch = _Batch(course, name, ledger)
+    evidence = batch.run_skill_models(learnt, learns) if ledger.items else []
+    if course.bundle.posttest:
+        batch.run_posttest_model(course.bundle.posttest, entries)
     outcomes = [batch.apply(entry) if entry else _TOO_MANY_SKILLS for entry in entries]
-    return Step(batch.states(events[0].course), outcomes)
+    return Step(batch.states(), outcomes, evidence)
 
 
 class _Batch:
     """The models' numbers for a ledger, handed out in the order of its entries."""
 
-    def __init__(self, course: Course, ledger: Ledger, entries: list[Entry]) -> None:
-        self._course, self._ledger = course, ledger
-        self._knowledge = [student.was.knowledge for student in ledger.students.values()]
-        self._play = [student.was.play for student in ledger.students.values()]
-        self._forecasts: Iterator[PostTestRecord | None] = repeat(None)
-        if ledger.has_questions:
-            self._run_skill_models()
-        if course.bundle.posttest:
-            self._run_posttest_model(course.bundle.posttest, entries)
+    _predicted: Iterator[list[float]]
+    _readings: Iterator[tuple[int, list[Any], Reason | None]]
 
-    def _run_skill_models(self) -> None:
-        course, ledger = self._course, self._ledger
-        answers, practice = ledger.answers()
-        questions = answers.questions
-        stored_skills = [(slot.name, slot.knowledge) for slot in ledger.slots]
-        # Most events are actions, so only the students who answered are unpacked.
-        answering, rows = np.unique(answers.students, return_inverse=True)
-        stored_students = [self._knowledge[student] for student in answering.tolist()]
-        knowledge = course.knowledge(stored_students, stored_skills)
-        before, after, final = trace(course.model, knowledge, answers._replace(students=rows))
+    def __init__(self, course: Course, name: str, ledger: Ledger) -> None:
+        self._course, self._name, self._ledger = course, name, ledger
+        self._reading: Reading | None = None
+        self._play: list[bytes] | None = None
+        self._forecasts: Iterator[PostTestRecord] | None = None
 
-        outlook = course.outlook(after.per_pair(questions), questions.skills, practice)
-        self._predicted = iter(published(course.model.predict(before, questions)))
-        self._readings = zip(
-            practice.attempts.tolist(),
-            published(outlook.now),
-            repeat(None) if outlook.mastery is None else published(outlook.mastery),
-            course.policy.reasons(outlook),
-            strict=False,
-        )
-        self._skill_knowledge = rows_to_bytes(final.skills)
-        for student, row in zip(answering.tolist(), rows_to_bytes(final.students), strict=True):
-            self._knowledge[student] = row
+    def run_skill_models(self, learnt: Learnt | Learner | None, learns: bool) -> list[bytes]:
+        """Gives the evidence, unless a learner has taken it or nothing is to be learnt."""
+        course, name, ledger = self._course, self._name, self._ledger
+        reading = self._reading = Reading(course, ledger, pulls=True)
+        learner, stops = None, [len(ledger.items)]
+        if not isinstance(learnt, Learner):
+            beliefs = learnt.of(name) if learnt else None
+        elif learns and ledger.counted and (beliefs := learnt.beliefs(name)):
+            learner = learnt
+            ends_of_periods = ledger.counted[learner.due_after(beliefs) - 1 :: PERIOD]
+            stops[:0] = [end + 1 for end in ends_of_periods if end + 1 < stops[0]]
+        else:
+            beliefs = learnt.learnt.of(name)
+        found: list[Reason | None] = []
+        pieces: list[bytes] = []
+        for stop in stops:
+            outlook, evidence = reading.up_to(stop, beliefs)
+            found += course.policy.reasons(outlook)
+            if learns and evidence and evidence.items:
+                if learner and beliefs:
+                    learner.gather(name, beliefs, evidence)
+                else:
+                    pieces += pieces_of(name, course.id, evidence)
+        self._predicted = iter(reading.predicted)
+        self._readings = zip(ledger.attempts, reading.skills, found, strict=True)
+        return pieces
 
-    def _run_posttest_model(self, model: PostTestModel, entries: list[Entry]) -> None:
-        events = [entry.event for entry in entries if entry.event.type != "resume"]
-        if len(events) < len(entries):
-            entries = [entry for entry in entries if entry.event.type != "resume"]
+    def run_posttest_model(self, model: PostTestModel, entries: list[Entry | None]) -> None:
+        played = [entry for entry in entries if entry and entry.event.type != "resume"]
+        events = [entry.event for entry in played if entry.event.type != "resume"]
         if events:
-            students = ints([entry.student.row for entry in entries])
-            gaps = np.array([entry.gap for entry in entries])
-            play = self._course.play(self._play)
+            students = ints([entry.student.row for entry in played])
+            gaps = np.array([entry.gap for entry in played])
+            play = self._course.play([one.was.play for one in self._ledger.students.values()])
             self._forecasts = iter(model.advance(play, students, events, gaps))
             self._play = rows_to_bytes(play)
 
     def apply(self, entry: Entry) -> Applied:
-        event = entry.event
+        event, student = entry.event, entry.student
         record = PredictionRecord(
             course=event.course,
             student_id=event.student_id,
             group=entry.group,
             event_id=event.event_id,
-            generation=entry.student.was.generation,
+            generation=student.was.generation,
             seq=entry.seq,
             model=self._course.id,
             late=entry.late,
-            posttest=None if event.type == "resume" else next(self._forecasts),
         )
         outcome = Applied(record, ())
+        if self._forecasts and event.type != "resume":
+            record.posttest = next(self._forecasts)
+            score, peak = record.posttest.expected_score, student.peak or 0.0
+            student.peak = max(score, peak - (peak - score) / _EVENTS_THAT_A_PEAK_LASTS)
         if event.type == "response" or event.type == "resume":
-            predicted, skills = next(self._predicted), event.skills
+            predicted, known = next(self._predicted)
             if event.type == "response":
-                item = event.item
-                known = self._course.bundle.knows(item, skills)
-                record.response = ResponseRecord(item, event.correct, predicted, known)
-            if skills:
+                record.response = ResponseRecord(event.item, event.correct, predicted, known > 0)
+            if event.skills:
                 record.skills = statuses = {}
-                for name in skills:
-                    statuses[name] = self._decide(event, entry.student.slots[name], outcome)
+                for name in event.skills:
+                    statuses[name] = self._decide(event, entry.at, student.slots[name], outcome)
         return outcome
 
-    def _decide(self, event: AnyResponse | AnyResume, slot: Slot, outcome: Applied) -> SkillRecord:
-        attempts, p_correct, p_mastery, found = next(self._readings)
+    def _decide(
+        self, event: AnyResponse | AnyResume, at: float | None, slot: Slot, outcome: Applied
+    ) -> SkillRecord:
+        attempts, reading, found = next(self._readings)
         held = reason = slot.decision.reason if slot.decision else None
         if event.type != "response":
-            reason, slot.contrary = None, 0
+            reason, slot.contrary, slot.review_at = None, 0, None
         elif event.attempt == 1:
             settle = self._course.policy.settle
             reason, slot.contrary = settle((held, slot.contrary), found, event.correct)
+            fades = reason == "mastered" and event.timestamp
+            slot.review_at = review_time(at, reading) if fades and at else None
+        status = skill_record(attempts, reading, reason, slot.review_at)
         if reason != held:
             record = outcome.record
             last = slot.decision = LastDecision(
-                reason, record.event_id, record.seq, attempts, p_correct, p_mastery, record.group
+                reason,
+                record.event_id,
+                record.seq,
+                attempts,
+                status.p_correct,
+                status.p_mastery,
+                record.group,
+                status.forecast,
+                at,
             )
             key = record.course, record.student_id
             outcome.decisions += (
                 as_decision(self._course, key, record.generation, slot.name, last),
             )
-        known, stop = slot.skill != UNKNOWN, reason is not None
-        return SkillRecord(attempts, p_correct, p_mastery, known, stop, reason)
+        return status
 
-    def states(self, course_name: str) -> dict[StudentKey, StudentState]:
+    def states(self) -> dict[StudentKey, StudentState]:
+        reading = self._reading
+        askers = list(reading.stored_students()) if reading else []
+        slots = list(reading.stored_slots()) if reading else []
         return {
-            (course_name, student_id): StudentState(
-                student.was.generation,
-                student.seq,
-                self._course.id,
-                student.group,
-                student.clock,
-                student.answered_at,
-                self._knowledge[student.row],
-                self._play[student.row],
-                self._skills(student.was.skills, student.slots),
-                student.grouped_at,
-            )
+            (self._name, student_id): self._state(student, askers, slots)
             for student_id, student in self._ledger.students.items()
             if student.seq != student.was.seq
         }
 
-    def _skills(self, was: dict[str, SkillState], slots: dict[str, Slot]) -> dict[str, SkillState]:
-        skills = was.copy() if slots else was
-        for name, slot in slots.items():
+    def _state(
+        self,
+        student: Student,
+        askers: list[tuple[bytes, bytes, bytes]],
+        slots: list[tuple[bytes, bytes]],
+    ) -> StudentState:
+        was = student.was
+        unchanged = was.knowledge, was.online, was.pull
+        knowledge, online, pull = askers[student.asker] if student.asker >= 0 else unchanged
+        skills = was.skills.copy() if student.slots else was.skills
+        for name, slot in student.slots.items():
+            skill_knowledge, skill_online = slots[slot.row]
             skills[name] = SkillState(
-                self._skill_knowledge[slot.row],
+                skill_knowledge,
                 slot.answered_at,
                 slot.attempts,
                 slot.history,
                 slot.contrary,
                 slot.decision,
+                skill_online,
+                slot.items,
+                slot.practised_at,
+                slot.review_at,
             )
-        return skills
+        return StudentState(
+            was.generation,
+            student.seq,
+            self._course.id,
+            student.group,
+            student.clock,
+            student.answered_at,
+            knowledge,
+            self._play[student.row] if self._play else was.play,
+            skills,
+            student.grouped_at,
+            None,
+            online,
+            pull,
+            student.recent,
+            student.active_at,
+            student.practised_at,
+            student.history,
+            student.attempts,
+            student.peak,
+        )

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from learnstream.engine.forecast import Forecast
+from learnstream.engine.learning.layer import STARTER_PARAMETERS, Layer
+from learnstream.engine.learning.rows import LAYOUT
 from learnstream.engine.posttest.model import PostTestModel
 from learnstream.engine.skills.bkt import BKT
 from learnstream.engine.skills.blend import Blend
@@ -16,7 +18,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE
 
 BEST = "best"
-STARTER_PARAMETERS = {"prior": 0.25, "learn": 0.15, "guess": 0.25, "slip": 0.1, "forget": 0.0}
+STARTER = "starter"
 
 
 def starter_models() -> dict[str, SkillModel]:
@@ -26,7 +28,7 @@ def starter_models() -> dict[str, SkillModel]:
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    """`Bundle(course)` is the starter bundle. A bundle holds nothing about any one student."""
+    """A course's models, with nothing about any one student. By default, a fixed BKT."""
 
     course: str = DEFAULT_COURSE
     skills: Vocabulary = field(default_factory=Vocabulary)
@@ -41,6 +43,13 @@ class Bundle:
     posttest: PostTestModel | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """Seed, settings and input digests, for audits. Serving never reads it."""
+    layer: Layer | None = None
+    variety: Mapping[str, int] = field(default_factory=dict)
+    """For each skill, how many different items training saw, up to a few."""
+
+    def learning_layer(self) -> Layer | None:
+        """What learns while `best` is served. Parameters that were given, not fitted, have none."""
+        return self.layer or (Layer(alone=False, layout=LAYOUT) if self.forecasts else None)
 
     def predictor(self, name: str = BEST) -> Blend:
         """All the skill models, predicting with the one named."""
@@ -59,3 +68,8 @@ class Bundle:
         by_item = item is not None and self.items.names
         fitted = item in self.items if by_item else bool(skills)
         return fitted and self.skills.has_all(skills)
+
+
+def starter_bundle(course: str = DEFAULT_COURSE) -> Bundle:
+    """The default model, which needs no training because it learns while it runs."""
+    return Bundle(course, layer=Layer(alone=True, layout=LAYOUT))

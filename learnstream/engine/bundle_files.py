@@ -10,8 +10,9 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle import STARTER, Bundle, starter_bundle
 from learnstream.engine.forecast import Forecast
+from learnstream.engine.learning.layer import Layer
 from learnstream.engine.parameters import Parameters, Stored
 from learnstream.engine.posttest.model import PostTestModel
 from learnstream.engine.skills.model import SkillModel
@@ -30,7 +31,7 @@ _Tensors = dict[str, NDArray[Any]]
 
 
 def bundle_id(bundle: Bundle) -> str:
-    """The `model` of outputs: a digest of all that decides a number, and of nothing else."""
+    """The `model` of outputs, and a state's layout: a digest of the bundle's fixed parameters."""
     return _digest(*_flatten(bundle))
 
 
@@ -60,7 +61,12 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
 
 
 def load_bundle(folder: Path) -> Bundle:
-    """Read a bundle, or raise `InputError` if it is missing, damaged or of another format."""
+    """Read a bundle, or raise `InputError` if it is missing, damaged or of another format.
+
+    The name `starter` stands for the starter, unless a folder has that name.
+    """
+    if folder == Path(STARTER) and not folder.is_dir():
+        return starter_bundle()
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] != BUNDLE_FORMAT:
@@ -104,6 +110,12 @@ def _flatten(bundle: Bundle) -> tuple[dict[str, Any], _Tensors]:
         },
         "posttest": bundle.posttest and store("posttest", bundle.posttest),
     }
+    # Parts that the first release lacked are left out when empty, so that its ids still match.
+    later = {
+        "layer": bundle.layer and store("layer", bundle.layer),
+        "variety": dict(bundle.variety),
+    }
+    models |= {name: part for name, part in later.items() if part}
     return models, tensors
 
 
@@ -114,7 +126,7 @@ def _assemble(manifest: dict[str, Any], tensors: _Tensors) -> Bundle:
         return Stored(settings, {name.removeprefix(prefix): tensors[name] for name in own})
 
     models = manifest["models"]
-    posttest = models["posttest"]
+    posttest, layer = models["posttest"], models.get("layer")
     return Bundle(
         course=manifest["course"],
         skills=Vocabulary(models["skills"]),
@@ -132,6 +144,8 @@ def _assemble(manifest: dict[str, Any], tensors: _Tensors) -> Bundle:
         },
         posttest=posttest and PostTestModel.from_stored(stored("posttest", posttest)),
         provenance=manifest["provenance"],
+        layer=layer and Layer.from_stored(stored("layer", layer)),
+        variety=models.get("variety", {}),
     )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints, rows_from_bytes
-from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.bundle_files import bundle_id
-from learnstream.engine.outlook import Outlook
+from learnstream.engine.learning.served import Online
+from learnstream.engine.outlook import ModelOutlook
 from learnstream.engine.policies.policy import Policy
 from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Knowledge
@@ -23,6 +24,9 @@ class Course:
         self.id = bundle_id(bundle)
         self.model = bundle.predictor(predictor)
         self._calibration = bundle.forecasts.get(predictor)
+        layer = bundle.learning_layer() if predictor == BEST else None
+        self.online = Online(bundle, layer) if layer else None
+        self.reads_trained_models = not (layer and layer.alone)
 
         start = self.model.start(1, np.arange(bundle.skills.rows))
         if policy.needs_mastery and self.model.mastery(start) is None:
@@ -60,5 +64,5 @@ class Course:
         rows = [stored or self._new_play for stored in students]
         return rows_from_bytes(rows, np.float32, len(self._new_play) // np.float32().itemsize)
 
-    def outlook(self, knowledge: Knowledge, skills: Ints, practice: Practice) -> Outlook:
-        return Outlook(self.model, self._calibration, knowledge, skills, practice)
+    def outlook(self, knowledge: Knowledge, skills: Ints, practice: Practice) -> ModelOutlook:
+        return ModelOutlook(self.model, self._calibration, knowledge, skills, practice)

@@ -1,32 +1,41 @@
 """The engine that workers, `replay`, `evaluate` and `serve` all call."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from datetime import datetime
+from typing import Self, cast
 
-from learnstream.engine import views
 from learnstream.engine.batch import step_course
-from learnstream.engine.bundle import BEST, Bundle
-from learnstream.engine.bundle_files import load_bundle
+from learnstream.engine.bundle import BEST, Bundle, starter_bundle
+from learnstream.engine.bundle_files import bundle_id, load_bundle
 from learnstream.engine.course import Course
+from learnstream.engine.description import FIXED_STARTER, Description, differences
+from learnstream.engine.learning.learner import Learner
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.state import StudentState
+from learnstream.engine.views import Candidate, View, as_decision
+from learnstream.engine.workload import in_batches, work_of
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
 
+_STARTER = bundle_id(starter_bundle())
+
 
 class Engine:
-    """Serves each bundle's course; with no bundle, the starter serves any course.
+    """Serves each bundle's course. The starter, if given or if no bundle is, serves all others.
+
+    It keeps nothing: states, shared parameters and the time come in as arguments.
 
     >>> from learnstream.schemas.events import Response
     >>> answer = Response(event_id="e1", student_id="s1", skills=("slope",), correct=True)
-    >>> states, (outcome,) = Engine().step({}, [answer])
-    >>> outcome.prediction.response.predicted
-    0.4125
+    >>> (outcome,) = Engine().step({}, [answer]).outcomes
+    >>> outcome.prediction.skills["slope"].attempts
+    1
     """
 
     def __init__(
@@ -35,39 +44,69 @@ class Engine:
         *,
         predictor: str = BEST,
         policy: PolicySettings | None = None,
+        learn: bool = True,
     ) -> None:
         self._predictor, self._policy = predictor, make_policy(policy or PolicySettings())
+        self.learns = learn
         self.courses: dict[str, Course] = {}
-        for bundle in bundles:
-            if bundle.course in self.courses:
+        self._starter: Course | None = None
+        for bundle in list(bundles) or [starter_bundle()]:
+            course = Course(bundle, predictor, self._policy)
+            if course.id == _STARTER:
+                self._starter = course
+            elif self.courses.setdefault(bundle.course, course) is not course:
                 raise InputError(f"two bundles are for course {bundle.course!r}; give one")
-            self.courses[bundle.course] = Course(bundle, predictor, self._policy)
-        self._starter = None if self.courses else Course(Bundle(), predictor, self._policy)
 
     @classmethod
     def from_settings(cls, settings: EngineSettings) -> Self:
-        return cls(map(load_bundle, settings.model), predictor=settings.predictor, policy=settings)
+        bundles = map(load_bundle, settings.model)
+        return cls(bundles, predictor=settings.predictor, policy=settings, learn=settings.learn)
 
-    def step(self, states: Mapping[StudentKey, StudentState], events: Sequence[AnyPlay]) -> Step:
-        """Apply events in order. A student missing from `states` is new. Arguments are unchanged.
+    @classmethod
+    def from_description(
+        cls, stored: Description, bundles: Iterable[Bundle], *, learn: bool = True
+    ) -> Self:
+        """The engine described, given its trained bundles. A starter is today's starter."""
+        known = stored["policy"].keys() & PolicySettings.model_fields.keys()
+        policy = PolicySettings(**{name: stored["policy"][name] for name in known})
+        starter = [starter_bundle()] if stored["starter"] else []
+        return cls([*bundles, *starter], predictor=stored["predictor"], policy=policy, learn=learn)
 
-        Repeats are not noticed here; `step_once` leaves them out.
+    def step(
+        self,
+        states: Mapping[StudentKey, StudentState],
+        events: Sequence[AnyPlay],
+        learnt: Learnt | Learner | None = None,
+        arrivals: Sequence[float | None] | None = None,
+    ) -> Step:
+        """Apply events in order. A student missing from `states` is new.
+
+        Under a `Learnt`, or the priors, no argument changes and the step gives evidence. A
+        `Learner` instead learns inside the step, at fixed counts of answers. `arrivals` date
+        undated events for display, and change no output. `step_once` leaves out repeats.
         """
+        if len(events) == 1 and (course := self.courses.get(events[0].course, self._starter)):
+            return step_course(course, states, events, arrivals, learnt, self.learns)
         places: defaultdict[str, list[int]] = defaultdict(list)
         for place, event in enumerate(events):
             places[event.course].append(place)
-        if len(places) == 1 and self.serves(events[0].course):
-            return step_course(self.course(events[0].course), states, events)
         changed: dict[StudentKey, StudentState] = {}
         outcomes: dict[int, Applied | Refused] = {}
+        evidence: list[bytes] = []
         for name, own in places.items():
-            if course := self.courses.get(name, self._starter):
-                step = step_course(course, states, [events[place] for place in own])
-                changed |= step.states
-                outcomes.update(zip(own, step.outcomes, strict=True))
-            else:
+            if not (course := self.courses.get(name, self._starter)):
                 outcomes |= dict.fromkeys(own, Refused("unknown_course", self._no_bundle(name)))
-        return Step(changed, [outcomes[place] for place in range(len(events))])
+                continue
+            for part in in_batches(own, lambda place: work_of(events[place])):
+                given = cast(dict[StudentKey, StudentState], states)
+                current = ChainMap(changed, given) if changed else states
+                played = [events[place] for place in part]
+                came = arrivals and [arrivals[place] for place in part]
+                step = step_course(course, current, played, came, learnt, self.learns)
+                changed |= step.states
+                outcomes.update(zip(part, step.outcomes, strict=True))
+                evidence += step.evidence
+        return Step(changed, [outcomes[place] for place in range(len(events))], evidence)
 
     def serves(self, course: str) -> bool:
         return self._starter is not None or course in self.courses
@@ -79,31 +118,66 @@ class Engine:
             raise InputError(self._no_bundle(name))
         return course
 
-    def status(self, key: StudentKey, state: StudentState) -> StudentStatus:
-        return views.student_status(self._course_of(key, state), key, state)
+    def view(
+        self,
+        key: StudentKey,
+        state: StudentState,
+        learnt: Learnt | None = None,
+        at: datetime | None = None,
+    ) -> View:
+        """The student at a moment. With none, as for an answer that has no timestamp."""
+        return View(
+            self._course_of(key, state), key, state, learnt.of(key[0]) if learnt else None, at
+        )
+
+    def status(
+        self,
+        key: StudentKey,
+        state: StudentState,
+        learnt: Learnt | None = None,
+        at: datetime | None = None,
+    ) -> StudentStatus:
+        return self.view(key, state, learnt, at).status()
 
     def predict(
-        self, key: StudentKey, state: StudentState, candidates: Sequence[views.Candidate]
+        self,
+        key: StudentKey,
+        state: StudentState,
+        candidates: Sequence[Candidate],
+        learnt: Learnt | None = None,
+        at: datetime | None = None,
     ) -> list[CandidateForecast]:
-        return views.candidate_forecasts(self._course_of(key, state), state, candidates)
+        """For each candidate, the `response.predicted` that an answer at that time would get."""
+        return self.view(key, state, learnt, at).forecasts(candidates)
 
     def decisions(self, key: StudentKey, state: StudentState) -> list[Decision]:
         """The latest decision on each skill that ever had one, exactly as it was published."""
         course = self._course_of(key, state)
         return [
-            views.as_decision(course, key, state.generation, name, skill.decision)
+            as_decision(course, key, state.generation, name, skill.decision)
             for name, skill in state.skills.items()
             if skill.decision
         ]
 
-    def describe(self) -> dict[str, Any]:
-        """All that decides the outputs, as JSON: equal descriptions mean equal results."""
+    def describe(self) -> Description:
+        """The layouts and the policy, as JSON. With the journal, they decide every output."""
+        policy = self._policy
+        own = {"policy", *policy.own_settings.model_fields}
         return {
             "bundles": {name: course.id for name, course in sorted(self.courses.items())},
             "starter": self._starter and self._starter.id,
             "predictor": self._predictor,
-            "policy": self._policy.settings.model_dump(include=set(PolicySettings.model_fields)),
+            "policy": policy.settings.model_dump(mode="json", include=own),
         }
+
+    def differences(self, stored: Description) -> list[str]:
+        """What keeps this engine from going on with the states of the one described."""
+        return differences(stored, self.describe())
+
+    def upgrades(self, stored: Description) -> bool:
+        """Whether the only difference is that the first release's starter has been replaced."""
+        is_fixed = stored["starter"] == FIXED_STARTER
+        return is_fixed and not self.differences(stored | {"starter": _STARTER})
 
     def _course_of(self, key: StudentKey, state: StudentState) -> Course:
         course = self.course(key[0])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.engine.timeline import (
@@ -73,18 +74,22 @@ class Derived(NamedTuple):
 
 
 def derive(
-    engine: Engine, key: StudentKey, state: StudentState, arrivals: Iterable[Arrival]
+    engine: Engine,
+    key: StudentKey,
+    state: StudentState,
+    arrivals: Iterable[Arrival],
+    learnt: Learnt | None = None,
 ) -> Derived:
     """The state that the student's whole history gives, in the generation after that of `state`."""
     history, derived = History(arrivals), StudentState(generation=state.generation + 1)
-    for reached, _ in _stepped(engine, key, history, derived):
+    for reached, _ in _stepped(engine, key, history, derived, learnt):
         derived = reached
     derivations = state.timeline.derivations if state.timeline else 0
     # With every event that named a group voided, the teacher must still hear that stops are lifted.
     group = derived.group or state.group
     timeline = replace(history.timeline, derivations=derivations + 1)
     derived = replace(derived, group=group, timeline=timeline)
-    derived = _with_stops_lifted(engine, key, state, derived)
+    derived = _with_stops_lifted(engine, key, state, derived, learnt)
     news = [
         decision.model_copy(update={"group": group})
         for decision in engine.decisions(key, derived)
@@ -94,10 +99,10 @@ def derive(
 
 
 def trajectory(
-    engine: Engine, key: StudentKey, arrivals: Iterable[Arrival]
+    engine: Engine, key: StudentKey, arrivals: Iterable[Arrival], learnt: Learnt | None = None
 ) -> Iterator[tuple[Arrival, Applied]]:
     """Each event of the student's corrected history, with the outputs that it gives now."""
-    for _, steps in _stepped(engine, key, History(arrivals), StudentState()):
+    for _, steps in _stepped(engine, key, History(arrivals), StudentState(), learnt):
         yield from steps
 
 
@@ -154,11 +159,11 @@ def _present_names(renames: Iterable[AnyRename]) -> dict[str, str]:
 
 
 def _stepped(
-    engine: Engine, key: StudentKey, history: History, state: StudentState
+    engine: Engine, key: StudentKey, history: History, state: StudentState, learnt: Learnt | None
 ) -> Iterator[tuple[StudentState, list[tuple[Arrival, Applied]]]]:
     for start in range(0, len(history.events), _EVENTS_AT_ONCE):
         part = slice(start, start + _EVENTS_AT_ONCE)
-        step = engine.step({key: state}, history.events[part])
+        step = engine.step({key: state}, history.events[part], learnt, history.arrivals[part])
         state = step.states.get(key, state)
         pairs = zip(
             map(Arrival, history.events[part], history.arrivals[part]), step.outcomes, strict=True
@@ -167,7 +172,7 @@ def _stepped(
 
 
 def _with_stops_lifted(
-    engine: Engine, key: StudentKey, old: StudentState, new: StudentState
+    engine: Engine, key: StudentKey, old: StudentState, new: StudentState, learnt: Learnt | None
 ) -> StudentState:
     """Gives a decision that lifts the stop to each skill that had a decision and now has none.
 
@@ -178,12 +183,13 @@ def _with_stops_lifted(
         for name, was in old.skills.items()
         if was.decision and not (name in new.skills and new.skills[name].decision)
     }
-    forecasts = engine.predict(key, new, [(None, (name,)) for name in lifted]) if lifted else []
+    statuses = engine.view(key, new, learnt).status(lifted).skills if lifted else {}
     skills = dict(new.skills)
-    for (name, was), forecast in zip(lifted.items(), forecasts, strict=True):
-        now = forecast.skills[name]
+    for name, was in lifted.items():
+        now = statuses[name]
+        chances = now.p_correct, now.p_mastery
         lift = LastDecision(
-            None, was.event_id, new.seq, now.attempts, now.p_correct, now.p_mastery, new.group
+            None, was.event_id, new.seq, now.attempts, *chances, new.group, now.forecast
         )
         skills[name] = replace(skills.get(name, SkillState(knowledge=b"")), decision=lift)
     return replace(new, skills=skills)

@@ -1,28 +1,37 @@
 """The bookkeeping of a batch that needs no model: clocks, counts, and what the models will read.
 
-Training reads its answers through the same ledger, so it sees exactly what serving will.
+Training and reading a state go through the same ledger, so they see exactly what a step does.
 """
 
 from collections.abc import Mapping
+from datetime import datetime
 from math import nan
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from learnstream.engine.arrays import ints
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.clock import Clock, advance
+from learnstream.engine.learning.rows import PAIR, QUESTION, Rows
 from learnstream.engine.practice import Practice, remember
 from learnstream.engine.skills.model import Questions
 from learnstream.engine.skills.trace import Answers
-from learnstream.engine.state import LastDecision, SkillState, StudentState
-from learnstream.schemas.event_structs import AnyPlay, AnyResponse, AnyResume
+from learnstream.engine.state import (
+    ITEM_KEY_BYTES,
+    RECENT_ITEMS,
+    SKILL_ITEMS,
+    LastDecision,
+    SkillState,
+    StudentState,
+    item_key,
+)
+from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
 
 _NEW_SKILL = SkillState(knowledge=b"")
 _NEW_STUDENT = StudentState()
-_QUESTION_COLUMNS, _PAIR_COLUMNS = 5, 6
+_KEPT_ITEM_BYTES = (SKILL_ITEMS - 1) * ITEM_KEY_BYTES
 
 
 class Slot(msgspec.Struct, gc=False):
@@ -31,16 +40,19 @@ class Slot(msgspec.Struct, gc=False):
     row: int
     name: str
     skill: int
-    knowledge: bytes
+    was: SkillState
     answered_at: float | None
     attempts: int
     history: int
     contrary: int
     decision: LastDecision | None
+    items: bytes
+    practised_at: float | None
+    review_at: float | None
 
 
 class Student(msgspec.Struct, gc=False):
-    """One student while a batch is worked on."""
+    """One student while a batch is worked on. `asker` is their row among those with a question."""
 
     row: int
     was: StudentState
@@ -51,6 +63,13 @@ class Student(msgspec.Struct, gc=False):
     answered_at: float | None
     skill_count: int
     slots: dict[str, Slot]
+    recent: tuple[int, ...]
+    active_at: float | None
+    practised_at: float | None
+    history: int
+    attempts: int
+    peak: float | None
+    asker: int = -1
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -62,55 +81,95 @@ class Entry(msgspec.Struct, gc=False):
     group: str | None
     gap: float
     late: bool
+    at: float | None
+    """Unix time: the event's timestamp, or else its arrival."""
 
 
 class Ledger:
     """Takes one course's events in order. Each answer and each resume becomes a question."""
 
-    def __init__(self, bundle: Bundle, states: Mapping[tuple[str, str], StudentState]) -> None:
+    def __init__(self, bundle: Bundle, states: Mapping[StudentKey, StudentState]) -> None:
         self._bundle, self._states = bundle, states
         self.students: dict[str, Student] = {}
+        self.askers: list[Student] = []
         self.slots: list[Slot] = []
+        self.items: list[str | None] = []
+        """For each question, its item."""
+        self.ends: list[int] = [0]
+        """How many pairs there are before each question, and after the last."""
+        self.counted: list[int] = []
+        """The questions that are first attempts."""
+        self.skills: list[str] = []
+        """For each pair, its skill."""
+        self.attempts: list[int] = []
+        self.history: list[int] = []
+        self.asked: list[bytes] = []
+        """For each pair, like the two above, that field of its slot just after the question."""
         # Row after row in flat lists: a tuple for each would keep the garbage collector busy.
         self._questions: list[float] = []
         self._pairs: list[float] = []
 
-    def add(self, event: AnyPlay) -> Entry | None:
+    def add(self, event: AnyPlay, arrived_at: float | None = None) -> Entry | None:
         """Record the event; None, with nothing changed, if it gives its student too many skills."""
-        student = self.students.get(event.student_id) or self._enrol(event)
+        student = self.students.get(event.student_id) or self.enrol(event.course, event.student_id)
         timestamp = event.timestamp
         clock, gap, late = advance(student.clock, timestamp)
+        at, now = (clock.previous, clock.elapsed) if timestamp else (arrived_at, None)
         if event.type == "response" or event.type == "resume":
-            now = clock.elapsed if timestamp and self._bundle.timed else None
-            if not self._ask(student, event, now):
+            skills = event.skills
+            crowded = student.skill_count + len(skills) > MAX_SKILLS_PER_STUDENT
+            if crowded and not _fit(student, skills):
                 return None
+            if event.type == "resume":
+                self._restart(student, skills)
+                self._ask(student, None, skills, now)
+            elif event.attempt == 1:
+                self._ask(student, event.item, skills, now, event.correct, at)
+            else:
+                self._ask(student, event.item, skills, now)
         student.seq += 1
         student.clock = clock
+        if at and event.type != "resume":
+            student.active_at = at
         if (group := event.group) and group != student.group:
-            _regroup(student, group, clock.previous if timestamp else None)
-        return Entry(event, student, student.seq, student.group, gap, late)
+            _regroup(student, group, at if timestamp else None)
+        return Entry(event, student, student.seq, student.group, gap, late, at)
 
-    @property
-    def has_questions(self) -> bool:
-        return bool(self._questions)
+    def imagine(
+        self, student: Student, item: str | None, skills: tuple[str, ...], at: datetime | None
+    ) -> None:
+        """Ask a question as an answer with that timestamp would, and change nothing."""
+        self._ask(student, item, skills, advance(student.clock, at)[0].elapsed if at else None)
+
+    def tables(self) -> tuple[Rows, Rows]:
+        """The questions and their pairs so far."""
+        questions, pairs = np.array(self._questions, float), np.array(self._pairs, float)
+        return np.frombuffer(questions, QUESTION), np.frombuffer(pairs, PAIR)
+
+    def practice(self) -> Practice:
+        """Each pair's record just after its question."""
+        return Practice(np.array(self.attempts, np.intp), np.array(self.history, np.intp))
 
     def answers(self) -> tuple[Answers, Practice]:
-        """The questions so far as arrays, and each pair's record just after its question."""
-        items, pause, correct, counted, students = _columns(self._questions, _QUESTION_COLUMNS)
-        owners, skills, rest, slots, attempts, history = _columns(self._pairs, _PAIR_COLUMNS)
-        questions = Questions(
-            ints(items), np.array(pause, float), ints(owners), ints(skills), np.array(rest, float)
-        )
+        """The questions as trained skill models read them."""
+        questions, pairs = self.tables()
+        times = [questions["pause"].copy(), pairs["rest"].copy()]
+        pause, rest = times if self._bundle.timed else (np.full_like(one, nan) for one in times)
+        owners = np.arange(len(questions)).repeat(questions["skills"].astype(np.intp))
+        items, skills = questions["item"].astype(np.intp), pairs["skill"].astype(np.intp)
         answers = Answers(
-            questions, np.array(correct, bool), np.array(counted, bool), ints(students), ints(slots)
+            Questions(items, pause, owners, skills, rest),
+            questions["correct"] > 0,
+            questions["counted"] > 0,
+            questions["student"].astype(np.intp),
+            pairs["slot"].astype(np.intp),
         )
-        return answers, Practice(ints(attempts), ints(history))
+        return answers, self.practice()
 
-    def _enrol(self, event: AnyPlay) -> Student:
-        student_id, students = event.student_id, self.students
-        was = self._states.get((event.course, student_id), _NEW_STUDENT)
-        student = students[student_id] = Student(
-            len(students),
+    def enrol(self, course: str, student_id: str) -> Student:
+        was = self._states.get((course, student_id), _NEW_STUDENT)
+        student = self.students[student_id] = Student(
+            len(self.students),
             was,
             was.seq,
             was.group,
@@ -119,33 +178,59 @@ class Ledger:
             was.answered_at,
             len(was.skills),
             {},
+            was.recent,
+            was.active_at,
+            was.practised_at,
+            was.history,
+            was.attempts,
+            was.peak,
         )
         return student
 
-    def _ask(self, student: Student, event: AnyResponse | AnyResume, now: float | None) -> bool:
-        skills = event.skills
-        if student.skill_count + len(skills) > MAX_SKILLS_PER_STUDENT and not _fit(student, skills):
-            return False
-        item, correct, counted = None, False, False
-        if event.type == "response":
-            item, correct, counted = event.item, event.correct, event.attempt == 1
-
-        owner, then = len(self._questions) // _QUESTION_COLUMNS, student.answered_at
-        pause = nan if now is None or then is None else now - then
-        self._questions += self._bundle.items.row(item), pause, correct, counted, student.row
-        if counted:
-            student.answered_at = now
+    def _ask(
+        self,
+        student: Student,
+        item: str | None,
+        skills: tuple[str, ...],
+        now: float | None,
+        correct: bool | None = None,
+        at: float | None = None,
+    ) -> None:
+        """`correct` is None for a question that changes no count. `now` is on their clock."""
+        if student.asker < 0:
+            student.asker = len(self.askers)
+            self.askers.append(student)
+        key, repeat = item_key(item), 0
+        packed = key.to_bytes(ITEM_KEY_BYTES, "little")
         for name in skills:
             slot = student.slots.get(name) or self._open(student, name)
             rest = nan if now is None or slot.answered_at is None else now - slot.answered_at
-            if counted:
-                slot.answered_at = now
+            if key and (place := slot.items.find(packed)) >= 0:
+                repeat = 1 if slot.history >> place // ITEM_KEY_BYTES & 1 else -1
+            if correct is not None:
+                slot.answered_at, slot.practised_at = now, at
                 slot.attempts += 1
                 slot.history = remember(slot.history, correct)
-            elif event.type == "resume":
-                slot.attempts = slot.history = 0
-            self._pairs += owner, slot.skill, rest, slot.row, slot.attempts, slot.history
-        return True
+                slot.items = packed + slot.items[:_KEPT_ITEM_BYTES]
+            self._pairs += slot.row, rest, 0.0, slot.skill
+            self.attempts.append(slot.attempts)
+            self.history.append(slot.history)
+            self.asked.append(slot.items)
+        bundle, then, counted = self._bundle, student.answered_at, correct is not None
+        pause = nan if now is None or then is None else now - then
+        self._questions += (student.asker, len(skills), counted, correct or 0, key, repeat, 0.0)
+        self._questions += not bundle.knows(item, skills), bundle.items.row(item), pause
+        if correct is not None:
+            self.counted.append(len(self.items))
+            _note_answer(student, key, correct, now, at)
+        self.items.append(item)
+        self.skills += skills
+        self.ends.append(len(self.skills))
+
+    def _restart(self, student: Student, skills: tuple[str, ...]) -> None:
+        for name in skills:
+            slot = student.slots.get(name) or self._open(student, name)
+            slot.attempts, slot.history, slot.items = 0, 0, b""
 
     def _open(self, student: Student, name: str) -> Slot:
         was = student.was.skills.get(name, _NEW_SKILL)
@@ -154,15 +239,30 @@ class Ledger:
             len(self.slots),
             name,
             self._bundle.skills.row(name),
-            was.knowledge,
+            was,
             was.answered_at,
             was.attempts,
             was.history,
             was.contrary,
             was.decision,
+            was.items,
+            was.practised_at,
+            was.review_at,
         )
         self.slots.append(slot)
         return slot
+
+
+def _note_answer(
+    student: Student, key: int, correct: bool, now: float | None, at: float | None
+) -> None:
+    student.attempts += 1
+    student.history = remember(student.history, correct)
+    student.answered_at, student.practised_at = now, at
+    if key in (recent := student.recent):
+        student.recent = (key, *[other for other in recent if other != key])
+    elif key:
+        student.recent = (key, *recent[: RECENT_ITEMS - 1])
 
 
 def _regroup(student: Student, group: str, at: float | None) -> None:
@@ -174,7 +274,3 @@ def _regroup(student: Student, group: str, at: float | None) -> None:
 def _fit(student: Student, skills: tuple[str, ...]) -> bool:
     new = sum(name not in student.slots and name not in student.was.skills for name in skills)
     return student.skill_count + new <= MAX_SKILLS_PER_STUDENT
-
-
-def _columns(rows: list[Any], width: int) -> list[list[Any]]:
-    return [rows[column::width] for column in range(width)]

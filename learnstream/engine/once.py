@@ -11,6 +11,8 @@ from typing import Generic, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learner import Learner
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused, Step
 from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import (
@@ -38,6 +40,7 @@ class StepOnce(NamedTuple, Generic[Name]):
     states: dict[StudentKey, StudentState]
     outcomes: list[Applied | Refused | None]
     seen: dict[Name, bytes]
+    evidence: list[bytes]
 
 
 def is_unsettled(state: StudentState) -> bool:
@@ -52,11 +55,13 @@ def step_once(
     marks: Sequence[tuple[Name, bytes]],
     seen: Mapping[Name, bytes | None],
     arrivals: Sequence[float] | None = None,
+    learnt: Learnt | Learner | None = None,
 ) -> StepOnce[Name]:
     """Step the events whose names are not in `seen`.
 
     Each event's mark is a name for its student and id together, and its content digest. Its
     arrival is the Unix time that the journal holds for it; events from a file have none.
+    `learnt` is as in `Engine.step`.
     """
     outcomes: list[Applied | Refused | None] = [None] * len(events)
     newly_seen: dict[Name, bytes] = {}
@@ -73,10 +78,10 @@ def step_once(
     if len(new) < len(events):
         events = [events[place] for place in new]
         arrivals = arrivals and [arrivals[place] for place in new]
-    step = _step_in_order(engine, states, events, arrivals)
+    step = _step_in_order(engine, states, events, arrivals, learnt)
     for place, outcome in zip(new, step.outcomes, strict=True):
         outcomes[place] = outcome
-    return StepOnce(step.states, outcomes, newly_seen)
+    return StepOnce(step.states, outcomes, newly_seen, step.evidence)
 
 
 def _step_in_order(
@@ -84,6 +89,7 @@ def _step_in_order(
     states: Mapping[StudentKey, StudentState],
     events: Sequence[AnyEvent],
     arrivals: Sequence[float] | None,
+    learnt: Learnt | Learner | None,
 ) -> Step:
     places: dict[StudentKey, _Place] = {}
     played: list[AnyPlay] = []
@@ -96,7 +102,7 @@ def _step_in_order(
         if is_late:
             late.append(len(played))
         played.append(play)
-    step = engine.step(states, played)
+    step = engine.step(states, played, learnt, arrivals)
     for outcome in (step.outcomes[at] for at in late):
         if isinstance(outcome, Applied):
             outcome.record.late = True

@@ -37,3 +37,5 @@ class Step(NamedTuple):
 
     states: dict[StudentKey, StudentState]
     outcomes: list[Applied | Refused]
+    evidence: list[bytes]
+    """Pieces for `Learner.fold`, which name no student."""

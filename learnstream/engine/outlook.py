@@ -1,58 +1,111 @@
 """What a policy may ask about a student and a skill, without knowing the model behind it."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.forecast import Forecast
-from learnstream.engine.practice import Practice, remember
+from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 
 
-@dataclass(frozen=True, eq=False)
-class Outlook:
-    """One row for each student-skill pair. Nothing is computed until it is asked for."""
+class Outlook(ABC):
+    """One row for each student-skill pair."""
 
-    model: SkillModel
-    calibration: Forecast | None
-    knowledge: Knowledge
-    skills: Ints
     practice: Practice
+    is_calibrated: bool
+    """Whether `forecast` was fitted or learnt, rather than being `now`."""
+    variety: Callable[[int], tuple[int, int]] | None = None
+    """For a row: the different items lately answered right, and those that the skill is known to
+    have. None in an outlook on imagined answers, whose items all differ."""
 
-    @cached_property
+    @property
+    @abstractmethod
     def now(self) -> Floats:
         """The chance of answering a typical item right."""
-        return self.model.predict(self.knowledge, self._questions)
 
-    @cached_property
+    @property
+    @abstractmethod
     def mastery(self) -> Floats | None:
-        return self.model.mastery(self.knowledge)
+        """BKT's P(mastered), where the bundle has BKT."""
 
-    @cached_property
+    @property
+    @abstractmethod
     def forecast(self) -> Floats:
         """The share right over the next five answers."""
-        if self.calibration is None:
-            return self.now
-        return self.calibration.share_right(self.now, self.practice, self.skills)
 
+    @abstractmethod
     def after(self, correct: Bools) -> "Outlook":
         """The outlook after one more answer to a typical item."""
-        knowledge = self.model.update(self.knowledge, self._questions, correct)
-        history = remember(self.practice.history, correct.astype(np.intp))
-        practice = Practice(self.practice.attempts + 1, history)
-        return Outlook(self.model, self.calibration, knowledge, self.skills, practice)
+
+    @abstractmethod
+    def take(self, chosen: Ints | Bools) -> "Outlook":
+        """The outlook of some of the rows."""
+
+    @abstractmethod
+    def numbers(self) -> Floats:
+        """All that the model remembers of each row: equal rows have equal futures."""
 
     def branches(self) -> "Outlook":
         """Twice the rows: all of them after a right answer, then all after a wrong one."""
-        rows = np.arange(len(self.skills))
+        rows = np.arange(len(self.now))
         return self.take(np.concatenate([rows, rows])).after(np.repeat([True, False], len(rows)))
 
-    def take(self, rows: Ints | Bools) -> "Outlook":
-        knowledge, practice = self.knowledge.take(rows), self.practice.take(rows)
-        return Outlook(self.model, self.calibration, knowledge, self.skills[rows], practice)
+    def has_solved(self, row: int, items: int) -> bool:
+        """Whether that many different items were lately right, or as many as the skill has."""
+        solved, known = self.variety(row) if self.variety else (items, items)
+        return solved >= min(items, known)
+
+
+class ModelOutlook(Outlook):
+    """The outlook of a trained skill model. Nothing is computed until it is asked for."""
+
+    def __init__(
+        self,
+        model: SkillModel,
+        calibration: Forecast | None,
+        knowledge: Knowledge,
+        skills: Ints,
+        practice: Practice,
+    ) -> None:
+        self._model, self._calibration = model, calibration
+        self._knowledge, self._skills, self.practice = knowledge, skills, practice
+        self.is_calibrated = calibration is not None
+
+    @cached_property
+    def now(self) -> Floats:
+        return self._model.predict(self._knowledge, self._questions)
+
+    @cached_property
+    def mastery(self) -> Floats | None:
+        return self._model.mastery(self._knowledge)
+
+    @cached_property
+    def forecast(self) -> Floats:
+        return self.forecast_from(self.now)
+
+    def forecast_from(self, now: Floats) -> Floats:
+        """The forecast if the chance on a typical item were this."""
+        if self._calibration is None:
+            return now
+        return self._calibration.share_right(now, self.practice, self._skills)
+
+    def after(self, correct: Bools) -> "ModelOutlook":
+        knowledge = self._model.update(self._knowledge, self._questions, correct)
+        practice = self.practice.after(correct)
+        return ModelOutlook(self._model, self._calibration, knowledge, self._skills, practice)
+
+    def take(self, chosen: Ints | Bools | slice) -> "ModelOutlook":
+        knowledge, practice = self._knowledge.take(chosen), self.practice.take(chosen)
+        skills = self._skills[chosen]
+        return ModelOutlook(self._model, self._calibration, knowledge, skills, practice)
+
+    def numbers(self) -> Floats:
+        return np.hstack(self._knowledge)
 
     @cached_property
     def _questions(self) -> Questions:
-        return Questions.typical(self.skills)
+        return Questions.typical(self._skills)

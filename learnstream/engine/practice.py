@@ -22,20 +22,17 @@ class Practice(NamedTuple):
     attempts: Ints
     history: Ints
 
-    def take(self, rows: Ints | Bools) -> "Practice":
+    def take(self, rows: Ints | Bools | slice) -> "Practice":
         return Practice(self.attempts[rows], self.history[rows])
+
+    def after(self, correct: Bools) -> "Practice":
+        return Practice(self.attempts + 1, remember(self.history, correct.astype(np.intp)))
 
     def rights_in_last(self, count: int) -> Floats:
         return np.bitwise_count(self._last(count)).astype(np.float64)
 
     def ends_in_streak(self, length: int) -> Bools:
         return np.equal(self._last(length), (1 << length) - 1)
-
-    def has_streak(self, length: int, within: int) -> Bools:
-        runs = self._last(within)
-        for _ in range(length - 1):
-            runs = runs & (runs >> 1)
-        return runs > 0
 
     def _last(self, count: int) -> Ints:
         return self.history & ((1 << count) - 1)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learner import Learner
 from learnstream.engine.once import step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
@@ -25,6 +26,8 @@ class Replay:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.states: dict[StudentKey, StudentState] = {}
+        self.learner = Learner(engine)
+        self.learnt = self.learner.learnt
         self._seen: dict[tuple[str, str, str], bytes] = {}
 
     def run(
@@ -37,7 +40,7 @@ class Replay:
                 ((event.course, event.student_id, event.event_id), content_digest(event))
                 for event in batch
             ]
-            step = step_once(self.engine, self.states, batch, marks, self._seen)
+            step = step_once(self.engine, self.states, batch, marks, self._seen, None, self.learner)
             self.states |= step.states
             self._seen |= step.seen
             yield from zip(batch, step.outcomes, strict=True)

@@ -1,5 +1,8 @@
 """All that is kept about one student. Its size does not grow with the number of events."""
 
+from struct import iter_unpack
+from zlib import crc32
+
 import msgspec
 
 from learnstream.engine.clock import Clock
@@ -8,6 +11,9 @@ from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 
 STATE_FORMAT = 1
+RECENT_ITEMS, SKILL_ITEMS = 12, 16
+"""How many of the latest items are kept for a student, and for each of their skills."""
+ITEM_KEY_BYTES = 4
 
 
 class _Packed(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -24,17 +30,31 @@ class LastDecision(_Packed, frozen=True):
     p_correct: float
     p_mastery: float | None
     group: str | None
+    forecast: float | None = None
+    at: float | None = None
+    """Unix time, like every `_at` field below except `answered_at`; None where unknown."""
 
 
 class SkillState(_Packed, frozen=True):
-    """`history` holds the latest answers as bits, newest lowest; `answered_at` is on the clock."""
+    """One student's record on one skill. `answered_at` is on the student's `Clock`."""
 
     knowledge: bytes
     answered_at: float | None = None
     attempts: int = 0
     history: int = 0
+    """The latest first attempts as bits, newest lowest."""
     contrary: int = 0
     decision: LastDecision | None = None
+    online: bytes = b""
+    items: bytes = b""
+    """The packed `item_key` of each of the latest first attempts, newest first."""
+    practised_at: float | None = None
+    review_at: float | None = None
+
+    @property
+    def is_practised(self) -> bool:
+        """False for a skill that is kept only for the decision that lifted its stop."""
+        return bool(self.knowledge or self.online)
 
     @property
     def reason(self) -> Reason | None:
@@ -57,6 +77,39 @@ class StudentState(_Packed, frozen=True):
     """The timestamp of the event that put the student in their group."""
     timeline: Timeline | None = None
     """Kept by `engine.once` and `engine.history`; the batch step leaves it out."""
+    online: bytes = b""
+    pull: bytes = b""
+    recent: tuple[int, ...] = ()
+    """The `item_key` of the latest different items, newest first."""
+    active_at: float | None = None
+    practised_at: float | None = None
+    history: int = 0
+    """The latest first attempts on any skill as bits, newest lowest."""
+    attempts: int = 0
+    """How many there have been."""
+    peak: float | None = None
+    """The highest expected post-test score of late."""
+
+
+def item_key(item: str | None) -> int:
+    """A 32-bit stand-in for an item's name; 0 only for an answer that names no item."""
+    return (crc32(item.encode()) or 1) if item else 0
+
+
+def item_keys(items: bytes) -> list[int]:
+    """`SkillState.items` unpacked: the nth key goes with bit n of `SkillState.history`."""
+    return [key for (key,) in iter_unpack("<I", items)]
+
+
+def solved_and_met(items: bytes, history: int) -> tuple[int, int]:
+    """How many different items were lately answered right, and how many were asked.
+
+    A right answer whose item is not known counts as a different one.
+    """
+    keys = item_keys(items)
+    solved = {key or -place for place, key in enumerate(keys, 1) if history >> place - 1 & 1}
+    unrecorded = history >> len(keys) if len(keys) < SKILL_ITEMS else 0
+    return len(solved) + unrecorded.bit_count(), len(set(keys) - {0})
 
 
 _VERSION = bytes([STATE_FORMAT])

@@ -1,21 +1,45 @@
 """Reading a state without changing it."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-import numpy as np
-
-from learnstream.engine.arrays import ints, published
 from learnstream.engine.course import Course
-from learnstream.engine.skills.model import Knowledge, Questions
-from learnstream.engine.state import LastDecision, SkillState, StudentState
+from learnstream.engine.learning.beliefs import Beliefs
+from learnstream.engine.ledger import Ledger
+from learnstream.engine.outlook import Outlook
+from learnstream.engine.reading import Reading
+from learnstream.engine.records import SkillRecord
+from learnstream.engine.state import LastDecision, StudentState
+from learnstream.engine.workload import in_batches
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import CandidateForecast, Decision, SkillStatus, StudentStatus
+from learnstream.schemas.outputs import (
+    CandidateForecast,
+    Decision,
+    Reason,
+    SkillStatus,
+    StudentStatus,
+)
 
 Candidate = tuple[str | None, tuple[str, ...]]
 """(item, skills) of a question that a tutor might ask."""
 
-_UNPRACTISED = SkillState(knowledge=b"")
+
+def skill_record(
+    attempts: int, reading: Sequence[float], reason: Reason | None, review_at: float | None
+) -> SkillRecord:
+    """A skill's status, from its row of `learning.rows.READING`."""
+    p_correct, forecast, p_mastery, known = reading[:4]
+    return SkillRecord(
+        attempts,
+        p_correct,
+        p_mastery if p_mastery == p_mastery else None,
+        known > 0,
+        reason is not None,
+        reason,
+        forecast,
+        datetime.fromtimestamp(review_at, UTC) if review_at else None,
+    )
 
 
 def as_decision(
@@ -37,72 +61,78 @@ def as_decision(
         attempts=last.attempts,
         p_correct=last.p_correct,
         p_mastery=last.p_mastery,
+        forecast=last.forecast,
     )
 
 
-def student_status(course: Course, key: StudentKey, state: StudentState) -> StudentStatus:
-    """Every skill that the student has met, and the post-test forecast."""
-    model = course.bundle.posttest
-    return StudentStatus(
-        course=key[0],
-        student_id=key[1],
-        group=state.group,
-        generation=state.generation,
-        seq=state.seq,
-        model=course.id,
-        skills=_skill_statuses(course, state, list(state.skills)),
-        posttest=model.read(course.play([state.play]))[0] if model else None,
-    )
+class View(NamedTuple):
+    """One student at one moment, under the given parameters. With no moment, nothing has faded."""
 
+    course: Course
+    key: StudentKey
+    state: StudentState
+    beliefs: Beliefs | None
+    at: datetime | None
 
-def candidate_forecasts(
-    course: Course, state: StudentState, candidates: Sequence[Candidate]
-) -> list[CandidateForecast]:
-    """The chance of each question, asked next at no particular time."""
-    bundle = course.bundle
-    names = [name for _, skills in candidates for name in skills]
-    questions = Questions(
-        items=ints(bundle.items.row(item) for item, _ in candidates),
-        pause=np.full(len(candidates), math.nan),
-        owners=ints(row for row, (_, skills) in enumerate(candidates) for _ in skills),
-        skills=ints(map(bundle.skills.row, names)),
-        rest=np.full(len(names), math.nan),
-    )
-    chances = course.model.predict(_knowledge(course, state, len(candidates), names), questions)
-    statuses = _skill_statuses(course, state, list(dict.fromkeys(names)))
-    return [
-        CandidateForecast(
-            item=item,
-            predicted=chance,
-            known=bundle.knows(item, skills),
-            skills={name: statuses[name] for name in skills},
+    def status(self, skills: Iterable[str] | None = None) -> StudentStatus:
+        """The post-test forecast, and these skills or else all that the student has practised."""
+        state, model = self.state, self.course.bundle.posttest
+        if skills is None:
+            skills = (name for name, skill in state.skills.items() if skill.is_practised)
+        return StudentStatus(
+            course=self.key[0],
+            student_id=self.key[1],
+            group=state.group,
+            generation=state.generation,
+            seq=state.seq,
+            model=self.course.id,
+            skills=self._statuses(skills),
+            posttest=model.read(self.course.play([state.play]))[0] if model else None,
         )
-        for (item, skills), chance in zip(candidates, published(chances), strict=True)
-    ]
 
+    def forecasts(self, candidates: Sequence[Candidate]) -> list[CandidateForecast]:
+        """The chance of each question if it were asked next, with the status of its skills."""
+        statuses = self._statuses({name: None for _, skills in candidates for name in skills})
+        return [
+            CandidateForecast(
+                item=item,
+                predicted=chance,
+                known=known,
+                skills={name: statuses[name] for name in skills},
+            )
+            for (item, skills), (chance, known) in zip(
+                candidates, self.chances(candidates), strict=True
+            )
+        ]
 
-def _knowledge(course: Course, state: StudentState, questions: int, names: list[str]) -> Knowledge:
-    skills = [(name, state.skills.get(name, _UNPRACTISED).knowledge) for name in names]
-    return course.knowledge([state.knowledge] * questions, skills)
+    def chances(self, candidates: Sequence[Candidate]) -> list[tuple[float, bool]]:
+        """Each question's chance, and whether its item and skills are known."""
+        return [
+            (chance, known > 0)
+            for part in in_batches(candidates, lambda candidate: 1 + len(candidate[1]))
+            for chance, known in self._read(part)[1].predicted
+        ]
 
+    def outlook(self, skill: str) -> Outlook:
+        """What a policy would be asked about the skill, in one row."""
+        return self._read([(None, (skill,))])[2]
 
-def _skill_statuses(
-    course: Course, state: StudentState, names: list[str]
-) -> dict[str, SkillStatus]:
-    knowledge = _knowledge(course, state, len(names), names)
-    typical = Questions.typical(ints(map(course.bundle.skills.row, names)))
-    chances = published(course.model.predict(knowledge, typical))
-    mastery = course.model.mastery(knowledge)
-    masteries = [None] * len(names) if mastery is None else published(mastery)
-    statuses = {}
-    for name, p_correct, p_mastery in zip(names, chances, masteries, strict=True):
-        skill = state.skills.get(name, _UNPRACTISED)
-        statuses[name] = SkillStatus(
-            attempts=skill.attempts,
-            p_correct=p_correct,
-            p_mastery=p_mastery,
-            known=name in course.bundle.skills,
-            stop=skill.reason is not None,
-            reason=skill.reason,
-        )
-    return statuses
+    def _statuses(self, names: Iterable[str]) -> dict[str, SkillStatus]:
+        if not (typical := [(None, (name,)) for name in dict.fromkeys(names)]):
+            return {}
+        ledger, reading, _ = self._read(typical)
+        return {
+            slot.name: SkillStatus.model_validate(
+                skill_record(slot.attempts, row, slot.was.reason, slot.review_at),
+                from_attributes=True,
+            )
+            for slot, row in zip(ledger.slots, reading.skills, strict=True)
+        }
+
+    def _read(self, candidates: Sequence[Candidate]) -> tuple[Ledger, Reading, Outlook]:
+        ledger = Ledger(self.course.bundle, {self.key: self.state})
+        student = ledger.enrol(*self.key)
+        for item, skills in candidates:
+            ledger.imagine(student, item, skills, self.at)
+        reading = Reading(self.course, ledger, pulls=False)
+        return ledger, reading, reading.up_to(len(candidates), self.beliefs)[0]

@@ -19,7 +19,8 @@ from learnstream.engine.policies.mastery import Mastery
 from learnstream.engine.policies.policy import Policy
 from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.policies.similarity import PredictiveSimilarity
-from learnstream.engine.practice import Practice
+from learnstream.engine.state import StudentState
+from learnstream.engine.views import View
 from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings
 
@@ -71,7 +72,7 @@ class Prescription:
         """Cohorts grow until the error is small or the work large. None is an unfitted skill."""
         random = np.random.default_rng(seed)
         start, policy = self._start(skill, _COHORTS), self._course.policy
-        width = _WORK_OF_A_ROW + sum(part.shape[1] for part in start.knowledge)
+        width = _WORK_OF_A_ROW + start.numbers().shape[1]
         for size in _COHORT_SIZES:
             found, rows = _follow_cohorts(start, policy, size, random)
             work = rows * width * 2 ** (policy.settings.lookahead - 1)
@@ -93,9 +94,8 @@ class Prescription:
         return run
 
     def _start(self, skill: str | None, rows: int) -> Outlook:
-        skills, nothing = np.full(rows, self._course.bundle.skills.row(skill)), ints([0] * rows)
-        knowledge = self._course.model.start(rows, skills)
-        return self._course.outlook(knowledge, skills, Practice(nothing, nothing))
+        new = View(self._course, (self._course.bundle.course, ""), StudentState(), None, None)
+        return new.outlook(skill or "").take(np.zeros(rows, np.intp))
 
 
 def _only_needed(bundle: Bundle, predictor: str, policy: Policy) -> Bundle:
@@ -126,7 +126,7 @@ def _follow_cohorts(
         students = students[going]
         # These read only the model, so how a student came to a state does not matter to them.
         if isinstance(policy, Mastery | PredictiveSimilarity):
-            firsts = _unlike_the_previous(cohorts[going, None], *outlook.knowledge.take(going))
+            firsts = _unlike_the_previous(cohorts[going, None], outlook.numbers()[going])
             going, students = going[firsts], np.add.reduceat(students, firsts)
         stepped += len(going)
         questions += np.bincount(cohorts[going], students, _COHORTS)

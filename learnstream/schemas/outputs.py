@@ -3,11 +3,14 @@
 import operator
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
 Reason = Literal["mastered", "wheel_spinning", "plateau", "limit"]
 
 _WHERE_IT_APPLIES = Field(exclude_if=operator.not_)
+_FORECAST = (
+    "The share of the next five answers that should be right: what the default stops rest on."
+)
 
 
 class ResponseForecast(BaseModel):
@@ -16,7 +19,9 @@ class ResponseForecast(BaseModel):
     item: str | None
     correct: bool
     predicted: float
-    known: bool = Field(description="False where an unseen item or skill got pooled parameters.")
+    known: bool = Field(
+        description="False while the item or a skill is neither trained nor learnt."
+    )
 
 
 class SkillStatus(BaseModel):
@@ -28,6 +33,11 @@ class SkillStatus(BaseModel):
     known: bool
     stop: bool
     reason: Reason | None
+    forecast: float | None = Field(default=None, description=_FORECAST)
+    review_at: AwareDatetime | None = Field(
+        default=None,
+        description="When a mastered skill is due for review; null if its answers have no times.",
+    )
 
 
 class PostTestForecast(BaseModel):
@@ -75,6 +85,7 @@ class Decision(BaseModel):
     attempts: int
     p_correct: float
     p_mastery: float | None
+    forecast: float | None = Field(default=None, description=_FORECAST)
 
 
 class StudentStatus(BaseModel):

@@ -15,15 +15,17 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-class PolicySettings(Settings):
-    """When to stop practice."""
+class MasterySettings(Settings):
+    """The mastery policy."""
 
-    policy: str = Field(
-        default="calibrated", description="calibrated, mastery, similarity or streak."
-    )
     mastery_threshold: float = Field(
         default=0.95, gt=0, lt=1, description="mastery: stop above this P(mastered)."
     )
+
+
+class SimilaritySettings(Settings):
+    """The similarity policy, and plateau."""
+
     epsilon: float = Field(
         default=0.01, gt=0, lt=1, description="similarity, plateau: a smaller move is no change."
     )
@@ -33,13 +35,26 @@ class PolicySettings(Settings):
     lookahead: int = Field(
         default=1, ge=1, le=6, description="similarity, plateau: questions to look ahead."
     )
+
+
+class StreakSettings(Settings):
+    """The streak policy."""
+
     streak: int = Field(
         default=3,
         ge=1,
         le=HISTORY_LENGTH,
         description="Right answers in a row that stop `streak` and rule out wheel_spinning.",
     )
+
+
+class CalibratedSettings(SimilaritySettings, StreakSettings):
+    """The calibrated policy."""
+
     mastered_attempts: int = Field(default=3, ge=1, description="mastered: fewest attempts.")
+    mastered_items: int = Field(
+        default=3, ge=1, le=4, description="mastered: different items right, if the skill has them."
+    )
     mastered_forecast: float = Field(
         default=0.85, gt=0, le=1, description="mastered: lowest forecast of the next five answers."
     )
@@ -50,7 +65,7 @@ class PolicySettings(Settings):
         default=0.8,
         ge=0,
         le=1,
-        description="mastered: under this trained forecast, a streak that follows a wrong answer "
+        description="mastered: under this forecast, a streak that follows a wrong answer "
         f"must be twice as long (at most {HISTORY_LENGTH}).",
     )
     spinning_window: int = Field(
@@ -59,6 +74,9 @@ class PolicySettings(Settings):
     spinning_rights: int = Field(
         default=4, ge=0, description="wheel_spinning: most right answers among them."
     )
+    spinning_forecast: float = Field(
+        default=0.55, gt=0, le=1, description="wheel_spinning: a forecast this high rules it out."
+    )
     plateau_attempts: int = Field(default=10, ge=1, description="plateau: fewest attempts.")
     attempt_limit: int = Field(default=50, ge=1, description="limit: attempts that end practice.")
     withdraw_after: int = Field(
@@ -66,10 +84,22 @@ class PolicySettings(Settings):
     )
 
 
+class PolicySettings(CalibratedSettings, MasterySettings):
+    """When to stop practice."""
+
+    policy: str = Field(
+        default="calibrated", description="calibrated, mastery, similarity or streak."
+    )
+
+
 class EngineSettings(PolicySettings):
     """Which models serve, and under which policy."""
 
     model: list[Path] = Field(
-        default=[], description="A bundle; repeat for several courses. Default: the starter bundle."
+        default=[],
+        description="A bundle; repeat for several courses. The default, `starter`, serves any.",
     )
     predictor: str = Field(default="best", description="best, bkt, pfm, logistic or lstm.")
+    learn: bool = Field(
+        default=True, description="Learn items and skills from answers as they come."
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.forecast import FORECAST_HORIZON, Forecast, forecast_features
-from learnstream.engine.outlook import Outlook
+from learnstream.engine.outlook import ModelOutlook
 from learnstream.engine.policies.calibrated import Calibrated
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 from learnstream.schemas.settings import PolicySettings
@@ -108,7 +108,7 @@ def _lowest_share_right(first: Bools, held: HeldOut) -> float:
 
 def _mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
     knowledge = Knowledge(np.zeros((len(chance), 0)), chance[:, None])
-    outlook = Outlook(_Recorded(), forecast, knowledge, held.skills, held.practice)
+    outlook = ModelOutlook(_Recorded(), forecast, knowledge, held.skills, held.practice)
     reasons = Calibrated(PolicySettings()).reasons(outlook)
     return np.array([reason == "mastered" for reason in reasons], bool)
 

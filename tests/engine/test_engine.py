@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from learnstream.engine.bundle import Bundle
 from learnstream.engine.outcomes import CONFLICT, Applied
 from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState, dump_state
@@ -33,7 +34,7 @@ def mixed_events(count, seed=1):
 def test_the_starter_bundle_serves_any_course_and_admits_that_it_knows_no_skill():
     (outcome,) = outcomes(engine_for(), answers("1", course="chemistry"))
     response, status = outcome.prediction.response, outcome.prediction.skills["slope"]
-    assert (response.predicted, response.known, status.known) == (0.4125, False, False)
+    assert (response.known, status.known) == (False, False)
     mastered_then = 0.25 * 0.9 / 0.4125
     assert status.p_mastery == pytest.approx(mastered_then + (1 - mastered_then) * 0.15, abs=1e-6)
 
@@ -46,17 +47,18 @@ def test_batching_changes_nothing(batch_size):
 
 def test_a_step_leaves_the_states_it_was_given_unchanged():
     engine = engine_for()
-    states, _ = engine.step({}, answers("10"))
+    states, *_ = engine.step({}, answers("10"))
     stored = dump_state(states[KEY])
-    later, _ = engine.step(states, answers("111", start=2))
+    later, *_ = engine.step(states, answers("111", start=2))
     assert (dump_state(states[KEY]), later[KEY].seq) == (stored, 5)
 
 
 def test_an_answer_with_several_skills_is_predicted_once_and_updates_each_once():
     events = [*answers("11"), *answers("0", start=2, skills=("slope", "area", "area"))]
-    _, second, both = (outcome.prediction for outcome in outcomes(engine_for(), events))
-    slope_alone = outcomes(engine_for(), answers("110"))[-1].prediction.skills["slope"]
-    area_alone = outcomes(engine_for(), answers("0"))[-1].prediction.skills["slope"]
+    engine = engine_for(Bundle())
+    _, second, both = (outcome.prediction for outcome in outcomes(engine, events))
+    slope_alone = outcomes(engine, answers("110"))[-1].prediction.skills["slope"]
+    area_alone = outcomes(engine, answers("0"))[-1].prediction.skills["slope"]
     assert both.skills == {"slope": slope_alone, "area": area_alone}
     mean_before = (second.skills["slope"].p_correct + 0.4125) / 2
     assert both.response.predicted == pytest.approx(mean_before, abs=1e-6)
@@ -89,7 +91,7 @@ def test_two_bundles_for_one_course_are_refused():
 
 
 def test_a_state_made_by_another_bundle_is_never_stepped():
-    states, _ = engine_for().step({}, answers("1"))
+    states, *_ = engine_for().step({}, answers("1"))
     with pytest.raises(OperationError, match="rebuild"):
         engine_for(bkt_bundle(0.2, 0.1, 0.2, 0.1)).step(states, answers("1", start=1))
 
@@ -113,7 +115,7 @@ def test_an_event_dated_before_the_previous_one_is_applied_and_called_late():
 
 def test_outputs_carry_the_generation_and_the_latest_group():
     events = [*answers("1", group="7a"), *answers("11", start=1)]
-    _, results = engine_for().step({KEY: StudentState(generation=3)}, events)
+    _, results, _ = engine_for(Bundle()).step({KEY: StudentState(generation=3)}, events)
     (decision,) = results[-1].decisions
     assert (decision.generation, decision.group) == (3, "7a")
     assert (results[-1].prediction.generation, results[-1].prediction.group) == (3, "7a")
@@ -142,7 +144,7 @@ def test_a_student_at_the_skill_limit_can_still_practise_known_skills():
 
 
 def test_status_and_stored_decisions_repeat_what_was_published():
-    replay = Replay(engine_for())
+    replay = Replay(engine_for(Bundle()))
     skills, decisions = {}, {}
     for event, outcome in replay.run(mixed_events(400)):
         assert isinstance(outcome, Applied)
@@ -157,9 +159,11 @@ def test_status_and_stored_decisions_repeat_what_was_published():
 
 def test_a_candidate_gets_the_prediction_that_its_answer_then_gets():
     engine = engine_for()
-    states, _ = engine.step({}, answers("101"))
+    states, *_ = engine.step({}, answers("101"))
     (candidate,) = engine.predict(KEY, states[KEY], [("p1", ("slope", "area"))])
-    _, (outcome,) = engine.step(states, answers("1", start=3, item="p1", skills=("slope", "area")))
+    _, (outcome,), _ = engine.step(
+        states, answers("1", start=3, item="p1", skills=("slope", "area"))
+    )
     assert candidate.predicted == outcome.prediction.response.predicted
     assert [status.attempts for status in candidate.skills.values()] == [3, 0]
 

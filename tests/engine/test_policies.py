@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learnstream.engine.bundle import Bundle
+from learnstream.engine.engine import Engine
 from learnstream.engine.forecast import Forecast
 from learnstream.engine.policies.registry import POLICIES
 from learnstream.engine.skills.pfm import PFM
@@ -89,12 +90,12 @@ def test_a_streak_that_a_trained_forecast_doubts_must_be_flawless_or_twice_as_lo
 ):
     constant = Forecast(np.zeros(7), np.full(2, np.log(forecast / (1 - forecast))))
     bundle = replace(bkt_bundle(0.1, 0.2, 0.2, 0.4), forecasts={"best": constant})
-    found = reasons(engine_for(bundle), answers("0" * wrongs + "1" * 25))
+    found = reasons(Engine([bundle], learn=False), answers("0" * wrongs + "1" * 25))
     assert found.index("mastered") + 1 == wrongs + needed
 
 
 def test_one_wrong_answer_keeps_mastered_and_two_in_a_row_withdraw_it():
-    assert reasons(engine_for(), answers("11110100"))[3:] == ["mastered"] * 4 + [None]
+    assert reasons(engine_for(Bundle()), answers("11110100"))[3:] == ["mastered"] * 4 + [None]
 
 
 def test_two_right_answers_keep_wheel_spinning_while_its_condition_holds():
@@ -106,7 +107,7 @@ def test_two_right_answers_keep_wheel_spinning_while_its_condition_holds():
     ("pattern", "spins"), [("1100110000", True), ("1110000000", False), ("1010101010", False)]
 )
 def test_wheel_spinning_is_few_rights_and_never_three_in_a_row(pattern, spins):
-    assert (reasons(engine_for(), answers(pattern))[-1] == "wheel_spinning") == spins
+    assert (reasons(engine_for(Bundle()), answers(pattern))[-1] == "wheel_spinning") == spins
 
 
 def test_a_prediction_that_cannot_move_is_a_plateau_only_after_ten_attempts():
@@ -122,12 +123,12 @@ def test_limit_stops_a_student_whom_nothing_else_stops():
 def test_resume_lifts_the_stop_and_restarts_counts_but_keeps_knowledge():
     resume = Resume(event_id="r", student_id="s1", skills=("slope",))
     events = [*answers("1111"), resume, *answers("111", start=4)]
-    results = outcomes(engine_for(), events)
+    results = outcomes(engine_for(Bundle()), events)
     before, resumed = (result.prediction.skills["slope"] for result in results[3:5])
     assert (before.stop, resumed.stop, resumed.attempts) == (True, False, 0)
     assert resumed.p_mastery == before.p_mastery
     assert [decision.stop for decision in results[4].decisions] == [False]
-    assert reasons(engine_for(), events)[5:] == [None, None, "mastered"]
+    assert reasons(engine_for(Bundle()), events)[5:] == [None, None, "mastered"]
 
 
 def test_streak_stops_on_three_in_a_row():

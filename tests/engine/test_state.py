@@ -6,7 +6,7 @@ from tests.engine.helpers import after, answers, engine_for
 
 
 def state_after(count):
-    states, _ = engine_for().step({}, answers("1" * count, group="7a", timestamp=after(0)))
+    states, *_ = engine_for().step({}, answers("1" * count, group="7a", timestamp=after(0)))
     return states["default", "s1"]
 
 

@@ -22,8 +22,10 @@ def test_a_stored_bundle_and_state_go_on_to_the_same_predictions(predictor):
     states = {("default", "sim-001"): load_state((FIXTURES / "state-1.bin").read_bytes())}
     events = list(map(parse_event, (FIXTURES / "next-events.jsonl").read_bytes().splitlines()))
     outcomes = engine.step(states, events).outcomes
-    assert alike([one.prediction.model_dump(mode="json") for one in outcomes], EXPECTED[predictor])
+    added = {"skills": {"__all__": {"forecast", "review_at"}}}
+    outputs = [one.prediction.model_dump(mode="json", exclude=added) for one in outcomes]
+    assert alike(outputs, EXPECTED[predictor])
 
 
-def test_the_starter_bundle_keeps_the_id_that_stored_states_name():
+def test_the_first_starter_keeps_the_id_that_stored_states_name():
     assert bundle_id(Bundle()) == "f197e7f06eac"

@@ -1,35 +1,48 @@
 """The default policy, which stops every student and says why."""
 
-import numpy as np
-
-from learnstream.engine.arrays import Bools
+from learnstream.engine.arrays import ints
 from learnstream.engine.outlook import Outlook
-from learnstream.engine.policies.policy import Policy, Stop
+from learnstream.engine.policies.policy import Grounds, Policy, Stop
 from learnstream.engine.policies.similarity import PredictiveSimilarity
-from learnstream.engine.practice import Practice
 from learnstream.schemas.outputs import Reason
-from learnstream.schemas.settings import HISTORY_LENGTH
+from learnstream.schemas.settings import HISTORY_LENGTH, CalibratedSettings
 
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
+_LONG_RECORD = 20
 
 
 class Calibrated(Policy):
     """Stop for the first of four reasons that holds, and keep the stop through one odd answer."""
 
+    own_settings = CalibratedSettings
+
     def reasons(self, outlook: Outlook) -> list[Reason | None]:
-        attempts = outlook.practice.attempts
-        mastered, spinning = self._mastered(outlook), self._spinning(outlook.practice)
-        plateau = (attempts >= self.settings.plateau_attempts) & ~mastered & ~spinning
-        if plateau.any():
-            plateau[plateau] = PredictiveSimilarity(self.settings).stops(outlook.take(plateau))
-        at_limit = attempts >= self.settings.attempt_limit
-        holds = np.array([mastered, spinning, plateau, at_limit, np.ones_like(at_limit)])
-        return [_FIRST_MATCH[first] for first in holds.argmax(axis=0).tolist()]
+        settings, (attempts, history) = self.settings, outlook.practice
+        found: list[Reason | None] = []
+        open_rows = []
+        pairs = zip(attempts.tolist(), history.tolist(), outlook.forecast.tolist(), strict=True)
+        for row, (count, answers, forecast) in enumerate(pairs):
+            trusted = forecast if outlook.is_calibrated else None
+            if self._knows(count, answers, forecast, trusted) and outlook.has_solved(
+                row, settings.mastered_items
+            ):
+                found.append("mastered")
+            elif count >= settings.spinning_window and self._spins(answers, trusted):
+                found.append("wheel_spinning")
+            else:
+                found.append("limit" if count >= settings.attempt_limit else None)
+                if count >= settings.plateau_attempts:
+                    open_rows.append(row)
+        if open_rows:
+            steady = PredictiveSimilarity(settings).stops(outlook.take(ints(open_rows)))
+            for row in ints(open_rows)[steady].tolist():
+                found[row] = "plateau"
+        return found
 
     def settle(self, held: Stop, found: Reason | None, correct: bool) -> Stop:
         reason, contrary = held
-        if _RANK[found] < _RANK[reason] or reason is None:
+        if reason is None or _RANK[found] < _RANK[reason]:
             return found, 0
         still_holds = found == reason
         if reason == "mastered":
@@ -43,29 +56,57 @@ class Calibrated(Policy):
             return found, 0
         return reason, contrary
 
-    def _mastered(self, outlook: Outlook) -> Bools:
-        practice, settings = outlook.practice, self.settings
-        return self._telling_streak(outlook) | (
-            (practice.attempts >= settings.mastered_attempts)
-            & practice.ends_in_streak(1)
-            & (outlook.forecast >= settings.mastered_forecast)
-        )
+    def explain(self, stop: Grounds) -> str:
+        settings, forecast = self.settings, stop.forecast
+        if stop.reason == "wheel_spinning":
+            return (
+                f"At most {settings.spinning_rights} of the last {settings.spinning_window} "
+                "answers were right, and more of the same is unlikely to help."
+            )
+        if stop.reason == "plateau":
+            return PredictiveSimilarity(settings).explain(stop)
+        if stop.reason == "limit":
+            return f"Practice reached the limit of {settings.attempt_limit} answers."
+        if forecast is None:
+            return "The answers showed mastery."
+        if forecast >= settings.mastered_forecast:
+            return f"About {forecast:.0%} of the next answers should be right."
+        if stop.attempts >= settings.attempt_limit:
+            return f"After {stop.attempts} answers, most of the latest ones were right."
+        return f"The last {settings.mastered_streak} answers were right."
 
-    def _telling_streak(self, outlook: Outlook) -> Bools:
-        """In long practice a streak also comes by luck, which a trained forecast can tell."""
-        practice, settings = outlook.practice, self.settings
-        streak = practice.ends_in_streak(settings.mastered_streak)
-        if outlook.calibration is None:
-            return streak
-        longer = min(2 * settings.mastered_streak, HISTORY_LENGTH)
-        flawless = practice.rights_in_last(longer) == np.minimum(practice.attempts, longer)
-        telling: Bools = flawless | (outlook.forecast >= settings.mastered_streak_forecast)
-        return streak & telling
+    def _knows(self, count: int, answers: int, forecast: float, trusted: float | None) -> bool:
+        settings = self.settings
+        if count >= settings.attempt_limit and self._does_well(count, answers, forecast):
+            return True
+        if not answers & 1:
+            return False
+        if count >= settings.mastered_attempts and forecast >= settings.mastered_forecast:
+            return True
+        streak = settings.mastered_streak
+        if _rights(answers, streak) < streak:
+            return False
+        # In long practice a streak also comes by luck, which a calibrated forecast can tell.
+        longer = min(2 * streak, HISTORY_LENGTH)
+        is_flawless = _rights(answers, longer) == min(count, longer)
+        return trusted is None or is_flawless or trusted >= settings.mastered_streak_forecast
 
-    def _spinning(self, practice: Practice) -> Bools:
-        window = self.settings.spinning_window
-        return (
-            (practice.attempts >= window)
-            & (practice.rights_in_last(window) <= self.settings.spinning_rights)
-            & ~practice.has_streak(self.settings.streak, within=window)
-        )
+    def _does_well(self, count: int, answers: int, forecast: float) -> bool:
+        """At the limit there are no more answers to wait for, so the bar is a little lower."""
+        asked = min(count, _LONG_RECORD)
+        share, settings = _rights(answers, asked) / asked, self.settings
+        is_forecast = forecast >= settings.mastered_streak_forecast and share > 1 / 2
+        return share >= settings.mastered_forecast or is_forecast
+
+    def _spins(self, answers: int, trusted: float | None) -> bool:
+        settings = self.settings
+        runs = answers & (1 << settings.spinning_window) - 1
+        if runs.bit_count() > settings.spinning_rights:
+            return False
+        for _ in range(settings.streak - 1):
+            runs &= runs >> 1
+        return not runs and (trusted is None or trusted < settings.spinning_forecast)
+
+
+def _rights(answers: int, latest: int) -> int:
+    return (answers & (1 << latest) - 1).bit_count()

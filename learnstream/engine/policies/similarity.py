@@ -4,8 +4,11 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats
 from learnstream.engine.outlook import Outlook
-from learnstream.engine.policies.policy import Policy, where
+from learnstream.engine.policies.policy import Grounds, Policy, where
 from learnstream.schemas.outputs import Reason
+from learnstream.schemas.settings import SimilaritySettings
+
+_PATHS_AT_ONCE = 8192
 
 
 class PredictiveSimilarity(Policy):
@@ -15,10 +18,22 @@ class PredictiveSimilarity(Policy):
     answers by its chance, and so sees a slow drift that no single answer shows.
     """
 
+    own_settings, declares_mastery, rests_on = SimilaritySettings, False, "p_correct"
+
     def reasons(self, outlook: Outlook) -> list[Reason | None]:
         return where(self.stops(outlook), "plateau")
 
+    def explain(self, stop: Grounds) -> str:
+        return "Further answers would hardly change what is expected. This is not mastery."
+
     def stops(self, outlook: Outlook) -> Bools:
+        rows, at_once = np.arange(len(outlook.now)), _PATHS_AT_ONCE >> self.settings.lookahead
+        if len(rows) <= at_once:
+            return self._is_steady(outlook)
+        parts = np.split(rows, range(at_once, len(rows), at_once))
+        return np.concatenate([self._is_steady(outlook.take(part)) for part in parts])
+
+    def _is_steady(self, outlook: Outlook) -> Bools:
         ahead, chance = outlook, np.ones_like(outlook.now)
         for _ in range(self.settings.lookahead):
             chance = np.concatenate([chance * ahead.now, chance * (1 - ahead.now)])

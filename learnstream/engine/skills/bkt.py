@@ -1,17 +1,16 @@
 """Bayesian knowledge tracing (Corbett and Anderson, 1995)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.parameters import Parameters
+from learnstream.engine.compiled import compiled
+from learnstream.engine.parameters import ALWAYS_STORED, Parameters
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 from learnstream.engine.vocabulary import UNKNOWN
 
 AS_THE_SKILL = -1.0
-
-_SMALLEST = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class BKT(Parameters, SkillModel):
     guess: Floats
     slip: Floats
     forget: Floats
-    by_item: Floats | None = None
+    by_item: Floats | None = field(default=None, metadata=ALWAYS_STORED)
     """For each item row its own (guess, slip), or `AS_THE_SKILL`."""
 
     def start(self, students: int, skills: Ints) -> Knowledge:
@@ -43,12 +42,9 @@ class BKT(Parameters, SkillModel):
 
     def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
         skills, right = questions.skills, correct[questions.owners]
-        unmastered, (guess, slip) = knowledge.skills[:, 0], self._guess_and_slip(questions)
-        if_unmastered = unmastered * np.where(right, guess, 1 - guess)
-        evidence = if_unmastered + (1 - unmastered) * np.where(right, 1 - slip, slip)
-        # An answer that the parameters call impossible leaves the belief where it was.
-        posterior = np.where(evidence > 0, if_unmastered / (evidence + _SMALLEST), unmastered)
-        after = posterior * (1 - self.learn[skills]) + (1 - posterior) * self.forget[skills]
+        guess, slip = self._guess_and_slip(questions)
+        learn, forget = self.learn[skills], self.forget[skills]
+        after = _each_after(knowledge.skills[:, 0], right, learn, guess, slip, forget)
         return Knowledge(knowledge.students, after[:, None])
 
     def mastery(self, knowledge: Knowledge) -> Floats:
@@ -61,6 +57,30 @@ class BKT(Parameters, SkillModel):
         own = self.by_item[questions.items[questions.owners]].T
         guess, slip = np.where(own == AS_THE_SKILL, (guess, slip), own)
         return guess, slip
+
+
+@compiled
+def unmastered_after(
+    unmastered: float, right: bool, learn: float, guess: float, slip: float, forget: float
+) -> float:
+    """P(not mastered) after one answer."""
+    if_unmastered = unmastered * (guess if right else 1 - guess)
+    evidence = if_unmastered + (1 - unmastered) * (1 - slip if right else slip)
+    # An answer that the parameters call impossible leaves the belief where it was.
+    posterior = if_unmastered / evidence if evidence > 0 else unmastered
+    return posterior * (1 - learn) + (1 - posterior) * forget
+
+
+@compiled
+def _each_after(
+    unmastered: Floats, right: Bools, learn: Floats, guess: Floats, slip: Floats, forget: Floats
+) -> Floats:
+    after = np.empty(len(unmastered))
+    for at in range(len(after)):
+        after[at] = unmastered_after(
+            unmastered[at], right[at], learn[at], guess[at], slip[at], forget[at]
+        )
+    return after
 
 
 def _chance(unmastered: Floats, guess: Floats, slip: Floats) -> Floats:

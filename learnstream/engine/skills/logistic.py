@@ -45,6 +45,8 @@ class LogisticTracer(Parameters, Difficulty, SkillModel):
     No weight lets a wrong answer raise a prediction above what a right one would.
     """
 
+    reads_items = True
+
     timed: bool
     most_for_student: Floats
     most_for_skill: Floats

@@ -5,7 +5,7 @@ Everything is batched. A *question* is one item put to one student; a *pair* is 
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Knowledge(NamedTuple):
         """The same knowledge, laid out for `Questions.typical(questions.skills)`."""
         return Knowledge(self.students[questions.owners], self.skills)
 
-    def take(self, rows: Ints | Bools) -> "Knowledge":
+    def take(self, rows: Ints | Bools | slice) -> "Knowledge":
         """Some rows of knowledge that has one pair for each question."""
         return Knowledge(self.students[rows], self.skills[rows])
 
@@ -73,6 +73,9 @@ class Knowledge(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class SkillModel(ABC):
     """Pure functions over `Knowledge`. None of them changes its arguments."""
+
+    reads_items: ClassVar[bool] = False
+    """Whether it has fitted the ease of the bundle's items, so that little is left to learn."""
 
     @abstractmethod
     def start(self, students: int, skills: Ints) -> Knowledge:

@@ -51,7 +51,7 @@ def test_later_events_never_change_earlier_forecasts(model):
 
 def test_a_stored_state_reads_as_its_last_forecast(model):
     engine = Engine([Bundle(posttest=model)])
-    states, outcomes = engine.step({}, PLAY)
+    states, outcomes, _ = engine.step({}, PLAY)
     ((key, state),) = states.items()
     forecasts = [engine.status(key, state).posttest, outcomes[-1].record.posttest]
     np.testing.assert_allclose(*numbers(forecasts), atol=1e-5, rtol=0)

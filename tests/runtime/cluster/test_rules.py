@@ -62,7 +62,7 @@ def test_a_students_courses_are_found_whatever_the_id(student_id):
 
 
 def decided(engine, pattern, generation=1):
-    states, outcomes = engine.step({}, answers(pattern))
+    states, outcomes, _ = engine.step({}, answers(pattern))
     state = msgspec.structs.replace(states[KEY], generation=generation)
     return state, [decision for outcome in outcomes for decision in outcome.decisions]
 

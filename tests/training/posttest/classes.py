@@ -67,7 +67,7 @@ def serve(model, events, batch=None):
     engine, states, forecasts = Engine([Bundle(posttest=model)]), {}, defaultdict(list)
     batch = batch or len(events)
     for first in range(0, len(events), batch):
-        changed, outcomes = engine.step(states, events[first : first + batch])
+        changed, outcomes, _ = engine.step(states, events[first : first + batch])
         states |= changed
         for outcome in outcomes:
             forecasts[outcome.record.student_id].append(outcome.record.posttest)

@@ -9,7 +9,7 @@ import pytest
 from learnstream.engine.arrays import logit
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.outlook import Outlook
+from learnstream.engine.outlook import ModelOutlook
 from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Knowledge, Questions
 from learnstream.engine.skills.registry import SKILL_MODELS
@@ -204,7 +204,7 @@ def test_a_wrong_answer_never_counts_for_more_than_a_right_one(awkward, name, tm
 def test_a_wrong_answer_never_raises_the_forecast(awkward, name):
     model, skills = awkward.predictor(name), np.array([awkward.skills.row("slope")])
     unpractised = Practice(np.zeros(1, int), np.zeros(1, int))
-    outlook = Outlook(
+    outlook = ModelOutlook(
         model, awkward.forecasts.get(name), model.start(1, skills), skills, unpractised
     )
     for _ in range(4):

@@ -1,0 +1,97 @@
+"""The learning layer as a bundle holds it, and the priors that it starts from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from learnstream.engine.arrays import Floats
+from learnstream.engine.learning import rows
+from learnstream.engine.learning.rows import Rows
+from learnstream.engine.parameters import Parameters
+
+STARTER_PARAMETERS = {"prior": 0.25, "learn": 0.15, "guess": 0.25, "slip": 0.1, "forget": 0.0}
+"""Common values for BKT, which gives the starter's `p_mastery`."""
+
+_ANY = (-np.inf, np.inf)
+_RAISES, _LOWERS = (0.0, np.inf), (-np.inf, 0.0)
+
+# For each feature: its weight's prior mean and deviation when the layer is alone, the range that
+# keeps a right answer from ever counting for less than a wrong one, and its deviation on top of a
+# trained model, where the mean is 0.
+_WEIGHTS = {
+    "constant": (0.7, 0.5, _ANY, 0.05),
+    "trained_logit": (0.0, 0.0, _ANY, 0.03),
+    "trained_logit_on_unseen": (0.0, 0.0, _ANY, 0.1),
+    "new_item": (0.0, 0.2, _ANY, 0.1),
+    "no_skill": (0.0, 0.3, _ANY, 0.05),
+    "student_ability": (0.8, 0.2, _RAISES, 0.05),
+    "student_last_few": (0.5, 0.3, _RAISES, 0.05),
+    "student_lately": (0.5, 0.3, _RAISES, 0.05),
+    "student_answers": (0.0, 0.05, _ANY, 0.01),
+    "skill_ability": (0.8, 0.2, _RAISES, 0.05),
+    "skill_last_few": (0.3, 0.3, _RAISES, 0.05),
+    "skill_just_answered": (0.3, 0.3, _RAISES, 0.05),
+    "skill_rights": (0.2, 0.1, _RAISES, 0.02),
+    "skill_wrongs": (0.0, 0.1, _LOWERS, 0.02),
+    "skill_unpractised": (-0.2, 0.2, _ANY, 0.05),
+    "item_was_right": (0.5, 0.4, _RAISES, 0.1),
+    "item_was_wrong": (0.0, 0.4, _LOWERS, 0.1),
+    "fading_in_an_hour": (0.0, 0.3, _RAISES, 0.1),
+    "fading_over_days": (0.15, 0.2, _RAISES, 0.1),
+    "fading_of_strength": (0.35, 0.3, _RAISES, 0.1),
+}
+_ALONE = {
+    "student_variance": 0.5,
+    "student_drift": 0.001,
+    "slot_variance": 0.4,
+    "slot_drift": 0.01,
+    "item_variance": 1.2,
+    "item_drift": 0.0005,
+    "seen_variance": 1.2,
+    "skill_variance": 0.5,
+    "skill_drift": 0.0002,
+    "weight_drift": 1e-6,
+    "last_few": 0.4,
+    "lately": 0.1,
+    "skill_last_few": 0.25,
+    "own_spread": 1.0,
+    "caution": 0.2,
+    "passing": 0.5,
+    "kept_fading": 0.5,
+    "weights_reach": 0.7,
+    "skill_reach": 0.25,
+}
+_ON_TRAINED = _ALONE | {"seen_variance": 0.05, "skill_drift": 0.00002, "own_spread": 0.3}
+FADING_OF_A_MASTERED_SKILL = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Layer(Parameters):
+    """The online model of a bundle. The other fields are values learnt earlier, to start from."""
+
+    alone: bool
+    """Whether it predicts by itself, as in the starter, or corrects the bundle's `best`."""
+    layout: int
+    weights: Floats | None = None
+    item_names: Sequence[str] = ()
+    items: Floats | None = None
+    skill_names: Sequence[str] = ()
+    skills: Floats | None = None
+
+    def tuning(self, timed: bool) -> Rows:
+        """The priors and rates, as one `TUNING` row. `timed` says that `best` reads time itself."""
+        tuning = np.zeros(1, rows.TUNING)
+        bkt = {name: value for name, value in STARTER_PARAMETERS.items() if name != "forget"}
+        for name, value in ((_ALONE if self.alone else _ON_TRAINED) | bkt).items():
+            tuning[name] = value
+        tuning["alone"] = self.alone
+        # A trained model reads time for real questions only, so typical ones fade by the prior.
+        tuning["hidden_fading"] = FADING_OF_A_MASTERED_SKILL * timed
+        for column, name in enumerate(rows.FEATURES):
+            mean, deviation, bounds, on_trained = _WEIGHTS[name]
+            if not self.alone and (timed or not name.startswith("fading")):
+                mean, deviation, bounds = 0.0, on_trained, _ANY
+            tuning["mean"][0, column], tuning["variance"][0, column] = mean, deviation**2
+            tuning["floor"][0, column], tuning["ceiling"][0, column] = bounds
+        return tuning
