@@ -12,7 +12,7 @@ from learnstream.cli.messages import say
 from learnstream.evaluation.drawing import Plot, write_plots
 from learnstream.evaluation.report import ItemCountScores, PostTestFindings
 from learnstream.evaluation.report_plots import answer_plots, posttest_plots
-from learnstream.evaluation.tables import Table
+from learnstream.training.tables import Table
 
 PAGE = ROOT / "docs" / "accuracy.md"
 PICTURES = ROOT / "docs" / "accuracy"

@@ -14,8 +14,8 @@ from learnstream.evaluation.report_tables import (
     policy_table,
     with_interval,
 )
-from learnstream.evaluation.tables import Table, figure
 from learnstream.schemas.posttest_settings import VARIANTS
+from learnstream.training.tables import Table, figure
 
 WITH_VARIANTS = ("jo-wilder", "jo-wilder-181", "simulated")
 

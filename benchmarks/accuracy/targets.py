@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from benchmarks.accuracy.data import STUDIES
 from benchmarks.accuracy.results import answer_findings, average, need, repeats, scores
 from learnstream.evaluation.held_out import SERVED
-from learnstream.evaluation.tables import Table
+from learnstream.training.tables import Table
 
 AUC = {"statics": 0.840, "algebra05": 0.815, "cognitive-tutor": 0.810}
 CALIBRATION_ERROR = {"statics": 0.02, "algebra05": 0.02}

@@ -33,6 +33,7 @@ def train(
 ) -> None:
     """Fit every model that the logs allow, and write them as a bundle for one course."""
     from learnstream.engine.bundle_files import bundle_id, save_bundle
+    from learnstream.formats.live import load_rules
     from learnstream.training import pipeline
     from learnstream.training.parameter_table import bundle_from_bkt_table
     from learnstream.training.progress import progress_bars
@@ -53,6 +54,7 @@ def train(
                 posttest=results,
                 settings=settings,
                 course=reading.course,
+                item_skills=load_rules(reading).item_skills if results else None,
                 progress=progress,
             )
         say(str(report))

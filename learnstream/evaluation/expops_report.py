@@ -7,12 +7,12 @@ from pydantic import BaseModel, Field
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.bundle_files import bundle_id
 from learnstream.evaluation.expops import MOST_QUESTIONS, Prescription, Run
-from learnstream.evaluation.tables import Table, figure
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings
 from learnstream.training.parameter_table import ANY_OTHER_SKILL
 from learnstream.training.progress import Progress
+from learnstream.training.tables import Table, figure
 
 
 class SameAnswer(BaseModel):

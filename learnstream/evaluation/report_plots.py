@@ -17,7 +17,7 @@ from learnstream.evaluation.report import (
     ItemCountScores,
     PostTestFindings,
 )
-from learnstream.evaluation.tables import visible
+from learnstream.training.tables import visible
 
 _FEWEST_IN_A_BIN = 10
 _LONGEST_LABEL = 24

@@ -7,7 +7,7 @@ from learnstream.evaluation.report import (
     Report,
     StopScores,
 )
-from learnstream.evaluation.tables import Table, figure
+from learnstream.training.tables import Table, figure
 
 _ANSWER_COLUMNS = {
     "AUC": ("auc", ".3f"),

@@ -78,14 +78,14 @@ class _Run:
         progress: Progress | None,
     ) -> None:
         self._plan, self._progress = plan, progress or (lambda _stage, _done: None)
-        self._events = pipeline.each_once(events)[0]
+        self._events, repeats, conflicts = pipeline.as_counted(events)
         self._plays = by_student(self._events)
         self._tested: Plays = match_plays(self._events, sheet).plays if sheet else {}
         self._answers = HeldOutAnswers(plan.engine.predictor, plan.engine)
         self._posttest = HeldOutPostTest(sheet or PostTestSheet((), (), {}))
         self._folds: dict[str, int] = {}
         self._notes: list[str] = []
-        if left_out := len(events) - len(self._events):
+        if left_out := repeats + conflicts:
             self._notes.append(f"{left_out:,} events repeated an id, and were left out.")
 
     def cross_validate(self, folds: int) -> None:

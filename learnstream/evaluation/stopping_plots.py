@@ -13,9 +13,9 @@ from learnstream.engine.bundle import Bundle
 from learnstream.engine.skills.bkt import BKT
 from learnstream.evaluation.drawing import GUIDE, Plot, draw
 from learnstream.evaluation.expops import MOST_QUESTIONS, Prescription
-from learnstream.evaluation.tables import figure, visible
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import PolicySettings
+from learnstream.training.tables import figure, visible
 
 BARELY_LEARNED = 0.02
 

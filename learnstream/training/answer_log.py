@@ -14,12 +14,12 @@ from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Questions, SkillModel
 from learnstream.engine.skills.trace import Answers, Trace, trace
 from learnstream.engine.vocabulary import Vocabulary
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import AnyPlay
 
 
 @dataclass(frozen=True, eq=False)
 class AnswerLog:
-    """Students and slots are numbered from 0 without gaps."""
+    """First attempts, with students and student-skill slots numbered from 0 without gaps."""
 
     skills: Vocabulary
     items: Vocabulary
@@ -29,7 +29,7 @@ class AnswerLog:
     """For each pair, its record just after the answer."""
 
     @classmethod
-    def read(cls, events: Sequence[Event]) -> Self:
+    def read(cls, events: Sequence[AnyPlay]) -> Self:
         """From one course's events, in applying order and without repeats."""
         kinds = {
             (event.item, event.skills, event.timestamp is not None)

@@ -1,9 +1,19 @@
-"""Telling the user that the libraries for training are not installed."""
+"""The optional libraries of training, and what to say when they are not installed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from learnstream.schemas.errors import OperationError
+
+NO_TORCH = (
+    "torch is not installed, so the neural networks were left out. They add a little accuracy "
+    "on large logs: pip install 'learnstream[train]'"
+)
+
+
+def has_torch() -> bool:
+    return find_spec("torch") is not None
 
 
 @contextmanager
@@ -12,7 +22,7 @@ def train_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise OperationError(
-            f"this needs {error.name}, which comes with the train extra: "
-            "pip install 'learnstream[train]'"
-        ) from None
+        remedy = "pip install 'learnstream[train]'"
+        if error.name != "torch":
+            remedy = "pip install 'learnstream[fit]', or 'learnstream[train]' with the networks"
+        raise OperationError(f"this needs {error.name}: {remedy}") from None

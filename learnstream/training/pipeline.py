@@ -1,7 +1,7 @@
 """From one course's events to its bundle."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
@@ -11,15 +11,19 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from learnstream.engine.bundle import Bundle
-from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event, dump_event
+from learnstream.engine.history import corrected_log
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.event_structs import AnyEvent, AnyPlay
+from learnstream.schemas.identity import content_digest
 from learnstream.schemas.posttest import PostTestSheet
+from learnstream.schemas.posttest_settings import PostTestSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
-from learnstream.training.extra import train_extra
+from learnstream.training.extra import has_torch, train_extra
 from learnstream.training.progress import Progress
 from learnstream.training.report import Report
-from learnstream.training.skills.registry import FITTERS, NEED_SKILLS
+from learnstream.training.skills.registry import FITTERS, NEED_SKILLS, NEED_TORCH, fitter
 
 _POSTTEST = "posttest"
 _COURSES_NAMED = 10
@@ -33,33 +37,52 @@ class Trained(NamedTuple):
 
 
 def train(
-    events: Iterable[Event],
+    events: Iterable[AnyEvent],
     *,
     posttest: PostTestSheet | None = None,
     settings: TrainSettings | None = None,
     course: str | None = None,
+    item_skills: Mapping[str, Sequence[str]] | None = None,
     progress: Progress | None = None,
 ) -> Trained:
-    """Fit every model that the events allow. Where they have several courses, name one."""
+    """Fit every model that the events allow. Where they have several courses, name one.
+
+    `item_skills` says which skills bear on items of the post-test.
+    """
     settings, progress = settings or TrainSettings(), progress or (lambda _stage, _done: None)
     wanted = _wanted(settings.only, has_posttest=posttest is not None)
-    own, repeats, conflicts = each_once(of_one_course(list(events), course))
+    own, repeats, conflicts = as_counted(of_one_course(list(events), course))
     log = AnswerLog.read(own)
     names = _possible(wanted, log, named=settings.only is not None)
     if not names and posttest is None:
         raise InputError(
-            "the logs have no first attempt at a question, and no --posttest was given: "
-            "there is nothing to fit"
+            "the logs have no first attempt at a question, and no post-test was given "
+            f"({option('posttest')}): there is nothing to fit"
         )
+
+    networks = has_torch() or _asks_for_a_network(settings)
+    by_default = [] if settings.only else [name for name in names if name in NEED_TORCH]
+    left_out = not networks and bool(by_default or posttest)
+    names = [name for name in names if networks or name not in by_default]
 
     bundle, skills_report, model, posttest_report = Bundle(), None, None, None
     with train_extra():
+        for name in names:
+            fitter(name)  # A missing library is named now, and not after other models' work.
         # First, so that a sheet that cannot be used is refused before the longer work.
         if posttest is not None:
             from learnstream.training.posttest.fit import fit_posttest
 
             show = partial(progress, "Post-test model")
-            model, posttest_report = fit_posttest(own, posttest, settings, settings.seed, show)
+            model, posttest_report = fit_posttest(
+                own,
+                posttest,
+                settings,
+                settings.seed,
+                show,
+                item_skills=item_skills,
+                networks=networks,
+            )
         if names:
             from learnstream.training.skill_models import fit_skill_models
 
@@ -69,10 +92,15 @@ def train(
             with threadpool_limits(1):
                 bundle, skills_report = fit_skill_models(log, names, settings, show)
 
-    report = Report(repeats, conflicts, skills_report, posttest_report)
+    report = Report(repeats, conflicts, skills_report, posttest_report, left_out)
     provenance = _provenance(own, posttest, settings, report)
     bundle = replace(bundle, course=own[0].course, posttest=model, provenance=provenance)
     return Trained(bundle, report)
+
+
+def _asks_for_a_network(settings: TrainSettings) -> bool:
+    usual = PostTestSettings()
+    return any(getattr(settings, name) != value for name, value in usual)
 
 
 def _wanted(only: str | None, *, has_posttest: bool) -> list[str]:
@@ -81,9 +109,14 @@ def _wanted(only: str | None, *, has_posttest: bool) -> list[str]:
     names = {name.strip() for name in only.split(",")}
     if unknown := sorted(names - {*FITTERS, _POSTTEST}):
         choices = ", ".join([*FITTERS, _POSTTEST])
-        raise InputError(f"--only: there is no model {unknown[0]!r}; choose from {choices}")
+        raise InputError(
+            f"{option('only')}: there is no model {unknown[0]!r}; choose from {choices}"
+        )
     if _POSTTEST in names and not has_posttest:
-        raise InputError("--only posttest needs the test's results; give them with --posttest")
+        raise InputError(
+            f"{option('only', _POSTTEST)} needs the test's results; "
+            f"give them with {option('posttest')}"
+        )
     return [name for name in FITTERS if name in names]
 
 
@@ -96,7 +129,7 @@ def _possible(wanted: list[str], log: AnswerLog, *, named: bool) -> list[str]:
     return names
 
 
-def of_one_course(events: list[Event], course: str | None) -> list[Event]:
+def of_one_course(events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
     """The named course's events; without a name, the logs must have only one course."""
     courses = list(dict.fromkeys(event.course for event in events))
     if not courses:
@@ -107,31 +140,32 @@ def of_one_course(events: list[Event], course: str | None) -> list[Event]:
         found = ", ".join(map(repr, courses[:_COURSES_NAMED]))
         more = " and more" if len(courses) > _COURSES_NAMED else ""
         raise InputError(
-            f"a bundle is for one course, and the logs have {found}{more}; choose with --course"
+            f"a bundle is for one course, and the logs have {found}{more}; "
+            f"choose with {option('course')}"
         )
     return [event for event in events if event.course == course]
 
 
-def each_once(events: list[Event]) -> tuple[list[Event], int, int]:
-    """The first event under each id, and how many later ones were equal to it, and were not."""
-    firsts: dict[tuple[str, str], Event] = {}
+def as_counted(events: list[AnyEvent]) -> tuple[list[AnyPlay], int, int]:
+    """One course's corrected history; then the counts of repeats, and of ids used twice."""
+    firsts: dict[tuple[str, str], AnyEvent] = {}
     conflicts = 0
     for event in events:
         first = firsts.setdefault((event.student_id, event.event_id), event)
-        conflicts += first is not event and first != event
-    return list(firsts.values()), len(events) - len(firsts) - conflicts, conflicts
+        conflicts += first is not event and content_digest(first) != content_digest(event)
+    return list(corrected_log(firsts.values())), len(events) - len(firsts) - conflicts, conflicts
 
 
-def events_digest(events: Iterable[Event]) -> str:
+def events_digest(events: Iterable[AnyPlay]) -> str:
     """The SHA-256 of the events as native JSON Lines."""
     digest = sha256()
     for event in events:
-        digest.update(dump_event(event) + b"\n")
+        digest.update(canonical_json(event) + b"\n")
     return digest.hexdigest()
 
 
 def _provenance(
-    events: list[Event], posttest: PostTestSheet | None, settings: TrainSettings, report: Report
+    events: list[AnyPlay], posttest: PostTestSheet | None, settings: TrainSettings, report: Report
 ) -> dict[str, Any]:
     inputs = {"events": events_digest(events)}
     if posttest is not None:

@@ -1,9 +1,10 @@
 """What training says about the bundle that it made."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from learnstream.training.posttest.report import PostTestReport
+from learnstream.training.extra import NO_TORCH
+from learnstream.training.posttest.report import PostTestReport
+from learnstream.training.tables import Table, figure
 
 FEWEST_ANSWERS = 50
 FEWEST_STUDENTS = 5
@@ -13,7 +14,7 @@ _SKILLS_NAMED = 20
 
 
 class Score(NamedTuple):
-    """Of next-answer predictions. There is no AUC where all answers are alike."""
+    """The quality of next-answer predictions. There is no AUC where all answers are alike."""
 
     auc: float | None
     log_loss: float
@@ -21,7 +22,7 @@ class Score(NamedTuple):
 
 
 class Validation(NamedTuple):
-    """Each student was predicted by models fitted on other students."""
+    """How the skill models did on students whom they were not fitted on."""
 
     students: int
     answers: int
@@ -33,14 +34,13 @@ class Validation(NamedTuple):
     """The share right of the next five answers after a first `mastered`."""
 
     def lines(self) -> list[str]:
+        rows = [[name, *map(figure, score)] for name, score in self.scores.items()]
+        note = f"The {BASELINE} is each skill's share of right answers."
+        table = Table("", ["", "AUC", "log loss", "Brier"], rows, note)
         lines = [
             f"Validation, on {self.students:,} held-out students ({self.answers:,} answers):",
-            f"  {'':<10}{'AUC':>6}{'log loss':>10}{'Brier':>8}",
+            *(f"  {line}" for line in table.text().splitlines()),
         ]
-        for name, (auc, log_loss, brier) in self.scores.items():
-            shown = "-" if auc is None else f"{auc:.3f}"
-            note = "  (each skill's share right)" if name == BASELINE else ""
-            lines.append(f"  {name:<10}{shown:>6}{log_loss:>10.3f}{brier:>8.3f}{note}")
         if self.scores["best"].log_loss >= self.scores[BASELINE].log_loss:
             lines.append("The bundle did no better than the baseline: train on more answers.")
         if self.right_after_mastered is not None:
@@ -52,7 +52,7 @@ class Validation(NamedTuple):
 
 
 class SkillReport(NamedTuple):
-    """`answers` are first attempts."""
+    """The skill models' part of the report. `answers` are first attempts."""
 
     students: int
     answers: int
@@ -87,16 +87,17 @@ class SkillReport(NamedTuple):
 
 
 class Report(NamedTuple):
-    """`print(report)` gives what `learnstream train` says."""
+    """All that `learnstream train` says; `print(report)` shows it."""
 
     repeats: int
     conflicts: int
     """Events left out because an earlier one had their id and other content."""
     skills: SkillReport | None
-    posttest: "PostTestReport | None"
+    posttest: PostTestReport | None
+    networks_left_out: bool = False
 
     def lines(self) -> list[str]:
-        lines = []
+        lines = [NO_TORCH] if self.networks_left_out else []
         if self.repeats:
             lines.append(f"Repeated events, counted once: {self.repeats:,}.")
         if self.conflicts:

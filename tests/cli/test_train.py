@@ -8,7 +8,7 @@ from learnstream.schemas.events import dump_event
 from tests.support.processes import run_cli
 from tests.training.answers import simulated_answers
 
-EXTRA = ("torch", "scipy", "sklearn", "numba", "matplotlib")
+EXTRA = ("torch", "scipy", "sklearn", "matplotlib")
 
 
 def without(*libraries):
@@ -41,7 +41,7 @@ def test_classic_models_train_without_torch_and_their_table_without_the_extra(lo
 
 def test_without_the_extra_the_message_says_what_to_install(log, tmp_path):
     done = run_cli("train", log, "--out", tmp_path / "b", launcher=without(*EXTRA), exits=1)
-    assert "pip install 'learnstream[train]'" in done.stderr
+    assert "pip install 'learnstream[fit]'" in done.stderr
     assert not (tmp_path / "b").exists()
 
 

@@ -24,7 +24,7 @@ WITHOUT_TRAIN_EXTRA = (
     sys.executable,
     "-c",
     "import sys\n"
-    "sys.modules.update(dict.fromkeys('torch scipy sklearn numba matplotlib jinja2'.split()))\n"
+    "sys.modules.update(dict.fromkeys('torch scipy sklearn matplotlib jinja2'.split()))\n"
     "from learnstream.cli.app import main; main()",
 )
 

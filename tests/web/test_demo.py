@@ -12,7 +12,7 @@ from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, embedded
 
-_ABSENT = ["torch", "faust", "kafka", "aiokafka", "redis", "sklearn", "scipy", "numba", "httpx"]
+_ABSENT = ["torch", "faust", "kafka", "aiokafka", "redis", "sklearn", "scipy", "httpx"]
 WITHOUT_EXTRAS = (
     sys.executable,
     "-c",

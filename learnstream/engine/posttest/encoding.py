@@ -9,19 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints, ints
-from learnstream.engine.posttest.parts import Composite
-from learnstream.engine.posttest.scale import Scale
+from learnstream.engine.compiled import compiled
+from learnstream.engine.parameters import Parameters
+from learnstream.engine.posttest.parts import Composite, Key
 from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyProfile, AnyResponse
-
-Key = tuple[str | None, ...]
-"""A token or a column: its kind, then the names that the game gave it."""
 
 ABSENT = 1
 FIRST_TOKEN = 2
 NUMBER = "number"
 ANSWER_KINDS = ("answer", "right", "wrong", "retry")
 TIME_COLUMNS: tuple[Key, Key] = ((NUMBER, "time", "gap"), (NUMBER, "time", "elapsed"))
+ALL_ANSWERS: Key = ("answers",)
+WIDEST = 4.0
+"""A number further from the mean than this many standard deviations counts as this far."""
+IGNORED = 1e30
+"""The spread of an input that never varied in training, and so says nothing."""
+WRONG, RIGHT, MET = range(3)
+"""What an event was to a topic. `MET` is any other contact: a later attempt, or an action on it."""
 
 _OPTIONAL_KINDS = ("target", "location", *ANSWER_KINDS)
 
@@ -47,12 +52,62 @@ def numbers_of(event: AnyAction | AnyResponse) -> Iterator[tuple[Key, float]]:
             yield (outcome, skill), 1.0
 
 
+def topics_of(event: AnyAction | AnyResponse) -> tuple[int, list[Key]]:
+    """What the event was, and to which topics. An action's target may name a skill or an item."""
+    if event.type == "action":
+        return MET, [("skill", event.target), ("item", event.target)]
+    topics = [ALL_ANSWERS, ("item", event.item), *(("skill", name) for name in event.skills)]
+    return MET if event.attempt != 1 else RIGHT if event.correct else WRONG, topics
+
+
 def _outcome(answer: AnyResponse) -> str:
     return "retry" if answer.attempt != 1 else "right" if answer.correct else "wrong"
 
 
+@dataclass(frozen=True, eq=False)
+class Scale(Parameters):
+    """Each column's usual size. Numbers well above `unit` are taken logarithmically."""
+
+    unit: Floats
+    centre: Floats
+    spread: Floats
+
+    def standard(self, columns: Ints, numbers: Floats) -> Floats:
+        """Each number as a standard score of its column."""
+        scores: Floats = _standard(numbers, columns, self.unit, self.centre, self.spread)
+        return scores
+
+
+@compiled
+def _standard(
+    numbers: Floats, columns: Ints, unit: Floats, centre: Floats, spread: Floats
+) -> Floats:
+    scores = np.empty(len(numbers))
+    for place, column in enumerate(columns):
+        score = (np.arcsinh(numbers[place] / unit[column]) - centre[column]) / spread[column]
+        scores[place] = -WIDEST if score < -WIDEST else WIDEST if score > WIDEST else score
+    return scores
+
+
+@compiled
+def _fill(
+    scores: Floats,
+    amounts: Floats,
+    cells: tuple[Ints, Ints, Floats, Floats],
+    floor: Floats,
+    span: Floats,
+) -> None:
+    rows, columns, numbers, standard = cells
+    for place, column in enumerate(columns):
+        above = (numbers[place] - floor[column]) / span[column]
+        scores[rows[place], column] = standard[place]
+        amounts[rows[place], column] = min(max(above, 0.0), 1.0)
+    for row in range(len(amounts)):
+        amounts[row, -1] = 1
+
+
 class Encoded(NamedTuple):
-    """One row for each event."""
+    """Events as arrays, one row for each."""
 
     tokens: Ints
     scores: Floats
@@ -63,7 +118,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoder(Composite):
-    """Token rows are `UNKNOWN`, `ABSENT`, then `tokens`."""
+    """Turns events into tokens and numbers. Token rows are `UNKNOWN`, `ABSENT`, then `tokens`."""
 
     tokens: Sequence[Key]
     columns: Sequence[Key]
@@ -84,9 +139,9 @@ class Encoder(Composite):
     ) -> Encoded:
         """Also moves on each student's entry of `elapsed`. A profile has no tokens or numbers."""
         token_row, column_of, usual_gap = self._token_rows.get, self._columns.get, self.usual_gap
-        width = len(self.columns) + 1
         tokens: list[int] = []
-        cells: list[int] = []
+        rows: list[int] = []
+        columns: list[int] = []
         numbers: list[float] = []
         for row, (event, student, gap) in enumerate(zip(events, students, gaps, strict=True)):
             if event.type == "profile":
@@ -98,17 +153,22 @@ class Encoder(Composite):
                 token_row(target, UNKNOWN),
                 token_row(place, UNKNOWN),
             )
-            first = row * width
             if usual_gap is not None:
                 gap = usual_gap if math.isnan(gap) else gap
                 elapsed[student] += gap
-                cells += first, first + 1
+                rows += row, row
+                columns += 0, 1
                 numbers += gap, elapsed[student]
             for key, number in numbers_of(event):
                 if (column := column_of(key)) is not None:
-                    cells.append(first + column)
+                    rows.append(row)
+                    columns.append(column)
                     numbers.append(number)
-        scores, amounts = self._matrices(len(events), ints(cells), np.array(numbers, float))
+        scores = np.zeros((len(events), len(self.columns)), np.float32)
+        amounts = np.zeros((len(events), len(self.columns) + 1), np.float32)
+        places, given = ints(columns), np.array(numbers, float)
+        cells = ints(rows), places, given, self.scale.standard(places, given)
+        _fill(scores, amounts, cells, self.floor, self.span)
         return Encoded(ints(tokens).reshape(-1, 3), scores, amounts)
 
     def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
@@ -116,16 +176,6 @@ class Encoder(Composite):
         known = self._token_rows
         actions = (event for event in events if event.type == "action")
         return sum(token not in known for action in actions for token in tokens_of(action))
-
-    def _matrices(self, rows: int, cells: Ints, numbers: Floats) -> tuple[Floats, Floats]:
-        width = len(self.columns) + 1
-        columns = cells % width
-        scores, amounts = np.zeros((2, rows, width), np.float32)
-        scores.put(cells, self.scale.standard(columns, numbers))
-        above = (numbers - self.floor[columns]) / self.span[columns]
-        amounts.put(cells, np.minimum(np.maximum(above, 0), 1))
-        amounts[:, -1] = 1
-        return scores[:, :-1], amounts
 
     @cached_property
     def _token_rows(self) -> dict[Key, int]:

@@ -4,17 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from learnstream.engine.arrays import Floats, sigmoid
 from learnstream.engine.parameters import Parameters
-
-_CERTAIN_SPREAD = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Marking(Parameters):
-    """Each output is a share of its marks. Without items there is one, for the whole test."""
+    """The scale of a test. Each output is a share of an item's marks, or else of all of them."""
 
     items: Sequence[str]
     marks: Floats
@@ -32,14 +28,3 @@ class Marking(Parameters):
     def score(self, shares: Floats) -> Floats:
         score: Floats = self.lowest + shares @ self.marks
         return score
-
-    def spread(self, score: Floats) -> Floats:
-        """The unit of an interval: errors are smaller near either end of the scale."""
-        share = (score - self.lowest) / (self.highest - self.lowest)
-        spread: Floats = np.sqrt(share * (1 - share) + _CERTAIN_SPREAD)
-        return spread
-
-    def interval(self, score: Floats, margins: Floats) -> Floats:
-        """The two ends around each score, kept on the scale."""
-        ends = score[:, None] + margins * self.spread(score)[:, None]
-        return np.minimum(np.maximum(ends, self.lowest), self.highest)

@@ -3,49 +3,68 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints, published
-from learnstream.engine.posttest.encoding import Encoded, Encoder
-from learnstream.engine.posttest.linear import LinearPath
+from learnstream.engine.arrays import Floats, Ints, ints, published
+from learnstream.engine.parameters import Stored
+from learnstream.engine.posttest import kernels
+from learnstream.engine.posttest.encoding import Encoder, topics_of
 from learnstream.engine.posttest.marking import Marking
-from learnstream.engine.posttest.network import Network
-from learnstream.engine.posttest.parts import Composite
+from learnstream.engine.posttest.parts import (
+    Composite,
+    Key,
+    LinearPath,
+    Network,
+    Tallies,
+    TopicPath,
+)
 from learnstream.engine.posttest.profile import ProfileEncoder
-from learnstream.engine.posttest.stages import stage_mix
-from learnstream.engine.posttest.tallies import Tallies, rates
+from learnstream.engine.posttest.tables import Tables, tables_of
 from learnstream.engine.records import PostTestRecord
-from learnstream.engine.waves import in_waves
 from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyProfile, AnyResponse
 from learnstream.schemas.outputs import PostTestForecast
+
+Events = Sequence[AnyAction | AnyResponse | AnyProfile]
 
 
 @dataclass(frozen=True, eq=False)
 class PostTestModel(Composite):
-    """Keeps one float32 row of constant width for each student.
+    """Forecasts each item of a test, as the sum in logits of whichever paths it has.
 
-    The row is the network's memory, the elapsed time, the tallies and the profile. Time and
-    tallies are doubles, two columns each, so that they stay exact however long the play.
+    It keeps one float32 row of constant width for each student: the network's memory, the elapsed
+    time, the tallies, the profile and the record on each topic.
     """
 
     encoder: Encoder
     profile: ProfileEncoder
     tallies: Tallies
     linear: LinearPath | None
-    """The network corrects this path. The paper's variants have none."""
-    network: Network
+    """The paper's networks have none."""
+    network: Network | None
+    """Corrects the other paths. A model that was trained without torch has none."""
     marking: Marking
     stages: Floats
-    """The amounts of play that the linear path and the interval were fitted at."""
+    """The amounts of play that the paths and the interval were fitted at."""
     margins: Floats
-    """The 80% interval's two ends, in the rows that `stage_mix` weighs."""
+    """By stage, the 80% interval's two ends."""
+    topics: TopicPath | None = None
 
     @property
     def items(self) -> Sequence[str]:
         """The items that forecasts name; none if only the total is predicted."""
         return self.marking.items
+
+    @cached_property
+    def tables(self) -> Tables:
+        return tables_of(self)
+
+    def stored(self) -> Stored:
+        """Without topics nothing is stored of them, so that such a bundle keeps its id."""
+        stored = super().stored()
+        if self.topics is None:
+            stored.settings.pop("topics", None)
+        return stored
 
     def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
         """How many actions, targets and locations among the events the model has no word for."""
@@ -53,81 +72,77 @@ class PostTestModel(Composite):
 
     def start(self) -> Floats:
         """The row of a student with no events."""
-        memory, _, _, profile = self._layout
-        row = np.zeros(profile.stop + profile.stop % 2, np.float32)
-        row[memory], row[profile] = self.network.start(), np.nan
+        tables = self.tables
+        row = np.zeros(tables.width, np.float32)
+        self.profiles(row)[:] = np.nan
+        if len(tables.attention_vector):
+            sums = row[len(tables.first_bias) : tables.clock_at].view(np.float64)
+            sums[0] = -np.abs(tables.attention_vector).sum()
         return row
 
+    def profiles(self, play: Floats) -> Floats:
+        """A view of the profile in each row."""
+        return play[..., self.tables.profile_at : self.tables.records_at]
+
     def advance(
-        self,
-        play: Floats,
-        students: Ints,
-        events: Sequence[AnyAction | AnyResponse | AnyProfile],
-        gaps: Floats,
+        self, play: Floats, students: Ints, events: Events, gaps: Floats
     ) -> list[PostTestRecord]:
         """Move `play` on in place, and give the forecast after each event.
 
         `students` gives each event's row of `play`; `gaps` its seconds since the student's
         previous event, NaN where unknown.
         """
-        order, waves = in_waves(students)
-        students, events = students[order], [events[place] for place in order.tolist()]
-        clocks = play[:, self._layout[1]].view(np.float64)[:, 0]
+        tables, who = self.tables, students.tolist()
+        clocks = play.view(np.float64)[:, tables.clock_at // 2]
         elapsed = clocks.tolist()
-        encoded = self.encoder.encode(events, students.tolist(), gaps[order].tolist(), elapsed)
+        tokens, scores, amounts = self.encoder.encode(events, who, gaps.tolist(), elapsed)
         clocks[:] = elapsed
-        numbers = self._numbers(self._step(play, students, events, encoded, waves))
-        return self._forecasts(numbers[order.argsort()])
+        profiles = self._profiles_after(play, who, events)
+        contacts = self._contacts(events)
+        moves = kernels.Moves(students, tokens, scores, amounts, contacts, *profiles)
+        numbers = np.empty((len(events), 3 + len(tables.marks)))
+        kernels.advance(tables, play, moves, kernels.working_for(tables), numbers)
+        return self._records(numbers)
+
+    def numbers(self, play: Floats, working: kernels.Working | None = None) -> Floats:
+        """For each row: the expected score, its interval's two ends, then each item's share."""
+        numbers = np.empty((len(play), 3 + len(self.tables.marks)))
+        working = working or kernels.working_for(self.tables)
+        kernels.forecast_rows(self.tables, play, working, numbers)
+        return numbers
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""
-        records = self._forecasts(self._numbers(play))
+        records = self._records(self.numbers(play))
         return [PostTestForecast.model_validate(record, from_attributes=True) for record in records]
 
-    def _step(
-        self,
-        play: Floats,
-        students: Ints,
-        events: Sequence[AnyAction | AnyResponse | AnyProfile],
-        encoded: Encoded,
-        waves: list[slice],
-    ) -> Floats:
-        """Move `play` on in place, and give the row after each event."""
-        memory, _, tallies, profile = self._layout
-        projected, increments = self.network.project(encoded), self.tallies.increments(encoded)
-        after = np.empty((len(events), play.shape[1]), np.float32)
-        for wave in waves:
-            who = students[wave]
-            # Mode "clip" only spares numpy a buffer: every index is in range.
-            rows = play.take(who, axis=0, out=after[wave], mode="clip")
-            totals = rows[:, tallies].view(np.float64)
-            totals += increments[wave]
-            self.network.step(rows[:, memory], projected[wave])
-            for place, event in enumerate(events[wave]):
-                if event.type == "profile":
-                    rows[place, memory] = play[who[place], memory]
-                    self.profile.update(rows[place, profile], event.values)
-            play[who] = rows
-        return after
+    def _profiles_after(
+        self, play: Floats, students: list[int], events: Events
+    ) -> tuple[Ints, Floats]:
+        """The last two fields of `kernels.Moves`."""
+        profile_of = np.full(len(events), kernels.NO_PROFILE)
+        given = [(place, event) for place, event in enumerate(events) if event.type == "profile"]
+        profiles = np.empty((len(given), len(self.profile.columns)), np.float32)
+        latest: dict[int, Floats] = {}
+        for number, (place, event) in enumerate(given):
+            student, profile = students[place], profiles[number]
+            profile[:] = latest.get(student, self.profiles(play[student]))
+            self.profile.update(profile, event.values)
+            latest[student], profile_of[place] = profile, number
+        return profile_of, profiles
 
-    def _numbers(self, rows: Floats) -> Floats:
-        """For each row: the expected score, the interval's ends, and the shares."""
-        memory, _, tallies, profile = self._layout
-        totals = rows[:, tallies].view(np.float64)
-        scores, completeness = self.profile.read(rows[:, profile])
-        mix = stage_mix(self.stages, totals[:, 0], completeness)
-        if self.linear:
-            inputs = np.concatenate([rates(totals), scores], axis=1)
-            features, outputs = self.linear.read(mix, inputs)
-            outputs += self.network.read(rows[:, memory], [features, completeness])
-        else:
-            outputs = self.network.read(rows[:, memory], [scores, completeness])
-        shares = self.marking.shares(outputs)
-        score = self.marking.score(shares)
-        interval = self.marking.interval(score, mix @ self.margins)
-        return np.concatenate([score[:, None], interval, shares], axis=1)
+    def _contacts(self, events: Events) -> Ints:
+        rows = self._topic_rows
+        found: list[int] = []
+        for place, event in enumerate(events if rows else ()):
+            if event.type != "profile":
+                what, topics = topics_of(event)
+                for topic in topics:
+                    if topic in rows:
+                        found += place, rows[topic], what
+        return ints(found).reshape(-1, 3)
 
-    def _forecasts(self, numbers: Floats) -> list[PostTestRecord]:
+    def _records(self, numbers: Floats) -> list[PostTestRecord]:
         items = self.items
         return [
             PostTestRecord(
@@ -137,7 +152,6 @@ class PostTestModel(Composite):
         ]
 
     @cached_property
-    def _layout(self) -> list[slice]:
-        memory, tallies = len(self.network.start()), len(self.tallies.columns)
-        widths = [0, memory, 2, 2 * tallies, len(self.profile.columns)]
-        return [slice(*edges) for edges in pairwise(accumulate(widths))]
+    def _topic_rows(self) -> dict[Key, int]:
+        topics = self.topics.topics if self.topics else ()
+        return {tuple(topic): row for row, topic in enumerate(topics)}

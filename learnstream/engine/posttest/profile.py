@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from learnstream.engine.arrays import Floats, ints
+from learnstream.engine.posttest.encoding import Scale
 from learnstream.engine.posttest.parts import Composite
-from learnstream.engine.posttest.scale import Scale
 
 Column = tuple[str, str | None]
 """A value's name, with the text that the column stands for, or None if it holds the number."""
@@ -32,7 +32,7 @@ def number_in(text: str | None, value: float | str) -> float:
 
 @dataclass(frozen=True, eq=False)
 class ProfileEncoder(Composite):
-    """A profile is a row of standard scores, NaN where missing."""
+    """Turns a profile into a row of standard scores, NaN where missing."""
 
     columns: Sequence[Column]
     scale: Scale
@@ -44,19 +44,14 @@ class ProfileEncoder(Composite):
         numbers = {
             column: number_in(text, value)
             for name, value in folded(values)
-            for column, text in self._by_name.get(name, ())
+            for column, text in self.by_name.get(name, ())
         }
         columns = ints(numbers)
         profile[columns] = self.scale.standard(columns, np.fromiter(numbers.values(), float))
 
-    def read(self, profiles: Floats) -> tuple[Floats, Floats]:
-        """The scores with the mean for what is missing, and how complete each is, from 0 to 1."""
-        known = profiles == profiles
-        completeness = np.minimum(known.sum(-1, np.float32, keepdims=True) / self.usually_known, 1)
-        return np.where(known, profiles, 0), completeness
-
     @cached_property
-    def _by_name(self) -> dict[str, list[tuple[int, str | None]]]:
+    def by_name(self) -> dict[str, list[tuple[int, str | None]]]:
+        """Each value's columns, with their texts."""
         by_name = defaultdict(list)
         for column, (name, text) in enumerate(self.columns):
             by_name[name].append((column, text))

@@ -22,7 +22,7 @@ _LENGTH_JITTER = 0.15
 
 
 class Batch(NamedTuple):
-    """The first three are the module's arguments; `offsets` are added to its outputs."""
+    """Some students' plays. The first three fields are the module's arguments."""
 
     steps: Tensor
     lengths: Tensor
@@ -31,7 +31,10 @@ class Batch(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """`context` and `offsets` are versions (without, with the profile) by students by stages."""
+    """All that a network is trained on.
+
+    `context` and `offsets` are versions (without, with the profile) by students by stages.
+    """
 
     prefixes: Prefixes
     targets: Targets

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
+from learnstream.engine.posttest.kernels import spread_at
 from learnstream.training.posttest.prefixes import WITH_PROFILE
 from learnstream.training.posttest.targets import Targets
 
@@ -20,7 +21,7 @@ _TINY = 1e-12
 
 
 class HeldOut(NamedTuple):
-    """`predicted` and `errors` are in marks, and are versions by `students` by stages."""
+    """Scores forecast for held-out students, in marks: versions by `students` by stages."""
 
     trust: float
     students: Ints
@@ -28,8 +29,8 @@ class HeldOut(NamedTuple):
     errors: Floats
 
 
-def held_out_network(outputs: Floats, targets: Targets, validation: Ints) -> HeldOut:
-    """For a network on its own. `outputs` is versions by all students by stages by outputs."""
+def held_out_alone(outputs: Floats, targets: Targets, validation: Ints) -> HeldOut:
+    """For a network, or the other paths, alone. `outputs` is versions by students by stages."""
     return HeldOut(1.0, validation, *_scored(outputs, targets, validation))
 
 
@@ -60,7 +61,9 @@ def held_out_correction(
 
 def fit_margins(held_out: HeldOut, targets: Targets) -> Floats:
     """The interval's two ends for each version and stage."""
-    residuals = held_out.errors / targets.marking.spread(held_out.predicted)
+    marking = targets.marking
+    shares = (held_out.predicted - marking.lowest) / (marking.highest - marking.lowest)
+    residuals = held_out.errors / spread_at(shares)
     if np.count_nonzero(exact := targets.exact[held_out.students]) >= _ENOUGH_EXACT_SCORES:
         residuals = residuals[:, exact]
     # These plotting positions give a new student the stated chance, however few are ranked.
@@ -80,8 +83,13 @@ def _trust(offsets: Floats, corrections: Floats, targets: Targets, validation: I
 
 
 def _scored(outputs: Floats, targets: Targets, students: Ints) -> tuple[Floats, Floats]:
-    predicted = targets.marking.score(targets.marking.shares(outputs[..., students, :, :]))
-    return predicted, targets.scores[students, None] - predicted
+    """Without a total, a student's error is that on the items which they sat, at full scale."""
+    marking, actual = targets.marking, targets.shares[students, None]
+    shares = marking.shares(outputs[..., students, :, :])
+    predicted, sat = marking.score(shares), ~np.isnan(actual) @ marking.marks
+    in_part = np.nan_to_num(actual - shares) @ marking.marks * marking.marks.sum() / (sat + _TINY)
+    whole = targets.scores[students, None] - predicted
+    return predicted, np.where(targets.exact[students, None], whole, in_part)
 
 
 def _mean_square(errors: Floats) -> Floats:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from learnstream.engine.arrays import Floats, Ints, logit
 from learnstream.schemas.posttest_settings import Attention, Loss
 from learnstream.training.posttest.batches import Examples
-from learnstream.training.posttest.module import PostTestModule, Shape
+from learnstream.training.posttest.network import PostTestModule, Shape
 from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE
 
 _MISSING_PROFILES = 0.15

@@ -1,23 +1,20 @@
-"""All of the model that is fitted before its network."""
+"""All of the post-test model that is fitted before its network, and without torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
+from learnstream.engine.arrays import Floats, Ints
 from learnstream.engine.posttest.encoding import FIRST_TOKEN, Encoder
-from learnstream.engine.posttest.linear import LinearPath
 from learnstream.engine.posttest.model import PostTestModel
+from learnstream.engine.posttest.parts import LinearPath, Network, Tallies, TopicPath
 from learnstream.engine.posttest.profile import ProfileEncoder
-from learnstream.engine.posttest.tallies import Tallies
-from learnstream.training.posttest.batches import Examples
-from learnstream.training.posttest.export import export_network
 from learnstream.training.posttest.linear import fit_linear
-from learnstream.training.posttest.module import PostTestModule
-from learnstream.training.posttest.prefixes import make_prefixes
+from learnstream.training.posttest.prefixes import Prefixes, make_prefixes
 from learnstream.training.posttest.tallies import fit_tallies, of_answers, play_counter
 from learnstream.training.posttest.targets import Targets
+from learnstream.training.posttest.topics import fit_topics
 from learnstream.training.posttest.vocabulary import Play, fit_encoder, fit_profile_encoder
 
 
@@ -28,36 +25,56 @@ class Groundwork(NamedTuple):
     profile: ProfileEncoder
     tallies: Tallies
     linear: LinearPath | None
-    examples: Examples
+    topics: TopicPath | None
+    prefixes: Prefixes
+    targets: Targets
+    context: Floats
+    """What is joined to the network's pooled play: versions by students by stages by inputs."""
+    offsets: Floats
+    """The paths' logits for students as if held out: versions by students by stages by outputs."""
 
-    def model(
-        self, modules: Sequence[PostTestModule], trust: float, margins: Floats
-    ) -> PostTestModel:
-        """The finished model, with `trust` times the modules' mean as its network."""
+    @property
+    def token_rows(self) -> int:
+        return FIRST_TOKEN + len(self.encoder.tokens)
+
+    def model(self, network: Network | None, margins: Floats) -> PostTestModel:
+        """The finished model."""
         return PostTestModel(
             encoder=self.encoder,
             profile=self.profile,
             tallies=self.tallies,
             linear=self.linear,
-            network=export_network(modules, self.examples.token_rows, trust),
-            marking=self.examples.targets.marking,
-            stages=self.examples.prefixes.stages,
+            network=network,
+            marking=self.targets.marking,
+            stages=self.prefixes.stages,
             margins=margins,
+            topics=self.topics,
         )
 
 
-def lay_groundwork(plays: Sequence[Play], targets: Targets, with_linear_path: bool) -> Groundwork:
+def lay_groundwork(
+    plays: Sequence[Play],
+    targets: Targets,
+    folds: Ints,
+    item_skills: Mapping[str, Sequence[str]],
+    *,
+    with_paths: bool,
+) -> Groundwork:
     """The network is joined to the linear path's features, or without one to the profile."""
     encoder, profile = fit_encoder(plays), fit_profile_encoder(plays)
     prefixes = make_prefixes(plays, encoder, profile)
-    if with_linear_path:
+    if with_paths:
         tallies, totals = fit_tallies(encoder, prefixes)
-        linear, known, offsets = fit_linear(totals, of_answers(encoder, tallies), prefixes, targets)
+        fit = fit_linear(totals, of_answers(encoder, tallies), prefixes, targets)
+        topics, (linear, known, offsets) = fit_topics(
+            plays, prefixes, targets, fit, folds, item_skills
+        )
     else:
-        tallies, linear = play_counter(encoder), None
+        tallies, linear, topics = play_counter(encoder), None, None
         known = np.stack([np.zeros_like(prefixes.profiles), prefixes.profiles])
         offsets = np.zeros((*known.shape[:-1], targets.shares.shape[1]), np.float32)
     completeness = np.stack([np.zeros_like(prefixes.completeness), prefixes.completeness])
     context = np.concatenate([known, completeness], axis=-1)
-    examples = Examples(prefixes, targets, FIRST_TOKEN + len(encoder.tokens), context, offsets)
-    return Groundwork(encoder, profile, tallies, linear, examples)
+    return Groundwork(
+        encoder, profile, tallies, linear, topics, prefixes, targets, context, offsets
+    )

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
-from learnstream.engine.posttest.linear import LinearPath, squash
-from learnstream.engine.posttest.scale import IGNORED
-from learnstream.engine.posttest.tallies import rates
+from learnstream.engine.posttest.encoding import IGNORED
+from learnstream.engine.posttest.parts import LinearPath
 from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE, Prefixes
 from learnstream.training.posttest.ridge import fit_ridge
 from learnstream.training.posttest.targets import Targets
@@ -31,7 +30,7 @@ _NEWTON_STEPS = 12
 
 
 class LinearFit(NamedTuple):
-    """What the network is trained on comes in two versions: without, then with, the profile."""
+    """The linear path, and what it gives in two versions: without, then with, the profile."""
 
     path: LinearPath
     features: Floats
@@ -63,7 +62,8 @@ def fit_linear(
 
 def _features(totals: Floats, prefixes: Prefixes) -> tuple[Floats, Floats, Floats]:
     """Each stage's centre and reach, and the features that they give."""
-    inputs = np.concatenate([rates(totals), prefixes.profiles], axis=-1)
+    inputs = np.concatenate([totals, prefixes.profiles], axis=-1)
+    inputs[..., 1 : totals.shape[-1]] /= np.maximum(totals[..., :1], 1)
     # A short play looks like an unfinished one, so its length tells only at the last stage.
     inputs[:, :-1, 0] = prefixes.stages[:-1]
     centre, variance = inputs.mean(axis=0, dtype=float), inputs.var(axis=0, dtype=float)
@@ -72,9 +72,9 @@ def _features(totals: Floats, prefixes: Prefixes) -> tuple[Floats, Floats, Float
     reach[:, np.ptp(inputs, axis=0).max(axis=0) == 0] = IGNORED
     centre, reach = centre.astype(np.float32), reach.astype(np.float32)
     features = np.empty((2, *inputs.shape), np.float32)
-    features[WITH_PROFILE] = squash(inputs, centre, reach)
+    features[WITH_PROFILE] = np.tanh((inputs - centre) / reach)
     inputs[..., totals.shape[-1] :] = 0
-    features[WITHOUT_PROFILE] = squash(inputs, centre, reach)
+    features[WITHOUT_PROFILE] = np.tanh((inputs - centre) / reach)
     return centre, reach, features
 
 

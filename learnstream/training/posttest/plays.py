@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 
 
 class Matched(NamedTuple):
-    """`plays` holds, by student id, the events that came before the test."""
+    """The tested students' events from before their test, and counts of what was left out."""
 
-    plays: dict[str, list[Event]]
+    plays: dict[str, list[AnyPlay]]
     log_students: int
     sheet_students: int
     events_after_test: int
@@ -25,7 +25,7 @@ class Matched(NamedTuple):
         )
 
 
-def match_plays(events: Iterable[Event], sheet: PostTestSheet) -> Matched:
+def match_plays(events: Iterable[AnyPlay], sheet: PostTestSheet) -> Matched:
     """The students with a result and some play before it, in the order of their ids."""
     by_student = defaultdict(list)
     for event in events:
@@ -56,7 +56,7 @@ def match_plays(events: Iterable[Event], sheet: PostTestSheet) -> Matched:
     return matched
 
 
-def _has_play(events: list[Event]) -> bool:
+def _has_play(events: list[AnyPlay]) -> bool:
     return any(event.type in ("action", "response") for event in events)
 
 
@@ -64,7 +64,7 @@ def _has_marks(result: PostTestResult) -> bool:
     return result.total is not None or any(share is not None for share in result.shares)
 
 
-def _before(events: list[Event], result: PostTestResult) -> list[Event]:
+def _before(events: list[AnyPlay], result: PostTestResult) -> list[AnyPlay]:
     """An event with no timestamp goes with the one before it."""
     if result.taken_at is None:
         return events

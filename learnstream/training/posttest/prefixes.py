@@ -59,7 +59,11 @@ def make_prefixes(plays: Sequence[Play], encoder: Encoder, profile: ProfileEncod
         for moves_before, values in play.profiles:
             profile.update(current, values)
             own[own_lengths >= moves_before] = current
-    return Prefixes(events, ints(edges[:-1]), stages, lengths, *profile.read(profiles))
+    given = (~np.isnan(profiles)).sum(-1, np.float32, keepdims=True)
+    completeness = np.minimum(given / profile.usually_known, 1)
+    return Prefixes(
+        events, ints(edges[:-1]), stages, lengths, np.nan_to_num(profiles), completeness
+    )
 
 
 def _encode(plays: Sequence[Play], encoder: Encoder) -> Encoded:

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from learnstream.training.tables import Table
+
 
 class PostTestReport(NamedTuple):
-    """Errors are in marks, after all play. The baseline predicts the training students' mean."""
+    """The post-test's part of the report. Errors are in marks, after all play."""
 
     log_students: int
     sheet_students: int
@@ -14,9 +16,12 @@ class PostTestReport(NamedTuple):
     rmse: float
     baseline_rmse: float
     r2: float
-    units: int
-    dense: int
-    dropout: float
+    shape: tuple[int, int, float] | None
+    """The networks' LSTM units, dense units and dropout; None without networks."""
+    linked_items: int
+    """How many test items draw on particular skills or items of the log."""
+    profile_effects: dict[str, tuple[float, float]]
+    """By profile column, how far it can move a forecast before any play and after all of it."""
     loss_weights: dict[str, float]
     """By item; empty unless the loss is uncertainty-weighted."""
 
@@ -31,4 +36,14 @@ class PostTestReport(NamedTuple):
         ]
         if self.events_after_test:
             lines.insert(1, f"Left out {self.events_after_test:,} events dated after taken_at.")
+        if self.linked_items:
+            lines.append(f"Test items that draw on particular skills: {self.linked_items:,}.")
+        if self.profile_effects:
+            lines.append("A profile column alone moves the forecast by up to, in marks:")
+            rows = [
+                [name, *(f"{marks:.2f}" for marks in effects)]
+                for name, effects in self.profile_effects.items()
+            ]
+            table = Table("", ["Column", "Before play", "After play"], rows)
+            lines += [f"  {line}" for line in table.text().splitlines()]
         return lines

@@ -11,7 +11,7 @@ from learnstream.engine.posttest.encoding import (
     TIME_COLUMNS,
     Encoder,
 )
-from learnstream.engine.posttest.tallies import Tallies
+from learnstream.engine.posttest.parts import Tallies
 from learnstream.training.posttest.prefixes import Prefixes
 from learnstream.training.posttest.vocabulary import FEWEST_STUDENTS
 

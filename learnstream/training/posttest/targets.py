@@ -7,13 +7,13 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats
 from learnstream.engine.posttest.marking import Marking
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.posttest_settings import Loss
 
 
 class Targets(NamedTuple):
-    """One row for each student."""
+    """The marks that are fitted, with one row for each student."""
 
     marking: Marking
     shares: Floats
@@ -47,7 +47,7 @@ def _require_results(items: Sequence[str], shares: Floats) -> None:
     if empty := [item for item, own in zip(items, shares.T, strict=True) if np.isnan(own).all()]:
         raise InputError(
             f"no student of the log has a mark for {', '.join(map(repr, empty))}; "
-            "choose the other items with --posttest-items"
+            f"choose the other items with {option('posttest_items')}"
         )
 
 

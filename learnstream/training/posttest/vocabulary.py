@@ -12,16 +12,18 @@ import numpy as np
 from learnstream.engine.arrays import Floats
 from learnstream.engine.clock import Clock, advance
 from learnstream.engine.posttest.encoding import (
+    IGNORED,
     NUMBER,
     TIME_COLUMNS,
+    WIDEST,
     Encoder,
-    Key,
+    Scale,
     numbers_of,
     tokens_of,
 )
+from learnstream.engine.posttest.parts import Key
 from learnstream.engine.posttest.profile import Column, ProfileEncoder, folded, number_in
-from learnstream.engine.posttest.scale import IGNORED, WIDEST, Scale
-from learnstream.schemas.events import Action, Event, Response
+from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyResponse
 
 FEWEST_STUDENTS = 5
 MOST_TOKENS = 512
@@ -38,13 +40,13 @@ Values = dict[str, float | str]
 class Play(NamedTuple):
     """One student's events as the model is given them."""
 
-    moves: list[Action | Response]
+    moves: list[AnyAction | AnyResponse]
     gaps: list[float]
     profiles: list[tuple[int, Values]]
     """Each with the number of moves before it."""
 
 
-def read_play(events: Iterable[Event]) -> Play:
+def read_play(events: Iterable[AnyPlay]) -> Play:
     """Every event moves the clock, as in the engine."""
     play, clock = Play([], [], []), Clock()
     for event in events:
@@ -68,7 +70,7 @@ def fit_encoder(plays: Sequence[Play]) -> Encoder:
         for key, number in own:
             numbers[key].append(number)
     named = Counter({key: count for key, count in token_students.items() if key[1] is not None})
-    samples = {key: np.array(numbers[key]) for key in _common(column_students, MOST_COLUMNS)}
+    samples = {key: np.array(numbers[key]) for key in common(column_students, MOST_COLUMNS)}
 
     usual_gap = None
     timed = [gaps for play in plays if np.nansum(gaps := np.array(play.gaps)) > 0]
@@ -83,7 +85,7 @@ def fit_encoder(plays: Sequence[Play]) -> Encoder:
     columns = [own if key[0] == NUMBER else np.array([0.0, 1.0]) for key, own in samples.items()]
     floor, ceiling = np.array([_usual_range(own) for own in columns]).reshape(-1, 2).T
     span = np.where(ceiling > floor, ceiling - floor, 1)
-    tokens = _common(named, MOST_TOKENS)
+    tokens = common(named, MOST_TOKENS)
     return Encoder(tokens, list(samples), _fit_scale(columns), floor, span, usual_gap)
 
 
@@ -99,7 +101,7 @@ def fit_profile_encoder(plays: Sequence[Play]) -> ProfileEncoder:
         for profile in profiles
         for name, value in profile.items()
     )
-    columns = _common(students, MOST_COLUMNS)
+    columns = common(students, MOST_COLUMNS)
     samples = []
     for name, text in columns:
         numbers = np.array([number_in(text, own[name]) for own in profiles if name in own])
@@ -108,7 +110,8 @@ def fit_profile_encoder(plays: Sequence[Play]) -> ProfileEncoder:
     return ProfileEncoder(columns, _fit_scale(samples), usually_known)
 
 
-def _common(students: Counter[Name], most: int) -> list[Name]:
+def common(students: Counter[Name], most: int) -> list[Name]:
+    """The names that most students have, of those that enough students have."""
     names = [name for name, count in students.items() if count >= FEWEST_STUDENTS]
     return sorted(names, key=lambda name: (-students[name], repr(name)))[:most]
 

@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.compiled import compiled
 
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)
 TINY = 1e-300
 
 RESCALE_BELOW = 1e-60
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Runs(NamedTuple):

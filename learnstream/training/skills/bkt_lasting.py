@@ -7,6 +7,7 @@ with the weight of the histories that have reached mastery, and nothing is smoot
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.compiled import compiled
 from learnstream.training.skills.bkt_expectation import (
     GUESS,
     LEARN,
@@ -15,7 +16,6 @@ from learnstream.training.skills.bkt_expectation import (
     SLIP,
     TINY,
     Runs,
-    compiled,
 )
 
 

@@ -13,6 +13,7 @@ ends under 0.5. Forgetting only lowers it.
 import numpy as np
 
 from learnstream.engine.arrays import Floats
+from learnstream.engine.compiled import compiled
 from learnstream.training.skills.bkt_expectation import (
     FORGET,
     GUESS,
@@ -20,7 +21,6 @@ from learnstream.training.skills.bkt_expectation import (
     PRIOR,
     SLIP,
     TINY,
-    compiled,
 )
 
 _LONG_RUN = 10

@@ -14,6 +14,7 @@ FITTERS = {
     "lstm": "learnstream.training.skills.lstm:fit_lstm",
 }
 NEED_SKILLS = {"bkt", "pfm"}
+NEED_TORCH = {"lstm"}
 
 
 def fitter(name: str) -> Callable[[Task], SkillModel]:

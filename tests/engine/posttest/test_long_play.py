@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from learnstream.engine.posttest.attention import Attention
+from learnstream.engine.posttest.dense import tanh_in_place
+from learnstream.engine.posttest.kernels import attend
 from learnstream.schemas.events import Action
 from tests.training.posttest.classes import fit, make_class
 
@@ -11,14 +12,14 @@ from tests.training.posttest.classes import fit, make_class
 def test_attention_equals_the_softmax_over_a_long_play_with_extreme_scores():
     random = np.random.default_rng(0)
     weights, bias, vector = (random.normal(size=size).astype(np.float32) for size in ((4, 4), 4, 4))
-    attention = Attention(weights, bias, 300 * vector)
+    vector *= 300
     outputs = random.normal(size=(5000, 4)).astype(np.float32)
-    sums = attention.start()[None]
+    sums = np.array([-abs(vector).sum(), 0, 0, 0, 0, 0], float)
     for output in outputs:
-        attention.step(sums, output[None])
-    scores = np.tanh(outputs.astype(float) @ weights + bias) @ attention.vector
+        attend(weights, bias, vector, sums, output)
+    scores = np.tanh(outputs.astype(float) @ weights + bias) @ vector
     softmax = np.exp(scores - np.logaddexp.reduce(scores))
-    assert attention.pooled(sums)[0] == pytest.approx(softmax @ outputs, abs=1e-4)
+    assert sums[2:] / sums[1] == pytest.approx(softmax @ outputs, abs=1e-4)
 
 
 def test_tallies_stay_exact_after_a_billion_events():
@@ -31,9 +32,16 @@ def test_tallies_stay_exact_after_a_billion_events():
         return after
 
     def totals(play):
-        return play[:, model._layout[2]].view(np.float64)
+        return play[:, model.tables.tallies_at : model.tables.profile_at].view(np.float64)
 
     play = advanced(model.start()[None])
     hundred = totals(play).copy()
     totals(play)[:] *= 10**7
     assert totals(advanced(play)) - totals(play) == pytest.approx(hundred, rel=1e-4)
+
+
+def test_the_quick_tanh_is_right_to_a_millionth_everywhere():
+    values = np.float32([*np.linspace(-12, 12, 10_001), -3e38, 3e38, 1e-30])
+    exact = np.tanh(values.astype(float))
+    tanh_in_place(values)
+    assert values == pytest.approx(exact, abs=1e-6)

@@ -6,20 +6,27 @@ import torch
 
 from learnstream.schemas.events import Profile, Resume
 from learnstream.schemas.posttest_settings import VARIANTS
+from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.groundwork import lay_groundwork
-from learnstream.training.posttest.module import PostTestModule, Shape
+from learnstream.training.posttest.network import PostTestModule, Shape, export_network
 from learnstream.training.posttest.plays import match_plays
 from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE
 from learnstream.training.posttest.targets import make_targets
+from learnstream.training.posttest.topics import records_of
 from learnstream.training.posttest.vocabulary import read_play
 from tests.training.posttest.classes import make_class, numbers, serve
+
+
+def examples_of(work):
+    return Examples(work.prefixes, work.targets, work.token_rows, work.context, work.offsets)
 
 
 def untrained(events, sheet, loss, attention, *, members=1, with_linear_path=False):
     plays = match_plays(events, sheet).plays
     targets = make_targets(sheet, [sheet.results[student] for student in plays], loss)
-    groundwork = lay_groundwork(list(map(read_play, plays.values())), targets, with_linear_path)
-    examples = groundwork.examples
+    read, folds = list(map(read_play, plays.values())), np.arange(len(plays)) % 5
+    groundwork = lay_groundwork(read, targets, folds, {}, with_paths=with_linear_path)
+    examples = examples_of(groundwork)
     torch.manual_seed(0)
     sizes = examples.inputs, examples.context.shape[-1], examples.offsets.shape[-1]
     modules = [PostTestModule(*sizes, Shape(8, 6, 0.5), attention).eval() for _ in range(members)]
@@ -41,10 +48,11 @@ def outputs_in_torch(modules, examples, version):
 
 def shares_served(groundwork, modules, plays, trust=1.0):
     """Students by stages by outputs: the last forecast before each prefix's next move."""
-    stages = len(groundwork.examples.prefixes.stages)
-    model = groundwork.model(modules, trust, np.zeros((2 * stages, 2), np.float32))
+    stages = len(groundwork.prefixes.stages)
+    network = export_network(modules, groundwork.token_rows, trust)
+    model = groundwork.model(network, np.zeros((2 * stages, 2), np.float32))
     shares = []
-    for play, lengths in zip(plays.values(), groundwork.examples.prefixes.lengths, strict=True):
+    for play, lengths in zip(plays.values(), groundwork.prefixes.lengths, strict=True):
         (forecasts,) = serve(model, play, batch=1).values()
         rows = numbers([*model.read(model.start()[None]), *filter(None, forecasts)])
         moves = [event.type != "profile" for event in play if event.type != "resume"]
@@ -56,7 +64,7 @@ def shares_served(groundwork, modules, plays, trust=1.0):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_each_variant_serves_what_torch_computes_on_every_prefix(name):
     plays, groundwork, modules = untrained(*make_class(10), *VARIANTS[name])
-    examples = groundwork.examples
+    examples = examples_of(groundwork)
     expected = examples.targets.marking.shares(outputs_in_torch(modules, examples, WITH_PROFILE))
     assert expected.std(axis=1).min() > 1e-3
     np.testing.assert_allclose(
@@ -75,7 +83,7 @@ def test_resumes_and_later_profiles_are_trained_as_they_are_served():
             mixed.append(Profile(event_id="later", values={"pretest": len(mixed) % 5}, **names))
         mixed.append(event)
     plays, groundwork, modules = untrained(mixed, sheet, "multi-task", "matrix")
-    examples = groundwork.examples
+    examples = examples_of(groundwork)
     expected = examples.targets.marking.shares(outputs_in_torch(modules, examples, WITH_PROFILE))
     np.testing.assert_allclose(
         shares_served(groundwork, modules, plays), expected, atol=1e-5, rtol=0
@@ -83,7 +91,7 @@ def test_resumes_and_later_profiles_are_trained_as_they_are_served():
 
 
 @pytest.mark.parametrize("version", [WITHOUT_PROFILE, WITH_PROFILE])
-def test_the_default_serves_its_linear_path_plus_the_mean_of_its_members(version):
+def test_the_default_serves_its_two_paths_plus_the_mean_of_its_members(version):
     # With plays of one length, every prefix ends exactly at its stage.
     events, sheet = make_class(20, moves=(16, 16))
     plays, groundwork, modules = untrained(
@@ -91,11 +99,15 @@ def test_the_default_serves_its_linear_path_plus_the_mean_of_its_members(version
     )
     if version == WITHOUT_PROFILE:
         plays = {student: play[1:] for student, play in plays.items()}
-    examples, path = groundwork.examples, groundwork.linear
+    examples, path = examples_of(groundwork), groundwork.linear
     weights, intercepts, slopes = (
         np.split(table, 2)[version] for table in (path.weights, path.intercepts, path.slopes)
     )
     abilities = (examples.context[version, ..., :-1] * weights).sum(axis=-1, keepdims=True)
     logits = intercepts + slopes * abilities + 0.5 * outputs_in_torch(modules, examples, version)
+    topics = groundwork.topics
+    records = records_of(list(map(read_play, plays.values())), examples.prefixes, topics.topics)
+    weights, usual = (np.split(table, 2)[version] for table in (topics.weights, topics.usual))
+    logits += (np.vecdot(records, weights) - usual) @ topics.links
     served = shares_served(groundwork, modules, plays, trust=0.5)
     np.testing.assert_allclose(served, examples.targets.marking.shares(logits), atol=1e-5, rtol=0)

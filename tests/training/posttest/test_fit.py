@@ -10,9 +10,9 @@ from learnstream.engine.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Action
 from learnstream.schemas.posttest_settings import VARIANTS, PostTestSettings
-from learnstream.training.posttest import recipes
+from learnstream.training.posttest import ensemble
 from learnstream.training.posttest.fit import fit_posttest
-from learnstream.training.posttest.module import Shape
+from learnstream.training.posttest.network import Shape
 from tests.training.posttest.classes import (
     ITEMS,
     fit,
@@ -63,7 +63,7 @@ def test_the_report_foretells_the_error_on_new_students(fitted, newcomers):
     explained, _ = quality(serve(model, newcomers[0]), newcomers[1])
     assert report.r2 == pytest.approx(explained, abs=0.07)
     assert report.rmse < report.baseline_rmse
-    assert f"RMSE {report.rmse:.2f} marks" in report.lines()[-1]
+    assert f"RMSE {report.rmse:.2f} marks" in report.lines()[1]
 
 
 @pytest.mark.parametrize("seed", [2, 3, 4])
@@ -119,12 +119,12 @@ def test_the_uncertainty_loss_gives_the_noisy_item_the_least_weight():
 
 
 def test_the_grid_search_keeps_the_shape_that_validates_best(monkeypatch):
-    assert len(set(recipes.PAPER_GRID)) == 18
+    assert len(set(ensemble.PAPER_GRID)) == 18
     able, crippled = Shape(16, 16, 0.0), Shape(1, 1, 0.9)
-    monkeypatch.setattr(recipes, "PAPER_GRID", [crippled, able, crippled._replace(dense=2)])
+    monkeypatch.setattr(ensemble, "PAPER_GRID", [crippled, able, crippled._replace(dense=2)])
     options = {"posttest_grid": True, "posttest_whole_play": True}
     model, report = fit(*make_class(100, moves=(4, 6)), "multi-task", epochs=10, **options)
-    assert (report.units, report.dense, report.dropout) == able
+    assert report.shape == able
     assert len(model.network.first_recurrent) == able.units
 
 

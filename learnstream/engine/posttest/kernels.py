@@ -1,0 +1,260 @@
+"""The post-test model's arithmetic, compiled: one event into a student's row, and its forecast."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from learnstream.engine.arrays import Floats, Ints
+from learnstream.engine.compiled import compiled
+from learnstream.engine.posttest.dense import add_product, lstm_step, tanh_in_place
+from learnstream.engine.posttest.encoding import MET, RIGHT
+from learnstream.engine.posttest.tables import Tables
+
+RECORD_WIDTH = 6
+RIGHTS, WRONGS, ANSWERS, CONTACTS, LATELY, TOUCHED = range(RECORD_WIDTH)
+"""A student's record on a topic: log(1 + count) of four kinds, a fading balance of right and
+wrong, and 1 once there is anything."""
+NO_PROFILE = -1
+
+_Shares = TypeVar("_Shares", float, Floats)
+_KEPT_LATELY = 0.7
+_CERTAIN_SPREAD = 0.05
+
+
+class Moves(NamedTuple):
+    """A batch of encoded events."""
+
+    students: Ints
+    tokens: Ints
+    scores: Floats
+    amounts: Floats
+    contacts: Ints
+    """A row (event, topic, what it was) for each topic of each event, in the events' order."""
+    profile_of: Ints
+    """For a profile event its row of `profiles`, and otherwise `NO_PROFILE`."""
+    profiles: Floats
+
+
+class Working(NamedTuple):
+    """The steps from one student's row to their forecast."""
+
+    mix: Floats
+    """The weight of each row of a table by stage."""
+    inputs: Floats
+    """What the dense layer reads: the pooled play, the features, and the profile's completeness."""
+    hidden: Floats
+    by_topic: Floats
+    outputs: Floats
+    spare: Floats
+
+
+def working_for(tables: Tables) -> Working:
+    """Room for `forecast_row` to work in."""
+    inputs, hidden = tables.dense.shape
+    spare = 2 * inputs + len(tables.first_bias)
+    sizes = 2 * len(tables.stages), inputs, hidden, len(tables.links), len(tables.marks), spare
+    return Working(*(np.empty(size, np.float32) for size in sizes))
+
+
+@compiled
+def advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbers: Floats) -> None:
+    """Move `play` on in place, and write each event's forecast into its row of `numbers`."""
+    contact = 0
+    for event in range(len(moves.students)):
+        row = play[moves.students[event]]
+        if moves.profile_of[event] != NO_PROFILE:
+            for column, score in enumerate(moves.profiles[moves.profile_of[event]]):
+                row[tables.profile_at + column] = score
+        else:
+            _tally(tables, row, moves.tokens[event], moves.amounts[event])
+            _remember(tables, row, moves.tokens[event], moves.scores[event], working.spare)
+        while contact < len(moves.contacts) and moves.contacts[contact, 0] == event:
+            first = tables.records_at + moves.contacts[contact, 1] * RECORD_WIDTH
+            note_contact(row[first:], moves.contacts[contact, 2])
+            contact += 1
+        forecast_row(tables, row, working, numbers[event])
+
+
+@compiled
+def forecast_rows(tables: Tables, play: Floats, working: Working, numbers: Floats) -> None:
+    """`forecast_row` for each row. `working` is left as the last one had it."""
+    for student in range(len(play)):
+        forecast_row(tables, play[student], working, numbers[student])
+
+
+@compiled
+def note_contact(record: Floats, what: int) -> None:
+    """Add one event to a student's record on a topic."""
+    counted = CONTACTS if what == MET else ANSWERS
+    record[counted], record[TOUCHED] = np.log1p(np.exp(record[counted])), 1
+    if what != MET:
+        record[LATELY] += (1 - _KEPT_LATELY) * (2 * what - 1 - record[LATELY])
+        counted = RIGHTS if what == RIGHT else WRONGS
+        record[counted] = np.log1p(np.exp(record[counted]))
+
+
+@compiled
+def spread_at(share: _Shares) -> _Shares:
+    """The unit of an interval, at a share of the scale: errors are smaller near either end."""
+    spread: _Shares = np.sqrt(share * (1 - share) + _CERTAIN_SPREAD)
+    return spread
+
+
+@compiled
+def attend(weights: Floats, bias: Floats, vector: Floats, sums: Floats, output: Floats) -> None:
+    """Take one step into a running softmax: its highest score, denominator and weighted sum."""
+    hidden, score = bias.copy(), 0.0
+    add_product(hidden, output, weights)
+    for unit in range(len(hidden)):
+        score += np.tanh(hidden[unit]) * vector[unit]
+    highest = max(sums[0], score)
+    kept, weight = np.exp(sums[0] - highest), np.exp(score - highest)
+    sums[0], sums[1] = highest, sums[1] * kept + weight
+    for unit in range(len(output)):
+        sums[2 + unit] = sums[2 + unit] * kept + weight * output[unit]
+
+
+@compiled
+def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
+    totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
+    verb, target, place = (
+        tables.counted[tokens[0]],
+        tables.counted[tokens[1]],
+        tables.counted[tokens[2]],
+    )
+    for tally, column in enumerate(tables.tally_columns):
+        if verb[tally] | target[tally] | place[tally]:
+            totals[tally] += amounts[column]
+
+
+@compiled
+def _remember(tables: Tables, row: Floats, tokens: Ints, scores: Floats, spare: Floats) -> None:
+    """Step both LSTM layers. The row begins with their hidden states, then their cells."""
+    units = len(tables.first_recurrent)
+    first, second, gates = row[:units], row[units : 2 * units], spare[: 4 * units]
+    by_token = tables.token_gates
+    verb, target, place = by_token[tokens[0]], by_token[tokens[1]], by_token[tokens[2]]
+    for gate in range(len(gates)):
+        gates[gate] = tables.first_bias[gate] + verb[gate] + target[gate] + place[gate]
+    add_product(gates, scores, tables.score_gates)
+    add_product(gates, first, tables.first_recurrent)
+    lstm_step(gates, first, row[2 * units : 3 * units])
+    for gate in range(len(gates)):
+        gates[gate] = tables.second_bias[gate]
+    add_product(gates, row[: 2 * units], tables.second_gates)
+    lstm_step(gates, second, row[3 * units : 4 * units])
+    if len(tables.attention_vector):
+        for unit in range(units):
+            gates[unit] = first[unit] + second[unit]
+        sums = row[4 * units : tables.clock_at].view(np.float64)
+        attend(
+            tables.attention_weights,
+            tables.attention_bias,
+            tables.attention_vector,
+            sums,
+            gates[:units],
+        )
+
+
+@compiled
+def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats) -> None:
+    """Write the expected score, its interval's two ends, and each output's share."""
+    hidden, outputs = working.hidden, working.outputs
+    _pool(tables, row, working.inputs)
+    _read_inputs(tables, row, working)
+    for output in range(len(outputs)):
+        outputs[output] = tables.output_bias[output]
+    if len(tables.weights):
+        _add_linear_path(tables, working)
+    if len(tables.links):
+        _add_topic_path(tables, row[tables.records_at :], working)
+    for unit in range(len(hidden)):
+        hidden[unit] = tables.dense_bias[unit]
+    add_product(hidden, working.inputs, tables.dense)
+    tanh_in_place(hidden)
+    add_product(outputs, hidden, tables.output)
+
+    won = marks = 0.0
+    for output, value in enumerate(outputs):
+        share = min(max(value, 0.0), 1.0) if tables.shares_given else 1 / (1 + np.exp(-value))
+        numbers[3 + output] = share
+        won, marks = won + share * tables.marks[output], marks + tables.marks[output]
+    numbers[0] = tables.lowest + won
+    for end in range(2):
+        margin = 0.0
+        for stage, weight in enumerate(working.mix):
+            margin += weight * tables.margins[stage, end]
+        numbers[1 + end] = tables.lowest + min(max(won + margin * spread_at(won / marks), 0), marks)
+
+
+@compiled
+def _pool(tables: Tables, row: Floats, inputs: Floats) -> None:
+    units = len(tables.first_recurrent)
+    if len(tables.attention_vector):
+        sums = row[4 * units : tables.clock_at].view(np.float64)
+        for unit in range(units):
+            inputs[unit] = sums[2 + unit] / sums[1] if sums[1] > 0 else 0
+    else:
+        for unit in range(units):
+            inputs[unit] = row[unit] + row[units + unit]
+
+
+@compiled
+def _read_inputs(tables: Tables, row: Floats, working: Working) -> None:
+    """The tallies as rates, the profile with the mean for what is missing, and the stage."""
+    totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
+    inputs, mix, stages = working.inputs[len(tables.first_recurrent) :], working.mix, tables.stages
+    if len(tables.weights):
+        per_event = 1 / max(totals[0], 1.0)
+        for tally in range(len(totals)):
+            inputs[tally] = totals[tally] * per_event
+        inputs[0], inputs = totals[0], inputs[len(totals) :]
+    known = 0
+    for column, score in enumerate(row[tables.profile_at : tables.records_at]):
+        inputs[column] = 0 if np.isnan(score) else score
+        known += not np.isnan(score)
+    inputs[-1] = completeness = min(known / tables.usually_known, 1.0)
+
+    place = 0.0
+    for stage in range(len(stages) - 1):
+        place += min(max((totals[0] - stages[stage]) / (stages[stage + 1] - stages[stage]), 0), 1)
+    for stage in range(len(stages)):
+        near = max(1 - abs(place - stage), 0.0)
+        mix[stage], mix[len(stages) + stage] = near * (1 - completeness), near * completeness
+
+
+@compiled
+def _add_linear_path(tables: Tables, working: Working) -> None:
+    """Turns the inputs into features, in place, as the network reads them too."""
+    features, mix = working.inputs[len(tables.first_recurrent) : -1], working.mix
+    centre, reach = working.spare[: len(features)], working.spare[len(features) : 2 * len(features)]
+    working.spare.fill(0)
+    add_product(centre, mix, tables.centre)
+    add_product(reach, mix, tables.reach)
+    for column in range(len(features)):
+        features[column] = (features[column] - centre[column]) / reach[column]
+        centre[column] = 0
+    tanh_in_place(features)
+    weights, ability = centre, 0.0
+    add_product(weights, mix, tables.weights)
+    for column in range(len(features)):
+        ability += weights[column] * features[column]
+    for stage, weight in enumerate(mix):
+        for output in range(len(working.outputs) if weight else 0):
+            line = tables.intercepts[stage, output] + tables.slopes[stage, output] * ability
+            working.outputs[output] += weight * line
+
+
+@compiled
+def _add_topic_path(tables: Tables, records: Floats, working: Working) -> None:
+    working.by_topic.fill(0)
+    for stage, weight in enumerate(working.mix):
+        for topic in range(len(working.by_topic) if weight else 0):
+            value = -tables.usual[stage, topic]
+            for column in range(RECORD_WIDTH):
+                value += (
+                    tables.topic_weights[stage, topic, column]
+                    * records[topic * RECORD_WIDTH + column]
+                )
+            working.by_topic[topic] += weight * value
+    add_product(working.outputs, working.by_topic, tables.links)

@@ -1,0 +1,191 @@
+"""Fitting the topic path: which skills bear on each test item, and how much a record on them tells.
+
+Links come from the course where it gives them, and are otherwise learnt. One set of weights serves
+all links, so that a class of ordinary size can fit them.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from learnstream.engine.arrays import Floats, Ints, logit, sigmoid
+from learnstream.engine.posttest.encoding import ALL_ANSWERS, topics_of
+from learnstream.engine.posttest.kernels import (
+    ANSWERS,
+    LATELY,
+    RECORD_WIDTH,
+    RIGHTS,
+    WRONGS,
+    note_contact,
+)
+from learnstream.engine.posttest.parts import Key, TopicPath
+from learnstream.training.posttest.linear import LinearFit
+from learnstream.training.posttest.prefixes import WITH_PROFILE, Prefixes
+from learnstream.training.posttest.targets import Targets
+from learnstream.training.posttest.vocabulary import Play, common
+from learnstream.training.regression import Term, one_hot, regress
+
+MOST_TOPICS = 256
+
+_EFFECT, _EFFECT_SPREAD = 0.4, 0.2
+"""Of a skill that bears on an item: logits for each standard deviation of the record on it."""
+_WEAKEST_LINK = 0.2
+_PENALTY = 10.0
+_OVERALL_PENALTY = 1.0
+_FACTOR_PENALTY = 2.0
+_ITEM_PENALTY = 0.5
+# With these, a right answer never counts for less than a wrong one.
+_SIGNS = np.where(np.arange(RECORD_WIDTH) == WRONGS, -1, 1)
+_FLOORS = np.where(np.isin(np.arange(RECORD_WIDTH), [RIGHTS, WRONGS, LATELY]), 0.0, -np.inf)
+
+
+def fit_topics(
+    plays: Sequence[Play],
+    prefixes: Prefixes,
+    targets: Targets,
+    linear: LinearFit,
+    folds: Ints,
+    item_skills: Mapping[str, Sequence[str]],
+) -> tuple[TopicPath | None, LinearFit]:
+    """The path, if any topic bears on any item, and the linear path refitted beside it."""
+    topics, given = _candidates(plays, targets.marking.items, item_skills)
+    if len(topics) < 2 or not targets.marking.items:
+        return None, linear
+    records = records_of(plays, prefixes, topics)
+    evidence = _link_evidence(records[:, -1], linear.held_out[WITH_PROFILE, :, -1], targets, folds)
+    learnable = np.array([topic[0] == "skill" for topic in topics])
+    links = _links(evidence.sum(axis=0), given, learnable)
+    used = np.flatnonzero(links.any(axis=1))
+    if not len(used):
+        return None, linear
+    # Each student is seen through links that were learnt without them, as a new one will be.
+    by_fold = [_links(evidence.sum(axis=0) - own, given, learnable) for own in evidence]
+
+    stages, used = len(prefixes.stages), np.append(0, used)
+    weights = np.zeros((2, stages, len(used), RECORD_WIDTH), np.float32)
+    usual = np.zeros(weights.shape[:-1], np.float32)
+    intercepts = linear.path.intercepts.reshape(2, stages, -1).copy()
+    slopes, held_out = linear.path.slopes.reshape(2, stages, -1).copy(), linear.held_out.copy()
+    for stage in range(1, stages):
+        means = records[:, stage].mean(axis=0)
+        centred = records[:, stage] - means
+        linked = np.empty((*targets.shares.shape, RECORD_WIDTH), np.float32)
+        for fold, own in enumerate(by_fold):
+            linked[folds == fold] = own.T @ centred[folds == fold]
+        for version in range(2):
+            logits = held_out[version, :, stage]
+            level = logits.mean(axis=0)
+            overall, shared, factor, shifts = _weigh(centred[:, 0], linked, logits, targets)
+            weights[version, stage] = [overall, *[shared] * (len(used) - 1)]
+            usual[version, stage] = np.vecdot(weights[version, stage], means[used])
+            for line in (logits, intercepts[version, stage]):
+                line[:] = level + shifts + factor * (line - level)
+            slopes[version, stage] *= factor
+            logits += linked @ shared + (centred[:, 0] @ overall)[:, None]
+    links[0] = 1
+    path = TopicPath(
+        [topics[row] for row in used],
+        links[used].astype(np.float32),
+        np.concatenate(weights),
+        np.concatenate(usual),
+    )
+    refitted = replace(
+        linear.path, intercepts=np.concatenate(intercepts), slopes=np.concatenate(slopes)
+    )
+    return path, linear._replace(path=refitted, held_out=held_out)
+
+
+def _candidates(
+    plays: Sequence[Play], items: Sequence[str], item_skills: Mapping[str, Sequence[str]]
+) -> tuple[list[Key], Floats]:
+    """`ALL_ANSWERS` and the topics that enough students answered, with the links that are given.
+
+    A test item is linked to the skill and the item of its own name, and to that item's skills.
+    """
+    students: Counter[Key] = Counter()
+    skills_of: defaultdict[str | None, set[str]] = defaultdict(set)
+    for play in plays:
+        answers = [move for move in play.moves if move.type == "response"]
+        students.update({topic for answer in answers for topic in topics_of(answer)[1]})
+        for answer in answers:
+            skills_of[answer.item].update(answer.skills)
+    named: list[set[Key]] = [
+        {("item", item), *(("skill", name) for name in item_skills.get(item) or skills_of[item])}
+        | {("skill", item)}
+        for item in items
+    ]
+    wanted = set().union(*named)
+    known = [one for one in common(students, len(students)) if one in wanted or one[0] == "skill"]
+    topics = [ALL_ANSWERS, *sorted(known, key=lambda one: one not in wanted)][:MOST_TOPICS]
+    return topics, np.array([[topic in own for own in named] for topic in topics], float)
+
+
+def records_of(plays: Sequence[Play], prefixes: Prefixes, topics: list[Key]) -> Floats:
+    """Students by stages by topics by the columns of a record."""
+    rows = {topic: row for row, topic in enumerate(topics)}
+    records = np.zeros((*prefixes.lengths.shape, len(topics), RECORD_WIDTH), np.float32)
+    for play, lengths, own in zip(plays, prefixes.lengths, records, strict=True):
+        for stage, moves in enumerate(np.split(np.arange(len(play.moves)), lengths[:-1])):
+            own[stage] = own[stage - 1]
+            for move in moves:
+                what, touched = topics_of(play.moves[move])
+                for row in (rows[topic] for topic in touched if topic in rows):
+                    note_contact(own[stage, row], what)
+    return records
+
+
+def _link_evidence(records: Floats, logits: Floats, targets: Targets, folds: Ints) -> Floats:
+    """For each fold, the slope and the curvature of the log-likelihood of each possible link.
+
+    A link is judged on what the topic says beyond the student's answers overall.
+    """
+    rights, answers = np.expm1(records[..., RIGHTS]), np.expm1(records[..., ANSWERS])
+    usual = (rights.sum(axis=0) + 1) / (answers.sum(axis=0) + 2)
+    lead = logit((rights + 2 * usual) / (answers + 2))
+    lead -= lead.mean(axis=0)
+    overall = lead[:, :1]
+    lead = lead - overall * (overall.T @ lead) / (overall.T @ overall + 1e-9)
+    lead /= np.maximum(lead.std(axis=0), 0.1)
+    marked, chances = ~np.isnan(targets.shares), sigmoid(logits)
+    errors, spread = np.nan_to_num(targets.shares - chances), marked * chances * (1 - chances)
+    return np.array(
+        [
+            [lead[own].T @ errors[own], lead[own].T ** 2 @ spread[own]]
+            for own in (folds == fold for fold in range(folds.max() + 1))
+        ]
+    )
+
+
+def _links(evidence: Floats, given: Floats, learnable: Floats) -> Floats:
+    """Topics by items: the chance that each link is real, scaled to at most one for an item."""
+    slope, curvature = evidence
+    precision = _EFFECT_SPREAD**-2
+    sureness = (slope + precision * _EFFECT) / np.sqrt(curvature + precision)
+    # The log Bayes factor of an effect above zero, then the prior odds: under one link an item.
+    odds = (sureness**2 - precision * _EFFECT**2 - np.log1p(curvature / precision)) / 2
+    odds += log_ndtr(sureness) - np.log(2 * learnable.sum() + 8)
+    learnt = sigmoid(odds) * learnable[:, None]
+    links = np.maximum(given, np.where(learnt < _WEAKEST_LINK, 0, learnt))
+    scaled: Floats = links / np.maximum(links.sum(axis=0), 1)
+    return scaled
+
+
+def _weigh(
+    overall: Floats, linked: Floats, logits: Floats, targets: Targets
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Weights for all answers and for links, the linear path's factor, and each item's shift."""
+    students, items = np.nonzero(~np.isnan(targets.shares))
+    level = logits.mean(axis=0)
+    terms = [
+        Term(overall[students] * _SIGNS, _OVERALL_PENALTY, floor=_FLOORS),
+        Term(linked[students, items] * _SIGNS, _PENALTY, floor=_FLOORS),
+        Term((logits - level)[students, items, None], _FACTOR_PENALTY, 1.0, 0.0),
+        Term(one_hot(items, len(level)), _ITEM_PENALTY),
+    ]
+    of_all, shared, factor, shifts = regress(
+        terms, targets.shares[students, items], offset=level[items]
+    )
+    return of_all * _SIGNS, shared * _SIGNS, factor, shifts

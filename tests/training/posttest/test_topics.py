@@ -1,0 +1,121 @@
+"""Each test item draws on the skills that bear on it, and a forecast says what it rests on."""
+
+from functools import cache
+from random import Random
+
+import numpy as np
+import pytest
+
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle_files import load_bundle, save_bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.explanation import explain
+from learnstream.engine.state import StudentState
+from learnstream.schemas.events import Profile, Response
+from learnstream.schemas.posttest import PostTestSheet
+from learnstream.training.posttest.fit import fit_posttest
+from tests.training.posttest.classes import fit, make_class, numbers, result_of, serve
+
+SKILLS = ("slope", "area", "ratio")
+NUMBERED = ("q1", "q2", "q3")
+
+
+def practice(student, chances, random):
+    return [
+        Response(
+            event_id=f"{skill}{turn}",
+            student_id=student,
+            skills=(skill,),
+            correct=random.random() < chance,
+        )
+        for turn in range(5)
+        for skill, chance in zip(SKILLS, chances, strict=True)
+    ]
+
+
+def class_with_separate_skills(students, items):
+    """Knowing one skill says nothing about another. Half the class is marked down on every item."""
+    random, events, results = Random(0), [], {}
+    for student in map(str, range(students)):
+        chances, learner = [random.choice([0.15, 0.9]) for _ in SKILLS], random.choice([0, 1])
+        values = {"english_learner": learner, "shoe": random.randint(30, 40)}
+        events += [Profile(event_id="p", student_id=student, values=values)]
+        events += practice(student, chances, random)
+        results[student] = result_of([random.random() < p * (1 - 0.5 * learner) for p in chances])
+    return events, PostTestSheet(items, (1.0,) * len(items), results)
+
+
+@cache
+def learnt():
+    return fit_posttest(*class_with_separate_skills(300, NUMBERED), networks=False)
+
+
+def knows_only_area(english_learner=0):
+    values = {"english_learner": english_learner, "shoe": 35}
+    learner = Profile(event_id="p", student_id="new", values=values)
+    return [learner, *practice("new", (0, 1, 0), Random(0))]
+
+
+def test_which_skill_bears_on_an_item_is_learnt(tmp_path):
+    model, report = learnt()
+    slope, area, ratio = serve(model, knows_only_area())["new"][-1].items.values()
+    assert area > 0.3 + max(slope, ratio)
+    assert report.linked_items == 3
+    save_bundle(Bundle(posttest=model), tmp_path)
+    one_by_one = serve(load_bundle(tmp_path).posttest, knows_only_area(), batch=1)["new"]
+    np.testing.assert_array_equal(
+        numbers(one_by_one), numbers(serve(model, knows_only_area())["new"])
+    )
+
+
+@pytest.mark.parametrize(
+    ("items", "table"), [(SKILLS, {}), (NUMBERED, dict(zip(NUMBERED, zip(SKILLS), strict=True)))]
+)
+def test_a_matching_name_or_a_table_links_an_item_without_the_evidence_for_it(items, table):
+    events, sheet = class_with_separate_skills(12, items)
+    path = fit_posttest(events, sheet, item_skills=table, networks=False)[0].topics
+    assert [path.topics[1 + row][1] for row in path.links[1:].argmax(axis=0)] == list(SKILLS)
+
+
+def test_the_report_says_how_far_each_profile_column_moves_the_forecast():
+    model, report = learnt()
+    assert list(report.profile_effects) == ["english_learner", "shoe"]
+    told = [
+        Profile(event_id="p", student_id=str(n), values={"english_learner": n, "shoe": 35})
+        for n in (0, 1)
+    ]
+    high, low = (own[0].expected_score for own in serve(model, told).values())
+    assert report.profile_effects["english_learner"][0] == pytest.approx(high - low, abs=0.05)
+    assert high - low > 0.4
+    assert any("english_learner" in line for line in report.lines())
+
+
+def explained(model, events):
+    engine = Engine([Bundle(posttest=model)])
+    ((key, state),) = engine.step({}, events).states.items()
+    return explain(engine, key, state), engine.status(key, state).posttest
+
+
+def test_the_explanation_names_the_skills_and_profile_values_behind_a_forecast():
+    found, _ = explained(learnt()[0], knows_only_area(english_learner=1))
+    marks = {(part.kind, part.name): part.marks for part in found.parts}
+    assert marks["skill", "area"] > 0.1
+    assert max(marks["skill", "slope"], marks["profile", "english_learner"]) < -0.1
+    assert abs(marks.get(("profile", "shoe"), 0)) < 0.03
+
+
+@pytest.mark.parametrize("name", ["default", "single-task", "uncertainty-matrix"])
+def test_the_parts_add_up_from_a_baseline_that_no_students_own_doing_moves(name):
+    model, _ = fit(*make_class(60), name, epochs=3)
+    baselines, scores = [], []
+    for seed in range(5, 9):
+        found, forecast = explained(model, make_class(1, seed, moves=(30, 30))[0])
+        assert found.expected_score == forecast.expected_score
+        assert sum(part.marks for part in found.parts) == pytest.approx(found.expected_score)
+        baselines.append(found.parts[0].marks)
+        scores.append(found.expected_score)
+    assert np.ptp(baselines) < 1e-3 < np.ptp(scores)
+
+
+def test_there_is_nothing_to_explain_without_a_post_test():
+    assert explain(Engine(), ("default", "new"), StudentState()) is None
