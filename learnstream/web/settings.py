@@ -1,5 +1,6 @@
 """Settings of the gateway."""
 
+from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -44,6 +45,10 @@ class GatewaySettings(TokenSettings):
         default=0.4, ge=0, le=1, description="Flag an expected score under this share of the marks."
     )
     notice: str | None = Field(default=None, description="Shown at the top of the class page.")
+    game_link: str | None = Field(default=None, description="A game's address, beside the notice.")
+    roster: Path | None = Field(
+        default=None, description="A table of student_id and name, for the class page to show."
+    )
 
     @field_validator("allow_origin")
     @classmethod

@@ -2,6 +2,8 @@
 
 import time
 from functools import lru_cache
+from hashlib import sha256
+from secrets import token_urlsafe
 from typing import Self
 
 import jwt
@@ -15,6 +17,10 @@ _ALGORITHM = "HS256"
 _AUDIENCE = "learnstream"
 _CLOCK_SKEW_SECONDS = 120
 _TOKENS_REMEMBERED = 10_000
+
+
+class ExpiredError(InputError):
+    """A token that was good, and whose time is up."""
 
 
 class Grant(BaseModel):
@@ -44,16 +50,32 @@ class Grant(BaseModel):
 
 
 def sign(grant: Grant, secret: str) -> str:
-    """The token for a grant."""
+    """A new token for a grant. It differs from every other, so it can be spent on its own."""
     claims = grant.model_dump(by_alias=True, exclude_defaults=True)
-    return jwt.encode(claims | {"aud": _AUDIENCE, "exp": int(grant.expires)}, secret, _ALGORITHM)
+    claims |= {"aud": _AUDIENCE, "exp": int(grant.expires), "jti": token_urlsafe(9)}
+    return jwt.encode(claims, secret, _ALGORITHM)
+
+
+def sign_in_link(address: str, token: str) -> str:
+    """The link to a gateway's class page. A browser sends what follows the # to no server."""
+    return f"{address.rstrip('/')}/#token={token}"
+
+
+def session_key(secret: str) -> str:
+    """What signs the class page's cookies, so that a cookie is no token and a token no cookie."""
+    return f"{secret}/session"
+
+
+def token_id(token: str) -> str:
+    """What a spent token is known by. The signature is left out: it has several spellings."""
+    return sha256(token.rpartition(".")[0].encode()).hexdigest()[:32]
 
 
 def verify(token: str, secret: str) -> Grant:
     """The grant of a token that this secret signed and that is still good; else `InputError`."""
     grant = _signed_grant(token, secret)
     if grant.expires <= time.time():
-        raise InputError("the token has expired")
+        raise ExpiredError("the token has expired")
     return grant
 
 

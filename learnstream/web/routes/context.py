@@ -22,7 +22,9 @@ from learnstream.web.classroom.overview import Classroom
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
 from learnstream.web.settings import GatewaySettings
-from learnstream.web.tokens import Grant, verify
+from learnstream.web.tokens import Grant, session_key, token_id, verify
+
+SESSION_COOKIE = "learnstream-session"
 
 _MOST_DISCARDED = 64 * MAX_RECORD_BYTES
 # More than one token can have under way, so that a player cannot take them all.
@@ -75,15 +77,20 @@ Parts = Annotated[Gateway, Depends(_gateway)]
 PathId = Annotated[Identifier, BeforeValidator(_decoded), Path(description="Percent-encoded.")]
 
 
-async def admit(request: Request, token: str | None, scheme: str = "Bearer") -> Grant | None:
+async def admit(
+    request: Request, token: str | None, scheme: str = "Bearer", *, is_session: bool = False
+) -> Grant | None:
     """The token's grant, once it is its turn; 401 or 429 if not. None where tokens are off."""
     gateway = gateway_of(request)
-    if gateway.settings.token_secret is None:
+    if (secret := gateway.settings.token_secret) is None:
         return None
     try:
         if not token:
             raise InputError("this gateway needs a token, as Authorization: Bearer TOKEN")
-        grant = verify(token, gateway.settings.token_secret)
+        grant = verify(token, session_key(secret) if is_session else secret)
+        # A link stays in a browser's history. A server's token is spared: games depend on it.
+        if (is_session or grant.role == "teacher") and await gateway.host.spent(token_id(token)):
+            raise InputError("the token has been used to sign in to the class page, or signed out")
     except InputError as error:
         raise HTTPException(401, str(error), {"WWW-Authenticate": scheme}) from None
     await gateway.shares.admit(grant, request.scope)
@@ -95,7 +102,14 @@ def _credentials(request: Request, scheme: str) -> str | None:
     return credentials if given.lower() == scheme else None
 
 
+def session_of(request: Request) -> str | None:
+    """The class page's cookie. It counts only beside a header that no other site can add to it."""
+    return request.cookies.get(SESSION_COOKIE) if "x-class-page" in request.headers else None
+
+
 async def _caller(request: Request) -> Grant | None:
+    if session := session_of(request):
+        return await admit(request, session, is_session=True)
     return await admit(request, _credentials(request, "bearer"))
 
 
