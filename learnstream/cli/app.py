@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from learnstream.cli import (
+    amend,
     convert,
     dead_letters,
     demo,
@@ -73,6 +74,7 @@ def _about(
 
 for _name, _command in COMMANDS.items():
     app.command(_name)(with_settings(_command))
+app.add_typer(amend.app, name="amend")
 
 
 def main() -> None:

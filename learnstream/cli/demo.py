@@ -93,7 +93,7 @@ async def _visit(
     import asyncio
 
     from learnstream.web.demo.lesson import Lesson
-    from learnstream.web.demo.remote import Remote
+    from learnstream.web.remote import Remote
     from learnstream.web.tokens import Grant, Role, sign
 
     def token(role: Role, groups: tuple[str, ...] = ()) -> str | None:

@@ -31,7 +31,7 @@ def erase(
     data: DataFolder = None,
 ) -> None:
     """Remove a student's state, events and decisions for good."""
-    from learnstream.runtime.finding import group_members, student_to_erase
+    from learnstream.runtime.finding import group_members, students_to_erase
     from learnstream.runtime.host import Host
 
     if (student_id is None) == (group is None):
@@ -42,7 +42,7 @@ def erase(
     async def run(host: Host) -> None:
         try:
             if student_id is not None:
-                keys = await student_to_erase(host, student_id, course or [], unseen=unseen)
+                keys = await students_to_erase(host, student_id, course or [], unseen=unseen)
             else:
                 keys = await group_members(host, group or "", course or [])
         except InputError as error:

@@ -1,18 +1,93 @@
 """`learnstream publish`."""
 
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
 from learnstream.cli.messages import say
-from learnstream.cli.reading import LogFiles, ProfileFile, events_from
-from learnstream.schemas.connection import KafkaSettings
+from learnstream.cli.operating import operate
+from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
+from learnstream.runtime.opening import Cluster
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import DEFAULT_COURSE, parse_event
+from learnstream.schemas.marks import Mark
 from learnstream.schemas.reading import ReadSettings
+from learnstream.web.settings import TokenSettings
+
+_BODY_BYTES = 256 * 1024
+_MARKS_AT_ONCE = 5000
+_TOKEN_SECONDS = 24 * 3600
 
 
 def publish(
-    files: LogFiles, reading: ReadSettings, kafka: KafkaSettings, profile: ProfileFile = None
+    files: LogFiles,
+    reading: ReadSettings,
+    kafka: KafkaSettings,
+    redis: RedisSettings,
+    tokens: TokenSettings,
+    profile: ProfileFile = None,
+    gateway: Annotated[
+        str | None, typer.Option(help="Send to this running `serve`, by its address, not to Kafka.")
+    ] = None,
+    token: Annotated[
+        str | None,
+        typer.Option(
+            envvar="LEARNSTREAM_TOKEN", help="For --gateway. Default: one from --token-secret."
+        ),
+    ] = None,
 ) -> None:
-    """Send logs to the workers. Sending a file twice changes nothing."""
-    from learnstream.client import Publisher
+    """Send logs or an export to the workers or a gateway. Sending a file twice changes nothing."""
+    read = reading_of(files, reading, profile, sending=True)
+    marks = getattr(read, "marks", [])
+    if gateway:
+        _to_gateway(gateway, token or _operators_token(tokens), marks, read.records())
+    else:
+        from learnstream.client import Publisher
 
-    events = events_from(files, reading, profile, sending=True)
-    with Publisher(kafka) as publisher:
-        count = publisher.publish(events)
-    say(f"Published {count} events to {kafka.topics.gameplay}.")
+        if marks:
+            operate(Cluster(kafka, redis), lambda host: host.carry(marks))
+            _say_carried(marks)
+        with Publisher(kafka) as publisher:
+            count = publisher.publish(map(parse_event, read.records()))
+        say(f"Published {count} events to {kafka.topics.gameplay}.")
+
+
+def _to_gateway(
+    address: str, token: str | None, marks: Sequence[Mark], records: Iterable[bytes]
+) -> None:
+    from learnstream.engine.workload import in_batches
+    from learnstream.web.remote import Remote
+
+    remote = Remote(address, token)
+    for start in range(0, len(marks), _MARKS_AT_ONCE):
+        remote.carry(marks[start : start + _MARKS_AT_ONCE])
+    if marks:
+        _say_carried(marks)
+    statuses: Counter[str] = Counter()
+    causes: Counter[str] = Counter()
+    for batch in in_batches(records, len, _BODY_BYTES):
+        for result in remote.post(list(map(parse_event, batch))):
+            statuses[result["status"]] += 1
+            if result["status"] == "rejected":
+                causes[result["cause"]] += 1
+    counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
+    say(f"Published {statuses.total()} events to {address}{f': {counts}' if counts else ''}.")
+    if causes:
+        listed = "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(5))
+        raise InputError(f"the gateway rejected {causes.total()} events: {listed}")
+
+
+def _operators_token(tokens: TokenSettings) -> str | None:
+    from learnstream.web.tokens import Grant, sign
+
+    grant = Grant(role="operator", course=DEFAULT_COURSE, expires=time.time() + _TOKEN_SECONDS)
+    return tokens.token_secret and sign(grant, tokens.token_secret)
+
+
+def _say_carried(marks: Sequence[Mark]) -> None:
+    erasures = sum(mark.erased_at is not None for mark in marks)
+    say(f"Took over the marks of {len(marks)} students, of whom {erasures} were erased.")

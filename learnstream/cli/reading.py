@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from learnstream.cli.messages import say
 from learnstream.schemas.events import Event, parse_event
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
+
+if TYPE_CHECKING:
+    from learnstream.formats.read import Reading
 
 LogFiles = Annotated[
     list[Path], typer.Argument(help="Logs: tables, JSON Lines, xAPI or Caliper, gzipped or not.")
@@ -22,10 +25,10 @@ PostTestFile = Annotated[
 ]
 
 
-def records_from(
+def reading_of(
     files: list[Path], reading: ReadSettings, profile: Path | None = None, *, sending: bool = False
-) -> Iterator[bytes]:
-    """Check the files whole and say what they hold; then give each event as native JSON."""
+) -> "Reading":
+    """Check the files whole, and say what they hold. `sending` is for `publish`."""
     from learnstream.formats.read import read_events
 
     events = read_events(files, reading, profile)
@@ -36,14 +39,21 @@ def records_from(
             "come from the whole table and the row number. Sending this table again changes "
             "nothing, but every row of a longer or edited one would count anew."
         )
-    return events.records()
+    return events
+
+
+def records_from(
+    files: list[Path], reading: ReadSettings, profile: Path | None = None
+) -> Iterator[bytes]:
+    """Each of the files' events as native JSON."""
+    return reading_of(files, reading, profile).records()
 
 
 def events_from(
-    files: list[Path], reading: ReadSettings, profile: Path | None = None, *, sending: bool = False
+    files: list[Path], reading: ReadSettings, profile: Path | None = None
 ) -> Iterator[Event]:
-    """The files' events in the order in which they apply. `sending` is for `publish`."""
-    return map(parse_event, records_from(files, reading, profile, sending=sending))
+    """The files' events in the order in which they apply."""
+    return map(parse_event, records_from(files, reading, profile))
 
 
 def play_and_posttest(

@@ -41,7 +41,8 @@ def serve(
     from learnstream.web.server import run_gateway
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
-    host = open_host(settings, Engine.from_settings(engine))
+    rules = load_rules(reading)
+    host = open_host(settings, Engine.from_settings(engine), rules.items)
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
     async def announce(address: str) -> None:
@@ -49,4 +50,4 @@ def serve(
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
     with threadpool_limits(1):
-        asyncio.run(run_gateway(host, gateway, load_rules(reading), announce))
+        asyncio.run(run_gateway(host, gateway, rules, announce))

@@ -11,10 +11,10 @@ from learnstream.schemas.identity import StudentKey
 async def find_student(host: Host, student_id: str, course: str | None) -> StudentKey:
     """The student with events under this id: in this course, or in the only one that has any."""
     subject, found = f"events of student {student_id!r}", await host.courses_of(student_id)
-    return _choose(host, subject, found, [course] if course else [])[0], student_id
+    return choose_courses(host, subject, found, [course] if course else [])[0], student_id
 
 
-async def student_to_erase(
+async def students_to_erase(
     host: Host, student_id: str, courses: Sequence[str], *, unseen: bool
 ) -> list[StudentKey]:
     """The id in each course. One that was erased before is found too, so a run can be repeated."""
@@ -28,7 +28,7 @@ async def student_to_erase(
             if any(mark.erased_at for mark in await host.marks([(name, student_id)])):
                 found.add(name)
     try:
-        chosen = _choose(host, "events of this id", found, courses)
+        chosen = choose_courses(host, "events of this id", found, courses)
     except InputError as error:
         if found and not courses:
             raise
@@ -41,12 +41,15 @@ async def group_members(host: Host, group: str, courses: Sequence[str]) -> list[
     found = {course for course, name in await host.groups() if name == group}
     return [
         (course, student.student_id)
-        for course in _choose(host, f"students in group {group!r}", found, courses)
+        for course in choose_courses(host, f"students in group {group!r}", found, courses)
         for student in await host.stored(Audience(course, groups=(group,)))
     ]
 
 
-def _choose(host: Host, subject: str, found: Collection[str], given: Sequence[str]) -> list[str]:
+def choose_courses(
+    host: Host, subject: str, found: Collection[str], given: Sequence[str]
+) -> list[str]:
+    """The given courses, if the subject was found in each; with none given, the only one found."""
     listed = ", ".join(map(repr, sorted(found)))
     if missing := [course for course in given if course not in found]:
         elsewhere = f"; there are some in {listed}" if found else ""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +11,8 @@ from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
+from learnstream.engine.learning.learner import ItemPrior
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.once import is_unsettled
 from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState, load_state
@@ -30,6 +32,9 @@ Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
 """An applied event has its prediction, then its decisions. None is a repeat. A pending event is
 safely stored, and its outputs have not come yet."""
 
+Items = Mapping[str, ItemPrior]
+"""The table of `--item-skills`."""
+
 REJECTED_AT = "gateway"
 """In the origin of a dead letter that came over HTTP, this stands for the topic."""
 
@@ -42,7 +47,6 @@ class Student(NamedTuple):
 
     student_id: str
     stored: bytes
-    trail: bytes = b""
 
     @property
     def state(self) -> StudentState:
@@ -138,6 +142,10 @@ class Host(ABC):
     async def student(self, key: StudentKey) -> Student | None:
         """One student at this instant, unless they have no events."""
         return next(iter(await self.stored(Audience(*key))), None)
+
+    async def learnt(self) -> Learnt:
+        """The shared parameters now, for `engine`. Only read them."""
+        return Learnt(self.engine)
 
     @abstractmethod
     async def groups(self) -> dict[tuple[str, str | None], int]:

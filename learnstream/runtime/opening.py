@@ -7,7 +7,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 
 if TYPE_CHECKING:
     from learnstream.engine.engine import Engine
-    from learnstream.runtime.host import Host
+    from learnstream.runtime.host import Host, Items
 
 
 class Cluster(NamedTuple):
@@ -22,12 +22,17 @@ HostSettings = Path | Cluster
 """A data folder, or a cluster."""
 
 
-def open_host(settings: HostSettings, engine: "Engine | None" = None) -> "Host":
-    """The host with these settings. Only one that is to serve needs an engine."""
+def open_host(
+    settings: HostSettings, engine: "Engine | None" = None, items: "Items | None" = None
+) -> "Host":
+    """The host with these settings. Only one that is to serve needs an engine.
+
+    `items` are for an embedded host; on a cluster the workers have their own.
+    """
     if isinstance(settings, Path):
         from learnstream.runtime.sqlite.host import EmbeddedHost
 
-        return EmbeddedHost(engine, settings)
+        return EmbeddedHost(engine, settings, items)
     from learnstream.runtime.cluster.host import ClusterHost
 
     return ClusterHost(engine, *settings)

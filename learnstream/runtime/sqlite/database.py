@@ -73,6 +73,14 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def snapshot(db: sqlite3.Connection) -> Iterator[None]:
+    """A block whose queries all see the same commit. It holds up no writer."""
+    with db:
+        db.execute("BEGIN")
+        yield
+
+
 def one_value(db: sqlite3.Connection, query: str, *values: object) -> Any:
     """The first value of the query's first row; None if it has no rows."""
     rows = db.execute(query, values).fetchall()

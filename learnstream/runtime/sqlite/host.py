@@ -15,6 +15,8 @@ from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.outcomes import Refused
 from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.audience import Pupil
 from learnstream.runtime.batching import Batcher
@@ -23,6 +25,7 @@ from learnstream.runtime.host import (
     Announcement,
     Audience,
     Host,
+    Items,
     Outcome,
     Rebuilt,
     Rejected,
@@ -39,7 +42,7 @@ from learnstream.runtime.switches import check_active
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import AnyEvent
-from learnstream.schemas.events import Event
+from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
 
@@ -55,13 +58,13 @@ _log = logging.getLogger(__name__)
 class EmbeddedHost(Host):
     """No state is cached, so operators' commands can write beside a running server."""
 
-    def __init__(self, engine: Engine | None, folder: Path) -> None:
+    def __init__(self, engine: Engine | None, folder: Path, items: Items | None = None) -> None:
         super().__init__()
         if engine:
             self.engine = engine
         self.place, self._folder, self._decisions = str(folder), folder, DecisionReader()
         self._writer: Writer | None = None
-        self._failed = False
+        self._items, self._failed = items or {}, False
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -78,6 +81,8 @@ class EmbeddedHost(Host):
                 writer = self._writer = stack.enter_context(
                     self._writing(self.engine, self.registry)
                 )
+                known = await self._query(journal.courses)
+                writer.teach([DEFAULT_COURSE, *self.engine.courses, *known])
                 self._batcher = stack.enter_context(Batcher(writer.apply).running())
                 stack.callback(asyncio.create_task(self._tend(writer)).cancel)
                 yield
@@ -118,6 +123,11 @@ class EmbeddedHost(Host):
 
         return await self._query(read)
 
+    async def learnt(self) -> Learnt:
+        if self._writer:
+            return self._writer.learner.learnt
+        return await self._query(models.load_learnt, self.engine)
+
     async def groups(self) -> dict[tuple[str, str | None], int]:
         return await self._query(students.groups)
 
@@ -150,7 +160,9 @@ class EmbeddedHost(Host):
         engine = await self._query(models.load_engine, self._folder)
         with self._writing(engine, CollectorRegistry()) as writer:
             for batch in in_batches(events, work_of):
-                await asyncio.to_thread(writer.apply, batch)
+                for outcome in await asyncio.to_thread(writer.apply, batch):
+                    if isinstance(outcome, Refused):
+                        raise OperationError(f"a correction was refused: {outcome.cause}")
             while await asyncio.to_thread(writer.tend, paced=False):
                 pass
 
@@ -163,17 +175,23 @@ class EmbeddedHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        return await self._apart(rebuild, self._folder, engine, drop_courses)
+        return await self._apart(rebuild, self._folder, engine, self._items, drop_courses)
 
     def _adopt_engine(self, db: Connection) -> None:
+        folder, engine, active = self._folder, self.engine, read_fact(db, "engine")
+        if journal.end(db) and engine.upgrades(active):
+            _log.warning("Moving the students in %s to the starter that learns", folder)
+            rebuild(db, folder, engine, self._items, drop_courses=False)
         with transaction(db):
-            if one_value(db, "SELECT 1 FROM students LIMIT 1") or journal.end(db):
+            if not journal.end(db):
+                db.execute("DELETE FROM parameters")
+            else:
                 try:
-                    check_active(read_fact(db, "engine"), self.engine)
+                    check_active(read_fact(db, "engine"), engine)
                 except OperationError as error:
-                    folder = self._folder
                     raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
-            models.save_engine(db, self.engine, self._folder)
+            models.save_engine(db, folder, engine)
+            models.save_items(db, self._items)
 
     @contextmanager
     def _writing(self, engine: Engine, registry: CollectorRegistry) -> Iterator[Writer]:

@@ -92,11 +92,14 @@ def history(db: Connection, student: bytes, until: int = _NO_END) -> list[Arriva
     return [row.arrival for row in events_of(db, student, until)]
 
 
+def courses(db: Connection) -> list[str]:
+    """Those that have had events, also if they are no longer served."""
+    return [course for (course,) in db.execute("SELECT course FROM courses")]
+
+
 def courses_of(db: Connection, student_id: str) -> set[str]:
-    """The courses that have events of this id, also those that are no longer served."""
     query = "SELECT 1 FROM journal WHERE student = ? AND kind = 'event' LIMIT 1"
-    courses = [course for (course,) in db.execute("SELECT course FROM courses")]
-    return {name for name in courses if one_value(db, query, student_digest(name, student_id))}
+    return {name for name in courses(db) if one_value(db, query, student_digest(name, student_id))}
 
 
 def erased_at(db: Connection, student: bytes) -> float | None:

@@ -77,8 +77,8 @@ def _to_format_1(db: Connection) -> None:
 
 
 def _to_format_2(db: Connection) -> None:
-    # How the models are served; the course's items; whether the files may hold erased rows.
-    _run(db, _FORMAT_2, {"serving": None, "items": {}, "unscrubbed": False})
+    # Whether the models learn; the course's items; whether the files may hold erased rows.
+    _run(db, _FORMAT_2, {"learns": None, "items": {}, "unscrubbed": False})
     now = time.time()
     erasures = db.execute("SELECT erased_at, student FROM marks").fetchall()
     for erased_at, student in erasures:

@@ -1,22 +1,33 @@
-"""The folder's copy of the models that it serves.
+"""The folder's models: the bundles that it serves, the course's items, and what has been learnt.
 
-With it a running server follows a rebuild, and `amend` needs no `--model`.
+With this copy a running server follows a rebuild, and `amend` needs no `--model`.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learner import ItemPrior, Learner
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.runtime.sqlite.database import read_fact, write_fact
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.settings import PolicySettings
+
+_RECORDS_BETWEEN_SNAPSHOTS = 1000
 
 
-def save_engine(db: Connection, engine: Engine, folder: Path) -> None:
+class _Item(NamedTuple):
+    skills: tuple[str, ...]
+    difficulty: float | None
+    choices: int | None
+
+
+def save_engine(db: Connection, folder: Path, engine: Engine) -> None:
     write_fact(db, "engine", engine.describe())
-    write_fact(db, "serving", {})
+    write_fact(db, "learns", engine.learns)
     db.execute("DELETE FROM bundles")
     for name, course in engine.courses.items():
         with TemporaryDirectory(dir=folder) as scratch:
@@ -25,8 +36,13 @@ def save_engine(db: Connection, engine: Engine, folder: Path) -> None:
         db.executemany("INSERT INTO bundles VALUES (?, ?, ?)", files)
 
 
+def has_engine(db: Connection) -> bool:
+    """False for a folder that only an earlier release has served."""
+    return read_fact(db, "learns") is not None
+
+
 def load_engine(db: Connection, folder: Path) -> Engine:
-    if read_fact(db, "serving") is None:
+    if not has_engine(db):
         raise OperationError(
             f"{folder} has no copy of its models yet; start `learnstream serve` on it once"
         )
@@ -37,5 +53,37 @@ def load_engine(db: Connection, folder: Path) -> Engine:
             for file, content in files:
                 (Path(scratch) / Path(file).name).write_bytes(content)
             bundles.append(load_bundle(Path(scratch)))
-    policy = PolicySettings(**description["policy"])
-    return Engine(bundles, predictor=description["predictor"], policy=policy)
+    return Engine.from_description(description, bundles, learn=read_fact(db, "learns"))
+
+
+def save_items(db: Connection, items: Mapping[str, ItemPrior]) -> None:
+    rows = {name: (item.skills, item.difficulty, item.choices) for name, item in items.items()}
+    write_fact(db, "items", rows)
+
+
+def load_items(db: Connection) -> dict[str, ItemPrior]:
+    rows = read_fact(db, "items").items()
+    return {name: _Item(tuple(skills), *priors) for name, (skills, *priors) in rows}
+
+
+def load_learnt(db: Connection, engine: Engine) -> Learnt:
+    learnt = Learnt(engine)
+    for (record,) in db.execute("SELECT record FROM parameters ORDER BY position"):
+        learnt.apply(record)
+    return learnt
+
+
+def save_changes(db: Connection, learner: Learner) -> None:
+    """Append what the learner has changed. Now and then a snapshot replaces the records so far."""
+    for record in learner.records():
+        position = db.execute("INSERT INTO parameters VALUES (NULL, ?)", [record]).lastrowid or 0
+        if position > _RECORDS_BETWEEN_SNAPSHOTS:
+            save_snapshot(db, learner.learnt)
+            return
+
+
+def save_snapshot(db: Connection, learnt: Learnt) -> None:
+    db.execute("DELETE FROM parameters")
+    # The snapshot's positions end at zero, so that later ones count the records since.
+    records = learnt.snapshot()
+    db.executemany("INSERT INTO parameters VALUES (?, ?)", enumerate(records, 1 - len(records)))

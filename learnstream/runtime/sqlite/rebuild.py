@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
+from learnstream.engine.learning.learner import Learner
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.state import StudentState, load_state
 from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.announcing import correction
 from learnstream.runtime.generations import generation
-from learnstream.runtime.host import Rebuilt
-from learnstream.runtime.sqlite import decisions, journal, students
+from learnstream.runtime.host import Items, Rebuilt
+from learnstream.runtime.sqlite import decisions, journal, models, students
 from learnstream.runtime.sqlite.database import one_value, read_fact, transaction, write_fact
-from learnstream.runtime.sqlite.models import save_engine
 from learnstream.runtime.switches import check_courses_kept
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey, student_digest
@@ -25,11 +25,14 @@ _SHADOW = "temp.shadow"
 _NEXT_STEP = "A running `serve` has switched too; from now on, start it with the same options."
 
 
-def rebuild(db: Connection, folder: Path, engine: Engine, drop_courses: bool) -> Rebuilt:
+def rebuild(
+    db: Connection, folder: Path, engine: Engine, items: Items, drop_courses: bool
+) -> Rebuilt:
     """As `Host.rebuild`. Posts wait only for the last step; before its commit nothing changes."""
     if not drop_courses:
         check_courses_kept((course for course, _ in students.groups(db)), engine)
-    switches, shadow = read_fact(db, "switches"), _Shadow(db, engine)
+    items = items or models.load_items(db)
+    switches, shadow = read_fact(db, "switches"), _Shadow(db, engine, items)
     try:
         # The second pass takes what was served during the first, which keeps the pause short.
         for _ in range(2):
@@ -41,7 +44,8 @@ def rebuild(db: Connection, folder: Path, engine: Engine, drop_courses: bool) ->
                 check_courses_kept((course for course, _ in students.groups(db)), engine)
             shadow.catch_up()
             write_fact(db, "switches", switches + 1)
-            save_engine(db, engine, folder)
+            models.save_engine(db, folder, engine)
+            models.save_items(db, items)
             changed = shadow.install(switches + 1)
             return Rebuilt(one_value(db, "SELECT count(*) FROM students"), changed, _NEXT_STEP)
     finally:
@@ -51,8 +55,9 @@ def rebuild(db: Connection, folder: Path, engine: Engine, drop_courses: bool) ->
 class _Shadow:
     """A second set of states, in a temporary table that goes with the process."""
 
-    def __init__(self, db: Connection, engine: Engine) -> None:
+    def __init__(self, db: Connection, engine: Engine, items: Items) -> None:
         self._db, self._engine, self._position = db, engine, 0
+        self._learner, self._items, self._taught = Learner(engine), items, set[str]()
         self._unsettled: set[bytes] = set()
         self._derived: list[bytes] = []
         """Students whom the journal does not yet say to derive."""
@@ -83,6 +88,7 @@ class _Shadow:
         db, changed = self._db, 0
         for student in self._derived:
             journal.append_control(db, "derive", student)
+        models.save_snapshot(db, self._learner.learnt)
         db.execute("DELETE FROM unsettled")
         db.execute("DELETE FROM students")
         rows = db.execute(f"SELECT student, course, student_id, state FROM {_SHADOW}")
@@ -105,8 +111,11 @@ class _Shadow:
         for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
             events, arrivals = [one.event for one in batch], [one.at or 0.0 for one in batch]
             states = self._load({(event.course, event.student_id) for event in events})
+            for course in {course for course, _ in states} - self._taught:
+                self._learner.teach(course, self._items)
+                self._taught.add(course)
             no_repeats = [(place, b"new") for place in range(len(events))]
-            step = step_once(self._engine, states, events, no_repeats, {}, arrivals)
+            step = step_once(self._engine, states, events, no_repeats, {}, arrivals, self._learner)
             students.save(self._db, step.states, _SHADOW)
             late = (key for key, state in step.states.items() if is_unsettled(state))
             self._unsettled.update(student_digest(*key) for key in late)
@@ -116,7 +125,9 @@ class _Shadow:
         history = journal.history(self._db, student, position)
         if history and self._engine.serves(history[0].event.course):
             key = history[0].event.course, history[0].event.student_id
-            derived = derive(self._engine, key, self._load({key})[key], history)
+            derived = derive(
+                self._engine, key, self._load({key})[key], history, self._learner.learnt
+            )
             students.save(self._db, {key: derived.state}, _SHADOW)
 
     def _forget(self, student: bytes, position: int) -> None:

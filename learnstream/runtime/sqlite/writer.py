@@ -2,14 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
+from learnstream.engine.learning.learner import Learner
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
@@ -18,9 +19,14 @@ from learnstream.runtime.erasure import admits
 from learnstream.runtime.generations import Pace
 from learnstream.runtime.host import Outcome
 from learnstream.runtime.metrics import ModelMetrics
-from learnstream.runtime.sqlite import decisions, journal, students
-from learnstream.runtime.sqlite.database import explained, one_value, read_fact, transaction
-from learnstream.runtime.sqlite.models import load_engine
+from learnstream.runtime.sqlite import decisions, journal, models, students
+from learnstream.runtime.sqlite.database import (
+    explained,
+    one_value,
+    read_fact,
+    snapshot,
+    transaction,
+)
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.identity import StudentKey, event_digest, json_digest, student_digest
@@ -51,6 +57,8 @@ class Writer:
         self._lock, self._pace = threading.Lock(), Pace()
         self._version: int | None = None
         self._news: list[Pupil] = []
+        self._taught: set[str] = set()
+        self.follow_others()
 
     def apply(self, events: Sequence[AnyEvent]) -> list[Outcome]:
         """Each event's outcome. All of them are on the disk when this returns, or none is."""
@@ -58,6 +66,7 @@ class Writer:
         digests = {key: student_digest(*key) for key in keys}
         with self._writing():
             now = time.time()
+            self._teach(course for course, _ in digests)
             erased = {key: journal.erased_at(db, student) for key, student in digests.items()}
             admitted = [
                 (at := erased[key]) is None or admits(event, at, now)
@@ -76,7 +85,9 @@ class Writer:
                 students.load(db, digests),
                 {at: journal.content_of(db, at) for at, _ in marks},
             )
-            step = step_once(self.engine, before, kept, marks, seen, [now] * len(kept))
+            step = step_once(
+                self.engine, before, kept, marks, seen, [now] * len(kept), self.learner
+            )
             for (name, content), json in zip(marks, records, strict=True):
                 if step.seen.pop(name, None):
                     journal.append_event(db, name, content, now, json)
@@ -103,6 +114,11 @@ class Writer:
                 self._derive_those_due(due)
         return bool(due)
 
+    def teach(self, courses: Iterable[str]) -> None:
+        """Give these courses the priors of the folder's table of items."""
+        with self._writing():
+            self._teach(courses)
+
     def write(self, change: Callable[[Connection], _Result]) -> _Result:
         """Make some other change, in a transaction of its own."""
         with self._writing():
@@ -121,19 +137,35 @@ class Writer:
     def _writing(self) -> Iterator[None]:
         with self._lock:
             self._news = []
-            with transaction(self._db):
-                self._follow_others()
-                yield
+            try:
+                with transaction(self._db):
+                    self._follow_others()
+                    yield
+                    models.save_changes(self._db, self.learner)
+            except BaseException:
+                self._version = None  # The learner may be ahead of what was stored.
+                raise
             if self._news:
                 self._on_news(self._news)
 
     def _follow_others(self) -> None:
-        version = one_value(self._db, "PRAGMA data_version")
+        db, version = self._db, one_value(self._db, "PRAGMA data_version")
         if version != self._version:
-            if (switches := read_fact(self._db, "switches")) != self.switches:
-                self.engine, self.switches = load_engine(self._db, self._folder), switches
+            with nullcontext() if db.in_transaction else snapshot(db):
+                switches = read_fact(db, "switches")
+                engine = self.engine
+                if switches != self.switches:
+                    engine = models.load_engine(db, self._folder)
+                learner = Learner(engine, models.load_learnt(db, engine))
+                self._items, self._taught = models.load_items(db), set()
+            self.engine, self.learner, self.switches = engine, learner, switches
             self._version = version
             self._on_news(None)
+
+    def _teach(self, courses: Iterable[str]) -> None:
+        for course in set(courses) - self._taught:
+            self.learner.teach(course, self._items)
+            self._taught.add(course)
 
     def _derive_those_due(self, waiting: Sequence[bytes]) -> None:
         db, deadline = self._db, time.monotonic() + _DERIVING_SECONDS
@@ -146,7 +178,9 @@ class Writer:
                 if self.engine.serves(key[0]):
                     before = students.load(db, [key])
                     self._pace.note_derived(student, len(history), time.monotonic())
-                    state, news = derive(self.engine, key, before[key], history)
+                    state, news = derive(
+                        self.engine, key, before[key], history, self.learner.learnt
+                    )
                     journal.append_control(db, "derive", student)
                     self._store(before, {key: state}, news)
             if time.monotonic() > deadline:

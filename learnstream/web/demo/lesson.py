@@ -10,7 +10,7 @@ from typing import Any
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.simulation import SKILLS, SimulatedStudent, enrol
-from learnstream.web.demo.remote import Remote
+from learnstream.web.remote import Remote
 
 _LESSON_EVENTS = 360
 _EVENTS_A_REQUEST = 2000

@@ -1,6 +1,7 @@
-"""The demo's side of the HTTP API."""
+"""The caller's side of the HTTP API, for the demo and for `publish --gateway`."""
 
 import json
+import time
 from collections.abc import Sequence
 from http.client import HTTPException
 from typing import Any
@@ -8,9 +9,11 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Event, dump_event
+from learnstream.schemas.events import Event, dump_with_course
+from learnstream.schemas.marks import Mark
 
 _TIMEOUT_SECONDS = 120
+_TRIES = 30
 
 
 class Remote:
@@ -24,9 +27,12 @@ class Remote:
         self._opener = build_opener(ProxyHandler({}))
 
     def post(self, events: Sequence[Event]) -> list[dict[str, Any]]:
-        body = b"[%b]" % b",".join(map(dump_event, events))
+        body = b"[%b]" % b",".join(map(dump_with_course, events))
         results: list[dict[str, Any]] = self._call("/v1/events", body)["results"]
         return results
+
+    def carry(self, marks: Sequence[Mark]) -> None:
+        self._call("/v1/marks", json.dumps([mark.model_dump() for mark in marks]).encode())
 
     def groups(self) -> list[dict[str, Any]]:
         groups: list[dict[str, Any]] = self._call("/v1/class/groups")["groups"]
@@ -34,11 +40,16 @@ class Remote:
 
     def _call(self, path: str, body: bytes | None = None) -> Any:
         request = Request(self._address + path, body, self._headers)
-        try:
-            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as reply:
-                return json.load(reply)
-        except HTTPError as error:
-            cause = f"{error.code} {error.read(500).decode(errors='replace')}"
-        except (OSError, HTTPException, ValueError) as error:
-            cause = str(error)
+        for _ in range(_TRIES):
+            try:
+                with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as reply:
+                    return json.loads(reply.read() or "null")
+            except HTTPError as error:
+                cause = f"{error.code} {error.read(500).decode(errors='replace')}"
+                wait = error.headers.get("Retry-After", "")
+            except (OSError, HTTPException, ValueError) as error:
+                cause, wait = str(error), ""
+            if not wait.isdecimal():
+                break
+            time.sleep(min(int(wait), _TIMEOUT_SECONDS))
         raise OperationError(f"the gateway at {self._address} failed: {cause}")
