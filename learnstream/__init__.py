@@ -4,7 +4,8 @@
     predictions = model.predict(other_students)
     print(learnstream.evaluate(other_students, model=model).text())
 
-Games and tutors publish and subscribe through `learnstream.client`.
+`learnstream.live()` runs the engine in this process, an event at a time. Games and tutors
+on Kafka publish and subscribe through `learnstream.client`.
 """
 
 from importlib import import_module
@@ -12,16 +13,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from learnstream.evaluation.api import evaluate
+    from learnstream.in_process import live
     from learnstream.schemas.errors import InputError
     from learnstream.training.api import Model, load, train
 
-__all__ = ["InputError", "Model", "evaluate", "load", "train"]
+__all__ = ["InputError", "Model", "evaluate", "live", "load", "train"]
 
 # Imported on first use, so that a worker or `--help` loads nothing that it does not need.
 _HOMES = {
     "InputError": "schemas.errors",
     "Model": "training.api",
     "evaluate": "evaluation.api",
+    "live": "in_process",
     "load": "training.api",
     "train": "training.api",
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.questions import Candidate
 
 
 class Curriculum:
@@ -25,3 +26,9 @@ class Curriculum:
         except CycleError as error:
             circle = " requires ".join(map(repr, reversed(error.args[1])))
             raise InputError(f"the prerequisites form a cycle: {circle}") from None
+
+    def questions(
+        self, candidates: Iterable[Candidate]
+    ) -> list[tuple[str | None, tuple[str, ...]]]:
+        """Each candidate's item and skills. One that names no skills has those of its item."""
+        return [(one.item, one.skills or self.items.get(one.item or "", ())) for one in candidates]

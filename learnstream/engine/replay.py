@@ -1,21 +1,26 @@
-"""The engine with its states in memory."""
+"""The engine with its journal, states and learner in memory."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning.learner import Learner
-from learnstream.engine.once import step_once
+from learnstream.engine.history import Arrival, derive
+from learnstream.engine.learning.learner import ItemPrior, Learner
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
-from learnstream.schemas.events import Event
-from learnstream.schemas.identity import StudentKey, content_digest
+from learnstream.engine.workload import BATCH_WORK, in_batches, work_of
+from learnstream.schemas.canonical import canonical_json, read_canonical
+from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.outputs import Decision
 
-BATCH_SIZE = 8192
+Outcome = Applied | Refused | None
+"""What became of an event. None is a repeat."""
 
 
 class Replay:
-    """Applies each event id once per student, as a worker does.
+    """Applies each event id once per student, as a host does. `items` are every course's priors.
 
     >>> from learnstream.schemas.events import Response
     >>> answer = Response(event_id="e1", student_id="s1", skills=("slope",), correct=True)
@@ -23,24 +28,51 @@ class Replay:
     [False, True]
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, items: Mapping[str, ItemPrior] | None = None) -> None:
+        self.engine, self.learner, self._items = engine, Learner(engine), items or {}
         self.states: dict[StudentKey, StudentState] = {}
-        self.learner = Learner(engine)
-        self.learnt = self.learner.learnt
-        self._seen: dict[tuple[str, str, str], bytes] = {}
+        self._journals: dict[StudentKey, dict[str, bytes]] = {}
+        self._taught: set[str] = set()
+
+    @property
+    def learnt(self) -> Learnt:
+        return self.learner.learnt
+
+    def teach(self, course: str) -> None:
+        """Give a course the priors of the items, unless it has them."""
+        if course not in self._taught and self.engine.serves(course):
+            self._taught.add(course)
+            self.learner.teach(course, self._items)
 
     def run(
-        self, events: Iterable[Event], batch_size: int = BATCH_SIZE
-    ) -> Iterator[tuple[Event, Applied | Refused | None]]:
-        """Each event with its outcome, which is None for a repeat."""
-        remaining = iter(events)
-        while batch := list(islice(remaining, batch_size)):
-            marks = [
-                ((event.course, event.student_id, event.event_id), content_digest(event))
-                for event in batch
-            ]
-            step = step_once(self.engine, self.states, batch, marks, self._seen, None, self.learner)
-            self.states |= step.states
-            self._seen |= step.seen
-            yield from zip(batch, step.outcomes, strict=True)
+        self, events: Iterable[AnyEvent], batch_work: int = BATCH_WORK
+    ) -> Iterator[tuple[AnyEvent, Outcome]]:
+        """Each event with its outcome."""
+        for batch in in_batches(events, work_of, batch_work):
+            yield from zip(batch, self.step(batch), strict=True)
+
+    def step(self, events: Sequence[AnyEvent]) -> list[Outcome]:
+        """Apply one batch. Late events and corrections show only after `settle`."""
+        marks, seen = [], {}
+        for event in events:
+            key = event.course, event.student_id
+            name = key, event.event_id
+            marks.append((name, canonical_json(event)))
+            if journal := self._journals.get(key):
+                seen[name] = journal.get(event.event_id)
+            else:
+                self.teach(event.course)
+        step = step_once(self.engine, self.states, events, marks, seen, None, self.learner)
+        self.states |= step.states
+        for (key, event_id), content in step.seen.items():
+            self._journals.setdefault(key, {})[event_id] = content
+        return step.outcomes
+
+    def settle(self, key: StudentKey) -> list[Decision]:
+        """Derive the student again if they are unsettled, and give the decisions that changed."""
+        state = self.states.get(key)
+        if state is None or not is_unsettled(state):
+            return []
+        arrivals = (Arrival(read_canonical(content)) for content in self._journals[key].values())
+        self.states[key], decisions = derive(self.engine, key, state, arrivals, self.learnt)
+        return decisions

@@ -1,0 +1,161 @@
+"""Choosing the question to ask next. Like a stopping policy, it knows nothing of the model."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from learnstream.engine.curriculum import Curriculum
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.state import StudentState, item_key
+from learnstream.engine.views import Candidate
+from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.questions import NextQuestion, NextRequest
+
+# Each is added to an item's distance from the target.
+_JUST_ASKED = (4.0, 3.0, 2.0)
+"""For the latest items, newest first: they come again only if there is nothing else."""
+_ASKED_LATELY = 0.1
+_NOT_YET_KNOWN = -0.1
+"""A new item gets turns ahead of a slightly better one, so that its ease is learnt."""
+_NAMES_SHOWN = 5
+
+
+def next_question(
+    engine: Engine,
+    key: StudentKey,
+    state: StudentState,
+    curriculum: Curriculum,
+    request: NextRequest,
+    learnt: Learnt | None,
+    at: datetime,
+) -> NextQuestion:
+    """Among open skills and due reviews, the item whose chance is nearest the target."""
+    questions = _offered(curriculum, request)
+    asked_for = request.skills
+    if asked_for is None:
+        asked_for = [name for _, skills in questions for name in skills]
+    view = engine.view(key, state, learnt, at)
+    progress = _Progress(state, curriculum, at, view.course.policy.declares_mastery)
+    wanted = set(filter(progress.needs_practice, set(asked_for)))
+    askable = [
+        (item, skills)
+        for item, skills in questions
+        if not wanted.isdisjoint(skills) and not progress.obstacles(skills)
+    ]
+    if not askable:
+        return _what_remains(progress, dict.fromkeys(asked_for), questions)
+    penalties = dict.fromkeys(state.recent, _ASKED_LATELY)
+    penalties.update(zip(state.recent, _JUST_ASKED, strict=False))
+
+    def distance(choice: tuple[Candidate, tuple[float, bool]]) -> float:
+        (item, _), (chance, known) = choice
+        novelty = 0 if known else _NOT_YET_KNOWN
+        return abs(chance - request.target) + penalties.get(item_key(item), 0) + novelty
+
+    options = zip(askable, view.chances(askable), strict=True)
+    (item, skills), (chance, _) = min(options, key=distance)
+    own = [name for name in skills if name in wanted]
+    practised = [name for name in own if not progress.is_due(name)]
+    purpose = f"Practises {_named(practised)}" if practised else f"Reviews {_named(own)}, now due"
+    return NextQuestion(
+        item=item,
+        skills=list(skills),
+        predicted=chance,
+        kind="practice" if practised else "review",
+        why=f"{purpose}, at a chance of {chance:.0%} against a target of {request.target:.0%}.",
+    )
+
+
+class _Progress:
+    """Where a student stands in a curriculum at one moment."""
+
+    def __init__(
+        self, state: StudentState, curriculum: Curriculum, at: datetime, declares_mastery: bool
+    ) -> None:
+        self.requires, self._at = curriculum.requires, at.timestamp()
+        stops = {name: skill.reason for name, skill in state.skills.items() if skill.reason}
+        # Under a policy that never says `mastered`, a stop is all that a skill can reach.
+        self.mastered = {
+            name for name in stops if stops[name] == "mastered" or not declares_mastery
+        }
+        self.stuck = {name: stops[name] for name in stops if name not in self.mastered}
+        self.reviews = {name: one.review_at for name, one in state.skills.items() if one.review_at}
+
+    def is_due(self, skill: str) -> bool:
+        return skill in self.reviews and self.reviews[skill] <= self._at
+
+    def needs_practice(self, skill: str) -> bool:
+        return self.is_due(skill) or not (skill in self.mastered or skill in self.stuck)
+
+    def obstacles(self, skills: tuple[str, ...]) -> list[str]:
+        """What keeps an item from being asked: its stuck skills, and unmastered prerequisites."""
+        required = [needed for name in skills for needed in self.requires.get(name, ())]
+        return [name for name in skills if name in self.stuck] + [
+            name for name in required if name not in self.mastered
+        ]
+
+
+def _offered(curriculum: Curriculum, request: NextRequest) -> list[Candidate]:
+    if request.candidates is None:
+        if not curriculum.items:
+            raise InputError(
+                f"there are no items to choose from; give candidates, or {option('item_skills')}"
+            )
+        return list(curriculum.items.items())
+    questions = curriculum.questions(request.candidates)
+    for number, (item, skills) in enumerate(questions):
+        if not item or not skills:
+            raise InputError(
+                f"candidates.{number}: needs an item, and skills unless {option('item_skills')} "
+                "gives them"
+            )
+    return questions
+
+
+def _what_remains(
+    progress: _Progress, asked_for: Iterable[str], questions: list[Candidate]
+) -> NextQuestion:
+    left = [name for name in asked_for if name not in progress.mastered or progress.is_due(name)]
+    causes = _root_causes(progress, left, questions)
+    stuck = [name for name in causes if name in progress.stuck]
+    missing = [name for name in causes if name not in progress.stuck]
+    sentences = [] if left else ["Every skill is mastered."]
+    if stuck:
+        stops = ", ".join(f"{name!r} ({progress.stuck[name]})" for name in stuck[:_NAMES_SHOWN])
+        sentences.append(f"The student is stuck on {stops}; a resume event lifts such a stop.")
+    if missing:
+        sentences.append(f"No question on offer can practise {_named(missing)}.")
+    if waiting := [name for name in left if name not in causes]:
+        sentences.append(f"That blocks {_named(waiting)}.")
+    coming = [progress.reviews.get(name) for name in asked_for if name not in left]
+    soonest = min(filter(None, coming), default=None)
+    return NextQuestion(
+        item=None,
+        skills=[],
+        predicted=None,
+        kind="stuck" if stuck else "blocked" if left else "finished",
+        why=" ".join(sentences),
+        review_at=datetime.fromtimestamp(soonest, UTC) if soonest else None,
+    )
+
+
+def _root_causes(progress: _Progress, left: list[str], questions: list[Candidate]) -> list[str]:
+    """Of the skills left and those that they wait for, the ones that wait for no other."""
+    behind = {name: progress.obstacles((name,)) for name in left}
+    for _, skills in questions:
+        for name in behind.keys() & skills:
+            behind[name] += progress.obstacles(skills)
+    reached, causes = list(left), []
+    for name in reached:
+        waits_for = behind[name] if name in behind else progress.obstacles((name,))
+        if name in progress.stuck or not set(waits_for) - {name}:
+            causes.append(name)
+        else:
+            reached += [other for other in dict.fromkeys(waits_for) if other not in reached]
+    return causes or left
+
+
+def _named(skills: list[str]) -> str:
+    more = f" and {len(skills) - _NAMES_SHOWN} more" if len(skills) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, skills[:_NAMES_SHOWN])) + more

@@ -1,0 +1,160 @@
+"""The engine in the caller's own process: `learnstream.live()`."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from os import PathLike
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from learnstream.engine.curriculum import Curriculum
+from learnstream.engine.engine import Engine
+from learnstream.engine.next_question import next_question
+from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.replay import Replay
+from learnstream.engine.state import StudentState
+from learnstream.formats.rules import Rules
+from learnstream.formats.sheets.course import read_items, read_prerequisites
+from learnstream.formats.sources import Source
+from learnstream.schemas.errors import InputError, describe, naming_keywords
+from learnstream.schemas.events import Event, Timestamp, make_event
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.outputs import CandidateForecast, Output, StudentStatus
+from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
+from learnstream.schemas.reading import RecordSettings
+from learnstream.schemas.settings import EngineSettings
+from learnstream.training.api import Model, load, settings_from
+
+Given = Event | Mapping[str, Any]
+"""An event, or a dict of its fields."""
+
+_Value = TypeVar("_Value")
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
+_CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
+_REQUEST = TypeAdapter(NextRequest)
+
+
+class Live:
+    """Students' states in memory, moved on event by event. Use it from one thread at a time.
+
+    Its methods give what the gateway's routes give. `at` is a time with a zone; now by default.
+
+    >>> engine = live()
+    >>> answer = {"type": "response", "event_id": "e1", "student_id": "s1", "correct": True}
+    >>> [prediction] = engine.apply(answer | {"skills": ["slope"]})
+    >>> engine.state("s1").skills["slope"].attempts
+    1
+    """
+
+    def __init__(self, engine: Engine, rules: Rules, curriculum: Curriculum) -> None:
+        self._engine, self._rules, self._curriculum = engine, rules, curriculum
+        self._replay = Replay(engine, rules.items)
+
+    def apply(self, events: Given | Iterable[Given]) -> list[Output]:
+        """Apply one event or several, and give each one's prediction and then its decisions.
+
+        A repeat gives nothing. Late events and corrections cost one derivation of their student
+        in each call, and the decisions that it changes come last. An invalid event raises
+        `InputError` before any is applied; a refused one raises it after the others are.
+        """
+        several = (events,) if isinstance(events, BaseModel | dict | Mapping) else events
+        checked = [self._completed(event) for event in several]
+        outputs: list[Output] = []
+        refusals = []
+        for event, outcome in zip(checked, self._replay.step(checked), strict=True):
+            if isinstance(outcome, Applied):
+                outputs += outcome.prediction, *outcome.decisions
+            elif isinstance(outcome, Refused):
+                refusals.append(f"event {event.event_id!r}: {outcome.cause}")
+        for event in checked:
+            outputs += self._replay.settle((event.course, event.student_id))
+        if refusals:
+            raise InputError(refusals[0])
+        return outputs
+
+    def state(
+        self, student_id: str, *, at: datetime | str | None = None, course: str | None = None
+    ) -> StudentStatus:
+        """Every skill that the student has practised, and the post-test forecast."""
+        return self._engine.status(
+            *self._student(student_id, course), self._replay.learnt, _moment(at)
+        )
+
+    def predict(
+        self,
+        student_id: str,
+        candidates: Iterable[Candidate | Mapping[str, Any]],
+        *,
+        at: datetime | str | None = None,
+        course: str | None = None,
+    ) -> list[CandidateForecast]:
+        """The chance of each question, given by `item` and `skills`, if it were asked next."""
+        questions = self._curriculum.questions(
+            _checked(_CANDIDATES, list(candidates), "candidates")
+        )
+        key, state = self._student(student_id, course)
+        return self._engine.predict(key, state, questions, self._replay.learnt, _moment(at))
+
+    @naming_keywords()
+    def next(
+        self,
+        student_id: str,
+        *,
+        at: datetime | str | None = None,
+        course: str | None = None,
+        **choice: Any,
+    ) -> NextQuestion:
+        """The question to ask. `skills`, `candidates` and `target` narrow the choice."""
+        request = _checked(_REQUEST, choice, "next")
+        key, state = self._student(student_id, course)
+        learnt = self._replay.learnt
+        return next_question(
+            self._engine, key, state, self._curriculum, request, learnt, _moment(at)
+        )
+
+    def _completed(self, given: Given) -> Event:
+        event = given if isinstance(given, BaseModel) else make_event(dict(given))
+        return self._rules.with_skills(self._rules.with_course(event))
+
+    def _student(self, student_id: str, course: str | None) -> tuple[StudentKey, StudentState]:
+        if not isinstance(student_id, str):
+            raise InputError("student_id must be text")
+        key = course or self._rules.course, student_id
+        self._replay.teach(key[0])
+        return key, self._replay.states.get(key) or StudentState()
+
+
+@naming_keywords()
+def live(
+    model: Model | str | PathLike[str] | None = None,
+    *,
+    item_skills: Source | None = None,
+    prerequisites: Source | None = None,
+    **flags: Any,
+) -> Live:
+    """An engine with no students yet: the starter, or a `Model` or the folder of one.
+
+    The two tables are paths or frames. Flags are those of `learnstream serve` that concern the
+    engine, such as `policy="mastery"`, `learn=False` or `course="maths"`.
+    """
+    bundle = (model if isinstance(model, Model) else load(model or "starter")).bundle
+    reading, settings = settings_from(
+        {"course": bundle.course} | flags, RecordSettings, EngineSettings
+    )
+    items = {} if item_skills is None else read_items(item_skills, reading)
+    requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
+    skills = {name: item.skills for name, item in items.items() if item.skills}
+    rules = Rules(reading.course or bundle.course, skills, items=items)
+    engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
+    return Live(engine, rules, Curriculum(skills, requires))
+
+
+def _moment(at: datetime | str | None) -> datetime:
+    return datetime.now(UTC) if at is None else _checked(_MOMENT, at, "at")
+
+
+def _checked(adapter: TypeAdapter[_Value], value: object, name: str) -> _Value:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{name}: {describe(error)}") from None
