@@ -1,4 +1,4 @@
-"""The Faust app: the two agents, and the timers beside them."""
+"""The Faust app: the three agents, and the timers beside them."""
 
 import asyncio
 import logging
@@ -10,20 +10,22 @@ from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
 from learnstream.agents.feed import Feed
 from learnstream.agents.health import Watchdog
 from learnstream.agents.intake import Intake
+from learnstream.agents.learner import EVIDENCE_PARTITION, LearnerAgent
 from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
 from learnstream.runtime.cluster.erase import prompt_compaction
 from learnstream.runtime.cluster.errors import UnavailableError
-from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.journal import Switch
+from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.switching import Adoption
+from learnstream.runtime.cluster.switching import Restorer
 from learnstream.runtime.metrics import WorkerMetrics
-from learnstream.runtime.switches import Switch
 
 _TICK_SECONDS = 1.0
+_QUICK_TICK_SECONDS = 0.25
 _INSPECTION_SECONDS = 5.0
 _COMPACTION_PROMPT_SECONDS = 3600.0
 _RETRY_SECONDS = 0.25
@@ -33,7 +35,10 @@ _log = logging.getLogger(__name__)
 
 
 class Agents:
-    """Any error ends `run`. Faust would restart the agent instead, and lose what it held."""
+    """A worker's agents and timers.
+
+    Any error ends `run`. Faust would restart the agent instead, and lose what it held.
+    """
 
     def __init__(
         self,
@@ -48,10 +53,13 @@ class Agents:
     ) -> None:
         self._log, self._store, self._metrics, self._watchdog = log, store, metrics, watchdog
         self._intake = Intake(log, rules, switch.partitions, metrics)
-        self._adoption = Adoption(log, store, engine, switch)
-        self._modeler = Modeler(log, store, engine, self._adoption, metrics)
+        self._restorer = Restorer(log, store, engine, switch)
+        self._modeler = Modeler(log, store, engine, self._restorer, metrics)
+        items = {rules.course: rules.items}
+        self._learner = LearnerAgent(log, store, engine, self._restorer, items, metrics)
         self._feed = Feed(log, switch, self._applied, settings.skip_lost_input)
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
+        self._learner_turn = asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._polls_heard = 0
         self._decision_ends: dict[Place, int] = {}
@@ -73,6 +81,12 @@ class Agents:
                 async with self._modeler_turn:
                     await self._guarded(self._apply(self._take(chunks)))
 
+        @app.agent(app.chunks(topics.evidence))
+        async def learner(stream: AsyncIterable[list[Chunk]]) -> None:
+            async for chunks in stream:
+                async with self._learner_turn:
+                    await self._guarded(self._learn(self._take(chunks)))
+
         async def hand_over(*_: Any, **__: Any) -> None:
             await self._hand_over()
 
@@ -87,8 +101,10 @@ class Agents:
         """Serve until `stop` or an error, and then leave the group."""
         timers = [
             (_TICK_SECONDS, self._tick),
+            (_QUICK_TICK_SECONDS, self._order_derivations),
+            (_QUICK_TICK_SECONDS, self._share_learning),
             (_TICK_SECONDS, self._feed.commit_offsets),
-            (_TICK_SECONDS, self._adoption.sweep),
+            (_TICK_SECONDS, self._restorer.sweep),
             (_INSPECTION_SECONDS, lambda: self._patiently(self._inspect)),
             (_COMPACTION_PROMPT_SECONDS, self._prompt_compaction),
         ]
@@ -139,6 +155,22 @@ class Agents:
     async def _apply(self, chunks: Sequence[Chunk]) -> None:
         await self._patiently(lambda: self._modeler.apply(chunks))
 
+    async def _order_derivations(self) -> None:
+        cursors = self._feed.journal_cursors
+        async with self._modeler_turn:
+            await self._patiently(lambda: self._modeler.order_derivations(cursors()))
+
+    async def _learn(self, chunks: Sequence[Chunk]) -> None:
+        await self._patiently(lambda: self._learner.take(chunks))
+
+    async def _share_learning(self) -> None:
+        await self._learner.send_evidence(self._modeler.take_evidence())
+        async with self._learner_turn:
+            await self._patiently(lambda: self._learner.publish(self._evidence_cursor()))
+
+    def _evidence_cursor(self) -> Cursor | None:
+        return self._feed.cursors.get((self._log.topics.evidence, EVIDENCE_PARTITION))
+
     async def _patiently(self, job: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """Try again while a server is away. The watchdog sets the limit."""
         troubled = False
@@ -165,6 +197,9 @@ class Agents:
                 for cursor in self._feed.journal_cursors():
                     if cursor.partition in self._modeler.heads:
                         self._modeler.tidy(cursor.partition)
+                await self._learner.send_evidence(self._modeler.take_evidence())
+                async with self._learner_turn:
+                    await self._learner.publish(self._evidence_cursor(), is_leaving=True)
         self._feed.release()
 
     async def _tick(self) -> None:

@@ -66,7 +66,7 @@ async def _serve(
         log.on_progress = watchdog.beat
         log.layout = log.admin.prepare(settings.partitions)
         journal_checks.check_retention(log)
-        switch = await switching.join(log, store, engine)
+        switch = await switching.join(log, store, engine, {rules.course: rules.items})
         await log.fit_decisions()
         _log.info("Serving %s", name_bundles(switch.engine))
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.state import LastDecision, StudentState
 from learnstream.engine.views import as_decision
 from learnstream.schemas.identity import StudentKey
@@ -64,14 +65,21 @@ class Said(msgspec.Struct, frozen=True, gc=False):
 
 
 def correction(
-    engine: Engine, key: StudentKey, state: StudentState, skill: str, published: Published | None
+    engine: Engine,
+    key: StudentKey,
+    state: StudentState,
+    skill: str,
+    published: Published | None,
+    learnt: Learnt | None = None,
 ) -> Decision | None:
     """The decision to announce on one of the state's skills; None if `published` still holds."""
     last = state.skills[skill].decision
     if published is None:
         last = last if last and last.reason else None
     elif last is None:
-        last = _withdrawal(engine, key, state, skill, published) if published.reason else None
+        last = (
+            _withdrawal(engine, key, state, skill, published, learnt) if published.reason else None
+        )
     else:
         superseded = published.generation == state.generation and published.seq < last.seq
         last = last if superseded or published.reason != last.reason else None
@@ -84,10 +92,15 @@ def correction(
 
 
 def _withdrawal(
-    engine: Engine, key: StudentKey, state: StudentState, skill: str, published: Published
+    engine: Engine,
+    key: StudentKey,
+    state: StudentState,
+    skill: str,
+    published: Published,
+    learnt: Learnt | None,
 ) -> LastDecision:
     """Lifts a stop that this model never made. It names the event that the stop named."""
-    now = engine.predict(key, state, [(None, (skill,))])[0].skills[skill]
+    now = engine.predict(key, state, [(None, (skill,))], learnt)[0].skills[skill]
     return LastDecision(
         None, published.event_id, state.seq, now.attempts, now.p_correct, now.p_mastery, state.group
     )

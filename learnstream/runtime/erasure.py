@@ -1,16 +1,11 @@
 """What an erasure shuts out. The workers and the embedded host share this rule."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
-
-from pydantic_core import to_json
 
 from learnstream.engine.history import Arrival
 from learnstream.engine.timeline import CLOCK_ERROR_SECONDS, dated_by_arrival, seconds_of
-from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import AnyEvent
-from learnstream.schemas.events import parse_event
 
 ERASED_CAUSE = "the student was erased, and the event is not dated after the erasure"
 
@@ -49,14 +44,3 @@ def survives(event: AnyEvent, offset: int, arrived_ms: int, erasures: Sequence[E
     """Whether a journal record counts, given its student's erasures (at least one)."""
     last = max(erasures)
     return offset > last.offset and admits(event, last.at, arrived_ms / 1000)
-
-
-def courses_in(records: Iterable[bytes], student_id: str) -> set[str]:
-    """The courses of this student's events, among events as `dump_event` wrote them."""
-    courses, written = set(), b'"student_id":' + to_json(student_id)
-    for record in records:
-        if written in record:
-            with suppress(InputError):
-                if (event := parse_event(record)).student_id == student_id:
-                    courses.add(event.course)
-    return courses

@@ -7,7 +7,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied, Refused
-from learnstream.schemas.events import Event, Response
+from learnstream.engine.timeline import is_correction
+from learnstream.schemas.event_structs import AnyEvent, AnyResponse
+from learnstream.schemas.outputs import Decision
 
 _BINS = [f"0.{tenth}" for tenth in range(10)]
 _REASONS = ("mastered", "wheel_spinning", "plateau", "limit", "none")
@@ -21,7 +23,7 @@ class ModelMetrics:
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._registry = registry
-        kinds = ("response", "action", "profile", "resume")
+        kinds = ("response", "action", "profile", "resume", "void", "regrade", "rename")
         self._events = self._counters("events", "Events applied.", "type", kinds)
         self._duplicates = self._counter("duplicates", "Repeats of events already applied.")
         self._decisions = self._counters("decisions", "Decisions made.", "reason", _REASONS)
@@ -44,16 +46,19 @@ class ModelMetrics:
         )
 
     def observe(
-        self, engine: Engine, events: Sequence[Event], outcomes: Sequence[Applied | Refused | None]
+        self,
+        engine: Engine,
+        events: Sequence[AnyEvent],
+        outcomes: Sequence[Applied | Refused | None],
     ) -> None:
         """Count a committed step. An outcome of None is a repeat."""
-        by_course: dict[str, list[Event]] = {}
-        answers: list[tuple[Response, Applied]] = []
+        by_course: dict[str, list[AnyEvent]] = {}
+        answers: list[tuple[AnyResponse, Applied]] = []
         repeats = 0
         for event, outcome in zip(events, outcomes, strict=True):
             if isinstance(outcome, Applied):
                 by_course.setdefault(event.course, []).append(event)
-                if event.type == "response" and event.attempt == 1:
+                if event.type == "response" and event.attempt in (1, None):
                     answers.append((event, outcome))
                 for decision in outcome.decisions:
                     self._decisions[decision.reason or "none"].inc()
@@ -67,9 +72,10 @@ class ModelMetrics:
             for kind, count in Tally([event.type for event in applied]).items():
                 self._events[kind].inc(count)
             if posttest := engine.course(course).bundle.posttest:
-                self._unknown["token"].inc(posttest.unknown_tokens(applied))
+                play = [event for event in applied if not is_correction(event)]
+                self._unknown["token"].inc(posttest.unknown_tokens(play))
 
-    def _observe_answers(self, engine: Engine, answers: list[tuple[Response, Applied]]) -> None:
+    def _observe_answers(self, engine: Engine, answers: list[tuple[AnyResponse, Applied]]) -> None:
         bins: dict[str, list[tuple[float, bool]]] = {}
         skills = items = 0
         for event, outcome in answers:
@@ -110,6 +116,8 @@ class WorkerMetrics(ModelMetrics):
             "dead_letters", "Records that could not be used.", "kind", _DEAD_LETTERS
         )
         self.erased_events = self._counter("erased_events", "Events that an erasure shut out.")
+        self._derivations = self._counter("derivations", "Students derived from their histories.")
+        self.parameter_records = self._counter("parameter_records", "Steps of the learner.")
         self.recoveries = self._counters("recoveries", "Faults mended.", "kind", _RECOVERIES)
         self.latency = Histogram(
             "learnstream_latency_seconds",
@@ -121,6 +129,11 @@ class WorkerMetrics(ModelMetrics):
         self.partitions = self._gauge("partitions", "Journal partitions that this worker holds.")
         self.ready = self._gauge("ready", "1 while /readyz says yes.")
         self.model = self._gauge("model_info", "The bundles being served.", "course", "model")
+
+    def observe_derivation(self, decisions: Sequence[Decision]) -> None:
+        self._derivations.inc()
+        for decision in decisions:
+            self._decisions[decision.reason or "none"].inc()
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"learnstream_{name}", text, labels, registry=self._registry)

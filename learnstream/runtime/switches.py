@@ -29,19 +29,11 @@ def describe(engine: Engine) -> Description:
 
 def check_active(active: Description, engine: Engine) -> None:
     """Raise unless this engine gives the same outputs as the active one."""
-    own = describe(engine)
-    if own == active:
-        return
-    theirs, ours = _options(active), _options(own)
-    differences = "; ".join(
-        f"{name} is {theirs.get(name)}, not {ours.get(name)}"
-        for name in theirs | ours
-        if theirs.get(name) != ours.get(name)
-    )
-    raise OperationError(
-        f"other models or settings are active: {differences}. Start with the active ones, "
-        "or switch every student to these by running `learnstream rebuild` with the same options"
-    )
+    if differences := "; ".join(engine.differences(active)):
+        raise OperationError(
+            f"other models or settings are active: {differences}. Start with the active ones, or "
+            "switch every student to these by running `learnstream rebuild` with the same options"
+        )
 
 
 def check_courses_kept(courses: Iterable[str], engine: Engine) -> None:
@@ -57,8 +49,3 @@ def name_bundles(description: Description) -> str:
     """The bundles of a description, for a person."""
     named = [f"bundle {id_} for {course!r}" for course, id_ in description["bundles"].items()]
     return " and ".join(named) or f"the starter bundle {description['starter']}"
-
-
-def _options(description: Description) -> dict[str, Any]:
-    policy = {f"--{name.replace('_', '-')}": value for name, value in description["policy"].items()}
-    return {"--model": name_bundles(description), "--predictor": description["predictor"], **policy}

@@ -14,7 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from learnstream.engine.replay import Replay
 from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.schemas.events import dump_event, parse_event
-from tests.support.comparing import alike
+from tests.support.comparing import alike, compare_outputs
+from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
 SMALL = ("--partitions", 2, "--http-port", 0)
@@ -57,6 +58,17 @@ def assert_states_equal_replay(stack, engine, events, generation=1):
         assert alike(engine.status(key, stored[key]).model_dump(), expected.model_dump())
 
 
+def assert_equals_journal(stack, engine, outputs=True):
+    """The states, and if asked every output, are those of a replay of the journal's records."""
+    replayed, stored = replay_journal(stack, engine), view(stack).everyone()
+    assert stored.keys() == replayed.states.keys()
+    for key, state in replayed.states.items():
+        assert alike(*(engine.status(key, one).model_dump() for one in (stored[key], state)))
+    for role in ("predictions", "decisions") if outputs else ():
+        received = [one.value for one in stack.read(getattr(stack.topics, role)) if one.value]
+        assert not compare_outputs(received, getattr(replayed, role))
+
+
 def compacted(stack, topic):
     """What is left of a topic once Kafka has compacted it."""
     last = {record.key: record.value for record in stack.read(topic)}
@@ -81,9 +93,10 @@ def true_stops(engine, events):
 
 
 def redis_contents(client, prefix):
-    """Every key of a prefix: a hash as a dict, and a set as a sorted list."""
+    """Every key of a prefix, with its value."""
+    readers = {b"hash": client.hgetall, b"set": client.smembers, b"string": client.get}
     return {
-        key: client.hgetall(key) if client.type(key) == b"hash" else sorted(client.smembers(key))
+        key: readers.get(client.type(key), lambda key: client.lrange(key, 0, -1))(key)
         for key in client.scan_iter(f"{{{prefix}:*", count=10_000)
     }
 

@@ -1,4 +1,4 @@
-"""Keeps the last record of each key on the decisions topic true.
+"""The audit, which keeps the last record of each key on the decisions topic true.
 
 A frozen worker can wake and publish an old decision after a newer one, and compaction would keep
 it. So the owner of a partition counts the records that it writes, and whenever the partition holds
@@ -11,41 +11,37 @@ from typing import NamedTuple
 
 import msgspec
 
-from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.state import StudentState
-from learnstream.runtime.announcing import correction
+from learnstream.runtime.announcing import Said, correction
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.journal import Entry
 from learnstream.runtime.cluster.kafka.log import Log
-from learnstream.runtime.cluster.redis.records import Audited, Head, Reading
+from learnstream.runtime.cluster.kafka.topics import same_topic
+from learnstream.runtime.cluster.parameters import ParameterCache
+from learnstream.runtime.cluster.redis.records import NO_PAST, Audited, Head
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.schemas.outputs import Reason, dump_output
+from learnstream.runtime.cluster.redis.students import Student
+from learnstream.schemas.outputs import dump_output
 from learnstream.schemas.topics import decision_key
 
 
-class _Said(msgspec.Struct, frozen=True, gc=False):
-    generation: int
-    seq: int
-    event_id: str
-    reason: Reason | None
-
-
 class _Seen(NamedTuple):
-    """A tutor that starts now believes `last`, and one that was listening `highest`."""
+    """What the topic holds for a key: `last` for a tutor that starts now, `highest` for others."""
 
-    last: _Said | None
-    highest: _Said | None
+    last: Said | None
+    highest: Said | None
 
 
 _NOTHING = _Seen(None, None)
-_SAID = msgspec.json.Decoder(_Said)
+_SAID = msgspec.json.Decoder(Said)
 
 
 class Auditor:
-    """A journal partition's decisions go to the decisions partition of the same number."""
+    """Compares a partition's states with the decisions partition of the same number."""
 
-    def __init__(self, log: Log, store: Store, engine: Engine) -> None:
-        self._log, self._store, self._engine = log, store, engine
+    def __init__(self, log: Log, store: Store, parameters: ParameterCache) -> None:
+        self._log, self._store, self._parameters = log, store, parameters
         self.audited: dict[int, Audited] = {}
 
     def note_own(self, partition: int, count: int, end: int) -> None:
@@ -53,9 +49,13 @@ class Auditor:
         if audited and audited.offset == end - count:
             self.audited[partition] = audited._replace(offset=end)
 
+    def is_whole(self, partition: int) -> bool:
+        """Whether the next audit compares every student: after a switch, restore or new topic."""
+        present_id = self._log.layout[self._log.topics.decisions].id
+        return not same_topic(self.audited[partition].topic_id, present_id)
+
     def is_due(self, partition: int, end: int) -> bool:
-        topic_id, offset = self.audited[partition]
-        return topic_id != self._log.layout[self._log.topics.decisions].id or end > offset
+        return self.is_whole(partition) or end > self.audited[partition].offset
 
     async def run(self, partition: int, head: Head) -> int:
         """Publish what tutors need, and say how many records that was.
@@ -64,16 +64,20 @@ class Auditor:
         """
         place = (self._log.topics.decisions, partition)
         topic_id, end = self._log.layout[place[0]].id, (await self._log.ends([place]))[place]
-        whole, start = self.audited[partition].topic_id != topic_id, self.audited[partition].offset
+        whole, start = self.is_whole(partition), self.audited[partition].offset
         first = (await self._log.starts([place]))[place]
         published = await self._read(partition, head, first if whole else max(start, first), end)
         students = set(published).union(self._store.student_keys(partition, head) if whole else ())
         entries: list[Entry] = []
+        learnt = self._parameters.stored(self._store, partition, head)
         for page, reading in self._store.pages(partition, students):
             if reading.head is None or reading.head.token != head.token:
                 return 0
             for student in page:
-                entries += self._mend(student, reading, head, published.get(student, {}), whole)
+                past = reading.pasts.get(student, NO_PAST)
+                nobody = Student(("", ""), StudentState(past.generation(head.switch)))
+                stored = reading.students.get(student, nobody)
+                entries += self._mend(stored, learnt, published.get(student, {}), whole)
             self._log.on_progress()
         ends = await self._log.send({place: entries})
         self.audited[partition] = Audited(topic_id, end)
@@ -99,10 +103,9 @@ class Auditor:
         return published
 
     def _mend(
-        self, student: bytes, reading: Reading, head: Head, seen: dict[bytes, _Seen], whole: bool
+        self, student: Student, learnt: Learnt, seen: dict[bytes, _Seen], whole: bool
     ) -> Iterator[Entry]:
-        generation = head.switch.generation(len(reading.erasures.get(student, ())))
-        owner, state = reading.students.get(student, (("", ""), StudentState(generation)))
+        engine, owner, state = self._parameters.engine, student.key, student.state
         skills = {decision_key(*owner, name): name for name in state.skills}
         for key in seen.keys() | skills.keys() if whole else seen:
             last, highest = seen.get(key, _NOTHING)
@@ -110,12 +113,12 @@ class Auditor:
                 continue  # Redis lost writes, and applying them again will publish this again.
             if key in skills:
                 for said in (last, highest):
-                    if decision := correction(self._engine, owner, state, skills[key], said):
+                    if decision := correction(engine, owner, state, skills[key], said, learnt):
                         yield key, dump_output(decision)
                         break
             elif last:
                 yield key, None
 
 
-def _rank(said: _Said) -> tuple[int, int]:
+def _rank(said: Said) -> tuple[int, int]:
     return said.generation, said.seq

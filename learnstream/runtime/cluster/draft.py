@@ -1,69 +1,63 @@
-"""One partition's chunk on its way through the modeler. Nothing here does I/O."""
+"""Drafts: a portion of the journal worked out into a commit. Nothing here does I/O."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
-from learnstream.engine.once import StepOnce
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival, derive
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.once import step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.records import dump_record
 from learnstream.engine.state import StudentState
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.dead_letters import dead_letter
-from learnstream.runtime.cluster.journal import Journaled, Record
-from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.journal import (
+    DeriveRecord,
+    Journaled,
+    ParameterRecord,
+    Record,
+    Unusable,
+    Version,
+)
+from learnstream.runtime.cluster.parameters import ParameterCache
+from learnstream.runtime.cluster.portions import Portion, offset_of
 from learnstream.runtime.cluster.redis.records import (
+    NO_PAST,
+    OFFSET_BYTES,
     Audited,
+    Changes,
     Commit,
     Head,
     Outbox,
     Reading,
     new_token,
 )
-from learnstream.runtime.cluster.redis.store import Wanted
-from learnstream.runtime.erasure import Erasure, survives
-from learnstream.runtime.switches import Switch
+from learnstream.runtime.cluster.redis.students import Student
+from learnstream.runtime.erasure import survives
 from learnstream.schemas.dead_letters import Origin
-from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import dump_output
+from learnstream.schemas.outputs import Decision, dump_output
 from learnstream.schemas.topics import decision_key
 
-
-class Parsed:
-    """A chunk's records by kind. It is read once, however often its commit is tried."""
-
-    def __init__(self, chunk: Chunk) -> None:
-        self.chunk = chunk
-        self.items: list[Journaled] = []
-        self.erasures: list[tuple[bytes, Erasure]] = []
-        self.switches: list[Switch] = []
-        self.unusable: list[tuple[Record, InputError]] = []
-        for record in chunk.records:
-            found = journal.read_record(record)
-            if isinstance(found, Journaled):
-                self.items.append(found)
-            elif isinstance(found, Erasure):
-                self.erasures.append((journal.student_of(record), found))
-            elif isinstance(found, Switch):
-                self.switches.append(found)
-            elif found is not None:
-                self.unusable.append((record, found))
-
-    def wanted(self, published: str) -> Wanted:
-        students = {item.student for item in self.items}.union(key for key, _ in self.erasures)
-        return Wanted(list(students), [item.name for item in self.items], published)
+States = dict[StudentKey, StudentState]
 
 
-class Work:
-    """The events of a chunk that come after the head, and then the commit of their outcomes."""
+class Draft:
+    """The records of a portion that come after the head, applied one run of events at a time."""
 
-    def __init__(self, parsed: Parsed, reading: Reading, head: Head, letter_limit: int) -> None:
-        self.chunk, self.reading, self._head = parsed.chunk, reading, head
+    def __init__(
+        self, portion: Portion, reading: Reading, head: Head, learnt: Learnt, letter_limit: int
+    ) -> None:
+        self.chunk, self.reading, self.head = portion.chunk, reading, head
+        self.learnt, self.version, self.pasts = learnt, head.version, dict(reading.pasts)
         self._letter_limit = letter_limit
         self._silent_until = max(head.silent_until, self.chunk.cursor.done)
+        self._changes = Changes(before=reading.students)
         self._outbox: Outbox = {
             "predictions": [],
             "decisions": [],
@@ -71,86 +65,217 @@ class Work:
             "journal": [],
         }
         self._new: dict[bytes, StudentKey] = {}
+
+        self.histories: Mapping[bytes, Sequence[Arrival]] = {}
+        """The modeler gives those of `to_derive`."""
+        self.snapshot: Sequence[bytes] = ()
+        """The modeler gives the parts of `next_snapshot`."""
+        self.awaits_audit = False
+        """Whether tutors have yet to hear of a switch. Its audit then tells of derivations too."""
+        self.announced: list[EventStruct] = []
+        """The events whose outputs have not been delivered before."""
+        self.outcomes: list[Applied | Refused | None] = []
+        self.derived: dict[bytes, list[Decision]] = {}
+        """The students whose derivation is news, with the decisions that it changed."""
         self.letters: list[str] = []
         """The kind of each dead letter."""
-        self.announced: list[Event] = []
-        self.outcomes: Sequence[Applied | Refused | None] = []
-        """Of the events in `announced`: those whose outputs have not been delivered before."""
+        self.evidence: list[bytes] = []
 
-        self.items = [item for item in parsed.items if item.record.offset >= head.offset]
-        if reading.erasures:
-            self.items = list(filter(self._survives, self.items))
-        for record, error in parsed.unusable:
-            if record.offset >= max(head.offset, self._silent_until):
-                self._refuse(record, "invalid", str(error))
+        unapplied = portion.between(max(head.offset, self.chunk.start), self.chunk.end)
+        self._controls, self._events, self._next = deque(unapplied.controls), unapplied.events, 0
+        if any(past.erasures for past in self.pasts.values()):
+            self._events = [*filter(self._survives, self._events)]
 
     @property
     def shut_out(self) -> int:
         return len(self._outbox["journal"])
 
-    def states(self) -> dict[StudentKey, StudentState]:
-        stored, erasures = self.reading.students, self.reading.erasures
-        states = dict(stored.values())
-        for item in self.items:
-            if item.student not in stored:
-                generation = self._head.switch.generation(len(erasures.get(item.student, ())))
-                key = self._new[item.student] = (item.event.course, item.event.student_id)
-                states[key] = StudentState(generation)
-        return states
+    @property
+    def to_derive(self) -> set[bytes]:
+        orders = (one for one in self._controls if isinstance(one, DeriveRecord))
+        return {one.student for one in orders if self._counts(one)} & self.reading.students.keys()
 
-    def commit(
-        self, step: StepOnce[bytes], outcomes: Sequence[Applied | Refused | None], audited: Audited
-    ) -> Commit:
-        """`step` covers every partition of the fetch, and `outcomes` are this one's."""
-        self._write_outputs(outcomes)
-        changed = step.states
-        students = {at: (key, changed[key]) for at, key in self._new.items() if key in changed}
-        regrouped = list(students)
-        for student, (key, before) in self.reading.students.items():
-            if after := changed.get(key):
-                students[student] = (key, after)
-                if after.group != before.group:
-                    regrouped.append(student)
-        seen = {item.name: step.seen[item.name] for item in self.items if item.name in step.seen}
+    @property
+    def next_snapshot(self) -> tuple[int, ...]:
+        for one in self._controls:
+            if isinstance(one, ParameterRecord) and not one.version.changes:
+                return one.version.snapshot if one.follows(self.head.switch, self.version) else ()
+        return ()
+
+    def next_run(
+        self, engine: Engine, parameters: ParameterCache, states: States
+    ) -> Sequence[Journaled]:
+        """Obey the controls before the next event, and give the events up to the next control."""
+        events, controls, start = self._events, self._controls, self._next
+        while controls and (
+            start == len(events) or offset_of(controls[0]) < offset_of(events[start])
+        ):
+            found = controls.popleft()
+            if isinstance(found, ParameterRecord):
+                self._learn(found, parameters)
+            elif isinstance(found, DeriveRecord):
+                self._derive(found, engine, states)
+            elif isinstance(found, Unusable):
+                self._index(found.record)
+                self._refuse(found.record, "invalid", str(found.error))
+        end = offset_of(controls[0]) if controls else self.chunk.end
+        if start < len(events) and self.is_silent(events[start]):
+            end = min(end, self._silent_until)
+        self._next = bisect_left(events, end, start, key=offset_of)
+        run, stored = events[start : self._next], self.reading.students
+        for item in run:
+            if item.student not in stored and item.student not in self._new:
+                key = self._new[item.student] = item.event.course, item.event.student_id
+                past = self.pasts.get(item.student, NO_PAST)
+                states[key] = StudentState(past.generation(self.head.switch))
+        return run
+
+    def is_silent(self, found: Journaled | DeriveRecord) -> bool:
+        """Whether the record's outputs were delivered before, so that it is only being restored."""
+        return found.record.offset < self._silent_until
+
+    def take(
+        self,
+        run: Sequence[Journaled],
+        outcomes: Sequence[Applied | Refused | None],
+        newly_seen: dict[bytes, bytes],
+    ) -> None:
+        """Note what the engine made of a run. The run's ids are taken out of `newly_seen`."""
+        seen = self._changes.seen
+        for item in run:
+            if content := newly_seen.pop(item.name, None):
+                seen.append(item.name + content + item.record.offset.to_bytes(OFFSET_BYTES))
+            else:
+                self._index(item.record)
+        predictions, is_news = self._outbox["predictions"], not self.is_silent(run[0])
+        for item, outcome in zip(run, outcomes, strict=True):
+            if isinstance(outcome, Refused):
+                self._refuse(item.record, outcome.kind, outcome.cause)
+                if outcome.kind == "unknown_course":
+                    self._changes.unserved.add(item.event.course)
+            elif outcome and is_news:
+                predictions.append((item.student, dump_record(outcome.record)))
+                if outcome.decisions:
+                    self._announce(outcome.decisions)
+        if is_news:
+            self.announced += [item.event for item in run]
+            self.outcomes += outcomes
+
+    def commit(self, states: States, audited: Audited) -> Commit:
+        """The commit, once every run was taken."""
+        students = self._changes.students
+        for student, before in self.reading.students.items():
+            if (state := states[before.key]) is not before.state:
+                students[student] = Student(before.key, state)
+        for student, key in self._new.items():
+            if states[key].seq:
+                students[student] = Student(key, states[key])
         records = self.chunk.records
-        head = msgspec.structs.replace(
-            self._head,
+        head = replace(
+            self.head,
             token=new_token(),
             offset=self.chunk.end,
             fingerprint=journal.fingerprint(records[-1]) if records else None,
             silent_until=self._silent_until,
             audited=audited,
+            version=self.version,
         )
-        partition, expected = self.chunk.partition, self._head.token
-        return Commit(partition, expected, head, self._outbox, students, seen, regrouped)
+        return Commit(self.chunk.partition, self.head.token, head, self._outbox, self._changes)
+
+    def _learn(self, found: ParameterRecord, parameters: ParameterCache) -> None:
+        if not found.follows(self.head.switch, self.version):
+            return
+        if found.version.changes:
+            self.learnt = parameters.changed(self.learnt, found.version, [found.change])
+            self._changes.parameters.append(found.change)
+        else:
+            self.learnt = parameters.changed(None, found.version, self.snapshot)
+            self._changes.parameters, self._changes.replaced = [*self.snapshot], self.head.version
+        self.version = found.version
+
+    def _counts(self, order: DeriveRecord) -> bool:
+        return order.number > self.pasts.get(order.student, NO_PAST).derivations
+
+    def _derive(self, order: DeriveRecord, engine: Engine, states: States) -> None:
+        student = order.student
+        self._index(order.record)
+        if not self._counts(order):
+            return
+        past = self.pasts[student] = self.pasts.get(student, NO_PAST).after(order)
+        self._changes.derivations[student] = past.derivations
+        if stored := self.reading.students.get(student):
+            # A number that an export carried here can skip generations.
+            old = replace(states[stored.key], generation=past.generation(self.head.switch) - 1)
+            derived = derive(engine, stored.key, old, self.histories[student], self.learnt)
+            states[stored.key] = derived.state
+            if not self.is_silent(order):
+                self.derived.setdefault(student, []).extend(derived.decisions)
+                self._announce(() if self.awaits_audit else derived.decisions)
 
     def _survives(self, item: Journaled) -> bool:
-        record, erasures = item.record, self.reading.erasures.get(item.student)
+        record, erasures = item.record, self.pasts.get(item.student, NO_PAST).erasures
         if not erasures or survives(item.event, record.offset, record.timestamp, erasures):
             return True
         # Intake cannot know of erasures, so a late upload is taken out of the journal here.
-        if record.offset >= self._silent_until:
+        if not self.is_silent(item):
             self._outbox["journal"].append((record.key, None))
         return False
 
-    def _write_outputs(self, outcomes: Sequence[Applied | Refused | None]) -> None:
-        predictions, decisions = self._outbox["predictions"], self._outbox["decisions"]
-        silent = bisect_left(self.items, self._silent_until, key=lambda item: item.record.offset)
-        items, self.outcomes = self.items[silent:], outcomes[silent:]
-        self.announced = [item.event for item in items]
-        for item, outcome in zip(items, self.outcomes, strict=True):
-            if isinstance(outcome, Applied):
-                predictions.append((item.student, dump_record(outcome.record)))
-                for decision in outcome.decisions:
-                    key = decision_key(decision.course, decision.student_id, decision.skill)
-                    decisions.append((key, dump_output(decision)))
-            elif outcome is not None:
-                self._refuse(item.record, outcome.kind, outcome.cause)
+    def _index(self, record: Record) -> None:
+        """Note a record that is no applied event, so that an erasure finds it."""
+        student = journal.student_of(record)
+        erasures = self.pasts.get(student, NO_PAST).erasures
+        if len(student) == journal.STUDENT_KEY_LENGTH and all(
+            erasure.offset < record.offset for erasure in erasures
+        ):
+            self._changes.others.setdefault(student, []).append(record.offset)
+
+    def _announce(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            key = decision_key(decision.course, decision.student_id, decision.skill)
+            self._outbox["decisions"].append((key, dump_output(decision)))
 
     def _refuse(self, record: Record, kind: str, cause: str) -> None:
+        if record.offset < self._silent_until:
+            return
         cursor, key = self.chunk.cursor, journal.student_of(record)
         origin = Origin(topic=cursor.topic, partition=cursor.partition, offset=record.offset)
-        value = journal.event_json(record)
+        value = journal.body_of(record, journal.EVENT)
         letter = dead_letter(kind, cause, origin, key, value, self._letter_limit)
         self._outbox["dead_letters"].append((key, letter))
         self.letters.append(kind)
+
+
+def work_out(engine: Engine, parameters: ParameterCache, drafts: Sequence[Draft]) -> States:
+    """Take every run of the drafts, and give the states that they end with.
+
+    The runs of partitions that are at the same version of the parameters share one engine step.
+    """
+    states = {one.key: one.state for draft in drafts for one in draft.reading.students.values()}
+    seen = {name: content for draft in drafts for name, content in draft.reading.seen.items()}
+    while drafts:
+        groups: defaultdict[tuple[Version, bool], dict[Draft, Sequence[Journaled]]]
+        groups = defaultdict(dict)
+        for draft in drafts:
+            if run := draft.next_run(engine, parameters, states):
+                groups[draft.version, draft.is_silent(run[0])][draft] = run
+        for (_, is_silent), runs in groups.items():
+            first, items = next(iter(runs)), [item for run in runs.values() for item in run]
+            step = step_once(
+                engine,
+                states,
+                [item.event for item in items],
+                [(item.name, item.content) for item in items],
+                seen,
+                [item.record.timestamp / 1000 for item in items],
+                first.learnt,
+            )
+            states |= step.states
+            seen |= step.seen
+            first.evidence += () if is_silent else step.evidence
+            start = 0
+            for draft, run in runs.items():
+                draft.take(run, step.outcomes[start : start + len(run)], step.seen)
+                start += len(run)
+        drafts = [draft for runs in groups.values() for draft in runs]
+    return states

@@ -1,59 +1,87 @@
-"""Removing a student from Redis, the journal and the decisions topic. No worker need be running."""
+"""Removing students from Redis, the journal and the decisions topic. No worker need be running."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from learnstream.runtime.cluster import journal
+from learnstream.runtime.cluster.histories import Trace, Tracer, by_partition, trace
+from learnstream.runtime.cluster.journal import DeriveRecord, Entry, ErasureRecord
 from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.redis.records import Reading
 from learnstream.runtime.cluster.redis.store import Store, Wanted
 from learnstream.runtime.cluster.switching import find_switch
-from learnstream.runtime.erasure import Erasure, courses_in
-from learnstream.schemas.topics import student_key
+from learnstream.runtime.erasure import reach
+from learnstream.schemas.topics import decision_key
 
 _PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
 
 
-async def courses_of(log: Log, student_id: str) -> set[str]:
-    """The courses in which the journal has events of this student."""
-    courses: set[str] = set()
-    places = [(log.topics.journal, partition) for partition in range(log.journal.partitions)]
-    for place, start in (await log.starts(places)).items():
-        async for records in log.read(place, start):
-            courses |= courses_in((journal.event_json(one) or b"" for one in records), student_id)
-    return courses
+async def erase(
+    log: Log, store: Store, students: Iterable[bytes], reaches: Mapping[bytes, float] | None = None
+) -> dict[bytes, int]:
+    """Erase the students, and say how many events each had. If it is cut short, run it again.
 
-
-async def erase(log: Log, store: Store, courses: Iterable[str], student_id: str) -> dict[str, int]:
-    """How many journal records were removed in each course. If it is cut short, run it again."""
+    `reaches` gives the time up to which an erasure shuts events out, where that is not now.
+    """
     # This refuses a journal with added partitions, where the mark could miss the student.
     await find_switch(log, store)
-    return {course: await _erase(log, store, student_key(course, student_id)) for course in courses}
-
-
-async def _erase(log: Log, store: Store, student: bytes) -> int:
-    partition = journal.partition_of(student, log.journal.partitions)
-    place = (log.topics.journal, partition)
-
-    # 1. The mark: from here on every reader of the journal shuts the student out.
-    trace = _Trace(log, place, student)
-    await trace.read()
-    mark_entry = journal.erasure_entry(student, max(time.time(), trace.latest))
-    await trace.read(end=(await log.send({place: [mark_entry]}))[place])
-
-    # 2. Redis: the served space, one that a rebuild is filling, leftovers, and the outbox.
-    for mark in trace.marks:
-        store.shadow().erase(partition, student, mark)
-        store.erase(partition, student, mark)
+    removed: dict[bytes, int] = {}
+    for partition, own in by_partition(log, students):
+        removed |= await _erase(log, store, partition, own, reaches or {})
     store.sweep()
-    _clear_outbox(store, partition, student)
 
-    # 3. Tombstones. A decision that a worker publishes after these is undone by its audit.
-    for own in log.places(log.topics.decisions):
-        decided = _Trace(log, own, student)
-        await decided.read()
-        await log.send({own: [(key, None) for key in decided.keys]})
-    await log.send({place: [(key, None) for key in trace.keys]})
-    return len(trace.keys)
+    # 4. The decisions. One that a worker publishes after these tombstones is undone by its audit.
+    for place, start in (await log.starts(log.places(log.topics.decisions))).items():
+        await log.send({place: await _tombstones(log, place, start, removed)})
+    return removed
+
+
+async def _erase(
+    log: Log, store: Store, partition: int, students: list[bytes], reaches: Mapping[bytes, float]
+) -> dict[bytes, int]:
+    tracer = await trace(log, store, partition, students)
+    if any(own.past.erasures for own in tracer.traces.values()):
+        # That erasure emptied the index, and may have been cut short before its tombstones.
+        tracer = Tracer(log, partition, students)
+        await tracer.read_on()
+
+    # 1. The marks: from here on every reader of the journal shuts the students out.
+    kept = {student: own.past.derivations for student, own in tracer.traces.items()}
+    marks = [
+        journal.erasure_entry(student, reaches.get(student, _reach(own)), kept[student])
+        for student, own in tracer.traces.items()
+    ]
+    await tracer.read_on(end=(await log.send({tracer.place: marks}))[tracer.place])
+
+    # 2. Redis: the keyspace that is served, one that a rebuild is filling, and the outbox.
+    for own in tracer.traces.values():
+        for mark in own.marks:
+            store.shadow().erase(partition, mark)
+            store.erase(partition, mark)
+    _clear_outbox(store, partition, tuple(students))
+
+    # 3. The journal. A derive record that came after the count in the mark must go on counting.
+    gone = [
+        (key, None)
+        for student, own in tracer.traces.items()
+        for key, found in own.records.items()
+        if not (isinstance(found, DeriveRecord) and found.number > kept[student])
+    ]
+    await log.send({tracer.place: gone})
+    return {student: len(own.events) for student, own in tracer.traces.items()}
+
+
+async def obey_erasure(
+    log: Log, store: Store, partition: int, reading: Reading, mark: ErasureRecord
+) -> None:
+    """Do a worker's part at a mark that Redis does not know of."""
+    # `erase` does this too, but a Redis that lost its last writes may have published since.
+    if reading.head and not reading.head.is_restoring and mark.student in reading.students:
+        student = reading.students[mark.student]
+        decided = [name for name, skill in student.state.skills.items() if skill.decision]
+        tombstones = [(decision_key(*student.key, name), None) for name in decided]
+        await log.send({(log.topics.decisions, partition): tombstones})
+    store.erase(partition, mark)
 
 
 async def prompt_compaction(log: Log, store: Store, partition: int) -> None:
@@ -66,40 +94,22 @@ async def prompt_compaction(log: Log, store: Store, partition: int) -> None:
         await log.send({(topic, partition): [(b"compact", None)] for topic in topics})
 
 
-class _Trace:
-    """What one partition holds of a student."""
-
-    def __init__(self, log: Log, place: Place, student: bytes) -> None:
-        self._log, self._place, self._student, self._next = log, place, student, 0
-        self.keys: set[bytes | None] = set()
-        """Of the records that have no tombstone yet, apart from `marks`."""
-        self.marks: list[Erasure] = []
-        self.latest = 0.0
-        """The latest date among them. A game's fast clock must not let its events back in."""
-
-    async def read(self, end: int | None = None) -> None:
-        """Read on, by default to the present end."""
-        start = max(self._next, (await self._log.starts([self._place]))[self._place])
-        async for records in self._log.read(self._place, start, end):
-            self._next = records[-1].offset + 1
-            for record in records:
-                if journal.student_of(record) == self._student:
-                    self._note(record)
-
-    def _note(self, record: journal.Record) -> None:
-        found = journal.read_record(record)
-        if found is None:
-            self.keys.discard(record.key)
-        elif isinstance(found, Erasure):
-            self.marks.append(found)
-            self.latest = max(self.latest, found.at)
-        else:
-            self.keys.add(record.key)
-            if isinstance(found, journal.Journaled) and found.event.timestamp:
-                self.latest = max(self.latest, found.event.timestamp.timestamp())
+def _reach(own: Trace) -> float:
+    latest = max([time.time(), *(erasure.at for erasure in own.past.erasures)])
+    return max(latest, reach(time.time(), (found.arrival for found in own.events)))
 
 
-def _clear_outbox(store: Store, partition: int, student: bytes) -> None:
+async def _tombstones(
+    log: Log, place: Place, start: int, students: Mapping[bytes, int]
+) -> list[Entry]:
+    """One for each key of these students that has none yet."""
+    last: dict[bytes | None, bytes | None] = {}
+    async for records in log.read(place, start):
+        last |= {one.key: one.value for one in records if journal.student_of(one) in students}
+    return [(key, None) for key, value in last.items() if value is not None]
+
+
+def _clear_outbox(store: Store, partition: int, students: tuple[bytes, ...]) -> None:
     """If this loses to another writer, that one has replaced the outbox."""
     reading = store.read({partition: Wanted(published="")})[partition]
     if reading.head and reading.outbox:
@@ -107,7 +117,7 @@ def _clear_outbox(store: Store, partition: int, student: bytes) -> None:
             role: [
                 (key, value)
                 for key, value in entries
-                if not (value and key and key.startswith(student))
+                if not (value and key and key.startswith(students))
             ]
             for role, entries in reading.outbox.items()
         }

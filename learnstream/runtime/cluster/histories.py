@@ -1,86 +1,194 @@
-"""Reading the journal as a whole: whether it can be trusted, its control records, its events."""
+"""Reading students out of the journal: one by the index in Redis, or everyone by a scan."""
 
-from collections.abc import AsyncIterator, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from zlib import crc32
 
-from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.journal_checks import (
-    check_identity,
-    check_partitions,
-    lost_journal,
+from pydantic_core import to_json
+
+from learnstream.engine.history import Arrival
+from learnstream.runtime.cluster import journal, journal_checks
+from learnstream.runtime.cluster.journal import (
+    DeriveRecord,
+    ErasureRecord,
+    Found,
+    Journaled,
+    Record,
 )
 from learnstream.runtime.cluster.kafka.log import Log
-from learnstream.runtime.cluster.redis.records import Head
-from learnstream.runtime.erasure import Erasure, survives
-from learnstream.runtime.switches import Switch
-from learnstream.schemas.errors import OperationError
+from learnstream.runtime.cluster.redis.records import NO_PAST, Past
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.erasure import survives
+from learnstream.schemas.topics import student_key
 
-Erasures = dict[bytes, list[Erasure]]
-"""By student key."""
-
-
-async def active_switch(log: Log, head: Head | None) -> Switch | None:
-    """The first switch with the highest number. `head` is that of the switches' partition."""
-    if head:
-        check_identity(log, head)
-    active = head.switch if head else None
-    place = (log.topics.journal, journal.SWITCH_PARTITION)
-    async for _, found in _controls(log, place, head.offset if head else 0, None, journal.SWITCH):
-        if isinstance(found, Switch) and (active is None or found.number > active.number):
-            active = found
-    if active:
-        check_partitions(log, active)
-    return active
+_STUDENTS_AT_ONCE = 64
 
 
-async def erasures(log: Log, partition: int, start: int = 0, end: int | None = None) -> Erasures:
-    marks: Erasures = {}
-    place = (log.topics.journal, partition)
-    async for student, found in _controls(log, place, start, end, journal.ERASURE):
-        if isinstance(found, Erasure):
-            marks.setdefault(student, []).append(found)
-    return marks
+class Trace:
+    """What the journal holds of one student."""
+
+    def __init__(self, past: Past = NO_PAST) -> None:
+        self.past = past
+        self.records: dict[bytes | None, Found] = {}
+        """By key, those that have no tombstone, apart from erasure marks."""
+        self.marks: list[ErasureRecord] = []
+        """Those that were read from the journal. `past` also has any that Redis knew of."""
+
+    def note(self, record: Record) -> None:
+        found = journal.read_record(record)
+        if isinstance(found, ErasureRecord | DeriveRecord):
+            self.past = self.past.after(found)
+        if isinstance(found, ErasureRecord):
+            self.marks.append(found)
+        elif found is None:
+            self.records.pop(record.key, None)
+        else:
+            self.records[record.key] = found
+
+    @property
+    def events(self) -> list[Journaled]:
+        return [found for found in self.records.values() if isinstance(found, Journaled)]
 
 
-async def export_events(log: Log, write: Callable[[list[bytes]], None]) -> None:
-    """Write the events as native JSON, without repeated ids and what erasures shut out.
+class Tracer:
+    """Gathers the traces of some students of one partition."""
 
-    A trimmed journal raises, after all that is left of it has been written.
+    def __init__(self, log: Log, partition: int, students: Iterable[bytes]) -> None:
+        self._log, self._partition, self._next = log, partition, 0
+        self.place = (log.topics.journal, partition)
+        self.traces = {student: Trace() for student in students}
+
+    async def skip_by_index(self, store: Store) -> None:
+        """Read only the students' own records, as far as Redis has applied the partition."""
+        head, indexed = store.index(self._partition, [*self.traces])
+        if head:
+            journal_checks.check_identity(self._log, head)
+            self._next = head.offset
+            self.traces = {
+                key: Trace(own.past) for key, own in zip(self.traces, indexed, strict=True)
+            }
+            offsets = [offset for own in indexed for offset in (*own.applied, *own.others)]
+            self._note(await self._log.read_at(self.place, offsets))
+
+    async def read_on(self, end: int | None = None) -> None:
+        """Read every record that is left, by default to the present end."""
+        start = self._next or (await self._log.starts([self.place]))[self.place]
+        async for records in self._log.read(self.place, start, end):
+            self._next = records[-1].offset + 1
+            self._note(records)
+
+    def _note(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if trace := self.traces.get(journal.student_of(record)):
+                trace.note(record)
+
+
+def by_partition(log: Log, students: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    """The students of each partition, a few at a time."""
+    members: defaultdict[int, list[bytes]] = defaultdict(list)
+    for student in dict.fromkeys(students):
+        members[journal.partition_of(student, log.journal.partitions)].append(student)
+    for partition, own in members.items():
+        for start in range(0, len(own), _STUDENTS_AT_ONCE):
+            yield partition, own[start : start + _STUDENTS_AT_ONCE]
+
+
+async def trace(log: Log, store: Store, partition: int, students: Iterable[bytes]) -> Tracer:
+    """The students' traces to the journal's end, at a cost that follows their own records."""
+    tracer = Tracer(log, partition, students)
+    await tracer.skip_by_index(store)
+    await tracer.read_on()
+    return tracer
+
+
+async def student_history(log: Log, store: Store, student: bytes) -> list[Arrival]:
+    """One student's events in journal order, without repeated ids and what erasures shut out."""
+    partition = journal.partition_of(student, log.journal.partitions)
+    own = (await trace(log, store, partition, [student])).traces[student]
+    return _counted(own.events, {student: own.past}, set())
+
+
+async def courses_of(log: Log, store: Store, student_id: str) -> set[str]:
+    """The courses in which the journal has events of this id."""
+    heads = {at: head for at, head in store.heads().items() if head.has_index}
+    keys = {student_key(course, student_id): course for course in store.courses(heads)}
+    courses = set()
+    for partition, students in by_partition(log, keys):
+        for student, own in zip(students, store.index(partition, students)[1], strict=False):
+            if own.applied or own.others:
+                courses.add(keys[student])
+    # An erasure that was cut short leaves events that the index no longer has.
+    applied = {at: head.offset for at, head in heads.items()} if courses else {}
+    written = b'"student_id":' + to_json(student_id)
+    for place, start in (await log.starts(log.places(log.topics.journal))).items():
+        async for records in log.read(place, max(start, applied.get(place[1], 0))):
+            for found in (
+                journal.read_record(one) for one in records if written in (one.value or b"")
+            ):
+                if isinstance(found, Journaled) and found.event.student_id == student_id:
+                    courses.add(found.event.course)
+    return courses
+
+
+async def export_events(log: Log) -> AsyncIterator[list[Arrival]]:
+    """Everyone's events, each student's in journal order, as `student_history` gives them.
+
+    A trimmed journal raises, after all that is left of it was given.
     """
-    places = [(log.topics.journal, partition) for partition in range(log.journal.partitions)]
-    starts = await log.starts(places)
-    for place in places:
-        async for events in _events(log, place[1], starts[place]):
-            write(events)
-    if any(starts.values()):
-        raise OperationError(
-            f"the journal {log.topics.journal} was trimmed: early events are missing"
-        )
+    for partition in range(log.journal.partitions):
+        async for arrivals in partition_events(log, partition):
+            yield arrivals
+    await journal_checks.check_untrimmed(log)
 
 
-async def _events(log: Log, partition: int, start: int) -> AsyncIterator[list[bytes]]:
+async def partition_events(
+    log: Log, partition: int, share: int = 0, shares: int = 1
+) -> AsyncIterator[list[Arrival]]:
+    """The same for one partition, or for one of several shares of its students."""
     place = (log.topics.journal, partition)
-    end = (await log.ends([place]))[place]
-    erased = await erasures(log, partition, start, end)
+    start, end = (await log.starts([place]))[place], (await log.ends([place]))[place]
+    erased = await read_pasts(log, partition, (journal.ERASURE,), start, end)
     seen: set[bytes] = set()
     async for records in log.read(place, start, end):
-        lines = []
-        for record in records:
-            found = journal.read_record(record)
-            if not isinstance(found, journal.Journaled) or found.name in seen:
-                continue
-            marks = erased.get(found.student)
-            if not marks or survives(found.event, record.offset, record.timestamp, marks):
-                seen.add(found.name)
-                lines.append(journal.event_json(record) or b"")
-        yield lines
+        own = (one for one in records if crc32(journal.student_of(one)) % shares == share)
+        found = map(journal.read_record, own)
+        yield _counted([one for one in found if isinstance(one, Journaled)], erased, seen)
 
 
-async def _controls(
-    log: Log, place: tuple[str, int], start: int, end: int | None, kind: bytes
-) -> AsyncIterator[tuple[bytes, object]]:
-    if (first := (await log.starts([place]))[place]) > start:
-        raise lost_journal(log, f"was trimmed: partition {place[1]} now starts at offset {first}")
+async def read_pasts(
+    log: Log, partition: int, kinds: tuple[bytes, ...], start: int = 0, end: int | None = None
+) -> dict[bytes, Past]:
+    """The past that records of these kinds give each student who has any."""
+    pasts: dict[bytes, Past] = {}
+    async for found in scan(log, partition, kinds, start, end):
+        if isinstance(found, ErasureRecord | DeriveRecord):
+            pasts[found.student] = pasts.get(found.student, NO_PAST).after(found)
+        elif isinstance(found, Journaled):
+            pasts.setdefault(found.student, NO_PAST)
+    return pasts
+
+
+async def scan(
+    log: Log, partition: int, kinds: tuple[bytes, ...], start: int = 0, end: int | None = None
+) -> AsyncIterator[Found | None]:
+    """A partition's records of these kinds. It raises if the journal was trimmed past `start`."""
+    place = (log.topics.journal, partition)
+    journal_checks.check_start(log, partition, (await log.starts([place]))[place], start)
     async for records in log.read(place, start, end):
         for record in records:
-            if record.value and record.value.startswith(kind):
-                yield journal.student_of(record), journal.read_record(record)
+            if record.value and record.value.startswith(kinds):
+                yield journal.read_record(record)
+
+
+def _counted(
+    events: Sequence[Journaled], pasts: dict[bytes, Past], seen: set[bytes]
+) -> list[Arrival]:
+    arrivals = []
+    for found in events:
+        record, erasures = found.record, pasts.get(found.student, NO_PAST).erasures
+        if found.name not in seen and (
+            not erasures or survives(found.event, record.offset, record.timestamp, erasures)
+        ):
+            seen.add(found.name)
+            arrivals.append(found.arrival)
+    return arrivals

@@ -12,17 +12,16 @@ from pydantic import TypeAdapter
 from learnstream.broker import Reader, Record, Writer
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
-from learnstream.engine.state import dump_state
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.runtime.audience import Pupil
 from learnstream.runtime.batching import Batcher
 from learnstream.runtime.cluster import erase, histories
 from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.follower import Follower
 from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.marks import carry, marks
 from learnstream.runtime.cluster.posting import Posting
 from learnstream.runtime.cluster.rebuild import rebuild
-from learnstream.runtime.cluster.redis.client import RedisClient
-from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.runtime.cluster.status import gather_status
 from learnstream.runtime.cluster.streams import Streams
@@ -37,7 +36,7 @@ from learnstream.runtime.host import (
     Student,
 )
 from learnstream.runtime.switches import check_active
-from learnstream.schemas.canonical import canonical_json, read_canonical
+from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
 from learnstream.schemas.errors import OperationError
@@ -62,8 +61,8 @@ class ClusterHost(Host):
             self.engine = engine
         self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
         self._kafka, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
-        self._store = Store(RedisClient(redis), kafka.prefix)
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
+        self._store = self._states.store
         self._spent_tokens = f"{{{kafka.prefix}:links}}"
 
     @asynccontextmanager
@@ -130,27 +129,21 @@ class ClusterHost(Host):
         return await asyncio.to_thread(self._states.groups)
 
     async def history(self, key: StudentKey) -> list[Arrival]:
-        return await self._history(student_key(*key))
+        return await histories.student_history(self._log, self._store, student_key(*key))
 
-    async def _history(self, student: bytes) -> list[Arrival]:
-        return [
-            one
-            async for part in self.journal()
-            for one in part
-            if student_key(one.event.course, one.event.student_id) == student
-        ]
+    async def learnt(self) -> Learnt:
+        return await asyncio.to_thread(self._states.learnt, self.engine)
 
     async def journal(self) -> AsyncIterator[list[Arrival]]:
-        parts: list[list[bytes]] = []
-        await histories.export_events(self._log, parts.append)
-        for part in parts:
-            yield [Arrival(read_canonical(line)) for line in part]
+        async for part in histories.export_events(self._log):
+            yield part
 
     async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
-        return []
+        students = None if keys is None else [student_key(*key) for key in keys]
+        return await marks(self._log, self._store, students)
 
     async def courses_of(self, student_id: str) -> set[str]:
-        return await erase.courses_of(self._log, student_id)
+        return await histories.courses_of(self._log, self._store, student_id)
 
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
         topics, schema = [self._kafka.topics.dead_letters], TypeAdapter(DeadLetter)
@@ -171,13 +164,11 @@ class ClusterHost(Host):
             await asyncio.to_thread(publish)
 
     async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
-        return {
-            key: (await erase.erase(self._log, self._store, [key[0]], key[1]))[key[0]]
-            for key in keys
-        }
+        removed = await erase.erase(self._log, self._store, [student_key(*key) for key in keys])
+        return {key: removed[student_key(*key)] for key in keys}
 
     async def carry(self, marks: Sequence[Mark]) -> None:
-        raise OperationError("marks cannot be carried to a cluster yet")
+        await carry(self._log, self._store, marks)
 
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
@@ -202,15 +193,17 @@ class ClusterHost(Host):
             check_active(self._states.engine(), self.engine)
         course, student_id, groups = audience
         if student_id is not None:
+            stored = self._states.stored([(course, student_id)]).values()
+            found = [Student(student_id, state) for state in stored]
             return [
-                Student(student_id, dump_state(state))
-                for state in self._states.states([(course, student_id)]).values()
-                if state.seq and audience.includes(Pupil(course, student_id, state.group))
+                one
+                for one in found
+                if audience.includes(Pupil(course, student_id, one.state.group))
             ]
         return [
-            Student(student_id, dump_state(state))
+            Student(student_id, state)
             for group in groups or [name for own, name in self._states.groups() if own == course]
-            for student_id, state in self._states.students(course, group).items()
+            for student_id, state in self._states.stored_class(course, group).items()
         ]
 
     def _take(self, records: list[Record]) -> None:

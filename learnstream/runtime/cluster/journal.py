@@ -1,28 +1,32 @@
 """The journal's records. They are stored for good, so a change here is a new format number.
 
-A key is the student's key, a colon and a value unique to the append. A value is `LS`, the format
-number, a letter for the kind, and JSON: an event (`E`), an erasure (`X`) or a switch (`S`).
+A key is the student's key (or a word, where the record is no student's), a colon and a value
+unique to the append. A value is `LS`, the format that brought its kind, a letter, and a body.
 """
 
 import secrets
 from collections.abc import Iterator
 from itertools import count
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from zlib import crc32
 
 import msgspec
 
-from learnstream.runtime.erasure import Erasure
-from learnstream.runtime.switches import Switch
+from learnstream.engine.history import Arrival
+from learnstream.runtime.erasure import Erasure, plausible_reach
+from learnstream.runtime.switches import Description
 from learnstream.schemas.canonical import read_canonical
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import event_digest, json_digest
 
-EVENT, ERASURE, SWITCH = b"LS1E", b"LS1X", b"LS1S"
+JOURNAL_FORMAT = 2
+EVENT, ERASURE, DERIVATION = b"LS1E", b"LS1X", b"LS2D"
+FORMAT_1_SWITCH, SWITCH = b"LS1S", b"LS2S"
+SNAPSHOT_PART, PARAMETERS = b"LS2B", b"LS2P"
 STUDENT_KEY_LENGTH = 32
 SWITCH_PARTITION = 0
-"""Switches are all in one partition, so that one append decides for the whole installation."""
+"""Holds the switches, so that one append decides for every partition, and the snapshots."""
 
 _HEADER = len(EVENT)
 
@@ -43,8 +47,94 @@ class Record(Protocol):
     def value(self) -> bytes | None: ...
 
 
-class _ErasedAt(msgspec.Struct):
+class Switch(msgspec.Struct, frozen=True):
+    """The models and settings that serve. Number 0 is the first worker's; a rebuild adds one."""
+
+    number: int
+    engine: Description
+    partitions: int
+    snapshot: tuple[int, ...] = ()
+    """The parameters that every partition starts from, as in `Version`."""
+    format: int = 1
+
+
+class Version(NamedTuple):
+    """One exact value of the learnt parameters. A later one compares higher."""
+
+    snapshot: tuple[int, ...] = ()
+    """Where the parts of a snapshot are in the switches' partition. With none, the priors hold."""
+    changes: int = 0
+    """How many parameter records were applied on top of it."""
+
+
+class Journaled(msgspec.Struct, gc=False):
+    """An event in the journal. `name` stands for its student and id together."""
+
+    record: Record
+    event: EventStruct
+    student: bytes
+    name: bytes
+    content: bytes
+
+    @property
+    def arrival(self) -> Arrival:
+        return Arrival(self.event, self.record.timestamp / 1000)
+
+
+class ErasureRecord(msgspec.Struct, gc=False):
+    """An erasure mark. It keeps the number of derivations, whose records go with the events."""
+
+    record: Record
+    student: bytes
+    erasure: Erasure
+    derivations: int
+
+
+class DeriveRecord(msgspec.Struct, gc=False):
+    """The order to derive a student. It counts only if they have had fewer than `number`."""
+
+    record: Record
+    student: bytes
+    number: int
+
+
+class ParameterRecord(msgspec.Struct, gc=False):
+    """The learner's step to a version: a change, or with no changes the move to a new snapshot."""
+
+    record: Record
+    switch: int
+    version: Version
+    change: bytes
+
+    def follows(self, switch: Switch, version: Version) -> bool:
+        """Whether it is next. Repeats, and the records of a learner that was replaced, are not."""
+        if self.version.changes:
+            is_next = self.version == (version.snapshot, version.changes + 1)
+        else:
+            is_next = self.version > version
+        return is_next and self.switch == switch.number
+
+
+class Unusable(msgspec.Struct, gc=False):
+    """A record that is damaged, or that learnstream did not write."""
+
+    record: Record
+    error: InputError
+
+
+Found = Journaled | ErasureRecord | DeriveRecord | ParameterRecord | Switch | Unusable
+
+
+class _ErasureBody(msgspec.Struct, omit_defaults=True):
     at: float
+    derivations: int = 0
+
+
+class _DeriveBody(msgspec.Struct):
+    number: int
+
+
+_PARAMETER_BODY = msgspec.msgpack.Decoder(tuple[int, Version, bytes])
 
 
 def partition_of(student: bytes, partitions: int) -> int:
@@ -57,36 +147,43 @@ def unique_suffixes() -> Iterator[bytes]:
     return (b":%b%x" % (run, number) for number in count())
 
 
-def erasure_entry(student: bytes, at: float) -> Entry:
-    return student + next(unique_suffixes()), ERASURE + msgspec.json.encode(_ErasedAt(at))
+def erasure_entry(student: bytes, at: float, derivations: int) -> Entry:
+    return _entry(student, ERASURE, msgspec.json.encode(_ErasureBody(at, derivations)))
+
+
+def derive_entry(student: bytes, number: int) -> Entry:
+    return _entry(student, DERIVATION, msgspec.json.encode(_DeriveBody(number)))
 
 
 def switch_entry(switch: Switch) -> Entry:
-    return b"switch" + next(unique_suffixes()), SWITCH + msgspec.json.encode(switch)
+    return _entry(b"switch", SWITCH, msgspec.json.encode(switch))
+
+
+def snapshot_entry(part: bytes) -> Entry:
+    return _entry(b"snapshot", SNAPSHOT_PART, part)
+
+
+def parameter_entry(switch: Switch, version: Version, change: bytes) -> Entry:
+    body = msgspec.msgpack.encode((switch.number, version, change))
+    return _entry(b"parameters", PARAMETERS, body)
+
+
+def _entry(key: bytes, kind: bytes, body: bytes) -> Entry:
+    return key + next(unique_suffixes()), kind + body
 
 
 def student_of(record: Record) -> bytes:
     return (record.key or b"")[:STUDENT_KEY_LENGTH]
 
 
-def event_json(record: Record) -> bytes | None:
-    """The native event that a record holds; all of its value if it is not an event of ours."""
+def body_of(record: Record, kind: bytes) -> bytes | None:
+    """What follows the header in a record of this kind; all of the value in any other."""
     value = record.value
-    return value[_HEADER:] if value and value.startswith(EVENT) else value
+    return value[_HEADER:] if value and value.startswith(kind) else value
 
 
-class Journaled(msgspec.Struct, gc=False):
-    """An event in the journal. `name` stands for its student and id together."""
-
-    record: Record
-    event: EventStruct
-    student: bytes
-    name: bytes
-    content: bytes
-
-
-def read_record(record: Record) -> Journaled | Erasure | Switch | InputError | None:
-    """None for a tombstone, and the cause for a record that learnstream did not write."""
+def read_record(record: Record) -> Found | None:
+    """None for a tombstone, and for a snapshot's part, which counts only where it is named."""
     value = record.value
     if value is None:
         return None
@@ -96,18 +193,31 @@ def read_record(record: Record) -> Journaled | Erasure | Switch | InputError | N
             event = read_canonical(body)
             name = student + event_digest(event.event_id)
             return Journaled(record, event, student, name, json_digest(body))
-        if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:
-            return Erasure(record.offset, msgspec.json.decode(body, type=_ErasedAt).at)
-        if kind == SWITCH:
-            return msgspec.json.decode(body, type=Switch)
+        return _read_control(record, kind, body, student)
     except ValueError as error:
-        return InputError(f"the journal record is damaged: {error}")
-    if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9":
+        return Unusable(record, InputError(f"the journal record is damaged: {error}"))
+
+
+def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> Found | None:
+    if kind == PARAMETERS:
+        return ParameterRecord(record, *_PARAMETER_BODY.decode(body))
+    if kind == DERIVATION and len(student) == STUDENT_KEY_LENGTH:
+        return DeriveRecord(record, student, msgspec.json.decode(body, type=_DeriveBody).number)
+    if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:
+        mark = msgspec.json.decode(body, type=_ErasureBody)
+        erasure = Erasure(record.offset, plausible_reach(mark.at, record.timestamp / 1000))
+        return ErasureRecord(record, student, erasure, mark.derivations)
+    if kind in (SWITCH, FORMAT_1_SWITCH):
+        return msgspec.json.decode(body, type=Switch)
+    if kind == SNAPSHOT_PART:
+        return None
+    if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9" and kind != DERIVATION:
         raise OperationError(
             f"the journal's record at offset {record.offset} is in a later format; "
             "upgrade learnstream"
         )
-    return InputError("the record was written straight to the journal; send it to an input topic")
+    cause = "the record was written straight to the journal; send it to an input topic"
+    return Unusable(record, InputError(cause))
 
 
 def fingerprint(record: Record) -> tuple[int, int]:

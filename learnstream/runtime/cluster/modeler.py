@@ -10,80 +10,107 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.once import step_once
-from learnstream.runtime.cluster import journal, journal_checks
+from learnstream.engine.workload import BATCH_WORK
 from learnstream.runtime.cluster.audit import Auditor
-from learnstream.runtime.cluster.draft import Parsed, Work
+from learnstream.runtime.cluster.derivations import Deriver
+from learnstream.runtime.cluster.draft import Draft, work_out
+from learnstream.runtime.cluster.erase import obey_erasure
+from learnstream.runtime.cluster.journal import ErasureRecord
+from learnstream.runtime.cluster.journal_checks import check_fingerprint
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
-from learnstream.runtime.cluster.redis.records import Commit, Head, Outbox, Reading
+from learnstream.runtime.cluster.parameters import ParameterCache, read_snapshot
+from learnstream.runtime.cluster.portions import Portion
+from learnstream.runtime.cluster.redis.cache import StateCache
+from learnstream.runtime.cluster.redis.records import NO_PAST, Commit, Head, Outbox, Reading
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.switching import Adoption
+from learnstream.runtime.cluster.switching import Restorer
 from learnstream.runtime.metrics import WorkerMetrics
-from learnstream.schemas.topics import decision_key
 
 
 class Modeler:
-    """Call it from one task at a time."""
+    """Applies journal records to students' states, and publishes. Not safe for concurrent calls."""
 
     def __init__(
-        self, log: Log, store: Store, engine: Engine, adoption: Adoption, metrics: WorkerMetrics
+        self, log: Log, store: Store, engine: Engine, restorer: Restorer, metrics: WorkerMetrics
     ) -> None:
         self._log, self._store, self._engine = log, store, engine
-        self._adoption, self._metrics = adoption, metrics
-        self.auditor = Auditor(log, store, engine)
+        self._restorer, self._metrics = restorer, metrics
+        self._states, self._parameters = StateCache(store), ParameterCache(engine)
+        self.auditor = Auditor(log, store, self._parameters)
+        self.deriver = Deriver(log, store)
         self.heads: dict[int, Head] = {}
         """The latest head of each partition whose outbox this process has delivered."""
+        self._evidence: list[tuple[int, bytes]] = []
         self._with_outbox: set[int] = set()
         self._tended: dict[int, int] = {}
 
     async def apply(self, chunks: Sequence[Chunk]) -> None:
-        """The commit protocol, for at most one chunk of each partition. Safe to call again."""
-        pending = {chunk.partition: Parsed(chunk) for chunk in chunks}
+        """Apply at most one chunk of each partition, a portion at a time. Safe to repeat."""
+        pending = {chunk.partition: Portion.of(chunk) for chunk in chunks}
         while pending:
-            # 1. Read each head, with the states and the seen ids that its chunk needs.
-            readings = self._store.read(
-                {at: parsed.wanted(self._published(at)) for at, parsed in pending.items()}
-            )
-            if await self._obey_controls(pending, readings):
-                continue
+            portions, room = {}, BATCH_WORK
+            for at, rest in pending.items():
+                if room > 0:
+                    portions[at], work = rest.first(room)
+                    room -= work
+            for done in await self._commit_portions(portions):
+                rest = pending.pop(done.partition)
+                if done.end < rest.chunk.end and done.lap == done.cursor.lap:
+                    pending[done.partition] = rest.between(done.end, rest.chunk.end)
+            self._log.on_progress()
+        self._parameters.keep_only({head.version for head in self.heads.values()})
+        await self.order_derivations([chunk.cursor for chunk in chunks])
 
-            # 2. Another's outbox may never have been delivered, and step 5 overwrites it.
-            await self.deliver_outbox(pending, readings)
+    async def _commit_portions(self, portions: dict[int, Portion]) -> list[Chunk]:
+        """The commit protocol. It gives the ranges that are done with; others are tried again."""
+        # 1. Read each head, with the states and the seen ids that its portion needs.
+        readings = self._states.read(
+            {at: portion.wanted(self._published(at)) for at, portion in portions.items()}
+        )
+        for at, reading in readings.items():
+            if reading.unread:
+                portions[at] = portions[at].before_any_of(reading.unread)
+        if await self._obey_controls(portions, readings):
+            return []
 
-            # 3. A chunk that starts past the head means that Redis lost writes: go back for them.
-            works = [
-                work
-                for at, parsed in pending.items()
-                if (work := self._line_up(parsed, readings[at]))
-            ]
-            if not works:
-                return
+        # 2. Another's outbox may never have been delivered, and step 5 overwrites it.
+        await self.deliver_outbox(portions, readings)
 
-            # 4. Skip applied offsets and seen ids, and run the engine once for all partitions.
-            commits = self.step(works)
+        # 3. A portion that starts past the head means that Redis lost writes: go back for them.
+        lined_up = {at: self._line_up(portion, readings[at]) for at, portion in portions.items()}
+        done = [portions[at].chunk for at, draft in lined_up.items() if draft is None]
+        drafts = [draft for draft in lined_up.values() if draft and await self._supply(draft)]
+        if not drafts:
+            return done
 
-            # 5. Write head, outbox and states together, where the head is still the one read.
-            written = self._store.commit(commits)
-            won = [place for place, is_written in enumerate(written) if is_written]
+        # 4. Skip applied offsets and seen ids, and run the engine for all partitions together.
+        commits = self.step(drafts)
 
-            # 6. Publish and await delivery. Only then may the group's offset move.
-            await self.publish([commits[place] for place in won])
-            for place in won:
-                self._finish(works[place], commits[place].head)
+        # 5. Write head, outbox and states together, where the head is still the one read.
+        written = self._store.commit(commits)
+        won = {
+            draft: commit for draft, commit, ok in zip(drafts, commits, written, strict=True) if ok
+        }
+        self._metrics.recoveries["conflict"].inc(len(drafts) - len(won))
 
-            lost = [commit.partition for commit, ok in zip(commits, written, strict=True) if not ok]
-            pending = {at: pending[at] for at in lost}
-            self._metrics.recoveries["conflict"].inc(len(lost))
+        # 6. Publish and await delivery. Only then may the group's offset move.
+        await self.publish([*won.values()])
+        for draft, commit in won.items():
+            self._finish(draft, commit)
+            # Partitions share their evidence, and a lost commit's answers must not count twice.
+            if all(written):
+                self._evidence += [(commit.head.switch.number, piece) for piece in draft.evidence]
+        return done + [draft.chunk for draft in won]
 
     async def deliver_outbox(
-        self, pending: Mapping[int, Parsed], readings: Mapping[int, Reading]
+        self, portions: Mapping[int, Portion], readings: Mapping[int, Reading]
     ) -> None:
-        """Unless the group's offset shows that it was delivered."""
+        """Publish outputs that an earlier commit stored but may not have sent."""
         outboxes = {
             at: found.outbox
             for at, found in readings.items()
-            if found.head and found.outbox and found.head.delivered > pending[at].chunk.cursor.done
+            if found.head and found.outbox and found.head.delivered > portions[at].chunk.cursor.done
         }
         if outboxes:
             await self._send(outboxes)
@@ -91,27 +118,26 @@ class Modeler:
     def is_ahead(self, chunk: Chunk, head: Head) -> bool:
         return chunk.start > head.offset
 
-    def step(self, works: Sequence[Work]) -> list[Commit]:
-        items = [item for work in works for item in work.items]
-        step = step_once(
-            self._engine,
-            {key: state for work in works for key, state in work.states().items()},
-            [item.event for item in items],
-            [(item.name, item.content) for item in items],
-            {name: content for work in works for name, content in work.reading.seen.items()},
-        )
-        commits, start = [], 0
-        for work in works:
-            audited, end = self.auditor.audited[work.chunk.partition], start + len(work.items)
-            commits.append(work.commit(step, step.outcomes[start:end], audited))
-            start = end
-        return commits
+    def step(self, drafts: Sequence[Draft]) -> list[Commit]:
+        states, audited = work_out(self._engine, self._parameters, drafts), self.auditor.audited
+        return [draft.commit(states, audited[draft.chunk.partition]) for draft in drafts]
 
     async def publish(self, commits: Sequence[Commit]) -> None:
         await self._send({commit.partition: commit.outbox for commit in commits})
 
+    def take_evidence(self) -> list[tuple[int, bytes]]:
+        """The evidence for the learner since the last call, each piece with its switch's number."""
+        evidence, self._evidence = self._evidence, []
+        return evidence
+
+    async def order_derivations(self, cursors: Sequence[Cursor]) -> None:
+        """A partition that is being restored orders none: its journal holds them already."""
+        live = [cursor.partition for cursor in cursors if not self.is_restoring(cursor)]
+        await self.deriver.order({at: self.heads[at] for at in live})
+
     async def tend(self, cursors: Sequence[Cursor], decision_ends: Mapping[Place, int]) -> None:
-        """What no chunk prompts: steps 1 to 3 for quiet partitions, the audit, and tidying."""
+        """Do what no chunk prompts: steps 1 to 3 for quiet partitions, the audit, and tidying."""
+        self._states.keep_only({cursor.partition for cursor in cursors})
         await self.apply([cursor.idle() for cursor in cursors])
         for cursor in cursors:
             at = cursor.partition
@@ -120,8 +146,13 @@ class Modeler:
             self._tended[at] = self.heads[at].offset
             end = decision_ends.get((self._log.topics.decisions, at), 0)
             if self.auditor.is_due(at, end) and not self.is_restoring(cursor):
-                mended = await self.auditor.run(at, self.heads[at])
-                self._metrics.recoveries["stale_decision"].inc(mended)
+                self._metrics.recoveries["stale_decision"].inc(await self.audit(at))
+
+    async def audit(self, partition: int) -> int:
+        """Run the audit, unless it would announce states that are about to be derived again."""
+        if self.auditor.is_whole(partition) and self.deriver.has_ordered(partition):
+            return 0
+        return await self.auditor.run(partition, self.heads[partition])
 
     def is_restoring(self, cursor: Cursor) -> bool:
         """Whether Redis is not known to hold all that outputs have been delivered for."""
@@ -135,52 +166,47 @@ class Modeler:
             head = msgspec.structs.replace(head, audited=audited)
             if written := self._store.rewrite(partition, head, {}):
                 self.heads[partition] = written
+                self._states.renew(partition, head.token, written.token)
                 self._with_outbox.discard(partition)
 
     def _published(self, partition: int) -> str:
         return self.heads[partition].token if partition in self.heads else ""
 
     async def _obey_controls(
-        self, pending: Mapping[int, Parsed], readings: Mapping[int, Reading]
+        self, portions: Mapping[int, Portion], readings: Mapping[int, Reading]
     ) -> bool:
-        """Act on missing heads, switches and erasures; if there were any, the readings are old."""
-        adoption = self._adoption
-        for parsed in pending.values():
-            adoption.follow(parsed.switches)
-        if stale := {
-            at: got.head for at, got in readings.items() if not adoption.is_current(got.head)
-        }:
-            delivered = {at: pending[at].chunk.cursor.done for at in stale}
-            await adoption.adopt(stale, delivered)
-            wiped = [at for at, head in stale.items() if head is None and delivered[at]]
-            self._metrics.recoveries["restore"].inc(len(wiped))
+        """Act on unusable heads, switches and erasures; if there were any, the readings are old."""
+        restorer = self._restorer
+        for portion in portions.values():
+            restorer.follow(portion.switches)
+        heads = {at: reading.head for at, reading in readings.items()}
+        if stale := {at: head for at, head in heads.items() if not restorer.is_current(head)}:
+            delivered = {at: portions[at].chunk.cursor.done for at in stale}
+            await restorer.replace(stale, delivered)
+            lost = [head.unfinished if head else delivered[at] > 0 for at, head in stale.items()]
+            self._metrics.recoveries["restore"].inc(sum(lost))
             return True
-        erased = False
-        for at, parsed in pending.items():
-            for student, erasure in parsed.erasures:
-                if erasure not in readings[at].erasures.get(student, ()):
-                    await self._withdraw_decisions(at, readings[at], student)
-                    self._store.erase(at, student, erasure)
-                    erased = True
-        return erased
+        marks = [
+            (at, found)
+            for at, portion in portions.items()
+            for found in portion.controls
+            if isinstance(found, ErasureRecord)
+            and found.erasure not in readings[at].pasts.get(found.student, NO_PAST).erasures
+        ]
+        for at, mark in marks:
+            await obey_erasure(self._log, self._store, at, readings[at], mark)
+        return bool(marks)
 
-    async def _withdraw_decisions(self, partition: int, reading: Reading, student: bytes) -> None:
-        # `erase` does this too, but a Redis that lost its last writes may have published since.
-        if reading.head and not reading.head.is_restoring and student in reading.students:
-            key, state = reading.students[student]
-            decided = [name for name, skill in state.skills.items() if skill.decision]
-            tombstones = [(decision_key(*key, name), None) for name in decided]
-            await self._log.send({(self._log.topics.decisions, partition): tombstones})
-
-    def _line_up(self, parsed: Parsed, reading: Reading) -> Work | None:
-        """The work that the chunk holds, if any; otherwise its cursor is put right."""
-        chunk, head, at = parsed.chunk, reading.head, parsed.chunk.partition
+    def _line_up(self, portion: Portion, reading: Reading) -> Draft | None:
+        """A draft of the records that the head lacks, if any; otherwise the cursor is put right."""
+        chunk, head, at = portion.chunk, reading.head, portion.chunk.partition
         assert head is not None
         if head.token != self._published(at):
             self.heads[at], self.auditor.audited[at] = head, head.audited
+            self.deriver.forget(at)
             if reading.outbox:
                 self._with_outbox.add(at)
-        self._check_fingerprint(chunk, head)
+        check_fingerprint(self._log, chunk, head)
         chunk.cursor.done = max(chunk.cursor.done, head.offset)
         # Reading starts one record early, so that the fingerprint is seen.
         last_applied = max(head.offset - 1, 0)
@@ -190,44 +216,47 @@ class Modeler:
         elif chunk.end < last_applied:
             chunk.cursor.seek(last_applied)
         elif chunk.end > head.offset and chunk.end > chunk.start:
-            return Work(parsed, reading, head, self._log.letter_limit)
+            learnt = self._parameters.stored(self._store, at, head)
+            return Draft(portion, reading, head, learnt, self._log.letter_limit)
         return None
 
-    def _check_fingerprint(self, chunk: Chunk, head: Head) -> None:
-        if head.fingerprint and chunk.start <= head.fingerprint[0]:
-            # The record is absent if it was erased, and then proves nothing.
-            for record in chunk.records:
-                if (
-                    record.offset == head.fingerprint[0]
-                    and journal.fingerprint(record) != head.fingerprint
-                ):
-                    raise journal_checks.lost_journal(
-                        self._log,
-                        f"holds another record at offset {record.offset} of partition "
-                        f"{chunk.partition} than the one that was applied",
-                    )
+    async def _supply(self, draft: Draft) -> bool:
+        """Fetch what the draft needs from the journal; False if its head was replaced meanwhile."""
+        at = draft.chunk.partition
+        draft.snapshot = await read_snapshot(self._log, draft.next_snapshot)
+        if students := draft.to_derive:
+            histories = await self.deriver.histories(at, draft.head, students)
+            if histories is None:
+                return False
+            draft.histories = histories
+            draft.awaits_audit = draft.head.switch.number > 0 and self.auditor.is_whole(at)
+        return True
 
     async def _send(self, outboxes: Mapping[int, Outbox]) -> None:
         topics = self._log.topics
-        parcels = {
+        outputs = {
             (getattr(topics, role), at): entries
             for at, outbox in outboxes.items()
             for role, entries in outbox.items()
             if entries
         }
-        for (topic, at), end in (await self._log.send(parcels)).items():
+        for (topic, at), end in (await self._log.send(outputs)).items():
             if topic == topics.decisions:
-                self.auditor.note_own(at, len(parcels[topic, at]), end)
+                self.auditor.note_own(at, len(outputs[topic, at]), end)
 
-    def _finish(self, work: Work, head: Head) -> None:
-        chunk, metrics = work.chunk, self._metrics
-        self.heads[chunk.partition] = head
+    def _finish(self, draft: Draft, commit: Commit) -> None:
+        chunk, metrics = draft.chunk, self._metrics
+        self.heads[chunk.partition] = commit.head
         self._with_outbox.add(chunk.partition)
-        chunk.cursor.done = max(chunk.cursor.done, head.offset)
-        metrics.observe(self._engine, work.announced, work.outcomes)
-        if work.announced:
+        self._states.note(commit, draft.pasts)
+        self.deriver.note(draft, commit)
+        chunk.cursor.done = max(chunk.cursor.done, commit.head.offset)
+        metrics.observe(self._engine, draft.announced, draft.outcomes)
+        if draft.announced:
             metrics.latency.observe(max(time.time() - chunk.records[0].timestamp / 1000, 0))
-        if work.shut_out:
-            metrics.erased_events.inc(work.shut_out)
-        for kind in work.letters:
+        if draft.shut_out:
+            metrics.erased_events.inc(draft.shut_out)
+        for decisions in draft.derived.values():
+            metrics.observe_derivation(decisions)
+        for kind in draft.letters:
             metrics.dead_letters[kind].inc()

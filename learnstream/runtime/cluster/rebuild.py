@@ -1,6 +1,5 @@
-"""Bringing every student to other models from the journal, while the old workers keep serving."""
+"""The rebuild: every student brought to other models, while the old workers keep serving."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
@@ -10,27 +9,31 @@ from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster import journal_checks
+from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.kafka.chunks import Cursor
 from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.topics import same_topic
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.records import NEVER_AUDITED
 from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.relearning import CourseItems
 from learnstream.runtime.cluster.switching import (
-    Adoption,
-    ShadowAdoption,
+    Restorer,
+    ShadowKeeper,
     append_switch,
     find_switch,
-    open_space,
+    next_switch,
+    open_keyspace,
 )
 from learnstream.runtime.metrics import WorkerMetrics
-from learnstream.runtime.switches import Switch, check_courses_kept, describe
+from learnstream.runtime.switches import check_courses_kept
 from learnstream.schemas.errors import OperationError
 
 _FOR_EVER = 2**62
 
 
 class Rebuilt(NamedTuple):
-    """`changed_decisions` leaves out any that a new worker announced first."""
+    """What a rebuild did. `changed_decisions` leaves out any that a new worker announced first."""
 
     students: int
     changed_decisions: int
@@ -38,9 +41,14 @@ class Rebuilt(NamedTuple):
 
 
 async def rebuild(
-    log: Log, store: Store, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    log: Log,
+    store: Store,
+    engine: Engine,
+    drop_courses: bool,
+    report: Callable[[str], None],
+    items: CourseItems | None = None,
 ) -> Rebuilt:
-    """Nothing changes for tutors before step 3. From there on, new workers can finish the job."""
+    """Switch to this engine. Nothing changes before step 4; from there, new workers can finish."""
     journal_checks.check_retention(log)
     store.redis.check_no_eviction()
     old = await find_switch(log, store)
@@ -50,43 +58,49 @@ async def rebuild(
         check_courses_kept((course for course, _ in store.classes(store.heads())), engine)
     log.layout = log.admin.prepare(old.partitions)
     await log.fit_decisions()
-    switch = Switch(old.number + 1, describe(engine), old.partitions)
+
+    # 1. Learn the parameters afresh. They go into the journal, so that a restore has them too.
+    switch = await next_switch(log, engine, items or {}, old)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 
-    # 1. Fill a shadow space of each partition, as far as outputs have been delivered.
+    # 2. Fill a shadow keyspace for each partition, as far as outputs have been delivered.
     shadow = store.shadow()
-    filler = Modeler(log, shadow, engine, ShadowAdoption(log, shadow, engine, switch), metrics)
+    filler = Modeler(log, shadow, engine, ShadowKeeper(log, shadow, engine, switch), metrics)
     with _shadows(shadow, switch):
         for partition in partitions:
-            await open_space(log, shadow, partition, None, switch, _FOR_EVER)
+            await open_keyspace(log, shadow, partition, None, switch, _FOR_EVER)
             await _catch_up(log, filler, partition, 0, await _served(log, store, partition))
             report(f"Rebuilt partition {partition + 1} of {len(partitions)}")
 
-        # 2. Add what was served meanwhile, which keeps the pause short.
+        # 3. Add what was served meanwhile, which keeps the pause short.
         for partition in partitions:
             await _catch_up(log, filler, partition, 0, await _served(log, store, partition))
 
-        # 3. The switch itself is one journal record.
+        # 4. The switch itself is one journal record.
         if await append_switch(log, store, switch) != switch:
             raise OperationError("another rebuild switched first; see `learnstream status`")
 
-    # 4. Move the heads, which stops the old workers; then catch up, and announce what changed.
-    modeler = Modeler(log, store, engine, Adoption(log, store, engine, switch), metrics)
+    # 5. Move the heads, which stops the old workers; then catch up, and announce what changed.
+    modeler = Modeler(log, store, engine, Restorer(log, store, engine, switch), metrics)
     delivered = await _committed(log)
     await modeler.apply([_cursor(log, at, 0, delivered[at]).idle() for at in partitions])
     changed = 0
     for partition in partitions:
         changed += await _announce(log, modeler, partition, delivered[partition])
 
-    # 5. Delete the old spaces.
+    # 6. Delete the old keyspaces.
     store.sweep()
     students = store.classes(store.heads()).total()
-    return Rebuilt(students, changed, workers_must_change=old.engine != switch.engine)
+    return Rebuilt(
+        students,
+        changed,
+        workers_must_change=bool(engine.differences(old.engine)) or old.format < switch.format,
+    )
 
 
 @contextmanager
 def _shadows(shadow: Store, switch: Switch) -> Iterator[None]:
-    """Clear those of an earlier rebuild, and these on a failure: they may have filled Redis."""
+    """Clear an earlier rebuild's shadows, and these on a failure: they may have filled Redis."""
     partitions = range(switch.partitions)
     shadow.drop(partitions)
     shadow.sweep()
@@ -104,8 +118,8 @@ def _shadows(shadow: Store, switch: Switch) -> Iterator[None]:
 async def _committed(log: Log) -> defaultdict[int, int]:
     """For each partition, the offset below which workers have delivered every output."""
     offsets: defaultdict[int, int] = defaultdict(int)
-    for (topic, partition), found in (await asyncio.to_thread(log.admin.committed)).items():
-        if (topic, found.topic_id) == (log.topics.journal, log.journal.id):
+    for (topic, partition), found in (await log.committed()).items():
+        if topic == log.topics.journal and same_topic(found.topic_id, log.journal.id):
             offsets[partition] = found.offset
     return offsets
 
@@ -139,8 +153,7 @@ async def _announce(log: Log, modeler: Modeler, partition: int, delivered: int) 
     place, changed = (log.topics.journal, partition), 0
     while True:
         await _catch_up(log, modeler, partition, delivered, (await log.ends([place]))[place])
-        head = modeler.heads[partition]
-        if head.audited != NEVER_AUDITED:
+        if modeler.heads[partition].audited != NEVER_AUDITED:
             return changed
-        changed += await modeler.auditor.run(partition, head)
+        changed += await modeler.audit(partition)
         modeler.tidy(partition)

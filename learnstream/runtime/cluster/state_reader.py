@@ -1,14 +1,19 @@
-"""A read-only view of what the workers have stored. Calls block; threads may share one view."""
+"""Reading what the workers have stored in Redis, for the gateway and the commands."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from time import time
 from typing import Literal
 
-from learnstream.engine.state import StudentState
-from learnstream.runtime.cluster.journal import SWITCH_PARTITION, partition_of
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.state import StudentState, load_state
+from learnstream.runtime.cluster.errors import UnavailableError
+from learnstream.runtime.cluster.journal import STUDENT_KEY_LENGTH, SWITCH_PARTITION, partition_of
+from learnstream.runtime.cluster.parameters import ParameterCache
 from learnstream.runtime.cluster.redis.client import RedisClient
-from learnstream.runtime.cluster.redis.records import Head, Reading
+from learnstream.runtime.cluster.redis.records import NO_PAST, Head, Past, Reading
 from learnstream.runtime.cluster.redis.store import Class, Store, Wanted
+from learnstream.runtime.cluster.redis.students import load_dumped
 from learnstream.runtime.erasure import admits
 from learnstream.runtime.switches import Description
 from learnstream.schemas.connection import RedisSettings
@@ -21,80 +26,109 @@ Standing = Literal["new", "applied", "conflict", "erased"]
 
 
 class StateReader:
-    """Raises `OperationError` while Redis is down or being restored, so no state is old."""
+    """A read-only view of the students. Its calls block, and threads may share one.
+
+    They raise `OperationError` while Redis is down or being restored, so no state is old.
+    """
 
     def __init__(self, settings: RedisSettings, prefix: str) -> None:
-        self._store = Store(RedisClient(settings), prefix)
+        self.store = Store(RedisClient(settings), prefix)
+        self._parameters: ParameterCache | None = None
 
     def engine(self) -> Description:
         """What `Engine.describe` gives for the active models and policy."""
-        return _usable(self._store.head(SWITCH_PARTITION)).switch.engine
+        return self._first_head().switch.engine
+
+    def learnt(self, engine: Engine) -> Learnt:
+        """The current parameters, which callers share and so must not change."""
+        cache = self._parameters
+        if cache is None or cache.engine is not engine:
+            cache = self._parameters = ParameterCache(engine)
+        try:
+            return self._current(cache)
+        except UnavailableError:  # A new snapshot may have come between the two reads.
+            return self._current(cache)
+
+    def stored(self, keys: Iterable[StudentKey]) -> dict[StudentKey, bytes]:
+        """The states of those who have one, as `dump_state` gives them."""
+        return dict(self._dumped(self._by_partition(student_key(*key) for key in keys)))
+
+    def stored_class(self, course: str, group: str | None) -> dict[str, bytes]:
+        """The same for one class, by student id. A group of None is those who are in no group."""
+        members = self.store.members(self._heads(), (course, group))
+        return {student_id: state for (_, student_id), state in self._dumped(members)}
 
     def states(self, keys: Iterable[StudentKey]) -> dict[StudentKey, StudentState]:
-        """A student with no events has an empty state, of the generation that comes next."""
-        students = {key: student_key(*key) for key in keys}
-        readings = self._read(dict.fromkeys(students.values(), ()))
-        states = {}
-        for key, student in students.items():
-            reading = readings[student]
-            erasures = len(reading.erasures.get(student, ()))
-            empty = StudentState(generation=_usable(reading.head).switch.generation(erasures))
-            states[key] = reading.students.get(student, (key, empty))[1]
+        """The students' states. One with no events has an empty state of their next generation."""
+        owners, states = {student_key(*key): key for key in keys}, {}
+        for partition, students in self._by_partition(owners).items():
+            for page, reading in self.store.pages(partition, students):
+                switch = _usable(reading.head).switch
+                for student in page:
+                    empty = StudentState(reading.pasts.get(student, NO_PAST).generation(switch))
+                    found = reading.students.get(student)
+                    states[owners[student]] = found.state if found else empty
         return states
+
+    def everyone(self) -> dict[StudentKey, StudentState]:
+        members = {at: self.store.student_keys(at, head) for at, head in self._heads().items()}
+        return {key: load_state(state) for key, state in self._dumped(members)}
+
+    def groups(self) -> dict[Class, int]:
+        """How many students each class has."""
+        return dict(self.store.classes(self._heads()))
 
     def standing(self, events: Sequence[Event]) -> list[Standing]:
         """What a worker would make of each event if it arrived now."""
         students = [student_key(event.course, event.student_id) for event in events]
-        names: dict[bytes, list[bytes]] = {}
-        for student, event in zip(students, events, strict=True):
-            names.setdefault(student, []).append(student + event_digest(event.event_id))
-        readings = self._read(names)
+        names = [
+            key + event_digest(one.event_id) for key, one in zip(students, events, strict=True)
+        ]
+        readings = self._look_up(students, names)
         return [
-            _standing(event, student, readings[student])
-            for student, event in zip(students, events, strict=True)
+            _standing(event, reading.seen.get(name), reading.pasts.get(student, NO_PAST))
+            for event, student, name in zip(events, students, names, strict=True)
+            for reading in [readings[student]]
         ]
 
-    def groups(self) -> dict[Class, int]:
-        """How many students each class has."""
-        return dict(self._store.classes(self._heads()))
+    def _current(self, cache: ParameterCache) -> Learnt:
+        head = self._first_head()
+        learnt = cache.stored(self.store, SWITCH_PARTITION, head)
+        cache.keep_only({head.version})
+        return learnt
 
-    def students(self, course: str, group: str | None) -> dict[str, StudentState]:
-        """One class, by student id. A group of None is the students who are in no group."""
-        members = self._store.members(self._heads(), (course, group))
-        return {student_id: state for (_, student_id), state in self._load(members).items()}
-
-    def everyone(self) -> dict[StudentKey, StudentState]:
-        heads = self._heads()
-        return self._load({at: self._store.student_keys(at, heads[at]) for at in heads})
+    def _first_head(self) -> Head:
+        return _usable(self.store.head(SWITCH_PARTITION))
 
     def _heads(self) -> dict[int, Head]:
-        heads = self._store.heads()
+        heads = self.store.heads()
         partitions = _usable(heads.get(SWITCH_PARTITION)).switch.partitions
         return {partition: _usable(heads.get(partition)) for partition in range(partitions)}
 
-    def _load(self, members: dict[int, list[bytes]]) -> dict[StudentKey, StudentState]:
-        states: dict[StudentKey, StudentState] = {}
-        for partition, students in members.items():
-            for _, reading in self._store.pages(partition, students):
-                _usable(reading.head)
-                states.update(reading.students.values())
-        return states
-
-    def _read(self, names: Mapping[bytes, Sequence[bytes]]) -> dict[bytes, Reading]:
-        """For each student, the reading of their partition, with these event names looked up."""
-        partitions = _usable(self._store.head(SWITCH_PARTITION)).switch.partitions
-        members: dict[int, list[bytes]] = {}
-        for student in names:
+    def _by_partition(self, students: Iterable[bytes]) -> dict[int, list[bytes]]:
+        partitions, members = self._first_head().switch.partitions, dict[int, list[bytes]]()
+        for student in dict.fromkeys(students):
             members.setdefault(partition_of(student, partitions), []).append(student)
-        readings = self._store.read(
-            {
-                partition: Wanted(own, [name for student in own for name in names[student]])
-                for partition, own in members.items()
-            }
-        )
+        return members
+
+    def _dumped(self, members: Mapping[int, list[bytes]]) -> Iterator[tuple[StudentKey, bytes]]:
+        for partition, students in members.items():
+            for head, states in self.store.undecoded(partition, students):
+                _usable(head)
+                yield from map(load_dumped, states)
+
+    def _look_up(self, students: Iterable[bytes], names: Sequence[bytes]) -> dict[bytes, Reading]:
+        """Each student's partition, read for their past and these names, and for no states."""
+        members = self._by_partition(students)
+        homes = {student: at for at, own in members.items() for student in own}
+        wanted = {
+            at: Wanted(own, [name for name in names if homes[name[:STUDENT_KEY_LENGTH]] == at])
+            for at, own in members.items()
+        }
+        readings = self.store.read(wanted, room=0)
         for reading in readings.values():
             _usable(reading.head)
-        return {student: readings[at] for at, own in members.items() for student in own}
+        return {student: readings[at] for student, at in homes.items()}
 
 
 def _usable(head: Head | None) -> Head:
@@ -106,8 +140,8 @@ def _usable(head: Head | None) -> Head:
     return head
 
 
-def _standing(event: Event, student: bytes, reading: Reading) -> Standing:
-    if content := reading.seen.get(student + event_digest(event.event_id)):
+def _standing(event: Event, content: bytes | None, past: Past) -> Standing:
+    if content:
         return "applied" if content == content_digest(event) else "conflict"
-    erasures = reading.erasures.get(student)
-    return "erased" if erasures and not admits(event, max(erasures).at, time()) else "new"
+    is_shut_out = past.erasures and not admits(event, max(past.erasures).at, time())
+    return "erased" if is_shut_out else "new"

@@ -30,7 +30,9 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
     starts, ends = await log.starts(places), await log.ends(places)
     for partition in range(journal.partitions):
         head, place = heads.get(partition), (topics.journal, partition)
-        reached = head.offset if head and switch and head.switch == switch else 0
+        reached = (
+            head.offset if head and switch and head.switch == switch and not head.unfinished else 0
+        )
         committed[place] = min(committed.get(place, 0), reached)
     waiting = {
         role: sum(
@@ -38,6 +40,8 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
         )
         for role in ("gameplay", "responses", "journal")
     }
+    # Each unsettled student has a derive record to come.
+    waiting["journal"] += sum(map(len, store.unsettled(heads).values()))
     if any(starts[place] for place in log.places(topics.journal)):
         problems.append("the journal was trimmed, so Redis can be neither rebuilt nor restored")
     if not workers:

@@ -1,4 +1,4 @@
-"""Keeping each head under the active switch: at first, after a wipe, after a rebuild."""
+"""Switches: finding and appending them, and keeping each partition's head under the active one."""
 
 import asyncio
 import logging
@@ -9,65 +9,98 @@ import msgspec
 from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster import histories, journal, journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
+from learnstream.runtime.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch, Version
 from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.parameters import read_snapshot, write_snapshot
 from learnstream.runtime.cluster.redis.records import Head, new_token
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.switches import Switch, check_active, describe
+from learnstream.runtime.cluster.relearning import CourseItems, relearn
+from learnstream.runtime.switches import check_active, describe
 from learnstream.schemas.errors import OperationError
 
 _log = logging.getLogger(__name__)
 
 
 async def find_switch(log: Log, store: Store) -> Switch | None:
-    """What the journal says is active. Redis only shortens the search."""
-    return await histories.active_switch(log, store.head(journal.SWITCH_PARTITION))
+    """The active switch: the journal's first with the highest number. Redis shortens the search."""
+    head = store.head(SWITCH_PARTITION)
+    if head:
+        journal_checks.check_identity(log, head)
+    active, start = (head.switch, head.offset) if head else (None, 0)
+    kinds = journal.SWITCH, journal.FORMAT_1_SWITCH
+    async for found in histories.scan(log, SWITCH_PARTITION, kinds, start):
+        if isinstance(found, Switch) and (active is None or found.number > active.number):
+            active = found
+    if active:
+        journal_checks.check_partitions(log, active)
+    return active
+
+
+async def next_switch(log: Log, engine: Engine, items: CourseItems, old: Switch | None) -> Switch:
+    """A switch to this engine, with the parameters that it learns from the journal so far."""
+    await journal_checks.check_untrimmed(log)
+    snapshot = await write_snapshot(log, await relearn(log, engine, items))
+    number = old.number + 1 if old else 0
+    return Switch(number, describe(engine), log.journal.partitions, snapshot, JOURNAL_FORMAT)
 
 
 async def append_switch(log: Log, store: Store, switch: Switch) -> Switch:
     """Append a switch, and give the active one: of two with one number, the earlier wins."""
-    place = (log.topics.journal, journal.SWITCH_PARTITION)
-    await log.send({place: [journal.switch_entry(switch)]})
+    await log.send({(log.topics.journal, SWITCH_PARTITION): [journal.switch_entry(switch)]})
     return await find_switch(log, store) or switch
 
 
-async def join(log: Log, store: Store, engine: Engine) -> Switch:
-    """The active switch, if it is this engine's. The first worker of all makes its own active."""
-    first = Switch(0, describe(engine), log.journal.partitions)
-    switch = await find_switch(log, store) or await append_switch(log, store, first)
+async def join(log: Log, store: Store, engine: Engine, items: CourseItems) -> Switch:
+    """The active switch, if it is this engine's.
+
+    The first worker of all makes its own active. So does the first to meet a journal of format 1,
+    whose students are then restored under it.
+    """
+    switch = await find_switch(log, store)
+    if switch is None or switch.format < JOURNAL_FORMAT:
+        if switch:
+            if not engine.upgrades(switch.engine):
+                check_active(switch.engine, engine)
+            _log.info("Upgrading: every student's history is read and applied again")
+        switch = await append_switch(log, store, await next_switch(log, engine, items, switch))
     check_active(switch.engine, engine)
     return switch
 
 
-async def open_space(
+async def open_keyspace(
     log: Log, store: Store, partition: int, replaced: Head | None, switch: Switch, silent_until: int
 ) -> None:
-    """Start an empty space. It knows the erasures beforehand, so those students never reappear."""
-    erasures = await histories.erasures(log, partition)
+    """Start an empty keyspace. It knows the erasures from the start, so nobody reappears."""
+    erased = await histories.read_pasts(log, partition, (journal.ERASURE,))
     head = Head(
         token=new_token(),
         space=new_token(),
         switch=switch,
         journal_id=log.journal.id,
         silent_until=silent_until,
+        version=Version(switch.snapshot),
     )
-    store.install(partition, replaced, head, erasures)
+    store.install(partition, replaced, head, erased, await read_snapshot(log, switch.snapshot))
 
 
-class Adoption:
-    """Follows the switches that keep this engine, and raises at one that does not."""
+class Restorer:
+    """Replaces heads that are missing, unfinished or of an earlier switch.
+
+    It follows the switches that keep its engine, and raises at one that does not.
+    """
 
     def __init__(self, log: Log, store: Store, engine: Engine, switch: Switch) -> None:
         self._log, self._store, self._engine, self.switch = log, store, engine, switch
-        self._left_spaces = False
+        self._left_keyspaces = False
 
     async def sweep(self) -> None:
-        """Delete the spaces that `adopt` replaced. They may hold students who were erased since."""
-        if self._left_spaces:
-            self._left_spaces = False
+        """Delete the keyspaces that were replaced. They may hold students who were erased since."""
+        if self._left_keyspaces:
+            self._left_keyspaces = False
             try:
                 await asyncio.to_thread(self._store.sweep)
             except UnavailableError:
-                self._left_spaces = True
+                self._left_keyspaces = True
 
     def follow(self, switches: Iterable[Switch]) -> None:
         for switch in switches:
@@ -80,37 +113,38 @@ class Adoption:
             return False
         journal_checks.check_identity(self._log, head)
         self.follow([head.switch])
-        return head.switch.number == self.switch.number
+        return head.switch.number == self.switch.number and not head.unfinished
 
-    async def adopt(self, heads: Mapping[int, Head | None], delivered: Mapping[int, int]) -> None:
-        """Replace missing or outdated heads. What they lack is then applied without outputs."""
-        active = await find_switch(self._log, self._store)
+    async def replace(self, heads: Mapping[int, Head | None], delivered: Mapping[int, int]) -> None:
+        """Give each partition a rebuild's keyspace, or an empty one to fill without outputs."""
+        log, store = self._log, self._store
+        active = await find_switch(log, store)
         if active is None:
-            raise journal_checks.lost_journal(self._log, "is empty")
+            raise journal_checks.lost_journal(log, "is empty")
         self.follow([active])
         for partition, head in heads.items():
             silent_until = max(delivered[partition], head.delivered if head else 0)
-            shadow = self._store.shadow().head(partition)
-            if shadow and shadow.switch == self.switch:
+            shadow = store.shadow().head(partition)
+            if shadow and shadow.switch == self.switch and not shadow.unfinished:
                 taken = msgspec.structs.replace(
                     shadow, token=new_token(), silent_until=silent_until
                 )
-                self._store.install(partition, head, taken, {}, shadow)
+                store.install(partition, head, taken, {}, shadow=shadow)
             else:
                 if silent_until:
                     _log.warning("Restoring partition %d from the journal", partition)
-                await open_space(self._log, self._store, partition, head, self.switch, silent_until)
-            self._left_spaces |= bool(head or silent_until)
+                await open_keyspace(log, store, partition, head, self.switch, silent_until)
+            self._left_keyspaces |= bool(head or silent_until)
 
 
-class ShadowAdoption(Adoption):
-    """For the spaces that a rebuild fills: they stay under its switch, or the rebuild fails."""
+class ShadowKeeper(Restorer):
+    """The restorer of a rebuild, whose keyspaces stay under its switch, or the rebuild fails."""
 
     def follow(self, switches: Iterable[Switch]) -> None:
         pass
 
     def is_current(self, head: Head | None) -> bool:
-        if head is None or head.switch != self.switch:
+        if head is None or head.switch != self.switch or head.unfinished:
             raise OperationError(
                 "another rebuild began, or Redis lost this one's work; nothing was switched"
             )

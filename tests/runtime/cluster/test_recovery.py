@@ -126,7 +126,9 @@ def test_workers_serve_from_a_redis_cluster(install, redis_cluster_url):
     others = [event for event in events if event.student_id != "sim-001"]
     assert_states_equal_replay(stack, Engine(), others, generation=2)
     assert view(stack).groups() == {("default", "sim-class-1"): 11}
-    assert view(stack).students("default", "sim-class-1").keys() == {e.student_id for e in others}
+    assert view(stack).stored_class("default", "sim-class-1").keys() == {
+        e.student_id for e in others
+    }
 
 
 def test_a_damaged_state_stops_the_worker_and_a_rebuild_mends_it(stack):

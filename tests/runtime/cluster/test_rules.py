@@ -12,7 +12,7 @@ from learnstream.engine.engine import Engine
 from learnstream.runtime.announcing import correction
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.kafka.chunks import Cursor
-from learnstream.runtime.erasure import admits, courses_in
+from learnstream.runtime.erasure import admits
 from learnstream.runtime.switches import check_active, check_courses_kept, describe
 from learnstream.schemas import events
 from learnstream.schemas.canonical import canonical_json
@@ -52,13 +52,6 @@ def test_an_event_comes_back_from_the_journal_with_every_field(event):
 def test_only_events_dated_between_the_erasure_and_their_arrival_are_admitted(dated, admitted):
     (event,) = answers("1", timestamp=dated and datetime.fromtimestamp(dated, UTC))
     assert admits(event, erased_at=1000, arrived_at=2000) is admitted
-
-
-@given(TEXT)
-def test_a_students_courses_are_found_whatever_the_id(student_id):
-    played = answers("1", student_id=student_id, course="maths")
-    played += answers("1", student_id=student_id + "x", values={"student_id": student_id})
-    assert courses_in(map(events.dump_event, played), student_id) == {"maths"}
 
 
 def decided(engine, pattern, generation=1):

@@ -11,11 +11,10 @@ from types import SimpleNamespace
 import pytest
 import redis
 
+from learnstream.engine.state import load_state
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store, Wanted
-from learnstream.runtime.erasure import Erasure
-from learnstream.runtime.switches import Switch
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.topics import student_key
 from tests.agents.helpers import view, wipe
@@ -25,7 +24,9 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def record(offset, key, value):
-    return SimpleNamespace(offset=offset, key=key.encode(), value=value and value.encode())
+    return SimpleNamespace(
+        offset=offset, timestamp=2 * 10**12, key=key.encode(), value=value and value.encode()
+    )
 
 
 def test_a_journal_of_format_1_is_read():
@@ -33,7 +34,7 @@ def test_a_journal_of_format_1_is_read():
     switch, *events, erasure, tombstone = [
         journal.read_record(record(**json.loads(line))) for line in lines
     ]
-    assert isinstance(switch, Switch)
+    assert isinstance(switch, journal.Switch)
     assert (switch.number, switch.partitions, switch.engine["predictor"]) == (0, 1, "best")
     kinds = ["profile", "action", *["response"] * 45, "resume", "response"]
     assert [found.event.type for found in events] == kinds
@@ -41,7 +42,7 @@ def test_a_journal_of_format_1_is_read():
     assert [found.student for found in events[-2:]] == [
         student_key("default", student_id) for student_id in ("ann", "ben")
     ]
-    assert (type(erasure), erasure.offset, tombstone) == (Erasure, 50, None)
+    assert (erasure.erasure.offset, erasure.derivations, tombstone) == (50, 0, None)
 
 
 def test_students_keep_their_journal_partitions():
@@ -51,7 +52,7 @@ def test_students_keep_their_journal_partitions():
 
 def test_a_journal_record_of_a_later_format_is_never_skipped():
     with pytest.raises(OperationError, match="upgrade"):
-        journal.read_record(record(7, "k", "LS2E{}"))
+        journal.read_record(record(7, "k", "LS3E{}"))
 
 
 def test_a_redis_of_format_1_is_read(stack):
@@ -65,7 +66,7 @@ def test_a_redis_of_format_1_is_read(stack):
                 key, mapping={bytes.fromhex(at): bytes.fromhex(content[at]) for at in content}
             )
 
-    ann = view(stack).students("default", "7b")["ann"]
+    ann = load_state(view(stack).stored_class("default", "7b")["ann"])
     assert (ann.generation, ann.seq, ann.skills["slope"].decision.event_id) == (1, 48, "again")
     assert view(stack).groups() == {("default", "7b"): 1}
     assert view(stack).states([("default", "ben")])["default", "ben"].generation == 2
@@ -75,7 +76,7 @@ def test_a_redis_of_format_1_is_read(stack):
     outbox = Store(RedisClient(stack.redis), stack.prefix).read({0: Wanted(published="")})[0].outbox
     assert json.loads(outbox["predictions"][0][1])["event_id"] == "again"
 
-    server.hset(f"{{{stack.prefix}:0}}:head", "body", '{"format":2}')
+    server.hset(f"{{{stack.prefix}:0}}:head", "body", '{"format":3}')
     with pytest.raises(OperationError, match="upgrade"):
         view(stack).engine()
     wipe(stack)

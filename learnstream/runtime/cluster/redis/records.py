@@ -2,37 +2,36 @@
 
 import secrets
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from learnstream.engine.state import StudentState, dump_state, load_state
-from learnstream.runtime.cluster.journal import Entry
+from learnstream.runtime.cluster.journal import DeriveRecord, Entry, ErasureRecord, Switch, Version
+from learnstream.runtime.cluster.redis.students import Student
 from learnstream.runtime.erasure import Erasure
-from learnstream.runtime.switches import Switch
+from learnstream.runtime.generations import generation
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.identity import StudentKey
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
+"""Format 1 has no index of offsets and no parameters. It is read, and workers replace it."""
+OFFSET_BYTES = 5
 
-Student = tuple[StudentKey, StudentState]
-"""A stored state with its owner, whom its key does not name."""
 Outbox = dict[str, list[Entry]]
 """Records to publish, by the topic's field in `Topics`."""
 
 _ERASURE = struct.Struct(">qd")
-_STUDENT = msgspec.msgpack.Decoder(tuple[StudentKey, memoryview])
-_encode = msgspec.msgpack.Encoder().encode
 _OUTBOX = msgspec.msgpack.Decoder(Outbox)
 
 
 def new_token() -> str:
-    """Random, because a counter would repeat after Redis lost its last writes."""
+    """A value for a head's token. A counter would repeat after Redis lost its last writes."""
     return secrets.token_hex(8)
 
 
 class Audited(NamedTuple):
-    """The partition of this decisions topic is known to be right up to this offset."""
+    """How far a partition of this decisions topic is known to be right."""
 
     topic_id: str
     offset: int
@@ -48,24 +47,51 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     token: str
     """Changes with every write."""
     space: str
-    """Names the keys that hold the students. A rebuild or a restore fills a new space."""
+    """Names the keyspace that holds the students. A rebuild or a restore fills a new one."""
     switch: Switch
     journal_id: str
     offset: int = 0
     """Of the next record to apply."""
     fingerprint: tuple[int, int] | None = None
     silent_until: int = 0
-    """Outputs for offsets below this were delivered before the space was filled."""
+    """Outputs for offsets below this were delivered before the keyspace was filled."""
     audited: Audited = NEVER_AUDITED
+    version: Version = Version()
+    """Of the parameters at `offset`."""
+    unfinished: bool = False
+    """Whether a script failed midway, so that the keyspace must be restored."""
 
     @property
     def is_restoring(self) -> bool:
-        return self.offset < self.silent_until
+        return self.offset < self.silent_until or self.unfinished
+
+    @property
+    def has_index(self) -> bool:
+        return self.format == STORE_FORMAT and not self.unfinished
 
     @property
     def delivered(self) -> int:
-        """Outputs for offsets below this are on their topics or in the outbox."""
+        """The offset below which all outputs are on their topics or in the outbox."""
         return max(self.offset, self.silent_until)
+
+
+class Past(msgspec.Struct, frozen=True, gc=False):
+    """What has raised a student's generation. It outlasts their state."""
+
+    erasures: tuple[Erasure, ...] = ()
+    derivations: int = 0
+
+    def generation(self, switch: Switch) -> int:
+        return generation(switch.number, len(self.erasures), self.derivations)
+
+    def after(self, found: ErasureRecord | DeriveRecord) -> "Past":
+        if isinstance(found, DeriveRecord):
+            return Past(self.erasures, max(self.derivations, found.number))
+        erasures = tuple(sorted({*self.erasures, found.erasure}))
+        return Past(erasures, max(self.derivations, found.derivations))
+
+
+NO_PAST = Past()
 
 
 class Reading(NamedTuple):
@@ -74,67 +100,88 @@ class Reading(NamedTuple):
     head: Head | None
     outbox: Outbox
     students: dict[bytes, Student]
-    erasures: dict[bytes, list[Erasure]]
+    pasts: dict[bytes, Past]
     seen: dict[bytes, bytes]
     """The content digest of each event that was asked about and has been applied."""
+    unread: Sequence[bytes] = ()
+    """The students who were asked for last, and whose states would have been too much at once."""
+
+
+class Indexed(NamedTuple):
+    """The offsets of one student's journal records since their last erasure, in order."""
+
+    applied: list[int]
+    """Of the first event with each id."""
+    others: list[int]
+    """Of repeats, refused records and derive records."""
+    past: Past
+
+
+class Changes(msgspec.Struct):
+    """What a commit does to a keyspace."""
+
+    students: dict[bytes, Student] = {}
+    before: dict[bytes, Student] = {}
+    """The students as they were read."""
+    seen: list[bytes] = []
+    """For each applied event, its name, its content digest and its offset, joined."""
+    others: dict[bytes, list[int]] = {}
+    derivations: dict[bytes, int] = {}
+    unserved: set[str] = set()
+    parameters: list[bytes] = []
+    """Records to add to those of the head's snapshot."""
+    replaced: Version | None = None
+    """The version that the partition had, if it has moved to another snapshot."""
 
 
 class Commit(NamedTuple):
-    """Written whole if the stored head's token is still `expected`, and otherwise not at all."""
+    """A write that happens whole if the head's token is still `expected`, or else not at all."""
 
     partition: int
     expected: str
     head: Head
     outbox: Outbox
-    students: dict[bytes, Student]
-    seen: dict[bytes, bytes]
-    regrouped: list[bytes]
-    """Those of `students` who are new or have changed group."""
+    changes: Changes
 
 
 class _Format(msgspec.Struct):
     format: int
 
 
-def load_head(token: bytes, body: bytes) -> Head:
+def load_head(token: bytes, body: bytes, unfinished: bytes | None) -> Head:
     try:
-        if msgspec.json.decode(body, type=_Format).format != STORE_FORMAT:
+        if msgspec.json.decode(body, type=_Format).format > STORE_FORMAT:
             raise OperationError("Redis is in a later format; upgrade learnstream")
         head = msgspec.json.decode(body, type=Head)
     except msgspec.DecodeError:
         raise OperationError(
             "a head in Redis is damaged; delete this prefix's keys, and a worker restores them"
         ) from None
-    # An erasure replaces the token without rewriting the body.
-    return msgspec.structs.replace(head, token=token.decode())
-
-
-def dump_student(student: Student) -> bytes:
-    key, state = student
-    return _encode((key, dump_state(state)))
-
-
-def load_student(stored: bytes) -> Student:
-    try:
-        key, state = _STUDENT.decode(stored)
-    except msgspec.DecodeError:
-        raise OperationError(
-            "a stored state is damaged; run `learnstream rebuild` with the workers' options"
-        ) from None
-    return key, load_state(state)
+    # An erasure, or a script that failed, replaces the token without rewriting the body.
+    return replace(head, token=token.decode(), unfinished=bool(unfinished))
 
 
 def dump_outbox(outbox: Outbox) -> bytes:
-    return _encode(outbox) if any(outbox.values()) else b""
+    return msgspec.msgpack.encode(outbox) if any(outbox.values()) else b""
 
 
-def load_outbox(stored: bytes) -> Outbox:
+def load_outbox(stored: bytes | None) -> Outbox:
     return _OUTBOX.decode(stored) if stored else {}
 
 
-def dump_erasures(erasures: list[Erasure]) -> bytes:
+def dump_erasures(erasures: Sequence[Erasure]) -> bytes:
     return b"".join(_ERASURE.pack(*erasure) for erasure in erasures)
 
 
-def load_erasures(stored: bytes) -> list[Erasure]:
-    return [Erasure(*fields) for fields in _ERASURE.iter_unpack(stored)]
+def load_erasures(stored: bytes) -> tuple[Erasure, ...]:
+    return tuple(Erasure(*fields) for fields in _ERASURE.iter_unpack(stored))
+
+
+def load_past(erasures: bytes, derivations: bytes) -> Past:
+    return Past(load_erasures(erasures), int(derivations))
+
+
+def load_offsets(joined: bytes, stride: int = OFFSET_BYTES) -> list[int]:
+    """The offsets that end each `stride` bytes, in order."""
+    ends = range(stride, len(joined) + 1, stride)
+    return sorted(int.from_bytes(joined[end - OFFSET_BYTES : end]) for end in ends)

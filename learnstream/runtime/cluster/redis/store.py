@@ -1,4 +1,4 @@
-"""Students' states in Redis: a view of the journal, kept partition by partition."""
+"""The store: students' states in Redis, kept partition by partition as a view of the journal."""
 
 import re
 from collections import Counter
@@ -9,27 +9,27 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from learnstream.runtime.cluster.journal import STUDENT_KEY_LENGTH, SWITCH_PARTITION
-from learnstream.runtime.cluster.redis import store_scripts as scripts
+from learnstream.runtime.cluster.journal import SWITCH_PARTITION, ErasureRecord
+from learnstream.runtime.cluster.redis import scripts
 from learnstream.runtime.cluster.redis.client import Command, RedisClient
 from learnstream.runtime.cluster.redis.records import (
+    Changes,
     Commit,
     Head,
+    Indexed,
     Outbox,
+    Past,
     Reading,
     dump_erasures,
-    dump_outbox,
-    dump_student,
     load_erasures,
     load_head,
-    load_outbox,
-    load_student,
     new_token,
 )
-from learnstream.runtime.erasure import Erasure
+from learnstream.runtime.cluster.redis.students import Stored
 
-_NAME = STUDENT_KEY_LENGTH + 8
-_MARK = _NAME + 4
+READ_BYTES = 32 * 1024 * 1024
+"""About the most that one read takes of students' states."""
+
 _PAGE = 1000
 _SPACE_KEY = re.compile(rb"\{[^}]*:(\d+)\}:([0-9a-f]+):")
 
@@ -46,27 +46,50 @@ class Wanted(NamedTuple):
 
 
 class Store:
-    """`slot` is "head" for what is served, and "shadow" for what a rebuild is filling."""
+    """One installation's keys in Redis, under the heads that are served or under the shadows.
 
-    def __init__(self, redis: RedisClient, prefix: str, slot: str = "head") -> None:
-        self.redis, self._prefix, self._slot = redis, prefix, slot
+    Each step is a script, or a command on a single key. Either is right while a slot moves.
+    """
+
+    def __init__(self, redis: RedisClient, prefix: str, head_name: str = "head") -> None:
+        self.redis, self._prefix, self._head_name = redis, prefix, head_name
 
     def shadow(self) -> "Store":
+        """The store that a rebuild fills."""
         return Store(self.redis, self._prefix, "shadow")
 
-    def read(self, wanted: Mapping[int, Wanted]) -> dict[int, Reading]:
-        replies = self.redis.run(
-            [
-                self._script(
-                    scripts.READ, at, own.published, b"".join(own.students), b"".join(own.names)
-                )
-                for at, own in wanted.items()
-            ]
-        )
-        return {
-            at: _reading(wanted[at].students, reply)
-            for at, reply in zip(wanted, replies, strict=True)
-        }
+    def read(self, wanted: Mapping[int, Wanted], room: int = READ_BYTES) -> dict[int, Reading]:
+        """Read these partitions. States are read only while `room` bytes last."""
+        replies = zip(wanted, self._read(wanted, room), strict=True)
+        return {at: scripts.load_reading(wanted[at].students, reply) for at, reply in replies}
+
+    def pages(
+        self, partition: int, students: Iterable[bytes]
+    ) -> Iterator[tuple[Sequence[bytes], Reading]]:
+        """Many students, read a few at a time."""
+        for page in _paged(students):
+            while page:
+                reading = self.read({partition: Wanted(page)})[partition]
+                yield page[: len(page) - len(reading.unread)], reading
+                page = reading.unread
+
+    def undecoded(
+        self, partition: int, students: Iterable[bytes]
+    ) -> Iterator[tuple[Head | None, list[Stored]]]:
+        """The same, for those who have a state, and without decoding it."""
+        for page in _paged(students):
+            while page:
+                (reply,) = self._read({partition: Wanted(page)})
+                states = reply[4] if reply else page
+                yield (load_head(*reply[:3]), [*filter(None, states)]) if reply else (None, [])
+                page = page[len(states) :]
+
+    def index(self, partition: int, students: Sequence[bytes]) -> tuple[Head | None, list[Indexed]]:
+        """Where these students' records are, as far as the head. No head means no index."""
+        (reply,) = self.redis.run([self._script(scripts.INDEX, partition, *students)])
+        if not reply or not (head := load_head(*reply[:3])).has_index:
+            return None, []
+        return head, [scripts.load_indexed(*own) for own in reply[3]]
 
     def head(self, partition: int) -> Head | None:
         return self.read({partition: Wanted()})[partition].head
@@ -74,19 +97,18 @@ class Store:
     def heads(self) -> dict[int, Head]:
         """The heads that exist; none if that of the first partition does not."""
         first = self.head(SWITCH_PARTITION)
-        readings = self.read(
-            dict.fromkeys(range(first.switch.partitions if first else 0), Wanted())
-        )
+        partitions = range(first.switch.partitions if first else 0)
+        readings = self.read(dict.fromkeys(partitions, Wanted()))
         return {partition: found.head for partition, found in readings.items() if found.head}
 
     def commit(self, commits: Sequence[Commit]) -> list[bool]:
-        """Whether each was written."""
+        """Write the commits, and say of each whether its head was still the one expected."""
         return [bool(reply) for reply in self.redis.run([*map(self._commit_command, commits)])]
 
     def rewrite(self, partition: int, head: Head, outbox: Outbox) -> Head | None:
         """Replace the body and the outbox if the token is unchanged, and give the new head."""
         new = msgspec.structs.replace(head, token=new_token())
-        command = self._commit_command(Commit(partition, head.token, new, outbox, {}, {}, []))
+        command = self._commit_command(Commit(partition, head.token, new, outbox, Changes()))
         return new if self.redis.run([command])[0] else None
 
     def install(
@@ -94,118 +116,106 @@ class Store:
         partition: int,
         replaced: Head | None,
         head: Head,
-        erasures: Mapping[bytes, list[Erasure]],
+        erased: Mapping[bytes, Past],
+        parameters: Sequence[bytes] = (),
         shadow: Head | None = None,
     ) -> None:
-        """Point the partition at a new space, or at the shadow's, unless another was first."""
-        keys = (self._key(partition, self._slot), self._key(partition, "shadow"))
+        """Point the partition at a new keyspace, or at the shadow's, unless another was first."""
         tokens = (replaced.token if replaced else "", shadow.token if shadow else "", head.token)
-        marks = chain.from_iterable((key, dump_erasures(own)) for key, own in erasures.items())
-        body = msgspec.json.encode(head)
-        self.redis.run([("EVAL", scripts.INSTALL, 2, *keys, *tokens, head.space, body, *marks)])
+        start = (scripts.parameters_key(head.version), len(parameters), *parameters)
+        marks = (
+            (key, dump_erasures(past.erasures), past.derivations) for key, past in erased.items()
+        )
+        arguments = (*tokens, head.space, msgspec.json.encode(head), *start, *chain(*marks))
+        self.redis.run([self._script(scripts.INSTALL, partition, *arguments)])
 
-    def erase(self, partition: int, student: bytes, erasure: Erasure) -> None:
+    def erase(self, partition: int, mark: ErasureRecord) -> None:
         """Remove the student and leave the mark. A commit that read the student earlier fails."""
-        arguments = (student, dump_erasures([erasure]), new_token())
+        arguments = (mark.student, dump_erasures([mark.erasure]), mark.derivations, new_token())
         self.redis.run([self._script(scripts.ERASE, partition, *arguments)])
 
+    def parameters(self, partition: int, head: Head, start: int) -> list[bytes] | None:
+        """The head's parameter records from this one on; None if they were replaced meanwhile."""
+        name = scripts.parameters_key(head.version).decode()
+        end = len(head.version.snapshot) + head.version.changes
+        (records,) = self._each({partition: head}, "LRANGE", name, start, end - 1)
+        return records if len(records) == end - start else None
+
+    def unsettled(self, heads: Mapping[int, Head]) -> dict[int, list[bytes]]:
+        """The students who wait for a derivation in each of these partitions."""
+        return dict(
+            zip(heads, map(sorted, self._each(heads, "SMEMBERS", "unsettled")), strict=True)
+        )
+
     def last_erased_at(self, partition: int) -> float:
-        if (head := self.head(partition)) is None:
-            return 0.0
-        (marks,) = self.redis.run([("HVALS", self._space_key(partition, head, "erased"))])
+        head = self.head(partition)
+        marks = self._each({partition: head}, "HVALS", "erased")[0] if head else []
         return max((erasure.at for erasure in load_erasures(b"".join(marks))), default=0.0)
 
     def student_keys(self, partition: int, head: Head) -> list[bytes]:
-        key, cursor = self._space_key(partition, head, "class-of"), 0
-        found: set[bytes] = set()
-        while True:
-            cursor, page = self.redis.run([("HSCAN", key, cursor, "COUNT", _PAGE)])[0]
-            found.update(page)
-            if not cursor:
-                return sorted(found)
+        # A scan's cursor would mean nothing to the node that the slot moves to.
+        return sorted(self._each({partition: head}, "HKEYS", "class-of")[0])
 
     def classes(self, heads: Mapping[int, Head]) -> Counter[Class]:
         """How many students each class has in these partitions."""
-        commands = [("HGETALL", self._space_key(at, heads[at], "classes")) for at in heads]
         sizes: Counter[Class] = Counter()
-        for classes in self.redis.run(commands):
+        for classes in self._each(heads, "HGETALL", "classes"):
             for label, size in classes.items():
                 sizes[msgspec.json.decode(label, type=Class)] += int(size)
         return sizes
 
+    def courses(self, heads: Mapping[int, Head]) -> set[str]:
+        """The courses that these partitions have events of, served or not."""
+        unserved = map(bytes.decode, chain(*self._each(heads, "SMEMBERS", "unserved")))
+        return {course for course, _ in self.classes(heads)}.union(unserved)
+
     def members(self, heads: Mapping[int, Head], of: Class) -> dict[int, list[bytes]]:
         """The keys of one class's students in each of these partitions."""
         name = "class:" + sha1(msgspec.json.encode(of), usedforsecurity=False).hexdigest()
-        commands = [("SMEMBERS", self._space_key(at, heads[at], name)) for at in heads]
-        return dict(zip(heads, map(list, self.redis.run(commands)), strict=True))
-
-    def pages(
-        self, partition: int, students: Iterable[bytes]
-    ) -> Iterator[tuple[list[bytes], Reading]]:
-        """Many students, read a few at a time."""
-        for page in _paged(students):
-            yield page, self.read({partition: Wanted(page)})[partition]
+        return dict(zip(heads, map(list, self._each(heads, "SMEMBERS", name)), strict=True))
 
     def drop(self, partitions: Iterable[int]) -> None:
-        self.redis.run([("DEL", self._key(partition, self._slot)) for partition in partitions])
+        self.redis.run([("DEL", self._key(at, self._head_name)) for at in partitions])
 
     def sweep(self) -> None:
-        """Delete every space that neither a head nor a shadow points at."""
+        """Delete every keyspace that neither a head nor a shadow points at."""
         for keys in _paged(self.redis.keys(f"{{{self._prefix}:*")):
             spaces = {key: match for key in keys if (match := _SPACE_KEY.match(key))}
-            # Read after the keys were seen: a space is pointed at from its first key on.
-            slots = [
-                ("HGET", self._key(partition, slot), "space")
+            # Read after the keys were seen: a keyspace is pointed at from its first key on.
+            pointers = [
+                ("HGET", self._key(partition, name), "space")
                 for partition in {int(match[1]) for match in spaces.values()}
-                for slot in ("shadow", "head")
+                for name in ("shadow", "head")
             ]
-            used = set(self.redis.run(slots))
+            used = set(self.redis.run(pointers))
             self.redis.run([("UNLINK", key) for key in spaces if spaces[key][2] not in used])
 
-    def _space_key(self, partition: int, head: Head, name: str) -> str:
-        return self._key(partition, f"{head.space}:{name}")
+    def _read(self, wanted: Mapping[int, Wanted], room: int = READ_BYTES) -> list[Any]:
+        room //= max(len(wanted), 1)
+        return self.redis.run(
+            [
+                self._script(scripts.READ, at, published, b"".join(students), b"".join(names), room)
+                for at, (students, names, published) in wanted.items()
+            ]
+        )
+
+    def _commit_command(self, commit: Commit) -> Command:
+        return self._script(scripts.COMMIT, commit.partition, *scripts.commit_arguments(commit))
+
+    def _each(self, heads: Mapping[int, Head], command: str, name: str, *rest: int) -> list[Any]:
+        keys = (self._key(at, f"{head.space}:{name}") for at, head in heads.items())
+        return self.redis.run([(command, key, *rest) for key in keys])
 
     def _key(self, partition: int, name: str) -> str:
         return f"{{{self._prefix}:{partition}}}:{name}"
 
-    def _script(self, script: str, partition: int, *arguments: Any) -> Command:
+    def _script(self, script: bytes, partition: int, *arguments: Any) -> Command:
         # Redis caches a script by its text, and sending it each time survives any restart.
-        return ("EVAL", script, 1, self._key(partition, self._slot), *arguments)
-
-    def _commit_command(self, commit: Commit) -> Command:
-        pairs: list[bytes] = []
-        for key in commit.regrouped:
-            (course, _), state = commit.students[key]
-            pairs += (key, msgspec.json.encode((course, state.group)))
-        for key, student in commit.students.items():
-            pairs += (key, dump_student(student))
-        return self._script(
-            scripts.COMMIT,
-            commit.partition,
-            commit.expected,
-            commit.head.token,
-            msgspec.json.encode(commit.head),
-            dump_outbox(commit.outbox),
-            b"".join(chain.from_iterable(commit.seen.items())),
-            len(commit.regrouped),
-            *pairs,
-        )
+        keys = self._key(partition, self._head_name), self._key(partition, "absent")
+        return ("EVAL", script, len(keys), *keys, *arguments)
 
 
-def _reading(students: Sequence[bytes], reply: list[Any]) -> Reading:
-    if not reply:
-        return Reading(None, {}, {}, {}, {})
-    token, body, outbox, states, erased, seen = reply
-    return Reading(
-        load_head(token, body),
-        load_outbox(outbox),
-        {key: load_student(state) for key, state in zip(students, states, strict=True) if state},
-        {key: load_erasures(marks) for key, marks in erased},
-        {seen[at : at + _NAME]: seen[at + _NAME : at + _MARK] for at in range(0, len(seen), _MARK)},
-    )
-
-
-def _paged(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
+def _paged(keys: Iterable[bytes]) -> Iterator[Sequence[bytes]]:
     remaining = iter(keys)
     while page := list(islice(remaining, _PAGE)):
         yield page

@@ -1,0 +1,126 @@
+"""The learner agent: folds in the modelers' evidence, and appends what it learns to the journal."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learner import Learner
+from learnstream.runtime.cluster import journal
+from learnstream.runtime.cluster.journal import SWITCH_PARTITION, Entry, Switch, Version
+from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.parameters import newest_parameters, packed, write_snapshot
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.relearning import CourseItems
+from learnstream.runtime.cluster.switching import Restorer
+from learnstream.runtime.metrics import WorkerMetrics
+
+EVIDENCE_PARTITION = 0
+"""Whoever holds this partition of the evidence topic is the one learner."""
+
+# Every record stays in every partition for good, so a quiet class's answers are taken together.
+_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 5.0
+_EVIDENCE_BYTES_FOR_A_SHORT_PAUSE = 16 * 1024
+_BYTES_A_SECOND = 256 * 1024
+_CHANGES_FOR_A_SNAPSHOT = 500
+
+
+@dataclass
+class _Term:
+    """One stretch of learning: it ends with a rebalance or a switch."""
+
+    cursor: Cursor
+    switch: Switch
+    learner: Learner
+    version: Version
+    has_snapshot: bool = False
+    """Whether `version` rests on a snapshot of this term's. Its changes fit no other."""
+    unpublished: int = _EVIDENCE_BYTES_FOR_A_SHORT_PAUSE
+    """Bytes of evidence. The course's priors count as enough for a short pause."""
+    published_at: float = float("-inf")
+
+
+class LearnerAgent:
+    """Learns for all courses while this worker holds the evidence. Not safe for concurrent calls.
+
+    Nothing that it does needs to be repeatable, because only its records in the journal count.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        store: Store,
+        engine: Engine,
+        restorer: Restorer,
+        items: CourseItems,
+        metrics: WorkerMetrics,
+    ) -> None:
+        self._log, self._store, self._engine = log, store, engine
+        self._restorer, self._items, self._metrics = restorer, items, metrics
+        self._term: _Term | None = None
+
+    async def send_evidence(self, pieces: Sequence[tuple[int, bytes]]) -> None:
+        """Hand a modeler's evidence to the learner, which may be in another worker."""
+        if entries := [(b"%d" % switch, piece) for switch, piece in pieces]:
+            await self._log.send({(self._log.topics.evidence, EVIDENCE_PARTITION): entries})
+
+    async def take(self, chunks: Sequence[Chunk]) -> None:
+        """Fold in the evidence that was gathered under the active switch."""
+        for chunk in chunks:
+            if chunk.partition == EVIDENCE_PARTITION and self._engine.learns:
+                term = await self._term_of(chunk.cursor)
+                for record in chunk.records:
+                    if record.key == b"%d" % term.switch.number and record.value:
+                        term.learner.fold(record.value)
+                        term.unpublished += len(record.value)
+            # A crash loses a moment's evidence. Counted twice, it would make the model too sure.
+            chunk.cursor.done = chunk.end
+
+    async def publish(self, cursor: Cursor | None, *, is_leaving: bool = False) -> None:
+        """Append what changed, if it is due. `cursor` is None while another worker learns."""
+        if cursor is None:
+            self._term = None
+            return
+        term = await self._term_of(cursor)
+        is_busy = term.unpublished >= _EVIDENCE_BYTES_FOR_A_SHORT_PAUSE
+        pause = _SHORTEST_PAUSE_SECONDS if is_busy else _LONGEST_PAUSE_SECONDS
+        if not term.unpublished or (
+            time.monotonic() < term.published_at + pause and not is_leaving
+        ):
+            return
+        head = self._store.head(SWITCH_PARTITION)
+        if (
+            head
+            and self._restorer.is_current(head)
+            and head.version.snapshot > term.version.snapshot
+        ):
+            self._term = None  # Another learner has been at work: go on from what it wrote.
+            return
+        term.unpublished = 0
+        if changes := packed(term.learner.records()):
+            entries = await self._entries(term, changes)
+            await self._log.send(dict.fromkeys(self._log.places(self._log.topics.journal), entries))
+            self._metrics.parameter_records.inc(len(entries))
+            term.published_at = time.monotonic() + sum(map(len, changes)) / _BYTES_A_SECOND
+
+    async def _entries(self, term: _Term, changes: list[bytes]) -> list[Entry]:
+        """The records for every partition. A snapshot keeps the list of changes in Redis short."""
+        if not term.has_snapshot or term.version.changes >= _CHANGES_FOR_A_SNAPSHOT:
+            snapshot = await write_snapshot(self._log, term.learner.learnt)
+            term.version, term.has_snapshot = Version(snapshot), True
+            return [journal.parameter_entry(term.switch, term.version, b"")]
+        entries = []
+        for change in changes:
+            term.version = Version(term.version.snapshot, term.version.changes + 1)
+            entries.append(journal.parameter_entry(term.switch, term.version, change))
+        return entries
+
+    async def _term_of(self, cursor: Cursor) -> _Term:
+        term, switch = self._term, self._restorer.switch
+        if term is None or term.cursor is not cursor or term.switch != switch:
+            version, learnt = await newest_parameters(self._log, self._store, self._engine, switch)
+            term = self._term = _Term(cursor, switch, Learner(self._engine, learnt), version)
+            for course, items in self._items.items():
+                term.learner.teach(course, items)
+        return term

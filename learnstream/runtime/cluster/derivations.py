@@ -1,0 +1,113 @@
+"""Derivations on a cluster: ordering them through the journal, and fetching their histories."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+
+from learnstream.engine.history import Arrival
+from learnstream.engine.once import is_unsettled
+from learnstream.runtime.cluster import journal
+from learnstream.runtime.cluster.draft import Draft
+from learnstream.runtime.cluster.journal import Entry, Journaled
+from learnstream.runtime.cluster.journal_checks import lost_journal
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.portions import DERIVATIONS_AT_ONCE
+from learnstream.runtime.cluster.redis.records import NO_PAST, Commit, Head
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.generations import Pace
+
+
+@dataclass
+class _Queue:
+    """A partition's unsettled students, each with the number of their next derivation."""
+
+    waiting: dict[bytes, int]
+    ordered: dict[bytes, int] = field(default_factory=dict)
+    """Those whose derive record is in the journal, and has not been applied."""
+
+
+class Deriver:
+    """Appends a derive record for each unsettled student, at a pace that spares their classmates.
+
+    Redis keeps who is unsettled, in the commit that made them so. A crash therefore forgets nobody,
+    and a record that is appended twice counts once, by its number.
+    """
+
+    def __init__(self, log: Log, store: Store) -> None:
+        self._log, self._store, self._pace = log, store, Pace()
+        self._queues: dict[int, _Queue] = {}
+
+    def forget(self, partition: int) -> None:
+        """Read the partition's unsettled students again, since another has written to it."""
+        self._queues.pop(partition, None)
+
+    def note(self, draft: Draft, commit: Commit) -> None:
+        """Follow a commit that was written."""
+        students = commit.changes.students
+        for student in draft.derived:
+            self._pace.note_derived(student, len(draft.histories[student]), time.monotonic())
+        if (queue := self._queues.get(commit.partition)) is None:
+            return
+        for student, number in commit.changes.derivations.items():
+            queue.waiting.pop(student, None)
+            if queue.ordered.get(student, 0) <= number:
+                queue.ordered.pop(student, None)
+        for student, stored in students.items():
+            if (
+                stored.state.timeline
+                and is_unsettled(stored.state)
+                and student not in queue.ordered
+            ):
+                queue.waiting[student] = draft.pasts.get(student, NO_PAST).derivations + 1
+
+    def has_ordered(self, partition: int) -> bool:
+        return partition in self._queues and bool(self._queues[partition].ordered)
+
+    async def order(self, heads: Mapping[int, Head]) -> None:
+        """Append the derive records that are due. New events go between those of a large amend."""
+        entries: dict[tuple[str, int], list[Entry]] = {}
+        now = time.monotonic()
+        for at, head in heads.items():
+            queue = self._queues.get(at) or self._queues.setdefault(at, self._read_queue(at, head))
+            due = (student for student in queue.waiting if self._pace.is_due(student, now))
+            for student in [*islice(due, DERIVATIONS_AT_ONCE - len(queue.ordered))]:
+                number = queue.ordered[student] = queue.waiting.pop(student)
+                own = entries.setdefault((self._log.topics.journal, at), [])
+                own.append(journal.derive_entry(student, number))
+        try:
+            if entries:
+                await self._log.send(entries)
+        except BaseException:
+            self._queues.clear()
+            raise
+
+    async def histories(
+        self, partition: int, head: Head, students: Collection[bytes]
+    ) -> dict[bytes, list[Arrival]] | None:
+        """The students' applied events up to the head; None if another has replaced the head."""
+        current, indexed = self._store.index(partition, [*students])
+        if current is None or current.token != head.token:
+            return None
+        place = (self._log.topics.journal, partition)
+        offsets = sorted(offset for own in indexed for offset in own.applied)
+        records = await self._log.read_at(place, offsets)
+        # Otherwise what is missing was erased, by a mark that is still to come.
+        if len(records) < len(offsets) and (await self._log.starts([place]))[place] > offsets[0]:
+            raise lost_journal(self._log, "was trimmed, so a student's history cannot be corrected")
+        histories: dict[bytes, list[Arrival]] = {student: [] for student in students}
+        for found in map(journal.read_record, records):
+            if not isinstance(found, Journaled) or found.student not in histories:
+                raise lost_journal(self._log, "holds other records than those that were applied")
+            histories[found.student].append(found.arrival)
+        return histories
+
+    def _read_queue(self, partition: int, head: Head) -> _Queue:
+        students = self._store.unsettled({partition: head})[partition]
+        return _Queue(
+            {
+                student: reading.pasts.get(student, NO_PAST).derivations + 1
+                for page, reading in self._store.pages(partition, students)
+                for student in page
+            }
+        )

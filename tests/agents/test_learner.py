@@ -1,0 +1,43 @@
+"""Workers learn through the journal, so that a replay of it gives what they gave."""
+
+from learnstream.engine.engine import Engine
+from learnstream.schemas.events import dump_event
+from learnstream.simulation import simulate_class
+from tests.agents.helpers import (
+    assert_equals_journal,
+    metric,
+    play,
+    serve,
+    view,
+    wait_until_caught_up,
+    wipe,
+)
+from tests.support.waiting import wait_until
+
+
+def test_two_workers_a_kill_a_rebuild_and_wipes_give_what_the_journal_says(stack):
+    engine, events = Engine(), simulate_class(16, seed=5, steps=300).events
+    answered = [one.type == "response" and one.attempt == 1 for one in events]
+    workers = [serve(stack, "--session-timeout", 6) for _ in range(2)]
+    learnt = lambda: view(stack).learnt(engine).answers("default")  # noqa: E731
+    play(stack, events[:1500])
+    wait_until(lambda: learnt() == sum(answered[:1500]), stack.logs)
+
+    stack.send(stack.topics.gameplay, map(dump_event, events[1500:3000]), partition=lambda _: 0)
+    max(workers, key=lambda worker: metric(worker, "parameter_records_total")).kill()
+    stack.settle()
+    before = learnt()
+    play(stack, events[3000:])
+    wait_until(lambda: learnt() >= before + sum(answered[3000:]), stack.logs)
+    wipe(stack)
+    wait_until_caught_up(stack)
+    assert_equals_journal(stack, engine)
+
+    stack.run("rebuild")
+    assert learnt() == sum(answered) - sum(answered) % 20
+    rebuilt = view(stack).everyone()
+    wipe(stack)
+    wait_until_caught_up(stack)
+    assert_equals_journal(stack, engine, outputs=False)
+    assert {state.generation for state in rebuilt.values()} == {2}
+    assert view(stack).everyone().keys() == rebuilt.keys()

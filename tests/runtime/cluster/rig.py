@@ -1,0 +1,95 @@
+"""A modeler and a learner in the test's own process, on real servers, driven a chunk at a time."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import asynccontextmanager
+from itertools import repeat
+
+from prometheus_client import CollectorRegistry
+
+from learnstream.agents.learner import LearnerAgent
+from learnstream.runtime.cluster import journal, switching
+from learnstream.runtime.cluster.kafka.chunks import Cursor
+from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.modeler import Modeler
+from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.topics import student_key
+
+PARTITIONS = 2
+
+
+def in_rig(stack, engine, test):
+    """Run `await test(rig)`."""
+
+    async def run():
+        async with _opened(stack, engine) as rig:
+            await test(rig)
+
+    asyncio.run(run())
+
+
+@asynccontextmanager
+async def _opened(stack, engine):
+    async with Log.open(stack.kafka) as log:
+        log.layout = log.admin.prepare(PARTITIONS)
+        store = Store(RedisClient(stack.redis), stack.prefix)
+        yield Rig(log, store, engine, await switching.join(log, store, engine, {}))
+
+
+class Rig:
+    def __init__(self, log, store, engine, switch):
+        self.log, self.store, self.engine, self.switch = log, store, engine, switch
+        self.delivered, self.evidence_read = dict.fromkeys(range(PARTITIONS), 0), 0
+        self.restart()
+
+    def restart(self):
+        """Forget all that a killed worker would."""
+        log, store, engine = self.log, self.store, self.engine
+        restorer = switching.Restorer(log, store, engine, self.switch)
+        self.metrics = WorkerMetrics(CollectorRegistry())
+        self.modeler = Modeler(log, store, engine, restorer, self.metrics)
+        self.learner = LearnerAgent(log, store, engine, restorer, {}, self.metrics)
+        self.cursors = [
+            Cursor(log.topics.journal, at, log.journal.id, max(done - 1, 0), done)
+            for at, done in self.delivered.items()
+        ]
+        self.evidence = Cursor(log.topics.evidence, 0, "", self.evidence_read, self.evidence_read)
+
+    async def append(self, events):
+        entries, suffixes = defaultdict(list), journal.unique_suffixes()
+        for event in events:
+            student = student_key(event.course, event.student_id)
+            place = self.log.topics.journal, journal.partition_of(student, PARTITIONS)
+            entries[place].append((student + next(suffixes), journal.EVENT + canonical_json(event)))
+        await self.log.send(entries)
+
+    async def apply_once(self, size=4096):
+        """Apply one chunk of each partition, and say whether there was any."""
+        chunks = [chunk for cursor in self.cursors if (chunk := await self._chunk(cursor, size))]
+        await self.modeler.apply(chunks)
+        self.delivered = {cursor.partition: cursor.done for cursor in self.cursors}
+        return bool(chunks)
+
+    async def catch_up(self, sizes=None):
+        sizes = sizes or repeat(4096)
+        await self.modeler.apply([cursor.idle() for cursor in self.cursors])
+        while await self.apply_once(next(sizes)):
+            pass
+
+    async def learn(self):
+        """Let the learner hear all the evidence so far, and publish at once."""
+        await self.learner.send_evidence(self.modeler.take_evidence())
+        while chunk := await self._chunk(self.evidence, 4096):
+            await self.learner.take([chunk])
+        self.evidence_read = self.evidence.done
+        await self.learner.publish(self.evidence, is_leaving=True)
+
+    async def _chunk(self, cursor, size):
+        async for records in self.log.read((cursor.topic, cursor.partition), cursor.fetched):
+            chunk = cursor.chunk(records[:size], records[:size][-1].offset + 1)
+            cursor.take(chunk)
+            return chunk
+        return None

@@ -1,0 +1,190 @@
+"""The journal alone decides every state and output, wherever the chunks fall and whoever dies."""
+
+import json
+import random
+from datetime import timedelta
+from itertools import count, repeat
+
+import pytest
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.once import is_unsettled
+from learnstream.engine.workload import BATCH_WORK, work_of
+from learnstream.runtime import generations
+from learnstream.runtime.cluster import draft, journal
+from learnstream.runtime.cluster.redis import store as store_module
+from learnstream.schemas.events import Regrade, Void
+from learnstream.schemas.topics import student_key
+from learnstream.simulation import simulate_class
+from tests.agents.helpers import assert_equals_journal, stops, view, wipe
+from tests.engine.helpers import MORNING, after, answers
+from tests.runtime.cluster.rig import in_rig
+
+S1 = ("default", "s1")
+
+
+def dated(pattern, start=0, since=MORNING, **fields):
+    """Answers to different items, half a minute apart."""
+    return [
+        one.model_copy(update={"item": f"q{at}", "timestamp": since + timedelta(seconds=30 * at)})
+        for at, one in enumerate(answers(pattern, start=start, **fields), start)
+    ]
+
+
+def troubled(events, chance):
+    """The events with some held back for a long time, repeated, voided or regraded."""
+    late, sent = [], []
+    for number, event in enumerate(events):
+        event = event.model_copy(update={"timestamp": after(60 * number)})
+        about = {"event_id": f"c{number}", "student_id": event.student_id, "target": event.event_id}
+        trouble = chance.randrange(40)
+        (late if trouble == 0 else sent).append(event)
+        if trouble == 1:
+            sent.append(event)
+        elif trouble == 2:
+            late.append(Void(**about))
+        elif trouble == 3:
+            late.append(Regrade(**about, correct=False))
+        if late and chance.random() < 0.02:
+            sent, late = sent + late, []
+    return sent + late
+
+
+def test_a_wiped_redis_comes_back_the_same_with_learning_corrections_and_kills(stack, monkeypatch):
+    monkeypatch.setattr(generations.Pace, "is_due", lambda *_: True)
+    chance, engine = random.Random(1), Engine()
+    played = simulate_class(8, seed=3, steps=400).events
+    events = troubled([event for event in played if event.type == "response"], chance)
+
+    async def test(rig):
+        for start in range(0, len(events), 50):
+            await rig.append(events[start : start + 50])
+            await rig.apply_once(chance.randint(1, 60))
+            await rig.learn()
+            if chance.random() < 0.3:
+                rig.restart()
+        await rig.catch_up()
+        live, learnt = view(stack).everyone(), view(stack).learnt(engine)
+        assert learnt.answers("default") > 100
+        assert not any(map(is_unsettled, live.values()))
+        assert min(state.generation for state in live.values()) > 1
+        assert_equals_journal(stack, engine)
+
+        outputs = [len(stack.read(topic)) for topic in stack.topics]
+        for sizes in (repeat(4096), (chance.randint(1, 30) for _ in count())):
+            wipe(stack)
+            rig.restart()
+            await rig.catch_up(sizes)
+            assert_equals_journal(stack, engine, outputs=False)
+            assert view(stack).learnt(engine).tables("default") == learnt.tables("default")
+            assert rig.modeler.take_evidence() == []
+        assert [len(stack.read(topic)) for topic in stack.topics] == outputs
+
+    in_rig(stack, engine, test)
+
+
+def test_a_late_upload_is_derived_once_it_pauses_and_announces_only_what_changed(stack):
+    today = dated("1" * 14) + dated("1" * 14, 20, skills=("area",))
+    last_week = dated("0" * 30, 100, MORNING - timedelta(days=7))
+
+    async def test(rig):
+        await rig.append(today)
+        await rig.catch_up()
+        announced = len(stack.read(stack.topics.decisions))
+        assert stops(stack).keys() == {("s1", "slope"), ("s1", "area")}
+        for event in last_week:
+            await rig.append([event])
+            await rig.catch_up()
+        assert is_unsettled(view(stack).everyone()[S1])
+
+        rig.restart()  # The next owner knows from Redis who waits.
+        await rig.catch_up()
+        state = view(stack).everyone()[S1]
+        assert (is_unsettled(state), state.seq, state.skills["slope"].attempts) == (False, 58, 44)
+        assert 2 < state.generation < 10
+        news = stack.read_json(stack.topics.decisions)[announced:]
+        assert "area" not in {decision["skill"] for decision in news}
+
+        await rig.append(
+            [Void(event_id=f"v{at}", student_id="s1", target=f"e{at}") for at in range(20, 34)]
+        )
+        rig.restart()
+        await rig.catch_up()
+        lifted = stack.read_json(stack.topics.decisions)[-1]
+        assert (lifted["skill"], lifted["stop"]) == ("area", False)
+        assert [await rig.modeler.audit(at) for at in rig.delivered] == [0, 0]
+
+    in_rig(stack, Engine(learn=False), test)
+
+
+def test_a_derive_record_that_is_appended_twice_counts_once(stack):
+    student = student_key(*S1)
+    place = (stack.topics.journal, journal.partition_of(student, 2))
+
+    async def test(rig):
+        await rig.append(answers("111"))
+        await rig.log.send({place: [journal.derive_entry(student, 1) for _ in range(2)]})
+        await rig.catch_up()
+        assert view(stack).everyone()[S1].generation == 2
+
+    in_rig(stack, Engine(), test)
+
+
+def test_a_learner_that_was_replaced_changes_nothing_when_it_wakes(stack):
+    engine = Engine()
+
+    async def test(rig):
+        for who in "abc":
+            await rig.append(dated("1101", student_id=who))
+            await rig.catch_up()
+            await rig.learn()
+            if who == "b":
+                rig.restart()
+        await rig.catch_up()
+        before = view(stack).learnt(engine).tables("default")
+        old = [one for one in stack.read(stack.topics.journal) if one.key.startswith(b"parameters")]
+        await rig.log.send(
+            {(stack.topics.journal, 0): [(one.key + b"-again", one.value) for one in old]}
+        )
+        await rig.catch_up()
+        assert view(stack).learnt(engine).tables("default") == before
+        assert view(stack).learnt(engine).answers("default") == 12
+
+    in_rig(stack, engine, test)
+
+
+@pytest.mark.parametrize("limit", ["work", "bytes of states"])
+def test_one_commit_is_bounded_however_much_a_chunk_holds(stack, monkeypatch, limit):
+    skills = tuple(f"skill-{number}" for number in range(64))
+    events = [
+        one for who in range(300) for one in answers("10", student_id=f"s{who}", skills=skills)
+    ]
+    steps, step_once = [], draft.step_once
+
+    def measured(engine, states, events, *rest):
+        steps.append(sum(map(work_of, events)) if limit == "work" else len(states))
+        return step_once(engine, states, events, *rest)
+
+    async def test(rig):
+        await rig.append(events[::2])
+        await rig.catch_up()
+        monkeypatch.setattr(draft, "step_once", measured)
+        monkeypatch.setattr(
+            store_module.Store.read, "__defaults__", (2**30 if limit == "work" else 50_000,)
+        )
+        rig.restart()
+        await rig.append(events[1::2])
+        await rig.catch_up()
+        assert len(steps) > 1 and max(steps) <= (BATCH_WORK + 65 if limit == "work" else 30)
+        assert {state.seq for state in view(stack).everyone().values()} == {2}
+        assert (
+            len(
+                {
+                    json.loads(one.value)["student_id"]
+                    for one in stack.read(stack.topics.predictions)
+                }
+            )
+            == 300
+        )
+
+    in_rig(stack, Engine(learn=False), test)

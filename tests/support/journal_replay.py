@@ -1,0 +1,124 @@
+"""What a journal says that every state and output must be, worked out with no Redis or modeler."""
+
+from collections import defaultdict
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from learnstream.engine.history import derive
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.once import step_once
+from learnstream.engine.outcomes import Applied
+from learnstream.engine.state import StudentState
+from learnstream.engine.workload import in_batches, work_of
+from learnstream.runtime.cluster import journal
+from learnstream.runtime.erasure import survives
+
+
+class Replayed(NamedTuple):
+    """Outputs are as JSON gives them, and as if the active switch had always served."""
+
+    states: dict
+    predictions: list
+    decisions: list
+
+
+def replay_journal(installation, engine):
+    partitions = defaultdict(dict)
+    for record in installation.read(installation.topics.journal):
+        partitions[record.partition][record.offset] = record
+    found = {at: [*map(journal.read_record, own.values())] for at, own in partitions.items()}
+    switches = [one for one in found[0] if isinstance(one, journal.Switch)]
+    switch = max(switches, key=lambda one: one.number)
+    replayed = Replayed({}, [], [])
+    for own in found.values():
+        _Partition(engine, switch, partitions[0], replayed).run(own)
+    return replayed
+
+
+class _Partition:
+    def __init__(self, engine, switch, first_partition, replayed):
+        self.engine, self.switch, self.first_partition = engine, switch, first_partition
+        self.states, self.predictions, self.decisions = replayed
+        self.erasures, self.derivations = defaultdict(list), defaultdict(int)
+        self.histories, self.seen = defaultdict(list), {}
+        self.load(switch.snapshot)
+
+    def run(self, found):
+        for mark in found:
+            if isinstance(mark, journal.ErasureRecord):
+                self.erasures[mark.student].append(mark.erasure)
+                self.derivations[mark.student] = max(
+                    self.derivations[mark.student], mark.derivations
+                )
+        for kind, run in groupby(found, type):
+            if kind is journal.Journaled:
+                for batch in in_batches(filter(self.counts, run), lambda one: work_of(one.event)):
+                    self.step(batch)
+            elif obey := {
+                journal.ParameterRecord: self.learn,
+                journal.DeriveRecord: self.derive,
+            }.get(kind):
+                for one in run:
+                    obey(one)
+
+    def counts(self, one):
+        erasures, record = self.erasures[one.student], one.record
+        return not erasures or survives(one.event, record.offset, record.timestamp, erasures)
+
+    def generation(self, student):
+        return 1 + self.switch.number + len(self.erasures[student]) + self.derivations[student]
+
+    def step(self, batch):
+        new = {_key(one.event): StudentState(self.generation(one.student)) for one in batch}
+        step = step_once(
+            self.engine,
+            {key: self.states.get(key, empty) for key, empty in new.items()},
+            [one.event for one in batch],
+            [(one.name, one.content) for one in batch],
+            self.seen,
+            [one.arrival.at for one in batch],
+            self.learnt,
+        )
+        self.states.update(step.states)
+        for one, outcome in zip(batch, step.outcomes, strict=True):
+            if one.name in step.seen and one.name not in self.seen:
+                self.seen[one.name] = one.content
+                self.histories[one.student].append(one.arrival)
+            if isinstance(outcome, Applied):
+                self.predictions.append(outcome.prediction.model_dump(mode="json"))
+                self.decisions += [made.model_dump(mode="json") for made in outcome.decisions]
+
+    def derive(self, order):
+        if order.number <= self.derivations[order.student]:
+            return
+        self.derivations[order.student] = order.number
+        if history := self.histories[order.student]:
+            key, generation = _key(history[0].event), self.generation(order.student)
+            old = msgspec.structs.replace(self.states[key], generation=generation - 1)
+            self.states[key], news = derive(self.engine, key, old, history, self.learnt)
+            self.decisions += [made.model_dump(mode="json") for made in news]
+
+    def learn(self, one):
+        snapshot, changes = one.version
+        if one.switch != self.switch.number:
+            return
+        if changes == 0 and snapshot > self.snapshot:
+            self.load(snapshot)
+        elif (snapshot, changes) == (self.snapshot, self.changes + 1):
+            self.apply(one.change)
+            self.changes = changes
+
+    def load(self, snapshot):
+        self.learnt, self.snapshot, self.changes = Learnt(self.engine), snapshot, 0
+        for offset in snapshot:
+            self.apply(self.first_partition[offset].value.removeprefix(journal.SNAPSHOT_PART))
+
+    def apply(self, pack):
+        for record in msgspec.msgpack.decode(pack):
+            self.learnt.apply(record)
+
+
+def _key(event):
+    return event.course, event.student_id
