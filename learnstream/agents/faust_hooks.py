@@ -1,52 +1,32 @@
 """Every use of the private parts of Faust and its consumer, which are pinned for that reason.
 
 Faust spends hundreds of microseconds on an event, and acknowledges it even if it was not handled.
-So here one Faust event carries a whole fetch, and Faust neither commits nor seeks: `Feed` does.
+So here one Faust event stands for many records, and `Feed` fetches, seeks and commits.
 """
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer import fetcher as fetcher_module
-from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
-from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.structs import OffsetAndMetadata
 from faust.app.base import BootStrategy
 from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
-from learnstream.agents.shares import shares
-from learnstream.runtime.cluster.journal import Record
-from learnstream.runtime.cluster.kafka.batches import FetchedBatches
 from learnstream.runtime.cluster.kafka.chunks import Chunk
 from learnstream.runtime.cluster.kafka.failover import add_failover
-from learnstream.runtime.cluster.kafka.log import CHUNK_BYTES, Place
+from learnstream.runtime.cluster.kafka.log import Place
 from learnstream.runtime.cluster.kafka.topics import Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
-
-_POLL_SECONDS = 0.25
-_SILENCE_MS = 10_000
 
 _Result = TypeVar("_Result")
 
 
-class Fetched(NamedTuple):
-    """What one poll brought."""
-
-    records: dict[Place, tuple[list[Record], int]]
-    """With the offset that follows them."""
-    out_of_range: list[Place]
-    silent: bool
-    """Whether some partition's broker has not answered lately."""
-
-
-class Source:
-    """The group's consumer. It is in Faust's other thread, where heartbeats are never held up."""
+class Membership:
+    """The worker's place in its group. It is kept in Faust's other thread, which is never busy."""
 
     def __init__(self, consumer: Any, loop: asyncio.AbstractEventLoop) -> None:
         self._consumer, self._loop = consumer, loop
@@ -56,17 +36,13 @@ class Source:
         """A new object after every rebalance; `tps` are its partitions."""
         return self._consumer._subscription.subscription.assignment
 
-    def highwater(self, place: Place) -> int:
-        state = self.assignment and self.assignment.state_value(TopicPartition(*place))
-        return (state and (state.lso or state.highwater)) or 0
+    async def check(self) -> None:
+        """Raise if the group has failed for good, which nothing else reports."""
 
-    async def fetch(self, assignment: Any, seeks: Mapping[Place, int]) -> Fetched:
-        return await self._in_thread(self._fetch(assignment, seeks))
+        async def check_errors() -> None:
+            self._consumer._coordinator.check_errors()
 
-    async def committed(self, places: list[Place]) -> dict[Place, Committed]:
-        wanted = [TopicPartition(*place) for place in places]
-        found = await self._in_thread(self._consumer._coordinator.fetch_committed_offsets(wanted))
-        return {at: Committed(got.offset, got.metadata or "") for at, got in found.items()}
+        await self._in_thread(check_errors())
 
     async def commit(self, offsets: Mapping[Place, Committed]) -> None:
         wanted = {TopicPartition(*at): OffsetAndMetadata(*own) for at, own in offsets.items()}
@@ -75,102 +51,49 @@ class Source:
     def _in_thread(self, call: Coroutine[Any, Any, _Result]) -> Awaitable[_Result]:
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._loop))
 
-    async def _fetch(self, assignment: Any, seeks: Mapping[Place, int]) -> Fetched:
-        fetcher = self._consumer._fetcher
-        # Nothing else ever reports that the group or the fetching has failed for good.
-        self._consumer._coordinator.check_errors()
-        if fetcher.error_future.done():
-            fetcher.error_future.result()
-        if assignment.active:
-            for place, offset in seeks.items():
-                fetcher.seek_to(TopicPartition(*place), offset)
-            if not fetcher._records:
-                waiter = fetcher._create_fetch_waiter()
-                await asyncio.wait([waiter], timeout=_POLL_SECONDS)
-                waiter.cancel()
-        if not assignment.active:
-            return Fetched({}, [], silent=True)
-        stale = time.time() * 1000 - _SILENCE_MS
-        silent = any(
-            (assignment.state_value(at).timestamp or 0) < stale and at not in fetcher._records
-            for at in assignment.tps
-        )
-        return await self._drain(assignment, Fetched({}, [], silent))
 
-    async def _drain(self, assignment: Any, fetched: Fetched) -> Fetched:
-        fetcher = self._consumer._fetcher
-        unread = {at: self._unread(assignment, at) for at in fetcher._records}
-        room = CHUNK_BYTES
-        for at, share in shares(unread).items():
-            records: list[Record] = []
-            try:
-                while at in fetcher._records and len(records) < share and room > 0:
-                    start = assignment.state_value(at).position
-                    for _, own, size in (await fetcher.fetched_records([at], 0, 1)).get(at, ()):
-                        if own[0].offset < start:
-                            own = [record for record in own if record.offset >= start]
-                        records += own
-                        room -= size
-                    fetched.records[at] = (records, assignment.state_value(at).position)
-                if at in fetcher._records and at in fetched.records:
-                    fetcher._records.move_to_end(at)
-            except OffsetOutOfRangeError:
-                fetched.out_of_range.append(at)
-            except NoOffsetForPartitionError:
-                pass  # It came before the seek that every partition gets.
-        return fetched
+class Delivery:
+    """A Faust event: the chunks that wait for the agent of `place`. Iterating takes them."""
 
-    def _unread(self, assignment: Any, at: TopicPartition) -> int:
-        state = assignment.state_value(at)
-        return self.highwater(at) - state.position if state and state.has_valid_position else 0
+    def __init__(self, place: Place, take: Callable[[], list[Chunk]]) -> None:
+        self.place, self._take = place, take
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return iter(self._take())
+
+
+Source = Membership
 
 
 class Hooks(NamedTuple):
-    """`fetch` gives lists of chunks, each list for one agent; `rewind` follows dropped events."""
-
-    fetch: Callable[[Source], Awaitable[list[list[Chunk]]]]
+    fetch: Callable[[Membership], Awaitable[list[Any]]]
     rewind: Callable[[], None]
 
 
-class _FreshFetcher(Fetcher):  # type: ignore[misc]
-    """Fetches ahead only in a backlog: otherwise what it brought would be a step old when read."""
+class _MemberOnly(AIOKafkaConsumer):  # type: ignore[misc]
+    """A consumer that fetches nothing."""
 
-    def _create_fetch_waiter(self) -> Any:
-        self._notify(self._wait_consume_future)
-        return super()._create_fetch_waiter()
-
-    def _get_actions_per_node(self, assignment: Any) -> Any:
-        if self._records or self._fetch_waiters:
-            return super()._get_actions_per_node(assignment)
-        return [], {}, self._fetcher_timeout, False, []
-
-
-class _FreshConsumer(AIOKafkaConsumer):  # type: ignore[misc]
     async def start(self) -> None:
         add_failover(self._client)
         await super().start()
-        self._fetcher.__class__ = _FreshFetcher
+        self._fetcher._get_actions_per_node = lambda _assignment: ([], {}, None, False, [])
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> Any:
         app = cast(ChunkedApp, self.app)
         session_ms = int(app.conf.broker_session_timeout * 1000)
-        return _FreshConsumer(
+        return _MemberOnly(
             **app.kafka.client_options(),
             client_id="learnstream",
             group_id=app.conf.id,
             enable_auto_commit=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=session_ms // 10,
             rebalance_timeout_ms=max(session_ms, 10_000),
             request_timeout_ms=session_ms + 20_000,
-            # A restore may fetch nothing for long. The watchdog is what ends a stuck worker.
+            # It is never polled. The watchdog is what ends a stuck worker.
             max_poll_interval_ms=2**31 - 1,
-            fetch_max_wait_ms=int(_POLL_SECONDS * 1000),
-            fetch_max_bytes=16 * 1024 * 1024,
         )
 
 
@@ -179,9 +102,9 @@ class _Consumer(driver.Consumer):
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
-        source = Source(self._thread._ensure_consumer(), self._thread.thread_loop)
-        fetched = await cast(ChunkedApp, self.app).hooks.fetch(source)
-        return {TP(chunks[0].cursor.topic, chunks[0].partition): [chunks] for chunks in fetched}
+        membership = Membership(self._thread._ensure_consumer(), self._thread.thread_loop)
+        deliveries = await cast(ChunkedApp, self.app).hooks.fetch(membership)
+        return {TP(*delivery.place): [delivery] for delivery in deliveries}
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
         generation = self.app.consumer_generation_id
@@ -191,7 +114,7 @@ class _Consumer(driver.Consumer):
         )  # fmt: skip
 
     async def perform_seek(self) -> None:
-        cast(ChunkedApp, self.app).hooks.rewind()
+        """An event that Faust drops holds no records yet, so there is nothing to go back for."""
 
     def highwater(self, tp: TP) -> int:
         return 0  # Faust's own asserts that the partition is assigned, and races with rebalances.
@@ -230,9 +153,6 @@ class ChunkedApp(faust.App):
 
     def __init__(self, kafka: KafkaSettings, session_timeout: float, hooks: Hooks) -> None:
         self.kafka, self.hooks = kafka, hooks
-        # The consumer then hands over slices of records, in bounded memory and without a copy.
-        fetcher_module.MemoryRecords = FetchedBatches
-        PartitionRecords._consumer_record = lambda _self, _partition, record: record
         super().__init__(
             group_id(kafka),
             broker="aiokafka://",

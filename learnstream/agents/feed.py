@@ -5,11 +5,14 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from math import inf
 from typing import Any
 
 from aiokafka.errors import KafkaError
 
-from learnstream.agents.faust_hooks import Source
+from learnstream.agents.faust_hooks import Delivery, Membership
+from learnstream.agents.fetching import Fetcher
 from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
@@ -18,6 +21,8 @@ from learnstream.runtime.cluster.kafka.topics import Committed, same_topic
 from learnstream.runtime.switches import Switch
 from learnstream.schemas.errors import OperationError
 
+_POLL_SECONDS = 0.25
+_REMINDER_SECONDS = 1.0
 _PAUSE_SECONDS = 0.1
 _RETRY_SECONDS = 0.1
 
@@ -41,7 +46,13 @@ class Feed:
         self.cursors: dict[Place, Cursor] = {}
         self.polls_heard = 0
         """Polls at which every partition's broker had answered lately."""
-        self._source: Source | None = None
+        self._fetcher, topics = Fetcher(log), log.topics
+        self._readers = [(topics.gameplay, topics.responses), (topics.journal,), (topics.evidence,)]
+        self._delivered_at: dict[tuple[str, ...], float] = {}
+        """For each agent's topics: when it was sent a delivery that it has not taken yet."""
+        self._failure: Exception | None = None
+        self._membership: Membership | None = None
+        self._checked_at = 0.0
         self._assignment: Any = None
         self._committed: dict[Place, Committed] = {}
 
@@ -49,46 +60,33 @@ class Feed:
         return [one for one in self.cursors.values() if one.topic == self._log.topics.journal]
 
     def lag(self, topic: str) -> int:
-        source = self._source
         return sum(
-            max(source.highwater(place) - cursor.taken, 0)
+            max(self._fetcher.end(place) - cursor.taken, 0)
             for place, cursor in self.cursors.items()
-            if source and cursor.topic == topic
+            if cursor.topic == topic
         )
 
-    async def fetch(self, source: Source) -> list[list[Chunk]]:
-        """A list of chunks for each agent that has any."""
-        self._source = source
-        if source.assignment is not self._assignment:
-            await self._place(source)
-        if self._assignment is None or source.assignment is not self._assignment:
-            await asyncio.sleep(_RETRY_SECONDS)
-            return []
-        cursors = dict(self.cursors)
-        seeks = {place: one.fetched for place, one in cursors.items() if one.must_seek}
-        for place in seeks:
-            cursors[place].must_seek = False
+    async def fetch(self, membership: Membership) -> list[Delivery]:
+        """Fetch until there is something for an agent that has taken all else, or for a moment."""
+        self._membership, began = membership, time.monotonic()
         with self._log.explained():
-            fetched = await source.fetch(self._assignment, seeks)
-        self.polls_heard += not fetched.silent
-        if fetched.records:
-            await self._verify_after_pause()
-
-        topics, inputs = self._log.topics, list[Chunk]()
-        others: dict[str, list[Chunk]] = {topics.journal: [], topics.evidence: []}
-        for place, (records, end) in fetched.records.items():
-            cursor = cursors[place]
-            if not cursor.must_seek and end > cursor.fetched:
-                others.get(cursor.topic, inputs).append(cursor.chunk(records, end))
-        for place in fetched.out_of_range:
-            if not cursors[place].must_seek:
-                with suppress(UnavailableError):  # The next fetch is out of range again.
-                    await self._relocate(cursors[place])
-        return [chunks for chunks in (inputs, *others.values()) if chunks]
+            if began - self._checked_at > _REMINDER_SECONDS:
+                self._checked_at = began
+                await membership.check()
+            if membership.assignment is not self._assignment:
+                await self._place(membership)
+            while not (deliveries := self._deliveries()):
+                if self._assignment is None or not self._assignment.active:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    return []
+                await self._receive()
+                if time.monotonic() - began > _POLL_SECONDS:
+                    break
+        self.polls_heard += self._fetcher.is_heard()
+        return deliveries
 
     def rewind(self) -> None:
-        for cursor in self.cursors.values():
-            cursor.seek(cursor.taken)
+        pass
 
     def release(self) -> None:
         """Let go of every partition, ahead of a rebalance."""
@@ -97,9 +95,9 @@ class Feed:
     async def commit_offsets(self) -> None:
         offsets = {at: Committed(one.done, one.topic_id) for at, one in self.cursors.items()}
         changed = {at: own for at, own in offsets.items() if own != self._committed.get(at)}
-        if changed and self._source:
+        if changed and self._membership:
             try:
-                await self._source.commit(changed)
+                await self._membership.commit(changed)
             except KafkaError:
                 return  # A rebalance: the next owner reads some records again, which is harmless.
             self._committed |= changed
@@ -125,26 +123,50 @@ class Feed:
             if warning not in logged:
                 _log.warning("Warning: %s", warning)
 
+    def _deliveries(self) -> list[Delivery]:
+        """One for each agent that has records waiting. Faust can drop one, so it is sent again."""
+        if self._failure:
+            raise self._failure
+        deliveries, waiting, now = [], self._fetcher.waiting(), time.monotonic()
+        for topics in self._readers:
+            place = next((at for at in waiting if at[0] in topics and at in self.cursors), None)
+            if place and now - self._delivered_at.get(topics, -inf) > _REMINDER_SECONDS:
+                self._delivered_at[topics] = now
+                deliveries.append(Delivery(place, partial(self._take, topics)))
+        return deliveries
+
+    def _take(self, topics: tuple[str, ...]) -> list[Chunk]:
+        self._delivered_at.pop(topics, None)
+        try:
+            return [] if self._failure else self._fetcher.take(topics)
+        except Exception as error:  # In an agent, Faust would only restart that agent.
+            self._failure = error
+            return []
+
+    async def _receive(self) -> None:
+        replies = await self._fetcher.receive(self.cursors)
+        if any(reply.fetched.data for reply in replies):
+            await self._verify_after_pause()
+        for cursor in self._fetcher.keep(replies):
+            with suppress(UnavailableError):  # The next fetch is out of range again.
+                await self._relocate(cursor)
+
     async def _verify_after_pause(self) -> None:
         """In a pause a topic may have been recreated and outgrown its cursor, unnoticed."""
         now = time.monotonic()  # Before the inspection, in which a pause can begin too.
         if now - self._records_at > _PAUSE_SECONDS:
-            try:
-                known = {name: topic.id for name, topic in self._log.layout.items()}
-                if self.missing_topics or await self._log.topic_ids() != known:
-                    await self.inspect_topics()
-            except UnavailableError:
-                self.rewind()
-                raise
+            known = {name: topic.id for name, topic in self._log.layout.items()}
+            if self.missing_topics or await self._log.topic_ids() != known:
+                await self.inspect_topics()
         if not self.missing_topics:
             self._records_at = now
 
-    async def _place(self, source: Source) -> None:
-        assignment = source.assignment
+    async def _place(self, membership: Membership) -> None:
+        assignment = membership.assignment
         await self.inspect_topics()
         places: list[Place] = list(assignment.tps) if assignment else []
-        with self._log.explained():
-            self._committed = await source.committed(places)
+        self._committed = await self._log.committed()
+        self._log.find_leaders(topic for topic, _ in places)
         new = [place for place in places if place not in self._committed]
         starts = await self._log.starts(new)
         self.cursors = {place: self._cursor(place, starts.get(place, 0)) for place in places}

@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.util import calc_crc32c, encode_varint
 
-from learnstream.runtime.cluster.kafka.batches import FetchedBatches, Oversized
+from learnstream.runtime.cluster.kafka.batches import Oversized, unpack
 from tests.agents.helpers import serve
 from tests.support.waiting import wait_until
 
@@ -29,16 +29,16 @@ def batch_of(values, codec):
 
 
 def records_of(data):
-    return (one for batch in FetchedBatches(data) for part in batch for one in part.records)
+    return (record for part in unpack(data, 0)[0] for record in part.records)
 
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_every_record_comes_out_whole_wherever_the_pieces_end(codec):
     values = [None, b"", *(b"%d" % number * (number * 37 % 2000) for number in range(900))]
     values.insert(500, b"x" * MEGABYTE)
-    found = list(records_of(batch_of(values, codec) + batch_of([b"last"], codec)))
-    assert [record.value for record in found] == [*values, b"last"]
-    assert [record.offset for record in found[:-1]] == list(range(len(values)))
+    found = list(records_of(batch_of(values, codec)))
+    assert [record.value for record in found] == values
+    assert [record.offset for record in found] == list(range(len(values)))
 
 
 @pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])

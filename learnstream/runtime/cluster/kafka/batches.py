@@ -7,7 +7,9 @@ Here it is expanded piece by piece, and aiokafka's parser is given each piece as
 import gzip
 import io
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, Protocol
 
 import lz4.frame
@@ -64,9 +66,9 @@ class Oversized(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """Some records of one batch, with the offset of the last and about how many bytes they take."""
+    """Some records, with the offset that follows them and about how many bytes they take."""
 
-    offset: int
+    end: int
     records: Sequence[Record]
     size: int
 
@@ -86,67 +88,72 @@ def pack(entries: Sequence[Entry], timestamp: int, size: int) -> Iterator[BatchB
         yield batch
 
 
-class FetchedBatches:
-    """The batches of a fetch, as aiokafka has them but with slices in place of records."""
+def unpack(
+    data: bytes, start: int, aborted: Iterable[tuple[int, int]] = ()
+) -> tuple[Iterator[Slice], int]:
+    """The records of a fetch from offset `start` on, and the offset where their last slice ends.
 
-    def __init__(self, data: bytes) -> None:
-        self._data, self._at, self._batches = data, 0, MemoryRecords(data)
-        self.has_next, self.size_in_bytes = self._batches.has_next, self._batches.size_in_bytes
+    `aborted` holds the producer and the first offset of each transaction to leave out.
+    """
+    parser, batches, at = MemoryRecords(data), [], 0
+    while parser.has_next():
+        end = at + _LENGTH_AT + _INT.size + _INT.unpack_from(data, at + _LENGTH_AT)[0]
+        batches.append((parser.next_batch(), memoryview(data)[at:end]))
+        at = end
+    return _slices(batches, start, aborted), batches[-1][0].next_offset if batches else start
 
-    def __iter__(self) -> Iterator[Any]:
-        while self.has_next():
-            yield self.next_batch()
 
-    def next_batch(self) -> Any:
-        batch, start = self._batches.next_batch(), self._at
-        self._at += _LENGTH_AT + _INT.size + _INT.unpack_from(self._data, start + _LENGTH_AT)[0]
+def _slices(
+    batches: Iterable[tuple[Any, memoryview]], start: int, aborted: Iterable[tuple[int, int]]
+) -> Iterator[Slice]:
+    coming, aborting = sorted(aborted, key=itemgetter(1), reverse=True), set()
+    for batch, data in batches:
+        if not batch.validate_crc():
+            raise CorruptRecordException("a batch does not match its checksum")
+        while coming and coming[-1][1] < batch.next_offset:
+            aborting.add(coming.pop()[0])
         if batch.is_control_batch:
-            return batch
-        return _SlicedBatch(batch, memoryview(self._data)[start : self._at])
+            aborting.discard(batch.producer_id)
+        elif not (batch.is_transactional and batch.producer_id in aborting):
+            codec = data[_FORMAT_AT] >= 2 and data[_CODEC_AT] & _CODEC_BITS
+            for records, size in (
+                _pieces(batch, data, codec) if codec else [(list(batch), len(data))]
+            ):
+                first = bisect_left(records, start, key=attrgetter("offset"))
+                for at in range(first, len(records), _SLICE_RECORDS):
+                    own = records[at : at + _SLICE_RECORDS]
+                    start = own[-1].offset + 1
+                    yield Slice(start, own, size * len(own) // len(records))
+        if start < batch.next_offset:
+            start = batch.next_offset
+            yield Slice(start, (), 0)
 
 
-class _SlicedBatch:
-    def __init__(self, batch: Any, data: memoryview) -> None:
-        self._batch, self._data = batch, data
+def _pieces(batch: Any, data: memoryview, codec: int) -> Iterator[tuple[Sequence[Record], int]]:
+    """The records of a compressed batch, a few at a time, with the bytes that they take."""
+    stream = _EXPANDERS[codec](bytes(data[_HEADER_BYTES:]))
+    (left,), header, held = _INT.unpack_from(data, _COUNT_AT), bytearray(data[:_HEADER_BYTES]), b""
+    header[_CODEC_AT] &= ~_CODEC_BITS
+    while left:
+        count, end, next_end = _whole_records(held)
+        if count:
+            _INT.pack_into(header, _COUNT_AT, count)
+            yield list(DefaultRecordBatch(bytes(header) + held[:end])), end
+            held, left = held[end:], left - count
+        elif next_end > LARGEST_RECORD_BYTES and len(held) >= _RECORD_START_BYTES:
+            offset = batch.base_offset + _offset_delta(held)
+            yield [Oversized(offset, batch.max_timestamp, next_end)], next_end
+            for at in range(len(held), next_end, _PIECE_BYTES):
+                _read(stream, min(next_end - at, _PIECE_BYTES))
+            held, left = b"", left - 1
+        else:
+            held += _read(stream, _PIECE_BYTES)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._batch, name)
 
-    def __iter__(self) -> Iterator[Slice]:
-        data = self._data
-        codec = data[_FORMAT_AT] >= 2 and data[_CODEC_AT] & _CODEC_BITS
-        for records, size in self._pieces(codec) if codec else [(list(self._batch), len(data))]:
-            for start in range(0, len(records), _SLICE_RECORDS):
-                own = records[start : start + _SLICE_RECORDS]
-                yield Slice(own[-1].offset, own, size * len(own) // len(records))
-
-    def _pieces(self, codec: int) -> Iterator[tuple[Sequence[Record], int]]:
-        stream = _EXPANDERS[codec](bytes(self._data[_HEADER_BYTES:]))
-        (left,), held = _INT.unpack_from(self._data, _COUNT_AT), b""
-        while left:
-            count, end, next_end = _whole_records(held)
-            if count:
-                yield self._parse(held[:end], count), end
-                held, left = held[end:], left - count
-            elif next_end > LARGEST_RECORD_BYTES and len(held) >= _RECORD_START_BYTES:
-                yield [self._oversized(held, next_end)], next_end
-                for at in range(len(held), next_end, _PIECE_BYTES):
-                    _read(stream, min(next_end - at, _PIECE_BYTES))
-                held, left = b"", left - 1
-            else:
-                held += _read(stream, _PIECE_BYTES)
-
-    def _parse(self, records: bytes, count: int) -> list[Record]:
-        header = bytearray(self._data[:_HEADER_BYTES])
-        header[_CODEC_AT] &= ~_CODEC_BITS
-        _INT.pack_into(header, _COUNT_AT, count)
-        return list(DefaultRecordBatch(bytes(header) + records))
-
-    def _oversized(self, start: bytes, size: int) -> Oversized:
-        _, at = decode_varint(start, 0)
-        _, at = decode_varint(start, at + 1)  # The timestamp, after a byte of attributes.
-        delta, _ = decode_varint(start, at)
-        return Oversized(self._batch.base_offset + delta, self._batch.max_timestamp, size)
+def _offset_delta(record: bytes) -> int:
+    _, at = decode_varint(record, 0)
+    _, at = decode_varint(record, at + 1)  # The timestamp, after a byte of attributes.
+    return int(decode_varint(record, at)[0])
 
 
 def _whole_records(data: bytes) -> tuple[int, int, int]:

@@ -8,7 +8,7 @@ parts of aiokafka, which is pinned for that reason.
 import asyncio
 import random
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine, Iterable
+from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -44,7 +44,9 @@ class _FailoverClient(AIOKafkaClient):  # type: ignore[misc]
         if not await _first_answer([attempt] * _BOOTSTRAP_ATTEMPTS):
             raise KafkaConnectionError("no broker answers")
 
-    async def _get_conn(self, node: int, *, group: int = ConnectionGroup.DEFAULT) -> Any:
+    async def _get_conn(
+        self, node: int | None, *, group: Hashable = ConnectionGroup.DEFAULT
+    ) -> Any:
         if (known := self._conns.get((node, group))) and known.connected():
             return known
         try:

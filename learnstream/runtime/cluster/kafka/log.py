@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import (
     AsyncGenerator,
     AsyncIterator,
@@ -13,18 +14,18 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.client import ConnectionGroup, CoordinationType
-from aiokafka.errors import CorruptRecordException, KafkaError, RequestTimedOutError, for_code
+from aiokafka.client import CoordinationType
+from aiokafka.errors import KafkaError, RequestTimedOutError, for_code
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
 from learnstream.broker.admin import OUTAGE_SECONDS
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import Entry, Record
-from learnstream.runtime.cluster.kafka.batches import FetchedBatches, pack
+from learnstream.runtime.cluster.kafka.batches import Slice, pack, unpack
 from learnstream.runtime.cluster.kafka.failover import add_failover
 from learnstream.runtime.cluster.kafka.topics import (
     LARGEST_RECORD_BYTES,
@@ -50,9 +51,20 @@ _BATCH_BYTES = 512 * 1024
 _JOURNAL_BATCH_BYTES = 64 * 1024  # Reading one record of a history fetches its whole batch.
 _FETCH_BYTES = 1024 * 1024
 _FEW_BATCHES_BYTES = 8 * 1024
+_REPLY_BYTES = 64 * 1024 * 1024
+_READ_COMMITTED = 1
 _RETRY_SECONDS = 0.1
 
 _Answer = TypeVar("_Answer")
+
+
+class Fetched(NamedTuple):
+    """A partition's part of the reply to a fetch: an error code or 0, its end, and its batches."""
+
+    error: int
+    end: int
+    aborted: Sequence[tuple[int, int]]
+    data: bytes
 
 
 class Log:
@@ -73,7 +85,8 @@ class Log:
             max_request_size=LARGEST_RECORD_BYTES,
             request_timeout_ms=int(patience * 1000),
         )
-        add_failover(self._producer.client)
+        self._client = self._producer.client
+        add_failover(self._client)
 
     @classmethod
     @asynccontextmanager
@@ -116,7 +129,7 @@ class Log:
 
     async def committed(self) -> dict[Place, Committed]:
         """The workers' offsets. confluent-kafka would read past the end of the id noted in each."""
-        client, group = self._producer.client, group_id(self.settings)
+        client, group = self._client, group_id(self.settings)
 
         async def request() -> Any:
             coordinator = await client.coordinator_lookup(CoordinationType.GROUP, group)
@@ -148,7 +161,7 @@ class Log:
         decisions, partitions = self.layout[self.topics.decisions], self.journal.partitions
         if decisions.cleanup != "compact" or decisions.partitions < partitions:
             await _asked(self.admin.fit_decisions, partitions)
-            await self._producer.client.force_metadata_update()
+            await self._client.force_metadata_update()
 
     async def send(self, parcels: Parcels) -> dict[Place, int]:
         """Return, once Kafka has stored every record, the offset after each parcel's last.
@@ -174,30 +187,53 @@ class Log:
         """The records from `start` to before `end` (default: the present end), in chunks."""
         end = (await self.ends([place]))[place] if end is None else end
         while start < end:
-            chunk: list[Record] = []
-            size = 0
-            for batch in await self._fetch(place, start, _FETCH_BYTES):
-                for _, records, own_size in () if batch.is_control_batch else batch:
-                    chunk += [record for record in records if start <= record.offset < end]
-                    size += own_size
-                    if chunk and (len(chunk) >= CHUNK_RECORDS or size >= CHUNK_BYTES):
-                        yield chunk
-                        chunk, size = [], 0
-                        self.on_progress()
-                start = batch.next_offset
-            if chunk:
-                yield chunk
+            slices, start = await self._slices(place, start, _FETCH_BYTES)
+            chunk, size = list[Record](), 0
+            for reached, records, own_size in slices:
+                chunk += records if reached <= end else [one for one in records if one.offset < end]
+                size += own_size
+                if chunk and (
+                    len(chunk) >= CHUNK_RECORDS or size >= CHUNK_BYTES or reached == start
+                ):
+                    yield chunk
+                    chunk, size = [], 0
+                    self.on_progress()
 
     async def read_at(self, place: Place, offsets: Iterable[int]) -> list[Record]:
         """The records that still exist at these offsets, in order. Only their batches are read."""
         wanted, found, reached = set(offsets), list[Record](), 0
         for offset in sorted(wanted):
             if offset >= reached:
-                for batch in await self._fetch(place, offset, _FEW_BATCHES_BYTES):
-                    for _, records, _ in () if batch.is_control_batch else batch:
-                        found += [record for record in records if record.offset in wanted]
-                    reached = batch.next_offset
+                slices, reached = await self._slices(place, offset, _FEW_BATCHES_BYTES)
+                found += [one for own in slices for one in own.records if one.offset in wanted]
         return found
+
+    def leader(self, place: Place) -> int | None:
+        leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))
+        return leader
+
+    def find_leaders(self, topics: Iterable[str]) -> None:
+        """Start to look them up, and keep them current from then on."""
+        for topic in topics:
+            self._client.add_topic(topic)
+        self._client.force_metadata_update()
+
+    async def fetch(
+        self, leader: int | None, offsets: Mapping[Place, int], size: int, wait_ms: int
+    ) -> dict[Place, Fetched]:
+        """One request, for `size` bytes or one batch of each partition. Raises `KafkaError`."""
+        wanted = defaultdict(list)
+        for (topic, partition), offset in offsets.items():
+            wanted[topic].append((partition, offset, size))
+        request = FetchRequest(wait_ms, 1, _REPLY_BYTES, _READ_COMMITTED, list(wanted.items()))
+        # Kafka answers a connection's requests in turn, so one that may wait needs its own.
+        reply = await self._client.send(leader, request, group="waits" if wait_ms else "reads")
+        aborted = -3 if reply.API_VERSION >= 11 else -2
+        return {
+            (topic, own[0]): Fetched(own[1], own[3], own[aborted] or (), own[-1] or b"")
+            for topic, partitions in reply.topics
+            for own in partitions
+        }
 
     @contextmanager
     def explained(self, kind: type[OperationError] = OperationError) -> Iterator[None]:
@@ -209,11 +245,21 @@ class Log:
                 f"Kafka at {self.settings.kafka} failed ({error}); check it, and start again"
             ) from error
 
-    async def _fetch(self, place: Place, offset: int, size: int) -> list[Any]:
-        """The batch that holds or follows `offset`, and any more that fit in `size` bytes."""
-        batches = await self._retried(lambda: self._fetch_once(place, offset, size))
-        self.on_progress()
-        return batches
+    async def _slices(self, place: Place, offset: int, size: int) -> tuple[Iterator[Slice], int]:
+        """At least one batch from `offset` on, and the offset that follows."""
+
+        async def request() -> tuple[Iterator[Slice], int]:
+            await self._producer.partitions_for(place[0])
+            for own in (await self.fetch(self.leader(place), {place: offset}, size, 0)).values():
+                if own.error:
+                    raise for_code(own.error)()
+                slices, end = unpack(own.data, offset, own.aborted)
+                if end > offset:
+                    self.on_progress()
+                    return slices, end
+            raise RequestTimedOutError(f"{place[0]} sent nothing")
+
+        return await self._retried(request)
 
     async def _retried(self, request: Callable[[], Awaitable[_Answer]]) -> _Answer:
         deadline = time.monotonic() + self._patience
@@ -225,25 +271,7 @@ class Log:
                     if not error.retriable or time.monotonic() > deadline:
                         raise
                 await asyncio.sleep(_RETRY_SECONDS)
-                await self._producer.client.force_metadata_update()
-
-    async def _fetch_once(self, place: Place, offset: int, size: int) -> list[Any]:
-        client, (topic, partition) = self._producer.client, place
-        await self._producer.partitions_for(topic)
-        leader = client.cluster.leader_for_partition(TopicPartition(*place))
-        request = FetchRequest(100, 1, size, 0, [(topic, [(partition, offset, size)])])
-        # Not on the producer's connection, where Kafka would answer one request at a time.
-        reply = await client.send(leader, request, group=ConnectionGroup.COORDINATION)
-        batches = []
-        for _, ((_, code, *_, data),) in reply.topics:
-            if code:
-                raise for_code(code)()
-            batches = list(FetchedBatches(data))
-        if not batches:
-            raise RequestTimedOutError(f"{topic} sent nothing")
-        if not all(batch.validate_crc() for batch in batches):
-            raise CorruptRecordException(f"{topic} sent a damaged batch")
-        return batches
+                await self._client.force_metadata_update()
 
     def _batches(self, topic: str, entries: Sequence[Entry], now: int) -> Iterator[Any]:
         size = _JOURNAL_BATCH_BYTES if topic == self.topics.journal else _BATCH_BYTES

@@ -1,6 +1,6 @@
 import pytest
 
-from learnstream.agents.shares import SMALL_SHARE, shares
+from learnstream.agents.fetching import SMALL_SHARE, shares
 from learnstream.runtime.cluster.kafka.log import CHUNK_RECORDS
 
 
