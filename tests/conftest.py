@@ -120,3 +120,9 @@ def install(kafka_address, redis_url, tmp_path):
 def stack(install):
     """An installation on the shared servers, with a fresh prefix."""
     return install()
+
+
+@pytest.fixture
+def frozen(monkeypatch):
+    """Every command runs as with `--no-learn`, so that workers equal `replay` exactly."""
+    monkeypatch.setenv("LEARNSTREAM_LEARN", "false")

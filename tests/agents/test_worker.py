@@ -12,6 +12,8 @@ from tests.agents.helpers import SMALL, get, metric, play, serve, wipe
 from tests.engine.helpers import answers, outcomes
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("frozen")
+
 
 def test_two_workers_with_default_settings_share_the_work_and_stop_cleanly(stack):
     workers = [stack.start("worker"), stack.start("worker")]
@@ -23,7 +25,9 @@ def test_two_workers_with_default_settings_share_the_work_and_stop_cleanly(stack
     play(stack, events)
     assert all(metric(worker, "events_total") for worker in workers)
     total = lambda name, **labels: sum(metric(one, name, **labels) for one in workers)  # noqa: E731
-    predicted = sum(one.prediction.response.predicted for one in outcomes(Engine(), events))
+    predicted = sum(
+        one.prediction.response.predicted for one in outcomes(Engine(learn=False), events)
+    )
     assert total("events_total", type="response") == total("intake_records_total") == 160
     assert total("calibration_answers_total") == total("unknown_total", kind="skill") == 160
     assert total("calibration_correct_total") == 120

@@ -15,6 +15,8 @@ from tests.shared_data import SHARED, needs_shared
 from tests.support.comparing import json_lines
 from tests.support.streaming import assert_equals_replay, received
 
+pytestmark = pytest.mark.usefixtures("frozen")
+
 MODEL = ("--model", BUNDLE)
 
 

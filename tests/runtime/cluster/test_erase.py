@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import redis
 from kafka.admin import ConfigResource
 
@@ -26,8 +27,10 @@ from tests.agents.helpers import (
 from tests.engine.helpers import MORNING, answers
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("frozen")
+
 KIM = "kim-private"
-HERS = answers("1111", student_id=KIM, timestamp=MORNING, group="kims-class")
+HERS = answers("1" * 10, student_id=KIM, timestamp=MORNING, group="kims-class")
 OTHERS = [one for who in "abcd" for one in answers("1111", student_id=who)]
 
 
@@ -45,19 +48,19 @@ def test_neither_a_late_upload_nor_a_rebuild_brings_the_student_back(stack):
     worker = serve(stack)
     play(stack, HERS + OTHERS)
     assert (KIM, "slope") in stops(stack)
-    assert "4 events" in stack.run("erase", KIM).stderr
+    assert "10 events" in stack.run("erase", KIM).stderr
     assert_gone(stack)
 
     never_seen = answers("11", start=10, student_id=KIM, timestamp=MORNING)
     play(stack, HERS + never_seen + answers("1", start=20, student_id=KIM))
     assert_gone(stack)
-    assert metric(worker, "erased_events_total") == 7
+    assert metric(worker, "erased_events_total") == 13
     assert view(stack).standing(never_seen) == ["erased"] * 2
     assert stack.read(stack.topics.dead_letters) == []
 
     stack.run("rebuild")
     assert_gone(stack)
-    assert_states_equal_replay(stack, Engine(), OTHERS, generation=2)
+    assert_states_equal_replay(stack, Engine(learn=False), OTHERS, generation=2)
     assert sorted(exported(stack), key=lambda event: event.student_id) == OTHERS
     assert len(stack.read(stack.topics.predictions)) == len(HERS + OTHERS)
 
@@ -92,7 +95,7 @@ def test_erasing_needs_no_worker_and_outlasts_compaction_and_a_wiped_redis(stack
     play(stack, HERS)
     wait_until_caught_up(stack)
     assert_gone(stack)
-    assert_states_equal_replay(stack, Engine(), OTHERS)
+    assert_states_equal_replay(stack, Engine(learn=False), OTHERS)
 
 
 def test_a_redis_that_forgot_an_erasure_and_a_rebuild_learns_of_both_again(install, private_redis):
@@ -107,7 +110,7 @@ def test_a_redis_that_forgot_an_erasure_and_a_rebuild_learns_of_both_again(insta
     server = redis.Redis.from_url(private_redis.url)
     wait_until(lambda: KIM not in str(redis_contents(server, stack.prefix)), "the old space to go")
     assert_gone(stack)
-    assert_states_equal_replay(stack, Engine(), OTHERS, generation=2)
+    assert_states_equal_replay(stack, Engine(learn=False), OTHERS, generation=2)
 
 
 def test_an_id_in_two_courses_is_erased_only_where_it_is_named(stack):

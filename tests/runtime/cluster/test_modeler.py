@@ -12,7 +12,9 @@ from learnstream.engine.once import is_unsettled
 from learnstream.engine.workload import BATCH_WORK, work_of
 from learnstream.runtime import generations
 from learnstream.runtime.cluster import draft, journal
+from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.redis import store as store_module
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Regrade, Void
 from learnstream.schemas.topics import student_key
 from learnstream.simulation import simulate_class
@@ -113,6 +115,28 @@ def test_a_late_upload_is_derived_once_it_pauses_and_announces_only_what_changed
         lifted = stack.read_json(stack.topics.decisions)[-1]
         assert (lifted["skill"], lifted["stop"]) == ("area", False)
         assert [await rig.modeler.audit(at) for at in rig.delivered] == [0, 0]
+
+    in_rig(stack, Engine(learn=False), test)
+
+
+def test_a_commit_that_redis_stops_midway_is_restored_and_each_output_comes_once(stack):
+    events = answers("1101")
+
+    async def test(rig):
+        await rig.append(events[:2])
+        await rig.catch_up()
+        at = journal.partition_of(student_key(*S1), 2)
+        classes = f"{{{stack.prefix}:{at}}}:{rig.store.head(at).space}:classes"
+        rig.store.redis.run([("SET", classes, "of the wrong type")])
+        await rig.append([event.model_copy(update={"group": "7b"}) for event in events[2:]])
+        with pytest.raises(UnavailableError):
+            await rig.catch_up()
+        with pytest.raises(OperationError, match="does not hold"):
+            view(stack).everyone()
+        rig.restart()
+        await rig.catch_up()
+        assert view(stack).groups() == {("default", "7b"): 1}
+        assert [one["seq"] for one in stack.read_json(stack.topics.predictions)] == [1, 2, 3, 4]
 
     in_rig(stack, Engine(learn=False), test)
 

@@ -5,11 +5,13 @@ import os
 import pty
 import subprocess
 
+import pytest
 import redis
 
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
 from learnstream.schemas.events import dump_event
+from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
     SMALL,
@@ -22,11 +24,17 @@ from tests.agents.helpers import (
     wait_until_caught_up,
     wipe,
 )
-from tests.engine.helpers import answers, bkt_bundle, engine_for
+from tests.engine.helpers import answers, bkt_bundle
 from tests.support.processes import LEARNSTREAM
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.usefixtures("frozen")
+
 STREAK = ("--policy", "streak")
+
+
+def frozen_engine(**policy):
+    return Engine(policy=PolicySettings(**policy), learn=False)
 
 
 def rebuild_and_check(stack, old, new, events, generation, *options):
@@ -53,13 +61,13 @@ def test_starter_bundle_then_play_export_train_rebuild_and_back(stack, tmp_path)
     play(stack, first)
     log.write_text(stack.run("export").stdout)
     stack.run("train", log, "--only", "bkt,pfm", "--out", bundle)
-    trained = Engine([load_bundle(bundle)])
+    trained = Engine([load_bundle(bundle)], learn=False)
 
     too_early = stack.start_worker(*SMALL, "--model", bundle)
     assert too_early.exit_status() == 1
     assert "learnstream rebuild" in too_early.log
 
-    rebuild_and_check(stack, Engine(), trained, first, 2, "--model", bundle)
+    rebuild_and_check(stack, Engine(learn=False), trained, first, 2, "--model", bundle)
     assert old_worker.exit_status() == 1
     assert trained.course("default").id in old_worker.log
 
@@ -68,7 +76,7 @@ def test_starter_bundle_then_play_export_train_rebuild_and_back(stack, tmp_path)
     assert_states_equal_replay(stack, trained, events, generation=2)
     assert new_worker.stop() == 0
 
-    rebuild_and_check(stack, trained, Engine(), events, 3)
+    rebuild_and_check(stack, trained, Engine(learn=False), events, 3)
     keys = redis.Redis.from_url(stack.redis.redis).scan_iter(f"{{{stack.prefix}:*students", 10_000)
     assert len(list(keys)) == 2
 
@@ -86,7 +94,7 @@ def test_play_during_a_rebuild_gets_every_prediction(stack):
     serve(stack, *STREAK)
     stack.settle()
 
-    engine = engine_for(policy="streak")
+    engine = frozen_engine(policy="streak")
     assert_states_equal_replay(stack, engine, events, generation=2)
     predictions = stack.read_json(stack.topics.predictions)
     assert {(one["student_id"], one["event_id"]) for one in predictions} == {
@@ -105,7 +113,7 @@ rebuild.append_switch = append_and_die
 
 
 def test_new_workers_finish_a_rebuild_that_was_killed_at_its_switch(stack):
-    old_worker, events = serve(stack), answers("0000111") + answers("111", student_id="s2")
+    old_worker, events = serve(stack), answers("0" * 10) + answers("0" * 11, student_id="s2")
     play(stack, events)
     launcher = patched(KILLED_AT_THE_SWITCH)
     stack.run("rebuild", *STREAK, "--streak", 4, launcher=launcher, exits=9)
@@ -114,7 +122,9 @@ def test_new_workers_finish_a_rebuild_that_was_killed_at_its_switch(stack):
 
     serve(stack, *STREAK, "--streak", 4)
     wait_until(lambda: stops(stack) == {}, "the stops to be lifted")
-    assert_states_equal_replay(stack, engine_for(policy="streak", streak=4), events, generation=2)
+    assert_states_equal_replay(
+        stack, frozen_engine(policy="streak", streak=4), events, generation=2
+    )
 
 
 def test_the_journal_remembers_the_active_models_when_redis_is_wiped(stack):
@@ -129,7 +139,7 @@ def test_the_journal_remembers_the_active_models_when_redis_is_wiped(stack):
 
     serve(stack, *STREAK)
     wait_until_caught_up(stack)
-    assert_states_equal_replay(stack, engine_for(policy="streak"), events, generation=2)
+    assert_states_equal_replay(stack, frozen_engine(policy="streak"), events, generation=2)
 
 
 def test_a_rebuild_under_the_same_models_keeps_the_workers_and_drops_no_course(stack, tmp_path):
@@ -141,7 +151,7 @@ def test_a_rebuild_under_the_same_models_keeps_the_workers_and_drops_no_course(s
     assert "0 decisions changed" in stack.run("rebuild").stderr
     play(stack, events[3:])
     assert worker.alive
-    assert_states_equal_replay(stack, Engine(), events, generation=2)
+    assert_states_equal_replay(stack, Engine(learn=False), events, generation=2)
     assert json.loads(stack.run("status", "--json").stdout)["rebuilds"] == 1
 
 
@@ -154,7 +164,7 @@ def test_a_rebuild_that_fills_redis_gives_the_room_back_and_changes_nothing(inst
     server.config_set("maxmemory", server.info("memory")["used_memory"] + 200_000)
     assert "out of memory" in stack.run("rebuild", *STREAK, exits=1).stderr
     assert server.dbsize() == keys
-    assert_states_equal_replay(stack, Engine(), events)
+    assert_states_equal_replay(stack, Engine(learn=False), events)
 
 
 def test_a_person_who_gives_no_model_is_asked_before_the_starter_takes_over(stack):

@@ -1,6 +1,7 @@
 """Redis is only a view of the journal, and the decisions topic is kept true."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import msgspec
@@ -29,7 +30,10 @@ from tests.agents.helpers import (
     wipe,
 )
 from tests.engine.helpers import answers
+from tests.support.cluster import move_slot
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.usefixtures("frozen")
 
 
 def output_counts(stack):
@@ -47,12 +51,12 @@ def test_a_wiped_redis_is_restored_without_a_single_repeated_output(stack, runni
     wipe(stack)
     worker = worker if running else serve(stack)
     wait_until_caught_up(stack)
-    assert_states_equal_replay(stack, Engine(), events)
+    assert_states_equal_replay(stack, Engine(learn=False), events)
     assert metric(worker, "recoveries_total", kind="restore") == 2
 
     play(stack, [*events[:100], *answers("1")])
     assert output_counts(stack) == [before[0] + 1, before[1]]
-    assert stops(stack) == true_stops(Engine(), events)
+    assert stops(stack) == true_stops(Engine(learn=False), events)
 
 
 def test_a_redis_that_lost_its_last_writes_catches_up_with_no_new_input(install, private_redis):
@@ -62,12 +66,12 @@ def test_a_redis_that_lost_its_last_writes_catches_up_with_no_new_input(install,
     with rolled_back(stack, worker):
         play(stack, events[3:])
     wait_until_caught_up(stack)
-    assert_states_equal_replay(stack, Engine(), events)
+    assert_states_equal_replay(stack, Engine(learn=False), events)
 
 
 def test_an_old_decision_from_a_worker_that_woke_and_died_is_overruled(stack):
     worker = serve(stack)
-    play(stack, answers("111000"))
+    play(stack, answers("1" * 10 + "00"))
     stop, lifted = stack.read(stack.topics.decisions)
     assert json.loads(stop.value)["stop"]
     routing = {"key": lambda _: stop.key, "partition": lambda _: stop.partition}
@@ -80,12 +84,12 @@ def test_an_old_decision_from_a_worker_that_woke_and_died_is_overruled(stack):
 @pytest.mark.parametrize("running", [True, False], ids=["under the worker", "between runs"])
 def test_a_recreated_decisions_topic_is_mended_and_gets_the_current_stops(stack, running):
     worker = serve(stack)
-    events = [one for who in "abcdef" for one in answers("111", student_id=who)]
-    play(stack, events + answers("111000"))
+    events = [one for who in "abcdef" for one in answers("1" * 10, student_id=who)]
+    play(stack, events + answers("1" * 10 + "00"))
     worker.freeze() if running else worker.stop()
     stack.recreate(stack.topics.decisions, 1)
     worker.thaw() if running else serve(stack)
-    wait_until(lambda: stops(stack) == true_stops(Engine(), events), stack.logs)
+    wait_until(lambda: stops(stack) == true_stops(Engine(learn=False), events), stack.logs)
     assert {record.partition for record in stack.read(stack.topics.decisions)} == {0, 1}
     with closing(TopicAdmin(stack.kafka)) as admin:
         assert admin.layout()[stack.topics.decisions].cleanup == "compact"
@@ -124,11 +128,29 @@ def test_workers_serve_from_a_redis_cluster(install, redis_cluster_url):
     stack.run("erase", "sim-001")
     stack.run("rebuild")
     others = [event for event in events if event.student_id != "sim-001"]
-    assert_states_equal_replay(stack, Engine(), others, generation=2)
+    assert_states_equal_replay(stack, Engine(learn=False), others, generation=2)
     assert view(stack).groups() == {("default", "sim-class-1"): 11}
     assert view(stack).stored_class("default", "sim-class-1").keys() == {
         e.student_id for e in others
     }
+
+
+def test_moving_a_partitions_slot_under_load_loses_nothing(install, redis_cluster_url):
+    stack = install(redis=redis_cluster_url, redis_cluster=True)
+    worker = serve(stack, "--partitions", 1)
+    with ThreadPoolExecutor() as threads:
+        head = f"{{{stack.prefix}:0}}:head"
+        play(stack, events := [answers("1", student_id=f"s{who}")[0] for who in range(200)])
+        moves = threads.submit(lambda: [move_slot(redis_cluster_url, head, 0.02) for _ in range(4)])
+        while not moves.done():
+            more = [answers("1", start=len(events), student_id=f"s{who}")[0] for who in range(200)]
+            stack.send(stack.topics.gameplay, map(dump_event, more), partition=lambda _: 0)
+            events += more
+    moves.result()
+    stack.settle()
+    assert_states_equal_replay(stack, Engine(learn=False), events)
+    assert metric(worker, "recoveries_total", kind="retry")
+    assert metric(worker, "recoveries_total", kind="restore") == 0
 
 
 def test_a_damaged_state_stops_the_worker_and_a_rebuild_mends_it(stack):
@@ -141,5 +163,5 @@ def test_a_damaged_state_stops_the_worker_and_a_rebuild_mends_it(stack):
     assert worker.exit_status() == 1
     assert "learnstream rebuild" in worker.log
     stack.run("rebuild")
-    assert_states_equal_replay(stack, Engine(), events, generation=2)
+    assert_states_equal_replay(stack, Engine(learn=False), events, generation=2)
     assert [one["seq"] for one in stack.read_json(stack.topics.predictions)] == [1, 2, 3, 4]
