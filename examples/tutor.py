@@ -1,10 +1,11 @@
-"""An adaptive tutor: gives a simulated student questions until every skill is told to stop."""
+"""An adaptive tutor in one process: asks a simulated student what `next` says, on two days."""
 
-from datetime import UTC, datetime
-from uuid import uuid4
+from datetime import timedelta
 
-from learnstream.client import Publisher, Subscriber
-from learnstream.simulation import SKILLS, SimulatedStudent
+import polars as pl
+
+import learnstream
+from learnstream.simulation import ITEMS, SKILLS, SimulatedStudent
 
 NEXT_STEP = {
     "mastered": "move on",
@@ -13,18 +14,22 @@ NEXT_STEP = {
     "limit": "enough for now",
 }
 
-student = SimulatedStudent(f"sim-{uuid4().hex[:6]}", group="examples", start=datetime.now(UTC))
-p_correct = dict.fromkeys(SKILLS[:3], 0.0)
+first, *later = SKILLS[:3]
+engine = learnstream.live(
+    item_skills=pl.DataFrame(
+        [{"item": item, "skills": s} for s in SKILLS[:3] for item in ITEMS[s]]
+    ),
+    prerequisites=pl.DataFrame({"skill": later, "requires": first}),
+)
+student = SimulatedStudent("sim-001")
 
-# The subscriber is made before anything is published, so it cannot miss a reply.
-with Subscriber() as subscriber, Publisher() as publisher:
-    while p_correct:
-        weakest = min(p_correct, key=p_correct.get)
-        answer = student.answer(weakest)
-        publisher.publish(answer)
-        status = subscriber.wait_for(answer).skills[weakest]
-        p_correct[weakest] = status.p_correct
-        print(f"{weakest}: {'right' if answer.correct else 'wrong'}, now {status.p_correct:.2f}")
-        if status.stop:
-            del p_correct[weakest]
-            print(f"STOP {weakest}: {status.reason}, so {NEXT_STEP[status.reason]}")
+for day in ("Today", "Three weeks later"):
+    print(day)
+    while (question := engine.next(student.student_id, at=student.now)).item:
+        answer = student.answer(question.skills[0], question.item)
+        print(f"  {question.item}: {'right' if answer.correct else 'wrong'}. {question.why}")
+        for output in engine.apply(answer):
+            if output.type == "decision" and output.stop:
+                print(f"STOP {output.skill}: {output.reason}, so {NEXT_STEP[output.reason]}")
+    print(question.why)
+    student.now += timedelta(weeks=3)

@@ -35,7 +35,7 @@ def test_the_game_gets_a_prediction_for_every_event_and_the_tutor_obeys_each_sto
     predictions = served.read_json(served.topics.predictions, at_least=count)
     assert [prediction["seq"] for prediction in predictions] == list(range(1, count + 1))
 
-    tutored = served.run(EXAMPLES / "tutor.py", launcher=[sys.executable]).stdout
+    tutored = served.run(EXAMPLES / "kafka_tutor.py", launcher=[sys.executable]).stdout
     served.settle()
     player = predictions[0]["student_id"]
     stops = [
