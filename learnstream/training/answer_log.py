@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Ints
+from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.ledger import Ledger
 from learnstream.engine.practice import Practice
@@ -90,6 +90,15 @@ class AnswerLog:
     def traced(self, model: SkillModel) -> Trace:
         """The model's knowledge around each answer, as serving would have it."""
         return trace(model, model.start(self.students, self.slot_skills), self.answers)
+
+
+def sums_before(amounts: Floats | Bools, slots: Ints) -> Floats:
+    """For each pair, the sum of the amounts of its slot's earlier pairs."""
+    order = slots.argsort(kind="stable")
+    earlier = amounts[order].cumsum() - amounts[order]
+    sums = np.empty(len(slots))
+    sums[order] = earlier - earlier[slots[order].searchsorted(slots[order])]
+    return sums
 
 
 def _renumbered(rows: Ints) -> Ints:

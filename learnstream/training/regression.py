@@ -15,12 +15,13 @@ from learnstream.engine.arrays import Bools, Floats, Ints
 
 _MOST_STEPS = 50
 _SMALLEST_STEP = 1e-4
-_GAIN_PER_ROW = 1e-6
-"""Newton's method stops after a step that gains less log-likelihood than this."""
+_GAIN_PER_ROW = 2e-5
+"""Newton's method stops after a step that gains less log-likelihood than this: the next would
+gain far less still."""
 
 
 class Term(NamedTuple):
-    """A group of columns, dense or sparse. The other fields are one value, or one per column."""
+    """A group of columns, dense or sparse, with a prior: one value, or one for each column."""
 
     columns: Any
     penalty: Floats | float
@@ -38,7 +39,7 @@ def one_hot(rows: Ints, width: int) -> Any:
 
 def log_loss(logits: Floats, outcome: Floats | Bools) -> Floats:
     """The cross-entropy of each row."""
-    losses: Floats = np.maximum(logits, 0) + np.log1p(np.exp(-abs(logits))) - outcome * logits
+    losses: Floats = np.maximum(logits, 0) + np.log(1 + np.exp(-abs(logits))) - outcome * logits
     return losses
 
 
@@ -50,18 +51,16 @@ def regress(
     offset: Floats | float = 0.0,
 ) -> list[Floats]:
     """The most probable weights of each term. An outcome may be a share."""
-    widths = [term.columns.shape[1] for term in terms]
-    edges = np.cumsum(widths)[:-1]
+    design = _Design(terms)
     penalty, centre, floor = (
         np.concatenate(
             [np.broadcast_to(term[field], term.columns.shape[1]) for term in terms], dtype=float
-        )
+        )[design.order]
         for field in (1, 2, 3)
     )
 
     def score(weights: Floats) -> tuple[Floats, float]:
-        parts = zip(terms, np.split(weights, edges), strict=True)
-        logits: Any = offset + sum(term.columns @ part for term, part in parts)
+        logits = offset + design.times(weights)
         misfit = (importance * log_loss(logits, outcome)).sum()
         return logits, misfit + penalty @ (weights - centre) ** 2 / 2
 
@@ -70,9 +69,10 @@ def regress(
     for _ in range(_MOST_STEPS):
         chances = expit(logits)
         errors = importance * (chances - outcome)
-        slope = np.concatenate([term.columns.T @ errors for term in terms])
-        slope += penalty * (weights - centre)
-        curvature = _curvature(terms, importance * chances * (1 - chances), penalty)
+        slope = design.sums(errors) + penalty * (weights - centre)
+        curvature = design.squares(importance * chances * (1 - chances)) + sparse.diags_array(
+            penalty
+        )
         step, size = _newton_step(curvature, slope, weights - floor), 1.0
         while True:
             tried = np.maximum(weights + size * step, floor)
@@ -83,17 +83,47 @@ def regress(
         gain, weights, logits, loss = loss - tried_loss, tried, tried_logits, tried_loss
         if gain <= _GAIN_PER_ROW * len(outcome):
             break
-    return np.split(weights, edges)
+    edges = np.cumsum([term.columns.shape[1] for term in terms])[:-1]
+    return np.split(weights[design.order.argsort()], edges)
 
 
-def _curvature(terms: Sequence[Term], spread: Floats, penalty: Floats) -> Any:
-    blocks: list[list[Any]] = [[None] * len(terms) for _ in terms]
-    for row, term in enumerate(terms):
-        weighted = (sparse.diags_array(spread) @ term.columns).T
-        for column in range(row + 1):
-            block = sparse.coo_array(weighted @ terms[column].columns)
-            blocks[column][row], blocks[row][column] = block.T, block
-    return (sparse.block_array(blocks) + sparse.diags_array(penalty)).tocsr()
+class _Design:
+    """The terms' dense columns as one matrix, followed by their sparse ones as another."""
+
+    def __init__(self, terms: Sequence[Term]) -> None:
+        blocks, rows = [term.columns for term in terms], terms[0].columns.shape[0]
+        kinds = [sparse.issparse(block) for block in blocks]
+        self.order = np.repeat(kinds, [block.shape[1] for block in blocks]).argsort(kind="stable")
+        """For each of its columns, the place among the terms' columns."""
+        dense = [np.zeros((rows, 0)), *(one for one in blocks if not sparse.issparse(one))]
+        self._dense = np.hstack(dense, dtype=float)
+        # The curvature only steers the steps, so single precision does for it.
+        self._rough = self._dense.astype(np.float32)
+        empty = sparse.csr_array((rows, 0))
+        self._sparse = sparse.hstack([empty, *filter(sparse.issparse, blocks)], "csr", float)
+        self._by_column = self._sparse.T.tocsr()
+
+    def times(self, weights: Floats) -> Floats:
+        of_dense, of_sparse = np.split(weights, [self._dense.shape[1]])
+        logits: Floats = self._dense @ of_dense + self._sparse @ of_sparse
+        return logits
+
+    def sums(self, by_row: Floats) -> Floats:
+        return np.concatenate([by_row @ self._dense, self._by_column @ by_row])
+
+    def squares(self, by_row: Floats) -> Any:
+        """The sparse matrix of every two columns' weighted product."""
+        rough, weighted = (
+            self._rough * np.sqrt(by_row, dtype=np.float32)[:, None],
+            self._by_column.copy(),
+        )
+        weighted.data *= by_row[weighted.indices]
+        across = sparse.csr_array(weighted @ self._dense)
+        blocks = [
+            [sparse.csr_array(rough.T @ rough), across.T.tocsr()],
+            [across, weighted @ self._sparse],
+        ]
+        return sparse.block_array(blocks, format="csr", dtype=float)
 
 
 def _newton_step(curvature: Any, slope: Floats, room: Floats) -> Floats:
@@ -103,5 +133,5 @@ def _newton_step(curvature: Any, slope: Floats, room: Floats) -> Floats:
     step = np.where(free, 0.0, -room)
     scaling = sparse.diags_array(1 / diagonal[free])
     pull = (slope + curvature @ step)[free]
-    step[free], _ = cg(curvature[free][:, free], -pull, rtol=1e-4, maxiter=500, M=scaling)
+    step[free], _ = cg(curvature[free][:, free], -pull, rtol=1e-3, maxiter=500, M=scaling)
     return step

@@ -26,21 +26,23 @@ _STUDENTS_FOR_A_VECTOR = 40
 """With fewer, a network that knows the item can tell a student's own answer from its absence in
 the item's ease, which comes from the other students."""
 _MOST_ITEM_VECTORS = 10_000
-_BATCH = 32
+_BATCHES = (32, 64)
+"""The fewest and most windows in a step. A large log takes the larger, which costs less."""
+_STEPS_IN_A_PASS = 48
 _VALIDATION_BATCH = 256
-_LEARNING_RATE = 4e-3
+_RATE_PER_ROOT_WINDOW = 7.5e-4
 _DECAY = 0.05
 _VECTOR_DECAY = 1.0
-_AVERAGE_OVER = 100
-"""The network that is checked and kept is an average over about this many steps."""
+_AVERAGE_OVER = 3200
+"""The network that is checked and kept is an average over the steps of about this many windows."""
 _FEWEST_STEPS_BETWEEN_CHECKS = 20
 _MOST_CHECKS = 15
-_PATIENCE = 2
-_WORTHWHILE_GAIN = 1e-4
+_PATIENCE_IN_STEPS = 40
+_WORTHWHILE_GAIN = 2.5e-4
 
 
 def fit_lstm(task: Task) -> LSTMTracer:
-    """A network is kept as it was at its best on validation students; without any, untrained."""
+    """Train a network, and keep it as it was at its best on the validation students, if any."""
     base = fit_logistic(task)
     if task.folds:
         return _together(base, [cast(LSTMTracer, models["lstm"]) for models in task.folds])
@@ -92,30 +94,32 @@ def _train(network: Network, training: Windows, validation: Windows) -> Network:
         {"params": vectors, "weight_decay": _VECTOR_DECAY},
         {"params": layers},
     ]
-    optimiser = torch.optim.AdamW(groups, _LEARNING_RATE, weight_decay=_DECAY, fused=True)
+    batch = int(np.clip(len(training) // _STEPS_IN_A_PASS, *_BATCHES))
+    rate = _RATE_PER_ROOT_WINDOW * math.sqrt(batch)
+    optimiser = torch.optim.AdamW(groups, rate, weight_decay=_DECAY, fused=True)
     average = copy.deepcopy(network).eval()
     best, lowest, waited = copy.deepcopy(average), _loss(average, validation), 0
 
-    steps = enumerate(_batches(len(training)))
-    between_checks = max(math.ceil(len(training) / _BATCH), _FEWEST_STEPS_BETWEEN_CHECKS)
+    steps = enumerate(_batches(len(training), batch))
+    between_checks = max(math.ceil(len(training) / batch), _FEWEST_STEPS_BETWEEN_CHECKS)
     for _ in range(_MOST_CHECKS):
         for step, windows in islice(steps, between_checks):
             optimiser.zero_grad()
             binary_cross_entropy_with_logits(*network(training, windows)).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             for kept, weight in zip(average.parameters(), network.parameters(), strict=True):
-                kept.detach().lerp_(weight.detach(), max(1 / _AVERAGE_OVER, 4 / (step + 5)))
+                kept.detach().lerp_(weight.detach(), max(batch / _AVERAGE_OVER, 4 / (step + 5)))
         loss = _loss(average, validation)
-        waited = 0 if loss < lowest - _WORTHWHILE_GAIN else waited + 1
+        waited = 0 if loss < lowest - _WORTHWHILE_GAIN else waited + between_checks
         if loss < lowest:
             best, lowest = copy.deepcopy(average), loss
-        if waited == _PATIENCE:
+        if waited >= _PATIENCE_IN_STEPS:
             break
     return best
 
 
-def _batches(windows: int) -> Iterator[Tensor]:
-    return (batch for _ in count() for batch in torch.split(torch.randperm(windows), _BATCH))
+def _batches(windows: int, size: int) -> Iterator[Tensor]:
+    return (batch for _ in count() for batch in torch.split(torch.randperm(windows), size))
 
 
 @torch.no_grad()

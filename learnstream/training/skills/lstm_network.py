@@ -13,11 +13,12 @@ WIDTH = 24
 HEAD_UNITS = 64
 
 _DROPOUT = 0.2
+_MASKS_IN_STOCK = 2**18
 _LEAST_SPREAD = 0.2
 
 
 class Network(nn.Module):
-    """Starts as no correction at all, and with no opinion on any item or skill."""
+    """An LSTM that corrects the logistic tracer. It starts as no correction at all."""
 
     def __init__(self, item_rows: int, skill_rows: int, training: Steps) -> None:
         super().__init__()
@@ -29,6 +30,7 @@ class Network(nn.Module):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
         spread, self.centre = torch.std_mean(training.question, dim=0, correction=0)
+        self.masks = functional.dropout(torch.ones(_MASKS_IN_STOCK), _DROPOUT)
         self.spread = spread.clamp(min=_LEAST_SPREAD)
 
     def forward(self, data: Windows, windows: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,4 +71,8 @@ class Network(nn.Module):
         return {name: tensor.detach().numpy().copy() for name, tensor in tensors.items()}
 
     def _dropped(self, values: Tensor) -> Tensor:
-        return functional.dropout(values, _DROPOUT, self.training)
+        """Dropout, with a mask cut from a stock: drawing each anew took a sixth of training."""
+        if not self.training:
+            return values
+        first = int(torch.randint(len(self.masks) - values.numel(), ()))
+        return values * self.masks[first : first + values.numel()].view(values.shape)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from learnstream.engine.skills.pfm import PFM
+from learnstream.training.answer_log import sums_before
 from learnstream.training.regression import Term, one_hot, regress
 from learnstream.training.skills.by_skill import by_skill
 from learnstream.training.skills.task import Task
@@ -17,9 +18,10 @@ _STUDENT_PENALTY = 10.0
 def fit_pfm(task: Task) -> PFM:
     """Fit one set of weights for all skills, then let each skill move away from it."""
     log, rows = task.log, task.log.skills.rows
-    questions, unfitted = log.questions, np.zeros(rows)
-    rights, wrongs = log.traced(PFM(0.0, unfitted, unfitted, unfitted)).before.skills.T
-    counts = np.stack([np.ones_like(rights), rights + wrongs, rights], axis=1)
+    questions, slots = log.questions, log.answers.slots
+    ones = np.ones(len(slots))
+    earlier = [sums_before(amounts, slots) for amounts in (ones, log.correct[questions.owners])]
+    counts = np.stack([ones, *earlier], axis=1)
 
     intercept = Term(np.ones((len(log), 1)), 0.5)
     # The penalty grows with a student's answers: their term is not kept, so the counts must

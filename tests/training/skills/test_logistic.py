@@ -59,4 +59,5 @@ def test_time_since_practice_is_learnt_and_unknown_time_gets_the_average():
 def test_a_bundle_trained_without_timestamps_ignores_time():
     bundle = trained(simulated_answers(10, timed=False), only="logistic").bundle
     events = simulated_answers(2, seed=1)
-    assert (predicted(bundle, events) == predicted(bundle, changed(events, timestamp=None))).all()
+    untimed = changed(events, timestamp=None)
+    assert (predicted(bundle, events, "logistic") == predicted(bundle, untimed, "logistic")).all()
