@@ -78,8 +78,8 @@ def redis_url(tmp_path_factory):
 def redis_cluster_url(tmp_path_factory):
     from tests.support.cluster import three_node_cluster
 
-    with three_node_cluster(tmp_path_factory.mktemp("cluster")) as url:
-        yield url
+    with three_node_cluster(tmp_path_factory.mktemp("cluster")) as nodes:
+        yield nodes[0].url
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Seque
 from contextlib import suppress
 from typing import Any
 
-from learnstream.agents.faust_hooks import ChunkedApp, Hooks, Source
-from learnstream.agents.feed import Feed
+from learnstream.agents.faust_hooks import ChunkedApp, Delivery, Membership
 from learnstream.agents.health import Watchdog
 from learnstream.agents.intake import Intake
 from learnstream.agents.learner import EVIDENCE_PARTITION, LearnerAgent
+from learnstream.agents.partitions import AssignedPartitions
 from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
@@ -57,7 +57,7 @@ class Agents:
         self._modeler = Modeler(log, store, engine, self._restorer, metrics)
         items = {rules.course: rules.items}
         self._learner = LearnerAgent(log, store, engine, self._restorer, items, metrics)
-        self._feed = Feed(log, switch, self._applied, settings.skip_lost_input)
+        self._partitions = AssignedPartitions(log, switch, self._applied, settings.skip_lost_input)
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
         self._learner_turn = asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -67,25 +67,25 @@ class Agents:
 
     def _make_app(self, session_timeout: float) -> ChunkedApp:
         topics = self._log.topics
-        app = ChunkedApp(self._log.settings, session_timeout, Hooks(self._fetch, self._feed.rewind))
+        app = ChunkedApp(self._log.settings, session_timeout, self._fetch)
 
         @app.agent(app.chunks(topics.gameplay, topics.responses))
-        async def intake(stream: AsyncIterable[list[Chunk]]) -> None:
-            async for chunks in stream:
+        async def intake(stream: AsyncIterable[Delivery]) -> None:
+            async for delivery in stream:
                 async with self._intake_turn:
-                    await self._guarded(self._intake.take(self._take(chunks)))
+                    await self._guarded(self._intake.take(self._take(delivery)))
 
         @app.agent(app.chunks(topics.journal))
-        async def modeler(stream: AsyncIterable[list[Chunk]]) -> None:
-            async for chunks in stream:
+        async def modeler(stream: AsyncIterable[Delivery]) -> None:
+            async for delivery in stream:
                 async with self._modeler_turn:
-                    await self._guarded(self._apply(self._take(chunks)))
+                    await self._guarded(self._apply(self._take(delivery)))
 
         @app.agent(app.chunks(topics.evidence))
-        async def learner(stream: AsyncIterable[list[Chunk]]) -> None:
-            async for chunks in stream:
+        async def learner(stream: AsyncIterable[Delivery]) -> None:
+            async for delivery in stream:
                 async with self._learner_turn:
-                    await self._guarded(self._learn(self._take(chunks)))
+                    await self._guarded(self._learn(self._take(delivery)))
 
         async def hand_over(*_: Any, **__: Any) -> None:
             await self._hand_over()
@@ -103,7 +103,7 @@ class Agents:
             (_TICK_SECONDS, self._tick),
             (_QUICK_TICK_SECONDS, self._order_derivations),
             (_QUICK_TICK_SECONDS, self._share_learning),
-            (_TICK_SECONDS, self._feed.commit_offsets),
+            (_TICK_SECONDS, self._partitions.commit_offsets),
             (_TICK_SECONDS, self._restorer.sweep),
             (_INSPECTION_SECONDS, lambda: self._patiently(self._inspect)),
             (_COMPACTION_PROMPT_SECONDS, self._prompt_compaction),
@@ -132,21 +132,16 @@ class Agents:
             await asyncio.sleep(seconds)
             await job()
 
-    async def _fetch(self, source: Source) -> list[list[Chunk]]:
+    async def _fetch(self, membership: Membership) -> list[Delivery]:
         if self._ended.done():
             await asyncio.sleep(_RETRY_SECONDS)
             return []
-        return await self._guarded(self._patiently(lambda: self._feed.fetch(source))) or []
+        return (
+            await self._guarded(self._patiently(lambda: self._partitions.fetch(membership))) or []
+        )
 
-    def _take(self, chunks: Sequence[Chunk]) -> list[Chunk]:
-        """Those that come next in a partition that is still this worker's. None after a failure."""
-        cursors = {} if self._ended.done() else self._feed.cursors
-        return [
-            chunk
-            for chunk in chunks
-            if cursors.get((chunk.cursor.topic, chunk.partition)) is chunk.cursor
-            and chunk.cursor.take(chunk)
-        ]
+    def _take(self, delivery: Delivery) -> list[Chunk]:
+        return [] if self._ended.done() else delivery.take()
 
     def _applied(self, partition: int) -> int:
         head = self._store.head(partition)
@@ -156,7 +151,7 @@ class Agents:
         await self._patiently(lambda: self._modeler.apply(chunks))
 
     async def _order_derivations(self) -> None:
-        cursors = self._feed.journal_cursors
+        cursors = self._partitions.journal_cursors
         async with self._modeler_turn:
             await self._patiently(lambda: self._modeler.order_derivations(cursors()))
 
@@ -169,7 +164,7 @@ class Agents:
             await self._patiently(lambda: self._learner.publish(self._evidence_cursor()))
 
     def _evidence_cursor(self) -> Cursor | None:
-        return self._feed.cursors.get((self._log.topics.evidence, EVIDENCE_PARTITION))
+        return self._partitions.cursors.get((self._log.topics.evidence, EVIDENCE_PARTITION))
 
     async def _patiently(self, job: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """Try again while a server is away. The watchdog sets the limit."""
@@ -193,35 +188,36 @@ class Agents:
         """Finish the chunks in hand and commit, so that the next owner repeats nothing."""
         with suppress(TimeoutError, UnavailableError):
             async with asyncio.timeout(_HANDOVER_SECONDS), self._intake_turn, self._modeler_turn:
-                await self._feed.commit_offsets()
-                for cursor in self._feed.journal_cursors():
+                await self._partitions.commit_offsets()
+                for cursor in self._partitions.journal_cursors():
                     if cursor.partition in self._modeler.heads:
                         self._modeler.tidy(cursor.partition)
                 await self._learner.send_evidence(self._modeler.take_evidence())
                 async with self._learner_turn:
                     await self._learner.publish(self._evidence_cursor(), is_leaving=True)
-        self._feed.release()
+        self._partitions.release()
 
     async def _tick(self) -> None:
         if self._app.crash_reason:
             with self._log.explained():
                 raise self._app.crash_reason
-        cursors = self._feed.journal_cursors
+        cursors = self._partitions.journal_cursors
         async with self._modeler_turn:
             ends, self._decision_ends = self._decision_ends, {}
             await self._patiently(lambda: self._modeler.tend(cursors(), ends))
         self._report()
 
     def _report(self) -> None:
-        feed, watchdog, cursors = self._feed, self._watchdog, self._feed.journal_cursors()
+        partitions, watchdog = self._partitions, self._watchdog
+        cursors = partitions.journal_cursors()
         self._metrics.partitions.set(len(cursors))
         for role in ("gameplay", "responses", "journal"):
-            self._metrics.lag.labels(role).set(feed.lag(getattr(self._log.topics, role)))
+            self._metrics.lag.labels(role).set(partitions.lag(getattr(self._log.topics, role)))
         is_spare = self._app.unassigned and not self._app.rebalancing
-        if feed.missing_topics:
-            watchdog.not_serving = f"Kafka has lost {', '.join(feed.missing_topics)}"
-        elif feed.polls_heard > self._polls_heard or is_spare:
-            self._polls_heard = feed.polls_heard
+        if partitions.missing_topics:
+            watchdog.not_serving = f"Kafka has lost {', '.join(partitions.missing_topics)}"
+        elif partitions.polls_heard > self._polls_heard or is_spare:
+            self._polls_heard = partitions.polls_heard
             watchdog.beat()
             restoring = any(map(self._modeler.is_restoring, cursors))
             if watchdog.not_serving and not restoring:
@@ -230,12 +226,12 @@ class Agents:
 
     async def _inspect(self) -> None:
         self._store.redis.check_no_eviction()
-        await self._feed.inspect_topics()
-        if not self._feed.missing_topics:
-            topic, cursors = self._log.topics.decisions, self._feed.journal_cursors()
+        await self._partitions.inspect_topics()
+        if not self._partitions.missing_topics:
+            topic, cursors = self._log.topics.decisions, self._partitions.journal_cursors()
             self._decision_ends = await self._log.ends([(topic, one.partition) for one in cursors])
 
     async def _prompt_compaction(self) -> None:
         with suppress(UnavailableError):
-            for cursor in self._feed.journal_cursors():
+            for cursor in self._partitions.journal_cursors():
                 await prompt_compaction(self._log, self._store, cursor.partition)

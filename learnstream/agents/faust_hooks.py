@@ -1,11 +1,11 @@
 """Every use of the private parts of Faust and its consumer, which are pinned for that reason.
 
 Faust spends hundreds of microseconds on an event, and acknowledges it even if it was not handled.
-So here one Faust event stands for many records, and `Feed` fetches, seeks and commits.
+So here one Faust event stands for many records, and Faust neither fetches, seeks nor commits.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import faust
@@ -52,22 +52,14 @@ class Membership:
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._loop))
 
 
-class Delivery:
-    """A Faust event: the chunks that wait for the agent of `place`. Iterating takes them."""
+class Delivery(NamedTuple):
+    """A Faust event, which says that chunks wait for the agent that reads `place`."""
 
-    def __init__(self, place: Place, take: Callable[[], list[Chunk]]) -> None:
-        self.place, self._take = place, take
-
-    def __iter__(self) -> Iterator[Chunk]:
-        return iter(self._take())
+    place: Place
+    take: Callable[[], list[Chunk]]
 
 
-Source = Membership
-
-
-class Hooks(NamedTuple):
-    fetch: Callable[[Membership], Awaitable[list[Any]]]
-    rewind: Callable[[], None]
+Fetch = Callable[[Membership], Awaitable[list[Delivery]]]
 
 
 class _MemberOnly(AIOKafkaConsumer):  # type: ignore[misc]
@@ -103,7 +95,7 @@ class _Consumer(driver.Consumer):
 
     async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
         membership = Membership(self._thread._ensure_consumer(), self._thread.thread_loop)
-        deliveries = await cast(ChunkedApp, self.app).hooks.fetch(membership)
+        deliveries = await cast(ChunkedApp, self.app).fetch(membership)
         return {TP(*delivery.place): [delivery] for delivery in deliveries}
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
@@ -147,12 +139,12 @@ class _PassThrough(faust.Schema):  # type: ignore[type-arg]
 
 
 class ChunkedApp(faust.App):
-    """A Faust app whose agents receive lists of `Chunk`."""
+    """A Faust app whose agents receive a `Delivery` at a time, from `fetch`."""
 
     BootStrategy = _NoProducer
 
-    def __init__(self, kafka: KafkaSettings, session_timeout: float, hooks: Hooks) -> None:
-        self.kafka, self.hooks = kafka, hooks
+    def __init__(self, kafka: KafkaSettings, session_timeout: float, fetch: Fetch) -> None:
+        self.kafka, self.fetch = kafka, fetch
         super().__init__(
             group_id(kafka),
             broker="aiokafka://",

@@ -42,13 +42,17 @@ def shares(unread: Mapping[Place, int]) -> dict[Place, int]:
 
 
 class _Buffer:
-    """What has been fetched of one partition since its cursor last moved back or forth."""
+    """What has been fetched of one partition since its cursor's last seek."""
 
     def __init__(self, cursor: Cursor, end: int) -> None:
         self.cursor, self.next_offset, self.end = cursor, cursor.fetched, end
         self.held: deque[tuple[Iterator[Slice], int, int]] = deque()
         """For each fetch: its slices, the offset that follows them, and its bytes."""
-        self.size, self.heard_at = 0, -float("inf")
+        self.seeks, self.size, self.heard_at = cursor.seeks, 0, -float("inf")
+
+    @property
+    def is_current(self) -> bool:
+        return self.seeks == self.cursor.seeks
 
     def add(self, fetched: Fetched) -> None:
         slices, end = unpack(fetched.data, self.next_offset, fetched.aborted)
@@ -98,7 +102,7 @@ class Fetcher:
 
     def waiting(self) -> list[Place]:
         """The partitions that have records to take."""
-        return [at for at, own in self._buffers.items() if own.held and not own.cursor.must_seek]
+        return [at for at, own in self._buffers.items() if own.held and own.is_current]
 
     async def receive(self, cursors: Mapping[Place, Cursor]) -> list[Reply]:
         """Wait a moment, or until a leader replies or records are taken. `keep` must follow."""
@@ -118,10 +122,8 @@ class Fetcher:
         """Hold the replies' records. Returns the cursors that are outside their partitions."""
         outside, now = [], time.monotonic()
         for buffer, offset, fetched in replies:
-            cursor = buffer.cursor
-            if cursor.must_seek or buffer is not self._buffers.get(
-                (cursor.topic, cursor.partition)
-            ):
+            cursor, place = buffer.cursor, (buffer.cursor.topic, buffer.cursor.partition)
+            if not buffer.is_current or buffer is not self._buffers.get(place):
                 continue
             if fetched.error == OffsetOutOfRangeError.errno:
                 if not buffer.held and offset == buffer.next_offset:
@@ -133,8 +135,9 @@ class Fetcher:
                     buffer.add(fetched)
         return outside
 
-    def take(self, topics: Collection[str]) -> list[Chunk]:
+    def take(self, cursors: Mapping[Place, Cursor], topics: Collection[str]) -> list[Chunk]:
         """A chunk from each partition of these topics whose turn it is."""
+        self._follow(cursors)
         buffers = {at: self._buffers[at] for at in self.waiting() if at[0] in topics}
         chunks, room = [], CHUNK_BYTES
         unread = {at: own.end - own.cursor.fetched for at, own in buffers.items()}
@@ -151,8 +154,8 @@ class Fetcher:
         for place in self._buffers.keys() - cursors.keys():
             del self._buffers[place]
         for place, cursor in cursors.items():
-            if cursor.must_seek:
-                cursor.must_seek = False
+            buffer = self._buffers.get(place)
+            if not (buffer and buffer.cursor is cursor and buffer.is_current):
                 self._buffers[place] = _Buffer(cursor, self.end(place))
 
     def _request(self) -> None:

@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 
-from learnstream.agents.fetching import SMALL_SHARE, shares
-from learnstream.runtime.cluster.kafka.log import CHUNK_RECORDS
+from learnstream.agents.fetching import SMALL_SHARE, Fetcher, shares
+from learnstream.runtime.cluster.kafka.chunks import Cursor
+from learnstream.runtime.cluster.kafka.log import CHUNK_RECORDS, Log
 
 
 def partitions(topic, count, unread):
@@ -23,3 +26,27 @@ def test_busy_partitions_do_not_starve_one_that_is_behind():
 
 def test_in_a_general_backlog_the_longest_waiting_partition_gets_a_whole_chunk():
     assert shares(partitions("flooded", 8, 100_000)) == {("flooded", 0): CHUNK_RECORDS}
+
+
+def test_records_wait_until_they_are_taken_and_a_seek_drops_those_fetched_ahead(stack):
+    place = (stack.topics.gameplay, 0)
+    cursors = {place: Cursor(*place, "id", start=0, done=0)}
+
+    async def offsets_taken(fetcher):
+        while not fetcher.waiting():
+            fetcher.keep(await fetcher.receive(cursors))
+        (chunk,) = fetcher.take(cursors, [place[0]])
+        assert [record.offset for record in chunk.records] == [*range(chunk.start, chunk.end)]
+        return chunk.start, chunk.end
+
+    async def run():
+        async with Log.open(stack.kafka) as log, asyncio.timeout(100):
+            log.layout = log.admin.prepare(1)
+            await log.send({place: [(None, b"record")] * 3000})
+            fetcher = Fetcher(log)
+            assert await offsets_taken(fetcher) == (0, SMALL_SHARE)
+            assert await offsets_taken(fetcher) == (SMALL_SHARE, 2 * SMALL_SHARE)
+            cursors[place].seek(2990)
+            assert await offsets_taken(fetcher) == (2990, 3000)
+
+    asyncio.run(run())

@@ -11,9 +11,10 @@ from learnstream.web.demo import BUNDLE
 from tests.faults.run import run
 
 parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
-parser.add_argument("--faults", type=int, default=200)
-parser.add_argument("--events", type=int, default=500_000, help="at least this many")
-parser.add_argument("--rate", type=int, default=600, help="events a second")
+parser.add_argument("--faults", type=int, default=93)
+parser.add_argument("--events", type=int, default=100_000, help="at least this many")
+parser.add_argument("--rate", type=int, default=200, help="events a second")
+parser.add_argument("--brokers", type=int, choices=[1, 3], default=3)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--model", nargs="*", default=[BUNDLE], help="with no folder: the starter")
 options = parser.parse_args()

@@ -2,9 +2,13 @@
 
 import shutil
 import signal
+import time
 from functools import partial
 
+from learnstream.broker.admin import SILENCE_SECONDS
+from tests.faults.trial import PARTITIONS, client_of
 from tests.faults.worker import COMMIT_STEPS, INTAKE_STEPS
+from tests.support.cluster import move_slot
 
 
 def kill_worker(trial, moment):
@@ -41,31 +45,33 @@ def kill_every_worker(trial):
 
 def redis_down(trial):
     trial.all_ready()
-    trial.redis_server.kill()
+    server = trial.a_redis_in_use()
+    server.kill()
     _play_on(trial, events=300)
-    trial.redis_server.start()
+    trial.start_redis(server)
 
 
 def redis_restarted(trial):
     trial.all_ready()
-    trial.redis_server.stop()
-    trial.redis_server.start()
+    server = trial.a_redis_in_use()
+    server.stop()
+    trial.start_redis(server)
 
 
 def redis_loses_last_writes(trial):
     """As after a power cut, or a failover to a replica that was behind."""
-    server = trial.redis_server
     trial.all_ready()
-    trial.redis().save()
+    server = trial.a_redis_in_use()
+    client_of(server).save()
     trial.recovers()
     server.kill()
     shutil.rmtree(server.directory / "appendonlydir")
     (server.directory / "dump.rdb").rename(server.directory / "appendonly.aof")
-    server.start()
+    trial.start_redis(server)
 
 
 def redis_out_of_memory(trial):
-    client = trial.redis()
+    client = client_of(trial.a_redis_in_use())
     client.config_resetstat()
     client.config_set("maxmemory", 1)
     trial.wait(lambda: "errorstat_OOM" in client.info("errorstats"), "Redis to refuse a write")
@@ -74,19 +80,38 @@ def redis_out_of_memory(trial):
 
 
 def redis_wiped(trial):
-    trial.redis().flushall()
+    client_of(trial.a_redis_in_use()).flushall()
+
+
+def slot_moved(trial):
+    for partition in trial.random.sample(range(PARTITIONS), 2):
+        move_slot(trial.redis_servers[0].url, f"{{{trial.installation.prefix}:{partition}}}:head")
 
 
 def broker_restarted(trial):
     trial.all_ready()
-    trial.kafka.stop()
-    trial.kafka.start()
+    broker = trial.random.choice(trial.brokers)
+    broker.stop()
+    trial.start_broker(broker)
 
 
 def broker_killed(trial):
     trial.all_ready()
-    trial.kafka.kill()
-    trial.kafka.start()
+    broker = trial.random.choice(trial.brokers)
+    broker.kill()
+    if len(trial.brokers) > 1:
+        trial.recovers()
+    trial.start_broker(broker)
+
+
+def broker_frozen(trial):
+    """It wakes once the others have taken over; if there are none, after its clients gave up."""
+    trial.all_ready()
+    broker = trial.random.choice(trial.brokers)
+    broker.freeze()
+    trial.recovers() if len(trial.brokers) > 1 else time.sleep(SILENCE_SECONDS + 1)
+    broker.thaw()
+    trial.await_replicas()
 
 
 def input_sent_again(trial):
@@ -151,6 +176,8 @@ FAULTS = {
     "Redis loses its last writes": redis_loses_last_writes,
     "Redis out of memory": redis_out_of_memory,
     "Redis wiped": redis_wiped,
+    "Redis Cluster slots moved": slot_moved,
+    "broker frozen": broker_frozen,
     "broker restarted": broker_restarted,
     "broker killed": broker_killed,
     "input sent again": input_sent_again,

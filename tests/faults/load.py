@@ -3,19 +3,23 @@
 import threading
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from random import Random
 
-from kafka import KafkaProducer
+from confluent_kafka import Producer
 
-from learnstream.schemas.events import dump_event
+from learnstream.broker.admin import common_options
+from learnstream.schemas.events import Regrade, Void, dump_event
 from learnstream.simulation import SKILLS, SimulatedStudent
 
 _SEATS = 50
 _EVENTS_A_STUDENT = (40, 400)
 _SHARE_REPEATED = 0.03
+_SHARE_LATE = _SHARE_VOIDS = _SHARE_REGRADES = 0.005
 _PAUSE_SECONDS = 0.25
 _LARGEST_BURST = 2000
+_GIVE_UP_SECONDS = 300
 
 
 @dataclass
@@ -26,15 +30,20 @@ class _Seat:
     topic: str
     partition: int
     events_left: int
+    answer_ids: list = field(default_factory=list)
+    late_left: int = 0
 
 
 class Load:
-    """`published` holds each event once, as JSON; a few in a hundred are sent twice."""
+    """A class that plays, uploads late and is corrected. `published` holds each event, as JSON.
+
+    A few events in a hundred are sent twice.
+    """
 
     def __init__(self, installation, seed, rate, partitions):
         self.published = []
         self.partitions = dict.fromkeys(installation.topics[:2], partitions)
-        self._options = installation.client_options
+        self._kafka = installation.kafka
         self._seed, self._random, self._rate = seed, Random(seed), rate
         self._seats, self._enrolled = [None] * _SEATS, 0
         self._producer = self._connect()
@@ -56,7 +65,6 @@ class Load:
         with self._turn:
             yield
             # The topics may be new ones now, which know nothing of this producer's sequence.
-            self._producer.close()
             self._producer = self._connect()
 
     @property
@@ -66,16 +74,10 @@ class Load:
     def end(self):
         self._ended.set()
         self._thread.join()
-        self._producer.close()
 
     def _connect(self):
-        return KafkaProducer(
-            **self._options,
-            acks="all",
-            enable_idempotence=True,
-            linger_ms=50,
-            delivery_timeout_ms=600_000,
-            max_block_ms=600_000,
+        return Producer(
+            common_options(self._kafka) | {"enable.idempotence": True, "message.timeout.ms": 0}
         )
 
     def _keep_playing(self):
@@ -86,18 +88,20 @@ class Load:
 
     def _play(self, numbers):
         with self._turn:
-            ids, deliveries = set(), []
+            ids, errors = set(), []
             for number in numbers:
                 seat, event = self._next_event(number)
                 ids.add(event.event_id)
                 self.published.append(value := dump_event(event))
                 for _ in range(1 + (self._random.random() < _SHARE_REPEATED)):
-                    deliveries.append(
-                        self._producer.send(seat.topic, value, partition=seat.partition)
+                    self._producer.produce(
+                        seat.topic,
+                        value,
+                        partition=seat.partition,
+                        on_delivery=lambda error, _: errors.append(error),
                     )
-            self._producer.flush()
-            for delivery in deliveries:
-                delivery.get()
+            assert not self._producer.flush(_GIVE_UP_SECONDS), "Kafka confirms nothing"
+            assert not any(errors), errors
             return ids
 
     def _next_event(self, number):
@@ -106,10 +110,31 @@ class Load:
             seat = self._seats[number] = self._enrol()
             return seat, seat.student.profile()
         seat.events_left -= 1
+        if seat.answer_ids and (correction := self._correction(seat)):
+            return seat, correction
+        if not seat.late_left and random.random() < _SHARE_LATE:
+            seat.late_left = random.randint(1, 8)
         # More answers than in free play, and on two skills, so that decisions come thick and fast.
-        if random.random() < 0.5:
-            return seat, seat.student.answer(random.choice(SKILLS[:2]))
-        return seat, seat.student.step()
+        if not seat.late_left and random.random() < 0.5:
+            return seat, seat.student.step()
+        answer = seat.student.answer(random.choice(SKILLS[:2]))
+        seat.answer_ids.append(answer.event_id)
+        if seat.late_left:
+            seat.late_left -= 1
+            earlier = answer.timestamp - timedelta(minutes=random.randint(10, 60))
+            answer = answer.model_copy(update={"timestamp": earlier})
+        return seat, answer
+
+    def _correction(self, seat):
+        """Now and then a void or a regrade. Some voids come before their target."""
+        random, student_id = self._random, seat.student.student_id
+        names = {"event_id": f"correction-{len(self.published)}", "student_id": student_id}
+        if random.random() < _SHARE_VOIDS:
+            return Void(**names, target=f"{student_id}-{random.randint(1, 100)}")
+        if random.random() < _SHARE_REGRADES:
+            target = random.choice(seat.answer_ids)
+            return Regrade(**names, target=target, correct=random.random() < 0.5)
+        return None
 
     def _enrol(self):
         self._enrolled += 1

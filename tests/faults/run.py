@@ -3,24 +3,28 @@
 import sys
 import time
 from collections import Counter
+from contextlib import contextmanager
 from itertools import cycle
 from random import Random
 
-from deploy.stack.kafka import Kafka
-from deploy.stack.redis import Redis
+from deploy.stack.kafka import Kafka, three_brokers
 from tests.faults.faults import FAULTS
 from tests.faults.trial import Trial
+from tests.support.cluster import three_node_cluster
 from tests.support.installation import Installation
 
 _SHARE_OVERLAPPING = 0.25
 
 
-def run(directory, *, faults, events, rate, seed, model):
+def run(directory, *, faults, events, rate, seed, model, brokers):
     """The report's `problems` are empty if nothing went wrong."""
     began, planned = time.monotonic(), _schedule(faults, seed)
-    with Kafka(directory / "kafka") as kafka, Redis(directory / "redis") as redis:
-        installation = Installation(directory, kafka=kafka.address, redis=redis.url)
-        with Trial(installation, redis, kafka, seed=seed, rate=rate, model=model) as trial:
+    with _kafka(directory / "kafka", brokers) as nodes, three_node_cluster(directory) as shards:
+        addresses = ",".join(node.address for node in nodes)
+        installation = Installation(
+            directory, kafka=addresses, redis=shards[0].url, redis_cluster=True, replicas=brokers
+        )
+        with Trial(installation, shards, nodes, seed=seed, rate=rate, model=model) as trial:
             for number, (name, awaits_recovery) in enumerate(planned, 1):
                 seconds, sent = time.monotonic() - began, len(trial.load.published)
                 print(f"{seconds:5.0f} s {sent:8} events {number:4} {name}", file=sys.stderr)
@@ -29,8 +33,10 @@ def run(directory, *, faults, events, rate, seed, model):
                     trial.recovers()
                 trial.play_until(events * number / faults)
             verdict = trial.verdict()
+            trial.wipe_and_compare(verdict)
     return {
         "seed": seed,
+        "brokers": brokers,
         "seconds": round(time.monotonic() - began),
         "faults": len(planned),
         "each fault": dict(sorted(Counter(name for name, _ in planned).items())),
@@ -39,11 +45,17 @@ def run(directory, *, faults, events, rate, seed, model):
     }
 
 
+@contextmanager
+def _kafka(directory, brokers):
+    with three_brokers(directory) if brokers == 3 else Kafka(directory) as started:
+        yield started if brokers == 3 else [started]
+
+
 def _schedule(count, seed):
     """Every fault in a shuffled order, again and again. Some strike before the last has healed."""
     random, names = Random(seed), []
     # Each of these takes as long to heal as ten of the others, so they come in one round of three.
-    quick = FAULTS.keys() - {"broker killed", "broker restarted", "Redis wiped"}
+    quick = FAULTS.keys() - {"broker restarted", "Redis wiped"}
     rounds = cycle([FAULTS, quick, quick])
     while len(names) < count:
         kinds = sorted(next(rounds))

@@ -15,6 +15,6 @@ from tests.faults.trial import Trial
     ],
 )
 def test_a_missing_safeguard_is_caught(install, private_redis, safeguard, fault, problem):
-    with Trial(install(redis=private_redis.url), private_redis, without=safeguard) as trial:
+    with Trial(install(redis=private_redis.url), [private_redis], without=safeguard) as trial:
         FAULTS[fault](trial)
         assert problem in trial.verdict().problems

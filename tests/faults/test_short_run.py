@@ -1,4 +1,4 @@
-"""The short fault run: each fault once. `make faults` is the long one."""
+"""The short fault run: each fault once, on one broker. `make faults` is the long one."""
 
 import pytest
 
@@ -11,8 +11,12 @@ pytestmark = pytest.mark.integration
 
 @pytest.mark.timeout(1200)
 def test_nothing_is_lost_or_counted_twice_under_any_fault(tmp_path):
-    report = run(tmp_path, faults=len(FAULTS), events=5000, rate=120, seed=0, model=[BUNDLE])
+    report = run(
+        tmp_path, faults=len(FAULTS), events=5000, rate=120, seed=0, model=[BUNDLE], brokers=1
+    )
     assert report["problems"] == {}
     assert report["each fault"].keys() == FAULTS.keys()
     assert report["decisions"] > 100
+    assert report["answers learnt from"] > 1000
+    assert report["derivations"] > 30
     assert report["repeated predictions"] > 0

@@ -1,15 +1,18 @@
 """Two workers under load, and the means to hurt them and to see them recover."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from random import Random
 
 import redis
 
+from learnstream.broker import Reader
+from learnstream.broker.admin import SILENCE_SECONDS, Admin
 from learnstream.schemas.settings import EngineSettings
 from tests.faults.load import Load
-from tests.faults.verdict import judge
+from tests.faults.verdict import judge, stored_students, unequal
 from tests.faults.worker import LAUNCHER, Trap
 from tests.support.waiting import wait_until
 
@@ -18,13 +21,17 @@ PARTITIONS = 4
 _ROOT = Path(__file__).resolve().parents[2]
 
 
+def client_of(server):
+    return redis.Redis.from_url(server.url)
+
+
 class Trial:
-    """`without` names a safeguard that the workers lack. `kafka` is needed only to restart it."""
+    """Two workers and their load. `without` names a safeguard that the workers lack."""
 
     def __init__(
-        self, installation, redis_server, kafka=None, *, seed=0, rate=200, without="", model=()
+        self, installation, redis_servers, brokers=(), *, seed=0, rate=200, without="", model=()
     ):
-        self.installation, self.redis_server, self.kafka = installation, redis_server, kafka
+        self.installation, self.redis_servers, self.brokers = installation, redis_servers, brokers
         self.random, self.workers = Random(seed), []
         self._seed, self._rate, self._without = seed, rate, without
         self._received = []
@@ -37,9 +44,9 @@ class Trial:
             self.start_worker()
             self.start_worker()
             self.all_ready()
-            self._predictions = opening.enter_context(
-                self.installation.reader(self.installation.topics.predictions)
-            )
+            topics = [self.installation.topics.predictions]
+            reader = Reader(self.installation.kafka, topics, from_start=True)
+            self._predictions = opening.enter_context(closing(reader))
             self.load = Load(self.installation, self._seed, self._rate, PARTITIONS)
             opening.callback(self.load.end)
             self.recovers()
@@ -77,8 +84,32 @@ class Trial:
         self.workers.remove(victim)
         return victim
 
-    def redis(self):
-        return redis.Redis.from_url(self.redis_server.url)
+    def a_redis_in_use(self):
+        def in_use():
+            return [server for server in self.redis_servers if client_of(server).dbsize()]
+
+        return self.random.choice(self.wait(in_use, "Redis to hold something"))
+
+    def start_redis(self, server):
+        server.start()
+        if len(self.redis_servers) > 1:
+            state = partial(client_of(server).cluster, "INFO")
+            self.wait(lambda: state()["cluster_state"] == "ok", "the node to rejoin its cluster")
+
+    def start_broker(self, broker):
+        broker.start()
+        self.await_replicas()
+
+    def await_replicas(self):
+        """Kafka promises nothing if a second broker fails before the first has caught up."""
+        admin = Admin(self.installation.kafka)
+
+        def all_in_sync():
+            topics = admin.ask(lambda: admin.client.list_topics(timeout=SILENCE_SECONDS)).topics
+            partitions = [one for topic in topics.values() for one in topic.partitions.values()]
+            return all(len(one.isrs) == len(self.brokers) and one.leader >= 0 for one in partitions)
+
+        self.wait(all_in_sync, "every replica to be in sync")
 
     def recovers(self):
         """Wait until every seated student has had a prediction for an event that is sent now."""
@@ -114,12 +145,19 @@ class Trial:
         self.load.end()
         self.wait(self.installation.caught_up, "the workers to catch up")
         assert all(worker.alive for worker in self.workers), self.installation.logs()
-        self._receive()
+        self._received += [record.value for record in self._predictions.backlog()]
         return judge(self.installation, self._engine, self.load.published, self._received)
 
+    def wipe_and_compare(self, verdict):
+        """After the verdict: an emptied Redis must come back the same, generations included."""
+        before = stored_students(self.installation, self._engine)
+        for server in self.redis_servers:
+            client_of(server).flushall()
+        self.wait(self.installation.caught_up, "the workers to restore Redis")
+        after = stored_students(self.installation, self._engine)
+        verdict.note("students changed by a wipe", unequal(before, after))
+
     def _receive(self):
-        records = self._predictions.catch_up()
-        values = [record.value for record in records]
-        records.clear()
+        values = [record.value for record in iter(partial(self._predictions.next, 0), None)]
         self._received += values
         return values

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import msgspec
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.replay import Replay
 from learnstream.runtime.cluster.state_reader import StateReader
-from learnstream.schemas.events import parse_event
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.topics import decision_key
 from tests.support.comparing import alike, compare_outputs
+from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
 
@@ -30,30 +30,31 @@ class Verdict:
 
 def judge(installation, settings, published, predictions):
     """`published` and `predictions` hold the values of records."""
-    verdict, replay = Verdict(), Replay(Engine.from_settings(settings))
-    journal = installation.run("export").stdout.encode().splitlines()
-    verdict.note("journal differs", _unequal(_by_student(journal), _by_student(published)))
+    verdict, engine = Verdict(), Engine.from_settings(settings)
+    exported = installation.run("export").stdout.encode().splitlines()
+    verdict.note("journal differs", unequal(_by_student(exported), _by_student(published)))
 
-    decisions = []
-
-    def replayed_predictions():
-        for _, applied in replay.run(map(parse_event, journal)):
-            decisions.extend(decision.model_dump(mode="json") for decision in applied.decisions)
-            yield applied.prediction.model_dump(mode="json")
-
-    _note_outputs(verdict, "predictions", compare_outputs(predictions, replayed_predictions()))
-    stored = StateReader(installation.redis, installation.prefix).everyone()
-    readings = [_readings(replay.engine, states) for states in (stored, replay.states)]
-    verdict.note("wrong students", _unequal(*readings))
-    _check_decisions(verdict, installation, decisions)
+    replayed = replay_journal(installation, engine)
+    _note_outputs(verdict, "predictions", compare_outputs(predictions, replayed.predictions))
+    stored = stored_students(installation, settings)
+    verdict.note("wrong students", unequal(stored, _readings(engine, replayed.states)))
+    _check_decisions(verdict, installation, replayed.decisions)
     verdict.note("dead letters", installation.read(installation.topics.dead_letters))
+    reader = StateReader(installation.redis, installation.prefix)
     verdict.counts = {
         "events": len(published),
-        "students": len(replay.states),
-        "decisions": len(decisions),
-        "repeated predictions": len(predictions) - len(journal),
+        "students": len(replayed.states),
+        "answers learnt from": reader.learnt(engine).answers(DEFAULT_COURSE),
+        "derivations": sum(state.generation - 1 for state in replayed.states.values()),
+        "decisions": len(replayed.decisions),
+        "repeated predictions": len(predictions) - len(replayed.predictions),
     }
     return verdict
+
+
+def stored_students(installation, settings):
+    states = StateReader(installation.redis, installation.prefix).everyone()
+    return _readings(Engine.from_settings(settings), states)
 
 
 def _check_decisions(verdict, installation, decisions):
@@ -62,7 +63,7 @@ def _check_decisions(verdict, installation, decisions):
 
         def stale():
             last = {record.key: record.value for record in reader.catch_up()}
-            return _unequal({key: value and json.loads(value) for key, value in last.items()}, true)
+            return unequal({key: value and json.loads(value) for key, value in last.items()}, true)
 
         # A woken worker's old decision stands until the partition's owner has noticed it.
         if not verdict.problems:
@@ -82,7 +83,8 @@ def _by_student(values):
     histories = defaultdict(list)
     for event in map(json.loads, values):
         # The journal sorts an event's values by name.
-        histories[event["student_id"]].append(json.dumps(event, sort_keys=True))
+        if event["type"] != "mark":
+            histories[event["student_id"]].append(json.dumps(event, sort_keys=True))
     return histories
 
 
@@ -103,5 +105,5 @@ def _unpacked(value):
     return len(value) if isinstance(value, bytes) else value
 
 
-def _unequal(left, right):
+def unequal(left, right):
     return sorted(key for key in left | right if not alike(left.get(key), right.get(key)))

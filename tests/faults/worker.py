@@ -99,15 +99,16 @@ def _switch_off(safeguard):
 
 
 def main():
-    from learnstream.agents.feed import Feed
     from learnstream.agents.intake import Intake
+    from learnstream.agents.partitions import AssignedPartitions
     from learnstream.cli import app
     from learnstream.runtime.cluster.modeler import Modeler
     from learnstream.runtime.cluster.redis.store import Store
 
     if safeguard := os.environ["FAULTS_WITHOUT"]:
         _switch_off(safeguard)
-    owners = {"read": Store, "commit": Store, "append": Intake, "commit_offsets": Feed}
+    owners = {"read": Store, "commit": Store, "append": Intake}
+    owners["commit_offsets"] = AssignedPartitions
     for name in COMMIT_STEPS + INTAKE_STEPS:
         _lay_traps(owners.get(name, Modeler), name, os.environ["FAULTS_TRAPS"])
     app.main()

@@ -14,7 +14,7 @@ _SLOTS = [(0, 5460), (5461, 10922), (10923, 16383)]
 
 @contextmanager
 def three_node_cluster(directory):
-    """Yields the address of the first node."""
+    """Yields the running nodes."""
     with ExitStack() as running:
         nodes, clients = [], []
         buses = [free_port() for _ in _SLOTS]
@@ -30,7 +30,7 @@ def three_node_cluster(directory):
             lambda: all(client.cluster("INFO")["cluster_state"] == "ok" for client in clients),
             "the cluster to form",
         )
-        yield nodes[0].url
+        yield nodes
 
 
 class SlotMove:

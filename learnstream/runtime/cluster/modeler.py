@@ -56,7 +56,7 @@ class Modeler:
                     room -= work
             for done in await self._commit_portions(portions):
                 rest = pending.pop(done.partition)
-                if done.end < rest.chunk.end and done.lap == done.cursor.lap:
+                if done.end < rest.chunk.end and done.seeks == done.cursor.seeks:
                     pending[done.partition] = rest.between(done.end, rest.chunk.end)
             self._log.on_progress()
         self._parameters.keep_only({head.version for head in self.heads.values()})

@@ -141,7 +141,7 @@ async def _catch_up(log: Log, modeler: Modeler, partition: int, delivered: int, 
         async with aclosing(log.read((log.topics.journal, partition), cursor.fetched, end)) as read:
             async for records in read:
                 await modeler.apply([cursor.chunk(records, records[-1].offset + 1)])
-                if cursor.lap:
+                if cursor.seeks:
                     break  # The head moved by other means: read on from where it is now.
             else:
                 if cursor.fetched < end:  # The last records were compacted away.

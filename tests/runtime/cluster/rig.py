@@ -89,7 +89,5 @@ class Rig:
 
     async def _chunk(self, cursor, size):
         async for records in self.log.read((cursor.topic, cursor.partition), cursor.fetched):
-            chunk = cursor.chunk(records[:size], records[:size][-1].offset + 1)
-            cursor.take(chunk)
-            return chunk
+            return cursor.chunk(records[:size], records[:size][-1].offset + 1)
         return None

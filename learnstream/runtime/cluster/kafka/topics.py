@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -170,19 +169,6 @@ class TopicAdmin:
 
     def ends(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
         return self._admin.offsets(partitions, OffsetSpec.latest())
-
-    def committed(self) -> dict[tuple[str, int], Committed]:
-        """The workers' offsets."""
-        group = group_id(self._settings)
-        wanted = [ConsumerGroupTopicPartitions(group)]
-        found = self._ask(
-            lambda: self._client.list_consumer_group_offsets(wanted, **_PROMPTLY)[group].result()
-        )
-        return {
-            (own.topic, own.partition): Committed(own.offset, own.metadata or "")
-            for own in found.topic_partitions
-            if own.offset >= 0
-        }
 
     def workers(self) -> int:
         group, unknown = [group_id(self._settings)], [KafkaError.GROUP_ID_NOT_FOUND]

@@ -15,10 +15,10 @@ from learnstream.agents.faust_hooks import Delivery, Membership
 from learnstream.agents.fetching import Fetcher
 from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
+from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.kafka.topics import Committed, same_topic
-from learnstream.runtime.switches import Switch
 from learnstream.schemas.errors import OperationError
 
 _POLL_SECONDS = 0.25
@@ -29,7 +29,7 @@ _RETRY_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
 
-class Feed:
+class AssignedPartitions:
     """Fetches chunks from this worker's partitions, and commits how far each has been handled.
 
     `applied` gives the offset that Redis has reached in a journal partition.
@@ -61,7 +61,7 @@ class Feed:
 
     def lag(self, topic: str) -> int:
         return sum(
-            max(self._fetcher.end(place) - cursor.taken, 0)
+            max(self._fetcher.end(place) - cursor.fetched, 0)
             for place, cursor in self.cursors.items()
             if cursor.topic == topic
         )
@@ -84,9 +84,6 @@ class Feed:
                     break
         self.polls_heard += self._fetcher.is_heard()
         return deliveries
-
-    def rewind(self) -> None:
-        pass
 
     def release(self) -> None:
         """Let go of every partition, ahead of a rebalance."""
@@ -138,7 +135,7 @@ class Feed:
     def _take(self, topics: tuple[str, ...]) -> list[Chunk]:
         self._delivered_at.pop(topics, None)
         try:
-            return [] if self._failure else self._fetcher.take(topics)
+            return [] if self._failure else self._fetcher.take(self.cursors, topics)
         except Exception as error:  # In an agent, Faust would only restart that agent.
             self._failure = error
             return []
