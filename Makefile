@@ -24,7 +24,7 @@ lint: .venv/installed-dev ## format, style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults: servers ## the long fault run: 200 faults over 500,000 events
+faults: servers ## the long fault run, on three brokers and a Redis Cluster
 	$(BIN)/python -m tests.faults $(ARGS)
 
 bench: servers ## the figures of docs/performance.md
