@@ -16,6 +16,7 @@ from learnstream.agents import faust_hooks
 from learnstream.agents.app import Agents
 from learnstream.agents.health import Watchdog, serve_health
 from learnstream.agents.settings import WorkerSettings
+from learnstream.engine.description import name_bundles
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
 from learnstream.runtime.cluster import journal_checks, switching
@@ -23,7 +24,6 @@ from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.metrics import WorkerMetrics
-from learnstream.runtime.switches import name_bundles
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 

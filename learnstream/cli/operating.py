@@ -11,7 +11,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from learnstream.runtime.host import Host
+    from learnstream.runtime.host import Host, Items
 
 DataFolder = Annotated[
     Path | None,
@@ -25,13 +25,17 @@ DataFolder = Annotated[
 _Result = TypeVar("_Result")
 
 
+def given_by(context: typer.Context, option: str) -> str | None:
+    """Where an option's value came from: COMMANDLINE, ENVIRONMENT or DEFAULT."""
+    source = context.get_parameter_source(option)
+    return source.name if source else None
+
+
 def chosen_host(
     context: typer.Context, kafka: KafkaSettings, redis: RedisSettings, data: Path | None
 ) -> HostSettings:
     """The folder or the cluster. A flag beats the environment, where Kafka wins, as for `serve`."""
-    kafka_from, data_from = (
-        getattr(context.get_parameter_source(name), "name", None) for name in ("kafka", "data")
-    )
+    kafka_from, data_from = given_by(context, "kafka"), given_by(context, "data")
     if kafka_from == data_from == "COMMANDLINE":
         raise InputError("give --data for an embedded gateway or --kafka for a cluster, not both")
     if data and (data_from == "COMMANDLINE" or kafka_from == "DEFAULT"):
@@ -39,7 +43,11 @@ def chosen_host(
     return Cluster(kafka, redis)
 
 
-def operate(settings: HostSettings, operation: Callable[["Host"], Awaitable[_Result]]) -> _Result:
+def operate(
+    settings: HostSettings,
+    operation: Callable[["Host"], Awaitable[_Result]],
+    items: "Items | None" = None,
+) -> _Result:
     import asyncio
     import logging
 
@@ -50,6 +58,6 @@ def operate(settings: HostSettings, operation: Callable[["Host"], Awaitable[_Res
             return await operation(host)
 
     logging.basicConfig(level=logging.CRITICAL)  # Failures arrive as errors with a remedy.
-    host = open_host(settings)
+    host = open_host(settings, items=items)
     with threadpool_limits(1):
         return asyncio.run(run(host))

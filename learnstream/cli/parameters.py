@@ -3,21 +3,79 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from learnstream.cli.messages import say
+from learnstream.cli.operating import DataFolder, chosen_host, given_by, operate
+from learnstream.runtime.opening import HostSettings
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from learnstream.engine.bundle import Bundle
+    from learnstream.runtime.host import Host
+
 
 def parameters(
-    model: Annotated[Path, typer.Option(help="The bundle.")],
+    context: typer.Context,
+    kafka: KafkaSettings,
+    redis: RedisSettings,
+    model: Annotated[
+        Path | None, typer.Option(help="The bundle. With --learnt, none is the starter.")
+    ] = None,
     table: Annotated[
-        str, typer.Option(help="bkt, bkt-items, pfm, skills (ease), items (ease) or blend.")
-    ] = "bkt",
+        str | None,
+        typer.Option(
+            help="Fitted: bkt (the default), bkt-items, pfm, skills, items or blend. "
+            "Learnt: learnt-items (the default), learnt-skills or learnt-weights."
+        ),
+    ] = None,
+    learnt: Annotated[
+        bool,
+        typer.Option("--learnt", help="What an installation has learnt. Implied by --data DIR."),
+    ] = False,
+    course: Annotated[
+        str | None, typer.Option(help="With --learnt. Default: the one that has students.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="With --learnt: write a bundle that starts from there.")
+    ] = None,
+    data: DataFolder = None,
 ) -> None:
-    """Print a bundle's fitted parameters as CSV. `train --bkt-params` reads the bkt table."""
-    from learnstream.engine.bundle_files import load_bundle
+    """Print fitted or learnt parameters as CSV. `train --bkt-params` reads the bkt table."""
+    from learnstream.engine.bundle_files import load_bundle, save_bundle
     from learnstream.training.parameter_table import parameter_table, write_csv
 
-    text = io.StringIO()
-    write_csv(parameter_table(load_bundle(model), table), text)
-    sys.stdout.buffer.write(text.getvalue().encode())
+    bundle = load_bundle(model) if model else None
+    if learnt := learnt or "COMMANDLINE" in (given_by(context, "data"), given_by(context, "kafka")):
+        bundle = _as_learnt(chosen_host(context, kafka, redis, data), bundle, course)
+    if not bundle or (not learnt and (out or course)):
+        raise InputError("give --model alone for a bundle, or --learnt for an installation")
+    if out:
+        save_bundle(bundle, out)
+        say(f"Wrote a bundle for course {bundle.course!r} to {out}.")
+    else:
+        text = io.StringIO()
+        write_csv(parameter_table(bundle, table or ("learnt-items" if learnt else "bkt")), text)
+        sys.stdout.buffer.write(text.getvalue().encode())
+
+
+def _as_learnt(settings: HostSettings, served: "Bundle | None", course: str | None) -> "Bundle":
+    """The course's bundle, with what the installation has learnt inside it."""
+    from learnstream.engine.engine import Engine
+    from learnstream.runtime.finding import choose_courses
+
+    async def read(host: "Host") -> "Bundle":
+        found = {name for name, _ in await host.groups()}
+        (chosen,) = choose_courses(host, "students", found, [course] if course else [])
+        active = (await host.status())["engine"]
+        layout = active["bundles"].get(chosen, active["starter"])
+        bundles = [served] if served else []
+        host.engine = Engine.from_description(active | {"starter": not served}, bundles)
+        if not host.engine.serves(chosen) or host.engine.course(chosen).id != layout:
+            raise InputError(f"course {chosen!r} is served by bundle {layout}; give it as --model")
+        return (await host.learnt()).bundle(chosen)
+
+    return operate(settings, read)

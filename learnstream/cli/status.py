@@ -30,7 +30,7 @@ def _print_table(facts: dict[str, Any]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from learnstream.runtime.switches import name_bundles
+    from learnstream.engine.description import name_bundles
 
     remarks = [(kind, one) for kind in ("problem", "note") for one in facts.pop(f"{kind}s")]
     if engine := facts.pop("engine"):

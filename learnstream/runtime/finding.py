@@ -23,7 +23,7 @@ async def students_to_erase(
         make_event({"type": "profile", "event_id": "-", "values": {}, **owner})  # Checks both ids.
     found = set(courses) if unseen else await host.courses_of(student_id)
     if courses or not found:
-        others = set(courses) or {DEFAULT_COURSE, *(name for name, _ in await host.groups())}
+        others = set(courses) or {DEFAULT_COURSE, *await host.courses()}
         for name in others - found:
             if any(mark.erased_at for mark in await host.marks([(name, student_id)])):
                 found.add(name)

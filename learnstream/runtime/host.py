@@ -20,9 +20,10 @@ from learnstream.engine.timeline import dated_by_arrival
 from learnstream.runtime.announcing import Announcement as Announcement
 from learnstream.runtime.audience import Audience as Audience
 from learnstream.runtime.bell import Bell
+from learnstream.runtime.switches import Chances
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.dead_letters import DeadLetter
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import AnyEvent, AnyPlay
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
@@ -83,7 +84,10 @@ class Host(ABC):
     place: str
     """Where the students are, for a message."""
 
-    def __init__(self) -> None:
+    def __init__(self, engine: Engine | None, items: Items | None) -> None:
+        if engine:
+            self.engine = engine
+        self.items = items
         self.bell, self.registry = Bell(), CollectorRegistry()
 
     @abstractmethod
@@ -143,13 +147,17 @@ class Host(ABC):
         """One student at this instant, unless they have no events."""
         return next(iter(await self.stored(Audience(*key))), None)
 
+    @abstractmethod
     async def learnt(self) -> Learnt:
         """The shared parameters now, for `engine`. Only read them."""
-        return Learnt(self.engine)
 
     @abstractmethod
     async def groups(self) -> dict[tuple[str, str | None], int]:
         """The number of students by course and group."""
+
+    async def courses(self) -> set[str]:
+        """Those that have students, and any others that the host knows to have had some."""
+        return {course for course, _ in await self.groups()}
 
     @abstractmethod
     async def history(self, key: StudentKey) -> list[Arrival]:
@@ -166,6 +174,10 @@ class Host(ABC):
     @abstractmethod
     async def courses_of(self, student_id: str) -> set[str]:
         """The courses that have events of this id."""
+
+    @abstractmethod
+    async def live_chances(self, log: Sequence[AnyPlay]) -> Chances:
+        """What the active models predict for the answers of the corrected journal, where known."""
 
     @abstractmethod
     def dead_letters(self) -> AsyncIterator[DeadLetter]: ...

@@ -27,7 +27,7 @@ def open_host(
 ) -> "Host":
     """The host with these settings. Only one that is to serve needs an engine.
 
-    `items` are for an embedded host; on a cluster the workers have their own.
+    With no `items`, a folder has those that it was last served with.
     """
     if isinstance(settings, Path):
         from learnstream.runtime.sqlite.host import EmbeddedHost
@@ -35,4 +35,4 @@ def open_host(
         return EmbeddedHost(engine, settings, items)
     from learnstream.runtime.cluster.host import ClusterHost
 
-    return ClusterHost(engine, *settings)
+    return ClusterHost(engine, *settings, items)

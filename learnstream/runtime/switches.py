@@ -1,25 +1,18 @@
 """Which models and policy are active. Only `rebuild` changes that."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 
+from learnstream.engine.description import Description as Description
 from learnstream.engine.engine import Engine
+from learnstream.engine.outcomes import Applied
+from learnstream.engine.replay import Replay
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.event_structs import AnyPlay
 
-Description = dict[str, Any]
-
-
-class Switch(msgspec.Struct, frozen=True):
-    """Number 0 is what the first worker served, and each rebuild adds one."""
-
-    number: int
-    engine: Description
-    partitions: int
-
-    def generation(self, erasures: int) -> int:
-        return 1 + self.number + erasures
+Chances = dict[tuple[str, str, str], float]
+"""What was predicted for answers, by course, student and event id."""
 
 
 def describe(engine: Engine) -> Description:
@@ -45,7 +38,10 @@ def check_courses_kept(courses: Iterable[str], engine: Engine) -> None:
         )
 
 
-def name_bundles(description: Description) -> str:
-    """The bundles of a description, for a person."""
-    named = [f"bundle {id_} for {course!r}" for course, id_ in description["bundles"].items()]
-    return " and ".join(named) or f"the starter bundle {description['starter']}"
+def chances_of(replay: Replay, log: Iterable[AnyPlay]) -> Chances:
+    """Play the log, and keep what was predicted for each answer."""
+    return {
+        (event.course, event.student_id, event.event_id): outcome.record.response.predicted
+        for event, outcome in replay.run(log)
+        if isinstance(outcome, Applied) and outcome.record.response
+    }

@@ -3,11 +3,15 @@
 import csv
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TextIO, TypeVar
 
 import numpy as np
 
-from learnstream.engine.bundle import STARTER_PARAMETERS, Bundle
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning.layer import STARTER_PARAMETERS
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.skills.bkt import BKT
 from learnstream.engine.skills.evidence import ITEM_EASE
 from learnstream.engine.skills.logistic import LogisticTracer
@@ -126,6 +130,13 @@ def _blend(bundle: Bundle) -> Columns:
     return {"term": [*weights, "intercept"], "weight": [*weights.values(), bundle.blend_intercept]}
 
 
+def _learnt(name: str, bundle: Bundle) -> Columns:
+    rows = Learnt(Engine([bundle])).tables(bundle.course)[name]
+    if not rows:
+        raise InputError(f"no {name} have been learnt for course {bundle.course!r}")
+    return {column: [row[column] for row in rows] for column in rows[0]}
+
+
 TABLES: dict[str, Callable[[Bundle], Columns]] = {
     "bkt": _bkt,
     "bkt-items": _bkt_items,
@@ -133,4 +144,5 @@ TABLES: dict[str, Callable[[Bundle], Columns]] = {
     "skills": _skills,
     "items": _items,
     "blend": _blend,
+    **{f"learnt-{name}": partial(_learnt, name) for name in ("items", "skills", "weights")},
 }

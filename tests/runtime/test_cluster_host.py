@@ -1,4 +1,4 @@
-"""What only the cluster host does. What both do is in the API's and the tokens' tests."""
+"""What only the cluster host does. What both do is in the contract."""
 
 import re
 
@@ -9,6 +9,7 @@ from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster.host import ClusterHost
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.settings import PolicySettings
+from tests.runtime.hosts import MASTERY, OPTIONS
 from tests.support.waiting import wait_until
 from tests.web.gateways import Caller, answer, answers, serving
 
@@ -17,9 +18,14 @@ def host_of(installation, engine=None, wait_seconds=100):
     return ClusterHost(engine or Engine(), installation.kafka, installation.redis, wait_seconds)
 
 
-def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(cluster, course):
-    event, worker = answer(), cluster.processes[0]
-    with serving(host_of(cluster, wait_seconds=0.2)) as address, Caller(address, course) as api:
+def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(
+    frozen_cluster, frozen_engine, course
+):
+    event, worker = answer(), frozen_cluster.processes[0]
+    with (
+        serving(host_of(frozen_cluster, frozen_engine, 0.2)) as address,
+        Caller(address, course) as api,
+    ):
         worker.freeze()
         try:
             assert api.statuses([event, event]) == ["pending"] * 2
@@ -30,8 +36,8 @@ def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(
     assert (result["status"], result["state"]["seq"]) == ("duplicate", 1)
 
 
-def test_the_command_fronts_the_cluster_when_it_is_given_kafka(cluster, course, tmp_path):
-    server = cluster.start("serve", "--port", "0", "--data", tmp_path / "unused")
+def test_the_command_fronts_the_cluster_when_it_is_given_kafka(frozen_cluster, course, tmp_path):
+    server = frozen_cluster.start("serve", *OPTIONS, "--port", "0", "--data", tmp_path / "unused")
     server.wait_for_log("/docs")
     with Caller(re.search(r"http://\S+", server.log)[0], course) as api:
         event = answer("private-name")
@@ -40,29 +46,10 @@ def test_the_command_fronts_the_cluster_when_it_is_given_kafka(cluster, course, 
     assert "private-name" not in server.log
 
 
-def test_a_gateway_with_other_settings_than_the_workers_refuses_to_start(cluster):
-    other = host_of(cluster, Engine(policy=PolicySettings(policy="streak")))
+def test_a_gateway_with_other_settings_than_the_workers_refuses_to_start(frozen_cluster):
+    other = host_of(frozen_cluster, Engine(policy=PolicySettings(policy="streak")))
     with pytest.raises(OperationError, match="--policy is calibrated, not streak"), serving(other):
         pass
-
-
-def test_an_erased_student_leaves_the_page_and_the_stream(cluster, course):
-    with serving(host_of(cluster)) as address, Caller(address, course) as api:
-        with api.decisions() as stream:
-            api.publish(answers("1111", "stays"))
-            stream.take(1)
-        events = answers("1111", "gone")
-        api.publish(events)
-        cluster.run("erase", "gone", "--course", course)
-        api.publish(answers("1111", "stays", skills=["area"]))
-
-        def next_decided():
-            with api.decisions(after=stream.last_id) as resumed:
-                return resumed.take(1)
-
-        wait_until(lambda: next_decided() == [("stays", "area", "mastered")])
-        assert [row["student_id"] for row in api.overview().json()["rows"]] == ["stays"]
-        assert (api.student("gone").status_code, set(api.statuses(events))) == (404, {"rejected"})
 
 
 def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
@@ -72,17 +59,18 @@ def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
     stack.wait_until_ready(stack.start_worker("--partitions", "1"))
     with serving(host_of(stack, wait_seconds=0.2)) as address, Caller(address) as api:
         private_redis.stop()
-        assert api.statuses(answers("1111")) == ["pending"] * 4
-        assert {api.student("s1").status_code, api.get("/readyz").status_code} == {503}
+        assert api.statuses(answers(MASTERY)) == ["pending"] * 10
+        assert (api.student("s1").status_code, api.get("/readyz").status_code) == (503, 200)
         private_redis.start()
         wait_until(lambda: api.student("s1").is_success)
         with api.decisions() as stream:
             assert stream.take(1) == [("s1", "slope", "mastered")]
 
-        stack.run("rebuild", "--mastered-attempts", "6")
-        assert "--mastered-attempts is 6" in api.student("s1").json()["detail"]
+        stack.run("rebuild", "--policy", "streak", "--streak", "20")
+        assert "--policy is streak" in api.student("s1").json()["detail"]
+        assert api.get("/readyz").is_success
 
-    strict = host_of(stack, Engine(policy=PolicySettings(mastered_attempts=6)))
+    strict = host_of(stack, Engine(policy=PolicySettings(policy="streak", streak=20)))
     missed = stream.last_id
     with serving(strict) as address, Caller(address) as api, api.decisions(missed) as stream:
         assert stream.take(1) == [("s1", "slope", None)]

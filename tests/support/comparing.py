@@ -1,6 +1,7 @@
 """Comparing what a subscriber received with what a replay gives."""
 
 import json
+from functools import partial
 from typing import NamedTuple
 
 TOLERANCE = 1e-4
@@ -32,14 +33,18 @@ def identity(output):
     return key, (output["generation"], output["seq"])
 
 
-def alike(left, right):
+def alike(left, right, tolerance=TOLERANCE):
     """Equal, but for the rounding that the size of a batch causes."""
     if isinstance(left, float) and isinstance(right, float):
-        return abs(left - right) <= TOLERANCE
+        return abs(left - right) <= tolerance
     if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(alike(left[key], right[key]) for key in left)
+        return left.keys() == right.keys() and all(
+            alike(left[key], right[key], tolerance) for key in left
+        )
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        return len(left) == len(right) and all(map(alike, left, right))
+        return len(left) == len(right) and all(
+            map(partial(alike, tolerance=tolerance), left, right)
+        )
     return left == right
 
 

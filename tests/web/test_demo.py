@@ -6,7 +6,7 @@ from learnstream.engine.replay import Replay
 from learnstream.formats.read import read_events
 from learnstream.schemas.events import make_event
 from learnstream.web.demo.lesson import Lesson
-from learnstream.web.demo.remote import Remote
+from learnstream.web.remote import Remote
 from tests.runtime.hosts import exported_events
 from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -18,6 +18,7 @@ from learnstream.runtime.batching import Batcher
 from learnstream.runtime.cluster import erase, histories
 from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.follower import Follower
+from learnstream.runtime.cluster.inbox import name_of
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.marks import carry, marks
 from learnstream.runtime.cluster.posting import Posting
@@ -25,40 +26,48 @@ from learnstream.runtime.cluster.rebuild import rebuild
 from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.runtime.cluster.status import gather_status
 from learnstream.runtime.cluster.streams import Streams
+from learnstream.runtime.erasure import admits
 from learnstream.runtime.host import (
     REJECTED_AT,
     Announcement,
     Audience,
     Host,
+    Items,
     Outcome,
     Rebuilt,
     Rejected,
     Student,
 )
-from learnstream.runtime.switches import check_active
+from learnstream.runtime.switches import Chances, check_active
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.event_structs import AnyEvent
-from learnstream.schemas.events import Event, dump_with_course, parse_event
+from learnstream.schemas.event_structs import AnyEvent, AnyPlay
+from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course, parse_event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
+from learnstream.schemas.outputs import Prediction
 from learnstream.schemas.topics import student_key
 
 _START_SECONDS = 10
 _READY_SECONDS = 5
+
+_Parsed = TypeVar("_Parsed")
 
 
 class ClusterHost(Host):
     """Keeps nothing that matters: any number of these can run side by side."""
 
     def __init__(
-        self, engine: Engine | None, kafka: KafkaSettings, redis: RedisSettings, wait_seconds: float
+        self,
+        engine: Engine | None,
+        kafka: KafkaSettings,
+        redis: RedisSettings,
+        wait_seconds: float,
+        items: Items | None = None,
     ) -> None:
-        super().__init__()
-        if engine:
-            self.engine = engine
+        super().__init__(engine, items)
         self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
         self._kafka, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
@@ -145,12 +154,19 @@ class ClusterHost(Host):
     async def courses_of(self, student_id: str) -> set[str]:
         return await histories.courses_of(self._log, self._store, student_id)
 
+    async def live_chances(self, log: Sequence[AnyPlay]) -> Chances:
+        # The journal holds no bundle to replay, so these are the predictions that were served.
+        active, chances = self._states.engine(), {}
+        for served in self._backlog(self._kafka.topics.predictions, Prediction):
+            if served.response and served.model == active["bundles"].get(
+                served.course, active["starter"]
+            ):
+                chances[name_of(served)] = served.response.predicted
+        return chances
+
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
-        topics, schema = [self._kafka.topics.dead_letters], TypeAdapter(DeadLetter)
-        with closing(Reader(self._kafka, topics, from_start=True)) as reader:
-            for record in reader.backlog():
-                if record.value:
-                    yield record.parsed(schema)
+        for letter in self._backlog(self._kafka.topics.dead_letters, DeadLetter):
+            yield letter
 
     async def status(self) -> dict[str, Any]:
         return await gather_status(self._log, self._store)
@@ -168,13 +184,30 @@ class ClusterHost(Host):
         return {key: removed[student_key(*key)] for key in keys}
 
     async def carry(self, marks: Sequence[Mark]) -> None:
+        # An erasure takes all of a student's events, so those that the mark admits are sent again.
+        admitted = [
+            event
+            for mark in marks
+            if mark.erased_at
+            for event, at in await histories.student_history(
+                self._log, self._store, mark.student.encode()
+            )
+            if admits(event, mark.erased_at, at or 0.0)
+        ]
         await carry(self._log, self._store, marks)
+        await self.amend(admitted)
 
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
+        courses = {
+            DEFAULT_COURSE,
+            *engine.courses,
+            *(name for name, _ in self._store.classes(self._store.heads())),
+        }
+        items = dict.fromkeys(courses, self.items) if self.items else None
         students, changed, is_new = await rebuild(
-            self._log, self._store, engine, drop_courses, report
+            self._log, self._store, engine, drop_courses, report, items
         )
         restart = "Start workers with the same options; the old ones exit."
         return Rebuilt(students, changed, restart if is_new else "The workers carry on.")
@@ -187,6 +220,11 @@ class ClusterHost(Host):
                 break
             await asyncio.sleep(1)
         check_active(self._states.engine(), self.engine)
+
+    def _backlog(self, topic: str, kind: type[_Parsed]) -> Iterator[_Parsed]:
+        schema = TypeAdapter(kind)
+        with closing(Reader(self._kafka, [topic], from_start=True)) as reader:
+            yield from (record.parsed(schema) for record in reader.backlog() if record.value)
 
     def _stored(self, audience: Audience) -> list[Student]:
         if self._serves:

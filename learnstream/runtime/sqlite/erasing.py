@@ -1,6 +1,7 @@
 """Erasing students from a data folder, and taking over the marks of an export."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
@@ -8,7 +9,7 @@ import msgspec
 
 from learnstream.engine.state import dump_state, load_state
 from learnstream.runtime.erasure import admits, plausible_reach, reach
-from learnstream.runtime.sqlite import decisions, journal
+from learnstream.runtime.sqlite import decisions, journal, models
 from learnstream.runtime.sqlite.database import (
     BUSY_SECONDS,
     one_value,
@@ -31,8 +32,10 @@ _CHECKPOINT_WAIT_MS = 50
 
 def erase(db: Connection, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
     """As `Host.erase`. With no keys, it only finishes an earlier erasure."""
-    removed = {}
+    removed, private = {}, _private_names(db, keys)
     with transaction(db):
+        if private:
+            models.forget_names(db, private)
         for key in keys:
             student = student_digest(*key)
             rows = journal.events_of(db, student)
@@ -64,6 +67,29 @@ def carry(db: Connection, marks: Iterable[Mark]) -> None:
                 _mark(db, student, None, steps)
                 _move_state_up(db, student, mark.generation)
     _scrub(db)
+
+
+def _private_names(db: Connection, keys: Sequence[StudentKey]) -> set[tuple[str, str]]:
+    """The items and skills that one of these students named and nobody else did, by course."""
+    students = {student_digest(*key) for key in keys}
+    users = Counter(name for student in students for name in _names(journal.events_of(db, student)))
+    private, position = {name for name, count in users.items() if count == 1}, 0
+    while private and (rows := journal.page(db, position)):
+        private -= _names(
+            row for row in rows if row.kind == "event" and row.student not in students
+        )
+        position = rows[-1].position
+    return private
+
+
+def _names(rows: Iterable[journal.Row]) -> set[tuple[str, str]]:
+    return {
+        (event.course, name)
+        for event in (row.arrival.event for row in rows)
+        if event.type == "response"
+        for name in (event.item, *event.skills)
+        if name
+    }
 
 
 def _erase(db: Connection, student: bytes, at: float, events: Iterable[journal.Row]) -> None:

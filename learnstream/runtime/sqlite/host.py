@@ -17,6 +17,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.outcomes import Refused
+from learnstream.engine.replay import Replay
 from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.audience import Pupil
 from learnstream.runtime.batching import Batcher
@@ -38,10 +39,10 @@ from learnstream.runtime.sqlite.decisions import DecisionReader
 from learnstream.runtime.sqlite.migrations import DATA_FORMAT
 from learnstream.runtime.sqlite.rebuild import rebuild
 from learnstream.runtime.sqlite.writer import Writer
-from learnstream.runtime.switches import check_active
+from learnstream.runtime.switches import Chances, chances_of, check_active
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import AnyEvent, AnyPlay
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
@@ -59,16 +60,16 @@ class EmbeddedHost(Host):
     """No state is cached, so operators' commands can write beside a running server."""
 
     def __init__(self, engine: Engine | None, folder: Path, items: Items | None = None) -> None:
-        super().__init__()
-        if engine:
-            self.engine = engine
+        super().__init__(engine, items)
         self.place, self._folder, self._decisions = str(folder), folder, DecisionReader()
         self._writer: Writer | None = None
-        self._items, self._failed = items or {}, False
+        self._failed = False
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         with database.connected(self._folder) as self._db, ThreadPoolExecutor(1) as self._thread:
+            if self.items is None:
+                self.items = await self._query(models.load_items)
             yield
 
     @asynccontextmanager
@@ -81,8 +82,8 @@ class EmbeddedHost(Host):
                 writer = self._writer = stack.enter_context(
                     self._writing(self.engine, self.registry)
                 )
-                known = await self._query(journal.courses)
-                writer.teach([DEFAULT_COURSE, *self.engine.courses, *known])
+                known = [DEFAULT_COURSE, *self.engine.courses, *await self.courses()]
+                writer.write(lambda _: writer.learner.meet(known))
                 self._batcher = stack.enter_context(Batcher(writer.apply).running())
                 stack.callback(asyncio.create_task(self._tend(writer)).cancel)
                 yield
@@ -131,6 +132,9 @@ class EmbeddedHost(Host):
     async def groups(self) -> dict[tuple[str, str | None], int]:
         return await self._query(students.groups)
 
+    async def courses(self) -> set[str]:
+        return set(await self._query(journal.courses))
+
     async def history(self, key: StudentKey) -> list[Arrival]:
         return await self._query(journal.history, student_digest(*key))
 
@@ -145,6 +149,12 @@ class EmbeddedHost(Host):
 
     async def courses_of(self, student_id: str) -> set[str]:
         return await self._query(journal.courses_of, student_id)
+
+    async def live_chances(self, log: Sequence[AnyPlay]) -> Chances:
+        if not await self._query(models.has_engine):
+            return {}
+        engine = await self._query(models.load_engine, self._folder)
+        return chances_of(Replay(engine, await self._query(models.load_items)), log)
 
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
         position = 0
@@ -175,13 +185,13 @@ class EmbeddedHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        return await self._apart(rebuild, self._folder, engine, self._items, drop_courses)
+        return await self._apart(rebuild, self._folder, engine, self.items or {}, drop_courses)
 
     def _adopt_engine(self, db: Connection) -> None:
         folder, engine, active = self._folder, self.engine, read_fact(db, "engine")
         if journal.end(db) and engine.upgrades(active):
             _log.warning("Moving the students in %s to the starter that learns", folder)
-            rebuild(db, folder, engine, self._items, drop_courses=False)
+            rebuild(db, folder, engine, self.items or {}, drop_courses=False)
         with transaction(db):
             if not journal.end(db):
                 db.execute("DELETE FROM parameters")
@@ -191,7 +201,7 @@ class EmbeddedHost(Host):
                 except OperationError as error:
                     raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
             models.save_engine(db, folder, engine)
-            models.save_items(db, self._items)
+            models.save_items(db, self.items or {})
 
     @contextmanager
     def _writing(self, engine: Engine, registry: CollectorRegistry) -> Iterator[Writer]:

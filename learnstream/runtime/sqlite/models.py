@@ -3,14 +3,18 @@
 With this copy a running server follows a rebuild, and `amend` needs no `--model`.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import msgspec
+
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.beliefs import ChangedTerms, Record
 from learnstream.engine.learning.learner import ItemPrior, Learner
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.runtime.sqlite.database import read_fact, write_fact
@@ -23,6 +27,19 @@ class _Item(NamedTuple):
     skills: tuple[str, ...]
     difficulty: float | None
     choices: int | None
+
+
+class CourseLearner(Learner):
+    """A learner that gives each course the priors of the items when it first meets it."""
+
+    def __init__(self, engine: Engine, learnt: Learnt, items: Mapping[str, ItemPrior]) -> None:
+        super().__init__(engine, learnt)
+        self._items, self._met = items, set[str]()
+
+    def meet(self, courses: Iterable[str]) -> None:
+        for course in set(courses) - self._met:
+            self.teach(course, self._items)
+            self._met.add(course)
 
 
 def save_engine(db: Connection, folder: Path, engine: Engine) -> None:
@@ -87,3 +104,28 @@ def save_snapshot(db: Connection, learnt: Learnt) -> None:
     # The snapshot's positions end at zero, so that later ones count the records since.
     records = learnt.snapshot()
     db.executemany("INSERT INTO parameters VALUES (?, ?)", enumerate(records, 1 - len(records)))
+
+
+def forget_names(db: Connection, names: Set[tuple[str, str]]) -> None:
+    """Take items and skills, each given with its course, out of the stored parameters."""
+    by_course = defaultdict[str, set[str]](set)
+    for course, name in names:
+        by_course[course].add(name)
+    for position, stored in db.execute("SELECT position, record FROM parameters").fetchall():
+        record = msgspec.msgpack.decode(stored, type=Record)
+        gone = by_course[record.course]
+        record.items, record.skills = _without(gone, record.items), _without(gone, record.skills)
+        if record.waiting:
+            record.waiting = [
+                one for one in record.waiting if gone.isdisjoint(one.items + one.skills)
+            ]
+        kept = msgspec.msgpack.encode(record)
+        db.execute("UPDATE parameters SET record = ? WHERE position = ?", [kept, position])
+
+
+def _without(gone: Set[str], terms: ChangedTerms | None) -> ChangedTerms | None:
+    if not terms or not (kept := [at for at, name in enumerate(terms.names) if name not in gone]):
+        return None
+    size = len(terms.values) // len(terms.rows)
+    values = b"".join(terms.values[at * size : (at + 1) * size] for at in kept)
+    return ChangedTerms([terms.rows[at] for at in kept], [terms.names[at] for at in kept], values)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
-from learnstream.engine.learning.learner import Learner
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.state import StudentState, load_state
 from learnstream.engine.workload import in_batches, work_of
@@ -31,7 +31,6 @@ def rebuild(
     """As `Host.rebuild`. Posts wait only for the last step; before its commit nothing changes."""
     if not drop_courses:
         check_courses_kept((course for course, _ in students.groups(db)), engine)
-    items = items or models.load_items(db)
     switches, shadow = read_fact(db, "switches"), _Shadow(db, engine, items)
     try:
         # The second pass takes what was served during the first, which keeps the pause short.
@@ -57,7 +56,7 @@ class _Shadow:
 
     def __init__(self, db: Connection, engine: Engine, items: Items) -> None:
         self._db, self._engine, self._position = db, engine, 0
-        self._learner, self._items, self._taught = Learner(engine), items, set[str]()
+        self._learner = models.CourseLearner(engine, Learnt(engine), items)
         self._unsettled: set[bytes] = set()
         self._derived: list[bytes] = []
         """Students whom the journal does not yet say to derive."""
@@ -88,7 +87,8 @@ class _Shadow:
         db, changed = self._db, 0
         for student in self._derived:
             journal.append_control(db, "derive", student)
-        models.save_snapshot(db, self._learner.learnt)
+        learnt = self._learner.learnt
+        models.save_snapshot(db, learnt)
         db.execute("DELETE FROM unsettled")
         db.execute("DELETE FROM students")
         rows = db.execute(f"SELECT student, course, student_id, state FROM {_SHADOW}")
@@ -100,7 +100,8 @@ class _Shadow:
             students.save(db, {key: state})
             said = decisions.published(db, student)
             found = (
-                correction(self._engine, key, state, one, said.get(one)) for one in state.skills
+                correction(self._engine, key, state, one, said.get(one), learnt)
+                for one in state.skills
             )
             news = list(filter(None, found))
             decisions.announce(db, news)
@@ -111,9 +112,7 @@ class _Shadow:
         for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
             events, arrivals = [one.event for one in batch], [one.at or 0.0 for one in batch]
             states = self._load({(event.course, event.student_id) for event in events})
-            for course in {course for course, _ in states} - self._taught:
-                self._learner.teach(course, self._items)
-                self._taught.add(course)
+            self._learner.meet(course for course, _ in states)
             no_repeats = [(place, b"new") for place in range(len(events))]
             step = step_once(self._engine, states, events, no_repeats, {}, arrivals, self._learner)
             students.save(self._db, step.states, _SHADOW)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from sqlite3 import Connection
@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
-from learnstream.engine.learning.learner import Learner
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
@@ -57,7 +56,6 @@ class Writer:
         self._lock, self._pace = threading.Lock(), Pace()
         self._version: int | None = None
         self._news: list[Pupil] = []
-        self._taught: set[str] = set()
         self.follow_others()
 
     def apply(self, events: Sequence[AnyEvent]) -> list[Outcome]:
@@ -66,7 +64,7 @@ class Writer:
         digests = {key: student_digest(*key) for key in keys}
         with self._writing():
             now = time.time()
-            self._teach(course for course, _ in digests)
+            self.learner.meet(course for course, _ in digests)
             erased = {key: journal.erased_at(db, student) for key, student in digests.items()}
             admitted = [
                 (at := erased[key]) is None or admits(event, at, now)
@@ -114,11 +112,6 @@ class Writer:
                 self._derive_those_due(due)
         return bool(due)
 
-    def teach(self, courses: Iterable[str]) -> None:
-        """Give these courses the priors of the folder's table of items."""
-        with self._writing():
-            self._teach(courses)
-
     def write(self, change: Callable[[Connection], _Result]) -> _Result:
         """Make some other change, in a transaction of its own."""
         with self._writing():
@@ -156,16 +149,11 @@ class Writer:
                 engine = self.engine
                 if switches != self.switches:
                     engine = models.load_engine(db, self._folder)
-                learner = Learner(engine, models.load_learnt(db, engine))
-                self._items, self._taught = models.load_items(db), set()
+                learnt = models.load_learnt(db, engine)
+                learner = models.CourseLearner(engine, learnt, models.load_items(db))
             self.engine, self.learner, self.switches = engine, learner, switches
             self._version = version
             self._on_news(None)
-
-    def _teach(self, courses: Iterable[str]) -> None:
-        for course in set(courses) - self._taught:
-            self.learner.teach(course, self._items)
-            self._taught.add(course)
 
     def _derive_those_due(self, waiting: Sequence[bytes]) -> None:
         db, deadline = self._db, time.monotonic() + _DERIVING_SECONDS
