@@ -3,6 +3,8 @@
 import asyncio
 import math
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 from fastapi import HTTPException
@@ -19,6 +21,7 @@ STREAMS_AT_ONCE = 16
 PLAYERS_WORTH: dict[Role, int] = {"player": 1, "teacher": 10, "server": 250}
 """What each limit is multiplied by. An operator has no limits."""
 
+_STREAM_RETRY_SECONDS = 15
 _HOLDERS_KEPT = 100_000
 _SHARE = "learnstream.share"
 
@@ -30,7 +33,7 @@ class Share:
         self._rate = rate * players_worth
         self._balance, self._filled_at = self._rate * SAVED_SECONDS, monotonic()
         self.turns = asyncio.Semaphore(REQUESTS_AT_ONCE * players_worth)
-        self.free_streams = STREAMS_AT_ONCE * players_worth
+        self._free_streams = STREAMS_AT_ONCE * players_worth
 
     def spend(self, requests: int) -> None:
         self._balance -= requests
@@ -41,7 +44,18 @@ class Share:
         earned, self._filled_at = (now - self._filled_at) * self._rate, now
         self._balance = min(self._balance + earned, max(1, self._rate * SAVED_SECONDS))
         if self._balance < 1:
-            raise too_many(math.ceil((1 - self._balance) / self._rate), "is over its rate limit")
+            raise _too_many(math.ceil((1 - self._balance) / self._rate), "is over its rate limit")
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """Count a stream while it is open; 429 if there are too many."""
+        if not self._free_streams:
+            raise _too_many(_STREAM_RETRY_SECONDS, "has too many streams open")
+        self._free_streams -= 1
+        try:
+            yield
+        finally:
+            self._free_streams += 1
 
 
 class Shares:
@@ -107,7 +121,7 @@ class Metering:
             end_turn()
 
 
-def too_many(seconds: int, what: str) -> HTTPException:
+def _too_many(seconds: int, what: str) -> HTTPException:
     """A 429 that says what the token did, and when to try again."""
     detail = f"this token {what}; try again in {seconds} s"
     return HTTPException(429, detail, {"Retry-After": str(seconds)})

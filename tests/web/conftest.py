@@ -9,8 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.runtime.cluster.host import ClusterHost
-from learnstream.runtime.sqlite.host import EmbeddedHost
+from learnstream.runtime.opening import Cluster, open_host
 from learnstream.web.demo import BUNDLE
 from tests.support.installation import Installation
 from tests.web.gateways import SECRET, Caller, serving, token
@@ -19,11 +18,23 @@ HOSTS = ["embedded", pytest.param("cluster", marks=pytest.mark.integration)]
 
 
 @pytest.fixture(scope="module", params=HOSTS)
-def new_host(request, tmp_path_factory):
+def new_place(request, tmp_path_factory):
+    """Makes a new data folder each time, or gives the one cluster."""
     if request.param == "embedded":
-        return lambda: EmbeddedHost(Engine(), tmp_path_factory.mktemp("data"))
+        return lambda: tmp_path_factory.mktemp("data")
     cluster = request.getfixturevalue("cluster")
-    return lambda: ClusterHost(Engine(), cluster.kafka, cluster.redis, wait_seconds=100)
+    return lambda: Cluster(cluster.kafka, cluster.redis, wait_seconds=100)
+
+
+@pytest.fixture(scope="module")
+def new_host(new_place):
+    return lambda: open_host(new_place(), Engine())
+
+
+@pytest.fixture
+def place(new_place):
+    """Where a test's students are kept, for one that stops and starts its gateway."""
+    return new_place()
 
 
 @pytest.fixture(scope="package")

@@ -34,6 +34,11 @@ def answers(pattern, student="s1", **fields):
     return [answer(student, mark == "1", **fields) for mark in pattern]
 
 
+def mastering(student="s1", skill="slope", **fields):
+    """Right answers on different items, enough for `mastered` under any default."""
+    return [answer(student, skills=[skill], item=f"{skill}-{n}", **fields) for n in range(20)]
+
+
 def token(role, course, student=None, groups=(), seconds=600):
     expires = time.time() + seconds
     grant = Grant(role=role, course=course, student_id=student, groups=groups, expires=expires)
@@ -125,20 +130,26 @@ class Caller(httpx.Client):
 
 
 class Stream:
-    """Server-sent decisions."""
+    """Server-sent events. Iterating gives the decisions, as `EventSource.onmessage` does."""
 
     def __init__(self, reply):
         self.status_code, self.last_id, self._lines = reply.status_code, None, reply.iter_lines()
 
     def __iter__(self):
-        deadline = time.monotonic() + 120
+        return (data for name, data in self.events() if name is None)
+
+    def events(self):
+        """The name and data of each event that has either."""
+        deadline, fields = time.monotonic() + 120, {}
         for line in self._lines:
             assert time.monotonic() < deadline, "no decision came"
-            field, _, value = line.partition(": ")
-            if field == "id":
-                self.last_id = value
-            elif field == "data":
-                yield json.loads(value)
+            if line:
+                field, _, fields[field] = line.partition(": ")
+                continue
+            name, data = fields.get("event"), fields.get("data")
+            self.last_id, fields = fields.get("id", self.last_id), {}
+            if name or data:
+                yield name, data and json.loads(data)
 
     def take(self, number):
         """The next decisions, as (student, skill, reason)."""

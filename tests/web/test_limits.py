@@ -153,3 +153,16 @@ def test_storage_that_fails_is_logged_once(tmp_path, caplog):
     with serving(host) as address, Caller(address) as api:
         assert {api.try_to_publish(answer()).status_code for _ in range(3)} == {503}
     assert set(caplog.messages) == {"answering 503: the disk is full"} and len(caplog.messages) < 3
+
+
+def test_a_token_has_only_so_many_streams_and_a_closed_one_frees_its_place(tmp_path, monkeypatch):
+    def opens():
+        with ada.decisions() as stream:
+            return stream.status_code
+
+    monkeypatch.setattr(limits, "STREAMS_AT_ONCE", 6)
+    with embedded(tmp_path, token_secret=SECRET) as api, player(api.address, "ada") as ada:
+        with ExitStack() as streams:
+            assert {streams.enter_context(ada.decisions()).status_code for _ in range(6)} == {200}
+            assert (opens(), ada.statuses(answer("ada"))) == (429, ["applied"])
+        wait_until(lambda: opens() == 200)

@@ -1,0 +1,306 @@
+"""The JavaScript client, the example game and /docs in headless Chromium, on both hosts."""
+
+import json
+import re
+from contextlib import contextmanager
+from typing import get_args
+
+import pytest
+from playwright.sync_api import expect
+
+from deploy.stack.server import free_port
+from learnstream.engine.engine import Engine
+from learnstream.runtime.opening import open_host
+from learnstream.schemas.outputs import Reason
+from tests.runtime.hosts import opened
+from tests.support.waiting import wait_until
+from tests.web.gateways import SECRET, Caller, embedded, mastering, serving, token
+from tests.web.proxy import Nginx, another_site
+
+CONNECT = """async ([gateway, options]) => {
+    const { Learnstream } = await import(`${gateway}/client/learnstream.js`);
+    Object.assign(window, { heard: [], errors: [] });
+    const onError = (error) => errors.push(error.status ?? 0);
+    window.client = new Learnstream({ token: window.fetchToken, onError, ...options });
+    client.follow(
+        ({ student_id, skill, reason }) => heard.push([student_id, skill, reason]),
+        { onErasure: (student) => heard.push([student, "erased"]) },
+    );
+}"""
+ANSWER = """(marks) => {
+    for (const mark of marks) client.answer({ skills: ["slope"], correct: mark === "1" });
+}"""
+
+
+@pytest.fixture(scope="module")
+def site():
+    with another_site() as address:
+        yield address
+
+
+@pytest.fixture
+def gateway(place, site, course):
+    """`with gateway() as api` runs it, always on the same port and with the same students."""
+
+    @contextmanager
+    def run(*origins, **settings):
+        with (
+            serving(
+                open_host(place, Engine()), port=run.port, allow_origin=[site, *origins], **settings
+            ) as address,
+            Caller(address, course, token("server", course)) as api,
+        ):
+            yield api
+
+    run.port = free_port()
+    return run
+
+
+def resume(student):
+    return {"type": "resume", "event_id": "r", "student_id": student, "skills": ["slope"]}
+
+
+def heard(page, count):
+    wait_until(lambda: page.evaluate("heard.length") >= count, lambda: page.evaluate("heard"))
+    return page.evaluate("heard")
+
+
+def listening(api, streams=1):
+    wait_until(lambda: f"learnstream_gateway_streams {streams}.0" in api.get("/metrics").text)
+
+
+def erase(place, course, student):
+    with opened(place) as host:
+        host.erase([(course, student)])
+
+
+def marks_of(place, api, student):
+    with opened(place) as host:
+        history = host.history((api.course, student))
+    return "".join("01"[arrival.event.correct] for arrival in history)
+
+
+def test_answers_given_offline_outlast_a_reload_and_arrive_once_in_order(
+    page, gateway, site, place
+):
+    with gateway() as api:
+        options = [api.address, {"course": api.course, "student": "é/1", "group": "7a"}]
+        page.goto(site)
+        page.evaluate(CONNECT, options)
+        page.evaluate(ANSWER, "10")
+        assert page.evaluate("client.state()")["seq"] == 2
+
+        def lose_the_reply(route):
+            route.fetch()
+            route.abort()
+
+        page.route("**/v1/events", lose_the_reply, times=1)
+        page.evaluate(ANSWER, "0")
+        assert page.evaluate("client.state()")["seq"] == 3
+
+        page.context.set_offline(True)
+        page.evaluate(ANSWER, "1101" * 60)
+        wait_until(lambda: len(page.evaluate("errors")) > 2)
+        assert page.evaluate("client.waiting") == 240
+        page.goto("about:blank")
+        page.context.set_offline(False)
+
+        page.goto(site)
+        page.evaluate(CONNECT, options)
+        page.evaluate(ANSWER, "0")
+        state = page.evaluate("client.state()")
+        assert (state["seq"], state["group"]) == (244, "7a")
+        assert page.evaluate("[client.waiting, localStorage.length]") == [0, 0]
+    assert marks_of(place, api, "é/1") == "100" + "1101" * 60 + "0"
+
+
+def test_a_refused_event_fails_alone_and_names_the_cause(page, gateway, site):
+    with gateway(token_secret=SECRET) as api:
+        page.goto(site)
+        options = {"course": api.course, "student": "ada"}
+        page.evaluate(
+            CONNECT, [api.address, options | {"token": token("player", api.course, "ada")}]
+        )
+        results = page.evaluate("""() => Promise.all([
+            client.answer({ correct: true }),
+            client.answer({ correct: true, skill: "misspelt" }),
+            client.send({ type: "void", target: "e1" }),
+            client.action({ action: "read" }),
+        ].map((sent) => sent.then(
+            ({ status }) => status,
+            ({ status, message }) => `${status} ${message.split(":")[0]}`,
+        )))""")
+    assert results == ["applied", "422 skill", "403 type", "applied"]
+
+
+def test_the_client_waits_out_a_rate_limit(page, tmp_path, site):
+    with embedded(tmp_path, token_secret=SECRET, rate_limit=1, allow_origin=[site]) as api:
+        held = token("player", "default", "ada")
+        page.goto(site)
+        page.evaluate(CONNECT, [api.address, {"student": "ada", "token": held}])
+        seq = page.evaluate("""async () => {
+            while (!errors.length) await client.action({ action: "read" });
+            return (await client.state()).seq;
+        }""")
+        assert seq >= 59 and set(page.evaluate("errors")) == {429}
+
+
+def test_behind_nginx_the_client_outlasts_a_restart_and_its_token(
+    page, gateway, site, course, tmp_path
+):
+    given = []
+
+    def fetch_token():
+        given.append(token("player", course, "ada", seconds=600 if given else 4))
+        return given[-1]
+
+    with Nginx(tmp_path / "nginx", gateway.port, shipped=False) as nginx:
+        page.expose_function("fetchToken", fetch_token)
+        page.goto(site)
+        with gateway(token_secret=SECRET) as api:
+            page.evaluate(CONNECT, [nginx.address, {"course": course, "student": "ada"}])
+            api.publish(mastering("ada"))
+            heard(page, 1)
+            wait_until(lambda: page.evaluate("errors").count(401))
+            api.publish(mastering("ada", "area"))
+            heard(page, 2)
+
+        page.evaluate("void client.send({ type: 'resume', skills: ['slope'] })")
+        wait_until(lambda: page.evaluate("errors").count(0) > 1)
+        with gateway(token_secret=SECRET) as api:
+            page.evaluate("client.flush()")
+            heard(page, 3)
+            api.publish(mastering("ada", "volume"))
+            assert [one[1:] for one in heard(page, 4)] == [
+                ["slope", "mastered"],
+                ["area", "mastered"],
+                ["slope", None],
+                ["volume", "mastered"],
+            ]
+    assert len(given) == 2
+
+
+def test_behind_the_shipped_nginx_a_plain_event_source_misses_nothing_across_a_restart(
+    page, gateway, site, course, tmp_path, place
+):
+    listen = """(address) => {
+        Object.assign(window, { heard: [], opened: 0 });
+        const stream = new EventSource(address);
+        stream.onopen = () => opened++;
+        stream.onmessage = ({ data }) => heard.push(JSON.parse(data).reason);
+    }"""
+    with Nginx(tmp_path / "nginx", gateway.port) as nginx:
+        held = token("player", course, "ada")
+        page.goto(site)
+        with gateway(token_secret=SECRET) as api:
+            page.evaluate(
+                listen, f"{nginx.address}/v1/courses/{course}/decisions?access_token={held}"
+            )
+            listening(api)
+        wait_until(lambda: page.evaluate("opened") > 1)
+        with serving(open_host(place, Engine())) as elsewhere, Caller(elsewhere, course) as api:
+            api.publish(mastering("ada"))
+        with gateway(token_secret=SECRET):
+            assert heard(page, 1) == ["mastered"]
+        assert held not in nginx.log.read_text()
+
+
+def test_the_client_hears_of_an_erasure_also_one_that_it_was_away_for(page, gateway, site, place):
+    with gateway() as api:
+        api.publish(
+            [event for name in ("ada", "bo", "cy") for event in mastering(name, group="7a")]
+        )
+        page.goto(site)
+        page.evaluate(CONNECT, [api.address, {"course": api.course, "group": "7a"}])
+        heard(page, 3)
+        erase(place, api.course, "ada")
+        heard(page, 4)
+    erase(place, api.course, "bo")
+    with gateway() as api:
+        heard(page, 5)
+        api.publish(resume("cy"))
+        assert heard(page, 6)[3:] == [["ada", "erased"], ["bo", "erased"], ["cy", "slope", None]]
+
+
+def test_a_newcomer_plays_the_game_to_its_end_and_is_in_the_class(page, gateway):
+    with gateway() as api:
+        page.goto(f"{api.address}/game/?course={api.course}&group=7a")
+        page.get_by_label("Your nickname").fill("<b>Zoë</b> ")
+        page.keyboard.press("Enter")
+        question, asked = page.locator("#question"), 0
+        while True:
+            expect(question).to_have_text(re.compile("Hop to|That is all"))
+            if not (item := question.inner_text().partition("Hop to ")[2]):
+                break
+            first, *second = map(int, re.findall(r"\d+", item))
+            pad = first // 2 if not second else first + second[0] * (1 if "+" in item else -1)
+            page.get_by_role("button", name=str(pad), exact=True).press("Enter")
+            expect(page.get_by_role("status")).to_have_text(f"Yes! {item} is {pad}.")
+            asked += 1
+        expect(page.locator("#skills li")).to_have_text([re.compile("mastered")] * 3)
+        state = api.student("<b>Zoë</b>").json()
+        assert (state["seq"], state["group"]) == (asked, "7a")
+
+        api.publish(resume("<b>Zoë</b>") | {"skills": ["halving"]})
+        expect(question).to_contain_text("half of")
+
+
+def test_the_game_asks_for_a_token_and_plays_as_its_student(page, tmp_path):
+    with embedded(tmp_path, token_secret=SECRET) as nobody:
+        page.goto(f"{nobody.address}/game/")
+        page.get_by_label("Your nickname").fill("ada")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("learnstream token player")
+
+        held = token("player", "maths", "Zoë", ["7a"])
+        page.goto(f"{nobody.address}/game/#token={held}")
+        expect(page.locator("#question")).to_contain_text("Hop to")
+        page.get_by_role("button", name="0", exact=True).click()
+        with Caller(nobody.address, "maths", held) as api:
+            assert wait_until(lambda: api.student("Zoë").json().get("group")) == "7a"
+        assert "token" not in page.url
+
+
+def test_only_an_allowed_site_can_post_or_listen_and_none_can_frame(page, tmp_path, site):
+    try_everything = """async ([gateway, events]) => {
+        await fetch(`${gateway}/v1/events`, {method: "POST", mode: "no-cors", body: events})
+            .catch(() => {});
+        const read = await fetch(`${gateway}/v1/class?course=default`)
+            .then(() => true, () => false);
+        const stream = new EventSource(`${gateway}/v1/courses/default/decisions`);
+        const heard = await new Promise((done) => {
+            stream.onmessage = () => done(true);
+            stream.onerror = () => done(false);
+        });
+        const frame = Object.assign(document.createElement("iframe"), {src: gateway});
+        await new Promise((done) => { frame.onload = done; document.body.append(frame); });
+        return [read, heard];
+    }"""
+    with another_site() as other, embedded(tmp_path, allow_origin=[site]) as api:
+        for origin, allowed in [(site, True), (other, False)]:
+            page.goto(origin)
+            events = json.dumps(mastering(origin))
+            assert page.evaluate(try_everything, [api.address, events]) == [allowed, allowed]
+            assert api.student(origin).is_success == allowed
+            assert page.frames[1].locator("header").count() == 0
+
+
+def test_the_api_page_shows_every_route_type_and_reason_and_its_example_runs(page, tmp_path, site):
+    with embedded(tmp_path, allow_origin=[site]) as api:
+        document = api.get("/openapi.json")
+        page.goto(f"{api.address}/docs")
+        topics = ["--allow-origin", "Authorization: Bearer", "Last-Event-ID", "429: "]
+        for text in [*document.json()["paths"], *topics, *(f"{r}: " for r in get_args(Reason))]:
+            expect(page.locator("main")).to_contain_text(text)
+        named = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', document.text))
+        assert {"Response", "Candidate", "Decision", "NextQuestion"} <= named
+        shown = page.eval_on_selector_all("section", "all => all.map((one) => one.id)")
+        assert named <= set(shown)
+        expect(page.locator("#Response code").first).to_have_text("type")
+
+        example = page.locator("pre").first.inner_text()
+        page.goto(site)
+        page.add_script_tag(
+            content=example.replace("http://127.0.0.1:8000", api.address), type="module"
+        )
+        wait_until(lambda: api.student("ada").is_success)
