@@ -35,13 +35,17 @@ def serve(
 
     from threadpoolctl import threadpool_limits
 
+    from learnstream.engine.curriculum import Curriculum
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import load_rules
+    from learnstream.formats.sheets.course import read_prerequisites
     from learnstream.runtime.opening import Cluster, open_host
     from learnstream.web.server import run_gateway
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
     rules = load_rules(reading)
+    requires = read_prerequisites(gateway.prerequisites, reading) if gateway.prerequisites else {}
+    curriculum = Curriculum(rules.item_skills, requires)
     host = open_host(settings, Engine.from_settings(engine), rules.items)
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
@@ -50,4 +54,4 @@ def serve(
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
     with threadpool_limits(1):
-        asyncio.run(run_gateway(host, gateway, rules, announce))
+        asyncio.run(run_gateway(host, gateway, rules, announce, curriculum=curriculum))

@@ -35,6 +35,9 @@ class GatewaySettings(TokenSettings):
     allow_origin: list[str] = Field(
         default=[], description="A site whose pages may call, as https://game.example; repeatable."
     )
+    prerequisites: Path | None = Field(
+        default=None, description="A table of skill and requires, which `next` obeys."
+    )
     rate_limit: float = Field(
         default=20,
         ge=0,

@@ -104,11 +104,17 @@ class Caller(httpx.Client):
     def statuses(self, body):
         return [result["status"] for result in self.publish(body)]
 
-    def student(self, student_id):
-        return self.get(self._path(student_id))
+    def student(self, student_id, **query):
+        return self.get(self._path(student_id), params=query)
 
-    def predict(self, student_id, candidates):
-        return self.post(f"{self._path(student_id)}/predict", json=candidates)
+    def predict(self, student_id, candidates, **query):
+        return self.post(f"{self._path(student_id)}/predict", json=candidates, params=query)
+
+    def next(self, student_id, body=None, **query):
+        return self.post(f"{self._path(student_id)}/next", json=body, params=query)
+
+    def explanation(self, student_id):
+        return self.get(f"{self._path(student_id)}/explanation")
 
     def overview(self, **query):
         return self.get("/v1/class", params={"course": self.course, **query})

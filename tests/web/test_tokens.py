@@ -26,6 +26,7 @@ def server(holder):
 def reads(caller, student):
     """The status of every way to read one student."""
     replies = [caller.student(student), caller.predict(student, []), caller.trajectory(student)]
+    replies.append(caller.next(student, {"candidates": [{"item": "p1", "skills": ["slope"]}]}))
     return {reply.status_code for reply in replies}
 
 

@@ -1,25 +1,56 @@
-"""Reading one student."""
+"""The routes that read one student: their state, predictions, the next question, and why."""
 
 import asyncio
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, HTTPException, Request
-from pydantic import TypeAdapter, ValidationError
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
+from learnstream.engine.explanation import explain
+from learnstream.engine.next_question import next_question
 from learnstream.engine.state import StudentState
 from learnstream.runtime.host import Audience, Host, Student
 from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.events import Timestamp
+from learnstream.schemas.explanation import Explanation
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, StudentStatus
-from learnstream.schemas.questions import Candidate, Candidates
+from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
 from learnstream.web.access import readable
 from learnstream.web.api_document import documented_body
-from learnstream.web.routes.context import Caller, Parts, PathId, read_body
+from learnstream.web.posting import parsed_body
+from learnstream.web.routes.context import Caller, Parts, PathId
 from learnstream.web.tokens import Grant
+
+_Body = TypeVar("_Body")
+
+_CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
+_NEXT_REQUEST = TypeAdapter(NextRequest)
+_EXAMPLE = [{"item": "p12", "skills": ["slope"]}]
 
 router = APIRouter(prefix="/v1/courses/{course}/students/{student_id:path}")
 
 
-_CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
+def _with_its_plus(moment: str) -> str:
+    """In a query, an offset's + that was not escaped arrives as a space."""
+    return re.sub(r"(T[\d:.]+) (\d\d:\d\d)$", r"\1+\2", moment)
+
+
+async def _moment(
+    at: Annotated[
+        Annotated[Timestamp, BeforeValidator(_with_its_plus)] | None,
+        Query(description="The moment that chances are for, in RFC 3339. Default: now."),
+    ] = None,
+) -> datetime:
+    return at or datetime.now(UTC)
+
+
+_Moment = Annotated[datetime, Depends(_moment)]
 
 
 async def find_student(host: Host, grant: Grant | None, key: StudentKey) -> Student | None:
@@ -41,33 +72,82 @@ async def existing_student(host: Host, grant: Grant | None, key: StudentKey) -> 
     return student
 
 
-@router.get("", summary="A student's current state")
-async def student(
+# Before the student's own route, whose id would take in the rest of the path.
+@router.get("/explanation", summary="Explain a student's forecast", response_model=Explanation)
+async def explanation(
     gateway: Parts, grant: Caller, course: PathId, student_id: PathId
-) -> StudentStatus:
+) -> Response:
+    """The expected post-test score, split into named parts that add up to it."""
+    host, key = gateway.host, (course, student_id)
+    found = await existing_student(host, grant, key)
+    if host.engine.course(course).bundle.posttest is None:
+        raise HTTPException(404, "course: it has no post-test model; train one with --posttest")
+    return await _computed(lambda: explain(host.engine, key, found.state))
+
+
+@router.get("", summary="A student's current state", response_model=StudentStatus)
+async def student(
+    gateway: Parts, grant: Caller, course: PathId, student_id: PathId, at: _Moment
+) -> Response:
     """Every skill that the student has met, and the post-test forecast."""
-    found = await existing_student(gateway.host, grant, (course, student_id))
-    return gateway.host.engine.status((course, student_id), found.state)
+    host, key = gateway.host, (course, student_id)
+    found, learnt = await existing_student(host, grant, key), await host.learnt()
+    return await _computed(lambda: host.engine.status(key, found.state, learnt, at))
 
 
 @router.post(
     "/predict",
     summary="Predict candidate questions",
-    openapi_extra=documented_body(_CANDIDATES, [{"item": "p12", "skills": ["slope"]}]),
+    response_model=list[CandidateForecast],
+    openapi_extra=documented_body(_CANDIDATES, _EXAMPLE),
 )
 async def predict(
-    gateway: Parts, grant: Caller, course: PathId, student_id: PathId, request: Request
-) -> list[CandidateForecast]:
+    gateway: Parts, grant: Caller, course: PathId, student_id: PathId, at: _Moment, request: Request
+) -> Response:
     """The chance of each question if it were asked next. Changes nothing; a student may be new."""
-    found = await find_student(gateway.host, grant, (course, student_id))
+    host, key = gateway.host, (course, student_id)
+    parse = partial(_parse, _CANDIDATES, "a list of candidates")
+    async with parsed_body(gateway, request, parse) as candidates:
+        found, learnt = await find_student(host, grant, key), await host.learnt()
+        questions = gateway.curriculum.questions(candidates)
+        return await _computed(
+            lambda: host.engine.predict(key, _state(found), questions, learnt, at)
+        )
+
+
+@router.post(
+    "/next",
+    name="next",
+    summary="Choose the next question",
+    response_model=NextQuestion,
+    openapi_extra=documented_body(_NEXT_REQUEST, {"candidates": _EXAMPLE}, required=False),
+)
+async def choose_next(
+    gateway: Parts, grant: Caller, course: PathId, student_id: PathId, at: _Moment, request: Request
+) -> Response:
+    """Among skills that are not stopped and whose prerequisites are mastered, and reviews that are
+    due, the item whose chance is nearest the target. Changes nothing; a student may be new."""
+    host, key, curriculum = gateway.host, (course, student_id), gateway.curriculum
+    parse = partial(_parse, _NEXT_REQUEST, "an object with any of skills, candidates and target")
+    async with parsed_body(gateway, request, lambda body: parse(body or b"{}")) as asked:
+        found, learnt = await find_student(host, grant, key), await host.learnt()
+        return await _computed(
+            lambda: next_question(host.engine, key, _state(found), curriculum, asked, learnt, at)
+        )
+
+
+def _parse(schema: TypeAdapter[_Body], expected: str, body: bytes) -> _Body:
     try:
-        candidates = _CANDIDATES.validate_json(await read_body(request))
+        return schema.validate_json(body)
     except ValidationError as error:
-        raise InputError(f"the body must be a list of candidates: {describe(error)}") from None
-    table = gateway.rules.item_skills
-    return await asyncio.to_thread(
-        gateway.host.engine.predict,
-        (course, student_id),
-        found.state if found else StudentState(),
-        [(one.item, one.skills or table.get(one.item or "", ())) for one in candidates],
-    )
+        raise InputError(f"the body must be {expected}: {describe(error)}") from None
+
+
+def _state(student: Student | None) -> StudentState:
+    return student.state if student else StudentState()
+
+
+async def _computed(compute: Callable[[], Any]) -> Response:
+    """A JSON reply, made in a thread: a state or a list of candidates can be large."""
+    body = await asyncio.to_thread(lambda: to_json(compute()))
+    return Response(body, media_type="application/json")
