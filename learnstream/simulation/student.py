@@ -44,7 +44,7 @@ class SimulatedStudent:
         self.now = start
         self._random = random = Random(f"{seed}/{student_id}")
         ability, interest = random.gauss(), random.gauss()
-        self._focus = _sigmoid(0.8 + 0.7 * interest + 0.3 * ability - 0.8 * (not learns))
+        self._focus = sigmoid(0.8 + 0.7 * interest + 0.3 * ability - 0.8 * (not learns))
         self._pace = math.exp(0.25 * ability + random.gauss(0, 0.3)) if learns else 0.0
         usual = -0.7 + 0.8 * ability if learns else -2.4 + 0.3 * ability
         self._levels = {skill: random.gauss(usual, 0.6) for skill in SKILLS}
@@ -104,7 +104,7 @@ class SimulatedStudent:
         return self._random.choice(nearby if nearby and self._random.random() < 0.85 else choices)
 
     def _gets_right(self, item: Item) -> bool:
-        knows = _sigmoid(1.5 * (self._levels[item.skill] - item.difficulty))
+        knows = sigmoid(1.5 * (self._levels[item.skill] - item.difficulty))
         return self._random.random() < _GUESS + (1 - _GUESS - _SLIP) * knows
 
     def _learn(self, skill: str, gain: float) -> None:
@@ -128,5 +128,6 @@ class SimulatedStudent:
         }
 
 
-def _sigmoid(logit: float) -> float:
+def sigmoid(logit: float) -> float:
+    """The chance that a logit stands for."""
     return 1 / (1 + math.exp(-logit))

@@ -60,7 +60,7 @@ _ALONE = {
     "passing": 0.5,
     "kept_fading": 0.5,
     "weights_reach": 0.7,
-    "skill_reach": 0.25,
+    "skill_reach": 0.4,
 }
 _ON_TRAINED = _ALONE | {"seen_variance": 0.05, "skill_drift": 0.00002, "own_spread": 0.3}
 FADING_OF_A_MASTERED_SKILL = 0.4

@@ -37,6 +37,12 @@ def rest_until(faded: float, lasts: float) -> float:
 
 
 @compiled
+def _saturated(count: float, half: float) -> float:
+    """A count on a scale from -1 to 1, so that no amount of practice outweighs all else."""
+    return (count - half) / (count + half)
+
+
+@compiled
 def _strength(slot: Row) -> float:
     return float(slot.rights / (slot.rights + slot.wrongs + 1))
 
@@ -45,7 +51,7 @@ def _strength(slot: Row) -> float:
 def _describe_student(x: Floats, student: Row, trained: float) -> None:
     x[:] = 0
     x[rows.CONSTANT], x[rows.TRAINED] = 1, trained
-    x[rows.ABILITY], x[rows.ANSWERS] = student.ability, math.log1p(student.answers) - 3
+    x[rows.ABILITY], x[rows.ANSWERS] = student.ability, _saturated(student.answers, 50)
     x[rows.LAST_FEW], x[rows.LATELY] = student.last_few, student.lately
 
 
@@ -57,8 +63,8 @@ def _describe_skill(x: Floats, student: Row, slot: Row, rest: float, share: floa
     x[rows.SKILL_ABILITY] += share * slot.ability
     x[rows.SKILL_LAST_FEW] += share * slot.last_few
     x[rows.JUST_ANSWERED] += share * slot.last / math.sqrt(1 + abs(student.answers - slot.place))
-    x[rows.RIGHTS] += share * math.log1p(slot.rights)
-    x[rows.WRONGS] += share * math.log1p(slot.wrongs)
+    x[rows.RIGHTS] += share * _saturated(slot.rights, 5)
+    x[rows.WRONGS] += share * _saturated(slot.wrongs, 3)
     if rest > _MINUTE:
         faded = fading(rest, slot.lasts)
         x[rows.FADING_SOON] -= share * math.log(min(rest, _HOUR) / _MINUTE) / 4
@@ -188,7 +194,8 @@ def follow(
             correct = question.correct
             gradient, information = slope(served, item.guess, correct, width)
             # An average student's chance: surprises measured from it rise with every right answer.
-            usual = chance(question.trained + tuning.alone * (weights.mean[0] + ease), item.guess)
+            level = question.trained + weights.mean[rows.CONSTANT] + ease
+            usual = chance(level / width**tuning.alone, item.guess)
             if len(pulls):
                 told = evidence[answers]
                 told.correct, told.skills, told.trained = correct, last - first, question.trained
@@ -207,6 +214,9 @@ def follow(
                 answers += 1
 
             surprise = correct - usual
+            level += student.ability + x[rows.SKILL_ABILITY]
+            width = spread(own + unsure)
+            gradient, information = slope(level / width**tuning.alone, item.guess, correct, width)
             student.ability += student.variance * gradient
             student.variance += tuning.student_drift - student.variance**2 * information
             student.last_few += tuning.last_few * (surprise - student.last_few)

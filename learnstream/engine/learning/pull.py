@@ -72,6 +72,8 @@ def pull_on_skill(
 ) -> None:
     """Set the shares of this answer that the skill's ease and its mix of items may learn from."""
     reach = tuning.skill_reach * (1 if _is_trusted(pull) else _REACH_WHEN_DISTRUSTED)
+    if slot.renewed_at != pull.renewed_at:
+        slot.ease_pull, slot.mix_pull, slot.renewed_at = 0, 0, pull.renewed_at
     total, deviation = slot.ease_pull, math.sqrt(skill.variance)
     told.ease_pull = _share_within(reach / deviation, total**2, total * gradient, gradient**2)
     slot.ease_pull += told.ease_pull * gradient

@@ -76,7 +76,8 @@ def _record(kind: str, names: str, **arrays: tuple[str, int | tuple[int, int]]) 
 
 STUDENT = _record("f4", "ability variance last_few lately answers")
 SLOT = _record(
-    "f8", "unmastered ability variance last_few last rights wrongs place lasts ease_pull mix_pull"
+    "f8", "unmastered ability variance last_few last rights wrongs place lasts "
+ "ease_pull mix_pull renewed_at"
 )
 """One student's skill. `lasts` is the time scale of its fading, in seconds."""
 PULL = _record(
