@@ -8,7 +8,8 @@ import numpy as np
 
 from learnstream.engine.arrays import ints, rows_to_bytes
 from learnstream.engine.course import Course
-from learnstream.engine.learning.learner import PERIOD, Learner, pieces_of
+from learnstream.engine.learning.beliefs import Evidence
+from learnstream.engine.learning.learner import Learner, pieces_of
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.ledger import Entry, Ledger, Slot, Student
 from learnstream.engine.outcomes import Applied, Refused, Step
@@ -65,27 +66,23 @@ class _Batch:
     def run_skill_models(self, learnt: Learnt | Learner | None, learns: bool) -> list[bytes]:
         """Gives the evidence, unless a learner has taken it or nothing is to be learnt."""
         course, name, ledger = self._course, self._name, self._ledger
-        reading = self._reading = Reading(course, ledger, pulls=True)
-        learner, stops = None, [len(ledger.items)]
-        if not isinstance(learnt, Learner):
-            beliefs = learnt.of(name) if learnt else None
-        elif learns and ledger.counted and (beliefs := learnt.beliefs(name)):
-            learner = learnt
-            ends_of_periods = ledger.counted[learner.due_after(beliefs) - 1 :: PERIOD]
-            stops[:0] = [end + 1 for end in ends_of_periods if end + 1 < stops[0]]
-        else:
-            beliefs = learnt.learnt.of(name)
-        found: list[Reason | None] = []
+        items, skills = ledger.counted_items, ledger.counted_skills
+        learner, learnt = (learnt, learnt.learnt) if isinstance(learnt, Learner) else (None, learnt)
+        beliefs, online = learnt and learnt.of(name), course.online if learns and items else None
         pieces: list[bytes] = []
-        for stop in stops:
-            outlook, evidence = reading.up_to(stop, beliefs)
-            found += course.policy.reasons(outlook)
-            if learns and evidence and evidence.items:
-                if learner and beliefs:
-                    learner.gather(name, beliefs, evidence)
-                else:
-                    pieces += pieces_of(name, course.id, evidence)
-        self._predicted = iter(reading.predicted)
+        if online and learner and (beliefs := beliefs or learner.learnt.own(name)):
+            new = online.make_room(beliefs, items, skills)
+            reading = Reading(course, ledger, beliefs, learns=True)
+            learner.note(name, beliefs, items, skills, new, reading.evidence[2])
+        else:
+            reading = Reading(course, ledger, beliefs)
+            if online:
+                answers, pairs, undone = (part.tobytes() for part in reading.evidence)
+                pieces += pieces_of(
+                    name, course.id, Evidence(items, skills, answers, pairs, undone)
+                )
+        found = course.policy.reasons(reading.outlook)
+        self._reading, self._predicted = reading, iter(reading.predicted)
         self._readings = zip(ledger.attempts, reading.skills, found, strict=True)
         return pieces
 

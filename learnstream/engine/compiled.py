@@ -1,17 +1,91 @@
-"""The decorator for kernels that numba compiles."""
+"""Decorators for code that numba compiles, and the cache that spares users the wait.
 
+Numba's own cache is replaced for two reasons. It notices a change only in a kernel's own file, so
+after an upgrade it could run old formulas from another. And it refuses a folder that it cannot
+write to, even one that was filled when the image was built.
+"""
+
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from inspect import getfile, getmodule
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import caching
+from numba.extending import register_jitable
 
-_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(kernel: _Kernel) -> _Kernel:
-    """Compile at the first call, and keep the result on disk for later processes."""
-    try:
-        return cast(_Kernel, numba.njit(kernel, cache=True, error_model="numpy"))
-    except RuntimeError:
-        # No folder is writable, so each process compiles for itself.
-        return cast(_Kernel, numba.njit(kernel, error_model="numpy"))
+def compiled(kernel: _Function) -> _Function:
+    """A kernel: compiled at its first call, and kept on disk for later processes."""
+    dispatcher = numba.njit(kernel, error_model="numpy", no_cfunc_wrapper=True)
+    dispatcher._cache = _Cache(kernel)
+    return cast(_Function, dispatcher)
+
+
+def formula(function: _Function) -> _Function:
+    """A function that is compiled into the kernels that call it, and stays plain Python too."""
+    return cast(_Function, register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+@cache
+def _source_digest(module: ModuleType) -> bytes:
+    """Of the module, and of each of ours that it takes a function from or imports whole."""
+    homes = {getmodule(getattr(value, "py_func", value)) for value in _used_by(module)}
+    ours = [one for one in homes if one and one.__name__.startswith("learnstream.")]
+    others = sorted(_source_digest(one) for one in ours if one is not module)
+    return sha256(b"".join([Path(getfile(module)).read_bytes(), *others])).digest()
+
+
+def _used_by(module: ModuleType) -> list[object]:
+    values = vars(module).values()
+    return [value for value in values if callable(value) or isinstance(value, ModuleType)]
+
+
+class _Stamped:
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        super().__init__(function, file)  # type: ignore[call-arg]
+        self._module = sys.modules[function.__module__]
+
+    def get_source_stamp(self) -> bytes:
+        return _source_digest(self._module)
+
+
+class _Given(_Stamped, caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    """`NUMBA_CACHE_DIR`, which need not be writable."""
+
+    def ensure_cache_path(self) -> None:
+        with suppress(OSError):
+            super().ensure_cache_path()
+
+
+class _BesideSource(_Stamped, caching.InTreeCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _InHome(_Stamped, caching.UserWideCacheLocator):  # type: ignore[misc]
+    pass
+
+
+class _ReadOnly(_BesideSource):
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Given, _BesideSource, _InHome, _ReadOnly)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Storage
+
+    def save_overload(self, signature: object, result: object) -> None:
+        # A read-only or full disk only means that the next process compiles too.
+        with suppress(OSError):
+            super().save_overload(signature, result)

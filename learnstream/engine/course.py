@@ -26,6 +26,7 @@ class Course:
         self._calibration = bundle.forecasts.get(predictor)
         layer = bundle.learning_layer() if predictor == BEST else None
         self.online = Online(bundle, layer) if layer else None
+        self.prior = self.online.prior if self.online else None
         self.reads_trained_models = not (layer and layer.alone)
 
         start = self.model.start(1, np.arange(bundle.skills.rows))

@@ -82,7 +82,7 @@ class Engine:
         """Apply events in order. A student missing from `states` is new.
 
         Under a `Learnt`, or the priors, no argument changes and the step gives evidence. A
-        `Learner` instead learns inside the step, at fixed counts of answers. `arrivals` date
+        `Learner` instead learns from each answer before the next is predicted. `arrivals` date
         undated events for display, and change no output. `step_once` leaves out repeats.
         """
         if len(events) == 1 and (course := self.courses.get(events[0].course, self._starter)):

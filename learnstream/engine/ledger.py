@@ -95,10 +95,9 @@ class Ledger:
         self.slots: list[Slot] = []
         self.items: list[str | None] = []
         """For each question, its item."""
-        self.ends: list[int] = [0]
-        """How many pairs there are before each question, and after the last."""
-        self.counted: list[int] = []
-        """The questions that are first attempts."""
+        self.counted_items: list[str | None] = []
+        self.counted_skills: list[str] = []
+        """Like `items` and `skills`, for first attempts only."""
         self.skills: list[str] = []
         """For each pair, its skill."""
         self.attempts: list[int] = []
@@ -221,11 +220,11 @@ class Ledger:
         self._questions += (student.asker, len(skills), counted, correct or 0, key, repeat, 0.0)
         self._questions += not bundle.knows(item, skills), bundle.items.row(item), pause
         if correct is not None:
-            self.counted.append(len(self.items))
+            self.counted_items.append(item)
+            self.counted_skills += skills
             _note_answer(student, key, correct, now, at)
         self.items.append(item)
         self.skills += skills
-        self.ends.append(len(self.skills))
 
     def _restart(self, student: Student, skills: tuple[str, ...]) -> None:
         for name in skills:

@@ -98,7 +98,7 @@ class ModelOutlook(Outlook):
         practice = self.practice.after(correct)
         return ModelOutlook(self._model, self._calibration, knowledge, self._skills, practice)
 
-    def take(self, chosen: Ints | Bools | slice) -> "ModelOutlook":
+    def take(self, chosen: Ints | Bools) -> "ModelOutlook":
         knowledge, practice = self._knowledge.take(chosen), self.practice.take(chosen)
         skills = self._skills[chosen]
         return ModelOutlook(self._model, self._calibration, knowledge, skills, practice)

@@ -22,7 +22,7 @@ class Practice(NamedTuple):
     attempts: Ints
     history: Ints
 
-    def take(self, rows: Ints | Bools | slice) -> "Practice":
+    def take(self, rows: Ints | Bools) -> "Practice":
         return Practice(self.attempts[rows], self.history[rows])
 
     def after(self, correct: Bools) -> "Practice":

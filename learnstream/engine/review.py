@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import log
 
 from learnstream.engine.learning import rows
-from learnstream.engine.learning.online import DAY, rest_until
+from learnstream.engine.learning.student import DAY, rest_until
 
 REVIEW_BELOW = 0.8
 """A review is due when the chance on a typical item has faded to this."""

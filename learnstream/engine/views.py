@@ -115,12 +115,12 @@ class View(NamedTuple):
 
     def outlook(self, skill: str) -> Outlook:
         """What a policy would be asked about the skill, in one row."""
-        return self._read([(None, (skill,))])[2]
+        return self._read([(None, (skill,))])[1].outlook
 
     def _statuses(self, names: Iterable[str]) -> dict[str, SkillStatus]:
         if not (typical := [(None, (name,)) for name in dict.fromkeys(names)]):
             return {}
-        ledger, reading, _ = self._read(typical)
+        ledger, reading = self._read(typical)
         return {
             slot.name: SkillStatus.model_validate(
                 skill_record(slot.attempts, row, slot.was.reason, slot.review_at),
@@ -129,10 +129,9 @@ class View(NamedTuple):
             for slot, row in zip(ledger.slots, reading.skills, strict=True)
         }
 
-    def _read(self, candidates: Sequence[Candidate]) -> tuple[Ledger, Reading, Outlook]:
+    def _read(self, candidates: Sequence[Candidate]) -> tuple[Ledger, Reading]:
         ledger = Ledger(self.course.bundle, {self.key: self.state})
         student = ledger.enrol(*self.key)
         for item, skills in candidates:
             ledger.imagine(student, item, skills, self.at)
-        reading = Reading(self.course, ledger, pulls=False)
-        return ledger, reading, reading.up_to(len(candidates), self.beliefs)[0]
+        return ledger, Reading(self.course, ledger, self.beliefs)

@@ -1,11 +1,13 @@
 """A simulated class as the tables that `train` reads."""
 
 import csv
+from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.simulation.classroom import SimulatedClass
+from learnstream.whole_files import write_whole
 
 
 class SampleFiles(NamedTuple):
@@ -43,11 +45,11 @@ def _row(event: Event) -> dict[str, Any]:
 
 
 def _write(path: Path, rows: list[dict[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
-        writer.writeheader()
-        for row in rows:
-            writer.writerow({name: _cell(value) for name, value in row.items()})
+    text = StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    write_whole(path, text.getvalue().encode())
 
 
 def _cell(value: object) -> object:

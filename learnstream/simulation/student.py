@@ -67,6 +67,13 @@ class SimulatedStudent:
             return self.answer(self._topic)
         return self.act()
 
+    def play_up_to(self, skill: str, item: str) -> list[Action | Response]:
+        """Free play on a skill, which ends with the answer to the item that a tutor chose."""
+        self._topic, events = skill, []
+        while self._random.random() >= _SHARE_OF_ANSWERS:
+            events.append(self.act())
+        return [*events, self.answer(skill, item)]
+
     def act(self) -> Action:
         """Do something, or first walk to where it is done."""
         plan, self._plan = self._plan or self._choose_activity(), None

@@ -108,7 +108,9 @@ def tutor_classes(
     random, tutored = Random(seed), Tutored([], [])
     for number in range(classes):
         drawn = random.choices(list(kinds), list(kinds.values()), k=_CLASS_SIZE)
-        children = [Child(f"sim-{number + 1}-{at + 1}", kind, random) for at, kind in enumerate(drawn)]
+        children = [
+            Child(f"sim-{number + 1}-{at + 1}", kind, random) for at, kind in enumerate(drawn)
+        ]
         lessons = [_Lesson(child, course, random) for child in children]
         moment = LESSON_START + timedelta(days=number)
         while lessons := [lesson for lesson in lessons if lesson.skills]:

@@ -8,18 +8,19 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from learnstream.engine.arrays import Ints
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.layer import Layer
 from learnstream.engine.learning.rows import Rows
 from learnstream.engine.state import item_key
+from learnstream.engine.workload import in_batches
 
-MOST_TERMS = 100_000
-"""Items that a course keeps, and likewise skills. Beyond it, new ones replace the least known."""
-MOST_CHARACTERS = 8_000_000
+MOST_TERMS, MOST_CHARACTERS = 100_000, 8_000_000
+"""The items that a course keeps, and the length of their names; likewise its skills."""
 PIECE_BYTES = 128 * 1024
 """A record or a piece of evidence ends with the row that takes it past this size."""
 
-_CANDIDATES_TO_REPLACE = 8
+_SHARE_KEPT = 0.9
 
 
 class Evidence(msgspec.Struct, array_like=True, gc=False):
@@ -33,11 +34,11 @@ class Evidence(msgspec.Struct, array_like=True, gc=False):
 
 
 class ChangedTerms(msgspec.Struct, array_like=True, gc=False):
-    """Whole rows of a `Terms` table."""
+    """Whole rows of a `Terms` table, and names that it no longer has."""
 
-    rows: list[int]
     names: list[str]
     values: bytes
+    dropped: list[str]
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -48,7 +49,6 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     weights: bytes | None = None
     items: ChangedTerms | None = None
     skills: ChangedTerms | None = None
-    waiting: list[Evidence] | None = None
 
 
 class Terms:
@@ -58,67 +58,70 @@ class Terms:
         self.table = unknown if values is None else np.concatenate([unknown, values])
         self.names = ["", *names]
         self.rows: dict[str | None, int] = {name: row for row, name in enumerate(names, 1)}
+        self._free: list[int] = []
         self._characters = sum(map(len, names))
 
-    def claim(self, name: str, variance: float, *, listed: bool = False) -> int:
-        """A row for a new name, at its prior; 0 if there is no room for it."""
-        row, key = len(self.names), item_key(name)
-        is_full = row > MOST_TERMS or self._characters > MOST_CHARACTERS
-        if is_full and not listed:
-            near = self.table[(start := 1 + key % (row - 1)) : row][:_CANDIDATES_TO_REPLACE]
-            row = start + int(np.where(near["listed"], np.inf, near["answers"]).argmin())
-            grows = len(name) > len(self.names[row]) and self._characters > MOST_CHARACTERS
-            if grows or self.table[row]["listed"]:
-                return 0
-        self._name(row, name)
-        numbers = self.table.view(np.float64).reshape(len(self.table), -1)[row]
-        numbers[:] = 0
-        numbers[1:4] = variance, 0, key
+    def add(self, name: str, variance: float) -> int:
+        """Give a new name a row, at its prior."""
+        row = self._free.pop() if self._free else self._new_row()
+        term = self.table[row]
+        term["variance"], term["key"] = variance, item_key(name)
+        self._characters += len(name)
+        self.names[row], self.rows[name] = name, row
         return row
 
-    def changes(self, changed: Iterable[int]) -> Iterator[ChangedTerms]:
-        """These rows, in pieces of bounded size."""
-        piece, size = [], 0
-        for row in sorted(changed):
-            if self.rows.get(self.names[row]) == row:
-                piece.append(row)
-                size += self.table.itemsize + len(self.names[row].encode()) + 8
-            if size > PIECE_BYTES:
-                yield self._piece(piece)
-                piece, size = [], 0
-        if piece:
-            yield self._piece(piece)
+    def drop(self, name: str) -> None:
+        if row := self.rows.pop(name, 0):
+            self._characters -= len(name)
+            self.table[row], self.names[row] = 0, ""
+            self._free.append(row)
+
+    def trim(self) -> list[str]:
+        """Once the table is full, drop its least answered names; gives those."""
+        if len(self.rows) <= MOST_TERMS and self._characters <= MOST_CHARACTERS:
+            return []
+        names, table = self.named()
+        order = np.lexsort((table["key"], -table["answers"], table["listed"] == 0))
+        characters = np.array([len(name) for name in names])[order].cumsum()
+        fullness = np.maximum(characters / MOST_CHARACTERS, np.arange(len(names)) / MOST_TERMS)
+        beyond = order[(fullness > _SHARE_KEPT) & (table["listed"][order] == 0)]
+        dropped = [names[place] for place in beyond.tolist()]
+        for name in dropped:
+            self.drop(name)
+        return dropped
+
+    def changes(self, names: Iterable[str | None]) -> Iterator[ChangedTerms]:
+        """What has become of these names, in pieces of bounded size."""
+        row_bytes = self.table.itemsize + 4
+        named = sorted(name for name in names if name)
+        for piece in in_batches(named, lambda name: row_bytes + len(name.encode()), PIECE_BYTES):
+            kept = [name for name in piece if name in self.rows]
+            values = self.table[[self.rows[name] for name in kept]].tobytes()
+            yield ChangedTerms(kept, values, [name for name in piece if name not in self.rows])
 
     def apply(self, changed: ChangedTerms) -> None:
-        for row, name in zip(changed.rows, changed.names, strict=True):
-            if self.rows.get(name) != row:
-                self._name(row, name)
-        self.table[changed.rows] = np.frombuffer(changed.values, self.table.dtype)
+        for name in changed.dropped:
+            self.drop(name)
+        places = [self.rows.get(name) or self.add(name, 1.0) for name in changed.names]
+        self.table[places] = np.frombuffer(changed.values, self.table.dtype)
 
     def named(self) -> tuple[list[str], Rows]:
-        """Every name, and its row of the table."""
-        used = sorted(self.rows.values())
-        return [self.names[row] for row in used], self.table[used]
+        """Every name in order, and its row of the table."""
+        names = sorted(name for name in list(self.rows) if name)
+        return names, self.table[[self.rows.get(name, 0) for name in names]]
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.table, twin.names, twin.rows = self.table.copy(), self.names.copy(), self.rows.copy()
+        twin.table, twin.rows = self.table.copy(), self.rows.copy()
+        twin.names, twin._free = self.names.copy(), self._free.copy()
         return twin
 
-    def _piece(self, piece: list[int]) -> ChangedTerms:
-        return ChangedTerms(piece, [self.names[row] for row in piece], self.table[piece].tobytes())
-
-    def _name(self, row: int, name: str) -> None:
+    def _new_row(self) -> int:
         # The table grows first, so that a reader in another thread never finds a row beyond it.
-        if row >= len(self.table):
-            grown = np.zeros(2 * row, self.table.dtype)
-            grown[: len(self.table)] = self.table
-            self.table = grown
-        self.names += [""] * (row + 1 - len(self.names))
-        if self.rows.get(replaced := self.names[row]) == row:
-            del self.rows[replaced]
-        self._characters += len(name) - len(replaced)
-        self.names[row], self.rows[name] = name, row
+        if (row := len(self.names)) == len(self.table):
+            self.table = np.concatenate([self.table, np.zeros_like(self.table)])
+        self.names.append("")
+        return row
 
 
 class Beliefs:
@@ -136,8 +139,12 @@ class Beliefs:
         skills = None if layer.skills is None else _records(layer.skills, rows.SKILL)
         self.items = Terms(item, layer.item_names, items)
         self.skills = Terms(skill, layer.skill_names, skills)
-        self.waiting: list[Evidence] = []
-        """In one process, the answers since the parameters last changed."""
+
+    def term_rows(self, items: Sequence[str | None], skills: Sequence[str]) -> Ints:
+        """The row of each item, then that of each skill."""
+        item_row, skill_row = self.items.rows.get, self.skills.rows.get
+        found = [item_row(name, 0) for name in items] + [skill_row(name, 0) for name in skills]
+        return np.array(found, np.intp)
 
     def apply(self, record: Record) -> None:
         if record.items:
@@ -146,8 +153,6 @@ class Beliefs:
             self.skills.apply(record.skills)
         if record.weights:
             self.weights = np.frombuffer(record.weights, rows.WEIGHTS).copy()
-        if record.waiting is not None:
-            self.waiting = record.waiting
 
     def inside(self, layer: Layer) -> Layer:
         """The layer, starting from these values."""
@@ -163,8 +168,11 @@ class Beliefs:
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.weights, twin.waiting = self.weights.copy(), self.waiting.copy()
-        twin.items, twin.skills = self.items.copy(), self.skills.copy()
+        twin.weights, twin.items, twin.skills = (
+            self.weights.copy(),
+            self.items.copy(),
+            self.skills.copy(),
+        )
         return twin
 
 

@@ -1,41 +1,91 @@
-"""The kernel that folds evidence into the shared parameters."""
+"""The kernels that fold evidence into the shared parameters."""
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.arrays import Ints
+from learnstream.engine.compiled import compiled, formula
 from learnstream.engine.learning import rows
-from learnstream.engine.learning.gaussian import slope, spread
+from learnstream.engine.learning.gaussian import slope, spread, weighed
 from learnstream.engine.learning.pull import mix_rate
 from learnstream.engine.learning.rows import Row, Rows
 
 
-@compiled
-def _learn_ease(term: Row, gradient: float, information: float, drift: float) -> None:
-    term.ease += term.variance * gradient
-    term.variance += drift - term.variance**2 * information
+@formula
+def item_part(told: Row, item: Row, weights: Row) -> float:
+    """All of an answer's logit that a typical item of the skill has only on average."""
+    own = slice(rows.NEW_ITEM, rows.SEVERAL_SKILLS + 1)
+    return float(item.ease + item.prior + weighed(told.features[own], weights.mean[own]))
 
 
-@compiled
-def _learn_weights(
-    weights: Row, direction: Floats, gradient: float, information: float, tuning: Row
-) -> None:
-    for row in range(rows.WIDTH):
-        moved = weights.mean[row] + direction[row] * gradient
-        weights.mean[row] = min(max(moved, tuning.floor[row]), tuning.ceiling[row])
-        for column in range(rows.WIDTH):
-            weights.covariance[row, column] -= direction[row] * direction[column] * information
-        # Beliefs loosen again, so that they can follow drift, but never beyond the prior.
-        if weights.covariance[row, row] < tuning.variance[row]:
-            weights.covariance[row, row] += tuning.weight_drift * tuning.variance[row]
+@formula
+def _learn_skill(skill: Row, pull: float, gradient: float, information: float, tuning: Row) -> None:
+    drift = tuning.skill_drift * (skill.variance < tuning.skill_variance)
+    skill.ease += pull * skill.variance * gradient
+    skill.variance += pull * (drift - skill.variance**2 * information)
+    skill.answers += pull
 
 
-@compiled
-def _note_item(skill: Row, key: float) -> None:
+@formula
+def _note_item(skill: Row, pull: float, item: Row, ease: float) -> None:
+    skill.item_ease += pull * mix_rate(skill) * (ease - skill.item_ease)
     for place in range(rows.MOST_VARIETY):
-        if skill.item_keys[place] == key or skill.item_keys[place] == 0:
-            skill.item_keys[place] = key
-            return
+        if skill.item_keys[place] == item.key or skill.item_keys[place] == 0:
+            skill.item_keys[place] = item.key
+            break
+
+
+@formula
+def learn(
+    told: Row, pairs: Rows, item: Row, skill_rows: Ints, weights: Row, skills: Rows, tuning: Row
+) -> None:
+    """Learn from one answer, predicted afresh so that old evidence is not learnt twice over."""
+    share, direction = 1 / max(told.skills, 1), np.empty(rows.WIDTH)
+    logit = told.trained + item.ease + item.prior + weighed(told.features, weights.mean)
+    variance, item_ease = told.variance + item.variance, item_part(told, item, weights)
+    for pair in range(len(pairs)):
+        skill = skills[skill_rows[pair]]
+        logit += share * skill.ease
+        variance += share * share * skill.variance
+    served = logit / spread(variance) ** tuning.alone
+    for row in range(rows.WIDTH):
+        direction[row] = weighed(told.features, weights.covariance[row])
+    variance += weighed(told.features, direction)
+    gradient, information = slope(served, item.guess, told.correct, spread(variance))
+
+    weights.answers += 1
+    for row in range(rows.WIDTH):
+        moved = weights.mean[row] + direction[row] * told.weights_pull * gradient
+        weights.mean[row] = min(max(moved, tuning.floor[row]), tuning.ceiling[row])
+        surer, covariance = (
+            direction[row] * told.weights_pull * information,
+            weights.covariance[row],
+        )
+        for column in range(rows.WIDTH):
+            covariance[column] -= surer * direction[column]
+        # Beliefs loosen again, so that they can follow drift, but never beyond the prior.
+        if covariance[row] < tuning.variance[row]:
+            covariance[row] += tuning.weight_drift * tuning.variance[row]
+    for pair in range(len(pairs)):
+        skill = skills[skill_rows[pair]]
+        _note_item(skill, pairs[pair].mix_pull, item, item_ease)
+        _learn_skill(skill, pairs[pair].ease_pull, share * gradient, share**2 * information, tuning)
+    if told.item_pull:
+        drift = tuning.item_drift * (item.variance < tuning.item_variance)
+        item.ease += item.variance * gradient
+        item.variance += drift - item.variance**2 * information
+        item.answers += 1
+
+
+@formula
+def take_back(undone: Rows, items: Rows) -> None:
+    """Reverse pulls on items, which are named by their keys. Notes each item's row in `undone`."""
+    for number in range(len(undone)):
+        pull = undone[number]
+        for row in range(1, len(items)):
+            if items[row].key == pull.key:
+                items[row].ease -= items[row].variance * pull.gradient
+                pull.row = row
+                break
 
 
 @compiled
@@ -44,61 +94,18 @@ def fold(
     pairs: Rows,
     undone: Rows,
     term_rows: Ints,
-    shared_weights: Rows,
+    weights: Rows,
     items: Rows,
     skills: Rows,
     tunings: Rows,
-) -> Ints:
-    """Learn from the answers in order, then take back `undone`; gives the rows of those items.
+) -> None:
+    """Learn from the answers in order, then take back `undone`.
 
-    `term_rows` gives each answer's row of `items`, then each pair's row of `skills`. Row 0 stands
-    for names that have no row, and learns nothing. Each answer is predicted afresh, so evidence
-    that was gathered under older parameters is not learnt twice over.
+    `term_rows` gives each answer's row of `items`, then each pair's row of `skills`.
     """
-    weights, tuning = shared_weights[0], tunings[0]
-    skill_rows, direction, last = term_rows[len(answers) :], np.empty(rows.WIDTH), 0
+    skill_rows, last = term_rows[len(answers) :], 0
     for number in range(len(answers)):
         told, item = answers[number], items[term_rows[number]]
         first, last = last, last + int(told.skills)
-        share = 1 / max(told.skills, 1)
-        logit, variance = told.trained + item.ease + item.prior, told.variance + item.variance
-        for pair in range(first, last):
-            logit += share * skills[skill_rows[pair]].ease
-            variance += share * share * skills[skill_rows[pair]].variance
-        served_width = spread(variance) ** tuning.alone
-        for row in range(rows.WIDTH):
-            along = 0.0
-            for column in range(rows.WIDTH):
-                along += weights.covariance[row, column] * told.features[column]
-            direction[row] = along
-            logit += weights.mean[row] * told.features[row]
-            variance += along * told.features[row]
-        gradient, information = slope(
-            logit / served_width, item.guess, told.correct, spread(variance)
-        )
-
-        weights.answers += 1
-        pull = told.weights_pull
-        _learn_weights(weights, direction, pull * gradient, pull * information, tuning)
-        for pair in range(first, last):
-            if skill_rows[pair]:
-                skill, pull = skills[skill_rows[pair]], pairs[pair].ease_pull
-                drift = pull * tuning.skill_drift * (skill.variance < tuning.skill_variance)
-                _learn_ease(skill, pull * share * gradient, pull * share**2 * information, drift)
-                apart = item.ease + item.prior - skill.item_ease
-                skill.item_ease += pairs[pair].mix_pull * mix_rate(skill) * apart
-                skill.answers += pull
-                _note_item(skill, item.key)
-        if told.item_pull and term_rows[number]:
-            drift = tuning.item_drift * (item.variance < tuning.item_variance)
-            _learn_ease(item, gradient, information, drift)
-            item.answers += 1
-
-    undone_rows = np.zeros(len(undone), np.intp)
-    for number in range(len(undone)):
-        for row in range(1, len(items)):
-            if items[row].key == undone[number].key:
-                items[row].ease -= items[row].variance * undone[number].gradient
-                undone_rows[number] = row
-                break
-    return undone_rows
+        learn(told, pairs[first:last], item, skill_rows[first:last], weights[0], skills, tunings[0])
+    take_back(undone, items)

@@ -13,6 +13,9 @@ from learnstream.engine.parameters import Parameters
 STARTER_PARAMETERS = {"prior": 0.25, "learn": 0.15, "guess": 0.25, "slip": 0.1, "forget": 0.0}
 """Common values for BKT, which gives the starter's `p_mastery`."""
 
+USUAL_LOGIT = 0.7
+"""Before anything is learnt: an average student on an unknown item, after a little practice."""
+
 _ANY = (-np.inf, np.inf)
 _RAISES, _LOWERS = (0.0, np.inf), (-np.inf, 0.0)
 
@@ -20,42 +23,52 @@ _RAISES, _LOWERS = (0.0, np.inf), (-np.inf, 0.0)
 # keeps a right answer from ever counting for less than a wrong one, and its deviation on top of a
 # trained model, where the mean is 0.
 _WEIGHTS = {
-    "constant": (0.7, 0.5, _ANY, 0.05),
+    "constant": (0.75, 0.3, _ANY, 0.05),
     "trained_logit": (0.0, 0.0, _ANY, 0.03),
     "trained_logit_on_unseen": (0.0, 0.0, _ANY, 0.1),
     "new_item": (0.0, 0.2, _ANY, 0.1),
+    "item_ease": (0.0, 0.2, _ANY, 0.02),
+    "ease_squared": (0.0, 0.05, _ANY, 0.02),
+    "ease_by_ability": (0.0, 0.1, _ANY, 0.02),
     "no_skill": (0.0, 0.3, _ANY, 0.05),
-    "student_ability": (0.8, 0.2, _RAISES, 0.05),
-    "student_last_few": (0.5, 0.3, _RAISES, 0.05),
+    "several_skills": (0.0, 0.3, _ANY, 0.05),
+    "student_ability": (0.8, 0.15, _RAISES, 0.05),
+    "student_last_few": (0.7, 0.3, _RAISES, 0.05),
     "student_lately": (0.5, 0.3, _RAISES, 0.05),
-    "student_answers": (0.0, 0.05, _ANY, 0.01),
-    "skill_ability": (0.8, 0.2, _RAISES, 0.05),
-    "skill_last_few": (0.3, 0.3, _RAISES, 0.05),
-    "skill_just_answered": (0.3, 0.3, _RAISES, 0.05),
-    "skill_rights": (0.2, 0.1, _RAISES, 0.02),
-    "skill_wrongs": (0.0, 0.1, _LOWERS, 0.02),
-    "skill_unpractised": (-0.2, 0.2, _ANY, 0.05),
+    "student_answers": (-0.1, 0.1, _ANY, 0.01),
+    "skill_ability": (0.3, 0.1, _RAISES, 0.05),
+    "skill_last_few": (0.3, 0.5, _RAISES, 0.05),
+    "skill_just_answered": (0.1, 0.2, _RAISES, 0.05),
+    "skill_credit": (0.3, 0.2, _RAISES, 0.02),
+    "skill_blame": (-0.2, 0.2, _LOWERS, 0.02),
+    "skill_practice": (0.4, 0.2, _ANY, 0.02),
+    "skill_left_aside": (-0.1, 0.3, _ANY, 0.02),
+    "skill_unpractised": (-0.85, 0.5, _ANY, 0.05),
     "item_was_right": (0.5, 0.4, _RAISES, 0.1),
-    "item_was_wrong": (0.0, 0.4, _LOWERS, 0.1),
+    "item_was_wrong": (0.0, 0.15, _LOWERS, 0.1),
     "fading_in_an_hour": (0.0, 0.3, _RAISES, 0.1),
     "fading_over_days": (0.15, 0.2, _RAISES, 0.1),
     "fading_of_strength": (0.35, 0.3, _RAISES, 0.1),
 }
 _ALONE = {
-    "student_variance": 0.5,
+    "student_variance": 0.25,
     "student_drift": 0.001,
-    "slot_variance": 0.4,
-    "slot_drift": 0.01,
-    "item_variance": 1.2,
+    "slot_variance": 0.5,
+    "slot_drift": 0.02,
+    "half_credit": 1.5,
+    "kept_credit": 0.97,
+    "half_practice": 2,
+    "half_aside": 30,
+    "item_variance": 1.0,
     "item_drift": 0.0005,
     "seen_variance": 1.2,
     "skill_variance": 0.5,
-    "skill_drift": 0.0002,
+    "skill_drift": 0.00005,
     "weight_drift": 1e-6,
     "last_few": 0.4,
     "lately": 0.1,
-    "skill_last_few": 0.25,
-    "own_spread": 1.0,
+    "skill_last_few": 0.35,
+    "own_spread": 0.5,
     "caution": 0.2,
     "passing": 0.5,
     "kept_fading": 0.5,

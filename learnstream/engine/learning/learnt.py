@@ -33,10 +33,10 @@ class Learnt:
     def own(self, course: str, layout: str | None = None) -> Beliefs | None:
         """The course's parameters, for changing; None if it has none, or none of that layout."""
         served = self._engine.course(course) if self._engine.serves(course) else None
-        if not (served and served.online and layout in (None, served.id)):
+        if not (served and served.prior and layout in (None, served.id)):
             return None
         if course not in self._courses:
-            self._courses[course] = served.online.prior.copy()
+            self._courses[course] = served.prior.copy()
         return self._courses[course]
 
     def apply(self, record: bytes) -> None:
@@ -51,35 +51,27 @@ class Learnt:
             beliefs.apply(read)
 
     def records(
-        self,
-        course: str,
-        items: Iterable[int],
-        skills: Iterable[int],
-        *,
-        weights: bool,
-        waiting: bool,
+        self, course: str, items: Iterable[str | None], skills: Iterable[str | None]
     ) -> list[bytes]:
-        """Records of those rows of the course, and if asked of its weights and waiting answers."""
+        """Records of the course's weights, and of those items and skills."""
         beliefs, layout = self._courses[course], self._engine.course(course).id
-        last = Record(course, layout, waiting=beliefs.waiting if waiting else None)
-        last.weights = beliefs.weights.tobytes() if weights else None
         records = [Record(course, layout, items=piece) for piece in beliefs.items.changes(items)]
         records += [Record(course, layout, skills=one) for one in beliefs.skills.changes(skills)]
-        return list(map(_encode, [*records, last]))
+        return list(map(_encode, [*records, Record(course, layout, beliefs.weights.tobytes())]))
 
     def snapshot(self) -> list[bytes]:
         """Records that turn a new `Learnt` into this one."""
-        return [
-            record
-            for course, beliefs in self._courses.items()
-            for record in self.records(
-                course,
-                beliefs.items.rows.values(),
-                beliefs.skills.rows.values(),
-                weights=True,
-                waiting=True,
+        snapshot = []
+        for course, beliefs in self._courses.items():
+            prior = self._engine.course(course).prior
+            assert prior is not None
+            # A name that the bundle starts with may have been dropped since.
+            items, skills = (
+                beliefs.items.rows | prior.items.rows,
+                beliefs.skills.rows | prior.skills.rows,
             )
-        ]
+            snapshot += self.records(course, items, skills)
+        return snapshot
 
     def copy(self) -> Self:
         twin = type(self)(self._engine)
@@ -122,8 +114,7 @@ class Learnt:
         }
 
     def _read(self, course: str) -> Beliefs | None:
-        online = self._engine.course(course).online
-        return self._courses.get(course) or (online.prior if online else None)
+        return self._courses.get(course) or self._engine.course(course).prior
 
 
 def _table(kind: str, terms: Terms, added: str) -> list[dict[str, Any]]:

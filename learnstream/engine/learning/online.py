@@ -1,4 +1,4 @@
-"""The online model's formulas, and the kernel that runs it along students' answers.
+"""The online model, as kernels that run it along students' answers.
 
 A question's logit is the sum of a trained model's logit (if there is one), the item's ease, its
 skills' mean ease, and shared weights times features of the student's own answers.
@@ -8,111 +8,46 @@ import math
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.compiled import compiled, formula
 from learnstream.engine.learning import rows
-from learnstream.engine.learning.gaussian import chance, slope, spread
+from learnstream.engine.learning.fold import item_part, learn, take_back
+from learnstream.engine.learning.gaussian import chance, slope, spread, weighed
 from learnstream.engine.learning.pull import pull_on_item, pull_on_skill, pull_on_weights
 from learnstream.engine.learning.rows import Row, Rows
-from learnstream.engine.skills.bkt import unmastered_after
+from learnstream.engine.learning.student import (
+    describe_skill,
+    describe_student,
+    end_rest,
+    fading,
+    fading_rate,
+    move_slot,
+    move_student,
+)
 
-DAY = 24 * 3600.0
-
-_MINUTE, _HOUR = 60.0, 3600.0
-_LONGEST_FADING = 4.0
-_SPACING_GAIN = 1.5
 _DECIMALS = 1e6
+_LARGEST_SQUARE = 9.0
 _ANSWERS_TO_BE_KNOWN = 5
 
 
-@compiled
-def fading(rest: float, lasts: float) -> float:
-    """How far a skill has faded after `rest` seconds: a power law that begins after an hour."""
-    return min(math.log1p((rest - _HOUR) / lasts), _LONGEST_FADING) if rest > _HOUR else 0.0
-
-
-def rest_until(faded: float, lasts: float) -> float:
-    """The inverse of `fading`."""
-    return _HOUR + lasts * math.expm1(min(faded, _LONGEST_FADING))
-
-
-@compiled
-def _saturated(count: float, half: float) -> float:
-    """A count on a scale from -1 to 1, so that no amount of practice outweighs all else."""
-    return (count - half) / (count + half)
-
-
-@compiled
-def _strength(slot: Row) -> float:
-    return float(slot.rights / (slot.rights + slot.wrongs + 1))
-
-
-@compiled
-def _describe_student(x: Floats, student: Row, trained: float) -> None:
-    x[:] = 0
-    x[rows.CONSTANT], x[rows.TRAINED] = 1, trained
-    x[rows.ABILITY], x[rows.ANSWERS] = student.ability, _saturated(student.answers, 50)
-    x[rows.LAST_FEW], x[rows.LATELY] = student.last_few, student.lately
-
-
-@compiled
-def _describe_skill(x: Floats, student: Row, slot: Row, rest: float, share: float) -> None:
-    if slot.place == 0:
-        x[rows.UNPRACTISED] += share
-        return
-    x[rows.SKILL_ABILITY] += share * slot.ability
-    x[rows.SKILL_LAST_FEW] += share * slot.last_few
-    x[rows.JUST_ANSWERED] += share * slot.last / math.sqrt(1 + abs(student.answers - slot.place))
-    x[rows.RIGHTS] += share * _saturated(slot.rights, 5)
-    x[rows.WRONGS] += share * _saturated(slot.wrongs, 3)
-    if rest > _MINUTE:
-        faded = fading(rest, slot.lasts)
-        x[rows.FADING_SOON] -= share * math.log(min(rest, _HOUR) / _MINUTE) / 4
-        x[rows.FADING] -= share * faded
-        x[rows.FADING_STRENGTH] -= share * faded * _strength(slot)
-
-
-@compiled
-def _fading_rate(slot: Row, weights: Row) -> float:
-    return float(weights.mean[rows.FADING] + weights.mean[rows.FADING_STRENGTH] * _strength(slot))
-
-
-@compiled
-def weighed(x: Floats, weights: Row) -> float:
-    """The weights' part of a logit."""
-    total = 0.0
-    for column in range(rows.WIDTH):
-        total += x[column] * weights.mean[column]
-    return total
-
-
-@compiled
+@formula
 def _published(value: float) -> float:
     return float(np.rint(value * _DECIMALS) / _DECIMALS)
 
 
-@compiled
-def _read(
-    reading: Floats,
-    x: Floats,
-    student: Row,
-    slot: Row,
-    skill: Row,
-    trained: float,
-    rest: float,
-    weights: Row,
-    tuning: Row,
-) -> None:
-    """Fill one row of `READING`: where the student stands on a typical item of the skill."""
-    _describe_student(x, student, trained)
-    _describe_skill(x, student, slot, rest, 1.0)
+@formula
+def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuning: Row) -> None:
+    """Fill one row of `READING` from one of `STANDING`: the student on a typical item."""
+    student, slot, skill, weights = of.student, of.slot, of.skill, of.weights
+    describe_student(x, student, trained)
+    describe_skill(x, student, slot, rest, 1.0, tuning)
     logit = trained + weighed(x, weights) + skill.ease + skill.item_ease
-    logit -= tuning.hidden_fading * fading(rest, slot.lasts) * (slot.place > 0)
+    logit -= tuning.hidden_fading * fading(rest, slot.lasts) * (slot.answers > 0)
     own = student.variance + slot.variance
     width = spread(tuning.own_spread * own + skill.variance + tuning.item_variance) ** tuning.alone
     # The glow of the last answer or two will not last five more.
-    passing = weights.mean[rows.LAST_FEW] * x[rows.LAST_FEW]
-    passing += weights.mean[rows.JUST_ANSWERED] * x[rows.JUST_ANSWERED]
+    passing = weights[rows.LAST_FEW] * x[rows.LAST_FEW]
+    passing += weights[rows.JUST_ANSWERED] * x[rows.JUST_ANSWERED]
     cautious = logit - tuning.passing * passing - tuning.caution * math.sqrt(own + skill.variance)
     reading[rows.P_CORRECT] = _published(chance(logit / width, skill.guess))
     reading[rows.FORECAST] = _published(chance(cautious / width, skill.guess))
@@ -121,18 +56,21 @@ def _read(
     reading[rows.VARIETY] = skill.listed
     for place in range(0 if skill.listed else rows.MOST_VARIETY):
         reading[rows.VARIETY] += skill.item_keys[place] > 0
-    reading[rows.FADING_RATE] = (_fading_rate(slot, weights) + tuning.hidden_fading) / width
+    reading[rows.FADING_RATE] = (fading_rate(slot, weights) + tuning.hidden_fading) / width
     reading[rows.LASTS] = slot.lasts
 
 
-@compiled
-def _rested(slot: Row, rest: float, correct: float, weights: Row, tuning: Row) -> None:
-    """What has faded stays partly lost. A right answer after a rest makes the skill last longer."""
-    if slot.place and rest > _HOUR:
-        lost = fading(rest, slot.lasts) * _fading_rate(slot, weights)
-        slot.ability -= tuning.kept_fading * lost
-        slot.variance += max(tuning.slot_variance - slot.variance, 0) * min(lost, 1)
-        slot.lasts = slot.lasts + _SPACING_GAIN * rest if correct else max(slot.lasts / 2, DAY)
+@formula
+def _against_usual(
+    level: float, ability: float, variance: float, guess: float, correct: float, tuning: Row
+) -> tuple[float, float, float]:
+    """An answer's surprise, and its gradient and information for the student's own abilities.
+
+    `level` is an average student's logit, and `ability` this one's above it.
+    """
+    width = spread(variance)
+    gradient, information = slope((level + ability) / width**tuning.alone, guess, correct, width)
+    return correct - chance(level / width**tuning.alone, guess), gradient, information
 
 
 @compiled
@@ -149,20 +87,21 @@ def follow(
     tunings: Rows,
     predicted: Floats,
     readings: Floats,
-    students_after: Rows,
-    slots_after: Rows,
-    evidence: Rows,
-    pair_evidence: Rows,
-    undone: Rows,
-) -> tuple[int, int, int]:
+    standings: Rows,
+    learns: bool,
+) -> tuple[Rows, Rows, Rows]:
     """Predict each question, take in its answer if it is counted, then read its skills.
 
     `term_rows` gives each question's row of `items`, then each pair's row of `skills`. Students,
-    slots and pulls change in place; without pulls there is no evidence. The arrays from `predicted`
-    on are filled, and the result is how many rows the last three got.
+    slots and pulls change in place, and `predicted`, `readings` and `standings` are filled. The
+    result is the evidence on answers, on their pairs, and of pulls to take back. If it `learns`,
+    the shared parameters take in each answer at once, and only the pulls taken back are given.
     """
     weights, tuning = shared_weights[0], tunings[0]
     skill_rows, x = term_rows[len(questions) :], np.empty(rows.WIDTH)
+    evidence = np.empty(len(questions), rows.ANSWER_EVIDENCE)
+    pair_evidence = np.empty(len(pairs), rows.PAIR_EVIDENCE)
+    undone = np.empty(len(questions) + len(pulls) * rows.UNDOABLE, rows.UNDONE)
     last = answers = answer_pairs = undone_count = 0
     for number in range(len(questions)):
         question, item = questions[number], items[term_rows[number]]
@@ -170,75 +109,91 @@ def follow(
         first, last = last, last + int(question.skills)
         share = 1 / max(question.skills, 1)
 
-        _describe_student(x, student, question.trained)
+        describe_student(x, student, question.trained)
         x[rows.TRAINED_UNSEEN] = question.trained * question.unseen
-        x[rows.NEW_ITEM] = question.unseen * (item.answers == 0) * (question.key > 0)
-        x[rows.NO_SKILL] = first == last
+        if question.key:
+            x[rows.NEW_ITEM] = question.unseen / (1 + item.answers)
+        x[rows.NO_SKILL], x[rows.SEVERAL_SKILLS] = first == last, 1 - share
         x[rows.WAS_RIGHT], x[rows.WAS_WRONG] = question.repeat > 0, question.repeat < 0
         ease, unsure, own = item.ease + item.prior, item.variance, float(student.variance)
         known = item.answers >= _ANSWERS_TO_BE_KNOWN if question.key else first < last
         for pair in range(first, last):
             slot, skill = slots[int(pairs[pair].slot)], skills[skill_rows[pair]]
+            describe_skill(x, student, slot, pairs[pair].rest, share, tuning)
             known &= skill.answers >= _ANSWERS_TO_BE_KNOWN
-            _describe_skill(x, student, slot, pairs[pair].rest, share)
             ease += share * skill.ease
             unsure += share * share * skill.variance
             own += share * share * slot.variance
-        logit = question.trained + weighed(x, weights) + ease
+        ability = student.ability + x[rows.SKILL_ABILITY]
+        x[rows.ITEM_EASE], x[rows.EASE_SQUARED] = item.ease, min(item.ease**2, _LARGEST_SQUARE)
+        x[rows.EASE_BY_ABILITY] = item.ease * math.tanh(ability)
         width = spread(tuning.own_spread * own + unsure)
-        served = logit / width**tuning.alone
+        served = (question.trained + weighed(x, weights.mean) + ease) / width**tuning.alone
         predicted[number, 0] = _published(chance(served, item.guess))
         predicted[number, 1] = known or not question.unseen
 
         if question.counted:
-            correct = question.correct
-            gradient, information = slope(served, item.guess, correct, width)
-            # An average student's chance: surprises measured from it rise with every right answer.
-            level = question.trained + weights.mean[rows.CONSTANT] + ease
-            usual = chance(level / width**tuning.alone, item.guess)
-            if len(pulls):
-                told = evidence[answers]
-                told.correct, told.skills, told.trained = correct, last - first, question.trained
-                told.variance = tuning.own_spread * own
-                for column in range(rows.WIDTH):
-                    told.features[column] = x[column]
-                pull = pulls[int(question.student)]
-                pull_on_weights(told, pull, gradient, weights, tuning)
-                for pair in range(first, last):
-                    slot, skill = slots[int(pairs[pair].slot)], skills[skill_rows[pair]]
-                    of_pair, item_ease = pair_evidence[answer_pairs], item.ease + item.prior
-                    pull_on_skill(of_pair, pull, slot, skill, share * gradient, item_ease, tuning)
-                    answer_pairs += 1
-                key, room = int(question.key), undone[undone_count:]
-                undone_count += pull_on_item(told, pull, key, gradient, usual, room)
-                answers += 1
+            correct, told, pull = question.correct, evidence[answers], pulls[int(question.student)]
+            told.correct, told.skills, told.trained = correct, last - first, question.trained
+            told.variance = tuning.own_spread * own
+            for column in range(rows.WIDTH):
+                told.features[column] = x[column]
+            gradient, _ = slope(served, item.guess, correct, width)
+            pull_on_weights(told, pull, gradient, weights, tuning)
+            told_pairs = pair_evidence[answer_pairs : answer_pairs + last - first]
+            item_ease = item_part(told, item, weights)
+            for pair in range(first, last):
+                slot, skill = slots[int(pairs[pair].slot)], skills[skill_rows[pair]]
+                of_pair = told_pairs[pair - first]
+                pull_on_skill(of_pair, pull, slot, skill, share * gradient, item_ease, tuning)
+            room = undone[undone_count:]
+            taken = pull_on_item(told, pull, int(question.key), gradient, served, item, room)
+            undone_count += taken
 
-            surprise = correct - usual
-            level += student.ability + x[rows.SKILL_ABILITY]
-            width = spread(own + unsure)
-            gradient, information = slope(level / width**tuning.alone, item.guess, correct, width)
-            student.ability += student.variance * gradient
-            student.variance += tuning.student_drift - student.variance**2 * information
-            student.last_few += tuning.last_few * (surprise - student.last_few)
-            student.lately += tuning.lately * (surprise - student.lately)
-            student.answers += 1
+            level = question.trained + weights.mean[rows.CONSTANT] + ease
+            surprise, gradient, information = _against_usual(
+                level, ability, own + unsure, item.guess, correct, tuning
+            )
+            move_student(student, surprise, gradient, information, tuning)
             for pair in range(first, last):
                 slot = slots[int(pairs[pair].slot)]
-                _rested(slot, pairs[pair].rest, correct, weights, tuning)
-                slot.ability += share * slot.variance * gradient
-                slot.variance += tuning.slot_drift - (share * slot.variance) ** 2 * information
-                slot.last_few += tuning.skill_last_few * (surprise - slot.last_few)
-                slot.last, slot.place = surprise, student.answers
-                slot.rights += correct
-                slot.wrongs += 1 - correct
-                slot.unmastered = unmastered_after(
-                    slot.unmastered, correct > 0, tuning.learn, tuning.guess, tuning.slip, 0.0
-                )
+                end_rest(slot, pairs[pair].rest, correct, weights.mean, tuning)
+                move_slot(slot, student, surprise, share * gradient, share**2 * information, tuning)
+
+            if learns:
+                learn(told, told_pairs, item, skill_rows[first:last], weights, skills, tuning)
+                take_back(room[:taken], items)
+            else:
+                answers, answer_pairs = answers + 1, answer_pairs + last - first
 
         for pair in range(first, last):
-            row, skill = int(pairs[pair].slot), skills[skill_rows[pair]]
+            standing = standings[pair]
+            standing.student, standing.slot = student, slots[int(pairs[pair].slot)]
+            standing.skill = skills[skill_rows[pair]]
+            for column in range(rows.WIDTH):
+                standing.weights[column] = weights.mean[column]
             rest = 0.0 if question.counted else pairs[pair].rest
-            trained = pairs[pair].trained
-            _read(readings[pair], x, student, slots[row], skill, trained, rest, weights, tuning)
-            students_after[pair], slots_after[pair] = students[int(question.student)], slots[row]
-    return answers, answer_pairs, undone_count
+            _read(readings[pair], x, standing, pairs[pair].trained, rest, tuning)
+    return evidence[:answers], pair_evidence[:answer_pairs], undone[:undone_count]
+
+
+@compiled
+def imagine(
+    standings: Rows, correct: Bools, trained: Floats, tunings: Rows, readings: Floats
+) -> None:
+    """Move each standing on by an answer to a typical item, and read it again.
+
+    `trained` has a trained model's logits before the answer, and after it.
+    """
+    tuning, x = tunings[0], np.empty(rows.WIDTH)
+    for row in range(len(standings)):
+        of = standings[row]
+        student, slot, skill = of.student, of.slot, of.skill
+        level = trained[0, row] + of.weights[rows.CONSTANT] + skill.ease + skill.item_ease
+        variance = student.variance + slot.variance + skill.variance + tuning.item_variance
+        surprise, gradient, information = _against_usual(
+            level, student.ability + slot.ability, variance, skill.guess, 1.0 * correct[row], tuning
+        )
+        move_student(student, surprise, gradient, information, tuning)
+        move_slot(slot, student, surprise, gradient, information, tuning)
+        _read(readings[row], x, of, trained[1, row], 0.0, tuning)

@@ -4,28 +4,30 @@
   standard deviation.
 - On an item they count once, and they can name only so many items, until the rest of the course
   has given several times as many answers as they have.
-- A student whose answers say nothing about items, being all alike or no better explained than coin
-  flips, stops counting on items, and their largest pulls are taken back.
+- A student whose answers say nothing about items, being all alike or going against their eases,
+  stops counting on items, and their largest pulls are taken back.
 """
 
 import math
 
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import formula
 from learnstream.engine.learning import rows
+from learnstream.engine.learning.gaussian import chance, weighed
 from learnstream.engine.learning.rows import Row, Rows
 
-_DOUBT_TO_DISTRUST, _MOST_DOUBT = 6.0, 12.0
-_LONGEST_RUN = 40
+_DOUBT_TO_DISTRUST, _MOST_DOUBT = 5.0, 12.0
+_MOST_WRONG_IN_A_ROW, _MOST_RIGHT_IN_A_ROW = 25, 80
 _REACH_WHEN_DISTRUSTED = 0.3
 _ANSWERS_BEFORE_RENEWAL, _OTHERS_FOR_RENEWAL = 128, 4
 
 
-@compiled
+@formula
 def _is_trusted(pull: Row) -> bool:
-    return bool(pull.doubt < _DOUBT_TO_DISTRUST and abs(pull.run) < _LONGEST_RUN)
+    is_varied = -_MOST_WRONG_IN_A_ROW < pull.run < _MOST_RIGHT_IN_A_ROW
+    return bool(is_varied and pull.doubt < _DOUBT_TO_DISTRUST)
 
 
-@compiled
+@formula
 def _share_within(reach: float, so_far: float, together: float, step: float) -> float:
     """The largest share of a step that leaves a total within `reach`, or no further out than it is.
 
@@ -35,13 +37,13 @@ def _share_within(reach: float, so_far: float, together: float, step: float) -> 
     return min((math.sqrt(together**2 + step * room) - together) / step, 1.0) if step > 0 else 1.0
 
 
-@compiled
+@formula
 def mix_rate(skill: Row) -> float:
     """How much of one answer's item goes into the ease of the skill's typical item."""
     return float(1 / min(10 + skill.answers / 2, 1000))
 
 
-@compiled
+@formula
 def pull_on_weights(told: Row, pull: Row, gradient: float, weights: Row, tuning: Row) -> None:
     """Set the share of this answer that the weights may learn from."""
     others = weights.answers - pull.renewed_at - pull.answers
@@ -53,10 +55,8 @@ def pull_on_weights(told: Row, pull: Row, gradient: float, weights: Row, tuning:
     pull.answers += 1
     so_far = together = step = 0.0
     for row in range(rows.WIDTH):
-        of_total = of_step = 0.0
-        for column in range(rows.WIDTH):
-            of_total += weights.covariance[row, column] * pull.weights[column]
-            of_step += weights.covariance[row, column] * told.features[column]
+        of_total = weighed(pull.weights, weights.covariance[row])
+        of_step = weighed(told.features, weights.covariance[row])
         so_far += pull.weights[row] * of_total
         together += pull.weights[row] * of_step * gradient
         step += told.features[row] * of_step * gradient**2
@@ -66,14 +66,15 @@ def pull_on_weights(told: Row, pull: Row, gradient: float, weights: Row, tuning:
         pull.weights[row] += told.weights_pull * gradient * told.features[row]
 
 
-@compiled
+@formula
 def pull_on_skill(
     told: Row, pull: Row, slot: Row, skill: Row, gradient: float, item_ease: float, tuning: Row
 ) -> None:
     """Set the shares of this answer that the skill's ease and its mix of items may learn from."""
     reach = tuning.skill_reach * (1 if _is_trusted(pull) else _REACH_WHEN_DISTRUSTED)
     if slot.renewed_at != pull.renewed_at:
-        slot.ease_pull, slot.mix_pull, slot.renewed_at = 0, 0, pull.renewed_at
+        slot.ease_pull = slot.mix_pull = 0
+        slot.renewed_at = pull.renewed_at
     total, deviation = slot.ease_pull, math.sqrt(skill.variance)
     told.ease_pull = _share_within(reach / deviation, total**2, total * gradient, gradient**2)
     slot.ease_pull += told.ease_pull * gradient
@@ -82,9 +83,9 @@ def pull_on_skill(
     slot.mix_pull += told.mix_pull * shift
 
 
-@compiled
+@formula
 def pull_on_item(
-    told: Row, pull: Row, key: int, gradient: float, usual: float, undone: Rows
+    told: Row, pull: Row, key: int, gradient: float, served: float, item: Row, undone: Rows
 ) -> int:
     """Set whether the item may learn from this answer. Gives how many pulls went into `undone`."""
     byte, bit = key % rows.SEEN_BITS // 8, 1 << key % 8
@@ -98,14 +99,16 @@ def pull_on_item(
         if abs(gradient) > abs(pull.gradients[least]):
             pull.gradients[least], pull.keys[least] = gradient, key
 
-    against_a_coin = math.log(0.5 / (usual if told.correct else 1 - usual))
-    pull.doubt = min(max(pull.doubt + against_a_coin, 0), _MOST_DOUBT)
+    # Page's cumulative sum, of how much better the answers fit if the items' eases are ignored.
+    heeding, ignoring = chance(served, item.guess), chance(served - item.ease, item.guess)
+    odds = ignoring / heeding if told.correct else (1 - ignoring) / (1 - heeding)
+    pull.doubt = min(max(pull.doubt + math.log(odds), 0), _MOST_DOUBT)
     pull.run = max(pull.run, 0) + 1 if told.correct else min(pull.run, 0) - 1
     count = 0
     if not _is_trusted(pull):
         for place in range(rows.UNDOABLE):
             if pull.gradients[place]:
                 undone[count].key, undone[count].gradient = pull.keys[place], pull.gradients[place]
-                pull.gradients[place] = 0
+                undone[count].row = pull.gradients[place] = 0
                 count += 1
     return count

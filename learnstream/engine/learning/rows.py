@@ -21,7 +21,11 @@ FEATURES = (
     "trained_logit",
     "trained_logit_on_unseen",
     "new_item",
+    "item_ease",
+    "ease_squared",
+    "several_skills",
     "no_skill",
+    "ease_by_ability",
     "student_ability",
     "student_last_few",
     "student_lately",
@@ -29,8 +33,10 @@ FEATURES = (
     "skill_ability",
     "skill_last_few",
     "skill_just_answered",
-    "skill_rights",
-    "skill_wrongs",
+    "skill_credit",
+    "skill_blame",
+    "skill_practice",
+    "skill_left_aside",
     "skill_unpractised",
     "item_was_right",
     "item_was_wrong",
@@ -44,7 +50,11 @@ WIDTH = len(FEATURES)
     TRAINED,
     TRAINED_UNSEEN,
     NEW_ITEM,
+    ITEM_EASE,
+    EASE_SQUARED,
+    SEVERAL_SKILLS,
     NO_SKILL,
+    EASE_BY_ABILITY,
     ABILITY,
     LAST_FEW,
     LATELY,
@@ -52,8 +62,10 @@ WIDTH = len(FEATURES)
     SKILL_ABILITY,
     SKILL_LAST_FEW,
     JUST_ANSWERED,
-    RIGHTS,
-    WRONGS,
+    CREDIT,
+    BLAME,
+    PRACTICE,
+    LEFT_ASIDE,
     UNPRACTISED,
     WAS_RIGHT,
     WAS_WRONG,
@@ -64,7 +76,7 @@ WIDTH = len(FEATURES)
 
 MOST_VARIETY = 4
 """How many of a skill's different items are counted."""
-UNDOABLE = 16
+UNDOABLE = 24
 """How many of a student's pulls on items can be taken back."""
 SEEN_BITS = 2048
 
@@ -76,8 +88,9 @@ def _record(kind: str, names: str, **arrays: tuple[str, int | tuple[int, int]]) 
 
 STUDENT = _record("f4", "ability variance last_few lately answers")
 SLOT = _record(
-    "f8", "unmastered ability variance last_few last rights wrongs place lasts "
- "ease_pull mix_pull renewed_at"
+    "f8",
+    "unmastered ability variance last_few last credit blame answers place lasts "
+    "ease_pull mix_pull renewed_at",
 )
 """One student's skill. `lasts` is the time scale of its fading, in seconds."""
 PULL = _record(
@@ -102,6 +115,10 @@ QUESTION = _record("f8", "student skills counted correct key repeat trained unse
 """`repeat` is 1 or -1 if the student lately got this item right or wrong. `item`, like a pair's
 `skill`, is a row of the bundle's vocabulary, which only trained models read."""
 PAIR = _record("f8", "slot rest trained skill")
+STANDING = np.dtype(
+    [("slot", SLOT), ("skill", SKILL), ("weights", "f8", WIDTH), ("student", STUDENT)]
+)
+"""All that a pair's chances depend on, as it stood just after its question."""
 READING = ("p_correct", "forecast", "p_mastery", "known", "variety", "fading_rate", "lasts")
 """The columns given for each pair. `variety` is how many items its skill is known to have, and
 `fading_rate` the logits lost for each unit of `online.fading`."""
@@ -111,13 +128,14 @@ ANSWER_EVIDENCE = _record(
     "f4", "correct skills trained variance weights_pull item_pull", features=("f4", WIDTH)
 )
 PAIR_EVIDENCE = _record("f4", "ease_pull mix_pull")
-UNDONE = np.dtype([("key", "u4"), ("gradient", "f4")])
+UNDONE = np.dtype([("key", "u4"), ("gradient", "f4"), ("row", "u4")])
 
 TUNING = _record(
     "f8",
     "alone student_variance student_drift slot_variance slot_drift item_variance item_drift "
     "seen_variance skill_variance skill_drift weight_drift last_few lately skill_last_few "
     "own_spread caution passing hidden_fading kept_fading weights_reach skill_reach "
+    "half_credit kept_credit half_practice half_aside "
     "prior learn guess slip",
     mean=("f8", WIDTH),
     variance=("f8", WIDTH),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import compiled, formula
 from learnstream.engine.parameters import ALWAYS_STORED, Parameters
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 from learnstream.engine.vocabulary import UNKNOWN
@@ -59,7 +59,7 @@ class BKT(Parameters, SkillModel):
         return guess, slip
 
 
-@compiled
+@formula
 def unmastered_after(
     unmastered: float, right: bool, learn: float, guess: float, slip: float, forget: float
 ) -> float:

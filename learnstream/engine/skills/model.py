@@ -65,7 +65,7 @@ class Knowledge(NamedTuple):
         """The same knowledge, laid out for `Questions.typical(questions.skills)`."""
         return Knowledge(self.students[questions.owners], self.skills)
 
-    def take(self, rows: Ints | Bools | slice) -> "Knowledge":
+    def take(self, rows: Ints | Bools) -> "Knowledge":
         """Some rows of knowledge that has one pair for each question."""
         return Knowledge(self.students[rows], self.skills[rows])
 
