@@ -68,7 +68,8 @@ class _Batch:
         course, name, ledger = self._course, self._name, self._ledger
         items, skills = ledger.counted_items, ledger.counted_skills
         learner, learnt = (learnt, learnt.learnt) if isinstance(learnt, Learner) else (None, learnt)
-        beliefs, online = learnt and learnt.of(name), course.online if learns and items else None
+        beliefs = learnt.of(name) if learnt else None
+        online = course.online if learns and items else None
         pieces: list[bytes] = []
         if online and learner and (beliefs := beliefs or learner.learnt.own(name)):
             new = online.make_room(beliefs, items, skills)

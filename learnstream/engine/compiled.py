@@ -24,14 +24,14 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(kernel: _Function) -> _Function:
     """A kernel: compiled at its first call, and kept on disk for later processes."""
-    dispatcher = numba.njit(kernel, error_model="numpy", no_cfunc_wrapper=True)
-    dispatcher._cache = _Cache(kernel)
+    dispatcher = numba.njit(kernel, error_model="numpy")
+    dispatcher._cache = _Cache(kernel)  # type: ignore[no-untyped-call]
     return cast(_Function, dispatcher)
 
 
 def formula(function: _Function) -> _Function:
     """A function that is compiled into the kernels that call it, and stays plain Python too."""
-    return cast(_Function, register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 @cache
@@ -57,19 +57,19 @@ class _Stamped:
         return _source_digest(self._module)
 
 
-class _Given(_Stamped, caching.UserProvidedCacheLocator):  # type: ignore[misc]
+class _Given(_Stamped, caching.UserProvidedCacheLocator):
     """`NUMBA_CACHE_DIR`, which need not be writable."""
 
     def ensure_cache_path(self) -> None:
         with suppress(OSError):
-            super().ensure_cache_path()
+            super().ensure_cache_path()  # type: ignore[no-untyped-call]
 
 
-class _BesideSource(_Stamped, caching.InTreeCacheLocator):  # type: ignore[misc]
+class _BesideSource(_Stamped, caching.InTreeCacheLocator):
     pass
 
 
-class _InHome(_Stamped, caching.UserWideCacheLocator):  # type: ignore[misc]
+class _InHome(_Stamped, caching.UserWideCacheLocator):
     pass
 
 
@@ -78,14 +78,14 @@ class _ReadOnly(_BesideSource):
         pass
 
 
-class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Given, _BesideSource, _InHome, _ReadOnly)
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = [_Given, _BesideSource, _InHome, _ReadOnly]  # noqa: RUF012
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
+class _Cache(caching.FunctionCache):
     _impl_class = _Storage
 
     def save_overload(self, signature: object, result: object) -> None:
         # A read-only or full disk only means that the next process compiles too.
         with suppress(OSError):
-            super().save_overload(signature, result)
+            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
