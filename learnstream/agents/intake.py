@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from learnstream.formats.live import Rules, VoidError, parse_record
+from learnstream.formats.live import RecentOwners, Rules, VoidError, parse_record
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.journal import Entry, Record
@@ -27,6 +27,7 @@ class Intake:
     def __init__(self, log: Log, rules: Rules, partitions: int, metrics: WorkerMetrics) -> None:
         self._log, self._rules, self._partitions, self._metrics = log, rules, partitions, metrics
         self._suffixes = journal.unique_suffixes()
+        self._owners = RecentOwners()
         self._adds_nothing = rules.course == DEFAULT_COURSE and not rules.item_skills
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
@@ -66,9 +67,14 @@ class Intake:
             else parse_record(record.value or b"", self._rules, origin)
         )
         for event in read:
-            if isinstance(event, InputError):
+            if isinstance(event, VoidError):
+                if (owner := self._owners.of_target(event.void)) is None:
+                    faults.append(event)
+                event = event.void_for(owner)
+            elif isinstance(event, InputError):
                 faults.append(event)
                 continue
+            self._owners.add(event)
             try:
                 events.append(Canonical(event.course, event.student_id, canonical_json(event)))
             except InputError as error:

@@ -19,6 +19,7 @@ from learnstream.engine.timeline import (
     is_correction,
     seconds_of,
     with_attempt_numbered,
+    with_grade,
     with_skills_renamed,
 )
 from learnstream.schemas.attempts import RecentAttempts
@@ -51,18 +52,23 @@ class History:
         ordered = _in_time_order(arrivals)
         voided = {event.target for event, _ in ordered if event.type == "void"}
         standing = [one for one in ordered if one.event.event_id not in voided]
-        grades = {event.target: event.correct for event, _ in standing if event.type == "regrade"}
+        grades, regrading = _grades(event for event, _ in standing)
         renamed = _present_names(event for event, _ in standing if event.type == "rename")
         attempts: RecentAttempts = ()
+        graded = b""
         for event, at in standing:
-            if not is_correction(event):
+            if not is_correction(event) and event.event_id not in regrading:
                 if event.type == "response" and event.event_id in grades:
                     event = edited(event, correct=grades[event.event_id])
+                if event.type == "response" and event.attempt_id:
+                    graded = with_grade(graded, event.attempt_id) or graded
                 event, attempts = with_attempt_numbered(event, attempts)
                 self.events.append(with_skills_renamed(event, renamed))
                 self.arrivals.append(at)
         awaited = (voided | grades.keys()) - {event.event_id for event, _ in ordered}
-        self.timeline = Timeline(0, 0, frozenset(map(id_checksum, awaited)), renamed, attempts)
+        self.timeline = Timeline(
+            0, 0, frozenset(map(id_checksum, awaited)), renamed, attempts, graded
+        )
         """What later events must be checked against."""
 
 
@@ -129,7 +135,9 @@ def _needing_correction(log: Iterable[AnyEvent]) -> set[StudentKey]:
     latest: dict[StudentKey, float] = {}
     for event in log:
         key, moment = (event.course, event.student_id), seconds_of(event)
-        if is_correction(event) or (event.type == "response" and event.attempt is None):
+        if is_correction(event) or (
+            event.type == "response" and (event.attempt is None or event.attempt_id)
+        ):
             found.add(key)
         elif moment is not None:
             if moment > (highest := latest.get(key, 0.0)):
@@ -148,6 +156,22 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
         latest[corrects] = max(latest[corrects], moment)
         placed.append((moment, Arrival(event, at)))
     return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
+
+
+def _grades(events: Iterable[AnyEvent]) -> tuple[dict[str, bool], dict[str, str]]:
+    """The last mark of each regraded id; and for each answer that only regrades, its attempt's."""
+    marks: list[tuple[str, bool]] = []
+    firsts: dict[str, str] = {}
+    regrading: dict[str, str] = {}
+    for event in events:
+        if event.type == "regrade":
+            marks.append((event.target, event.correct))
+        elif event.type == "response" and event.attempt_id:
+            first = firsts.setdefault(event.attempt_id, event.event_id)
+            if first != event.event_id:
+                regrading[event.event_id] = first
+                marks.append((first, event.correct))
+    return {regrading.get(target, target): correct for target, correct in marks}, regrading
 
 
 def _present_names(renames: Iterable[AnyRename]) -> dict[str, str]:

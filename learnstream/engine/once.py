@@ -22,6 +22,7 @@ from learnstream.engine.timeline import (
     id_checksum,
     is_correction,
     with_attempt_numbered,
+    with_grade,
     with_skills_renamed,
 )
 from learnstream.schemas.canonical import edited
@@ -136,6 +137,11 @@ class _Place:
             if timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
                 return self._held(event), False
             event = with_skills_renamed(event, timeline.renamed)
+        if event.type == "response" and event.attempt_id:
+            timeline = timeline or _NEW_TIMELINE
+            if (graded := with_grade(timeline.graded, event.attempt_id)) is None:
+                return self._held(event), False
+            timeline = self.timeline = replace(timeline, graded=graded)
         if event.type == "response" and event.attempt is None:
             timeline = timeline or _NEW_TIMELINE
             event, attempts = with_attempt_numbered(event, timeline.attempts)

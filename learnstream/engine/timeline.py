@@ -13,6 +13,7 @@ from learnstream.schemas.event_structs import AnyCorrection, AnyEvent, AnyPlay
 
 CLOCK_ERROR_SECONDS = 300.0
 """How far clocks and deliveries may differ before an event counts as late, or as misdated."""
+GRADES_REMEMBERED = 4096
 
 
 class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -25,6 +26,8 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Checksums of the ids that a void or regrade names, and that have not come yet."""
     renamed: dict[str, str] = {}
     attempts: RecentAttempts = ()
+    graded: bytes = b""
+    """Checksums of the latest answers' `attempt_id`, by which a regrade is noticed."""
 
 
 def is_correction(event: AnyEvent) -> TypeIs[AnyCorrection]:
@@ -35,6 +38,12 @@ def is_correction(event: AnyEvent) -> TypeIs[AnyCorrection]:
 def id_checksum(event_id: str) -> int:
     """An id in `Timeline.awaited`. A collision costs a needless derivation, and nothing else."""
     return crc32(event_id.encode())
+
+
+def with_grade(graded: bytes, attempt_id: str) -> bytes | None:
+    """`Timeline.graded` after an answer; None if its attempt seems to have a grade already."""
+    checksum = id_checksum(attempt_id).to_bytes(4)
+    return None if checksum in graded else (graded + checksum)[-4 * GRADES_REMEMBERED :]
 
 
 def dated_by_arrival(event: AnyEvent, arrived_at: float | None) -> AnyEvent:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
@@ -18,7 +17,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def holds_json(file: File) -> bool:
-    start = "".join(islice(filter(str.strip, file.lines()), 2))
+    start = file.start().strip()
     # The name counts too, so that a bad first line is reported as bad JSON and not as a header.
     return bool(_OPENING.match(start) or (start and _JSON_NAME.search(file.name)))
 
@@ -43,7 +42,7 @@ def json_cell(text: str, column: str) -> dict[str, Any]:
 def documents(file: File) -> Iterator[tuple[int, Any]]:
     """Each value, with the line on which it starts."""
     try:
-        parse_document(next(filter(str.strip, file.lines())))
+        parse_document(next(filter(str.strip, file.lines()), ""))
     except InputError:
         return _spread_out(file)
     return _line_by_line(file)
@@ -60,7 +59,7 @@ def _line_by_line(file: File) -> Iterator[tuple[int, Any]]:
 
 
 def _spread_out(file: File) -> Iterator[tuple[int, Any]]:
-    text, decoder = "".join(file.lines()), json.JSONDecoder()
+    text, decoder = file.text(), json.JSONDecoder()
     start, end, number = 0, 0, 1
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         number += text.count("\n", start, space.end())

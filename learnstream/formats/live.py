@@ -1,18 +1,27 @@
 """One record from Kafka or HTTP: native events, xAPI statements or Caliper events."""
 
-from collections import Counter
-from typing import Any
+from collections import Counter, OrderedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from learnstream.formats.documents import parse_document
-from learnstream.formats.ids import PENDING, derived_id, digest, fingerprint
+from learnstream.formats.ids import PENDING, derived_id, digest, fingerprint, microseconds
+from learnstream.formats.order import goes_backwards
 from learnstream.formats.rules import Rules, load_rules
-from learnstream.formats.statements.caliper import Entities
 from learnstream.formats.statements.fields import Fields
-from learnstream.formats.statements.records import NATIVE, read_members, unwrap
-from learnstream.formats.statements.xapi import VoidError
-from learnstream.formats.summary import SetAside
+from learnstream.formats.statements.records import NATIVE, Member, Members, unwrap
+from learnstream.formats.summary import SetAside, Summary
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event, make_event, parse_event
+from learnstream.schemas.events import (
+    DEFAULT_COURSE,
+    Event,
+    Void,
+    dump_event,
+    make_event,
+    parse_event,
+)
 
 __all__ = ["MAX_RECORD_BYTES", "Rules", "VoidError", "load_rules", "parse_json", "parse_record"]
 
@@ -20,6 +29,48 @@ MAX_RECORD_BYTES = 1024 * 1024
 MAX_EVENTS_PER_RECORD = 10_000
 
 _NO_RULES = Rules()
+_OWNERS_REMEMBERED = 200_000
+
+
+class VoidError(InputError):
+    """An xAPI void whose target is not in its record, so that its student is still to be found.
+
+    Its actor may be that student, or as well their teacher.
+    """
+
+    def __init__(self, void: Void) -> None:
+        super().__init__(
+            "the voided statement was not found, so the void will take it back only if it is its "
+            "own actor's; for another student's, send a native void that names them"
+        )
+        self.void = void
+        """The void, for its actor."""
+
+    def void_for(self, student_id: str | None) -> Void:
+        """The void for the target's student, or for its actor if they are not known."""
+        return self.void.model_copy(update={"student_id": student_id or self.void.student_id})
+
+
+class RecentOwners:
+    """The students of the latest event ids, for a reader that has no histories to look in."""
+
+    def __init__(self) -> None:
+        self._owners: OrderedDict[int, str] = OrderedDict()
+
+    def add(self, event: Event) -> None:
+        self._owners[hash((event.course, event.event_id))] = event.student_id
+        if len(self._owners) > _OWNERS_REMEMBERED:
+            self._owners.popitem(last=False)
+
+    def of_target(self, void: Void) -> str | None:
+        return self._owners.get(hash((void.course, void.target)))
+
+
+class Received(NamedTuple):
+    """A member of a record, and its event or the reason why it has none."""
+
+    member: Member
+    result: Event | InputError
 
 
 def parse_record(
@@ -46,28 +97,57 @@ def parse_record(
 def parse_json(
     document: Any, rules: Rules = _NO_RULES, origin: str = ""
 ) -> list[Event | InputError]:
-    """The same for JSON that is already parsed. A Caliper entity is no event and gives nothing."""
+    """The same for JSON that is already parsed."""
     if (size := sum(1 for _ in unwrap(document))) > MAX_EVENTS_PER_RECORD:
         return [InputError(f"the record has {size} events; the limit is {MAX_EVENTS_PER_RECORD}")]
-    results: list[Event | InputError] = []
+    received = receive(document, rules, origin)
+    return [received[place].result for place in applying_order(received)]
+
+
+def receive(document: Any, rules: Rules, origin: str) -> list[Received]:
+    """The members in the order given. A Caliper entity is no event, and is left out."""
+    members = Members(lambda: [document], rules, Summary(), from_files=False)
     ranks: Counter[int] = Counter()
-    for kind, fields in read_members(document, rules.pass_mark, Entities()):
-        if isinstance(fields, SetAside):
-            results.append(InputError(f"{fields} are not used"))
-        elif isinstance(fields, InputError):
-            results.append(fields)
-        elif fields is not None:
+    received = []
+    for member in members.read(document):
+        if isinstance(member.fields, SetAside):
+            received.append(Received(member, SetAside(f"not used: {member.fields}")))
+        elif isinstance(member.fields, InputError):
+            received.append(Received(member, member.fields))
+        elif member.fields is not None:
             try:
-                if kind == NATIVE or "event_id" in fields:
-                    event = rules.with_course(make_event(fields))
+                if member.format == NATIVE or "event_id" in member.fields:
+                    event = rules.with_course(make_event(member.fields))
                 else:
-                    event = _with_derived_id(fields, rules, origin, ranks)
+                    event = _with_derived_id(member.fields, rules, origin, ranks)
                 event = rules.with_skills(event)
                 dump_event(event)
-                results.append(event)
+                if (
+                    member.format != NATIVE
+                    and event.type == "void"
+                    and not members.has(event.target)
+                ):
+                    raise VoidError(event)
+                received.append(Received(member, event))
             except InputError as error:
-                results.append(error)
-    return results
+                received.append(Received(member, error))
+    return received
+
+
+def applying_order(received: Sequence[Received]) -> list[int]:
+    """Places in the order that a file would give. Only dated statements are moved."""
+    dated = {
+        place: (hash(result.student_id), microseconds(result.timestamp), member.stored)
+        for place, (member, result) in enumerate(received)
+        if member.format != NATIVE and not isinstance(result, InputError) and result.timestamp
+    }
+    if len(dated) < 2:
+        return list(range(len(received)))
+    students, times, stored = map(np.array, zip(*dated.values(), strict=True))
+    step = -1 if goes_backwards(students, times, stored) else 1
+    order = np.lexsort((step * np.arange(len(dated)), np.nan_to_num(stored), times))
+    places = iter(np.array(list(dated))[order].tolist())
+    return [next(places) if place in dated else place for place in range(len(received))]
 
 
 def _parse_other(record: bytes, rules: Rules, origin: str) -> list[Event | InputError]:

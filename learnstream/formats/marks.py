@@ -1,7 +1,7 @@
 """Right or wrong, from a word or a score."""
 
 from learnstream.formats.tables.numbers import TRUTHS
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 
 VERDICTS = {
     **TRUTHS,
@@ -24,12 +24,13 @@ def passes(score: float, pass_mark: float | None) -> bool:
         if min(abs(score), abs(score - 1)) > _ROUNDING:
             raise InputError(
                 f"a score of {score:g} is neither right (1) nor wrong (0); for partial credit, "
-                "give --pass-mark with the lowest score that counts as right"
+                f"give {option('pass_mark')} with the lowest score that counts as right"
             )
         pass_mark = 1
     elif pass_mark < 1 < score - _ROUNDING:
         raise InputError(
-            f"a score of {score:g} is above 1, so give --pass-mark in marks, not as a share"
+            f"a score of {score:g} is above 1, so give {option('pass_mark')} in marks, "
+            "not as a share"
         )
     return score >= pass_mark - _ROUNDING
 
@@ -37,5 +38,7 @@ def passes(score: float, pass_mark: float | None) -> bool:
 def share_passes(share: float, pass_mark: float | None) -> bool:
     """The same for a share of the marks available."""
     if pass_mark is not None and pass_mark > 1:
-        raise InputError("this score is a share of the marks, so --pass-mark must be at most 1")
+        raise InputError(
+            f"this score is a share of the marks, so {option('pass_mark')} must be at most 1"
+        )
     return passes(min(max(share, 0), 1), pass_mark)

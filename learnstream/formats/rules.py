@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from learnstream.formats.sheets.course import CourseItem, read_items
+from learnstream.schemas.canonical import edited
+from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.reading import RecordSettings
+
+_Event = TypeVar("_Event", bound=AnyEvent)
 
 
 class Rules(NamedTuple):
@@ -22,11 +26,11 @@ class Rules(NamedTuple):
             return event
         return event.model_copy(update={"course": self.course})
 
-    def with_skills(self, event: Event) -> Event:
+    def with_skills(self, event: _Event) -> _Event:
         if event.type != "response" or event.skills:
             return event
         skills = self.item_skills.get(event.item or "")
-        return event.model_copy(update={"skills": skills}) if skills else event
+        return edited(event, skills=skills) if skills else event
 
 
 def load_rules(settings: RecordSettings) -> Rules:

@@ -1,110 +1,260 @@
-"""Holds checked events in a temporary file, and gives them back in the order in which they apply.
+"""Checked events, held as rows of numbers until they are wanted.
 
-Memory then grows by about a hundred bytes an event, however wide the rows are, and a bad row
-is found before any event has been used.
+A row names three parts: who (course, student and group), what (the type and its own fields) and
+the values. Logs repeat these endlessly, so each distinct part is checked and kept only once.
+Values and given ids wait in a temporary file, so that a wide log takes no more memory than a
+narrow one.
 """
 
 import math
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from learnstream.formats.ids import PENDING, derived_id, digest
-from learnstream.schemas.events import Event, dump_event
-from learnstream.schemas.identity import content_digest
+from learnstream.formats import ids
+from learnstream.schemas.canonical import canonical_json, read_canonical
+from learnstream.schemas.event_structs import AnyEvent, EventStruct
+from learnstream.schemas.identity import StudentKey
 
-FIRST = -math.inf
-"""The place of what applies before everything else."""
+ROW = np.dtype(
+    [
+        ("time", "i8"),  # microseconds since 1970, or NO_TIME
+        ("place", "f8"),  # what rows are sorted by,
+        ("order", "f8"),  # and what breaks its ties; NaN where the source gives nothing
+        ("stem", "u8"),  # the first part of a derived id, or a hash of a given one
+        ("rank", "u4"),  # the second part of a derived id
+        ("number", "u4"),  # the row as its user would count it
+        ("student", "i4"),
+        ("who", "i4"),
+        ("what", "i4"),
+        ("values", "i4"),  # a piece of the temporary file, or 0
+        ("given_id", "i4"),  # the same
+        ("occasion", "u2"),  # a checksum of what tells equal answers apart, where a source has it
+        ("native", "?"),  # a line of native JSON
+    ],
+    align=True,
+)
+Rows = NDArray[np.void]
+"""An array of `ROW`."""
 
-_GIVEN, _BY_CONTENT, _BY_ROW, _DROPPED = range(4)
-_PENDING = f'"{PENDING}"'.encode()
 _IN_MEMORY_BYTES = 64 * 1024 * 1024
-_AT_ONCE = 65_536
+_AT_ONCE = 8192
+_NOT_OWN = ("event_id", "student_id", "course", "group", "timestamp", "values")
+_INDEX, _SPELT, _STUDENT = map(attrgetter, ("index", "spelt", "student"))
+_read_values = msgspec.json.Decoder(dict[str, float | str]).decode
+
+
+@dataclass(slots=True, eq=False)
+class Who:
+    """A student, with the group that an event names."""
+
+    index: int
+    spelt: bytes
+    student: int
+    course: str
+    student_id: str
+    group: str | None
+
+
+@dataclass(slots=True, eq=False)
+class What:
+    """An event's type and own fields, in a struct whose other fields mean nothing."""
+
+    index: int
+    spelt: tuple[bytes, bytes]
+    event: EventStruct
+
+
+@dataclass(slots=True, eq=False)
+class Values:
+    """An event's values, which lie in the temporary file."""
+
+    index: int
+    spelt: bytes
+    size: int
+
+
+NO_VALUES = Values(0, ids.spell_values({}), 0)
 
 
 class Spool:
-    """Add each source's events and then call `end_source`."""
+    """Keeps the parts of valid events, makes rows of them, and makes events of rows again."""
 
     def __init__(self) -> None:
+        self.students: dict[StudentKey, int] = {}
+        self.whats: list[What] = []
+        self.value_kinds: set[tuple[str, type]] = set()
+        self._whos: list[Who] = []
+        self._known: dict[tuple[object, ...], Any] = {}
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._ends, self._places, self._orders = array("q", [0]), array("d"), array("d")
-        self._kinds = array("B")
-        # The two parts of a derived id; for a given id, hashes of its name and of the content.
-        self._stems, self._ranks = array("Q"), array("I")
-        self._source_start = 0
+        self._ends, self._unwritten = array("q", [0]), bytearray()
 
-    def __len__(self) -> int:
-        return len(self._kinds)
+    def who(self, course: str, student_id: str, group: str | None) -> Who:
+        found: Who | None = self._known.get(name := (Who, course, student_id, group))
+        if found is None:
+            student = self.students.setdefault((course, student_id), len(self.students))
+            spelt = ids.spell_student(course, student_id)
+            found = self._known[name] = Who(len(self._whos), spelt, student, *name[1:])
+            self._whos.append(found)
+        return found
 
-    def add(self, event: Event, stem: int | None, place: float, order: float = 0.0) -> None:
-        """`stem` is the fingerprint of an event that needs an id. `order` breaks ties."""
-        record = dump_event(event)
-        if stem is None:
-            kind, rank = _GIVEN, int.from_bytes(content_digest(event))
-            stem = hash((event.course, event.student_id, event.event_id)) % 2**64
-        else:
-            by_content = event.timestamp is not None or event.type == "profile"
-            kind, rank = _BY_CONTENT if by_content else _BY_ROW, 0
-        self._ends.append(self._ends[-1] + self._file.write(record))
-        self._places.append(place)
-        self._orders.append(order)
-        self._kinds.append(kind)
-        self._stems.append(stem)
-        self._ranks.append(rank)
+    def what(self, event: AnyEvent) -> What:
+        fields = msgspec.structs.asdict(event) if isinstance(event, msgspec.Struct) else vars(event)
+        own = [part for field, part in fields.items() if field not in _NOT_OWN and field != "type"]
+        # A profile's id depends on its group.
+        name = (event.type, *own, event.type == "profile" and event.group)
+        found: What | None = self._known.get(name)
+        if found is None:
+            struct = read_canonical(canonical_json(event))
+            if getattr(struct, "values", None):
+                struct = replace(struct, values={})
+            found = self._known[name] = What(len(self.whats), ids.spell_content(event), struct)
+            self.whats.append(found)
+        return found
 
-    def end_source(self) -> int:
-        """Settle the ids of the source just added. Returns how many come from row numbers."""
-        start, self._source_start = self._source_start, len(self)
-        kinds, stems, ranks = (
-            np.asarray(a)[start:] for a in (self._kinds, self._stems, self._ranks)
+    def values(self, values: Mapping[str, float | str]) -> Values:
+        if not values:
+            return NO_VALUES
+        self.value_kinds.update(zip(values, map(type, values.values()), strict=True))
+        written = msgspec.json.encode(values)
+        return Values(self._keep(written), ids.spell_values(values), len(written))
+
+    def rows(
+        self,
+        numbers: Sequence[int],
+        parts: tuple[Sequence[Who], Sequence[What], Sequence[Values]],
+        times: Sequence[int],
+        orders: Sequence[float] | None,
+        given_ids: Sequence[str] | None,
+    ) -> Rows:
+        """One row for each number. A row whose given id is empty gets the stem of a derived one."""
+        rows = np.zeros(len(numbers), ROW)
+        rows["number"], rows["time"] = numbers, times
+        rows["order"] = math.nan if orders is None else orders
+        for name, column in zip(("who", "what", "values"), parts, strict=True):
+            rows[name] = np.fromiter(map(_INDEX, column), "i4", len(rows))
+        rows["student"] = np.fromiter(map(_STUDENT, parts[0]), "i4", len(rows))
+        if not (given_ids and all(given_ids)):
+            students, contents, values = (map(_SPELT, column) for column in parts)
+            spelt = zip(students, contents, values, times, strict=True)
+            rows["stem"] = np.frombuffer(ids.stems(spelt), ">u8")
+        if given_ids:
+            rows["given_id"] = [self._keep(text.encode()) if text else 0 for text in given_ids]
+            hashes = np.fromiter(map(hash, given_ids), "i8", len(rows)).view("u8")
+            rows["stem"] = np.where(rows["given_id"], hashes, rows["stem"])
+        return rows
+
+    def rows_of(
+        self, numbers: Sequence[int], events: Sequence[AnyEvent], orders: Sequence[float] | None
+    ) -> Rows:
+        """The rows of whole events. One whose id is `PENDING` gets the stem of a derived one."""
+        parts = (
+            [self.who(event.course, event.student_id, event.group) for event in events],
+            [self.what(event) for event in events],
+            [self.values(getattr(event, "values", {})) for event in events],
         )
-        by_content, by_row = kinds == _BY_CONTENT, kinds == _BY_ROW
-        ranks[by_content] = _ranks_among_equals(stems[by_content])
-        # Rows that have a time stay out of this, so that more of them change no other row's id.
-        stems[by_row] = digest(stems[by_row].astype(">u8").tobytes())
-        ranks[by_row] = np.arange(1, by_row.sum() + 1)
-        return int(by_row.sum())
+        times = [ids.microseconds(event.timestamp) for event in events]
+        given = [event.event_id if event.event_id != ids.PENDING else "" for event in events]
+        return self.rows(numbers, parts, times, orders, given)
 
-    def drop(self, index: int) -> None:
-        self._kinds[index] = _DROPPED
+    def of_type(self, kind: str, rows: Rows) -> NDArray[np.bool_]:
+        """Which rows are of this type."""
+        return np.array([what.event.type == kind for what in self.whats], bool)[rows["what"]]
 
-    def conflicts(self) -> NDArray[np.intp]:
-        """The events that bring other content under an id which their student already has."""
-        given = np.flatnonzero(np.asarray(self._kinds) == _GIVEN)
-        given = given[np.argsort(np.asarray(self._stems)[given], kind="stable")]
-        contents = np.asarray(self._ranks)[given]
-        firsts = _group_starts(np.asarray(self._stems)[given])
-        return np.sort(given[contents != contents[firsts]])
+    def events(
+        self, rows: Rows, contents: Sequence[EventStruct] | None = None
+    ) -> Iterator[EventStruct]:
+        """The rows' events. `contents` stands in for the event of each `What`."""
+        contents = contents or [what.event for what in self.whats]
+        for start in range(0, len(rows), _AT_ONCE):
+            yield from self._events(rows[start : start + _AT_ONCE], contents)
 
-    def record(self, index: int) -> bytes:
-        start = self._ends[index]
-        self._file.seek(start)
-        record = self._file.read(self._ends[index + 1] - start)
-        if self._kinds[index] == _GIVEN:
-            return record
-        # Only the type comes before the id, so the first match is the id.
-        event_id = derived_id(self._stems[index], self._ranks[index])
-        return record.replace(_PENDING, b'"%b"' % event_id.encode(), 1)
+    def _events(self, rows: Rows, contents: Sequence[EventStruct]) -> list[EventStruct]:
+        since = np.where(rows["time"] < 0, np.timedelta64("NaT"), rows["time"].astype("m8[us]"))
+        events = [
+            replace(
+                contents[what],
+                event_id=event_id,
+                student_id=who.student_id,
+                course=who.course,
+                group=who.group,
+                timestamp=None if elapsed is None else ids.EPOCH + elapsed,
+            )
+            for what, who, event_id, elapsed in zip(
+                rows["what"].tolist(),
+                map(self._whos.__getitem__, rows["who"].tolist()),
+                self._ids(rows),
+                since.tolist(),
+                strict=True,
+            )
+        ]
+        pieces = rows["values"].tolist()
+        values = {piece: _read_values(self.piece(piece)) for piece in set(pieces) - {0}}
+        for event, piece in zip(events, pieces if values else (), strict=False):
+            if piece:
+                event.values = values[piece]  # type: ignore[union-attr]
+        return events
 
-    def records(self) -> Iterator[bytes]:
-        """Each event as JSON, by place, then by order, then as added."""
-        indexes = np.lexsort((np.asarray(self._orders), np.asarray(self._places)))
-        indexes = indexes[np.asarray(self._kinds)[indexes] != _DROPPED]
-        for start in range(0, len(indexes), _AT_ONCE):
-            yield from map(self.record, indexes[start : start + _AT_ONCE].tolist())
+    def _ids(self, rows: Rows) -> list[str]:
+        columns = (rows[name].tolist() for name in ("given_id", "stem", "rank"))
+        return [
+            self.piece(given).decode() if given else ids.derived_id(stem, rank)
+            for given, stem, rank in zip(*columns, strict=True)
+        ]
+
+    def _keep(self, piece: bytes) -> int:
+        self._unwritten += piece
+        self._ends.append(self._ends[-1] + len(piece))
+        if len(self._unwritten) > _IN_MEMORY_BYTES // 64:
+            self._write()
+        return len(self._ends) - 1
+
+    def piece(self, index: int) -> bytes:
+        """A row's values as JSON, or its given id."""
+        if not index:
+            return b""
+        if self._unwritten:
+            self._write()
+        self._file.seek(self._ends[index - 1])
+        return self._file.read(self._ends[index] - self._ends[index - 1])
+
+    def _write(self) -> None:
+        self._file.seek(self._ends[-1] - len(self._unwritten))
+        self._file.write(self._unwritten)
+        self._unwritten.clear()
 
 
-def _group_starts(ordered: NDArray[np.uint64]) -> NDArray[np.intp]:
-    return np.searchsorted(ordered, ordered)
+def joined(blocks: Sequence[Rows]) -> Rows:
+    """The blocks as one array."""
+    return blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, ROW), *blocks], dtype=ROW)
 
 
-def _ranks_among_equals(stems: NDArray[np.uint64]) -> NDArray[np.intp]:
-    order = np.argsort(stems, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(1, len(order) + 1) - _group_starts(stems[order])
-    return ranks
+def by_student(students: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Indexes with each student's together and in order; and which of them begin a student."""
+    indexes = np.argsort(students, kind="stable")
+    return indexes, np.diff(students[indexes], prepend=-1) != 0
+
+
+def equal_rows(*columns: NDArray[Any]) -> Iterator[list[int]]:
+    """The indexes of each set of two or more rows that agree in these columns of whole numbers."""
+    mixed = np.zeros(len(columns[0]), "u8")
+    for column in columns:
+        mixed = (mixed + column.astype("u8")) * np.uint64(0x9E3779B97F4A7C15)
+    # Most logs have none, and sorting one column shows that quickly.
+    ordered = np.sort(mixed)
+    indexes = np.flatnonzero(np.isin(mixed, ordered[1:][ordered[1:] == ordered[:-1]]))
+    indexes = indexes[np.lexsort([column[indexes] for column in columns])]
+    differs = np.any([np.diff(column[indexes]) != 0 for column in columns], axis=0)
+    bounds, listed = [0, *(np.flatnonzero(differs) + 1).tolist(), len(indexes)], indexes.tolist()
+    return (listed[start:end] for start, end in pairwise(bounds) if end - start > 1)

@@ -1,11 +1,12 @@
 """The line that ends every read."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.identity import StudentKey
 
 _NAMES_SHOWN = 200
 _SOURCES_SHOWN = 4
@@ -30,35 +31,49 @@ class Summary:
     """Events whose ids come from their row numbers."""
     set_aside: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
-    _value_kinds: set[tuple[str, type]] = field(default_factory=set)
+    uncounted: Counter[str] = field(default_factory=Counter)
+    """What looked like answers and was kept as actions, by the reason."""
+    why_no_answers: dict[str, None] = field(default_factory=dict)
+    """Said only if there turn out to be none."""
+    _skills: dict[str, None] = field(default_factory=dict)
 
-    def count(self, event: Event, step: int = 1) -> None:
-        self.types[event.type] += step
-        if event.type != "resume":
-            self._value_kinds.update([(name, type(value)) for name, value in event.values.items()])
-        if event.type == "response":
-            self.without_skill += step * (not event.skills)
+    def count(self, event: AnyEvent, times: int) -> None:
+        self.types[event.type] += times
+        if times and event.type == "response":
+            self._skills.update(dict.fromkeys(event.skills))
+            self.without_skill += times * (not event.skills)
             if event.attempt == 1:
-                self.first_attempts += step
-                self.right += step * event.correct
+                self.first_attempts += times
+                self.right += times * event.correct
+
+    def conclude(self, students: Sequence[StudentKey], value_kinds: set[tuple[str, type]]) -> None:
+        """Add the notes that need all events to have been counted."""
+        self.students = len(students)
+        if self.uncounted:
+            self.note(f"Kept as actions, and not counted as answers: {_tally(self.uncounted)}")
+        for what, names in (("Skills", self._skills), ("Students", [id_ for _, id_ in students])):
+            if alike := _alike(names):
+                pairs = listed(alike, _SOURCES_SHOWN)
+                self.note(f"{what} that differ only in case or spacing were kept apart: {pairs}")
+        texts = {name for name, kind in value_kinds if kind is str}
+        if mixed := sorted(name for name in texts if (name, float) in value_kinds):
+            self.note(f"Values with text among their numbers: {listed(mixed)}")
 
     def note(self, remark: str) -> None:
         if remark not in self.notes:
             self.notes.append(remark)
 
     def line(self, what: str) -> str:
-        aside = "; ".join(f"{reason} ({n:,})" for reason, n in self.set_aside.items())
         read = f"Read {what} from {listed(self.sources, _SOURCES_SHOWN)}"
-        parts = [read, f"Set aside: {aside or 'nothing'}", *self.notes]
-        kinds = self._value_kinds
-        if mixed := sorted(name for name, kind in kinds if kind is str and (name, float) in kinds):
-            parts.append(f"Values with text among their numbers: {listed(mixed)}")
+        parts = [read, f"Set aside: {_tally(self.set_aside) or 'nothing'}", *self.notes]
+        if self.why_no_answers and not self.types["response"]:
+            parts.append(f"No answers: {listed(self.why_no_answers, _SOURCES_SHOWN)}")
         return ". ".join(parts) + "."
 
     def __str__(self) -> str:
         parts = [
             counted(self.types[kind], kind)
-            for kind in ("action", "profile", "resume")
+            for kind in ("action", "profile", "resume", "void", "regrade", "rename")
             if self.types[kind]
         ]
         if answers := self.types["response"]:
@@ -74,6 +89,16 @@ class Summary:
         return self.line(
             f"{', '.join(parts) or 'no events'} of {counted(self.students, 'student')}"
         )
+
+
+def _tally(reasons: Counter[str]) -> str:
+    return "; ".join(f"{reason} ({count:,})" for reason, count in reasons.items())
+
+
+def _alike(names: Iterable[str]) -> list[str]:
+    firsts: dict[str, str] = {}
+    pairs = ((firsts.setdefault("".join(name.casefold().split()), name), name) for name in names)
+    return [f"{shown(first)} and {shown(name)}" for first, name in pairs if first != name]
 
 
 def counted(number: int, noun: str) -> str:

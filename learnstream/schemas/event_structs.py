@@ -29,6 +29,7 @@ class ResponseStruct(
     skills: tuple[str, ...] = ()
     correct: bool
     attempt: int | None = 1
+    attempt_id: str | None = None
     location: str | None = None
     values: dict[str, float | str] = {}
 

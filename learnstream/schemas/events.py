@@ -91,6 +91,9 @@ class Response(_Event):
     attempt: Annotated[int, Field(ge=1, le=limits.MAX_ATTEMPT)] | None = Field(
         default=1, description="Only first attempts count. Null leaves the numbering to the engine."
     )
+    attempt_id: Identifier | None = Field(
+        default=None, description="The source's name for it. A later answer under it is a regrade."
+    )
     location: Identifier | None = None
     values: Values = Field(default_factory=dict)
 

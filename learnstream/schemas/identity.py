@@ -1,5 +1,6 @@
 """Digests that name a student, an event and its content. They are stored, so they never change."""
 
+import re
 from hashlib import blake2b
 
 from learnstream.schemas.canonical import canonical_json
@@ -7,6 +8,8 @@ from learnstream.schemas.event_structs import AnyEvent
 
 StudentKey = tuple[str, str]
 """(course, student_id): the owner of one state."""
+
+_ATTEMPT_ID = re.compile(rb',"attempt_id":"[0-9a-f]{16}"')
 
 
 def student_digest(course: str, student_id: str) -> bytes:
@@ -26,5 +29,8 @@ def content_digest(event: AnyEvent) -> bytes:
 
 def json_digest(canonical: bytes) -> bytes:
     """The content digest of an event that is already canonical JSON."""
+    if b',"attempt_id":"' in canonical:
+        # Release 0.1.0 stored Caliper's grades without it.
+        canonical = _ATTEMPT_ID.sub(b"", canonical, 1)
     # A live statement leaves its attempt to the engine, where a file's reader has numbered it.
     return blake2b(canonical.replace(b',"attempt":null', b""), digest_size=4).digest()

@@ -23,6 +23,7 @@ COLUMN_FIELDS = (
     "event_id",
     "course",
     "group",
+    "school",
     "type",
 )
 ITEM_FIELDS = ("item", "skills", "difficulty", "choices")
@@ -99,6 +100,20 @@ class ReadSettings(RecordSettings):
     id_column: str | None = Field(
         default=None, description="The column of student ids in --profile and --posttest."
     )
+    student_id: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The student of a table that names none; {file} stands for the file's name.",
+    )
+    question_columns: list[str] = Field(
+        default=[], description="In a log with a column for each question: those, such as 'q*'."
+    )
+    number_attempts: bool = Field(
+        default=False, description="Count a prompt new answer to the same item as a retry."
+    )
+    minus_one: Literal["wrong", "no-answer"] | None = Field(
+        default=None, description="What a mark of -1 means."
+    )
     skill_model: str | None = Field(
         default=None, description="DataShop: the KC model that gives the skills."
     )
@@ -107,6 +122,9 @@ class ReadSettings(RecordSettings):
     )
     time_zone: str = Field(
         default="UTC", description="Of times written without an offset, such as Europe/Paris."
+    )
+    repeated_hour: Literal["first", "second"] | None = Field(
+        default=None, description="Which is meant, of the two hours when the clocks go back."
     )
     decimal: Literal["point", "comma"] | None = Field(
         default=None, description="The decimal mark in 1,234, where the file does not show it."

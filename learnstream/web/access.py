@@ -64,8 +64,14 @@ async def _from_player(grant: Grant, host: Host, events: Sequence[Event]) -> lis
     if not named <= own:
         raise HTTPException(403, "group: a player's events can name only the group in its token")
     if grant.groups:
-        return [event.model_copy(update={"group": grant.groups[0]}) for event in events]
-    return list(events)
+        events = [event.model_copy(update={"group": grant.groups[0]}) for event in events]
+    # Under the id of an earlier attempt, a player's answer would regrade it.
+    return [
+        event.model_copy(update={"attempt_id": None})
+        if event.type == "response" and event.attempt_id
+        else event
+        for event in events
+    ]
 
 
 async def _check_from_teacher(grant: Grant, host: Host, events: Sequence[Event]) -> None:

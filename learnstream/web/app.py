@@ -21,7 +21,7 @@ from learnstream.web.classroom.overview import Classroom
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
 from learnstream.web.metrics import Metrics, Observe, Warnings
-from learnstream.web.routes import classroom, decisions, events, marks, students
+from learnstream.web.routes import classroom, decisions, events, marks, students, xapi
 from learnstream.web.routes.context import Gateway, RouteUndecoded
 from learnstream.web.settings import GatewaySettings
 
@@ -74,7 +74,7 @@ def create_app(
         Shares(settings.rate_limit),
         curriculum or Curriculum(rules.item_skills),
     )
-    for routes in (events, students, decisions, classroom, marks):
+    for routes in (events, students, decisions, classroom, marks, xapi):
         app.include_router(routes.router)
     _add_operations(app, host)
     _add_pages(app)

@@ -16,7 +16,7 @@ from learnstream.engine.engine import Engine
 from learnstream.schemas.events import dump_event
 from tests.agents.helpers import assert_states_equal_replay, exported, metric, serve, view
 from tests.engine.helpers import answers, bkt_bundle
-from tests.formats.samples import envelope, grade
+from tests.formats.samples import attempt, envelope, grade
 
 XAPI = {
     "id": "6690e6c9-3ef0-4ed3-8b37-7f3964730bee",
@@ -26,8 +26,9 @@ XAPI = {
     "result": {"success": True},
 }
 VOID = XAPI | {
+    "id": "00000000-0000-4000-8000-000000000002",
     "verb": {"id": "http://adlnet.gov/expapi/verbs/voided"},
-    "object": {"objectType": "StatementRef", "id": XAPI["id"]},
+    "object": {"objectType": "StatementRef", "id": "00000000-0000-4000-8000-00000000dead"},
 }
 
 
@@ -73,7 +74,7 @@ def test_unusable_records_become_dead_letters_and_their_neighbours_are_applied(s
 
     states = view(stack).everyone()
     assert sorted(state.skills["slope"].attempts for state in states.values()) == [1, 3]
-    assert len(stack.read(stack.topics.predictions)) == 4
+    assert len(stack.read(stack.topics.predictions)) == 5
     assert metric(worker, "dead_letters_total", kind="invalid") == 7
     assert metric(worker, "duplicates_total") == 1
     assert "kim-private" not in worker.log
@@ -81,7 +82,8 @@ def test_unusable_records_become_dead_letters_and_their_neighbours_are_applied(s
 
 def test_caliper_grades_are_answers_and_a_bad_member_does_not_hold_up_the_envelope(stack):
     serve(stack)
-    record = json.dumps(envelope(grade(5, 5, 1), grade(2, 5, 2), grade(0, 5, 3))).encode()
+    retry = grade(0, 5, 3, object=attempt(count=2))
+    record = json.dumps(envelope(grade(5, 5, 1), grade(2, 5, 2), retry)).encode()
     send(stack, [record], stack.topics.responses)
     (letter,) = letters(stack)
     assert (letter["value"], "--pass-mark" in letter["cause"]) == (record, True)

@@ -2,6 +2,8 @@
 
 import json
 
+from learnstream.engine.history import Arrival, History
+from learnstream.formats.live import Rules, parse_json
 from learnstream.formats.read import read_events
 from learnstream.schemas.reading import ReadSettings
 
@@ -12,6 +14,14 @@ def read(*sources, profile=None, **options):
 
 def summary(*sources, profile=None, **options):
     return str(read_events(sources, ReadSettings(**options), profile).summary)
+
+
+def live(document, **rules):
+    """A record's events, with the attempts that the engine would give them."""
+    events = parse_json(document, Rules(**rules))
+    students = dict.fromkeys(event.student_id for event in events)
+    histories = (History(Arrival(e) for e in events if e.student_id == one) for one in students)
+    return [event for history in histories for event in history.events]
 
 
 def json_lines(*documents):

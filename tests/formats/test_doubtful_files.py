@@ -55,7 +55,7 @@ def test_a_dot_may_part_hours_and_minutes():
 
 
 def test_a_missing_value_is_no_skill_but_na_is():
-    answers = read_events(log(skills=["nan", "#N/A", "NA"]))
+    answers = read_events(log(item=["p", "q", "r"], skills=["nan", "#N/A", "NA"]))
     assert [answer.skills for answer in answers] == [(), (), ("NA",)]
 
 

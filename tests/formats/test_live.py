@@ -24,10 +24,13 @@ def test_one_bad_member_does_not_lose_its_neighbours():
     assert str(parse(members)[1]).startswith("event 2: actor")
 
 
-def test_a_live_void_is_refused_with_that_reason():
-    [refusal] = parse(void(2, 1))
-    assert isinstance(refusal, VoidError)
-    assert "void" in str(refusal)
+def test_a_live_void_is_for_its_targets_student_where_the_record_shows_them():
+    by_teacher = void(2, 1) | {"actor": {"mbox": "mailto:teacher@school.test"}}
+    answer, taken_back = parse([by_teacher, statement(1)])
+    assert (taken_back.student_id, taken_back.target) == (answer.student_id, answer.event_id)
+    [open_void] = parse(by_teacher)
+    assert isinstance(open_void, VoidError)
+    assert open_void.void_for("ann@school.test") == taken_back
 
 
 def test_rules_apply_to_every_format():

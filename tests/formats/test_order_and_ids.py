@@ -56,8 +56,9 @@ def test_several_files_merge_by_time_and_otherwise_follow_one_another(save):
     assert items(read(*files)) == "abcdef"
 
 
-def test_equal_rows_stay_separate_answers(save):
-    for text in (timed(("a", 1), ("a", 1)), UNTIMED + "s,a,1\ns,a,1\n"):
+def test_equal_rows_stay_separate_answers_unless_they_name_one_item_at_one_moment(save):
+    no_item = f"student_id,skills,correct,timestamp\ns,k,1,{at(1)}\ns,k,1,{at(1)}\n"
+    for text in (no_item, UNTIMED + "s,a,1\ns,a,1\n"):
         assert len(set(ids(read(save(text))))) == 2
 
 
@@ -67,9 +68,12 @@ def test_a_file_read_twice_repeats_its_ids(save):
 
 
 def test_a_grown_export_adds_only_its_new_rows(save):
-    first = read(save(timed(("a", 1), ("b", 2), ("b", 2))))
-    grown = read(save(timed(("c", 3), ("b", 2), ("b", 2), ("b", 2), ("a", 1))))
-    assert grown[:3] == first
+    def actions(*rows):
+        return read(save(timed(*rows).replace("item,correct", "action,values.n")))
+
+    first = actions(("a", 1), ("b", 2), ("b", 2))
+    grown = actions(("c", 3), ("b", 2), ("b", 2), ("b", 2), ("a", 1))
+    assert set(ids(first)) < set(ids(grown))
     assert len(set(ids(grown))) == 5
 
 
@@ -93,7 +97,7 @@ def test_a_new_class_or_skill_table_does_not_make_old_rows_new(save):
 def test_one_id_with_two_contents_is_reported_and_both_are_passed_on(save):
     path = save("event_id,student_id,item,correct\ne1,s,a,1\ne1,s,a,1\ne1,t,a,0\ne1,s,a,0\n")
     assert "Conflict: 1 event reused an id with other content, first 'e1' of 's'" in summary(path)
-    assert [outcome for _, outcome in Replay(Engine()).run(read(path))][3] == CONFLICT
+    assert [outcome for _, outcome in Replay(Engine()).run(read(path))][2] == CONFLICT
 
 
 def test_the_course_option_leaves_a_named_course_alone(save):

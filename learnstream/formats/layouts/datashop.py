@@ -3,15 +3,18 @@
 import re
 import sys
 from collections import Counter
+from functools import lru_cache
+from operator import itemgetter
 
 from learnstream.formats.layouts.layout import Getter, Layout
 from learnstream.formats.marks import VERDICTS
-from learnstream.formats.summary import SetAside, listed, shown
+from learnstream.formats.summary import listed, shown
 from learnstream.formats.tables.cells import BLANKS, SKILL_SEPARATOR, as_word, key
 from learnstream.formats.tables.table import Cells, Table
+from learnstream.schemas.errors import option
 from learnstream.schemas.reading import ReadSettings
 
-HEADER = ("Anon Student Id", "Problem Name", "Step Name")
+HEADINGS = ("Anon Student Id", "Problem Name", "Step Name")
 
 _SKILL_COLUMN = re.compile(
     r"(?:KC|Knowledge Component)[ _]*(?:[(\uff08](.*)[)\uff09])?(?:\.\d+)?", re.IGNORECASE
@@ -25,21 +28,40 @@ _HINT = re.compile("hint|help")
 _WRONG = re.compile("hint|help|error|bug|jit|incorrect")
 
 
-def is_steps(table: Table) -> bool:
-    return table.has(*HEADER) and (table.has("First Attempt") or table.has("Correct First Attempt"))
+def fits(layout: Layout) -> bool:
+    return _is_steps(layout.table) or layout.table.has("Anon Student Id", "Problem Name", "Outcome")
 
 
-def is_transactions(table: Table) -> bool:
-    return table.has("Anon Student Id", "Problem Name", "Outcome")
+def lay_out(layout: Layout) -> None:
+    layout.american, layout.skill_separator = True, SKILL_SEPARATOR
+    layout.take("student_id", "Anon Student Id")
+    problem, step = layout.cell("Problem Name"), layout.cell("Step Name")
+    # Escaping keeps problem a/b with step c apart from problem a with step b/c.
+    layout.compute("item", lambda cells: problem(cells).replace("/", r"\/") + "/" + step(cells))
+    # Times may be whole minutes, in which a student can meet a problem twice.
+    layout.take("occasion", "Problem View")
+    if "skills" not in layout.mapping:
+        places = _skill_columns(layout.table, layout.settings)
+        layout.compute(
+            "skills",
+            lambda cells: SKILL_SEPARATOR.join([cells[at] for at in places if cells[at] != "."]),
+        )
+    (_steps if _is_steps(layout.table) else _transactions)(layout)
 
 
-def steps(layout: Layout, settings: ReadSettings) -> None:
+def _is_steps(table: Table) -> bool:
+    return table.has(*HEADINGS) and any(map(table.has, ("First Attempt", "Correct First Attempt")))
+
+
+def _steps(layout: Layout) -> None:
     """A row is one step, judged by its first attempt. A hint first is wrong."""
     kdd = layout.table.has("Correct First Attempt")
     layout.name = "KDD Cup steps" if kdd else "DataShop steps"
-    _common(layout, settings)
     outcome = layout.cell("Correct First Attempt", "First Attempt")
-    layout.compute("correct", _in_one_sample(layout, lambda cells: _verdict(outcome(cells))))
+    layout.compute("correct", lambda cells: _verdict(outcome(cells)))
+    if "correct" not in layout.mapping:
+        again = _in_another_sample(layout)
+        layout.set_aside = lambda cells: again(cells) or _unknown(outcome(cells))
     times = [layout.cell(name) for name in _STEP_TIMES]
     layout.compute(
         "timestamp",
@@ -47,55 +69,47 @@ def steps(layout: Layout, settings: ReadSettings) -> None:
     )
 
 
-def transactions(layout: Layout, settings: ReadSettings) -> None:
+def _transactions(layout: Layout) -> None:
     """A row is one attempt or hint request; only the first at a step counts."""
-    layout.name = "DataShop transactions"
-    _common(layout, settings)
+    layout.name, layout.follows_hints = "DataShop transactions", False
     outcome, kind = layout.cell("Outcome"), layout.cell("Student Response Type")
+    stated, step = layout.cell("Attempt At Step"), layout.cell("Step Name")
+    layout.counts_attempts = not layout.table.has("Attempt At Step")
 
     def verdict(cells: Cells) -> str:
-        asked = key(kind(cells)) == "hintrequest" or _HINT.search(outcome(cells).casefold())
-        return "hint" if asked else _verdict(outcome(cells))
+        return "hint" if _is_hint(kind(cells), outcome(cells)) else _verdict(outcome(cells))
 
+    def set_aside(cells: Cells) -> str:
+        no_step = not (layout.counts_attempts or step(cells)) and stated(cells) in _NO_VALUE
+        at_no_step = "transactions at no step" if no_step and verdict(cells) else ""
+        return _unknown(verdict(cells)) or at_no_step
+
+    layout.set_aside = set_aside
     layout.compute("correct", verdict)
+    layout.compute("attempt", _attempts(layout, verdict))
     layout.take("event_id", "Transaction Id")
     layout.take("timestamp", "Time")
     layout.take("time_zone", "Time Zone")
-    layout.take("group", "Class")
     layout.take("action", "Action")
-    layout.compute("attempt", _attempts(layout, verdict))
-    layout.counts_attempts = not layout.table.has("Attempt At Step")
+    layout.take("group", "Class")
+    if "group" not in layout.mapping:
+        layout.take("school", "School")
 
 
-def _in_one_sample(layout: Layout, get: Getter) -> Getter:
+def _in_another_sample(layout: Layout) -> Getter:
     """An export of several samples repeats a step in each sample that holds it."""
     if not layout.table.has("Sample"):
-        return get
+        return lambda _cells: ""
     sample = layout.cell("Sample")
-    parts = [layout.cell(name) for name in (*HEADER, "Problem View", *_STEP_TIMES)]
+    parts = [layout.cell(name) for name in (*HEADINGS, "Problem View", *_STEP_TIMES)]
     first_seen_in: dict[int, str] = {}
 
-    def once(cells: Cells) -> str:
+    def again(cells: Cells) -> str:
         step, name = hash(tuple([part(cells) for part in parts])), sys.intern(sample(cells))
-        if first_seen_in.setdefault(step, name) != name:
-            raise SetAside("steps repeated in another sample")
-        return get(cells)
+        seen = first_seen_in.setdefault(step, name) != name
+        return "steps repeated in another sample" if seen else ""
 
-    return once
-
-
-def _common(layout: Layout, settings: ReadSettings) -> None:
-    layout.american = True
-    layout.take("student_id", "Anon Student Id")
-    problem, step = layout.cell("Problem Name"), layout.cell("Step Name")
-    # Escaping keeps problem a/b with step c apart from problem a with step b/c.
-    layout.compute("item", lambda cells: problem(cells).replace("/", r"\/") + "/" + step(cells))
-    if "skills" not in layout.mapping:
-        places = _skill_columns(layout.table, settings)
-        layout.compute(
-            "skills",
-            lambda cells: SKILL_SEPARATOR.join([cells[at] for at in places if cells[at] != "."]),
-        )
+    return again
 
 
 def _skill_columns(table: Table, settings: ReadSettings) -> list[int]:
@@ -113,34 +127,46 @@ def _skill_columns(table: Table, settings: ReadSettings) -> list[int]:
     if settings.skill_model is None and settings.item_skills:
         return []
     cause = f"no skill model {shown(wanted)}" if settings.skill_model else "several skill models"
-    raise table.error(f"it has {cause}; choose one with --skill-model: {listed(models) or 'none'}")
+    names = listed(models) or "none"
+    raise table.error(f"it has {cause}; choose one with {option('skill_model')}: {names}")
 
 
+@lru_cache(maxsize=1024)
+def _is_hint(kind: str, outcome: str) -> bool:
+    return key(kind) == "hintrequest" or bool(_HINT.search(outcome.casefold()))
+
+
+@lru_cache(maxsize=1024)
 def _verdict(outcome: str) -> str:
     word = as_word(outcome)
     if word in _UNGRADED:
         return ""
     if word == "ok" or _WRONG.search(word):
         return "right" if word == "ok" else "wrong"
-    if word[0].isalpha() and word not in VERDICTS:
-        raise SetAside(f"rows with the outcome {shown(outcome)}")
     return outcome
+
+
+@lru_cache(maxsize=1024)
+def _unknown(outcome: str) -> str:
+    word = as_word(_verdict(outcome))
+    unknown = word[:1].isalpha() and word not in VERDICTS
+    return f"rows with the outcome {shown(outcome)}" if unknown else ""
 
 
 def _attempts(layout: Layout, verdict: Getter) -> Getter:
     """As the file states it, or else counted in file order. A hint always uses up an attempt."""
-    stated, step_name = layout.cell("Attempt At Step"), layout.cell("Step Name")
-    levels = [column for column in layout.table.columns if key(column).startswith("level(")]
-    parts = [layout.cell(name) for name in (*HEADER, *_OCCASION, *levels)]
-    has_steps = layout.table.has("Attempt At Step")
+    stated = layout.cell("Attempt At Step")
+    parts = [layout.cell(name) for name in (*HEADINGS, *_OCCASION)]
+    # A curriculum may have two levels of one name.
+    parts += [
+        itemgetter(at) for at, name in enumerate(layout.table.keys) if name.startswith("level(")
+    ]
     seen: Counter[int] = Counter()
 
     def attempt(cells: Cells) -> str:
         outcome, given = verdict(cells), stated(cells)
         if not outcome:
             return ""
-        if has_steps and given in _NO_VALUE and not step_name(cells):
-            raise SetAside("transactions at no step")
         step = hash(tuple([part(cells) for part in parts]))
         if outcome == "hint" or given in _NO_VALUE or step in seen:
             seen[step] += 1

@@ -1,31 +1,37 @@
 """Where a table keeps each field of an event."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
-from learnstream.formats.documents import json_cell
-from learnstream.formats.summary import listed
-from learnstream.formats.tables.cells import key
+from learnstream.formats.summary import Summary
 from learnstream.formats.tables.table import Cells, Table
-from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX
+from learnstream.schemas.reading import ReadSettings
 
 Getter = Callable[[Cells], str]
 
 
 @dataclass
 class Layout:
-    """Starts with the user's `--column` choices, which a format's own never replace."""
+    """A getter for each field. It starts with the user's `--column` choices, which always win."""
 
     table: Table
     mapping: Mapping[str, str]
+    settings: ReadSettings
+    summary: Summary
     name: str = ""
     getters: dict[str, Getter] = field(default_factory=dict)
-    details: Callable[[Cells], dict[str, object]] | None = None
-    """More fields, from a cell that holds several. May raise `SetAside`."""
+    set_aside: Getter | None = None
+    """Why a row is not to be read, or nothing."""
     american: bool = False
+    skill_separator: str | None = None
+    """Given where the producer's way to list skills is known."""
+    follows_hints: bool = True
+    """Whether the answer after a hint is still to be made a later attempt."""
     counts_attempts: bool = False
     """Whether attempts are numbered by their place in the file."""
+    leaves_attempts_open: bool = False
+    """Whether an answer with no stated attempt may be a retry."""
     order_spans_files: bool = False
     used: set[int] = field(default_factory=set)
 
@@ -54,48 +60,22 @@ class Layout:
         place = self.table.find(*columns)
         return (lambda _cells: "") if place is None else itemgetter(place)
 
+    def unfold(
+        self, fields: Sequence[str], events: Callable[[], Iterable[tuple[int, Cells, Cells]]]
+    ) -> None:
+        """For a table with several events in a row.
+
+        `events` gives each one's row number, that row's cells, and its own cell for each field.
+        """
+        table = self.table
+
+        def grid() -> Iterator[tuple[int, Cells]]:
+            return ((number, cells + own) for number, cells, own in events())
+
+        self.table = Table(table.name, table.columns + [""] * len(fields), grid)
+        for place, name in enumerate(fields, len(table.columns)):
+            self.compute(name, itemgetter(place))
+
     def _use(self, place: int) -> Getter:
         self.used.add(place)
         return itemgetter(place)
-
-
-def native(layout: Layout) -> list[str]:
-    """Columns named as the fields are. Returns the columns that are left."""
-    table, mapped = layout.table, set(layout.used)
-    for name in COLUMN_FIELDS:
-        names = ("skills", "skill") if name == "skills" else (name,)
-        # `order` is too common a word to reorder a log unasked.
-        if name != "order" and table.find(*names) not in mapped:
-            layout.take(name, *names)
-    for place, column in enumerate(table.columns):
-        if key(column).startswith(VALUES_PREFIX) and place not in mapped:
-            label = column.partition(".")[2].strip()
-            # A header whose prefix changed case had its names changed with it.
-            label = label if column.startswith("values") else label.lower()
-            layout.take(VALUES_PREFIX + label, column)
-    if (packed := table.find("values")) is not None and packed not in mapped:
-        layout.used.add(packed)
-        layout.details = lambda cells: _packed_values(cells[packed])
-    unused = [name for place, name in enumerate(table.columns) if name and place not in layout.used]
-    _check_enough(layout, bool(unused))
-    return unused
-
-
-def _packed_values(text: str) -> dict[str, object]:
-    """A frame or a JSON row may hold all its values in one cell."""
-    values = {name: value for name, value in json_cell(text, "values").items() if value is not None}
-    return {"values": values} if values else {}
-
-
-def _check_enough(layout: Layout, has_unused: bool) -> None:
-    names = layout.getters.keys()
-    only_profiles = not has_unused and not names & {"item", "skills", "target", "location"}
-    needs: list[tuple[str, ...]] = [("student_id",)]
-    if "correct" in names and "action" not in names:
-        needs.append(("item", "skills"))
-    elif not (only_profiles and any(name.startswith(VALUES_PREFIX) for name in names)):
-        needs.append(("correct", "action", "type"))
-    for choices in needs:
-        if not names & set(choices):
-            what = listed(choices[:2]).replace(", ", " or ")
-            raise layout.table.lacks(what, f"Name it with --column {choices[0]}=COLUMN")

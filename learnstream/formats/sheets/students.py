@@ -11,6 +11,7 @@ from learnstream.schemas.reading import ReadSettings, RecordSettings
 
 SUMMARY_ROWS = frozenset(
     {"total", "totals", "sum", "average", "classaverage", "avg", "mean", "median", "overall"}
+    | {"overallaverage", "groupaverage"}
 )
 PERSONAL = frozenset(
     {"name", "studentname", "fullname", "firstname", "lastname", "surname", "forename"}
@@ -24,15 +25,24 @@ _ID_NAMES = ("Anon Student Id", "user_id", "student", "user", "id")
 _EXAMPLES = 3
 
 
+def id_headings(settings: RecordSettings) -> list[str]:
+    """The names that the column of student ids may have, the likeliest first."""
+    if not isinstance(settings, ReadSettings):
+        return ["student_id", *_ID_NAMES]
+    as_in_logs = settings.mapping.get("student_id") or "student_id"
+    return [settings.id_column] if settings.id_column else ["student_id", as_in_logs, *_ID_NAMES]
+
+
+def find_students(table: Table, settings: RecordSettings) -> int:
+    """The place of the table's student ids."""
+    how = f"with {option('id_column')}" if isinstance(settings, ReadSettings) else "student_id"
+    return table.need(*id_headings(settings), remedy=f"Name the column of student ids {how}")
+
+
 def open_students(source: Source, settings: RecordSettings) -> tuple[Table, int]:
     """The table, and the place of its student ids."""
-    names, remedy = ["student_id", *_ID_NAMES], "Name the column of student ids student_id"
-    if isinstance(settings, ReadSettings):
-        names.insert(1, settings.mapping.get("student_id") or "student_id")
-        names = [settings.id_column] if settings.id_column else names
-        remedy = f"Name the column of student ids with {option('id_column')}"
-    table = open_table(source, names, settings.encoding)
-    return table, table.need(*names, remedy=remedy)
+    table = open_table(source, id_headings(settings), settings.encoding)
+    return table, find_students(table, settings)
 
 
 def read_names(source: Source, settings: RecordSettings) -> dict[str, str]:

@@ -1,8 +1,12 @@
 """Caliper 1.1 and 1.2 events. Only a `GradeEvent` says whether an answer was right."""
 
+import math
+from functools import partial
 from typing import Any
 
+from learnstream.formats.ids import digest, microseconds
 from learnstream.formats.marks import share_passes
+from learnstream.formats.statements.context import Context
 from learnstream.formats.statements.fields import (
     Fields,
     filled,
@@ -15,7 +19,7 @@ from learnstream.formats.statements.fields import (
     text_at,
 )
 from learnstream.formats.summary import SetAside
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.limits import MAX_TEXT_LENGTH
 
 Entity = dict[str, Any]
@@ -49,47 +53,52 @@ def is_entity(document: dict[str, Any]) -> bool:
     )
 
 
-class Entities:
-    """An event may give just an entity's IRI, and leave its description to another record."""
-
-    def __init__(self) -> None:
-        self._described: dict[str, Entity] = {}
-
-    def learn(self, document: Any) -> None:
-        waiting = [document]
-        while waiting:
-            value = waiting.pop()
-            if isinstance(value, list):
-                waiting.extend(value)
-            elif isinstance(value, dict):
-                waiting.extend(value.values())
-                if (identifier := text_at(value, "id")) and not is_event(value):
-                    facts = {name: value[name] for name in _LASTING if name in value}
-                    self._described.setdefault(identifier, {}).update(facts)
-
-    def __call__(self, reference: Any) -> Entity:
-        """What is known of an entity, with None for the rest."""
-        own = reference if isinstance(reference, dict) else {"id": reference}
-        described = self._described.get(text_at(own, "id") or "", {})
-        return {name: own.get(name, described.get(name)) for name in (*_LASTING, *_MOMENTARY)}
+def learn(member: Any, context: Context) -> None:
+    """Note each entity described: an event may give just an IRI, and leave the rest to another."""
+    waiting = [member]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, list):
+            waiting.extend(value)
+        elif isinstance(value, dict):
+            waiting.extend(value.values())
+            # A blank node's name means nothing outside its own event.
+            if (name := text_at(value, "id")) and not name.startswith("_:") and not is_event(value):
+                facts = {fact: value[fact] for fact in _LASTING if fact in value}
+                context.entities.setdefault(name, {}).update(facts)
 
 
-def event_fields(event: dict[str, Any], entities: Entities, pass_mark: float | None) -> Fields:
-    """An answer for the grade of one item, and otherwise an action."""
+def find_first(member: dict[str, Any], context: Context) -> None:
+    """Note the earliest grade of each attempt. The others are regrades."""
+    if _action(member) == "Graded" and (event_id := text_at(member, "id")):
+        fields = _grade(member, context)
+        if attempt_id := fields.get("attempt_id"):
+            time = microseconds(moment(member.get("eventTime"), "eventTime"))
+            if time < context.first_grades.get(attempt_id, (math.inf,))[0]:
+                context.first_grades[attempt_id] = (time, event_id)
+
+
+def event_fields(event: dict[str, Any], context: Context) -> Fields:
+    """An answer or a regrade for the grade of one item, and otherwise an action."""
     for name in ("actor", "action", "object"):
         if not event.get(name):
             raise InputError(f"{name}: a Caliper event needs one")
-    action = last_part(text_at(event, "action") or "")
-    common = filled(
-        event_id=event.get("id"),
-        timestamp=moment(event.get("eventTime"), "eventTime"),
-        group=entities(event.get("group"))["id"],
-    )
-    about, generated = entities(event["object"]), entities(event.get("generated"))
+    action, entities = _action(event), partial(_entity, context)
+    common = filled(event_id=event.get("id"), timestamp=moment(event.get("eventTime"), "eventTime"))
+    # Every event names the course that it happened in, but a look at a page must move nobody.
+    if action == "Graded" or event.get("type") in ("AssessmentEvent", "AssessmentItemEvent"):
+        common |= filled(group=entities(event.get("group"))["id"])
     if action == "Graded":
-        return common | _grade(about, generated, entities, pass_mark)
+        grade = _grade(event, context)
+        _, first = context.first_grades.get(grade.get("attempt_id", ""), (0, None))
+        if first in (None, event.get("id")):
+            return common | grade
+        kept = {name: grade[name] for name in ("student_id", "correct")}
+        return common | kept | {"type": "regrade", "target": first}
     if _is_staff(entities(event.get("membership"))["roles"]):
         raise SetAside("events of staff")
+    context.summary.why_no_answers["no event is a `GradeEvent` of an `AssessmentItem`"] = None
+    about, generated = entities(event["object"]), entities(event.get("generated"))
     attempt = entities(generated["attempt"]) if generated["attempt"] else generated
     if about["type"] == "Attempt" and about["assignable"]:
         # An attempt's own IRI is new for every student, so no model could learn from it.
@@ -103,19 +112,52 @@ def event_fields(event: dict[str, Any], entities: Entities, pass_mark: float | N
     )
 
 
-def _grade(attempt: Entity, score: Entity, entities: Entities, pass_mark: float | None) -> Fields:
+def _action(event: dict[str, Any]) -> str:
+    return last_part(text_at(event, "action") or "")
+
+
+def _entity(context: Context, reference: Any) -> Entity:
+    """What is known of an entity, with None for the rest."""
+    own = reference if isinstance(reference, dict) else {"id": reference}
+    described = context.entities.get(text_at(own, "id") or "", {})
+    return {name: own.get(name, described.get(name)) for name in (*_LASTING, *_MOMENTARY)}
+
+
+def _graded(event: dict[str, Any], context: Context) -> tuple[Entity, Entity, Entity]:
+    """The attempt, what it was an attempt at, and the score."""
+    about, generated = event.get("object"), event.get("generated")
+    if part(about, "extensions", "assignee") and part(generated, "score"):
+        # Open edX keeps these in other places, and calls each problem an Assessment.
+        attempt = _entity(context, about | about["extensions"])
+        task = _entity(context, attempt["assignable"]) | {"type": "AssessmentItem"}
+        return attempt, task, _entity(context, generated["score"])
+    attempt, score = _entity(context, about), _entity(context, generated)
     if not attempt["assignee"]:
-        attempt = entities(score["attempt"])
+        attempt = _entity(context, score["attempt"])
+    task = _entity(context, attempt["assignable"])
+    if task["type"] is None and text_at(task, "id") in context.rules.items:
+        task["type"] = "AssessmentItem"
+    return attempt, task, score
+
+
+def _grade(event: dict[str, Any], context: Context) -> Fields:
+    attempt, task, score = _graded(event, context)
     if not attempt["assignee"]:
-        raise SetAside("grades of an attempt with no assignee")
-    student = _student(entities(attempt["assignee"]), "object.assignee")
-    task = entities(attempt["assignable"])
+        raise SetAside("grades of an attempt that is not described, or has no assignee")
+    student = _student(_entity(context, attempt["assignee"]), "object.assignee")
     given, most = score["scoreGiven"], score["maxScore"] or task["maxScore"]
     share = given / most if is_number(given) and is_number(most) and most > 0 else None
     values = measures(
         {"score": given, "scaled_score": share, "seconds": seconds(attempt["duration"])}
     )
-    if given is None or task["type"] not in ("AssessmentItem", None):
+    if given is not None and task["type"] is None:
+        raise SetAside(
+            "grades of something that may be an item or a whole assessment, as it has no type and "
+            f"is not in {option('item_skills')}"
+        )
+    if given is None or task["type"] != "AssessmentItem":
+        why = "grades with no score" if given is None else "grades of a whole assessment"
+        context.summary.uncounted[why] += 1
         return filled(
             type="action", student_id=student, action="Graded", target=task["id"], values=values
         )
@@ -123,14 +165,22 @@ def _grade(attempt: Entity, score: Entity, entities: Entities, pass_mark: float 
         raise InputError("generated.scoreGiven: must be a number")
     if share is None and given not in (0, 1):
         raise InputError("generated.maxScore: it is needed to tell right from wrong")
-    return filled(
+    return {"attempt": attempt["count"] or None} | filled(
         type="response",
         student_id=student,
         item=task["id"],
-        correct=share_passes(given if share is None else share, pass_mark),
-        attempt=attempt["count"] or None,
+        correct=share_passes(given if share is None else share, context.rules.pass_mark),
+        attempt_id=_attempt_id(student, attempt, task),
         values=values,
     )
+
+
+def _attempt_id(student: str, attempt: Entity, task: Entity) -> str | None:
+    """Some sensors give the attempt at a whole quiz for each of its items, or one for all tries."""
+    name = text_at(attempt, "id")
+    if name is None or name.startswith("_:"):
+        return None
+    return f"{digest(ascii((student, name, task['id'], attempt['count'])).encode()):016x}"
 
 
 def _student(person: Entity, name: str) -> str:

@@ -1,10 +1,16 @@
-"""The members of a JSON document, each in whichever format it has."""
+"""The members of JSON documents, each read in whichever format it has."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from learnstream.formats.rules import Rules
 from learnstream.formats.statements import caliper, xapi
-from learnstream.formats.statements.fields import Fields, part
+from learnstream.formats.statements.context import Context
+from learnstream.formats.statements.fields import Fields, part, text_at
+from learnstream.formats.statements.xapi_parts import identifier_of
+from learnstream.formats.summary import Summary
 from learnstream.schemas.errors import InputError
 
 NATIVE, XAPI, CALIPER = "native events", "xAPI", "Caliper"
@@ -14,7 +20,10 @@ class Member(NamedTuple):
     """`fields` is None for a Caliper entity, which is no event."""
 
     format: str
+    document: Any
     fields: Fields | InputError | None
+    stored: float = math.nan
+    """When a record store took it in, which breaks ties."""
 
 
 def format_of(document: Any) -> str:
@@ -25,6 +34,17 @@ def format_of(document: Any) -> str:
         if caliper.is_event(document) or caliper.is_entity(document):
             return CALIPER
     return NATIVE
+
+
+def student_of(member: Member) -> str | None:
+    """Whom a member seems to be about, even if it cannot be used."""
+    if isinstance(member.fields, dict):
+        return text_at(member.fields, "student_id")
+    if member.format == XAPI:
+        return identifier_of(member.document.get("actor"))
+    people = (part(member.document, "object", "assignee"), part(member.document, "actor"))
+    names = (person if isinstance(person, str) else text_at(person, "id") for person in people)
+    return next(filter(None, names), None)
 
 
 def unwrap(document: Any) -> Iterator[Any]:
@@ -40,29 +60,60 @@ def unwrap(document: Any) -> Iterator[Any]:
             yield outer["statement"] if part(outer, "statement", "verb") else outer
 
 
-def read_members(
-    document: Any, pass_mark: float | None, entities: caliper.Entities
-) -> Iterator[Member]:
-    """A member that cannot be used gives its error, and its neighbours are read as usual."""
-    members = [(format_of(member), member) for member in unwrap(document)]
-    for kind, member in members:
+class Members:
+    """Reads each of `documents` in the light of all of them: one live record, or a read's files."""
+
+    def __init__(
+        self,
+        documents: Callable[[], Iterable[Any]],
+        rules: Rules,
+        summary: Summary,
+        *,
+        from_files: bool,
+    ) -> None:
+        context = self._context = Context(rules, Summary(), from_files)
+        _look_at(documents(), {XAPI: xapi.learn, CALIPER: caliper.learn}, context)
+        if context.voided or context.entities:
+            _look_at(documents(), {XAPI: xapi.find_voided, CALIPER: caliper.find_first}, context)
+        context.summary = summary
+
+    def read(self, document: Any) -> Iterator[Member]:
+        """A member that cannot be used gives its error, and its neighbours are read as usual."""
+        if self._context.entities:
+            # Of several descriptions of one entity, the nearest counts.
+            _look_at([document], {CALIPER: caliper.learn}, self._context)
+        for member in unwrap(document):
+            kind = format_of(member)
+            try:
+                yield self._read(kind, member)
+            except InputError as error:
+                yield Member(kind, member, error)
+
+    def has(self, voided_id: str) -> bool:
+        """Whether the statement that an xAPI void names is among the documents."""
+        return self._context.voided.get(voided_id) is not None
+
+    def _read(self, kind: str, member: Any) -> Member:
+        if not isinstance(member, dict):
+            raise InputError("an event must be a JSON object")
+        if kind == XAPI:
+            return Member(
+                kind, member, xapi.statement_fields(member, self._context), xapi.stored(member)
+            )
         if kind == CALIPER:
-            entities.learn(member)
-    for kind, member in members:
-        try:
-            yield Member(kind, _fields(kind, member, pass_mark, entities))
-        except InputError as error:
-            yield Member(kind, error)
+            is_event = caliper.is_event(member)
+            return Member(
+                kind, member, caliper.event_fields(member, self._context) if is_event else None
+            )
+        return Member(kind, member, member)
 
 
-def _fields(
-    kind: str, member: Any, pass_mark: float | None, entities: caliper.Entities
-) -> Fields | None:
-    if not isinstance(member, dict):
-        raise InputError("an event must be a JSON object")
-    if kind == XAPI:
-        return xapi.statement_fields(member, pass_mark)
-    if kind == CALIPER:
-        is_event = caliper.is_event(member)
-        return caliper.event_fields(member, entities, pass_mark) if is_event else None
-    return member
+def _look_at(
+    documents: Iterable[Any], looks: dict[str, Callable[[Any, Context], None]], context: Context
+) -> None:
+    for document in documents:
+        for member in unwrap(document):
+            if look := looks.get(format_of(member)):
+                # A bad member is reported when it is read.
+                with suppress(InputError):
+                    look(member, context)

@@ -1,151 +1,177 @@
 """xAPI 1.0.3 and 2.0 statements, with the serious-games profile."""
 
-from contextlib import suppress
+import math
 from typing import Any
 
 from learnstream.formats.marks import share_passes
+from learnstream.formats.statements.context import Context
 from learnstream.formats.statements.fields import (
     Fields,
     filled,
-    is_number,
     last_part,
     measures,
     moment,
     part,
-    seconds,
     text_at,
 )
-from learnstream.formats.summary import SetAside
-from learnstream.formats.tables.skills import split_skills
-from learnstream.schemas.errors import InputError
+from learnstream.formats.statements.xapi_parts import (
+    answers,
+    attempt_of,
+    group_of,
+    identifier_of,
+    is_question,
+    object_id,
+    parent_of,
+    share_of,
+    skills_of,
+    type_of,
+    values_of,
+)
+from learnstream.formats.summary import SetAside, shown
+from learnstream.schemas.errors import InputError, option
 
-_ANSWERING = ("answered", "selected")
-
-
-class VoidError(InputError):
-    """A statement that takes back another, which only a file can honour."""
-
-    def __init__(self, voided_id: str) -> None:
-        super().__init__("a void cannot be applied live: the voided statement may have counted")
-        self.voided_id = voided_id
+_LOOKING = frozenset(
+    {"viewed", "experienced", "accessed", "navigated", "opened", "previewed", "read", "searched"}
+    | {"watched", "listened", "downloaded", "loggedin", "loggedout", "logged-in", "logged-out"}
+)
+_CONTAINER_TYPES = ("assessment", "course", "module", "lesson")
 
 
 def is_statement(document: dict[str, Any]) -> bool:
     return isinstance(document.get("verb"), dict) or document.keys() >= {"actor", "verb"}
 
 
-def statement_fields(statement: dict[str, Any], pass_mark: float | None) -> Fields:
-    """An answer if the statement says how a question went, and otherwise an action."""
-    verb_id = text_at(statement, "verb", "id")
-    if verb_id is None:
-        raise InputError("verb.id: an xAPI statement needs one")
-    verb, about = last_part(verb_id), statement.get("object")
+def learn(statement: dict[str, Any], context: Context) -> None:
+    """Note what a statement says of others: that one is void, or that one is its container."""
+    verb, about = _verb(statement), statement.get("object")
+    if verb == "voided":
+        context.voided[object_id(about).lower()] = None
+    elif answers(verb, about) and (parent := parent_of(statement)) and parent != object_id(about):
+        context.containers.add((_student(statement.get("actor"), context), parent))
+
+
+def find_voided(statement: dict[str, Any], context: Context) -> None:
+    """Note the student of a statement that is void. Whoever voids it may be someone else."""
+    if (identifier := (text_at(statement, "id") or "").lower()) in context.voided:
+        context.voided[identifier] = _student(statement.get("actor"), context)
+
+
+def stored(statement: dict[str, Any]) -> float:
+    """When a record store took the statement in; NaN if none did."""
+    try:
+        found = moment(statement.get("stored"), "stored")
+    except InputError:
+        found = None
+    return found.timestamp() if found else math.nan
+
+
+def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
+    """An answer if the statement says how a question went; a void; and otherwise an action."""
+    verb, about = _verb(statement), statement.get("object")
     if not isinstance(about, dict):
         raise InputError("object: an xAPI statement needs one")
-    if verb == "voided":
-        raise VoidError(_object_id(about).lower())
-    result, identifier = statement.get("result"), statement.get("id")
+    identifier = statement.get("id")
     common = filled(
         # Statement ids are UUIDs, in which case means nothing.
         event_id=identifier.lower() if isinstance(identifier, str) else identifier,
-        student_id=_student(statement.get("actor")),
         timestamp=moment(statement.get("timestamp") or statement.get("stored"), "timestamp"),
-        group=text_at(statement, "context", "team", "name"),
-        location=_parent(statement),
     )
-    values = _values(result)
-    correct = _correct(result, pass_mark) if verb.lower() in _ANSWERING else None
+    if verb == "voided":
+        return common | _void(statement, context)
+    common |= filled(
+        student_id=_student(statement.get("actor"), context),
+        # A look at another class's page must not move the student there.
+        group=None if verb.lower() in _LOOKING else group_of(statement.get("context")),
+        location=parent_of(statement),
+    )
+    result = statement.get("result")
+    values, correct = values_of(result), _correct(statement, common["student_id"], context)
     if correct is None:
         values = measures(values | {"success": part(result, "success")})
-        target = _object_id(about) if about.get("objectType", "Activity") == "Activity" else None
+        is_activity = about.get("objectType", "Activity") in ("Activity", "GroupActivity")
+        target = object_id(about) if is_activity else None
         return common | filled(type="action", action=verb, target=target, values=values)
-    return common | filled(
-        type="response",
-        item=_object_id(about),
-        skills=_skills(statement),
-        correct=correct,
-        values=measures(values),
+    return (
+        common
+        | {"attempt": attempt_of(statement)}
+        | filled(
+            type="response",
+            item=object_id(about),
+            skills=skills_of(statement),
+            correct=correct,
+            values=measures(values),
+        )
     )
 
 
-def _student(actor: Any) -> str:
-    if mailbox := text_at(actor, "mbox"):
-        return mailbox.removeprefix("mailto:")
-    if digest := text_at(actor, "mbox_sha1sum"):
-        return digest.lower()
-    if openid := text_at(actor, "openid"):
-        return openid
-    home, name = text_at(actor, "account", "homePage"), part(actor, "account", "name")
-    if home and isinstance(name, str | int) and name != "":
-        return f"{home}|{name}"
+def _verb(statement: dict[str, Any]) -> str:
+    if (verb_id := text_at(statement, "verb", "id")) is None:
+        raise InputError("verb.id: an xAPI statement needs one")
+    return last_part(verb_id)
+
+
+def _void(statement: dict[str, Any], context: Context) -> Fields:
+    target = object_id(statement["object"]).lower()
+    student = context.voided.get(target)
+    if student is None:
+        student = _student(statement.get("actor"), context)
+        context.summary.note(
+            "A void whose target is in none of the files takes back only a statement of its own "
+            "actor; to void another student's, read the target's file with it"
+        )
+    return {"type": "void", "student_id": student, "target": target}
+
+
+def _student(actor: Any, context: Context) -> str:
+    if identifier := identifier_of(actor):
+        return identifier
     if part(actor, "objectType") == "Group":
         members = actor.get("member")
         if isinstance(members, list) and len(members) == 1 and not part(members[0], "member"):
-            return _student(members[0])
+            return _student(members[0], context)
         raise SetAside("statements of an anonymous group")
+    if context.from_files and (name := text_at(actor, "name")):
+        context.summary.note("Actors with only a name were told apart by that name")
+        return name
     raise InputError("actor: needs mbox, mbox_sha1sum, openid, or account with homePage and name")
 
 
-def _object_id(about: dict[str, Any]) -> str:
-    identifier = text_at(about, "id")
-    if identifier is None:
-        raise InputError("object.id: this xAPI statement needs one")
-    return identifier
+def _is_container(about: Any, student: str, context: Context) -> bool:
+    """H5P calls a set of questions compound, and Open edX a GroupActivity."""
+    interaction = part(about, "definition", "interactionType")
+    if interaction == "compound" or part(about, "objectType") == "GroupActivity":
+        return True
+    is_parent = (student, text_at(about, "id")) in context.containers
+    return interaction in (None, "other") and (is_parent or type_of(about) in _CONTAINER_TYPES)
 
 
-def _parent(statement: dict[str, Any]) -> str | None:
-    parents = part(statement, "context", "contextActivities", "parent")
-    return text_at(parents[0] if isinstance(parents, list) and parents else parents, "id")
+def _correct(statement: dict[str, Any], student: str, context: Context) -> bool | None:
+    """None for what is no answer. If it looked like one, the summary gets the reason."""
+    verb, about, result = _verb(statement), statement["object"], statement.get("result")
+    success, share, pass_mark = part(result, "success"), share_of(result), context.rules.pass_mark
+    if not answers(verb, about):
+        if not is_question(about) or (success is None and share is None):
+            context.summary.why_no_answers["no statement is `answered`, or a verb like it"] = None
+            return None
+        reason = f"results under the verb {shown(verb)}"
+    elif _is_container(about, student, context):
+        reason = "totals of several questions"
+    elif success is not None:
+        return _truth(success, context)
+    elif share is None:
+        reason = "statements with no `success`, and no score with a maximum"
+    elif pass_mark is not None or not 0 < share < 1:
+        return share_passes(share, pass_mark)
+    else:
+        reason = f"partial scores, which need {option('pass_mark')}"
+    context.summary.uncounted[reason] += 1
+    return None
 
 
-def _correct(result: Any, pass_mark: float | None) -> bool | None:
-    success = part(result, "success")
+def _truth(success: object, context: Context) -> bool:
     if isinstance(success, bool):
         return success
-    if success is not None:
+    if not isinstance(success, str) or success.lower() not in ("true", "false"):
         raise InputError("result.success: must be true or false")
-    share = _share(result)
-    return None if share is None or pass_mark is None else share_passes(share, pass_mark)
-
-
-def _numbers(parts: Any) -> dict[str, Any]:
-    """A copy in which the numbers that game trackers send as text are numbers."""
-    copy = dict(parts) if isinstance(parts, dict) else {}
-    for name, value in copy.items():
-        if isinstance(value, str):
-            with suppress(ValueError):
-                copy[name] = float(value)
-    return copy
-
-
-def _share(result: Any) -> float | None:
-    score = _numbers(part(result, "score"))
-    if is_number(score.get("scaled")):
-        return float(score["scaled"])
-    raw, least, most = part(score, "raw"), part(score, "min") or 0, part(score, "max")
-    if all(map(is_number, (raw, least, most))) and most > least:
-        return float((raw - least) / (most - least))
-    return None
-
-
-def _extensions(holder: Any) -> dict[str, Any]:
-    found = part(holder, "extensions")
-    return (
-        {last_part(iri): value for iri, value in found.items()} if isinstance(found, dict) else {}
-    )
-
-
-def _values(result: Any) -> dict[str, Any]:
-    return _numbers(_extensions(result)) | filled(
-        score=_numbers(part(result, "score")).get("raw"),
-        scaled_score=_share(result),
-        seconds=seconds(part(result, "duration")),
-    )
-
-
-def _skills(statement: dict[str, Any]) -> Any:
-    for holder in (statement.get("context"), part(statement, "object", "definition")):
-        extensions = _extensions(holder)
-        if skills := extensions.get("skills") or extensions.get("skill"):
-            return split_skills(skills) if isinstance(skills, str) else skills
-    return None
+    context.summary.note("A `success` written as text was read as true or false")
+    return success.lower() == "true"

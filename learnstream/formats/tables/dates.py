@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property, lru_cache
-from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
+from learnstream.formats.ids import EPOCH, NO_TIME, microseconds
 from learnstream.formats.summary import shown
 from learnstream.formats.tables.cells import BLANKS
 from learnstream.formats.tables.numbers import Numbers
-from learnstream.schemas.errors import InputError
+from learnstream.formats.tables.zones import QUARTER_HOUR, Zones
+from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR
 from learnstream.schemas.reading import DateOrder, ReadSettings
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([Tt ](?!\d\d\.)|$)|\d{8}T")
@@ -19,15 +22,21 @@ _IN_FIGURES = re.compile(r"(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})\.?(?:[,T_ ]+(.
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 # dateutil reads GMT+1 as an hour behind, and browsers add the zone's name in brackets.
 _ZONE_DRESSING = re.compile(r"(GMT|UTC)(?=[+-])|\(.*\)$")
-_US_ZONES = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONE_HOURS = {"CET": 1, "CEST": 2, **_US_ZONES}
 
-_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
+_MICROSECOND = timedelta(microseconds=1)
+_TOO_LATE = microseconds(datetime(LATEST_YEAR + 1, 1, 1, tzinfo=UTC))
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # Numbers are taken for dates only from 1990 to 2100.
 _UNIX_SECONDS = (631_152_000, 4_102_444_800)
 _SPREADSHEET_DAYS = (32_874, 73_051)
 _PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+class Twice(int):
+    """The first of two moments that the clocks showed alike, on the night that they went back."""
+
+    second: int
 
 
 class Dates:
@@ -42,33 +51,62 @@ class Dates:
         american: bool = False,
     ) -> None:
         self._cells, self._note, self._american = cells, note, american
-        self._order, self._zone = settings.date_order, ZoneInfo(settings.time_zone)
+        self._order, self._repeated_hour = settings.date_order, settings.repeated_hour
+        self._zones = Zones(settings.time_zone, american=american)
         self._numbers = Numbers(cells, settings.decimal)
+        self._clock = lru_cache(maxsize=100_000)(self._read_clock)
+        self.has_clock = self.only_count = self.met_repeated_hour = False
 
-    def read(self, text: str, zone_name: str = "") -> datetime | float | None:
+    def read(self, text: str) -> datetime | float | None:
         """The moment; or the number, in a column that only counts; or None for a blank."""
-        try:
-            moment = self._parse(text)
-        except InputError:
-            raise
-        except (ValueError, OverflowError):
-            raise InputError(f"{shown(text)} is not a date such as 2026-01-31 09:30:00") from None
+        moment = self._parse(text)
         if isinstance(moment, datetime) and moment.tzinfo is None:
-            return moment.replace(tzinfo=(zone_name and _zone(zone_name)) or self._zone)
+            return moment.replace(tzinfo=self._zones.named(""))
         return moment
+
+    def microseconds(self, text: str, zone_name: str) -> int | float:
+        """The same as microseconds since 1970, with `NO_TIME` for a blank."""
+        moment = self._parse(text)
+        if not isinstance(moment, datetime):
+            return NO_TIME if moment is None else moment
+        if not self.has_clock:
+            self.has_clock = moment.time() != time.min
+        if moment.tzinfo:
+            found = (moment - EPOCH) // _MICROSECOND
+        else:
+            local = (moment - _LOCAL_EPOCH) // _MICROSECOND
+            first, second = self._zones.offsets(zone_name, local // QUARTER_HOUR)
+            found = local - (second if self._repeated_hour == "second" else first)
+            if first != second and not self._repeated_hour:
+                found, self.met_repeated_hour = Twice(found), True
+                found.second = local - second
+        if not 0 <= found < _TOO_LATE:
+            raise InputError(f"timestamp: the year must be from {EARLIEST_YEAR} to {LATEST_YEAR}")
+        return found
 
     def _parse(self, text: str) -> datetime | float | None:
         if _ISO.match(text):
             try:
-                return datetime.fromisoformat(text.upper())
+                return datetime.fromisoformat(text)
             except ValueError:
                 pass
+        try:
+            return self._parse_other(text)
+        except InputError:
+            raise
+        except (ValueError, OverflowError):
+            raise InputError(f"{shown(text)} is not a date such as 2026-01-31 09:30:00") from None
+
+    def _parse_other(self, text: str) -> datetime | float | None:
+        if _ISO.match(text) and text != text.upper():
+            with suppress(ValueError):
+                return datetime.fromisoformat(text.upper())
         if figures := _IN_FIGURES.fullmatch(text):
             return self._from_figures(figures)
         if text.casefold() in BLANKS:
             return None
         number = self._numbers.number(text)
-        return _from_words(text) if number is None else self._number_reader(number)
+        return self._from_words(text) if number is None else self._number_reader(number)
 
     def _from_figures(self, figures: re.Match[str]) -> datetime:
         if len(figures[1]) == 4 or self._order == "year-first":
@@ -78,13 +116,13 @@ class Dates:
             if len(year) == 2 and not self._order and self._year_may_come_first:
                 raise InputError(
                     f"in {shown(figures[0])} the year may come first or last; "
-                    "give --date-order year-first, day-first or month-first"
+                    f"give {option('date_order', 'year-first')}, day-first or month-first"
                 )
             if month != day and self._day_comes_first(figures):
                 month, day = day, month
         century = 0 if len(year) != 2 else 1900 if year >= "70" else 2000
         date = datetime(century + int(year), month, day)
-        return datetime.combine(date, _clock(figures[5] or "0:00"))
+        return datetime.combine(date, self._clock(figures[5] or "0:00"))
 
     @cached_property
     def _year_may_come_first(self) -> bool:
@@ -103,7 +141,8 @@ class Dates:
         self._order = self._order or self._order_in_use(figures)
         if int(figures[3 if self._order == "day-first" else 1]) > 12:
             raise InputError(
-                f"{shown(figures[0])} is not a {self._order} date, as --date-order or others say"
+                f"{shown(figures[0])} is not a {self._order} date, "
+                f"as {option('date_order')} or others say"
             )
         return self._order == "day-first"
 
@@ -118,11 +157,13 @@ class Dates:
             return "day-first"
         # With one day only, the choice moves no event against another.
         if self._american and len(days) == 1:
-            self._note(f"{shown(example[0])} is ambiguous; read month first (see --date-order)")
+            self._note(
+                f"{shown(example[0])} is ambiguous; read month first (see {option('date_order')})"
+            )
             return "month-first"
         raise InputError(
             f"in {shown(example[0])} the day or the month may come first; "
-            "give --date-order day-first or --date-order month-first"
+            f"give {option('date_order', 'day-first')} or {option('date_order', 'month-first')}"
         )
 
     @cached_property
@@ -144,55 +185,35 @@ class Dates:
         if not blanks_only:
             raise ValueError
         self._note("The timestamps are numbers but not dates, so they gave only the order")
+        self.only_count = True
         return float
 
+    def _loosely(self, text: str, default: datetime) -> datetime:
+        bare = _ZONE_DRESSING.sub("", text)
+        return parser.parse(bare, default=default, tzinfos=self._zones.written)
 
-@lru_cache(maxsize=256)
-def _zone(name: str) -> tzinfo | None:
-    if name in _ZONE_HOURS:
-        return timezone(timedelta(hours=_ZONE_HOURS[name]))
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        return None
+    def _read_clock(self, text: str) -> time:
+        text = re.sub(r"^(\d\d?)\.(\d\d)(?:\.(\d\d))?\b", lambda t: t[0].replace(".", ":"), text)
+        try:
+            return time.fromisoformat(text if text[1:2] != ":" else f"0{text}")
+        except ValueError:
+            return self._loosely(f"2000-01-01 {text}", _SPREADSHEET_EPOCH).timetz()
 
-
-def _written_zone(name: str | None, offset: int | None) -> tzinfo | None:
-    if offset is not None:
-        return timezone(timedelta(seconds=offset))
-    if name is not None and name not in _ZONE_HOURS:
-        raise InputError(f"the time zone {shown(name)} is not clear; write an offset like +01:00")
-    return _zone(name) if name else None
-
-
-def _loosely(text: str, default: datetime) -> datetime:
-    return parser.parse(_ZONE_DRESSING.sub("", text), default=default, tzinfos=_written_zone)
-
-
-@lru_cache(maxsize=100_000)
-def _clock(text: str) -> time:
-    dotted = re.sub(r"^(\d\d?)\.(\d\d)(?:\.(\d\d))?\b", lambda hms: hms[0].replace(".", ":"), text)
-    try:
-        return time.fromisoformat(dotted if dotted[1:2] != ":" else f"0{dotted}")
-    except ValueError:
-        return _loosely(f"2000-01-01 {dotted}", _SPREADSHEET_EPOCH).timetz()
-
-
-def _from_words(text: str) -> datetime:
-    # dateutil fills in what is missing, so read it against two defaults that share nothing.
-    moment = _loosely(text, datetime(2000, 1, 1))
-    if not _MONTH_NAME.search(text) or moment != _loosely(text, datetime(2004, 3, 2)):
-        raise ValueError
-    return moment
+    def _from_words(self, text: str) -> datetime:
+        # dateutil fills in what is missing, so read it against two defaults that share nothing.
+        moment = self._loosely(text, datetime(2000, 1, 1))
+        if not _MONTH_NAME.search(text) or moment != self._loosely(text, datetime(2004, 3, 2)):
+            raise ValueError
+        return moment
 
 
 def _from_unix(seconds: float) -> datetime:
     if seconds < _UNIX_SECONDS[0]:
         raise InputError(
             "the timestamp is too small for a Unix time like the others; "
-            "if the column only counts, give it as --column order=COLUMN"
+            f"if the column only counts, give it as {option('column', {'order': 'COLUMN'})}"
         )
-    return _UNIX_EPOCH + timedelta(seconds=seconds)
+    return EPOCH + timedelta(seconds=seconds)
 
 
 def _unpacked(number: float) -> datetime:

@@ -7,22 +7,26 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from learnstream.formats.files import File
+from learnstream.formats.files import LONGEST_LINE, File
 from learnstream.formats.tables.cells import plain
-from learnstream.formats.tables.table import ROWS_SEARCHED, Cells, Table, find_header
-from learnstream.schemas.errors import InputError
+from learnstream.formats.tables.table import ROWS_SEARCHED, Cells, Table, TableError, find_header
+from learnstream.schemas.errors import option
 
 _SEPARATORS = ",;\t|"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-_LONGEST_CELL = 16 * 1024 * 1024
+_HEAD_CHARACTERS = 512 * 1024
 
 # Game logs keep whole JSON documents in a cell, beyond the module's own limit.
-csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 def delimited_table(file: File, expected: Collection[str]) -> Table:
     """Take the separator under which a header fits best."""
-    head = list(islice(file.lines(), 2 * ROWS_SEARCHED))
+    head, room = [], _HEAD_CHARACTERS
+    for line in islice(file.lines(plain), 2 * ROWS_SEARCHED):
+        head.append(line[:room])
+        if (room := room - len(line)) <= 0:
+            break
     tables = {
         separator: find_header(
             file.name, partial(_rows, file, separator), _head_rows(head, separator), expected
@@ -32,41 +36,39 @@ def delimited_table(file: File, expected: Collection[str]) -> Table:
     separator = max(tables, key=lambda separator: tables[separator][0])
     table = tables[separator][1]
     if any("\0" in column for column in table.columns):
-        raise table.error("this is not a table, or it needs --encoding utf-16")
+        raise table.error(f"this is not a table, or it needs {option('encoding', 'utf-16')}")
     if separator == "\t" and table.has("Anon Student Id"):
         table.grid = partial(_datashop_rows, file)
     return table
 
 
-def _parse(lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[tuple[int, Cells]]:
-    reader = csv.reader(
-        map(plain, lines), delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    number = 1
-    try:
-        for cells in reader:
-            yield number, [cell.strip() for cell in cells]
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise csv.Error(f"row {number}: a quoted cell is not closed properly ({error})") from None
-
-
 def _head_rows(head: list[str], separator: str) -> Iterator[tuple[int, Cells]]:
-    with suppress(csv.Error):
-        yield from _parse(head, separator, strict=False)
+    with suppress(TableError):
+        yield from _parse("", head, separator, strict=False)
 
 
 def _rows(file: File, separator: str) -> Iterator[tuple[int, Cells]]:
+    return _parse(file.name, file.lines(plain), separator, strict=True)
+
+
+def _parse(
+    name: str, lines: Iterable[str], separator: str, *, strict: bool
+) -> Iterator[tuple[int, Cells]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    number = 1
     try:
-        yield from _parse(file.lines(), separator, strict=True)
+        for cells in reader:
+            yield number, list(map(str.strip, cells))
+            number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{file.name}, {error}") from None
+        cause = f"a quoted cell is not closed properly ({error})"
+        raise TableError(f"{name}, row {number}: {cause}") from None
 
 
 def _datashop_rows(file: File) -> Iterator[tuple[int, Cells]]:
     """DataShop quotes nothing, so a quote that a student typed must not swallow the next rows."""
-    for number, line in enumerate(file.lines(), 1):
-        cells = [cell.strip() for cell in plain(line).split("\t")]
+    for number, line in enumerate(file.lines(plain), 1):
+        cells = list(map(str.strip, line.split("\t")))
         yield number, [_unquoted(cell) for cell in cells] if '"' in line else cells
 
 

@@ -1,217 +1,251 @@
-"""A table's rows as the fields of events."""
+"""A table of events, read into the spool's rows a block at a time.
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from datetime import datetime
-from functools import lru_cache
-from typing import Any
+The rules for a row's cells are in `RowReader`. Here each is applied once to every distinct set of
+cells, which is what makes a long log cheap.
+"""
 
-from learnstream.formats.layouts import assistments, datashop, open_game_data
-from learnstream.formats.layouts.layout import Layout, native
-from learnstream.formats.marks import VERDICTS, passes
-from learnstream.formats.statements.fields import Fields
-from learnstream.formats.summary import SetAside, Summary, listed, shown
-from learnstream.formats.tables.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, check_id
-from learnstream.formats.tables.dates import Dates
-from learnstream.formats.tables.numbers import Numbers
-from learnstream.formats.tables.skills import split_skills
-from learnstream.formats.tables.table import Cells, Table
-from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Action, Profile, Response, Resume
-from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX, ReadSettings
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import compress, islice, repeat
+from typing import Any, TypeVar
+from zlib import crc32
 
-HEADER_NAMES = (*COLUMN_FIELDS, *datashop.HEADER, *assistments.HEADER, *open_game_data.HEADER)
+import numpy as np
 
-_FORMATS = (
-    (datashop.is_steps, datashop.steps),
-    (datashop.is_transactions, datashop.transactions),
-    (assistments.is_assistments, assistments.assistments),
-    (open_game_data.is_open_game_data, open_game_data.open_game_data),
+from learnstream.formats.ids import NO_TIME
+from learnstream.formats.layouts.producers import lay_out
+from learnstream.formats.order import runs_newest_first, settle_repeated_hours
+from learnstream.formats.spool import NO_VALUES, Rows, Spool, Values, What, Who, by_student, joined
+from learnstream.formats.summary import SetAside, Summary
+from learnstream.formats.tables.dates import Twice
+from learnstream.formats.tables.row_reader import RowReader, check_size
+from learnstream.formats.tables.table import BLOCK_ROWS, Cells, Table, TableError
+from learnstream.schemas.canonical import edited
+from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.reading import ReadSettings
+
+_REMEMBERED = 1 << 18
+_TOTALS = frozenset({"total", "totals", "Total", "Totals", "TOTAL", "TOTALS"})
+_NOT_OLDEST_FIRST = (
+    "this attempt or hint is earlier than the one above it, and the table does not number "
+    "attempts; sort the rows oldest first"
 )
-_FIELDS_OF = {
-    kind.model_fields["type"].default: frozenset(kind.model_fields)
-    for kind in (Response, Action, Profile, Resume)
-}
-_UNUSED_SHOWN = 10
-_LONGEST_ORDER = 40
+
+Columns = dict[str, list[str]]
+"""A block's cells, by the field that they give."""
+_Read = TypeVar("_Read")
+
+
+class _Memo(dict[Any, _Read]):
+    """Reads each distinct key once; its `__getitem__` is cheaper than a cached function."""
+
+    def __init__(self, read: Callable[[Any], _Read]) -> None:
+        self._read = read
+
+    def __missing__(self, key: Hashable) -> _Read:
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        found = self[key] = self._read(key)
+        return found
 
 
 class TableLog:
     """One table of events, in whichever layout its header shows."""
 
     def __init__(
-        self, table: Table, mapping: Mapping[str, str], settings: ReadSettings, summary: Summary
+        self,
+        table: Table,
+        mapping: Mapping[str, str],
+        settings: ReadSettings,
+        spool: Spool,
+        summary: Summary,
     ) -> None:
-        self._table, self._pass_mark, self._summary = table, settings.pass_mark, summary
-        layout = self._layout = Layout(table, mapping)
-        lay_out = next((lay_out for fits, lay_out in _FORMATS if fits(table)), None)
-        if lay_out:
-            lay_out(layout, settings)
-        elif unused := native(layout):
-            summary.note(f"Columns not used (see --column): {listed(unused, _UNUSED_SHOWN)}")
+        layout = self._layout = lay_out(table, mapping, settings, summary)
         summary.sources.append(f"{table.name} ({layout.name})" if layout.name else table.name)
         self.order_spans_files = layout.order_spans_files
+        self._table, self._spool, self._summary = layout.table, spool, summary
+        self._reader = reader = RowReader(layout, settings, summary)
+        self._whos = _Memo(lambda cells: spool.who(*reader.owner(cells)))
+        self._values = _Memo(lambda cells: spool.values(reader.values(cells)))
+        self._whats = _Memo(self._what)
+        self._second_times: dict[int, int] = {}
+        self._rows_read = 0
+        # Each student's last hint, or wrong answer after one: the item, time and attempt.
+        self._hinted: dict[int, tuple[str, int, int]] = {}
+        self._hints: set[int] = set()
 
-        getters = sorted(layout.getters.items())
-        self._plain = [pair for pair in getters if not pair[0].startswith(VALUES_PREFIX)]
-        self._values = [
-            (name.removeprefix(VALUES_PREFIX), get)
-            for name, get in getters
-            if name.startswith(VALUES_PREFIX)
-        ]
-        numeric = [name for name, _ in getters if name.startswith(VALUES_PREFIX)]
-        numeric += ["correct"] if "correct" in layout.getters else []
-        self._numbers = Numbers(lambda: self._cells(*numeric), settings.decimal)
-        self._dates = Dates(
-            lambda: self._cells("timestamp"), settings, summary.note, american=layout.american
-        )
-        self._hinted: dict[str, tuple[str | None, datetime | None, int]] = {}
-        self._answered: dict[str, tuple[str | None, tuple[float, float]]] = {}
-        self._top_score: float | None = None
-        self._order_origin: int | None = None
-        self._value = lru_cache(maxsize=65_536)(self._numbers.value)
-        self._verdict = lru_cache(maxsize=1024)(self._judge)
+    @property
+    def has_clock(self) -> bool:
+        """Whether the times that were read are more than days."""
+        return self._reader.dates.has_clock
 
-    def __iter__(self) -> Iterator[tuple[int, Fields, float | None]]:
-        """Each row's number, its fields, and its place in the order if a column gives one."""
-        for number, cells in self._table:
-            try:
-                yield number, *self._read(cells)
-            except SetAside as reason:
-                self._summary.set_aside[str(reason)] += 1
-            except InputError as error:
-                named = str(error).startswith(self._table.name)
-                raise (error if named else self._table.error(error, number)) from None
-        if self._top_score is not None and self._top_score <= 1 < (self._pass_mark or 0):
-            raise self._table.error("no score is above 1, so --pass-mark must be at most 1")
-
-    def _cells(self, *names: str) -> Iterator[str]:
-        getters = [self._layout.getters[name] for name in names]
-        for _, cells in self._table:
-            with suppress(SetAside):
-                yield from [get(cells) for get in getters]
-
-    def _read(self, cells: Cells) -> tuple[Fields, float | None]:
-        fields: dict[str, Any] = {name: text for name, get in self._plain if (text := get(cells))}
-        if self._layout.details:
-            fields = self._layout.details(cells) | fields
-        for name, get in self._values:
-            if (text := get(cells)) and (value := self._value(text)) is not None:
-                fields.setdefault("values", {})[name] = value
-        if "skills" in fields:
-            fields["skills"] = split_skills(fields["skills"])
-        if "student_id" not in fields:
-            raise InputError("student_id is empty")
-        if fields["student_id"].casefold() in ("total", "totals") and not (
-            fields.keys() & {"item", "skills", "action", "timestamp"}
-        ):
-            raise SetAside("rows of totals")
-        for name in ("student_id", "event_id", "item"):
-            check_id(fields.get(name, ""))
-        outcome = fields.pop("correct", "")
-        if (verdict := self._verdict(outcome)) is not None:
-            fields["correct"] = verdict
-        kind = fields["type"] = self._type(fields)
-        order = self._place(fields)
-        if kind == "response":
-            self._finish_answer(fields)
-            hint, stated = outcome.casefold() == "hint", "attempt" in self._layout.getters
-            if not stated or not self._layout.name:
-                self._follow_hints(fields, hint)
-            if not stated or self._layout.counts_attempts:
-                self._check_oldest_first(fields, order, hint or fields.get("attempt", 1) != 1)
-        elif kind == "action" and "item" in fields:
-            fields.setdefault("target", fields["item"])
-        for name in fields.keys() - _FIELDS_OF[kind]:
-            del fields[name]
-        return fields, order
-
-    def _type(self, fields: Fields) -> str:
-        if "type" in fields:
-            kind = str(fields["type"]).casefold()
-            if kind not in _FIELDS_OF:
-                raise InputError(
-                    f"the type {shown(kind)} is none of {listed(_FIELDS_OF)}; if the column means "
-                    "something else, leave it out with --column type="
-                )
-            if kind != "response" or "correct" in fields:
-                return kind
-        elif "correct" in fields:
-            return "response"
-        elif "action" in fields:
-            return "action"
-        elif not fields.keys() & {"item", "target", "location", "attempt"}:
-            if "values" in fields and "skills" not in fields:
-                return "profile"
-            # Without an item column, this could as well be a question that was not answered.
-            resumes = "item" in self._layout.getters and "values" not in fields
-            if resumes and fields.get("skills"):
-                return "resume"
-        raise SetAside("rows with no answer and no action")
-
-    def _place(self, fields: Fields) -> float | None:
-        text = fields.pop("order", None)
-        order = self._order(text) if text else None
-        if text := fields.pop("timestamp", None):
-            moment = self._dates.read(text, fields.get("time_zone", ""))
-            if isinstance(moment, datetime):
-                fields["timestamp"] = moment
-            elif order is None:
-                order = moment
-        return order
-
-    def _order(self, text: str) -> float:
-        whole = int(text) if text.isdecimal() and len(text) <= _LONGEST_ORDER else None
-        if self._order_origin is None:
-            # As floats, 17-digit numbers would tie; their distances from the first do not.
-            self._order_origin = whole if whole and whole >= EXACT_WHOLE_NUMBERS // 2 else 0
-        if whole is not None:
-            return float(whole - self._order_origin)
-        if (order := self._numbers.number(text)) is None:
-            raise InputError(f"order: {shown(text)} is not a number")
-        return order - self._order_origin
-
-    def _finish_answer(self, fields: Fields) -> None:
-        if "target" in fields:
-            fields.setdefault("item", fields["target"])
-        if (text := fields.pop("attempt", "")).casefold() not in BLANKS:
-            attempt = self._numbers.number(text)
-            fields["attempt"] = text if attempt is None else attempt
-
-    def _follow_hints(self, fields: Fields, hint: bool) -> None:
-        """What directly follows a hint on the same item is a later attempt, until it is right."""
-        student, moment = fields["student_id"], fields.get("timestamp")
-        item, since, attempts = self._hinted.pop(student, (None, None, 0))
-        follows = (
-            attempts and item == fields.get("item") and not (since and moment and moment < since)
-        )
-        if follows and fields.get("attempt", 1) == 1:
-            fields["attempt"] = attempts + 1
-        if "item" in fields and (hint or (follows and not fields["correct"])):
-            self._hinted[student] = (fields["item"], moment, fields.get("attempt", 1))
-
-    def _check_oldest_first(self, fields: Fields, order: float | None, matters: bool) -> None:
-        """Attempts are counted down the file, so a retry above its hint would pass for a first."""
-        item, moment = fields.get("item"), fields.get("timestamp")
-        if item is None or (moment is None and order is None):
-            return
-        place = (moment.timestamp() if moment else 0.0, order or 0.0)
-        item_above, place_above = self._answered.get(fields["student_id"], (None, place))
-        if matters and item == item_above and place < place_above:
-            raise InputError(
-                "this attempt or hint is earlier than the one above it, and the table does not "
-                "number attempts; sort the rows oldest first"
+    def rows(self) -> Rows:
+        """The table's events, oldest first if it runs the other way."""
+        blocks, numbered = [], iter(self._table)
+        while block := list(islice(numbered, BLOCK_ROWS)):
+            blocks.append(self._read_block(*zip(*block, strict=True)))
+            self._rows_read += len(blocks[-1])
+        rows = joined(blocks)
+        self._reader.check_scores()
+        times = rows["time"].copy()
+        rows["time"][list(self._second_times)] = NO_TIME
+        backwards = runs_newest_first(rows)
+        rows["time"] = times
+        if self._hints or self._layout.counts_attempts:
+            self._check_oldest_first(rows, backwards)
+        second_times = self._second_times
+        if backwards:
+            rows, last = rows[::-1], len(rows) - 1
+            second_times = {last - index: time for index, time in second_times.items()}
+        if (doubtful := settle_repeated_hours(rows, second_times)) is not None:
+            raise self._table.error(
+                "the clocks showed this time twice that night, and the order of the rows does not "
+                f"say which is meant; give {option('repeated_hour', 'first')} or second",
+                rows["number"][doubtful],
             )
-        self._answered[fields["student_id"]] = (item, place)
+        return rows
 
-    def _judge(self, text: str) -> bool | None:
-        word = as_word(text)
-        if word in VERDICTS or word in BLANKS:
-            return VERDICTS.get(word)
-        score = self._numbers.number(text)
-        if score is None:
-            raise InputError(f"correct: {shown(text)} is neither a score nor a word such as true")
-        if text.endswith("%") and (self._pass_mark or 0) > 1:
-            score *= 100
-        self._top_score = max(score, self._top_score or 0)
-        return passes(score, self._pass_mark)
+    def _read_block(self, numbers: Sequence[int], cells: Sequence[Cells]) -> Rows:
+        if self._layout.set_aside:
+            reasons = self._each(numbers, map(self._layout.set_aside, cells))
+            numbers, cells = self._without(reasons, numbers, cells)
+        columns = {
+            name: self._each(numbers, map(get, cells)) for name, get in self._layout.getters.items()
+        }
+        if not _TOTALS.isdisjoint(columns["student_id"]):
+            numbers, *kept = self._without(_totals(columns), numbers, *columns.values())
+            columns = dict(zip(columns, kept, strict=True))
+        whos = self._parts(numbers, self._whos, columns, self._reader.owner_fields)
+        values = [NO_VALUES] * len(numbers)
+        if self._reader.value_fields:
+            values = self._parts(numbers, self._values, columns, self._reader.value_fields)
+        has_values = [one is not NO_VALUES for one in values]
+        contents = zip(
+            *(columns[name] for name in self._reader.content_fields), has_values, strict=True
+        )
+        read = self._each(numbers, map(self._whats.__getitem__, contents))
+        if str in set(map(type, read)):
+            reasons = [one if isinstance(one, str) else "" for one in read]
+            numbers, whos, values, read, *kept = self._without(
+                reasons, numbers, whos, values, read, *columns.values()
+            )
+            columns = dict(zip(columns, kept, strict=True))
+        return self._rows(numbers, columns, whos, read, values)  # type: ignore[arg-type]
+
+    def _rows(
+        self,
+        numbers: Sequence[int],
+        columns: Columns,
+        whos: list[Who],
+        whats: list[What],
+        values: list[Values],
+    ) -> Rows:
+        times, orders = self._times(numbers, columns)
+        if self._reader.met_hint and self._layout.follows_hints:
+            self._follow_hints(numbers, columns["correct"], whos, whats, times)
+        if self._reader.value_fields:
+            pairs = zip(whats, values, strict=True)
+            values = [one if hasattr(what.event, "values") else NO_VALUES for what, one in pairs]
+        given = columns.get("event_id")
+        given = given and self._each(numbers, map(self._reader.event_id, given))
+        rows = self._spool.rows(numbers, (whos, whats, values), times, orders, given)
+        if "occasion" in columns:
+            rows["occasion"] = [crc32(text.encode()) & 0xFFFF for text in columns["occasion"]]
+        if self._reader.met_long:
+            self._each(numbers, map(check_size, self._spool.events(rows)))
+        return rows
+
+    def _times(
+        self, numbers: Sequence[int], columns: Columns
+    ) -> tuple[list[int], list[float] | None]:
+        """Each row's time, and its place in the order if a column gives one."""
+        dates, texts = self._reader.dates, columns.get("order")
+        orders = texts and self._each(numbers, map(self._reader.order, texts))
+        if "timestamp" not in columns:
+            return [NO_TIME] * len(numbers), orders or None
+        zones = columns.get("time_zone", repeat(""))
+        times: list[Any] = self._each(numbers, map(dates.microseconds, columns["timestamp"], zones))
+        if dates.only_count:
+            counts = [time if isinstance(time, float) else math.nan for time in times]
+            pairs = zip(orders or counts, counts, strict=True)
+            return [NO_TIME] * len(numbers), [b if math.isnan(a) else a for a, b in pairs]
+        for index, time in enumerate(times if dates.met_repeated_hour else (), self._rows_read):
+            if isinstance(time, Twice):
+                self._second_times[index] = time.second
+        return times, orders or None
+
+    def _what(self, cells: tuple[Any, ...]) -> What | str:
+        """The row's content, or the reason to set it aside."""
+        try:
+            return self._spool.what(self._reader.content(cells[:-1], has_values=cells[-1]))
+        except SetAside as reason:
+            return str(reason)
+
+    def _follow_hints(
+        self,
+        numbers: Sequence[int],
+        marks: list[str],
+        whos: list[Who],
+        whats: list[What],
+        times: list[int],
+    ) -> None:
+        """What directly follows a hint on the same item is a later attempt, until it is right."""
+        for at, (mark, who, time) in enumerate(zip(marks, whos, times, strict=True)):
+            if (answer := whats[at].event).type != "response" or answer.attempt is None:
+                continue
+            item, since, attempts = self._hinted.pop(who.student, ("", NO_TIME, 0))
+            follows, attempt = item == answer.item and not 0 <= time < since, answer.attempt
+            if follows and attempt == 1:
+                attempt = attempts + 1
+                whats[at] = self._spool.what(edited(answer, attempt=attempt))
+            hint = mark.casefold() == "hint"
+            if answer.item and (hint or (follows and not answer.correct)):
+                self._hinted[who.student] = (answer.item, time, attempt)
+            if (hint or follows) and "attempt" not in self._layout.getters:
+                self._hints.add(numbers[at])
+
+    def _check_oldest_first(self, rows: Rows, backwards: bool) -> None:
+        """Attempts are counted down the file, so a retry above its hint would pass for a first."""
+        events = [what.event for what in self._spool.whats]
+        rows = rows[self._spool.of_type("response", rows)]
+        indexes, starts = by_student(rows["student"])
+        rows = rows[indexes]
+        items = np.array([hash(getattr(event, "item", None)) for event in events])[rows["what"]]
+        retries = np.array([getattr(event, "attempt", 1) != 1 for event in events])[rows["what"]]
+        times, orders = np.diff(rows["time"]), np.diff(rows["order"])
+        earlier = (times < 0) & (rows["time"][1:] >= 0)
+        earlier |= (times == 0) & ((orders < 0) | (backwards & ~(orders > 0)))
+        counted = retries | np.isin(rows["number"], list(self._hints))
+        if (wrong := earlier & (np.diff(items) == 0) & (counted & ~starts)[1:]).any():
+            raise self._table.error(_NOT_OLDEST_FIRST, rows["number"][1:][wrong].min())
+
+    def _parts(
+        self, numbers: Sequence[int], memo: _Memo[_Read], columns: Columns, fields: Sequence[str]
+    ) -> list[_Read]:
+        cells = zip(*(columns[name] for name in fields), strict=True)
+        return self._each(numbers, map(memo.__getitem__, cells))
+
+    def _each(self, numbers: Sequence[int], results: Iterable[_Read]) -> list[_Read]:
+        """A result for each row, or an error that names the row."""
+        found: list[_Read] = []
+        try:
+            found.extend(results)
+        except TableError:
+            raise
+        except InputError as error:
+            raise self._table.error(error, numbers[len(found)]) from None
+        return found
+
+    def _without(self, reasons: Sequence[str], *columns: Sequence[Any]) -> list[list[Any]]:
+        """The columns, less the rows that have a reason to be set aside."""
+        self._summary.set_aside.update(filter(None, reasons))
+        kept = [not reason for reason in reasons]
+        return [list(compress(column, kept)) for column in columns]
+
+
+def _totals(columns: Columns) -> list[str]:
+    named = [columns[name] for name in ("item", "skills", "action", "timestamp") if name in columns]
+    return [
+        "rows of totals" if student in _TOTALS and not any(others) else ""
+        for student, *others in zip(columns["student_id"], *named, strict=True)
+    ]

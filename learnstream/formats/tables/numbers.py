@@ -7,7 +7,7 @@ from functools import cached_property
 
 from learnstream.formats.summary import shown
 from learnstream.formats.tables.cells import BLANKS
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.limits import MAX_MAGNITUDE
 
 TRUTHS = {
@@ -51,7 +51,7 @@ class Numbers:
         if mark is None:
             raise InputError(
                 f"{shown(text)} may be {readings['point']:g} or {readings['comma']:g}; "
-                "give --decimal point or --decimal comma"
+                f"give {option('decimal', 'point')} or {option('decimal', 'comma')}"
             )
         return readings[mark]
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import PurePath
 
 from learnstream.formats.summary import listed, shown
 from learnstream.formats.tables.cells import key
@@ -13,6 +14,12 @@ Grid = Callable[[], Iterator[tuple[int, Cells]]]
 """Gives all rows from the top, each with the number that its user would see."""
 
 ROWS_SEARCHED = 50
+BLOCK_ROWS = 1024
+"""How many rows of a log are read together."""
+
+
+class TableError(InputError):
+    """An error that already names its table."""
 
 
 @dataclass
@@ -28,9 +35,9 @@ class Table:
         self.keys = [key(column) for column in self.columns]
 
     def __iter__(self) -> Iterator[tuple[int, Cells]]:
-        width = len(self.columns)
+        columns, width, header_row = self.columns, len(self.columns), self.header_row
         for number, cells in self.grid():
-            if number <= self.header_row or not any(cells):
+            if number <= header_row or not any(cells):
                 continue
             if len(cells) != width:
                 if any(cells[width:]):
@@ -41,8 +48,13 @@ class Table:
                     )
                 cells = (cells + [""] * width)[:width]
             # Exports that were joined end to end repeat their header.
-            if cells != self.columns:
+            if cells != columns:
                 yield number, cells
+
+    @property
+    def stem(self) -> str:
+        """The file's name, without its folder and endings."""
+        return PurePath(self.name.removesuffix(".gz")).stem
 
     def has(self, *names: str) -> bool:
         return all(key(name) in self.keys for name in names)
@@ -73,7 +85,7 @@ class Table:
         return f"{self.name}, row {number}"
 
     def error(self, cause: object, number: int | None = None) -> InputError:
-        return InputError(f"{self.name if number is None else self.where(number)}: {cause}")
+        return TableError(f"{self.name if number is None else self.where(number)}: {cause}")
 
 
 def find_header(

@@ -9,9 +9,11 @@ from learnstream.formats.files import File
 from learnstream.formats.summary import listed, shown
 from learnstream.formats.tables.cells import as_text
 from learnstream.formats.tables.table import Cells, Table, find_header
+from learnstream.formats.tables.workbook_size import check_workbook
 from learnstream.schemas.errors import InputError
 
-_ROWS_AT_ONCE = 200_000
+_ROWS_AT_ONCE = 32_768
+_ROWS_SCANNED = 8 * _ROWS_AT_ONCE
 _FRAME = "the data frame"
 
 
@@ -20,7 +22,9 @@ def workbook_table(file: File, expected: Collection[str]) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
+        content = file.read()
+        check_workbook(file, content)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if file.sheet and file.sheet not in book.sheet_names:
             raise InputError(f"{file.name}: no such sheet; there are {listed(book.sheet_names)}")
         sheets = {
@@ -52,10 +56,10 @@ def workbook_table(file: File, expected: Collection[str]) -> Table:
 def parquet_table(file: File) -> Table:
     import polars as pl
 
-    def rows() -> Iterator[tuple[Any, ...]]:
-        for start in range(0, height, _ROWS_AT_ONCE):
+    def rows() -> Iterator[Cells]:
+        for start in range(0, height, _ROWS_SCANNED):
             try:
-                yield from _polars_rows(scan.slice(start, _ROWS_AT_ONCE).collect())
+                yield from _polars_rows(scan.slice(start, _ROWS_SCANNED).collect())
             except faults as error:
                 raise InputError(f"{damaged}: {error}") from None
 
@@ -69,7 +73,7 @@ def parquet_table(file: File) -> Table:
         )
     except faults as error:
         raise InputError(f"{damaged}: {error}") from None
-    return Table(file.name, [as_text(name) for name in columns], lambda: _numbered(rows()))
+    return Table(file.name, [as_text(name) for name in columns], lambda: enumerate(rows(), 1))
 
 
 def frame_table(frame: Any) -> Table:
@@ -83,7 +87,7 @@ def frame_table(frame: Any) -> Table:
         columns, rows = frame.columns, partial(_polars_rows, frame)
     else:
         raise InputError(f"expected a path or a pandas or polars frame, not {type(frame).__name__}")
-    return Table(_FRAME, [as_text(name) for name in columns], lambda: _numbered(rows()))
+    return Table(_FRAME, [as_text(name) for name in columns], lambda: enumerate(rows(), 1))
 
 
 def records_table(name: str, records: Callable[[], Iterable[tuple[int, Any]]]) -> Table:
@@ -108,15 +112,29 @@ def _numbered(rows: Iterable[Iterable[object]]) -> Iterator[tuple[int, Cells]]:
     return ((number, [as_text(cell) for cell in row]) for number, row in enumerate(rows, 1))
 
 
-def _pandas_rows(frame: Any) -> Iterator[tuple[Any, ...]]:
+def _pandas_rows(frame: Any) -> Iterator[Cells]:
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         part = frame.iloc[start : start + _ROWS_AT_ONCE]
-        yield from part.astype(object).where(part.notna(), None).itertuples(index=False, name=None)
+        part = part.astype(object).where(part.notna(), None)
+        yield from _as_rows(column.tolist() for _, column in part.items())
 
 
-def _polars_rows(frame: Any) -> Iterator[tuple[Any, ...]]:
+def _polars_rows(frame: Any) -> Iterator[Cells]:
     import polars as pl
 
     # As text, a 32-bit 0.7 stays 0.7 and does not fall below a pass mark.
     exact = pl.col(pl.Float32).cast(pl.String).cast(pl.Float64)
-    yield from frame.with_columns(exact).iter_rows()
+    for part in frame.with_columns(exact).iter_slices(_ROWS_AT_ONCE):
+        yield from _as_rows(column.to_list() for column in part)
+
+
+def _as_rows(columns: Iterable[list[Any]]) -> Iterator[Cells]:
+    return map(list, zip(*map(_as_texts, columns), strict=True))
+
+
+def _as_texts(column: list[Any]) -> Iterable[str]:
+    """Where cells repeat and are of one plain type, each distinct one is converted once."""
+    if set(map(type, column)) - {type(None)} not in ({str}, {int}, {bool}):
+        return map(as_text, column)
+    texts = {cell: as_text(cell) for cell in set(column)}
+    return map(texts.__getitem__, column)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter
 
 from learnstream.formats.documents import parse_document
-from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Rules, parse_json
+from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import unwrap
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
@@ -19,8 +19,9 @@ from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Output, StudentStatus
 from learnstream.web.api_document import documented_body
-from learnstream.web.posting import Status, cause_of, parsed_body, post_events, status_of
+from learnstream.web.posting import Status, cause_of, parsed_body, status_of
 from learnstream.web.routes.context import Caller, gateway_of
+from learnstream.web.statements import post_received
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 MAX_WHOLE_STATES = 100
@@ -89,17 +90,13 @@ async def events(
     timestamp order, and a rejected event does not affect the others. Sending again is safe."""
     gateway = gateway_of(request)
     rules = gateway.rules._replace(course=course or (grant or gateway.rules).course)
-    async with parsed_body(gateway, request, partial(_parse, rules=rules)) as members:
-        reply, usable = _Reply(len(members)), []
-        for place, member in enumerate(members):
-            if isinstance(member, Result):
-                gateway.metrics.events.labels(member.status).inc()
-                reply.add(place, member)
-            else:
-                usable.append((place, member))
-        repeats = []
-        async for number, outcome in post_events(gateway, grant, [one for _, one in usable]):
-            place, event = usable[number]
+    async with parsed_body(gateway, request, partial(_parse, rules=rules)) as received:
+        reply, repeats = _Reply(len(received)), []
+        for place, (member, error) in enumerate(received):
+            if isinstance(error, InputError) and not isinstance(error, VoidError):
+                given = _given_id(member.document)
+                reply.add(place, Result(event_id=given, status="rejected", cause=str(error)))
+        async for place, event, outcome in post_received(gateway, grant, rules.course, received):
             if outcome is None:
                 repeats.append((place, event))
             else:
@@ -114,21 +111,12 @@ async def events(
         return reply.response()
 
 
-def _parse(body: bytes, rules: Rules) -> list[Event | Result]:
+def _parse(body: bytes, rules: Rules) -> list[Received]:
     document = parse_document(body.removeprefix(b"\xef\xbb\xbf"))
-    given = list(unwrap(document))
-    if len(given) > MAX_EVENTS_PER_RECORD:
+    if sum(1 for _ in unwrap(document)) > MAX_EVENTS_PER_RECORD:
         raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} events; split it")
     # As in a record store, a statement with neither id nor timestamp is new each time it comes.
-    parsed = parse_json(document, rules, origin=token_hex())
-    # Caliper's entities give no entry, and then the two lists do not line up.
-    ids = map(_given_id, given) if len(given) == len(parsed) else [None] * len(parsed)
-    return [
-        Result(event_id=id_, status="rejected", cause=str(one))
-        if isinstance(one, InputError)
-        else one
-        for one, id_ in zip(parsed, ids, strict=True)
-    ]
+    return receive(document, rules, origin=token_hex())
 
 
 def _given_id(given: Any) -> str | None:

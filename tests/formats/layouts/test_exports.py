@@ -102,7 +102,7 @@ def test_assistments_rows_that_share_an_order_id_are_one_answer(save):
         ("99", ()),
         ("100", ("Area", "Table, graph")),
     ]
-    assert "rows merged into the answer with the same order_id (2)" in summary(path)
+    assert "rows that only add a skill to an answer (2)" in summary(path)
 
 
 def test_exports_that_went_through_pandas_read_the_same(save, tabs):

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
+from learnstream.engine.history import corrected_log
 from learnstream.formats.live import Rules, parse_json
 from learnstream.schemas.errors import InputError
-from tests.formats.samples import json_lines, read, statement, summary, void
+from tests.formats.samples import json_lines, live, read, statement, summary, void
 
 
 def only(document, **rules):
@@ -53,7 +54,7 @@ def test_an_extension_may_name_the_skills():
 
 def test_every_packaging_of_a_file_reads_alike_in_time_order(save):
     statements = [statement(2), statement(1)]
-    expected = parse_json(statements[::-1])
+    expected = live(statements[::-1])
     for text in (
         json_lines(*statements),
         json.dumps(statements),
@@ -66,15 +67,15 @@ def test_every_packaging_of_a_file_reads_alike_in_time_order(save):
 def test_a_voided_statement_does_not_count_wherever_its_void_stands(save):
     first = save(json_lines(void(4, 1), statement(1), statement(2), statement(3)))
     second = save(json_lines(void(5, 3), void(6, 4)))
-    assert read(first, second) == parse_json(statement(2))
-    assert summary(first, second).startswith("Read 1 answer (1 right")
-    assert "Set aside: voids (3); voided statements (2)" in summary(first, second)
+    assert list(corrected_log(read(first, second))) == live(statement(2))
+    assert summary(first, second).startswith("Read 1 answer (1 right, 1 with no skill), 3 voids")
+    assert "Set aside: voided events (2)" in summary(first, second)
 
 
 def test_statements_without_ids_get_the_same_ones_live_and_from_a_file(save):
     statements = [statement(id=None), statement(id=None)]
     events = read(save(json_lines(*statements)))
-    assert events == parse_json(statements)
+    assert events == live(statements)
     assert events[0].event_id != events[1].event_id
 
 
@@ -86,8 +87,8 @@ def test_an_anonymous_group_is_set_aside(save):
 @pytest.mark.parametrize(
     ("parts", "cause"),
     [
-        ({"actor": {"name": "Ann"}}, "actor: needs mbox"),
-        ({"result": {"success": "false"}}, "result.success"),
+        ({"actor": {"account": {"name": "Ann"}}}, "actor: needs mbox"),
+        ({"result": {"success": "perhaps"}}, "result.success"),
         ({"timestamp": "yesterday"}, "timestamp"),
         ({"object": {}}, "object.id"),
     ],

@@ -226,7 +226,7 @@ def test_the_summary_names_the_columns_that_were_not_used(save):
 
 def test_the_summary_names_values_that_mix_text_with_numbers(save):
     path = save("student_id,action,values.n,values.mood\ns,a,3,calm\ns,a,about 4,calm\n")
-    assert summary(path).endswith("Values with text among their numbers: n.")
+    assert "Values with text among their numbers: n." in summary(path)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Which columns of a post-test sheet are items, and what each is marked out of."""
+"""Which columns of a sheet of marks are items, and what each is marked out of."""
 
 import math
 import re
@@ -10,7 +10,7 @@ from learnstream.formats.sheets.students import PERSONAL
 from learnstream.formats.summary import Summary, listed, shown
 from learnstream.formats.tables.cells import key
 from learnstream.formats.tables.table import Table
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 
 _TOTAL = re.compile(
     r"(grand|overall|final|test|posttest|exam|raw)?(total|sum|score|marks?|points)"
@@ -47,15 +47,17 @@ def choose_columns(
     chosen: Sequence[str],
     holds_marks: Callable[[int], bool],
     summary: Summary,
+    flag: str,
 ) -> tuple[list[Item], int | None, int | None]:
     """The items, the place of the total and the place of `taken_at`."""
     taken_at = table.find("taken_at")
-    columns = [item for item in _named(table) if item.place not in (student, taken_at)]
+    others = (student, taken_at, table.find("attempt"))
+    columns = [item for item in _named(table) if item.place not in others]
     totals = [item for item in columns if _TOTAL.fullmatch(key(item.name))]
     derived = [item for item in columns if _DERIVED.search(item.name.casefold().replace("_", " "))]
     plain = [item for item in columns if item not in totals and item not in derived]
     if chosen:
-        items = list(dict.fromkeys(_picked(table, chosen, columns, plain)))
+        items = list(dict.fromkeys(_picked(table, chosen, columns, plain, flag)))
         # Among chosen items, one called Sum is a question; only a Total is always a total.
         if len(items) > 1:
             totals = [item for item in totals if "total" in key(item.name) or item not in items]
@@ -68,7 +70,7 @@ def choose_columns(
         keys = {key(item.name) for item in items}
         if any("pre" in name and name.replace("pre", "post") in keys for name in keys):
             raise table.error(
-                "it seems to hold a pre-test too; choose with --posttest-items, such as 'post*'"
+                f"it seems to hold a pre-test too; choose with {option(flag)}, such as 'post*'"
             )
     totals.sort(key=lambda item: "total" not in key(item.name))
     marked = [item for item in totals if holds_marks(item.place)]
@@ -77,7 +79,7 @@ def choose_columns(
         if len(marked) > 1:
             raise table.error(
                 f"any of {listed(item.name for item in marked)} may be the test's total; "
-                "choose with --posttest-items"
+                f"choose with {option(flag)}"
             )
     total = next(iter(marked), None)
     if not items and total is None:
@@ -86,18 +88,20 @@ def choose_columns(
     if repeated := [name for name in names if names.count(name) > 1]:
         raise table.error(f"more than one column is named {shown(repeated[0])}; rename one")
     if unused := listed(item.name for item in columns if item not in items and item != total):
-        summary.note(f"Columns that are not items (see --posttest-items): {unused}")
+        summary.note(f"Columns that are not items (see {option(flag)}): {unused}")
     return items, total and total.place, taken_at
 
 
 def given_maxima(options: Sequence[str], items: Sequence[Item]) -> dict[str, float]:
     """`--max-marks` by item name."""
     maxima: dict[str, float] = {}
-    parts = [part.rpartition("=") for option in options for part in option.split(",")]
+    parts = [part.rpartition("=") for given in options for part in given.split(",")]
     plain = [text for name, _, text in parts if not name]
     if len(plain) > 1:
         if len(plain) != len(items):
-            raise InputError(f"--max-marks gives {len(plain)} numbers for {len(items)} items")
+            raise InputError(
+                f"{option('max_marks')} gives {len(plain)} numbers for {len(items)} items"
+            )
         maxima = {item.name: _maximum(text) for item, text in zip(items, plain, strict=True)}
     elif plain:
         maxima = {item.name: _maximum(plain[0]) for item in items}
@@ -106,7 +110,9 @@ def given_maxima(options: Sequence[str], items: Sequence[Item]) -> dict[str, flo
             named = _matching(name, items)
             if not named:
                 known = listed(item.name for item in items)
-                raise InputError(f"--max-marks: no item is named {shown(name)}; there are {known}")
+                raise InputError(
+                    f"{option('max_marks')}: no item is named {shown(name)}; there are {known}"
+                )
             maxima |= {item.name: _maximum(text) for item in named}
     return maxima
 
@@ -127,16 +133,16 @@ def _named(table: Table) -> list[Item]:
 
 
 def _picked(
-    table: Table, chosen: Sequence[str], columns: list[Item], plain: list[Item]
+    table: Table, chosen: Sequence[str], columns: list[Item], plain: list[Item], flag: str
 ) -> Iterator[Item]:
-    for option in chosen:
-        for name in [option] if table.has(option) else option.split(","):
+    for given in chosen:
+        for name in [given] if table.has(given) else given.split(","):
             exact = [
                 item for item in columns if key(name) in (key(item.name), table.keys[item.place])
             ]
             found = exact or _matching(name, plain)
             if not found:
-                raise table.lacks(f"{shown(name)} for --posttest-items")
+                raise table.lacks(f"{shown(name)} for {option(flag)}")
             yield from found
 
 
@@ -151,5 +157,5 @@ def _maximum(text: str) -> float:
     except ValueError:
         maximum = math.nan
     if not 0 < maximum < math.inf:
-        raise InputError(f"--max-marks: {shown(text)} is not a number above 0")
+        raise InputError(f"{option('max_marks')}: {shown(text)} is not a number above 0")
     return maximum

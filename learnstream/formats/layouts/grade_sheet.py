@@ -1,0 +1,67 @@
+"""A sheet with a row for each student and a column for each question, read as a log."""
+
+import re
+from collections.abc import Iterator
+
+from learnstream.formats.layouts.layout import Layout
+from learnstream.formats.sheets import exports
+from learnstream.formats.sheets.mark_sheet import MarkSheet
+from learnstream.formats.summary import Summary
+from learnstream.formats.tables.cells import key
+from learnstream.formats.tables.table import Cells
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.reading import VALUES_PREFIX, SheetSettings
+
+HEADINGS = exports.HEADINGS
+
+_OF_A_LONG_LOG = ("item", "skills", "skill", "correct", "action", "type", "target", "values")
+_NUMBERED = re.compile(r"\d")
+
+
+def fits(layout: Layout) -> bool:
+    """Without the option, only a known export or two or more numbered questions make a sheet."""
+    table = layout.table
+    if any(name in layout.getters or table.has(name) for name in ("correct", "action")):
+        return False
+    if layout.settings.question_columns or exports.producer_of(table):
+        return True
+    if any(map(table.has, _OF_A_LONG_LOG)) or layout.getters.keys() & set(_OF_A_LONG_LOG):
+        return False
+    if any(key(name).startswith(VALUES_PREFIX) for name in (*table.columns, *layout.mapping)):
+        return False
+    try:
+        items = _sheet(layout, Summary()).items
+    except InputError:
+        return False
+    return len(items) > 1 and all(_NUMBERED.search(item.name) for item in items)
+
+
+def lay_out(layout: Layout) -> None:
+    sheet = _sheet(layout, layout.summary)
+    layout.name = sheet.producer or "a column for each question"
+    layout.table = sheet.table
+    layout.compute("student_id", lambda cells: cells[sheet.student])
+    layout.take("timestamp", "timestamp", "taken_at", "date")
+    layout.take("course", "course")
+    layout.take("group", "group")
+    sittings = sheet.sittings()
+
+    def answers() -> Iterator[tuple[int, Cells, Cells]]:
+        for number, cells in sheet.rows:
+            # Taking a quiz again is no first attempt at its questions.
+            attempt = sittings.get(number, 1)
+            for order, item in enumerate(sheet.items, attempt * len(sheet.items)):
+                try:
+                    score = sheet.score(cells, item)
+                except InputError as error:
+                    raise sheet.table.error(error, number) from None
+                yield number, cells, [item.name, score, str(order), str(attempt)]
+
+    layout.unfold(("item", "correct", "order", "attempt"), answers)
+
+
+def _sheet(layout: Layout, summary: Summary) -> MarkSheet:
+    chosen = SheetSettings(posttest_items=layout.settings.question_columns)
+    return MarkSheet(
+        layout.table, chosen, layout.settings, summary, "question_columns", taken=layout.used
+    )

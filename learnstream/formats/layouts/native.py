@@ -1,0 +1,80 @@
+"""A table whose columns are named as the fields of events are, or are mapped to them."""
+
+from learnstream.formats.layouts.layout import Layout
+from learnstream.formats.summary import listed, shown
+from learnstream.formats.tables.cells import key
+from learnstream.schemas.errors import option
+from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX
+
+HEADINGS = COLUMN_FIELDS
+
+# These words are too common to reorder a log, or to rename its groups, unasked.
+_ONLY_IF_MAPPED = ("order", "school")
+_UNUSED_SHOWN = 10
+
+
+def fits(_layout: Layout) -> bool:
+    return True
+
+
+def lay_out(layout: Layout) -> None:
+    table, mapped = layout.table, set(layout.used)
+    for name in (*COLUMN_FIELDS, "values"):
+        names = ("skills", "skill") if name == "skills" else (name,)
+        if name not in _ONLY_IF_MAPPED and table.find(*names) not in mapped:
+            layout.take(name, *names)
+    for place, column in enumerate(table.columns):
+        if key(column).startswith(VALUES_PREFIX) and place not in mapped:
+            label = column.partition(".")[2].strip()
+            # A header whose prefix changed case had its names changed with it.
+            label = label if column.startswith("values") else label.lower()
+            layout.take(VALUES_PREFIX + label, column)
+    if "student_id" not in layout.getters and (given := layout.settings.student_id):
+        student = given.replace("{file}", table.stem)
+        layout.getters["student_id"] = lambda _cells: student
+    unused = [name for place, name in enumerate(table.columns) if name and place not in layout.used]
+    _check_enough(layout, bool(unused))
+    _check_schools(layout)
+    if unused:
+        names = listed(unused, _UNUSED_SHOWN)
+        layout.summary.note(f"Columns not used (see {option('column')}): {names}")
+    if "correct" not in layout.getters:
+        layout.summary.why_no_answers[f"{table.name} has no column `correct`"] = None
+
+
+def _check_enough(layout: Layout, has_unused: bool) -> None:
+    names = layout.getters.keys()
+    only_profiles = not has_unused and not names & {"item", "skills", "target", "location"}
+    needs: list[tuple[str, ...]] = [("student_id",)]
+    if "correct" in names and "action" not in names:
+        needs.append(("item", "skills", "target" if "type" in names else "item"))
+    elif not (only_profiles and any(name.startswith(VALUES_PREFIX) for name in names)):
+        needs.append(("correct", "action", "type"))
+    others = {
+        "student_id": f"; if all rows are one student's, give {option('student_id', 'ID')}",
+        "correct": f"; if each question has a column, give {option('question_columns', 'A,B')}",
+    }
+    for choices in needs:
+        if not names & set(choices):
+            what, first = listed(choices[:2]).replace(", ", " or "), choices[0]
+            remedy = f"Name it with {option('column', {first: 'COLUMN'})}{others.get(first, '')}"
+            raise layout.table.lacks(what, remedy)
+
+
+def _check_schools(layout: Layout) -> None:
+    """Two schools' classes of one name would be open to both teachers."""
+    if "school" in layout.mapping or "group" not in layout.getters:
+        return
+    if (place := layout.table.find("school", "school_id", "school_name")) is None:
+        return
+    group, schools = layout.getters["group"], dict[str, str]()
+    for number, cells in layout.table:
+        name, school = group(cells), cells[place]
+        if name and school and schools.setdefault(name, school) != school:
+            column = layout.table.columns[place]
+            raise layout.table.error(
+                f"the group {shown(name)} is in two schools; keep them apart with "
+                f"{option('column', {'school': column})}, or as one group with "
+                f"{option('column', {'school': ''})}",
+                number,
+            )

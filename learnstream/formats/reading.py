@@ -1,0 +1,135 @@
+"""What a read gives: checked events in the order in which they apply, and their summary."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learnstream.formats.rules import Rules
+from learnstream.formats.spool import Rows, Spool, equal_rows
+from learnstream.formats.summary import Summary, counted, shown
+from learnstream.schemas.attempts import RecentAttempts, number_attempt
+from learnstream.schemas.canonical import canonical_json, edited
+from learnstream.schemas.event_structs import EventStruct, ResponseStruct
+from learnstream.schemas.events import Event, parse_event
+from learnstream.schemas.identity import content_digest
+from learnstream.schemas.marks import Mark
+
+
+@dataclass(frozen=True)
+class _Again:
+    start: Callable[[], Iterator[EventStruct]]
+
+    def __iter__(self) -> Iterator[EventStruct]:
+        return self.start()
+
+
+class Reading:
+    """Checked events, which can be iterated any number of times.
+
+    Voids and regrades are among them, as are their targets; the summary counts what is left.
+    """
+
+    def __init__(
+        self, spool: Spool, rows: Rows, rules: Rules, summary: Summary, marks: list[Mark]
+    ) -> None:
+        self.summary = summary
+        self.marks = marks
+        """An export's erasures and generations, which are no events."""
+        self._spool, self._rows = spool, rows
+        self._unnumbered = rows["what"].copy()
+        self._note_conflicts()
+        whats = self._number_and_correct()
+        self._contents = [rules.with_skills(what.event) for what in spool.whats]
+        times = np.bincount(whats[whats >= 0], minlength=len(self._contents))
+        for event, count in zip(self._contents, times.tolist(), strict=True):
+            summary.count(event, count)
+        keys = list(spool.students)
+        students = np.flatnonzero(np.bincount(rows["student"]))
+        summary.conclude([keys[at] for at in students], spool.value_kinds)
+
+    def __iter__(self) -> Iterator[Event]:
+        return map(parse_event, self.records())
+
+    def structs(self) -> Iterable[EventStruct]:
+        """The same events at a fifth of the cost. This too can be iterated again."""
+        return _Again(lambda: self._spool.events(self._rows, self._contents))
+
+    def records(self, *, numbered: bool = True) -> Iterator[bytes]:
+        """The same as native JSON. Unless `numbered`, an unstated attempt is left to the engine."""
+        rows = self._rows
+        if not numbered and (rows["what"] != self._unnumbered).any():
+            rows = rows.copy()
+            rows["what"] = self._unnumbered
+        return map(canonical_json, self._spool.events(rows, self._contents))
+
+    def _note_conflicts(self) -> None:
+        given = self._rows[self._rows["given_id"] > 0]
+        shared = list(equal_rows(given["student"], given["stem"]))
+        events = self._spool.events(given[[index for same in shared for index in same]])
+        conflicts = []
+        for same in shared:
+            first, *later = (next(events) for _ in same)
+            conflicts += [one for one in later if content_digest(one) != content_digest(first)]
+        if conflicts:
+            self.summary.note(
+                f"Conflict: {counted(len(conflicts), 'event')} reused an id with other content, "
+                f"first {shown(conflicts[0].event_id)} of {shown(conflicts[0].student_id)}; "
+                "an id applies once"
+            )
+
+    def _number_and_correct(self) -> NDArray[np.int32]:
+        """Number the open attempts. Returns each row's `What` as it counts, or -1 if voided."""
+        rows, spool = self._rows, self._spool
+        whats = rows["what"].copy()
+        corrects = spool.of_type("void", rows) | spool.of_type("regrade", rows)
+        is_open = np.array(
+            [getattr(what.event, "attempt", 1) is None for what in spool.whats], bool
+        )
+        indexes = np.flatnonzero(
+            np.isin(rows["student"], rows["student"][corrects | is_open[whats]])
+        )
+        voided, grades = set(), {}
+        corrections = [(_name(one), one) for one in spool.events(rows[corrects])]
+        for (*student, _), event in corrections:
+            if event.type == "void":
+                voided.add((*student, event.target))
+        for (*student, event_id), event in corrections:
+            if event.type == "regrade" and (*student, event_id) not in voided:
+                grades[*student, event.target] = event.correct
+        attempts = _Attempts()
+        for index, event in zip(indexes.tolist(), spool.events(rows[indexes]), strict=True):
+            if event.type != "void" and _name(event) in voided:
+                whats[index] = -1
+                self.summary.set_aside["voided events"] += 1
+            elif event.type == "response":
+                if event.attempt is None:
+                    event.attempt = attempts.of(event)
+                    # An export's own lines pass unchanged.
+                    if not rows["native"][index]:
+                        rows["what"][index] = spool.what(event).index
+                correct = grades.get(_name(event), event.correct)
+                whats[index] = spool.what(edited(event, correct=correct)).index
+        return whats
+
+
+class _Attempts:
+    """Numbers answers by the engine's rule. One that stands twice in the files is numbered once."""
+
+    def __init__(self) -> None:
+        self._recent: defaultdict[tuple[str, str], RecentAttempts] = defaultdict(tuple)
+        self._numbered: dict[int, int] = {}
+
+    def of(self, answer: ResponseStruct) -> int:
+        name, student = hash(_name(answer)), (answer.course, answer.student_id)
+        if name not in self._numbered:
+            at = answer.timestamp.timestamp() if answer.timestamp else None
+            numbered = number_attempt(self._recent[student], answer.item, at)
+            self._numbered[name], self._recent[student] = numbered
+        return self._numbered[name]
+
+
+def _name(event: EventStruct) -> tuple[str, str, str]:
+    return event.course, event.student_id, event.event_id
