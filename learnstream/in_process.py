@@ -13,7 +13,7 @@ from learnstream.engine.next_question import next_question
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState
-from learnstream.formats.rules import Rules
+from learnstream.formats.rules import Rules, rules_for
 from learnstream.formats.sheets.course import read_items, read_prerequisites
 from learnstream.formats.sources import Source
 from learnstream.schemas.errors import InputError, describe, naming_keywords
@@ -143,10 +143,9 @@ def live(
     )
     items = {} if item_skills is None else read_items(item_skills, reading)
     requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
-    skills = {name: item.skills for name, item in items.items() if item.skills}
-    rules = Rules(reading.course or bundle.course, skills, items=items)
+    rules = rules_for(items, reading.course or bundle.course)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
-    return Live(engine, rules, Curriculum(skills, requires))
+    return Live(engine, rules, Curriculum(rules.item_skills, requires))
 
 
 def _moment(at: datetime | str | None) -> datetime:

@@ -42,9 +42,10 @@ def publish(
 ) -> None:
     """Send logs or an export to the workers or a gateway. Sending a file twice changes nothing."""
     read = reading_of(files, reading, profile, sending=True)
-    marks = getattr(read, "marks", [])
+    # The engine numbers open attempts itself, since it has the student's earlier answers too.
+    marks, records = read.marks, read.records(numbered=False)
     if gateway:
-        _to_gateway(gateway, token or _operators_token(tokens), marks, read.records())
+        _to_gateway(gateway, token or _operators_token(tokens), marks, records)
     else:
         from learnstream.client import Publisher
 
@@ -52,7 +53,7 @@ def publish(
             operate(Cluster(kafka, redis), lambda host: host.carry(marks))
             _say_carried(marks)
         with Publisher(kafka) as publisher:
-            count = publisher.publish(map(parse_event, read.records()))
+            count = publisher.publish(map(parse_event, records))
         say(f"Published {count} events to {kafka.topics.gameplay}.")
 
 

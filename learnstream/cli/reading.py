@@ -1,13 +1,12 @@
 """How every command reads files, and says what it read."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.schemas.events import Event, parse_event
+from learnstream.schemas.events import Event
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 
@@ -42,20 +41,6 @@ def reading_of(
     return events
 
 
-def records_from(
-    files: list[Path], reading: ReadSettings, profile: Path | None = None
-) -> Iterator[bytes]:
-    """Each of the files' events as native JSON."""
-    return reading_of(files, reading, profile).records()
-
-
-def events_from(
-    files: list[Path], reading: ReadSettings, profile: Path | None = None
-) -> Iterator[Event]:
-    """The files' events in the order in which they apply."""
-    return map(parse_event, records_from(files, reading, profile))
-
-
 def play_and_posttest(
     files: list[Path],
     reading: ReadSettings,
@@ -67,9 +52,9 @@ def play_and_posttest(
     from learnstream.formats.sheets.posttest import SheetReader, match_students
 
     if posttest is None:
-        return list(events_from(files, reading, profile)), None
+        return list(reading_of(files, reading, profile)), None
     sheet, summary = SheetReader(posttest, sheet_settings, reading).read()
-    events = list(events_from(files, reading, profile))
+    events = list(reading_of(files, reading, profile))
     say(summary)
     played = dict.fromkeys(event.student_id for event in events if event.type != "profile")
     say(match_students(sheet, played))

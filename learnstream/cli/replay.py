@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 from learnstream.cli.messages import say
-from learnstream.cli.reading import LogFiles, ProfileFile, events_from
+from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.outputs import dump_output
 from learnstream.schemas.reading import ReadSettings
@@ -18,12 +18,14 @@ def replay(
 ) -> None:
     """Run the engine over logs in one process, and print its outputs as JSON Lines."""
     from learnstream.engine.engine import Engine
+    from learnstream.engine.history import corrected_log
     from learnstream.engine.outcomes import Applied, Refused
     from learnstream.engine.records import dump_record
     from learnstream.engine.replay import Replay
 
-    runner = Replay(Engine.from_settings(engine))
-    events = events_from(files, reading, profile)
+    models, read = Engine.from_settings(engine), reading_of(files, reading, profile)
+    runner = Replay(models, read.rules.items)
+    events = corrected_log(read.structs()) if read.may_need_correction else read.structs()
     write = sys.stdout.buffer.write
     refused: Counter[str] = Counter()
     applied = repeated = 0

@@ -35,13 +35,13 @@ class Reading:
     def __init__(
         self, spool: Spool, rows: Rows, rules: Rules, summary: Summary, marks: list[Mark]
     ) -> None:
-        self.summary = summary
+        self.summary, self.rules = summary, rules
         self.marks = marks
         """An export's erasures and generations, which are no events."""
         self._spool, self._rows = spool, rows
         self._unnumbered = rows["what"].copy()
         self._note_conflicts()
-        whats = self._number_and_correct()
+        whats = self._counted = self._number_and_correct()
         self._contents = [rules.with_skills(what.event) for what in spool.whats]
         times = np.bincount(whats[whats >= 0], minlength=len(self._contents))
         for event, count in zip(self._contents, times.tolist(), strict=True):
@@ -64,6 +64,30 @@ class Reading:
             rows = rows.copy()
             rows["what"] = self._unnumbered
         return map(canonical_json, self._spool.events(rows, self._contents))
+
+    @property
+    def may_need_correction(self) -> bool:
+        """False if the events are known to be in time order, with nothing to void or regrade."""
+        plain = ("response", "action", "profile", "resume")
+        return bool(self._rows["native"].any()) or any(
+            event.type not in plain or getattr(event, "attempt_id", None)
+            for event in self._contents
+        )
+
+    def row_numbers(self) -> NDArray[np.uint32]:
+        """Each event's row or line in its source. A frame's first row is 1."""
+        return self._rows["number"]
+
+    def columns(self) -> tuple[NDArray[np.int32], NDArray[np.int32], list[EventStruct]]:
+        """For each event, a number for its student and the index of its content as it counts.
+
+        The index is -1 for an event that is voided or repeats an id. The contents are structs in
+        which only the type and its own fields mean anything.
+        """
+        rows, whats = self._rows, self._counted.copy()
+        for same in equal_rows(rows["student"], rows["stem"], rows["rank"]):
+            whats[same[1:]] = -1
+        return rows["student"], whats, self._contents
 
     def _note_conflicts(self) -> None:
         given = self._rows[self._rows["given_id"] > 0]

@@ -33,10 +33,15 @@ class Rules(NamedTuple):
         return edited(event, skills=skills) if skills else event
 
 
-def load_rules(settings: RecordSettings) -> Rules:
-    rules = Rules(settings.course or DEFAULT_COURSE, pass_mark=settings.pass_mark)
-    if settings.item_skills is None:
-        return rules
-    items = read_items(settings.item_skills, settings)
+def rules_for(
+    items: Mapping[str, CourseItem], course: str | None = None, pass_mark: float | None = None
+) -> Rules:
+    """The rules of a course that has these items."""
     skills = {name: item.skills for name, item in items.items() if item.skills}
-    return rules._replace(item_skills=skills, items=items)
+    return Rules(course or DEFAULT_COURSE, skills, pass_mark, items)
+
+
+def load_rules(settings: RecordSettings) -> Rules:
+    """The rules that the settings give, with their table of items read."""
+    items = {} if settings.item_skills is None else read_items(settings.item_skills, settings)
+    return rules_for(items, settings.course, settings.pass_mark)

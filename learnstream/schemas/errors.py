@@ -1,5 +1,6 @@
 """Errors whose message is meant for the user."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -33,7 +34,7 @@ def option(name: str, value: object = None) -> str:
     flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
     if isinstance(value, dict):
         return " ".join(f"{flag} {key}={part}" for key, part in value.items())
-    return flag if value is None or isinstance(value, bool) else f"{flag} {value}"
+    return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 import pytest
 
-from learnstream.cli.reading import events_from, play_and_posttest
+from learnstream.cli.reading import play_and_posttest, reading_of
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from tests.formats.samples import read, summary
@@ -23,11 +23,11 @@ def test_a_bad_row_in_a_pipe_exits_2_before_any_event_is_printed():
 
 
 def test_sending_says_when_ids_come_from_row_numbers(save, capsys):
-    events_from(
+    reading_of(
         [save("student_id,action,timestamp\ns,a,2026-01-31\n")], ReadSettings(), sending=True
     )
     assert "row number" not in capsys.readouterr().err
-    events_from([save(LOG)], ReadSettings(), sending=True)
+    reading_of([save(LOG)], ReadSettings(), sending=True)
     assert "row number" in capsys.readouterr().err
 
 
