@@ -13,6 +13,10 @@ PARTS = {
     "two-workers": "throughput:between_two_workers",
     "live": "one_at_a_time:against_the_roster",
     "post": "one_at_a_time:against_a_bare_route",
+    "cluster-commands": "commands:on_kafka",
+    "other-calls": "commands:in_process",
+    "streams": "gateway:as_streams_grow",
+    "heavy-sender": "gateway:beside_a_heavy_sender",
     "bkt": "bkt:measure",
     "convert": "convert:measure",
 }

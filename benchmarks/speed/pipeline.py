@@ -90,7 +90,7 @@ class Pipeline:
         self.outputs.pause(*self.outputs.assignment())
         began, cpu_before = time.monotonic(), self._cpu_seconds()
         await self.publish(records)
-        peak = await self._watch_until(target)
+        peak = await self.await_predictions(target)
         wall_seconds = time.monotonic() - began
         while until_committed and not await self._has_committed():
             await asyncio.sleep(_SAMPLE_SECONDS)
@@ -101,7 +101,8 @@ class Pipeline:
             raise RuntimeError(f"{self.prefix}: {len(records)} events gave {counted} predictions")
         return cost
 
-    async def _watch_until(self, target: int) -> float:
+    async def await_predictions(self, target: int) -> float:
+        """Wait until Kafka holds this many. Returns the peak megabytes of any process meanwhile."""
         peak, seen, moved = 0, 0, time.monotonic()
         while seen < target:
             await asyncio.sleep(_SAMPLE_SECONDS)

@@ -107,6 +107,7 @@ class AssignedPartitions:
         journal = layout.get(log.topics.journal)
         if not journal or not same_topic(log.journal.id, journal.id):
             raise journal_checks.lost_journal(log, "was deleted or recreated")
+        await log.fit_decisions(layout)
         log.layout |= layout
         journal_checks.check_retention(log)
         journal_checks.check_partitions(log, self._switch)
@@ -114,7 +115,6 @@ class AssignedPartitions:
             if not same_topic(cursor.topic_id, log.layout[cursor.topic].id):
                 _log.warning("%s was recreated; reading partition %d from its start", *place)
                 self._restart(cursor, 0)
-        await log.fit_decisions()
         logged, self._warnings = self._warnings, await log.warnings()
         for warning in self._warnings:
             if warning not in logged:

@@ -32,6 +32,7 @@ PASSING_ERRORS = {
     *(KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.COORDINATOR_LOAD_IN_PROGRESS),
     *(KafkaError.NOT_COORDINATOR, KafkaError._WAIT_COORD, KafkaError.NOT_CONTROLLER),
     *(KafkaError.OFFSET_NOT_AVAILABLE, KafkaError.FENCED_LEADER_EPOCH),
+    *(KafkaError.UNKNOWN_LEADER_EPOCH, KafkaError._NOENT),  # The second is "no leaders found".
     *(KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID),
 }
 """Errors that a broker's restart, a move of leaders or the making of a topic can cause."""

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.client import CoordinationType
-from aiokafka.errors import KafkaError, RequestTimedOutError, for_code
+from aiokafka.errors import KafkaError, LeaderNotAvailableError, RequestTimedOutError, for_code
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
@@ -156,12 +156,25 @@ class Log:
         few = await _asked(self.admin.too_few_replicas, self.layout)
         return few + self.admin.limitations(self.layout)
 
-    async def fit_decisions(self) -> None:
-        """Mend a decisions topic that the broker made up, say for a tutor that came first."""
-        decisions, partitions = self.layout[self.topics.decisions], self.journal.partitions
-        if decisions.cleanup != "compact" or decisions.partitions < partitions:
-            await _asked(self.admin.fit_decisions, partitions)
+    async def fit_decisions(self, layout: Layout | None = None) -> None:
+        """Mend a decisions topic that the broker made up, say for a tutor that came first.
+
+        Given a new layout, call it before that is used: decisions would go to too few partitions.
+        """
+        name, partitions = self.topics.decisions, self.journal.partitions
+        decisions = (layout or self.layout).get(name)
+
+        async def await_partitions() -> None:
             await self._client.force_metadata_update()
+            if self.leader((name, partitions - 1)) is None:
+                raise LeaderNotAvailableError(name)
+
+        if decisions and (decisions.cleanup != "compact" or decisions.partitions < partitions):
+            await _asked(self.admin.fit_decisions, partitions)
+            await self._client.add_topic(name)
+            await self._retried(await_partitions)
+            more = max(partitions, decisions.partitions)
+            (layout or self.layout)[name] = decisions._replace(cleanup="compact", partitions=more)
 
     async def send(self, parcels: Parcels) -> dict[Place, int]:
         """Return, once Kafka has stored every record, the offset after each parcel's last.

@@ -135,7 +135,6 @@ class TopicAdmin:
         alter(_LAG, _REFUSED)
         more, enough = [NewPartitions(name, partitions)], [KafkaError.INVALID_PARTITIONS]
         self._ask(lambda: _results(client.create_partitions(more, **_PROMPTLY), enough))
-        self.ends([(name, partitions - 1)])
 
     def too_few_replicas(self, layout: Layout) -> list[str]:
         """A sentence on the topics that have fewer replicas than are wanted, if any do."""
