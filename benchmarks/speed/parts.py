@@ -17,6 +17,7 @@ PARTS = {
     "other-calls": "commands:in_process",
     "streams": "gateway:as_streams_grow",
     "heavy-sender": "gateway:beside_a_heavy_sender",
+    "one-student": "one_student:measure",
     "bkt": "bkt:measure",
     "convert": "convert:measure",
 }

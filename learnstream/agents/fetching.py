@@ -15,11 +15,12 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError, for_code
 from learnstream.runtime.cluster.journal import Record
 from learnstream.runtime.cluster.kafka.batches import Slice, unpack
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.log import CHUNK_BYTES, CHUNK_RECORDS, Fetched, Log, Place
+from learnstream.runtime.cluster.kafka.connection import Connection, Fetched, Place
+from learnstream.runtime.cluster.kafka.log import CHUNK_BYTES, CHUNK_RECORDS, FETCH_BYTES
 
 SMALL_SHARE = 1024
 _MANY_PARTITIONS = 4
-_FETCH_BYTES, _AHEAD_BYTES = 1024 * 1024, 256 * 1024
+_AHEAD_BYTES = 256 * 1024
 _LONG_WAIT_MS, _SHORT_WAIT_MS = 250, 20
 _RETRY_SECONDS = 0.1
 _SILENCE_SECONDS = 10
@@ -85,8 +86,8 @@ class Reply(NamedTuple):
 class Fetcher:
     """Keeps one fetch going at each leader, and holds what comes until it is taken."""
 
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._buffers: dict[Place, _Buffer] = {}
         self._requests: dict[int | None, asyncio.Task[list[Reply]]] = {}
         self._changed = asyncio.Event()
@@ -161,7 +162,7 @@ class Fetcher:
     def _request(self) -> None:
         led: defaultdict[int | None, dict[Place, _Buffer]] = defaultdict(dict)
         for place, buffer in self._buffers.items():
-            led[self._log.leader(place)][place] = buffer
+            led[self._connection.leader(place)][place] = buffer
         for leader, buffers in led.items():
             if leader not in self._requests:
                 wanted = {at: own for at, own in buffers.items() if own.size < _AHEAD_BYTES}
@@ -180,7 +181,7 @@ class Fetcher:
         wait_ms: int,
     ) -> list[Reply]:
         try:
-            found = await self._log.fetch(leader, offsets, _FETCH_BYTES, wait_ms)
+            found = await self._connection.fetch(leader, offsets, FETCH_BYTES, wait_ms)
             errors = [for_code(own.error)() for own in found.values() if own.error]
         except KafkaError as error:
             found, errors = {}, [error]
@@ -188,6 +189,6 @@ class Fetcher:
             if not trouble.retriable and not isinstance(trouble, OffsetOutOfRangeError):
                 raise trouble
         if errors:
-            self._log.find_leaders(topic for topic, _ in offsets)
+            self._connection.find_leaders(topic for topic, _ in offsets)
             await asyncio.sleep(_RETRY_SECONDS)
         return [Reply(buffers[at], offsets[at], own) for at, own in found.items()]

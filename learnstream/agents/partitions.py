@@ -46,7 +46,7 @@ class AssignedPartitions:
         self.cursors: dict[Place, Cursor] = {}
         self.polls_heard = 0
         """Polls at which every partition's broker had answered lately."""
-        self._fetcher, topics = Fetcher(log), log.topics
+        self._fetcher, topics = Fetcher(log.connection), log.topics
         self._readers = [(topics.gameplay, topics.responses), (topics.journal,), (topics.evidence,)]
         self._delivered_at: dict[tuple[str, ...], float] = {}
         """For each agent's topics: when it was sent a delivery that it has not taken yet."""
@@ -69,7 +69,7 @@ class AssignedPartitions:
     async def fetch(self, membership: Membership) -> list[Delivery]:
         """Fetch until there is something for an agent that has taken all else, or for a moment."""
         self._membership, began = membership, time.monotonic()
-        with self._log.explained():
+        with self._log.connection.explained():
             if began - self._checked_at > _REMINDER_SECONDS:
                 self._checked_at = began
                 await membership.check()
@@ -163,7 +163,7 @@ class AssignedPartitions:
         await self.inspect_topics()
         places: list[Place] = list(assignment.tps) if assignment else []
         self._committed = await self._log.committed()
-        self._log.find_leaders(topic for topic, _ in places)
+        self._log.connection.find_leaders(topic for topic, _ in places)
         new = [place for place in places if place not in self._committed]
         starts = await self._log.starts(new)
         self.cursors = {place: self._cursor(place, starts.get(place, 0)) for place in places}

@@ -43,7 +43,7 @@ def test_records_wait_until_they_are_taken_and_a_seek_drops_those_fetched_ahead(
         async with Log.open(stack.kafka) as log, asyncio.timeout(100):
             log.layout = log.admin.prepare(1)
             await log.send({place: [(None, b"record")] * 3000})
-            fetcher = Fetcher(log)
+            fetcher = Fetcher(log.connection)
             assert await offsets_taken(fetcher) == (0, SMALL_SHARE)
             assert await offsets_taken(fetcher) == (SMALL_SHARE, 2 * SMALL_SHARE)
             cursors[place].seek(2990)

@@ -2,69 +2,39 @@
 
 import asyncio
 import time
-from collections import defaultdict
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any, NamedTuple, Self, TypeVar
-
-from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.client import CoordinationType
-from aiokafka.errors import KafkaError, LeaderNotAvailableError, RequestTimedOutError, for_code
-from aiokafka.protocol.commit import OffsetFetchRequest
-from aiokafka.protocol.fetch import FetchRequest
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Self, TypeVar
 
 from learnstream.broker.admin import OUTAGE_SECONDS
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import Entry, Record
-from learnstream.runtime.cluster.kafka.batches import Slice, pack, unpack
-from learnstream.runtime.cluster.kafka.failover import add_failover
+from learnstream.runtime.cluster.kafka.batches import pack
+from learnstream.runtime.cluster.kafka.connection import Connection
+from learnstream.runtime.cluster.kafka.connection import Place as Place
 from learnstream.runtime.cluster.kafka.topics import (
     LARGEST_RECORD_BYTES,
     Committed,
     Layout,
     Topic,
     TopicAdmin,
-    group_id,
 )
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import OperationError
 
-Place = tuple[str, int]
-"""(topic, partition)."""
 Parcels = Mapping[Place, Sequence[Entry]]
 
 CHUNK_RECORDS = 4096
 """The most records that are worked on at once."""
 CHUNK_BYTES = 4 * 1024 * 1024
 """About the most bytes of records that are worked on at once."""
+FETCH_BYTES = 1024 * 1024
 
 _BATCH_BYTES = 512 * 1024
 _JOURNAL_BATCH_BYTES = 64 * 1024  # Reading one record of a history fetches its whole batch.
-_FETCH_BYTES = 1024 * 1024
 _FEW_BATCHES_BYTES = 8 * 1024
-_REPLY_BYTES = 64 * 1024 * 1024
-_READ_COMMITTED = 1
-_RETRY_SECONDS = 0.1
 
 _Answer = TypeVar("_Answer")
-
-
-class Fetched(NamedTuple):
-    """A partition's part of the reply to a fetch: an error code or 0, its end, and its batches."""
-
-    error: int
-    end: int
-    aborted: Sequence[tuple[int, int]]
-    data: bytes
 
 
 class Log:
@@ -77,16 +47,7 @@ class Log:
         self.settings, self.topics, self.admin = settings, settings.topics, admin
         self.layout: Layout = {}
         self.on_progress: Callable[[], None] = lambda: None
-        self._patience = patience
-        self._producer = AIOKafkaProducer(
-            **settings.client_options(),
-            enable_idempotence=True,
-            max_batch_size=_BATCH_BYTES,
-            max_request_size=LARGEST_RECORD_BYTES,
-            request_timeout_ms=int(patience * 1000),
-        )
-        self._client = self._producer.client
-        add_failover(self._client)
+        self.connection = Connection(settings, patience)
 
     @classmethod
     @asynccontextmanager
@@ -96,12 +57,10 @@ class Log:
         log = cls(settings, TopicAdmin(settings, replicas), patience)
         try:
             log.layout = log.admin.layout()
-            with log.explained():
-                await log._producer.start()
+            await log.connection.start()
             yield log
         finally:
-            # Stopping waits for sends that a lost broker will never confirm.
-            await asyncio.wait([asyncio.ensure_future(log._producer.stop())], timeout=2)
+            await log.connection.stop()
             log.admin.close()
 
     @property
@@ -128,22 +87,8 @@ class Log:
         return await _asked(self.admin.ends, places)
 
     async def committed(self) -> dict[Place, Committed]:
-        """The workers' offsets. confluent-kafka would read past the end of the id noted in each."""
-        client, group = self._client, group_id(self.settings)
-
-        async def request() -> Any:
-            coordinator = await client.coordinator_lookup(CoordinationType.GROUP, group)
-            reply = await client.send(coordinator, OffsetFetchRequest(group, None))
-            if reply.error_code:
-                raise for_code(reply.error_code)()
-            return reply.topics
-
-        return {
-            (topic, partition): Committed(offset, noted or "")
-            for topic, partitions in await self._retried(request)
-            for partition, offset, noted, _ in partitions
-            if offset >= 0
-        }
+        """The workers' offsets."""
+        return await self.connection.committed()
 
     async def fresh_layout(self) -> Layout:
         return await _asked(self.admin.layout)
@@ -163,16 +108,9 @@ class Log:
         """
         name, partitions = self.topics.decisions, self.journal.partitions
         decisions = (layout or self.layout).get(name)
-
-        async def await_partitions() -> None:
-            await self._client.force_metadata_update()
-            if self.leader((name, partitions - 1)) is None:
-                raise LeaderNotAvailableError(name)
-
         if decisions and (decisions.cleanup != "compact" or decisions.partitions < partitions):
             await _asked(self.admin.fit_decisions, partitions)
-            await self._client.add_topic(name)
-            await self._retried(await_partitions)
+            await self.connection.await_partition((name, partitions - 1))
             more = max(partitions, decisions.partitions)
             (layout or self.layout)[name] = decisions._replace(cleanup="compact", partitions=more)
 
@@ -181,17 +119,11 @@ class Log:
 
         A partition number beyond those of its topic wraps around.
         """
-        now = int(time.time() * 1000)
-        waiting = {place: self._batches(place[0], own, now) for place, own in parcels.items()}
-        ends: dict[Place, int] = {}
-        with self.explained():
-            # One batch a partition at a time: a later one must never pass one that failed.
-            while ready := [(at, batch) for at in waiting if (batch := next(waiting[at], None))]:
-                receipts = [await self._send_batch(at, batch) for at, batch in ready]
-                for (at, batch), receipt in zip(
-                    ready, await asyncio.gather(*receipts), strict=True
-                ):
-                    ends[at] = receipt.offset + batch.record_count()
+        now, ends = int(time.time() * 1000), dict[Place, int]()
+        waiting = {at: pack(own, now, self._batch_bytes(at[0])) for at, own in parcels.items()}
+        # One batch a partition at a time: a later one must never pass one that failed.
+        while ready := {at: batch for at in waiting if (batch := next(waiting[at], None))}:
+            ends |= await self.connection.append(ready)
         return ends
 
     async def read(
@@ -200,14 +132,13 @@ class Log:
         """The records from `start` to before `end` (default: the present end), in chunks."""
         end = (await self.ends([place]))[place] if end is None else end
         while start < end:
-            slices, start = await self._slices(place, start, _FETCH_BYTES)
+            slices, start = await self.connection.read(place, start, FETCH_BYTES)
             chunk, size = list[Record](), 0
             for reached, records, own_size in slices:
                 chunk += records if reached <= end else [one for one in records if one.offset < end]
                 size += own_size
-                if chunk and (
-                    len(chunk) >= CHUNK_RECORDS or size >= CHUNK_BYTES or reached == start
-                ):
+                is_full = len(chunk) >= CHUNK_RECORDS or size >= CHUNK_BYTES
+                if chunk and (is_full or reached == start):
                     yield chunk
                     chunk, size = [], 0
                     self.on_progress()
@@ -217,83 +148,14 @@ class Log:
         wanted, found, reached = set(offsets), list[Record](), 0
         for offset in sorted(wanted):
             if offset >= reached:
-                slices, reached = await self._slices(place, offset, _FEW_BATCHES_BYTES)
+                slices, reached = await self.connection.read(place, offset, _FEW_BATCHES_BYTES)
+                self.on_progress()
                 found += [one for own in slices for one in own.records if one.offset in wanted]
         return found
 
-    def leader(self, place: Place) -> int | None:
-        leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))
-        return leader
-
-    def find_leaders(self, topics: Iterable[str]) -> None:
-        """Start to look them up, and keep them current from then on."""
-        for topic in topics:
-            self._client.add_topic(topic)
-        self._client.force_metadata_update()
-
-    async def fetch(
-        self, leader: int | None, offsets: Mapping[Place, int], size: int, wait_ms: int
-    ) -> dict[Place, Fetched]:
-        """One request, for `size` bytes or one batch of each partition. Raises `KafkaError`."""
-        wanted = defaultdict(list)
-        for (topic, partition), offset in offsets.items():
-            wanted[topic].append((partition, offset, size))
-        request = FetchRequest(wait_ms, 1, _REPLY_BYTES, _READ_COMMITTED, list(wanted.items()))
-        # Kafka answers a connection's requests in turn, so one that may wait needs its own.
-        reply = await self._client.send(leader, request, group="waits" if wait_ms else "reads")
-        aborted = -3 if reply.API_VERSION >= 11 else -2
-        return {
-            (topic, own[0]): Fetched(own[1], own[3], own[aborted] or (), own[-1] or b"")
-            for topic, partitions in reply.topics
-            for own in partitions
-        }
-
-    @contextmanager
-    def explained(self, kind: type[OperationError] = OperationError) -> Iterator[None]:
-        """Turn aiokafka's errors into ones for the user."""
-        try:
-            yield
-        except KafkaError as error:
-            raise kind(
-                f"Kafka at {self.settings.kafka} failed ({error}); check it, and start again"
-            ) from error
-
-    async def _slices(self, place: Place, offset: int, size: int) -> tuple[Iterator[Slice], int]:
-        """At least one batch from `offset` on, and the offset that follows."""
-
-        async def request() -> tuple[Iterator[Slice], int]:
-            await self._producer.partitions_for(place[0])
-            for own in (await self.fetch(self.leader(place), {place: offset}, size, 0)).values():
-                if own.error:
-                    raise for_code(own.error)()
-                slices, end = unpack(own.data, offset, own.aborted)
-                if end > offset:
-                    self.on_progress()
-                    return slices, end
-            raise RequestTimedOutError(f"{place[0]} sent nothing")
-
-        return await self._retried(request)
-
-    async def _retried(self, request: Callable[[], Awaitable[_Answer]]) -> _Answer:
-        deadline = time.monotonic() + self._patience
-        with self.explained(UnavailableError):
-            while True:
-                try:
-                    return await request()
-                except KafkaError as error:
-                    if not error.retriable or time.monotonic() > deadline:
-                        raise
-                await asyncio.sleep(_RETRY_SECONDS)
-                await self._client.force_metadata_update()
-
-    def _batches(self, topic: str, entries: Sequence[Entry], now: int) -> Iterator[Any]:
-        size = _JOURNAL_BATCH_BYTES if topic == self.topics.journal else _BATCH_BYTES
-        return pack(entries, now, min(size, self.layout[topic].largest_batch))
-
-    async def _send_batch(self, place: Place, batch: Any) -> Any:
-        topic, partition = place
-        partition %= len(await self._producer.partitions_for(topic))
-        return await self._producer.send_batch(batch, topic, partition=partition)
+    def _batch_bytes(self, topic: str) -> int:
+        wanted = _JOURNAL_BATCH_BYTES if topic == self.topics.journal else _BATCH_BYTES
+        return min(wanted, self.layout[topic].largest_batch)
 
 
 async def _asked(question: Callable[..., _Answer], *arguments: object) -> _Answer:
