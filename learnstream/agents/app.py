@@ -199,7 +199,7 @@ class Agents:
 
     async def _tick(self) -> None:
         if self._app.crash_reason:
-            with self._log.explained():
+            with self._log.connection.explained():
                 raise self._app.crash_reason
         cursors = self._partitions.journal_cursors
         async with self._modeler_turn:

@@ -58,7 +58,8 @@ class Modeler:
                 rest = pending.pop(done.partition)
                 if done.end < rest.chunk.end and done.seeks == done.cursor.seeks:
                     pending[done.partition] = rest.between(done.end, rest.chunk.end)
-            self._log.on_progress()
+                if done.end > done.start:  # Tending a quiet partition must not calm the watchdog.
+                    self._log.on_progress()
         self._parameters.keep_only({head.version for head in self.heads.values()})
         await self.order_derivations([chunk.cursor for chunk in chunks])
 

@@ -33,14 +33,13 @@ def test_a_history_costs_its_own_records_and_includes_those_not_applied_yet(stac
             await rig.append(crowd)
         await rig.catch_up()
         await rig.append(hers[3:])
-        fetch, fetched = rig.log._fetch, []
+        fetch, fetched = rig.log.connection.read, []
 
         async def counted(*arguments):
-            batches = await fetch(*arguments)
-            fetched.extend(batches)
-            return batches
+            fetched.append(arguments)
+            return await fetch(*arguments)
 
-        monkeypatch.setattr(rig.log, "_fetch", counted)
+        monkeypatch.setattr(rig.log.connection, "read", counted)
         by_index = await student_history(rig.log, rig.store, KIM)
         assert [one.event.event_id for one in by_index] == ["e0", "e1", "e2", "e3"]
         assert len(fetched) == 4
