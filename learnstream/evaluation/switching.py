@@ -59,7 +59,7 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
 
     students, playing, changes = 0, 0, []
     for course in filter(engine.serves, courses):
-        for student in sorted(await host.stored(Audience(course))):
+        for student in sorted(await host.read(Audience(course))):
             key, before = (course, student.student_id), student.state
             after = replay.states.get(key, StudentState())
             students += 1

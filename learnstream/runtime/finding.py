@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from learnstream.runtime.host import Audience, Host
+from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, make_event
 from learnstream.schemas.identity import StudentKey
@@ -42,7 +42,8 @@ async def group_members(host: Host, group: str, courses: Sequence[str]) -> list[
     return [
         (course, student.student_id)
         for course in choose_courses(host, f"students in group {group!r}", found, courses)
-        for student in await host.stored(Audience(course, groups=(group,)))
+        async for part in host.in_class(course, group)
+        for student in part
     ]
 
 

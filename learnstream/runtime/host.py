@@ -36,6 +36,7 @@ safely stored, and its outputs have not come yet."""
 Items = Mapping[str, ItemPrior]
 """The table of `--item-skills`."""
 
+STUDENTS_AT_ONCE = 100
 REJECTED_AT = "gateway"
 """In the origin of a dead letter that came over HTTP, this stands for the topic."""
 
@@ -130,22 +131,35 @@ class Host(ABC):
     # Reading
 
     @abstractmethod
-    async def stored(self, audience: Audience) -> list[Student]:
-        """The audience's students as they are at this instant."""
-
-    async def read(self, audience: Audience) -> list[Student]:
-        """As `stored`, but a read of one student waits a moment for a derivation that is due."""
-        students, deadline = await self.stored(audience), time.monotonic() + _SETTLING_SECONDS
-        while audience.student_id and students and is_unsettled(students[0].state):
-            if time.monotonic() > deadline:
-                break
-            await asyncio.sleep(_SETTLING_POLL_SECONDS)
-            students = await self.stored(audience)
-        return students
-
     async def student(self, key: StudentKey) -> Student | None:
         """One student at this instant, unless they have no events."""
-        return next(iter(await self.stored(Audience(*key))), None)
+
+    @abstractmethod
+    def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
+        """A group's students, or with None those in no group, `STUDENTS_AT_ONCE` at a time."""
+
+    async def in_parts(self, audience: Audience) -> AsyncIterator[list[Student]]:
+        """The audience's students, a few at a time, so that a large class needs little memory."""
+        course, student_id, groups = audience
+        if student_id is None:
+            known = groups or [group for own, group in await self.groups() if own == course]
+            for group in dict.fromkeys(known):
+                async for part in self.in_class(course, group):
+                    yield part
+        elif (found := await self.student((course, student_id))) and (
+            groups is None or found.state.group in groups
+        ):
+            yield [found]
+
+    async def read(self, audience: Audience) -> list[Student]:
+        """The audience's students. A read of one waits a moment for a derivation that is due."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while True:
+            students = [student async for part in self.in_parts(audience) for student in part]
+            waits = audience.student_id and students and is_unsettled(students[0].state)
+            if not waits or time.monotonic() > deadline:
+                return students
+            await asyncio.sleep(_SETTLING_POLL_SECONDS)
 
     @abstractmethod
     async def learnt(self) -> Learnt:

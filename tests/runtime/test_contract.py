@@ -39,6 +39,13 @@ def test_students_are_read_by_course_group_and_id(host, course):
     assert {host.groups()[course, group] for group in ("7a", "7b", None)} == {1}
 
 
+def test_a_large_class_is_read_in_parts(host, course):
+    host.post([answer(f"s{number}", group="7a") for number in range(250)], course)
+    parts = host.in_parts(Audience(course))
+    assert [len(part) for part in parts] == [100, 100, 50]
+    assert len({student.student_id for part in parts for student in part}) == 250
+
+
 def test_a_listener_with_no_decision_yet_misses_none(host, course):
     nothing, cursor = host.decisions(Audience(course), None)
     host.post(answers(MASTERY + "00"), course)

@@ -13,7 +13,6 @@ from learnstream.broker import Reader, Record, Writer
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.runtime.audience import Pupil
 from learnstream.runtime.batching import Batcher
 from learnstream.runtime.cluster import erase, histories
 from learnstream.runtime.cluster.dead_letters import dead_letter
@@ -29,6 +28,7 @@ from learnstream.runtime.cluster.streams import Streams
 from learnstream.runtime.erasure import admits
 from learnstream.runtime.host import (
     REJECTED_AT,
+    STUDENTS_AT_ONCE,
     Announcement,
     Audience,
     Host,
@@ -53,7 +53,7 @@ from learnstream.schemas.topics import student_key
 _START_SECONDS = 10
 _READY_SECONDS = 5
 
-_Parsed = TypeVar("_Parsed")
+_Result = TypeVar("_Result")
 
 
 class ClusterHost(Host):
@@ -131,8 +131,16 @@ class ClusterHost(Host):
         score = ("ZSCORE", self._spent_tokens, token_id)
         return await asyncio.to_thread(self._store.redis.run, [score]) != [None]
 
-    async def stored(self, audience: Audience) -> list[Student]:
-        return await asyncio.to_thread(self._stored, audience)
+    async def student(self, key: StudentKey) -> Student | None:
+        stored = await self._read(lambda: self._states.stored([key]))
+        return Student(key[1], stored[key]) if stored else None
+
+    async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
+        members = await self._read(lambda: self._states.members(course, group))
+        for start in range(0, len(members), STUDENTS_AT_ONCE):
+            part = members[start : start + STUDENTS_AT_ONCE]
+            stored = await self._read(partial(self._states.stored_under, part))
+            yield [Student(student_id, state) for (_, student_id), state in stored.items()]
 
     async def groups(self) -> dict[tuple[str, str | None], int]:
         return await asyncio.to_thread(self._states.groups)
@@ -221,28 +229,20 @@ class ClusterHost(Host):
             await asyncio.sleep(1)
         check_active(self._states.engine(), self.engine)
 
-    def _backlog(self, topic: str, kind: type[_Parsed]) -> Iterator[_Parsed]:
+    def _backlog(self, topic: str, kind: type[_Result]) -> Iterator[_Result]:
         schema = TypeAdapter(kind)
         with closing(Reader(self._kafka, [topic], from_start=True)) as reader:
             yield from (record.parsed(schema) for record in reader.backlog() if record.value)
 
-    def _stored(self, audience: Audience) -> list[Student]:
-        if self._serves:
-            check_active(self._states.engine(), self.engine)
-        course, student_id, groups = audience
-        if student_id is not None:
-            stored = self._states.stored([(course, student_id)]).values()
-            found = [Student(student_id, state) for state in stored]
-            return [
-                one
-                for one in found
-                if audience.includes(Pupil(course, student_id, one.state.group))
-            ]
-        return [
-            Student(student_id, state)
-            for group in groups or [name for own, name in self._states.groups() if own == course]
-            for student_id, state in self._states.stored_class(course, group).items()
-        ]
+    async def _read(self, read: Callable[[], _Result]) -> _Result:
+        """Read states, which a gateway with other models than the workers' must not serve."""
+
+        def checked() -> _Result:
+            if self._serves:
+                check_active(self._states.engine(), self.engine)
+            return read()
+
+        return await asyncio.to_thread(checked)
 
     def _take(self, records: list[Record]) -> None:
         self._posting.take(records)

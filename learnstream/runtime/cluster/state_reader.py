@@ -51,12 +51,20 @@ class StateReader:
 
     def stored(self, keys: Iterable[StudentKey]) -> dict[StudentKey, bytes]:
         """The states of those who have one, as `dump_state` gives them."""
-        return dict(self._dumped(self._by_partition(student_key(*key) for key in keys)))
+        return self.stored_under(student_key(*key) for key in keys)
+
+    def stored_under(self, students: Iterable[bytes]) -> dict[StudentKey, bytes]:
+        """The same, by the keys that `members` gives."""
+        return dict(self._dumped(self._by_partition(students)))
+
+    def members(self, course: str, group: str | None) -> list[bytes]:
+        """The keys of a class's students. A group of None is those who are in no group."""
+        members = self.store.members(self._heads(), (course, group))
+        return [student for own in members.values() for student in own]
 
     def stored_class(self, course: str, group: str | None) -> dict[str, bytes]:
-        """The same for one class, by student id. A group of None is those who are in no group."""
-        members = self.store.members(self._heads(), (course, group))
-        return {student_id: state for (_, student_id), state in self._dumped(members)}
+        stored = self.stored_under(self.members(course, group))
+        return {student_id: state for (_, student_id), state in stored.items()}
 
     def states(self, keys: Iterable[StudentKey]) -> dict[StudentKey, StudentState]:
         """The students' states. One with no events has an empty state of their next generation."""

@@ -18,7 +18,7 @@ from learnstream.runtime.announcing import (
 )
 from learnstream.runtime.audience import Audience, Pupil
 from learnstream.runtime.cluster.recent import Entry, RecentOutputs, Sighting
-from learnstream.runtime.host import Host
+from learnstream.runtime.host import Host, Student
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, dump_output
 from learnstream.schemas.topics import Topics, student_key
@@ -89,19 +89,18 @@ class Streams:
     async def _current(
         self, audience: Audience, reached: str, *, resuming: bool
     ) -> list[Announcement]:
-        students, engine = await self._host.stored(audience), self._host.engine
+        engine, records = self._host.engine, list[bytes]()
         known: list[tuple[Pupil, tuple[int, int]]] = []
 
-        def current() -> list[bytes]:
-            records = []
+        def add(students: list[Student]) -> None:
             for student in students:
                 key, state = (audience.course, student.student_id), student.state
                 known.append((Pupil(*key, state.group), (state.generation, state.seq)))
                 decisions = _current_decisions(engine, key, state, resuming=resuming)
-                records += [addressed_to(state.group, dump_output(one)) for one in decisions]
-            return records
+                records.extend(addressed_to(state.group, dump_output(one)) for one in decisions)
 
-        records = await asyncio.to_thread(current)
+        async for part in self._host.in_parts(audience):
+            await asyncio.to_thread(add, part)
         for pupil, version in known:
             self._recent.note_state(student_key(pupil.course, pupil.student_id), pupil, version)
         return [RESET] * resuming + _together(records, reached)

@@ -11,7 +11,6 @@ import msgspec
 from learnstream.runtime.announcing import RESET, Announcement, Said, addressed_to, erasure_notice
 from learnstream.runtime.audience import Audience, Pupil
 from learnstream.runtime.sqlite.database import one_value, read_fact
-from learnstream.runtime.sqlite.students import among
 from learnstream.schemas.identity import student_digest
 from learnstream.schemas.outputs import Decision, dump_output
 
@@ -74,7 +73,7 @@ class DecisionReader:
         """As `Host.decisions`."""
         identity = read_fact(db, "identity")
         end = one_value(db, "SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
-        where, values = among(audience)
+        where, values = _among(audience)
         # CROSS JOIN fixes the order of the loops, so that no stream pays for other groups' rows.
         whole_course = audience == Audience(audience.course)
         tables = (
@@ -111,6 +110,17 @@ class DecisionReader:
         if len(self._ids) > _IDS_REMEMBERED:
             self._ids.popitem(last=False)
         return Announcement(f"{identity}-{row.position}", addressed_to(row.group, row.record))
+
+
+def _among(audience: Audience) -> tuple[str, list[object]]:
+    """A condition that picks the audience from the table of students, and its values."""
+    course, student_id, groups = audience
+    where = "course = ?" if student_id is None else "students.student = ?"
+    values: list[object] = [course if student_id is None else student_digest(course, student_id)]
+    if groups is not None:
+        where += f" AND group_name IN ({', '.join('?' * len(groups))})"
+        values += groups
+    return where, values
 
 
 def _heard(audience: Audience, rows: Iterable[_Row]) -> Iterator[_Row]:

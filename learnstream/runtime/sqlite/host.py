@@ -48,6 +48,9 @@ from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
 
 _TENDING_SECONDS = 0.2
+_AMENDING_WORK = 1000
+_TURN_SECONDS = 0.05
+"""A pause in which a server that is waiting to write can get its turn."""
 _EXPIRING_SECONDS = 3600
 _ROOM_BYTES = 1024 * 1024
 """A folder that cannot take this much more is not ready."""
@@ -114,15 +117,14 @@ class EmbeddedHost(Host):
     async def spent(self, token_id: str) -> bool:
         return await self._query(expiring.spent, token_id)
 
-    async def stored(self, audience: Audience) -> list[Student]:
-        def read(db: Connection) -> list[Student]:
-            found = students.stored(db, audience)
-            if self._writer and read_fact(db, "switches") != self._writer.switches:
-                self._writer.follow_others()
-                self.engine = self._writer.engine
-            return found
+    async def student(self, key: StudentKey) -> Student | None:
+        return await self._states(students.one, key)
 
-        return await self._query(read)
+    async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
+        last = None
+        while part := await self._states(students.in_class, course, group, last):
+            last = part[-1].student_id
+            yield part
 
     async def learnt(self) -> Learnt:
         if self._writer:
@@ -169,12 +171,13 @@ class EmbeddedHost(Host):
     async def amend(self, events: Sequence[AnyEvent]) -> None:
         engine = await self._query(models.load_engine, self._folder)
         with self._writing(engine, CollectorRegistry()) as writer:
-            for batch in in_batches(events, work_of):
+            for batch in in_batches(events, work_of, _AMENDING_WORK):
                 for outcome in await asyncio.to_thread(writer.apply, batch):
                     if isinstance(outcome, Refused):
                         raise OperationError(f"a correction was refused: {outcome.cause}")
+                await asyncio.sleep(_TURN_SECONDS)
             while await asyncio.to_thread(writer.tend, paced=False):
-                pass
+                await asyncio.sleep(_TURN_SECONDS)
 
     async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
         return await self._apart(erasing.erase, keys)
@@ -253,6 +256,18 @@ class EmbeddedHost(Host):
     async def _query(self, query: Callable[..., _Result], *arguments: object) -> _Result:
         with explained():
             return await asyncio.wrap_future(self._thread.submit(query, self._db, *arguments))
+
+    async def _states(self, query: Callable[..., _Result], *arguments: object) -> _Result:
+        """Read states. If they are a new rebuild's, `engine` is that rebuild's by then too."""
+
+        def read(db: Connection) -> _Result:
+            found = query(db, *arguments)
+            if self._writer and read_fact(db, "switches") != self._writer.switches:
+                self._writer.follow_others()
+                self.engine = self._writer.engine
+            return found
+
+        return await self._query(read)
 
     async def _apart(self, operation: Callable[..., _Result], *arguments: object) -> _Result:
         """Run a long operation on a connection of its own, so that it holds up no read."""

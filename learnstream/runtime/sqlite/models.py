@@ -115,17 +115,17 @@ def forget_names(db: Connection, names: Set[tuple[str, str]]) -> None:
         record = msgspec.msgpack.decode(stored, type=Record)
         gone = by_course[record.course]
         record.items, record.skills = _without(gone, record.items), _without(gone, record.skills)
-        if record.waiting:
-            record.waiting = [
-                one for one in record.waiting if gone.isdisjoint(one.items + one.skills)
-            ]
         kept = msgspec.msgpack.encode(record)
         db.execute("UPDATE parameters SET record = ? WHERE position = ?", [kept, position])
 
 
 def _without(gone: Set[str], terms: ChangedTerms | None) -> ChangedTerms | None:
-    if not terms or not (kept := [at for at, name in enumerate(terms.names) if name not in gone]):
+    if terms is None:
         return None
-    size = len(terms.values) // len(terms.rows)
-    values = b"".join(terms.values[at * size : (at + 1) * size] for at in kept)
-    return ChangedTerms([terms.rows[at] for at in kept], [terms.names[at] for at in kept], values)
+    size = len(terms.values) // max(len(terms.names), 1)
+    kept = [at for at, name in enumerate(terms.names) if name not in gone]
+    return ChangedTerms(
+        [terms.names[at] for at in kept],
+        b"".join(terms.values[at * size : (at + 1) * size] for at in kept),
+        [name for name in terms.dropped if name not in gone],
+    )

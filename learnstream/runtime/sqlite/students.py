@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from sqlite3 import Connection
 
 from learnstream.engine.state import StudentState, dump_state, load_state
-from learnstream.runtime.host import Audience, Student
+from learnstream.runtime.host import STUDENTS_AT_ONCE, Student
 from learnstream.runtime.sqlite import journal
 from learnstream.runtime.sqlite.database import one_value
 from learnstream.schemas.identity import StudentKey, student_digest
@@ -36,20 +36,18 @@ def save(
             db.execute(f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)", row)
 
 
-def among(audience: Audience) -> tuple[str, list[object]]:
-    """A condition on the table that picks the audience's students, and its values."""
-    course, student_id, groups = audience
-    where: str = "course = ?" if student_id is None else "students.student = ?"
-    values: list[object] = [course if student_id is None else student_digest(course, student_id)]
-    if groups is not None:
-        where += f" AND group_name IN ({', '.join('?' * len(groups))})"
-        values += groups
-    return where, values
+def one(db: Connection, key: StudentKey) -> Student | None:
+    stored = one_value(db, "SELECT state FROM students WHERE student = ?", student_digest(*key))
+    return Student(key[1], stored) if stored else None
 
 
-def stored(db: Connection, audience: Audience) -> list[Student]:
-    where, values = among(audience)
-    rows = db.execute(f"SELECT student_id, state FROM students WHERE {where}", values)
+def in_class(db: Connection, course: str, group: str | None, after: str | None) -> list[Student]:
+    """The next few of a group's students, after the one with this id."""
+    rows = db.execute(
+        "SELECT student_id, state FROM students "
+        "WHERE course = ? AND group_name IS ? AND student > ? ORDER BY student LIMIT ?",
+        [course, group, student_digest(course, after) if after else b"", STUDENTS_AT_ONCE],
+    )
     return [Student(*row) for row in rows]
 
 
