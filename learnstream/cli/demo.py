@@ -2,13 +2,16 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from learnstream.cli.messages import say
 from learnstream.schemas.events import DEFAULT_COURSE
-from learnstream.web.settings import GatewaySettings, TokenSettings
+from learnstream.web.settings import TokenSettings
+
+if TYPE_CHECKING:
+    from learnstream.web.demo.lesson import Lesson
 
 _PLAYERS, _SAMPLED = 48, 181
 _TOKEN_SECONDS = 24 * 3600
@@ -71,30 +74,34 @@ def _host(port: int, students: int, headless: bool) -> None:
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import Rules
     from learnstream.runtime.sqlite.host import EmbeddedHost
-    from learnstream.web.demo import BUNDLE, NOTICE
+    from learnstream.web.demo import BUNDLE, ITEM_SKILLS, LESSON_OVER, DemoSettings
     from learnstream.web.server import run_gateway
 
-    async def lesson(address: str) -> None:
+    settings = DemoSettings(port=port)
+
+    async def teach(address: str) -> None:
         if not headless and sys.stderr.isatty():
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-        await _visit(address, address, None, students, headless)
+        lesson = await _visit(address, address, None, students, headless)
         if not headless:
+            settings.notice = LESSON_OVER
             say("The lesson is over. The page stays up until you press Ctrl-C.")
+            await lesson.play_on()
 
     with TemporaryDirectory(prefix="learnstream-demo-") as folder, threadpool_limits(1):
         host = EmbeddedHost(Engine([load_bundle(BUNDLE)]), Path(folder))
-        settings = GatewaySettings(port=port, notice=NOTICE)
-        asyncio.run(run_gateway(host, settings, Rules(), lesson, stop_after=headless))
+        rules = Rules(item_skills=ITEM_SKILLS)
+        asyncio.run(run_gateway(host, settings, rules, teach, stop_after=headless))
 
 
 async def _visit(
     address: str, link: str, secret: str | None, students: int, headless: bool
-) -> None:
+) -> "Lesson":
     import asyncio
 
     from learnstream.web.demo.lesson import Lesson
     from learnstream.web.remote import Remote
-    from learnstream.web.tokens import Grant, Role, sign
+    from learnstream.web.tokens import Grant, Role, sign, sign_in_link
 
     def token(role: Role, groups: tuple[str, ...] = ()) -> str | None:
         expires = time.time() + _TOKEN_SECONDS
@@ -104,7 +111,9 @@ async def _visit(
     remote = Remote(address, token("server"))
     lesson = await asyncio.to_thread(Lesson, remote, students, live=not headless)
     if not headless:
-        sign_in = f"#token={token('teacher', lesson.groups)}" if secret else ""
-        say(f"A simulated class of {students} is playing at {link.rstrip('/')}/{sign_in}")
+        teacher = token("teacher", lesson.groups)
+        page = sign_in_link(link, teacher) if teacher else link
+        say(f"A simulated class of {students} is playing at {page}")
     await lesson.play()
     print(lesson.summary(), flush=True)
+    return lesson

@@ -39,6 +39,7 @@ def serve(
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import load_rules
     from learnstream.formats.sheets.course import read_prerequisites
+    from learnstream.formats.sheets.students import read_names
     from learnstream.runtime.opening import Cluster, open_host
     from learnstream.web.server import run_gateway
 
@@ -46,6 +47,7 @@ def serve(
     rules = load_rules(reading)
     requires = read_prerequisites(gateway.prerequisites, reading) if gateway.prerequisites else {}
     curriculum = Curriculum(rules.item_skills, requires)
+    names = read_names(gateway.roster, reading) if gateway.roster else {}
     host = open_host(settings, Engine.from_settings(engine), rules.items)
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
@@ -54,4 +56,4 @@ def serve(
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
     with threadpool_limits(1):
-        asyncio.run(run_gateway(host, gateway, rules, announce, curriculum=curriculum))
+        asyncio.run(run_gateway(host, gateway, rules, announce, curriculum=curriculum, names=names))

@@ -1,5 +1,6 @@
 """The FastAPI application."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,11 @@ from learnstream.formats.live import Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.api_document import api_document
-from learnstream.web.classroom.overview import Classroom
+from learnstream.web.classroom.classroom import Classroom
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
 from learnstream.web.metrics import Metrics, Observe, Warnings
-from learnstream.web.routes import classroom, decisions, events, marks, students, xapi
+from learnstream.web.routes import classroom, decisions, events, marks, session, students, xapi
 from learnstream.web.routes.context import Gateway, RouteUndecoded
 from learnstream.web.settings import GatewaySettings
 
@@ -36,7 +37,11 @@ class _Application(FastAPI):
 
 
 def create_app(
-    host: Host, settings: GatewaySettings, rules: Rules, curriculum: Curriculum | None = None
+    host: Host,
+    settings: GatewaySettings,
+    rules: Rules,
+    curriculum: Curriculum | None = None,
+    names: Mapping[str, str] | None = None,
 ) -> FastAPI:
     """The API and the pages over a host that is running."""
     metrics = Metrics(host.registry)
@@ -69,12 +74,12 @@ def create_app(
         host,
         settings,
         rules,
-        Classroom(settings.low_score),
+        Classroom(names or {}, rules.item_skills, settings.low_score),
         metrics,
         Shares(settings.rate_limit),
         curriculum or Curriculum(rules.item_skills),
     )
-    for routes in (events, students, decisions, classroom, marks, xapi):
+    for routes in (events, students, decisions, classroom, session, marks, xapi):
         app.include_router(routes.router)
     _add_operations(app, host)
     _add_pages(app)

@@ -3,13 +3,15 @@
 import json
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
+from urllib.parse import quote
 from urllib.request import ProxyHandler, Request, build_opener
 
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Event, dump_with_course
+from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course
 from learnstream.schemas.marks import Mark
 
 _TIMEOUT_SECONDS = 120
@@ -33,6 +35,13 @@ class Remote:
 
     def carry(self, marks: Sequence[Mark]) -> None:
         self._call("/v1/marks", json.dumps([mark.model_dump() for mark in marks]).encode())
+
+    def next_item(self, student_id: str, candidates: object, at: datetime) -> str | None:
+        """The item to ask a student of the default course at a moment; None if none is left."""
+        path = f"/v1/courses/{DEFAULT_COURSE}/students/{quote(student_id, safe='')}/next"
+        body = json.dumps({"candidates": candidates}).encode()
+        item: str | None = self._call(f"{path}?at={quote(at.isoformat())}", body)["item"]
+        return item
 
     def groups(self) -> list[dict[str, Any]]:
         groups: list[dict[str, Any]] = self._call("/v1/class/groups")["groups"]

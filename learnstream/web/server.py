@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 import h11
 import uvicorn
@@ -96,6 +96,7 @@ async def run_gateway(
     alongside: Callable[[str], Awaitable[None]],
     *,
     curriculum: Curriculum | None = None,
+    names: Mapping[str, str] | None = None,
     stop_after: bool = False,
 ) -> None:
     """Serve until a signal, or until `alongside` fails. It gets the address once that answers."""
@@ -105,7 +106,7 @@ async def run_gateway(
             "turn tokens on with LEARNSTREAM_TOKEN_SECRET (32 or more random characters)"
         )
     config = uvicorn.Config(
-        create_app(host, settings, rules, curriculum),
+        create_app(host, settings, rules, curriculum, names),
         # An access log would hold student ids, and the tokens of streams.
         access_log=False,
         log_config=None,

@@ -50,7 +50,7 @@ def escaped(name):
 
 
 @contextmanager
-def serving(host, /, rules=None, **settings):
+def serving(host, /, rules=None, names=None, **settings):
     """The address of a gateway that runs in a thread."""
     address, finished = Future(), threading.Event()
 
@@ -61,7 +61,9 @@ def serving(host, /, rules=None, **settings):
     def run():
         chosen = GatewaySettings(**{"port": 0} | settings)
         try:
-            serve = run_gateway(host, chosen, rules or Rules(), until_finished, stop_after=True)
+            serve = run_gateway(
+                host, chosen, rules or Rules(), until_finished, stop_after=True, names=names
+            )
             asyncio.run(serve)
         except Exception as error:
             address.set_exception(error)

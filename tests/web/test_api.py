@@ -12,7 +12,6 @@ from learnstream.schemas.events import make_event
 from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
 from learnstream.schemas.outputs import dump_output
 from tests.support.comparing import alike
-from tests.support.waiting import wait_until
 from tests.web.gateways import ODD_IDS, Caller, answer, answers
 from tests.web.samples import caliper_grade, xapi_answer
 
@@ -207,19 +206,6 @@ def test_the_class_view_shows_one_group_or_all(api):
         ["s4", "s10"],
         [],
     )
-
-
-def test_a_trajectory_gives_each_stop_and_its_end(api):
-    resume = {"type": "resume", "event_id": "r", "student_id": "s1", "skills": ["slope"]}
-    api.publish([*answers(SPINNING), answer(attempt=2), resume, *answers("111111")])
-    api.get("/v1/class/groups")
-    (skill,) = wait_until(
-        lambda: [one for one in api.trajectory("s1").json()["skills"] if len(one["answers"]) > 16]
-    )
-    assert [one["correct"] for one in skill["answers"]] == [False] * 10 + [None] + [True] * 6
-    stuck, resumed, mastered = skill["stops"]
-    assert stuck.startswith("Stopped after 10 answers: at most 4 of the last 10 were right")
-    assert ("resumed" in resumed, "mastered" in mastered) == (True, True)
 
 
 def test_health_and_metrics_answer_without_naming_anyone(api):

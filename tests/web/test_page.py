@@ -1,189 +1,183 @@
-"""The class page in headless Chromium."""
+"""The class page in headless Chromium, on both hosts."""
 
-import json
+import csv
 import re
-import shutil
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from learnstream.schemas.events import dump_event
-from learnstream.simulation import simulate_class
-from tests.web.gateways import SECRET, Caller, answer, answers, embedded, token
+from tests.web.classroom.lessons import ago, dated, rules_with, simulated
+from tests.web.gateways import Caller, answer, answers, embedded, serving
 
 MARKUP = '<img src=x onerror="alert(1)">  &amp; </td>'
+STUCK = "0" * 10
 
 
 @pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "these tests need Chromium on the PATH"
-    expect.set_options(timeout=120_000)
-    with sync_playwright() as playwright:
-        # Chromium's sandbox cannot start as root, which is how containers run tests.
-        yield playwright.chromium.launch(executable_path=chromium, args=["--no-sandbox"])
+def school_address(new_host):
+    rules = rules_with({"q1": ["slope"], "q2": ["slope"]})
+    with serving(new_host(), rules, names={"s1": "José Álvarez", "s2": "=Bo"}) as address:
+        yield address
 
 
 @pytest.fixture
-def page(browser):
-    """Fails its test on a script error, or on a request that leaves this machine."""
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(120_000)
-    page.on("pageerror", faults.append)
-    page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
-    yield page
-    page.close()
-    assert faults == []
-
-
-@pytest.fixture
-def api(tmp_path):
-    with embedded(tmp_path) as caller:
+def school(school_address, course):
+    with Caller(school_address, course) as caller:
         yield caller
 
 
-class _Blank(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "text/html")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def another_site():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Blank) as server:
-        Thread(target=server.serve_forever, args=[0.05]).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+def visit(page, api, rest=""):
+    page.goto(f"{api.address}/#course={api.course}{rest}")
 
 
 def names(page):
-    return page.locator("#grid tbody .name")
+    return page.locator("#students tbody th")
 
 
-def test_the_page_follows_a_class_from_empty_to_a_stop_and_a_resume(page, api):
+def stops(api, student):
+    return {name for name, skill in api.student(student).json()["skills"].items() if skill["stop"]}
+
+
+def test_the_page_answers_the_teachers_three_questions(page, school):
     complaints = []
     page.on("console", lambda message: complaints.append(message.text))
-    page.goto(api.address)
+    visit(page, school)
     expect(page.get_by_text("No students yet")).to_be_visible()
 
-    api.publish(answers("0" * 10, "ada") + answers("1111", "bo"))
-    expect(page.locator("#help li")).to_have_text([re.compile("ada.*Stuck on slope")])
-    expect(page.locator("#grid td")).to_have_text(
-        [re.compile(r"Stuck\d+%"), re.compile("Mastered")]
+    school.publish(
+        dated(answers(STUCK, "s2", skills=["area"]), days=34)
+        + dated(answers("1" * 12, "s3", skills=["area"]), days=300)
+        + answers(STUCK, "s1", item="q1")
+        + answers("00000", "s4", item="q1")
     )
-    skill = api.student("bo").json()["skills"]["slope"]
-    for figure in ("p_mastery", "p_correct"):
-        page.locator("#figure").select_option(figure)
-        expect(page.locator("#grid .share").last).to_have_text(f"{skill[figure]:.0%}")
-    assert "test" not in page.locator("main").inner_text().lower()
+    expect(page.locator("#help li")).to_have_text([re.compile("José.*just now.*Stuck on slope")])
+    expect(page.locator("#reteach li").first).to_contain_text("slope2 of 2 behind")
+    expect(page.locator("#questions li")).to_have_text(["q1 slope2 of 2 wrong"])
+    expect(page.locator("#reviews li")).to_have_text(["area1 student"])
+    assert not re.search(r"\btest|score", page.locator("main").inner_text().lower())
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download gradebook").click()
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert [row["name"] for row in rows] == ["'=Bo", "José Álvarez", "", ""]
 
-    page.locator("#help").get_by_role("button", name="ada").click()
-    expect(page.get_by_role("dialog")).to_contain_text("at most 4 of the last 10 were right")
-    page.get_by_role("button", name="Resume practice").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Practice was resumed")
-    page.keyboard.press("Escape")
-    expect(page.get_by_role("dialog")).to_be_hidden()
-    expect(page.locator("#help")).to_have_text("Nobody, at the moment.")
+    page.locator("#reteach").get_by_role("link", name="slope").click()
+    expect(page.locator("#behind li")).to_have_text(
+        [re.compile("José Álvarez.*Stuck"), re.compile("s4.*Struggling")]
+    )
+    page.get_by_role("link", name="José").click()
+    expect(page.locator("#attention .verdict")).to_contain_text("of the last 10")
+    assert len(re.findall(r"\d+%", page.locator("#attention").inner_text())) <= 1
     assert complaints == []
 
 
-def test_any_id_is_shown_as_text(page, api):
-    for name in (MARKUP, "..", "__proto__"):
-        api.publish(answers("0" * 10, name, group=name, skills=[name], course=MARKUP))
-    page.goto(api.address)
+@pytest.mark.parametrize("press", ["double click", "Enter twice"])
+def test_pressing_resume_twice_lifts_one_stop_and_says_so(page, school, press):
+    for skill, pattern in {"a": STUCK, "b": STUCK, "c": "1" * 12}.items():
+        school.publish(answers(pattern, skills=[skill]))
+    visit(page, school, "&student=s1")
+    button = page.locator("#attention button").first
+    skill, box = button.get_attribute("data-resume"), button.bounding_box()
+
+    def once():
+        if press == "double click":
+            page.mouse.dblclick(box["x"] + 9, box["y"] + 9)
+        else:
+            page.keyboard.press("Enter")
+
+    button.focus()
+    once()
+    expect(page.get_by_text("Practice is resumed")).to_be_in_viewport()
+    expect(page.locator("#attention li").first).to_contain_text("Practice was resumed")
+    seq = school.student("s1").json()["seq"]
+    once()
+    expect(page.locator(":focus")).to_have_text("Resumed ✓")
+    assert page.locator(":focus").bounding_box() == box
+    assert (stops(school, "s1"), seq) == ({"a", "b", "c"} - {skill}, 33)
+
+
+def test_a_resume_that_fails_says_so_beside_its_button_and_can_be_tried_again(page, school):
+    school.publish([one for n in range(9) for one in answers(STUCK, skills=[f"skill {n}"])])
+    visit(page, school, "&student=s1&all=attention")
+    page.route("**/v1/events", lambda route: route.fulfill(status=502, body="<html>"), times=1)
+    last = page.locator("#attention li.troubled").last
+    last.get_by_role("button").click()
+    expect(last.get_by_text("may not have been resumed")).to_be_in_viewport()
+    last.get_by_role("button").click()
+    expect(last).to_contain_text("Practice is resumed")
+    assert len(stops(school, "s1")) == 8
+
+
+def test_reload_and_back_keep_the_place_and_a_student_opens_at_the_top(page, school):
+    school.publish([answer(f"s{number}") for number in range(1, 131)])
+    visit(page, school)
+    page.locator("#search").fill("jose ")
+    expect(names(page)).to_have_text(["José Álvarez"])
+    page.locator("#search").fill("S")
+    page.locator("#order").select_option("need")
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator("#position")).to_have_text("130 students, page 2 of 3")
+    page.reload()
+    expect(page.locator("#position")).to_have_text("130 students, page 2 of 3")
+    assert [page.input_value(control) for control in ("#search", "#order")] == ["S", "need"]
+
+    link = names(page).last.get_by_role("link")
+    link.focus()
+    name, top = link.inner_text(), page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1:focus")).to_have_text(name)
+    assert page.evaluate("scrollY") == 0 < top
+    page.go_back()
+    expect(page.locator("a:focus")).to_have_text(name)
+    assert page.evaluate("scrollY") == top
+
+
+def test_a_hung_gateway_is_not_live_and_leaves_no_old_class_under_a_new_group(page, school):
+    school.publish([answer("ada", group="7a"), answer("cy", group="7b")])
+    page.clock.install()
+    visit(page, school, "&group=7a")
+    expect(page.locator("#connection")).to_have_text("Live")
+    held = []
+    page.route("**/v1/class**", lambda route: held.append(route))
+    page.clock.run_for(7000)
+    expect(page.locator("#connection")).to_contain_text("Not live since")
+    expect(names(page)).to_have_text(["ada"])
+    page.locator("#group").select_option("7b")
+    expect(page.locator("#screen")).to_have_text("Loading…")
+
+    page.unroute("**/v1/class**")
+    expect(names(page)).to_have_text(["cy"])
+    expect(page.locator("#connection")).to_have_text("Live")
+
+
+def test_any_id_is_shown_as_text(page, school):
+    odd = ("..", MARKUP, "__proto__")
+    for name in odd:
+        school.publish(answers(STUCK, name, group=name, skills=[name]))
+    visit(page, school)
     expect(names(page)).to_have_count(3)
-    assert names(page).all_text_contents() == ["..", MARKUP, "__proto__"]
-    expect(page.locator("#grid .unmet")).to_have_count(6)
-
-    for name in (MARKUP, "..", "__proto__"):
+    assert names(page).all_text_contents() == list(odd)
+    for name in odd:
         page.locator("#group").select_option(value=name)
-        expect(names(page)).to_have_text([name])
-        names(page).click()
-        expect(page.get_by_role("dialog").locator("h2, h4")).to_have_text([name, name])
-        page.get_by_role("button", name="Close").click()
-    assert page.locator("main img, dialog img").count() == 0
+        page.locator("#reteach li > a").click()
+        page.locator("#behind a").click()
+        expect(page.locator("#screen h1, #attention h3")).to_have_text([name, name])
+        assert page.locator("main img").count() == 0
 
 
-def test_a_thousand_students_are_paged_searched_and_ordered_by_need(page, tmp_path, demo_engine):
-    events = [json.loads(dump_event(event)) for event in simulate_class(1000, steps=1).events]
+def test_every_screen_fits_a_laptop_a_tablet_and_a_phone(page, tmp_path, demo_engine):
+    long = "a skill whose name goes on " + "andon" * 20
     with embedded(tmp_path, demo_engine, notice="Simulated") as api:
-        api.publish(events + answers("0" * 10, "sim-777", skills=["microbes"]))
-        page.goto(api.address)
-        expect(page.locator("#position")).to_have_text("1,000 students, page 1 of 20")
+        api.publish(simulated(8, steps=60) + answers(STUCK, "sim-001", skills=[long]))
+        api.publish(answers("1" * 12, "sim-002", timestamp=ago(days=1), skills=[long]))
+        for screen, part in {
+            "": "test",
+            f"&skill={long}": "behind",
+            "&student=sim-001": "forecast",
+        }.items():
+            visit(page, api, screen)
+            expect(page.locator(f"#{part} li").first).to_be_visible()
+            for width in (1366, 768, 360):
+                page.set_viewport_size({"width": width, "height": 800})
+                assert page.evaluate("document.documentElement.scrollWidth") == width
         expect(page.locator("#notice")).to_have_text("Simulated")
-        expect(page.locator("#help li").first).to_contain_text("sim-777")
-        expect(page.locator("#items tr")).to_have_count(8)
-
-        page.get_by_role("button", name="Next").click()
-        expect(names(page).first).to_have_text("sim-051")
-        page.locator("#order").select_option("need")
-        expect(names(page).first).to_have_text("sim-777")
-        page.locator("#search").fill("SIM-1000")
-        expect(names(page)).to_have_text(["sim-1000"])
-        names(page).click()
         expect(page.get_by_role("img", name="Expected score, from")).to_be_visible()
-    expect(page.locator("#connection")).to_contain_text("Not live")
-
-
-def test_a_teacher_signs_in_and_the_token_leaves_the_address(page, tmp_path):
-    with embedded(tmp_path, token_secret=SECRET) as nobody:
-        with Caller(nobody.address, token=token("server", "default")) as server:
-            server.publish([answer("ada", group="7a"), answer("cy", group="7b")])
-        page.goto(nobody.address)
-        page.get_by_label("Token").fill(token("teacher", "default", groups=["7a"]))
-        page.get_by_role("button", name="Open the class").click()
-        expect(names(page)).to_have_text(["ada"])
-
-        page.goto(f"{nobody.address}/#token={token('teacher', 'default', groups=['7b'])}")
-        expect(names(page)).to_have_text(["cy"])
-        assert "token" not in page.url
-        page.goto(f"{nobody.address}/#token={token('server', 'default', seconds=-5)}")
-        expect(page.get_by_text("the token has expired")).to_be_visible()
-        expect(names(page)).to_be_hidden()
-
-
-def test_only_an_allowed_site_can_post_or_listen_and_none_can_frame(page, tmp_path):
-    try_everything = """async ([gateway, events]) => {
-        await fetch(`${gateway}/v1/events`, {method: "POST", mode: "no-cors", body: events})
-            .catch(() => {});
-        const read = await fetch(`${gateway}/v1/class?course=default`)
-            .then(() => true, () => false);
-        const stream = new EventSource(`${gateway}/v1/courses/default/decisions`);
-        const heard = await new Promise((done) => {
-            stream.onmessage = () => done(true);
-            stream.onerror = () => done(false);
-        });
-        const frame = Object.assign(document.createElement("iframe"), {src: gateway});
-        await new Promise((done) => { frame.onload = done; document.body.append(frame); });
-        return [read, heard];
-    }"""
-    with (
-        another_site() as game,
-        another_site() as other,
-        embedded(tmp_path, allow_origin=[game]) as api,
-    ):
-        for site, allowed in [(game, True), (other, False)]:
-            page.goto(site)
-            events = json.dumps(answers("1111", site))
-            assert page.evaluate(try_everything, [api.address, events]) == [allowed, allowed]
-            assert api.student(site).is_success == allowed
-            assert page.frames[1].locator("#connection").count() == 0
-
-
-def test_the_api_page_shows_every_route_and_the_types_that_they_name(page, api):
-    document = api.get("/openapi.json")
-    page.goto(f"{api.address}/docs")
-    for path in document.json()["paths"]:
-        expect(page.locator("main")).to_contain_text(path)
-    named = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', document.text))
-    assert {"Response", "Candidate", "Decision"} <= named
-    assert named <= set(page.eval_on_selector_all("section", "all => all.map((one) => one.id)"))

@@ -1,1 +1,1 @@
-"""What the class page shows, worked out from states and trails."""
+"""What the class page shows, worked out from students' states and histories."""

@@ -1,98 +1,131 @@
-"""One student as a teacher sees them: whether they need help, and how they got here."""
+"""What the class page keeps of a state, and the rules that say who is stuck or struggling."""
 
-from collections import defaultdict
-from typing import NamedTuple
+import sys
+from datetime import UTC, datetime
+from math import isnan, nan
+from struct import Struct
+from typing import NamedTuple, get_args
 
-from learnstream.engine.course import Course
-from learnstream.engine.engine import Engine
-from learnstream.engine.posttest.marking import Marking
-from learnstream.runtime.host import Student
-from learnstream.runtime.trail import Step, Trail, load_trail
-from learnstream.schemas.outputs import PostTestForecast
-from learnstream.web.classroom.views import Answer, Concern, Row, SkillStory, Trajectory
-from learnstream.web.classroom.words import stop_history
+import numpy as np
+from numpy.typing import NDArray
 
-STUCK = ("wheel_spinning", "limit")
-FALLING_SHARE = 0.1
+from learnstream.engine.arrays import Bools, Ints
+from learnstream.engine.practice import Practice
+from learnstream.engine.state import StudentState
+from learnstream.schemas.outputs import Reason
+from learnstream.web.classroom.views import Standing
 
-_SKILLS_NAMED = 3
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+STUCK, STRUGGLING, DUE, PRACTISING, STOPPED, MASTERED = range(len(STANDINGS))
 
+Pairs = NDArray[np.void]
+"""One record for each student and skill that they have practised. Unknown times are NaN."""
+_FIELDS = {
+    "attempts": "i",
+    "history": "q",
+    "reason": "b",
+    "at": "d",
+    "decided_at": "d",
+    "review_at": "d",
+    "item_bytes": "B",
+}
+PAIR = np.dtype(list(_FIELDS.items()))
 
-class Standing(NamedTuple):
-    """`need` sorts those in most need first."""
-
-    row: Row
-    posttest: PostTestForecast | None
-    need: tuple[int, int, float]
-
-
-def maximum_score(course: Course) -> float | None:
-    """The post-test's marks, if the bundle has one."""
-    model = course.bundle.posttest
-    return round(model.marking.highest, 2) if model else None
-
-
-def standing(engine: Engine, course: str, student: Student, low_score: float) -> Standing:
-    """The student's row of the class page."""
-    status = engine.status((course, student.student_id), student.state)
-    trail = load_trail(student.trail, status.generation)
-    stuck = [name for name, skill in status.skills.items() if skill.reason in STUCK]
-    concerns = [Concern(kind="stuck", text=f"Stuck on {_listed(stuck)}")] if stuck else []
-    score = status.posttest.expected_score if status.posttest else None
-    if score is not None and (model := engine.course(course).bundle.posttest):
-        concerns += _score_concerns(score, trail, model.marking, low_score)
-    row = Row(
-        student_id=status.student_id,
-        group=status.group,
-        seq=status.seq,
-        expected_score=score,
-        concerns=concerns,
-        skills=status.skills,
-    )
-    return Standing(row, status.posttest, (-len(stuck), -len(concerns), score or 0.0))
+_PACK = Struct("=" + "".join(_FIELDS.values())).pack
+_REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
 
 
-def trajectory(engine: Engine, course: str, student: Student, low_score: float) -> Trajectory:
-    """The student's expected score over time, and each skill's answers and stops."""
-    row, posttest, _ = standing(engine, course, student, low_score)
-    trail = load_trail(student.trail, student.state.generation)
-    policy = engine.course(course).policy.settings
-    steps: defaultdict[str, list[Step]] = defaultdict(list)
-    for step in trail.steps:
-        steps[step.skill].append(step)
-    stories = [
-        SkillStory(
-            name=name,
-            status=status,
-            answers=[Answer.model_validate(step, from_attributes=True) for step in steps[name]],
-            stops=stop_history(policy, steps[name], student.state.skills[name]),
+class Slump(NamedTuple):
+    """A run of answers that is mostly wrong, and has not ended in two right ones."""
+
+    window: int
+    fewest_answers: int
+    most_right: float
+
+    def holds(self, practice: Practice) -> Bools:
+        asked = np.minimum(practice.attempts, self.window)
+        mostly_wrong = practice.rights_in_last(self.window) <= self.most_right * asked
+        return (asked >= self.fewest_answers) & mostly_wrong & ~practice.ends_in_streak(2)
+
+
+ON_ONE_SKILL = Slump(window=10, fewest_answers=5, most_right=0.4)
+ACROSS_SKILLS = Slump(window=12, fewest_answers=8, most_right=1 / 3)
+
+
+class Summary(NamedTuple):
+    """All that a class view needs of one state. It holds at any time, and under any parameters."""
+
+    student_id: str
+    group: str | None
+    seq: int
+    active_at: float | None
+    practised_at: float | None
+    attempts: int
+    history: int
+    play: bytes
+    peak: float | None
+    skills: tuple[str, ...]
+    pairs: bytes
+    """A `PAIR` for each of `skills`."""
+    items: bytes
+    """The `SkillState.items` of each of `skills`, end to end."""
+
+
+def summarise(student_id: str, state: StudentState) -> Summary:
+    """The summary of a student's state."""
+    skills = state.skills
+    if not all(skill.attempts or skill.is_practised for skill in skills.values()):
+        skills = {name: skill for name, skill in skills.items() if skill.is_practised}
+    # Half a million pairs pass through here, and `struct` packs them thrice as fast as numpy.
+    pairs = [
+        _PACK(
+            skill.attempts,
+            skill.history,
+            _REASONS[(last := skill.decision) and last.reason],
+            skill.practised_at or nan,
+            (last and last.at) or nan,
+            skill.review_at or nan,
+            len(skill.items),
         )
-        for name, status in row.skills.items()
+        for skill in skills.values()
     ]
-    return Trajectory(
-        student_id=row.student_id,
-        group=row.group,
-        seq=row.seq,
-        concerns=row.concerns,
-        maximum_score=maximum_score(engine.course(course)),
-        posttest=posttest,
-        scores=list(trail.scores),
-        skills=sorted(stories, key=lambda story: (story.status.reason not in STUCK, story.name)),
+    return Summary(
+        student_id,
+        state.group,
+        state.seq,
+        state.active_at,
+        state.practised_at,
+        state.attempts,
+        state.history,
+        state.play,
+        state.peak,
+        tuple(map(sys.intern, skills)),
+        b"".join(pairs),
+        b"".join([skill.items for skill in skills.values()]),
     )
 
 
-def _score_concerns(
-    score: float, trail: Trail, marking: Marking, low_score: float
-) -> list[Concern]:
-    concerns, marks = [], marking.highest - marking.lowest
-    if score < marking.lowest + low_score * marks:
-        text = f"Low expected score: {score:.1f} of {marking.highest:g}"
-        concerns.append(Concern(kind="low", text=text))
-    if (fall := trail.fall()) >= FALLING_SHARE * marks:
-        concerns.append(Concern(kind="falling", text=f"Expected score fell by {fall:.1f}"))
-    return concerns
+def standings(pairs: Pairs, now: float) -> Ints:
+    """Each pair's place in `STANDINGS`."""
+    practice, reason = Practice(pairs["attempts"], pairs["history"]), pairs["reason"]
+    mastered = reason == _REASONS["mastered"]
+    asked = np.minimum(practice.attempts, ON_ONE_SKILL.window)
+    half_wrong = 2 * practice.rights_in_last(ON_ONE_SKILL.window) <= asked
+    first_that_holds = {
+        DUE: mastered & (pairs["review_at"] <= now),
+        MASTERED: mastered,
+        STUCK: (reason == _REASONS["wheel_spinning"]) | (reason == _REASONS["limit"]) & half_wrong,
+        STRUGGLING: ON_ONE_SKILL.holds(practice),
+        STOPPED: reason != _REASONS[None],
+    }
+    return np.select(list(first_that_holds.values()), list(first_that_holds), PRACTISING)
 
 
-def _listed(skills: list[str]) -> str:
-    more = len(skills) - _SKILLS_NAMED
-    return ", ".join(skills[:_SKILLS_NAMED]) + (f" and {more} more" if more > 0 else "")
+def latest_answers(attempts: int, history: int, most: int) -> list[bool]:
+    """The last answers of a record, oldest first."""
+    return [bool(history >> age & 1) for age in reversed(range(min(attempts, most)))]
+
+
+def moment(seconds: float | None) -> datetime | None:
+    """Unix time as a date. None and NaN are unknown."""
+    return None if seconds is None or isnan(seconds) else datetime.fromtimestamp(seconds, UTC)

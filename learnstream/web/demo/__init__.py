@@ -1,6 +1,24 @@
-"""A simulated class that plays live. docs/gateway.md gives the commands that make its bundle."""
+"""A simulated class that plays live. docs/class-page.md gives the commands that make its bundle."""
 
 from pathlib import Path
 
+from pydantic import ConfigDict
+
+from learnstream.simulation import ITEMS
+from learnstream.web.settings import GatewaySettings
+
 BUNDLE = Path(__file__).parent / "bundle"
-NOTICE = "Simulated class: none of these students is real"
+ITEM_SKILLS = {item: (skill,) for skill, items in ITEMS.items() for item in items}
+LESSON_OVER = (
+    "The simulated lesson is over: every student has finished or is stuck. "
+    "Resume a student's practice, and they play on."
+)
+
+
+class DemoSettings(GatewaySettings):
+    """The demo's own gateway, whose notice changes when the lesson ends."""
+
+    model_config = ConfigDict(frozen=False)
+
+    notice: str | None = "Simulated class: none of these students is real."
+    game_link: str | None = "game/"

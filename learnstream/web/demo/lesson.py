@@ -1,42 +1,52 @@
-"""A simulated class that plays against a gateway, and leaves a skill when it is told to stop."""
+"""A simulated class that plays against a gateway, which chooses each student's next question."""
 
 import asyncio
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import Any
 
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.simulation import SKILLS, SimulatedStudent, enrol
+from learnstream.web.demo import ITEM_SKILLS
 from learnstream.web.remote import Remote
 
-_LESSON_EVENTS = 360
 _EVENTS_A_REQUEST = 2000
-_HEAD_START_ROUNDS = 30
-_ROUND_SECONDS = 4
+_ROUND_SECONDS = 3
 _PENDING_SECONDS = 180
+# A lesson began this long ago. Play up to the present passes at once, to give something to see.
+_LIVE_HEAD_START, _WHOLE_LESSON = timedelta(minutes=50), timedelta(hours=12)
+_CANDIDATES = [{"item": item, "skills": skills} for item, skills in ITEM_SKILLS.items()]
 
 
 @dataclass
 class _Player:
+    """A simulated student, and what their game has heard about them."""
+
     student: SimulatedStudent
     events: int = 0
     stops: dict[str, str] = field(default_factory=dict)
     expected_score: float | None = None
 
-    @property
-    def playing(self) -> bool:
-        return self.events < _LESSON_EVENTS and len(self.stops) < len(SKILLS)
-
-    def turn(self) -> list[Event]:
-        """Play up to the next answer, whose reply may hold a stop."""
-        events: list[Event] = [] if self.events else [self.student.profile()]
-        while not events or events[-1].type != "response":
-            events.append(self.student.step(self.stops))
+    def turn(self, remote: Remote) -> list[Event]:
+        """Play up to the answer to the next question; nothing if none is left to ask."""
+        student, now = self.student, datetime.now(UTC)
+        item = remote.next_item(student.student_id, _CANDIDATES, min(student.now, now))
+        if item is None:
+            return []
+        events: list[Event] = [] if self.events else [student.profile()]
+        events += student.play_up_to(*ITEM_SKILLS[item], item)
         self.events += len(events)
-        return events
+        # Live play is sped up, so a student's own clock runs ahead of the real one.
+        return [
+            event.model_copy(update={"timestamp": now})
+            if event.timestamp and event.timestamp > now
+            else event
+            for event in events
+        ]
 
     def hear(self, news: dict[str, Any]) -> None:
         """Take in a prediction or a whole state."""
@@ -49,30 +59,42 @@ class _Player:
 
 
 class Lesson:
-    """Each run enrols students that the gateway has not seen."""
+    """One simulated class at play. Each lesson enrols students that the gateway has not seen."""
 
     def __init__(self, remote: Remote, students: int, *, live: bool) -> None:
-        self._remote = remote
+        self._remote, self._began = remote, datetime.now(UTC)
         earlier = sum(
             group["students"]
             for group in remote.groups()
             if group["course"] == DEFAULT_COURSE and (group["name"] or "").startswith("sim-")
         )
-        enrolled = enrol(earlier + students)
+        head_start = _LIVE_HEAD_START if live else _WHOLE_LESSON
+        enrolled = enrol(earlier + students, start=self._began - head_start)
         self.groups = tuple(dict.fromkeys(one.group for one in enrolled if one.group))
         self._players = {one.student_id: _Player(one) for one in enrolled[earlier:]}
         self._live = live
 
     async def play(self) -> None:
-        """Live, the first half of the lesson passes at once, so there is something to see."""
-        rounds = 0
-        while playing := [player for player in self._players.values() if player.playing]:
-            events = [event for player in playing for event in player.turn()]
-            for start in range(0, len(events), _EVENTS_A_REQUEST):
-                await self._send(events[start : start + _EVENTS_A_REQUEST])
-            rounds += 1
-            if self._live and rounds > _HEAD_START_ROUNDS:
-                await asyncio.sleep(_ROUND_SECONDS)
+        """Return when no student has a question left."""
+        players = list(self._players.values())
+        while await self._round([one for one in players if one.student.now < self._began]):
+            pass
+        while await self._round(players):
+            await asyncio.sleep(_ROUND_SECONDS if self._live else 0)
+
+    async def play_on(self) -> None:
+        """Keep asking for ever, so that a student whose practice is resumed plays again."""
+        while True:
+            await self._round(list(self._players.values()))
+            await asyncio.sleep(_ROUND_SECONDS)
+
+    async def _round(self, players: list[_Player]) -> bool:
+        events = [
+            event for one in players for event in await asyncio.to_thread(one.turn, self._remote)
+        ]
+        for start in range(0, len(events), _EVENTS_A_REQUEST):
+            await self._send(events[start : start + _EVENTS_A_REQUEST])
+        return bool(events)
 
     def summary(self) -> str:
         players = list(self._players.values())

@@ -1,48 +1,72 @@
-// The two charts of a student's trajectory.
+// Bars, rows of answers, and lines over time. Positions are percentages, so text keeps its size.
 
-import { h, percent } from "./dom.js";
+import { h } from "./dom.js";
+import { date, time } from "./words.js";
 
-export function scoreChart(student) {
-  const [width, height, left, right, top, bottom] = [600, 190, 34, 44, 10, 28];
-  const x = (seq) => left + ((seq - 1) / Math.max(student.seq - 1, 1)) * (width - left - right);
-  const y = (score) => top + (1 - score / student.maximum_score) * (height - top - bottom);
-  const now = student.posttest.expected_score;
-  const scores = [...student.scores, [student.seq, now]];
-  const rule = (score) =>
-    h("g", {},
-      h("line", { class: "rule", x1: left, x2: width - right, y1: y(score), y2: y(score) }),
-      h("text", { x: left - 8, y: y(score) + 4, "text-anchor": "end" }, `${score}`));
-  const [low, high] = student.posttest.interval ?? [now, now];
-  const end = x(student.seq);
-  const label = `Expected score, from ${scores[0][1].toFixed(1)} to ${now.toFixed(1)}`;
-  return h("svg", { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
-    [0, student.maximum_score / 2, student.maximum_score].map(rule),
-    h("line", { class: "range", x1: end, x2: end, y1: y(low), y2: y(high) }),
-    h("polyline", { class: "path", points: scores.map(([seq, score]) => [x(seq), y(score)]).join(" ") }),
-    h("circle", { class: "right", cx: end, cy: y(now), r: 4 }),
-    h("text", { class: "now", x: end + 10, y: y(now) + 4 }, now.toFixed(1)),
-    h("text", { x: left, y: height - 6 }, "First event"),
-    h("text", { x: end, y: height - 6, "text-anchor": "end" }, `Event ${student.seq}`));
+const MOST_MARKS = 60;
+const MARK_GAP = 12;
+const LABEL_GAP = 0.24;
+
+const share = (value) => `${(value * 100).toFixed(2)}%`;
+const picture = (attributes, label, ...shapes) =>
+  h("svg", { ...attributes, role: "img", "aria-label": label }, shapes);
+
+// A dot for a right answer, a cross for a wrong one.
+const mark = (correct, x, y) =>
+  h("svg", { x, y },
+    correct ? h("circle", { class: "right", r: 3.5 }) : h("path", { class: "wrong", d: "M-3-3l6 6m0-6l-6 6" }));
+
+export function strip(answers) {
+  const label = `${answers.filter(Boolean).length} of the last ${answers.length} right`;
+  return answers.length > 0 && picture({ class: "strip", width: answers.length * MARK_GAP, height: 12 }, label,
+    answers.map((correct, place) => mark(correct, (place + 0.5) * MARK_GAP, 6)));
 }
 
-// The chance of a right answer after each answer: a dot for right, a cross for wrong.
-export function answersChart(answers) {
-  const [width, height, margin] = [600, 60, 11];
-  const gap = Math.min(24, (width - 2 * margin) / answers.length);
-  const points = answers.map((answer, place) => [
-    margin + place * gap,
-    margin + (1 - answer.p_correct) * (height - 2 * margin),
-  ]);
-  const mark = ({ correct }, place) => {
-    const [x, y] = points[place];
-    if (correct === null) return h("line", { class: "resumed", x1: x, x2: x, y1: 0, y2: height });
-    if (correct) return h("circle", { class: "right", cx: x, cy: y, r: 4 });
-    return h("path", { class: "wrong", d: `M${x - 3.5} ${y - 3.5}l7 7m0-7l-7 7` });
+// `parts` gives each class name its amount, out of `whole`.
+export function bar(parts, whole, label) {
+  let start = 0;
+  const segment = ([kind, amount]) => {
+    const x = share(start / whole);
+    start += amount;
+    return h("rect", { class: kind, x, width: share(amount / whole), height: "100%" });
   };
-  const rights = answers.filter((answer) => answer.correct).length;
-  const wrongs = answers.filter((answer) => answer.correct === false).length;
-  const label = `${rights} right and ${wrongs} wrong, ending at ${percent(answers.at(-1).p_correct)}`;
-  return h("svg", { class: "chart answers", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
-    h("polyline", { class: "thread", points: points.join(" ") }),
-    answers.map(mark));
+  return picture({ class: "meter" }, label, Object.entries(parts).filter(([, amount]) => amount).map(segment));
+}
+
+// A line through points of {at, value, correct}, evenly spaced, with their dates underneath.
+// `top` is the highest value, and `format` writes a value for the scale.
+export function timeline(points, top, format, label) {
+  const x = (place) => (points.length > 1 ? place / (points.length - 1) : 0.5);
+  const y = (value) => 1 - value / top;
+  const rule = (value) =>
+    h("g", {},
+      h("line", { class: "rule", x1: 0, x2: "100%", y1: share(y(value)), y2: share(y(value)) }),
+      h("text", { x: -8, y: share(y(value)), dy: 4, "text-anchor": "end" }, format(value)));
+  const tick = ([place, text]) =>
+    h("g", {},
+      h("line", { class: "rule", x1: share(x(place)), x2: share(x(place)), y1: 0, y2: "100%" }),
+      h("text", { x: share(x(place)), y: "100%", dy: 18, "text-anchor": x(place) > 0.95 ? "end" : "middle" }, text));
+  const marked = ({ value, correct }, place) =>
+    typeof correct === "boolean" && mark(correct, share(x(place)), share(y(value)));
+  return h("div", { class: "chart" },
+    picture({}, label,
+      [0, top / 2, top].map(rule),
+      ticks(points).map(tick),
+      h("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
+        h("polyline", { points: points.map(({ value }, place) => [x(place), y(value)]).join(" ") })),
+      points.length <= MOST_MARKS && points.map(marked)));
+}
+
+// [place, text] where a new day begins, or a new minute if it is all one day, as far as they fit.
+function ticks(points) {
+  const oneDay = date(points[0].at) === date(points.at(-1).at);
+  const write = oneDay ? time : date;
+  const found = [[0, date(points[0].at)]];
+  let previous = write(points[0].at);
+  points.forEach(({ at }, place) => {
+    if (place - found.at(-1)[0] < LABEL_GAP * (points.length - 1)) return;
+    const text = write(at);
+    if (text !== previous) found.push([place, (previous = text)]);
+  });
+  return found;
 }

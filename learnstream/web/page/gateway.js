@@ -1,7 +1,6 @@
-// Calls to the gateway. The token lasts as long as the tab, and never stays in the address.
+// Calls to the gateway. A teacher's sign-in is a cookie, which no script can read.
 
-const TOKEN = "learnstream-token";
-const TIMEOUT_MS = 30000;
+const TIMEOUT_MS = 20000;
 
 export class Refusal extends Error {
   constructor(status, detail) {
@@ -10,26 +9,48 @@ export class Refusal extends Error {
   }
 }
 
-export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
-export const keepToken = (token) => sessionStorage.setItem(TOKEN, encodeURI(token.trim()));
+// The gateway is there and has said no, so asking again would not help.
+export const isFinal = (error) => error instanceof Refusal && error.status < 500 && error.status !== 429;
 
-export function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value);
-  return call(`${path}?${new URLSearchParams(given)}`, {});
+const withQuery = (path, query) =>
+  `${path}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+
+let latest = {};
+
+// The reply's JSON. A reply with an ETag is kept, and fetched again only when it has changed.
+export async function get(path, query = {}) {
+  const address = withQuery(path, query);
+  const kept = latest.address === address ? latest : null;
+  const reply = await call(address, { headers: kept ? { "If-None-Match": kept.tag } : {} });
+  if (reply.status === 304) return kept.body;
+  const body = await reply.json();
+  if (reply.headers.has("ETag")) latest = { address, body, tag: reply.headers.get("ETag") };
+  return body;
 }
 
-export async function resume(course, studentId, skill) {
-  const eventId = `resume-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
-  const event = { type: "resume", event_id: eventId, course, student_id: studentId, skills: [skill] };
-  const { results } = await call("v1/events", { method: "POST", body: JSON.stringify(event) });
-  if (results[0].status === "rejected") throw new Refusal(422, results[0].cause);
+export const getFile = async (path, query) => (await call(withQuery(path, query), {})).blob();
+
+export const signIn = (token) => call("v1/session", { method: "POST", body: token });
+
+export async function signOut() {
+  latest = {};
+  await call("v1/session", { method: "DELETE" });
+}
+
+// The event's result: "applied", "duplicate" or "pending".
+export async function post(event) {
+  const reply = await call("v1/events", { method: "POST", body: JSON.stringify(event) });
+  const [result] = (await reply.json()).results;
+  if (result.status === "rejected") throw new Refusal(422, result.cause);
+  return result.status;
 }
 
 async function call(address, options) {
-  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
-  const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const reply = await fetch(address, { ...options, headers, signal });
-  const body = await reply.json();
-  if (!reply.ok) throw new Refusal(reply.status, body.detail);
-  return body;
+  // The cookie counts only beside this header, which another site cannot send with it.
+  const headers = { ...options.headers, "X-Class-Page": "1" };
+  const reply = await fetch(address, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (reply.ok || reply.status === 304) return reply;
+  // A proxy's own error page is not JSON.
+  const { detail } = await reply.json().catch(() => ({ detail: `error ${reply.status}` }));
+  throw new Refusal(reply.status, detail);
 }

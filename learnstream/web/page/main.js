@@ -1,157 +1,213 @@
-// Keeps the page in step with the gateway. What is being looked at is kept in the address.
+// Keeps the screen that the address names in step with the gateway.
 
+import { addressWith, amend, chosen, rememberPlace, restorePlace, screenKey, takeToken, toggleAll } from "./address.js";
 import { byId, h, show } from "./dom.js";
-import { Refusal, get, hasToken, keepToken, resume } from "./gateway.js";
-import { drawGrid } from "./grid.js";
-import { drawOverview } from "./overview.js";
-import { drawStudent } from "./student.js";
+import { get, getFile, isFinal, signIn, signOut } from "./gateway.js";
+import { clearHeader, showConnection, showHeader } from "./header.js";
+import { classScreen } from "./overview.js";
+import { forgetResumes, resume } from "./resume.js";
+import { skillScreen } from "./skill.js";
+import { forgetPlaces, studentScreen } from "./student.js";
+import { SKILL_COLUMNS } from "./students.js";
+import { now, setClock, time } from "./words.js";
 
-const REFRESH_MS = 1500;
-const PANES = ["class", "empty", "problem", "sign-in"];
+const REFRESH_MS = 2000;
+const PATIENCE_MS = 4000;
+const TYPING_MS = 150;
+// A class that is slow to work out is asked for less often, to leave the gateway time for games.
+const REST_FOR_EACH_MS = 5;
+const NOT_YOURS = "It is not among the groups that you are signed in for, or it has no answers yet.";
 
-const chosen = { course: "", group: "", student: "", search: "", order: "name", page: 1 };
 let course = "";
+let shownKey = null;
+let build = null;
+let updatedAt = null;
 let round = 0;
 let timer;
 
-function readAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
-  if (address.has("token")) keepToken(address.get("token"));
-  const [course, group, student] = ["course", "group", "student"].map((key) => address.get(key) ?? "");
-  choose({ course, group, student });
+function clearScreen(...instead) {
+  build = updatedAt = shownKey = null;
+  forgetResumes();
+  forgetPlaces();
+  byId("screen").replaceChildren(...instead);
 }
 
-function choose(changes) {
-  Object.assign(chosen, changes);
-  const kept = ["course", "group", "student"].filter((key) => chosen[key]);
-  history.replaceState(null, "", `#${new URLSearchParams(kept.map((key) => [key, chosen[key]]))}`);
-  refresh();
+function redraw() {
+  if (!build) return;
+  show(byId("screen"), build());
+  const { search, order } = chosen();
+  if (byId("search") && byId("search").value !== search) byId("search").value = search;
+  if (byId("order")) byId("order").value = order || "name";
 }
 
-// A reply that was overtaken by a newer choice is dropped.
-async function refresh() {
+// Stops refreshing. A reply that is still on its way is then dropped.
+function pause() {
   clearTimeout(timer);
   const mine = ++round;
-  const current = () => mine === round;
+  return () => mine === round;
+}
+
+async function refresh() {
+  const current = pause();
+  const started = performance.now();
+  const watchdog = setTimeout(() => current() && showLost(), PATIENCE_MS);
   try {
-    await refreshClass(current);
-    if (current()) await refreshStudent(current);
-    if (current()) showConnection("live", "Live");
-  } catch (error) {
-    if (current()) showFailure(error);
-  }
-  if (current()) timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
-}
-
-async function refreshClass(current) {
-  const directory = await get("v1/class/groups");
-  if (!current()) return;
-  course = chosen.course || directory.default_course;
-  drawChoices(directory);
-  const { group, search, order, page } = chosen;
-  const view = await get("v1/class", { course, group, search, order, page });
-  if (!current()) return;
-  chosen.page = view.page;
-  drawOverview(view);
-  drawGrid(view);
-  showPane(view.students ? "class" : "empty");
-}
-
-async function refreshStudent(current) {
-  if (!chosen.student) return byId("student").close();
-  try {
-    const student = await get("v1/class/student", { course, student_id: chosen.student });
+    const directory = await get("v1/class/groups");
     if (!current()) return;
-    drawStudent(student);
+    course = chosen().course || directory.default_course;
+    setClock(directory.now);
+    byId("sign-in").hidden = true;
+    showHeader(directory, course);
+    const screen = await fetchScreen(directory);
+    if (current()) present(screen);
   } catch (error) {
-    if (error.status !== 403 && error.status !== 404) throw error;
     if (!current()) return;
-    show(byId("trajectory"), h("h2", { id: "student-name" }, "This student is not in the class"));
+    if (error.status === 401) return askToSignIn(byId("sign-out").hidden ? "" : "Your sign-in has ended.");
+    if (isFinal(error)) present(() => problemScreen(error));
+    else showLost();
+  } finally {
+    clearTimeout(watchdog);
   }
-  if (!byId("student").open) byId("student").showModal();
+  const rest = Math.min(Math.max(REFRESH_MS, REST_FOR_EACH_MS * (performance.now() - started)), 5 * REFRESH_MS);
+  if (current()) timer = setTimeout(() => document.hidden || refresh(), rest);
 }
 
-function drawChoices({ notice, groups }) {
-  byId("notice").textContent = notice;
-  byId("notice").hidden = !notice;
-  const courses = [...new Set([...groups.map((group) => group.course), course])];
-  const own = groups.filter((group) => group.course === course && group.name !== null);
-  const names = new Set([...own.map((group) => group.name), chosen.group].filter(Boolean));
-  fill("course", courses.map((each) => [each, each]), course);
-  fill("group", [["", "All students"], ...[...names].map((each) => [each, each])], chosen.group);
-}
-
-function fill(id, options, value) {
-  show(byId(id), options.map(([value, label]) => h("option", { value }, label)));
-  if (byId(id).value !== value) byId(id).value = value;
-  byId(`${id}-choice`).hidden = options.length < 2;
-}
-
-function showPane(shown) {
-  for (const pane of PANES) byId(pane).hidden = pane !== shown;
-}
-
-function showConnection(state, text) {
-  byId("connection").dataset.state = state;
-  show(byId("connection"), text);
-}
-
-function showFailure(error) {
-  if (!(error instanceof Refusal) || error.status >= 500) {
-    const cause = error instanceof Refusal ? error.message : "the gateway does not answer";
-    return showConnection("lost", `Not live: ${cause}. Trying again…`);
+// A function that builds the chosen screen from the gateway's reply.
+async function fetchScreen({ groups }) {
+  const { group, student, skill, search, order, page } = chosen();
+  const own = groups.filter((each) => each.course === course);
+  const title = group || (own.length === 1 && own[0].name) || "All students";
+  if (student) {
+    const view = await get("v1/class/student", { course, student_id: student });
+    return () => studentScreen(view, title);
   }
+  if (skill) {
+    const view = await get("v1/class/skill", { course, group, skill });
+    return () => skillScreen(view, title);
+  }
+  const view = await get("v1/class", { course, group, search, order, page, columns: SKILL_COLUMNS });
+  return () => classScreen(view, title);
+}
+
+function present(screen) {
+  [build, updatedAt] = [screen, now()];
+  redraw();
+  showConnection("live", "Live");
+  if (shownKey !== screenKey()) restorePlace();
+  shownKey = screenKey();
+}
+
+function problemScreen({ status, message }) {
+  const { student, skill } = chosen();
+  const what = student ? "student" : skill ? "skill" : "class";
+  return h("section", { class: "card message", role: "alert" },
+    h("h1", { tabindex: -1 }, `This ${what} cannot be shown`),
+    h("p", {}, status === 403 || status === 404 ? NOT_YOURS : message),
+    h("a", { href: "#" }, "Back to your students"));
+}
+
+function showLost() {
+  showConnection("lost", updatedAt ? `Not live since ${time(updatedAt)}. Trying again…` : "Not live yet. Still trying…");
+}
+
+function askToSignIn(cause) {
+  pause();
+  clearScreen();
+  byId("sign-in").hidden = false;
+  clearHeader();
   showConnection("", "");
-  byId("student").close();
-  if (error.status === 401 || error.status === 403) {
-    show(byId("sign-in-cause"), hasToken() ? `Refused: ${error.message}.` : "Paste yours here.");
-    return showPane("sign-in");
-  }
-  show(byId("problem"), h("h2", {}, "This class cannot be shown"), h("p", {}, error.message));
-  showPane("problem");
+  show(byId("sign-in-cause"), cause);
+  byId("link").focus();
 }
 
-async function resumePractice(skill) {
-  const problem = byId("student-problem");
-  problem.hidden = true;
+async function signInWith(token) {
+  const current = pause();
+  clearScreen();
+  clearHeader();
   try {
-    await resume(course, chosen.student, skill);
+    await signIn(token);
+    if (current()) refresh();
   } catch (error) {
-    problem.textContent = `Practice was not resumed: ${error.message}`;
-    problem.hidden = false;
+    if (!current()) return;
+    askToSignIn(isFinal(error) ? error.message : "learnstream did not answer. Try again in a moment.");
+    if (!isFinal(error)) byId("link").value = token;
   }
+}
+
+async function leave() {
+  pause();
+  clearScreen();
+  try {
+    await signOut();
+    history.replaceState(null, "", "#");
+    askToSignIn("You are signed out.");
+  } catch {
+    clearScreen(h("p", { class: "problem", role: "alert" },
+      "You are still signed in, because learnstream did not answer. Try again, or quit the browser."));
+  }
+}
+
+function followAddress() {
+  const token = takeToken();
+  if (token !== null) return signInWith(token);
+  if (shownKey !== screenKey()) clearScreen(h("p", { class: "loading" }, "Loading…"));
   refresh();
 }
 
-const on = (id, type, handle) => byId(id).addEventListener(type, handle);
-on("course", "change", ({ target }) => choose({ course: target.value, group: "", page: 1 }));
-on("group", "change", ({ target }) => choose({ group: target.value, page: 1 }));
-on("order", "change", ({ target }) => choose({ order: target.value, page: 1 }));
-on("figure", "change", refresh);
-on("search", "input", ({ target }) => choose({ search: target.value, page: 1 }));
-on("previous", "click", () => choose({ page: Math.max(chosen.page - 1, 1) }));
-on("next", "click", () => choose({ page: chosen.page + 1 }));
-on("close", "click", () => byId("student").close());
-on("student", "close", () => {
-  byId("student-problem").hidden = true;
-  choose({ student: "" });
-});
-on("token-form", "submit", (event) => {
-  event.preventDefault();
-  keepToken(byId("token").value);
-  byId("token").value = "";
-  choose({ course: "", group: "" });
-});
-document.addEventListener("click", ({ target }) => {
-  const { student, resume: skill, order } = target.closest("button")?.dataset ?? {};
-  if (student) choose({ student });
-  if (skill) resumePractice(skill);
-  if (order) {
-    byId("order").value = order;
-    byId("order").scrollIntoView();
-    choose({ order, page: 1 });
+async function download(title) {
+  try {
+    const href = URL.createObjectURL(await getFile("v1/class.csv", { course, group: chosen().group }));
+    h("a", { href, download: `${title} gradebook.csv` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  } catch {
+    byId("download-problem")?.replaceChildren("The gradebook could not be downloaded. Try again.");
+  }
+}
+
+const START = { student: "", skill: "", search: "", page: "", all: "" };
+
+document.addEventListener("input", ({ target: { id, value } }) => {
+  if (id === "course") location.hash = addressWith({ ...START, course: value, group: "" });
+  if (id === "group") location.hash = addressWith({ ...START, group: value });
+  if (id === "search" || id === "order") {
+    amend({ [id]: value, page: "" });
+    pause();
+    timer = setTimeout(refresh, TYPING_MS);
   }
 });
-document.addEventListener("visibilitychange", refresh);
-window.addEventListener("hashchange", readAddress);
-readAddress();
+document.addEventListener("click", async ({ target, detail: clicks }) => {
+  if (target.closest("a")) rememberPlace();
+  if (target.closest(".pager a")) byId("students").scrollIntoView();
+  const button = target.closest("button");
+  const data = button?.dataset ?? {};
+  if (data.jump) {
+    byId("students").scrollIntoView();
+    byId(data.jump).focus({ preventScroll: true });
+  }
+  if (data.all) {
+    toggleAll(data.all);
+    redraw();
+  }
+  if (data.download && clicks < 2) download(data.download);
+  if (data.resume && clicks < 2) {
+    await resume(button, course, chosen().student, redraw);
+    if (build) refresh();
+  }
+});
+byId("sign-out").addEventListener("click", leave);
+byId("sign-in-form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const pasted = byId("link").value;
+  byId("link").value = "";
+  // A whole link or its token alone, perhaps broken over lines by an email.
+  signInWith(pasted.replace(/\s/g, "").replace(/^.*[#&]token=([^&>]*).*$/, "$1"));
+});
+let scrolling;
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(() => shownKey === screenKey() && rememberPlace(), 200);
+});
+document.addEventListener("visibilitychange", () => build && !document.hidden && refresh());
+addEventListener("hashchange", followAddress);
+history.scrollRestoration = "manual";
+followAddress();

@@ -1,55 +1,109 @@
-// The top of the page: the figures, who needs help, and the hardest test items.
+// The class: who needs the teacher now, what to reteach, and every student.
 
-import { byId, count, h, name, percent, show } from "./dom.js";
-import { concernBadge } from "./labels.js";
+import { chosen } from "./address.js";
+import { bar, strip } from "./charts.js";
+import { h, name } from "./dom.js";
+import { card, heading, moment, separated, shortList, skillLink, studentLink } from "./parts.js";
+import { studentsCard } from "./students.js";
+import { count, number, percent } from "./words.js";
 
-const ITEMS_SHOWN = 8;
+const FEW = 5;
+const FEW_IN_NEED = 6;
 
-export const studentLink = (row) =>
-  h("button", { class: "link", "data-student": row.student_id }, name(row.student_id));
-
-export function drawOverview(view) {
-  show(byId("figures"), figures(view));
-  show(byId("help"), help(view));
-  byId("items-card").hidden = view.items.length === 0;
-  show(byId("items"), items(view));
-}
-
-function figures(view) {
-  const total = (field) => view.skills.reduce((sum, skill) => sum + skill[field], 0);
-  const figure = (label, value, rest, tone = "") =>
-    h("div", { class: `card ${tone}` }, h("dt", {}, label), h("dd", {}, value, h("small", {}, rest)));
+export function classScreen(view, title) {
+  if (!view.students) return emptyClass();
   return [
-    figure("Students", view.students.toLocaleString("en"), ""),
-    figure("Need help now", `${view.needing_help}`, "", view.needing_help ? "alarm" : ""),
-    figure("Skills mastered", percent(total("mastered") / (total("students") || 1)), "of those begun"),
-    view.mean_score !== null &&
-      figure("Expected test score", view.mean_score.toFixed(1), `of ${view.maximum_score}, on average`),
+    heading(title, facts(view),
+      h("button", { "data-jump": "search" }, "Find a student"),
+      h("button", { "data-download": title }, "Download gradebook")),
+    h("p", { id: "download-problem", class: "problem", role: "alert" }),
+    h("div", { class: "columns" }, helpCard(view), reteachCard(view)),
+    h("div", { class: "columns lesser" }, questionsCard(view.questions), reviewsCard(view), testCard(view)),
+    studentsCard(view),
   ];
 }
 
-function help(view) {
-  if (view.help.length === 0) return h("p", { class: "quiet" }, "Nobody, at the moment.");
-  const more = view.needing_help - view.help.length;
-  const entry = (row) =>
-    h("li", {}, studentLink(row), h("span", { class: "badges" }, row.concerns.map(concernBadge)));
-  return [
-    h("ul", { class: "help" }, view.help.map(entry)),
-    more > 0 && h("button", { class: "link more", "data-order": "need" }, `and ${more} more`),
-  ];
+const emptyClass = () =>
+  h("section", { class: "card message" },
+    h("h1", { tabindex: -1 }, "No students yet"),
+    h("p", {}, "Students appear here as soon as they begin to play."),
+    h("p", { class: "quiet" }, "Setting up a game? See ", h("a", { href: "docs" }, "the API"), "."));
+
+const facts = (view) => [
+  count(view.students, "student"),
+  view.working ? `${number(view.working)} working now` : view.active_at && ["last worked ", moment(view.active_at)],
+  view.mean_score !== null && `expected test score ${view.mean_score.toFixed(1)} of ${view.maximum_score}`,
+];
+
+function helpCard({ help, needing_help: needing, earlier, earlier_count: before, working }) {
+  const lead = needing > 0 && `${number(needing)} of the ${number(working)} who are working, the latest first.`;
+  const calm = working ? "Nobody. Everyone who is working is getting on." : "Nobody is working at the moment.";
+  return card("help", "Who needs me now?", lead,
+    needing ? shortList("help", help, FEW_IN_NEED, inNeed) : h("p", { class: "calm" }, calm),
+    before > 0 &&
+      h("div", { id: "earlier" },
+        h("h3", {}, `Earlier this week: ${count(before, "student")}`),
+        shortList("earlier", earlier, Math.max(FEW - needing, 0), inNeed)));
 }
 
-function items(view) {
-  const entry = (item) =>
-    h("tr", {},
-      h("th", { scope: "row" }, name(item.name)),
-      h("td", { class: "wide" }, h("progress", { value: item.chance, "aria-hidden": "true" })),
-      h("td", {}, h("b", {}, percent(item.chance)), " right"),
-      h("td", { class: "quiet" }, `${count(item.likely_to_miss, "student")} at risk`));
-  const shown = view.items.slice(0, ITEMS_SHOWN);
-  return [
-    h("table", { class: "items" }, h("tbody", {}, shown.map(entry))),
-    h("p", { class: "quiet" },
-      `The hardest ${shown.length} of ${view.items.length}. At risk: more likely to miss it than not.`),
-  ];
+const inNeed = (student) =>
+  h("li", { class: "entry", "data-key": student.student_id },
+    studentLink(student),
+    h("span", { class: "quiet aside" }, moment(student.concerns[0].at)),
+    h("p", {}, student.concerns.map(({ kind, text }) => h("span", { class: `concern ${kind}` }, name(text)))),
+    h("span", { class: "aside wide-only" }, strip(student.recent)));
+
+function reteachCard({ skills, skill_count: total }) {
+  const behind = skills.filter((skill) => skill.stuck + skill.struggling).length;
+  const lead = behind > 0 && "The skills on which most students are stuck or struggling.";
+  return card("reteach", "What do I reteach tomorrow?", lead,
+    !behind && h("p", { class: "calm" }, total ? "Nothing. Nobody is behind on any skill." : "No skill has been practised yet."),
+    shortList("skills", skills, Math.min(behind, FEW), toReteach),
+    behind > 0 && legend());
 }
+
+function toReteach(skill) {
+  const behind = skill.stuck + skill.struggling;
+  const unnamed = behind - skill.behind.length;
+  return h("li", { class: "entry", "data-key": skill.name },
+    skillLink(skill.name),
+    h("span", { class: "aside" }, h("b", {}, number(behind)), ` of ${number(skill.students)} behind`),
+    h("div", { class: "across" }, standingsBar(skill, skill.students)),
+    h("p", { class: "quiet people" }, separated(skill.behind.map(studentLink), ", "), unnamed > 0 && ` and ${number(unnamed)} more`),
+    h("span", { class: "quiet aside wide-only" }, skill.practised_at && ["practised ", moment(skill.practised_at)]));
+}
+
+export function standingsBar({ stuck, struggling, mastered }, whole) {
+  const practising = whole - stuck - struggling - mastered;
+  const parts = { stuck, struggling, practising, mastered };
+  return bar(parts, whole, Object.entries(parts).map(([kind, amount]) => `${amount} ${kind}`).join(", "));
+}
+
+export const legend = () =>
+  h("p", { class: "quiet legend", "aria-hidden": "true" },
+    ["stuck", "struggling", "practising", "mastered"].map((kind) => h("span", { class: kind }, kind)));
+
+export const questionsCard = (questions) =>
+  questions.length > 0 &&
+  card("questions", "Most-missed questions", "By each student's latest answer.",
+    shortList("questions", questions, FEW, ({ item, skills, students, missed }) =>
+      h("li", { class: "entry", "data-key": item },
+        h("span", {}, name(item), !chosen().skill && h("span", { class: "quiet people" }, " ", separated(skills.map(skillLink), ", "))),
+        h("span", { class: "aside" }, h("b", {}, number(missed)), ` of ${number(students)} wrong`))));
+
+const reviewsCard = ({ reviews, due_students: students }) =>
+  students > 0 &&
+  card("reviews", "Reviews due", `${count(students, "student")} mastered something that may have faded since.`,
+    shortList("reviews", reviews, FEW, (review) =>
+      h("li", { class: "entry", "data-key": review.skill },
+        skillLink(review.skill),
+        h("span", { class: "aside" }, count(review.students, "student")))));
+
+const testCard = ({ items }) =>
+  items.length > 0 &&
+  card("test", "Test questions likely to be missed", "The class's expected share of each one's marks.",
+    shortList("test", items, FEW, (item) =>
+      h("li", { class: "entry", "data-key": item.name },
+        name(item.name),
+        h("span", { class: "aside" }, h("b", {}, percent(item.chance)),
+          h("span", { class: "quiet" }, ` · ${number(item.likely_to_miss)} likely to miss it`)))));

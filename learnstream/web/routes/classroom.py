@@ -1,22 +1,40 @@
 """What the class page reads. Ids go in the query, since a browser rewrites a path such as `..`."""
 
 import asyncio
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Header, HTTPException, Query, Response
 
-from learnstream.runtime.host import Audience, Host
+from learnstream.engine.history import trajectory as outputs_of
+from learnstream.runtime.audience import Audience
+from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
-from learnstream.web.classroom.overview import MAX_STUDENTS, natural_order
-from learnstream.web.classroom.standing import trajectory as trajectory_of
-from learnstream.web.classroom.views import ClassView, Directory, Group, Order, Trajectory
-from learnstream.web.routes.context import Caller, Parts
+from learnstream.web.classroom.classroom import MAX_STUDENTS
+from learnstream.web.classroom.gradebook import gradebook
+from learnstream.web.classroom.names import natural_order
+from learnstream.web.classroom.overview import MOST_SKILLS, class_view, skill_view
+from learnstream.web.classroom.roll import Roll
+from learnstream.web.classroom.standing import summarise
+from learnstream.web.classroom.trajectory import trajectory
+from learnstream.web.classroom.views import (
+    ClassView,
+    Directory,
+    Group,
+    Order,
+    SkillView,
+    Trajectory,
+    Viewer,
+)
+from learnstream.web.routes.context import Caller, Gateway, Parts
 from learnstream.web.routes.students import existing_student
 from learnstream.web.tokens import Grant
 
 router = APIRouter(prefix="/v1/class")
+
+_Course = Annotated[Identifier | None, Query(description="Default: the token's, or `--course`.")]
 
 
 @router.get("/groups", summary="Courses and groups")
@@ -25,9 +43,12 @@ async def groups(gateway: Parts, grant: Caller) -> Directory:
     visible = await _visible_groups(gateway.host, grant)
     visible.sort(key=lambda group: (group.course, natural_order(group.name or "")))
     courses = [group.course for group in visible] or list(gateway.host.engine.courses)
-    usual = grant.course if grant else gateway.rules.course
+    usual = _usual_course(gateway, grant)
     return Directory(
+        now=datetime.now(UTC),
         notice=gateway.settings.notice,
+        game=gateway.settings.game_link,
+        viewer=Viewer(groups=list(grant.groups)) if grant else None,
         default_course=usual if grant or usual in courses or not courses else courses[0],
         groups=visible,
     )
@@ -37,13 +58,87 @@ async def groups(gateway: Parts, grant: Caller) -> Directory:
 async def overview(
     gateway: Parts,
     grant: Caller,
-    course: Identifier,
+    course: _Course = None,
     group: Identifier | None = None,
-    search: Annotated[str, Query(description="Keeps the rows whose id contains this.")] = "",
+    search: Annotated[
+        str, Query(max_length=200, description="Keeps the rows whose name or id has these words.")
+    ] = "",
     order: Order = "name",
     page: Annotated[int, Query(ge=1)] = 1,
+    columns: Annotated[
+        int, Query(ge=0, le=MOST_SKILLS, description="Rows give the first so many of `skills`.")
+    ] = MOST_SKILLS,
 ) -> ClassView:
-    """Who needs help, the hardest post-test items, and a page of students by skills."""
+    """Who needs help, skills to reteach, reviews, missed questions, and a page of students."""
+    host, name = gateway.host, course or _usual_course(gateway, grant)
+    roll, questions = await _roll(gateway, grant, name, group), gateway.classroom.questions
+    view = await asyncio.to_thread(
+        class_view, roll, questions, search=search, order=order, page=page, columns=columns
+    )
+    # Only the rows that are shown need the skill models.
+    learnt, now = await host.learnt(), datetime.now(UTC)
+    for row in view.rows:
+        key = name, row.student_id
+        if row.standings and (student := await host.student(key)):
+            seen = host.engine.view(key, student.state, learnt, now)
+            row.skills = seen.status(row.standings).skills
+    return view
+
+
+@router.get(".csv", summary="The gradebook", response_class=Response)
+async def class_csv(
+    gateway: Parts, grant: Caller, course: _Course = None, group: Identifier | None = None
+) -> Response:
+    """A CSV file with a row for each student and a column for each skill."""
+    roll = await _roll(gateway, grant, course or _usual_course(gateway, grant), group)
+    headers = {"Content-Disposition": 'attachment; filename="gradebook.csv"'}
+    return Response(await asyncio.to_thread(gradebook, roll), 200, headers, "text/csv")
+
+
+@router.get("/skill", summary="One skill in a class")
+async def one_skill(
+    gateway: Parts,
+    grant: Caller,
+    skill: Identifier,
+    course: _Course = None,
+    group: Identifier | None = None,
+) -> SkillView:
+    """Each student who has practised the skill, those behind first, and its missed questions."""
+    roll = await _roll(gateway, grant, course or _usual_course(gateway, grant), group)
+    if skill not in roll.skills:
+        raise HTTPException(404, "skill: none of these students has practised it")
+    return await asyncio.to_thread(skill_view, roll, gateway.classroom.questions, skill)
+
+
+@router.get("/student", summary="One student's trajectory", response_model=Trajectory)
+async def one_student(
+    gateway: Parts,
+    grant: Caller,
+    response: Response,
+    student_id: Identifier,
+    course: _Course = None,
+    if_none_match: Annotated[str, Header()] = "",
+) -> Any:
+    """Every answer with its time, each stop in plain words, and the reasons for the forecast."""
+    host, key = gateway.host, (course or _usual_course(gateway, grant), student_id)
+    student, now = await existing_student(host, grant, key), datetime.now(UTC)
+    # Reading a history is the costly part, so an unchanged one is read again once a minute.
+    state = student.state
+    tag = f'W/"{state.generation}-{state.seq}-{now.timestamp() // 60:.0f}"'
+    if tag == if_none_match:
+        return Response(status_code=304)
+    response.headers["ETag"] = tag
+    engine, learnt, history = host.engine, await host.learnt(), await host.history(key)
+    view = engine.view(key, state, learnt, now)
+    roll = gateway.classroom.roll_of(view.course, [summarise(student_id, state)])
+    return await asyncio.to_thread(trajectory, roll, view, outputs_of(engine, key, history, learnt))
+
+
+def _usual_course(gateway: Gateway, grant: Grant | None) -> str:
+    return grant.course if grant else gateway.rules.course
+
+
+async def _roll(gateway: Gateway, grant: Grant | None, course: str, group: str | None) -> Roll:
     audience = readable(grant, Audience(course, groups=(group,) if group else None))
     host = gateway.host
     size = sum(
@@ -53,18 +148,7 @@ async def overview(
     )
     if size > MAX_STUDENTS:
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
-    members = await host.read(audience)
-    view = gateway.classroom.view
-    return await asyncio.to_thread(view, host.engine, course, members, search, order, page)
-
-
-@router.get("/student", summary="One student's trajectory")
-async def trajectory(
-    gateway: Parts, grant: Caller, course: Identifier, student_id: Identifier
-) -> Trajectory:
-    """The expected score over time, and each skill's answers and stops, in plain words."""
-    student = await existing_student(gateway.host, grant, (course, student_id))
-    return trajectory_of(gateway.host.engine, course, student, gateway.settings.low_score)
+    return await gateway.classroom.roll(host, audience)
 
 
 async def _visible_groups(host: Host, grant: Grant | None) -> list[Group]:
@@ -73,6 +157,5 @@ async def _visible_groups(host: Host, grant: Grant | None) -> list[Group]:
     return [
         Group(course=course, name=name, students=students)
         for (course, name), students in (await host.groups()).items()
-        if grant is None
-        or (course == grant.course and (grant.role == "server" or name in grant.groups))
+        if grant is None or (grant.opens(course) and (not grant.groups or name in grant.groups))
     ]

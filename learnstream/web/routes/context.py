@@ -18,7 +18,7 @@ from learnstream.formats.live import MAX_RECORD_BYTES, Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
-from learnstream.web.classroom.overview import Classroom
+from learnstream.web.classroom.classroom import Classroom
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
 from learnstream.web.settings import GatewaySettings

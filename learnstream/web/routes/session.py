@@ -48,7 +48,7 @@ async def sign_out(gateway: Parts, request: Request, response: Response) -> None
             await gateway.host.spend(
                 token_id(session), verify(session, session_key(secret)).expires
             )
-    response.delete_cookie(SESSION_COOKIE, path=None)
+    response.set_cookie(SESSION_COOKIE, max_age=0, path=None)
 
 
 def _for_the_page(token: str, secret: str) -> Grant:

@@ -1,0 +1,58 @@
+"""The class as a CSV file for a spreadsheet."""
+
+import csv
+import io
+import re
+
+import numpy as np
+
+from learnstream.web.classroom.names import natural_order
+from learnstream.web.classroom.roll import Roll
+from learnstream.web.classroom.standing import DUE, MASTERED, STANDINGS, STUCK, moment
+
+_COLUMNS = ["student_id", "name", "group", "last_worked", "answers"]
+_TALLIES = ["skills_begun", "skills_mastered", "skills_stuck", "reviews_due"]
+_WORDS = np.array(["review due" if word == "due" else word for word in STANDINGS])
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_FORMULA = r"\s*[-=+@\uff0d\uff1d\uff0b\uff20].*|[\t\r\n'].*"
+# Whole numbers that a spreadsheet shows and saves unchanged are left as they are.
+_NUMBER_OR_DATE = rf"(?![1-9][0-9]{{0,10}}\Z)(?=.*\d)([\d\W]|(?<=\d)[et]|[ap]m|{_MONTH})+"
+_NOT_KEPT_AS_TEXT = re.compile(rf"{_FORMULA}|{_NUMBER_OR_DATE}|true|false", re.I | re.S)
+
+
+def gradebook(roll: Roll) -> bytes:
+    """A row for each student and a column for each skill, in UTF-8 with the mark Excel needs."""
+    rows = sorted(range(len(roll.skills)), key=lambda row: natural_order(roll.skills[row]))
+    columns = np.argsort(rows)
+    scored = ["expected_score"] if roll.test else []
+    text = io.StringIO()
+    # A spreadsheet that also splits at semicolons must not find a formula inside a name.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow([*_COLUMNS, *_TALLIES, *scored, *(as_text(roll.skills[row]) for row in rows)])
+    for place, student in enumerate(roll.students):
+        cells = np.full(len(rows), "", _WORDS.dtype)
+        cells[columns[roll.skill_rows[roll.own(place)]]] = _WORDS[roll.standings[roll.own(place)]]
+        tally, worked = roll.by_student[place].tolist(), moment(student.active_at)
+        writer.writerow(
+            [
+                as_text(student.student_id),
+                as_text(roll.person(place).name or ""),
+                as_text(student.group or ""),
+                f"{worked:%Y-%m-%dT%H:%M:%SZ}" if worked else "",
+                student.attempts,
+                *(sum(tally), tally[MASTERED] + tally[DUE], tally[STUCK], tally[DUE]),
+                *([round(float(roll.scores[place]), 2)] if scored else []),
+                *cells.tolist(),
+            ]
+        )
+    return text.getvalue().encode("utf-8-sig")
+
+
+def as_text(name: str) -> str:
+    """The name, after an apostrophe if a spreadsheet would run it or turn it into a number or date.
+
+    >>> [as_text(name) for name in ("Ada", "=1+1", "007", "3/4", "7a", "1042")]
+    ['Ada', "'=1+1", "'007", "'3/4", '7a', '1042']
+    """
+    return f"'{name}" if _NOT_KEPT_AS_TEXT.fullmatch(name) else name

@@ -1,0 +1,125 @@
+"""One student over time: their answers, their stops in plain words, and their expected score."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from learnstream.engine.explanation import split_score
+from learnstream.engine.history import Arrival
+from learnstream.engine.outcomes import Applied
+from learnstream.engine.policies.policy import Grounds, Policy
+from learnstream.engine.state import LastDecision, SkillState
+from learnstream.engine.views import View
+from learnstream.schemas.outputs import Decision, Reason
+from learnstream.web.classroom.roll import Roll
+from learnstream.web.classroom.standing import moment
+from learnstream.web.classroom.views import Answer, SkillStory, Trajectory
+
+_MOST_SCORES = 200
+_VERDICTS: dict[Reason | None, str] = {"mastered": "Mastered", "wheel_spinning": "Stuck"}
+_RESUMED = "Practice was resumed, and the count of answers began again."
+_WITHDRAWN = "Practice went on, because newer answers spoke against the stop."
+
+
+class Change(NamedTuple):
+    """A stop or its end, in a teacher's words."""
+
+    seq: int
+    at: datetime | None
+    text: str
+
+
+class Path:
+    """A student's corrected history, as the models read it today."""
+
+    def __init__(self, outcomes: Iterable[tuple[Arrival, Applied]], policy: Policy) -> None:
+        self._policy = policy
+        self.answers: list[tuple[datetime, bool]] = []
+        self.by_skill: defaultdict[str, list[Answer]] = defaultdict(list)
+        self._decided: defaultdict[str, list[tuple[datetime, Decision]]] = defaultdict(list)
+        self._resumes: defaultdict[str, list[Change]] = defaultdict(list)
+        scores: list[tuple[int, float, datetime]] = []
+        for (event, arrived_at), outcome in outcomes:
+            at = event.timestamp or datetime.fromtimestamp(arrived_at or 0, UTC)
+            record, correct = outcome.record, None
+            if record.posttest:
+                scores.append((record.seq, record.posttest.expected_score, at))
+            if event.type == "response" and event.attempt == 1:
+                correct = event.correct
+                self.answers.append((at, correct))
+            elif event.type == "resume":
+                for name in event.skills:
+                    self._resumes[name].append(Change(record.seq, at, _RESUMED))
+            else:
+                continue
+            for name, skill in (record.skills or {}).items():
+                self.by_skill[name].append(
+                    Answer(at=at, correct=correct, p_correct=skill.p_correct, reason=skill.reason)
+                )
+            for decision in outcome.decisions:
+                self._decided[decision.skill].append((at, decision))
+        # Counted back from the end, so that the line ends on the latest score.
+        self.scores = scores[:: -(len(scores) // _MOST_SCORES + 1)][::-1]
+
+    def changes(self, skill: str, last: LastDecision | None) -> list[Change]:
+        """The skill's resumes and stops, oldest first, ending on the decision that stands.
+
+        A model that has learnt since may read the same answers differently. Earlier stops are told
+        only where today's reading ends on the decision that the tutor really got.
+        """
+        changes = list(self._resumes[skill])
+        if last:
+            decided = self._decided[skill]
+            ends = [(one.event_id, one.reason) for _, one in decided[-1:]]
+            earlier = decided[:-1] if ends == [(last.event_id, last.reason)] else []
+            stops: list[tuple[datetime | None, Decision | LastDecision]]
+            stops = [*earlier, (moment(last.at), last)]
+            changes += [
+                Change(stop.seq, at, self._stopped(stop) if stop.reason else _WITHDRAWN)
+                for at, stop in stops
+                # A stop that was lifted with the count at zero was resumed, and is told already.
+                if stop.reason or stop.attempts
+            ]
+        return sorted(changes, key=lambda change: change.seq)
+
+    def _stopped(self, stop: Grounds) -> str:
+        answers = f"{stop.attempts} answer{'s' * (stop.attempts != 1)}"
+        return (
+            f"{_VERDICTS.get(stop.reason, 'Stopped')} after {answers}. {self._policy.explain(stop)}"
+        )
+
+
+def trajectory(roll: Roll, view: View, outcomes: Iterable[tuple[Arrival, Applied]]) -> Trajectory:
+    """The page of a roll's only student, from their present state and their history's outputs."""
+    policy, status, standings = view.course.policy, view.status(), roll.standings_of(0)
+    path = Path(outcomes, policy)
+
+    def story(name: str, skill: SkillState) -> SkillStory:
+        stop = skill.decision if skill.reason else None
+        changes = path.changes(name, skill.decision)
+        return SkillStory(
+            name=name,
+            standing=standings[name],
+            status=status.skills[name],
+            practised_at=moment(skill.practised_at),
+            why=policy.explain(stop) if stop else None,
+            stopped_at=moment(stop.at) if stop else None,
+            stopped_seq=stop.seq if stop else None,
+            answers=path.by_skill[name],
+            stops=[change.text for change in changes],
+            stop_times=[change.at for change in changes],
+        )
+
+    skills, test = view.state.skills, roll.test
+    latest_first = sorted(standings, key=lambda name: -(skills[name].practised_at or 0))
+    return Trajectory(
+        **dict(roll.glance(0)),
+        answers=path.answers,
+        skills=[story(name, skills[name]) for name in latest_first],
+        maximum_score=roll.maximum_score,
+        posttest=status.posttest,
+        scores=[(seq, score) for seq, score, _ in path.scores],
+        score_times=[at for _, _, at in path.scores],
+        explanation=split_score(test, view.course.play([view.state.play])[0])[1] if test else [],
+    )

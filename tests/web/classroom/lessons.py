@@ -1,0 +1,24 @@
+"""Events and rules for tests of the class page."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+from learnstream.formats.live import Rules
+from learnstream.schemas.events import dump_event
+from learnstream.simulation import simulate_class
+
+
+def ago(**span):
+    return (datetime.now(UTC) - timedelta(**span)).isoformat()
+
+
+def dated(events, **span):
+    return [event | {"timestamp": ago(**span)} for event in events]
+
+
+def rules_with(item_skills):
+    return Rules(item_skills={item: tuple(skills) for item, skills in item_skills.items()})
+
+
+def simulated(students, steps):
+    return [json.loads(dump_event(one)) for one in simulate_class(students, steps=steps).events]
