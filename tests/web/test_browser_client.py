@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import contextmanager
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, embedded, mastering, serving, token
 from tests.web.proxy import Nginx, another_site
 
+USUAL_ADDRESS = "http://127.0.0.1:8000"
 CONNECT = """async ([gateway, options]) => {
     const { Learnstream } = await import(`${gateway}/client/learnstream.js`);
     Object.assign(window, { heard: [], errors: [] });
@@ -43,10 +45,10 @@ def gateway(place, site, course):
     """`with gateway() as api` runs it, always on the same port and with the same students."""
 
     @contextmanager
-    def run(*origins, **settings):
+    def run(**settings):
         with (
             serving(
-                open_host(place, Engine()), port=run.port, allow_origin=[site, *origins], **settings
+                open_host(place, Engine()), port=run.port, allow_origin=[site], **settings
             ) as address,
             Caller(address, course, token("server", course)) as api,
         ):
@@ -245,6 +247,20 @@ def test_a_newcomer_plays_the_game_to_its_end_and_is_in_the_class(page, gateway)
         expect(question).to_contain_text("half of")
 
 
+def test_the_game_in_the_manual_runs_to_mastery(page, tmp_path, site):
+    def reply(dialog):
+        asked.append(dialog.message)
+        dialog.accept(str(sum(map(int, re.findall(r"\d+", dialog.message)))))
+
+    manual, asked = (Path(__file__).parents[2] / "docs/games.md").read_text("utf-8"), []
+    code = re.search(r"```js\n(.*?)```", manual, re.DOTALL)[1]
+    with embedded(tmp_path, allow_origin=[site]) as api:
+        page.on("dialog", reply)
+        page.goto(site)
+        page.add_script_tag(content=code.replace(USUAL_ADDRESS, api.address), type="module")
+        wait_until(lambda: page.title() or "Every skill is mastered." in asked, lambda: asked)
+
+
 def test_the_game_asks_for_a_token_and_plays_as_its_student(page, tmp_path):
     with embedded(tmp_path, token_secret=SECRET) as nobody:
         page.goto(f"{nobody.address}/game/")
@@ -300,7 +316,5 @@ def test_the_api_page_shows_every_route_type_and_reason_and_its_example_runs(pag
 
         example = page.locator("pre").first.inner_text()
         page.goto(site)
-        page.add_script_tag(
-            content=example.replace("http://127.0.0.1:8000", api.address), type="module"
-        )
+        page.add_script_tag(content=example.replace(USUAL_ADDRESS, api.address), type="module")
         wait_until(lambda: api.student("ada").is_success)

@@ -51,6 +51,8 @@ export interface Decision {
   attempts: number;
   p_correct: number;
   p_mastery: number | null;
+  /** The share of the next five answers that should be right: what the default stops rest on. */
+  forecast?: number | null;
 }
 
 /** The question to ask now, or what remains when there is none. */
@@ -167,6 +169,8 @@ export interface Response {
   correct: boolean;
   /** Only first attempts count. Null leaves the numbering to the engine. */
   attempt?: number | null;
+  /** The source's name for it. A later answer under it is a regrade. */
+  attempt_id?: string | null;
   location?: string | null;
   values?: Record<string, string | number | boolean>;
 }
@@ -176,7 +180,7 @@ export interface ResponseForecast {
   item: string | null;
   correct: boolean;
   predicted: number;
-  /** False where an unseen item or skill got pooled parameters. */
+  /** False while the item or a skill is neither trained nor learnt. */
   known: boolean;
 }
 
@@ -222,6 +226,10 @@ export interface SkillStatus {
   known: boolean;
   stop: boolean;
   reason: "mastered" | "wheel_spinning" | "plateau" | "limit" | null;
+  /** The share of the next five answers that should be right: what the default stops rest on. */
+  forecast?: number | null;
+  /** When a mastered skill is due for review; null if its answers have no times. */
+  review_at?: string | null;
 }
 
 /** Everything that is currently believed about a student. */

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 from secrets import token_hex
 from typing import Annotated, Any
@@ -139,7 +140,8 @@ async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], repl
     for key, own in by_student.items():
         status = None
         if student := await host.student(key):
-            status = await asyncio.to_thread(host.engine.status, key, student.state)
+            learnt, now = await host.learnt(), datetime.now(UTC)
+            status = await asyncio.to_thread(host.engine.status, key, student.state, learnt, now)
         await asyncio.to_thread(add, status, own)
 
 
