@@ -30,7 +30,7 @@ class Classroom:
         if len(self._known) > 2 * MAX_STUDENTS:
             self._known = {}
         course, summaries = host.engine.course(audience.course), list[Summary]()
-        for part in [await host.read(audience)]:
+        async for part in host.in_parts(audience):
             summaries += await asyncio.to_thread(
                 list, (self._summary(audience.course, course, student) for student in part)
             )
