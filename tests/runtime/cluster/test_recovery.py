@@ -156,6 +156,8 @@ def test_moving_a_partitions_slot_under_load_loses_nothing(install, redis_cluste
 def test_a_damaged_state_stops_the_worker_and_a_rebuild_mends_it(stack):
     worker, events = serve(stack), answers("1101")
     play(stack, events[:3])
+    assert worker.stop() == 0  # It has the state in memory, and would write over the damage.
+    worker = serve(stack)
     server = redis.Redis.from_url(stack.redis.redis)
     (key,) = server.scan_iter(f"{{{stack.prefix}:*students", 10_000)
     server.hset(key, student_key("default", "s1"), b"\x92damaged")
