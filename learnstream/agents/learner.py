@@ -23,7 +23,7 @@ EVIDENCE_PARTITION = 0
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 5.0
 _EVIDENCE_BYTES_FOR_A_SHORT_PAUSE = 16 * 1024
 _BYTES_A_SECOND = 256 * 1024
-_CHANGES_FOR_A_SNAPSHOT = 500
+_SMALL_SNAPSHOT_BYTES = 32 * 1024
 
 
 @dataclass
@@ -34,8 +34,8 @@ class _Term:
     switch: Switch
     learner: Learner
     version: Version
-    has_snapshot: bool = False
-    """Whether `version` rests on a snapshot of this term's. Its changes fit no other."""
+    room: int = 0
+    """Bytes of changes before the next snapshot. A term starts with one of its own."""
     unpublished: int = _EVIDENCE_BYTES_FOR_A_SHORT_PAUSE
     """Bytes of evidence. The course's priors count as enough for a short pause."""
     published_at: float = float("-inf")
@@ -99,16 +99,20 @@ class LearnerAgent:
             return
         term.unpublished = 0
         if changes := packed(term.learner.records()):
+            self._term = None  # After a failure here, only a new snapshot reaches every partition.
             entries = await self._entries(term, changes)
             await self._log.send(dict.fromkeys(self._log.places(self._log.topics.journal), entries))
+            self._term = term
             self._metrics.parameter_records.inc(len(entries))
             term.published_at = time.monotonic() + sum(map(len, changes)) / _BYTES_A_SECOND
 
     async def _entries(self, term: _Term, changes: list[bytes]) -> list[Entry]:
         """The records for every partition. A snapshot keeps the list of changes in Redis short."""
-        if not term.has_snapshot or term.version.changes >= _CHANGES_FOR_A_SNAPSHOT:
-            snapshot = await write_snapshot(self._log, term.learner.learnt)
-            term.version, term.has_snapshot = Version(snapshot), True
+        term.room -= sum(map(len, changes))
+        if term.room < 0:
+            parts = packed(term.learner.learnt.snapshot())
+            term.version = Version(await write_snapshot(self._log, parts))
+            term.room = max(sum(map(len, parts)), _SMALL_SNAPSHOT_BYTES)
             return [journal.parameter_entry(term.switch, term.version, b"")]
         entries = []
         for change in changes:

@@ -41,7 +41,8 @@ def play(stack, events):
 
 
 def exported(stack):
-    return [parse_event(line) for line in stack.run("export").stdout.encode().splitlines()]
+    lines = stack.run("export").stdout.encode().splitlines()
+    return [parse_event(line) for line in lines if json.loads(line)["type"] != "mark"]
 
 
 def view(stack):

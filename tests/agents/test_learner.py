@@ -5,6 +5,7 @@ from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
     assert_equals_journal,
+    compacted,
     metric,
     play,
     serve,
@@ -33,8 +34,10 @@ def test_two_workers_a_kill_a_rebuild_and_wipes_give_what_the_journal_says(stack
     wait_until_caught_up(stack)
     assert_equals_journal(stack, engine)
 
+    old_steps = {one.key for one in stack.read(stack.topics.journal) if b"param" in one.key}
     stack.run("rebuild")
-    assert learnt() == sum(answered) - sum(answered) % 20
+    assert learnt() == sum(answered)
+    assert not [key for key in compacted(stack, stack.topics.journal) if key in old_steps]
     rebuilt = view(stack).everyone()
     wipe(stack)
     wait_until_caught_up(stack)

@@ -1,6 +1,7 @@
 """Removing students from Redis, the journal and the decisions topic. No worker need be running."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from learnstream.runtime.cluster import journal
@@ -26,19 +27,23 @@ async def erase(
     # This refuses a journal with added partitions, where the mark could miss the student.
     await find_switch(log, store)
     removed: dict[bytes, int] = {}
+    tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
     for partition, own in by_partition(log, students):
-        removed |= await _erase(log, store, partition, own, reaches or {})
+        for student, erased in (await _shut_out(log, store, partition, own, reaches or {})).items():
+            removed[student] = len(erased.events)
+            tombstones[log.topics.journal, partition] += _journal_tombstones(erased)
     store.sweep()
 
-    # 4. The decisions. One that a worker publishes after these tombstones is undone by its audit.
+    # 3. Tombstones. A decision that a worker publishes after these is undone by its audit.
     for place, start in (await log.starts(log.places(log.topics.decisions))).items():
-        await log.send({place: await _tombstones(log, place, start, removed)})
+        await log.send({place: await _decision_tombstones(log, place, start, removed)})
+    await log.send(tombstones)
     return removed
 
 
-async def _erase(
+async def _shut_out(
     log: Log, store: Store, partition: int, students: list[bytes], reaches: Mapping[bytes, float]
-) -> dict[bytes, int]:
+) -> dict[bytes, Trace]:
     tracer = await trace(log, store, partition, students)
     if any(own.past.erasures for own in tracer.traces.values()):
         # That erasure emptied the index, and may have been cut short before its tombstones.
@@ -46,9 +51,8 @@ async def _erase(
         await tracer.read_on()
 
     # 1. The marks: from here on every reader of the journal shuts the students out.
-    kept = {student: own.past.derivations for student, own in tracer.traces.items()}
     marks = [
-        journal.erasure_entry(student, reaches.get(student, _reach(own)), kept[student])
+        journal.erasure_entry(student, reaches.get(student, _reach(own)), own.past.derivations)
         for student, own in tracer.traces.items()
     ]
     await tracer.read_on(end=(await log.send({tracer.place: marks}))[tracer.place])
@@ -59,16 +63,7 @@ async def _erase(
             store.shadow().erase(partition, mark)
             store.erase(partition, mark)
     _clear_outbox(store, partition, tuple(students))
-
-    # 3. The journal. A derive record that came after the count in the mark must go on counting.
-    gone = [
-        (key, None)
-        for student, own in tracer.traces.items()
-        for key, found in own.records.items()
-        if not (isinstance(found, DeriveRecord) and found.number > kept[student])
-    ]
-    await log.send({tracer.place: gone})
-    return {student: len(own.events) for student, own in tracer.traces.items()}
+    return tracer.traces
 
 
 async def obey_erasure(
@@ -99,7 +94,17 @@ def _reach(own: Trace) -> float:
     return max(latest, reach(time.time(), (found.arrival for found in own.events)))
 
 
-async def _tombstones(
+def _journal_tombstones(own: Trace) -> list[Entry]:
+    """A derive record that came after the count in the mark was taken must go on counting."""
+    kept = max(mark.derivations for mark in own.marks)
+    return [
+        (key, None)
+        for key, found in own.records.items()
+        if not (isinstance(found, DeriveRecord) and found.number > kept)
+    ]
+
+
+async def _decision_tombstones(
     log: Log, place: Place, start: int, students: Mapping[bytes, int]
 ) -> list[Entry]:
     """One for each key of these students that has none yet."""

@@ -63,15 +63,13 @@ class Modeler:
         self._parameters.keep_only({head.version for head in self.heads.values()})
         await self.order_derivations([chunk.cursor for chunk in chunks])
 
-    async def _commit_portions(self, portions: dict[int, Portion]) -> list[Chunk]:
+    async def _commit_portions(self, portions: Mapping[int, Portion]) -> list[Chunk]:
         """The commit protocol. It gives the ranges that are done with; others are tried again."""
         # 1. Read each head, with the states and the seen ids that its portion needs.
         readings = self._states.read(
             {at: portion.wanted(self._published(at)) for at, portion in portions.items()}
         )
-        for at, reading in readings.items():
-            if reading.unread:
-                portions[at] = portions[at].before_any_of(reading.unread)
+        portions = {at: portion.within(readings[at]) for at, portion in portions.items()}
         if await self._obey_controls(portions, readings):
             return []
 

@@ -1,6 +1,6 @@
 """The learnt parameters on a cluster: versions in memory, and records in the journal."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -11,7 +11,7 @@ from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import SWITCH_PARTITION, ParameterRecord, Switch, Version
 from learnstream.runtime.cluster.journal_checks import lost_journal
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.redis.records import Head
 from learnstream.runtime.cluster.redis.store import Store
 
@@ -55,9 +55,9 @@ def packed(records: Iterable[bytes]) -> list[bytes]:
     return [msgspec.msgpack.encode(some) for some in in_batches(records, len, _PACK_BYTES)]
 
 
-async def write_snapshot(log: Log, learnt: Learnt) -> tuple[int, ...]:
+async def write_snapshot(log: Log, parts: Sequence[bytes]) -> tuple[int, ...]:
     """Append a snapshot's parts, and give their offsets, by which other records name it."""
-    place, parts = (log.topics.journal, SWITCH_PARTITION), packed(learnt.snapshot())
+    place = (log.topics.journal, SWITCH_PARTITION)
     return tuple(
         [(await log.send({place: [journal.snapshot_entry(part)]}))[place] - 1 for part in parts]
     )
@@ -101,6 +101,15 @@ async def newest_parameters(
         learnt, changes = Learnt(engine), await read_snapshot(log, version.snapshot) + changes
     _apply(learnt, changes)
     return version, learnt
+
+
+async def forget_parameters(log: Log, ends: Mapping[Place, int]) -> None:
+    """Tombstone the parameters before these offsets, which a later switch has no use for."""
+    kinds = journal.PARAMETERS, journal.SNAPSHOT_PART
+    for place, end in ends.items():
+        async for records in log.read(place, 0, end):
+            old = (one for one in records if one.value and one.value.startswith(kinds))
+            await log.send({place: [(one.key, None) for one in old]})
 
 
 def _apply(learnt: Learnt, records: Iterable[bytes]) -> None:

@@ -16,9 +16,11 @@ from learnstream.runtime.cluster.journal import (
     Unusable,
 )
 from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.redis.records import Reading
 from learnstream.runtime.cluster.redis.store import Wanted
 
 DERIVATIONS_AT_ONCE = 16
+_EVENTS_DERIVED_AT_ONCE = 4096
 _BYTES_PER_UNIT_OF_WORK = 256
 
 Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
@@ -60,11 +62,16 @@ class Portion(NamedTuple):
             return part.between(self.chunk.start, offset_of(part.events[taken])), work[taken]
         return part, work[-1]
 
-    def before_any_of(self, students: Sequence[bytes]) -> "Portion":
-        """The part that comes before the first record of these students."""
-        theirs = set(students)
-        end = min(offset_of(found) for found in self._of_students() if found.student in theirs)
-        return self.between(self.chunk.start, end)
+    def within(self, reading: Reading) -> "Portion":
+        """The part whose states were all read, and whose derivations have few enough events."""
+        left, room = set(reading.unread), _EVENTS_DERIVED_AT_ONCE
+        for student in dict.fromkeys(one.student for one in self.controls if isinstance(one, DeriveRecord)):
+            if room <= 0:
+                left.add(student)
+            elif student in reading.students:
+                room -= reading.students[student].state.seq
+        ends = (offset_of(one) for one in (self._of_students() if left else ()) if one.student in left)
+        return self.between(self.chunk.start, next(ends, self.chunk.end))
 
     def between(self, start: int, end: int) -> "Portion":
         chunk = self.chunk

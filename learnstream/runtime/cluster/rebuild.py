@@ -14,6 +14,7 @@ from learnstream.runtime.cluster.kafka.chunks import Cursor
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.kafka.topics import same_topic
 from learnstream.runtime.cluster.modeler import Modeler
+from learnstream.runtime.cluster.parameters import forget_parameters
 from learnstream.runtime.cluster.redis.records import NEVER_AUDITED
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.relearning import CourseItems
@@ -60,6 +61,7 @@ async def rebuild(
     await log.fit_decisions()
 
     # 1. Learn the parameters afresh. They go into the journal, so that a restore has them too.
+    old_ends = await log.ends(log.places(log.topics.journal))
     switch = await next_switch(log, engine, items or {}, old)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 
@@ -88,8 +90,9 @@ async def rebuild(
     for partition in partitions:
         changed += await _announce(log, modeler, partition, delivered[partition])
 
-    # 6. Delete the old keyspaces.
+    # 6. Delete the old keyspaces, and the old parameters, which grow with every second of play.
     store.sweep()
+    await forget_parameters(log, old_ends)
     students = store.classes(store.heads()).total()
     return Rebuilt(
         students,

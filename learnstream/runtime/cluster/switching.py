@@ -11,7 +11,7 @@ from learnstream.runtime.cluster import histories, journal, journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch, Version
 from learnstream.runtime.cluster.kafka.log import Log
-from learnstream.runtime.cluster.parameters import read_snapshot, write_snapshot
+from learnstream.runtime.cluster.parameters import packed, read_snapshot, write_snapshot
 from learnstream.runtime.cluster.redis.records import Head, new_token
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.relearning import CourseItems, relearn
@@ -39,7 +39,8 @@ async def find_switch(log: Log, store: Store) -> Switch | None:
 async def next_switch(log: Log, engine: Engine, items: CourseItems, old: Switch | None) -> Switch:
     """A switch to this engine, with the parameters that it learns from the journal so far."""
     await journal_checks.check_untrimmed(log)
-    snapshot = await write_snapshot(log, await relearn(log, engine, items))
+    learnt = await relearn(log, engine, items)
+    snapshot = await write_snapshot(log, packed(learnt.snapshot()))
     number = old.number + 1 if old else 0
     return Switch(number, describe(engine), log.journal.partitions, snapshot, JOURNAL_FORMAT)
 

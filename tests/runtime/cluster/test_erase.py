@@ -120,7 +120,7 @@ def test_an_id_in_two_courses_is_erased_only_where_it_is_named(stack):
     stack.run("erase", "s1", "--course", "maths")
     assert set(view(stack).everyone()) == {("physics", "s1")}
 
-    assert "nothing was erased" in stack.run("erase", "s2", exits=2).stderr
+    assert "erased nobody" in stack.run("erase", "s2", exits=2).stderr
     play(stack, answers("1", student_id="s2"))
     assert ("default", "s2") in view(stack).everyone()
 

@@ -11,7 +11,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.once import is_unsettled
 from learnstream.engine.workload import BATCH_WORK, work_of
 from learnstream.runtime import generations
-from learnstream.runtime.cluster import draft, journal
+from learnstream.runtime.cluster import draft, journal, portions
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.redis import store as store_module
 from learnstream.schemas.errors import OperationError
@@ -152,6 +152,22 @@ def test_a_derive_record_that_is_appended_twice_counts_once(stack):
         assert view(stack).everyone()[S1].generation == 2
 
     in_rig(stack, Engine(), test)
+
+
+def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
+    monkeypatch.setattr(portions, "_EVENTS_DERIVED_AT_ONCE", 15)
+    students, fetched = [f"s{who}" for who in range(12)], []
+
+    async def test(rig):
+        await rig.append([one for who in students for one in answers("1" * 10, student_id=who)])
+        await rig.append([Void(event_id="v", student_id=who, target="e0") for who in students])
+        histories = rig.modeler.deriver.histories
+        rig.modeler.deriver.histories = lambda *asked: fetched.append(asked[-1]) or histories(*asked)
+        await rig.catch_up()
+        assert max(map(len, fetched)) == 2
+        assert [state.seq for state in view(stack).everyone().values()] == [9] * 12
+
+    in_rig(stack, Engine(learn=False), test)
 
 
 def test_a_learner_that_was_replaced_changes_nothing_when_it_wakes(stack):

@@ -72,7 +72,7 @@ def test_the_same_command_keeps_every_student_and_moves_them_to_the_new_starter(
         key: state.seq for key, state in before.items()
     }
     assert {state.model for state in now.values()} == {engine.course("default").id}
-    assert view(stack).learnt(engine).answers("default") >= 60
+    assert view(stack).learnt(engine).answers("default") == sum(one.seq for one in now.values())
     assert [now["default", who].generation for who in ("ann", "dee")] == [2, 3]
     assert_equals_journal(stack, engine, outputs=False)
 
