@@ -33,6 +33,7 @@ _CLASSMATES = (19, 199)
 _ROUNDS = 5
 _REST_SECONDS = 2.5
 """Longer than the host makes a student of this size wait between derivations."""
+_PATIENCE_SECONDS = 60
 _KEY = ("default", "one")
 _START = datetime(2026, 1, 5, tzinfo=UTC)
 
@@ -103,8 +104,9 @@ async def _correct(host: Host, number: int) -> None:
     """From posting a void until the student reads as derived."""
     before = await _generation(host)
     await host.apply([Void(event_id=f"void-{number}", student_id=_KEY[1], target=f"e{number}")])
-    if await _generation(host) != before + 1:
-        raise RuntimeError("the student was not derived")
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        while await _generation(host) == before:
+            pass
 
 
 async def _export(host: Host, _: int) -> None:

@@ -53,6 +53,10 @@ class _Student:
             for event in self.events
             if is_correction(event)
         )
+        self._attempts: dict[str | None, list[str]] = {}
+        for event in self.events:
+            if event.type == "response" and event.attempt_id:
+                self._attempts.setdefault(event.attempt_id, []).append(event.event_id)
 
     def correction(self, kind: str, subject: str, **fields: Any) -> AnyEvent:
         # The count lets the same thing be corrected, put back, and corrected again.
@@ -60,8 +64,11 @@ class _Student:
         owner = {"course": self.key[0], "student_id": self.key[1], "timestamp": self._date}
         return make_event({"type": kind, "event_id": event_id, **owner, **fields})
 
-    def void(self, event: AnyPlay) -> AnyEvent:
-        return self.correction("void", event.event_id, target=event.event_id)
+    def voids(self, event: AnyPlay) -> list[AnyEvent]:
+        """Of the event, and first of any answers that regrade it, which would take its place."""
+        attempt = event.attempt_id if event.type == "response" else None
+        targets = [other for other in self._attempts.get(attempt, ()) if other != event.event_id]
+        return [self.correction("void", one, target=one) for one in [*targets, event.event_id]]
 
 
 async def voids(
@@ -69,10 +76,11 @@ async def voids(
 ) -> list[AnyEvent]:
     """Void the students' events in the period: all of them, or their answers to one item."""
     return [
-        student.void(event)
+        void
         async for student in _students(host, keys)
         for event, at in zip(student.history.events, student.history.arrivals, strict=True)
         if period.holds(event, at) and (item is None or answers(event, item))
+        for void in student.voids(event)
     ]
 
 
@@ -109,7 +117,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[AnyEvent
     for mark in await host.marks([new.key]):
         if mark.erased_at and not all(admits(one, mark.erased_at, float("inf")) for one in copies):
             raise InputError(f"{into!r} was once erased, and would refuse the older events")
-    return [copies, [old.void(event) for event in old.history.events]]
+    return [copies, [void for event in old.history.events for void in old.voids(event)]]
 
 
 async def students_with(

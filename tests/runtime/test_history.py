@@ -113,6 +113,24 @@ def test_an_interrupted_amendment_is_finished_by_running_it_again(host, cli, cou
     assert host.post(planned, course) == [None] * 3
 
 
+def test_an_answer_is_voided_together_with_the_answers_that_regraded_it(host, cli, course):
+    kept = dated("1")
+    host.post(kept + dated("01", first_hour=1, attempt_id="try-1"), course)
+    cli(
+        "amend",
+        "void",
+        "--student",
+        "s1",
+        "--course",
+        course,
+        "--from",
+        hour(1),
+        "--until",
+        hour(2),
+    )
+    assert_has_the_states_of(host, kept, course)
+
+
 def test_amend_regrades_by_an_answer_key_and_back_again(host, cli, course, tmp_path):
     events = [
         *dated("0", "ada", item="q7", values={"chose": "B"}),

@@ -77,6 +77,7 @@ class ClusterHost(Host):
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with Log.open(self._kafka) as self._log:
+            _ = self._log.journal  # Names a wrong prefix, before a vaguer error can.
             yield
 
     @asynccontextmanager

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.erase import erase
-from learnstream.runtime.cluster.histories import by_partition, read_pasts, trace
+from learnstream.runtime.cluster.histories import by_partition, read_pasts, scan, trace
 from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.journal_checks import lost_journal
 from learnstream.runtime.cluster.kafka.log import Log
@@ -18,8 +18,11 @@ from learnstream.schemas.marks import Mark
 
 async def marks(log: Log, store: Store, students: Iterable[bytes] | None = None) -> list[Mark]:
     """The marks of these students, by default of all, leaving out those of the first generation."""
-    switch = await _switch(log, store)
-    pasts = _everyone(log, switch) if students is None else _traced(log, store, students)
+    if students is None:
+        switch = await _last_switch(log)
+        pasts = _everyone(log, switch)
+    else:
+        switch, pasts = await _switch(log, store), _traced(log, store, students)
     return [
         Mark(student=student.decode(), generation=past.generation(switch), erased_at=_reach(past))
         async for student, past in pasts
@@ -51,6 +54,14 @@ async def _switch(log: Log, store: Store) -> Switch:
     if (switch := await find_switch(log, store)) is None:
         raise lost_journal(log, "is empty")
     return switch
+
+
+async def _last_switch(log: Log) -> Switch:
+    """From what is left of the journal alone, since an export is the way out of a damaged one."""
+    place = (log.topics.journal, journal.SWITCH_PARTITION)
+    kinds, start = (journal.SWITCH, journal.FORMAT_1_SWITCH), (await log.starts([place]))[place]
+    found = [one async for one in scan(log, place[1], kinds, start) if isinstance(one, Switch)]
+    return max(found, key=lambda one: one.number, default=Switch(0, {}, log.journal.partitions))
 
 
 async def _everyone(log: Log, switch: Switch) -> AsyncIterator[tuple[bytes, Past]]:
