@@ -5,9 +5,12 @@ parts are spelt separately here, so that a table spells each distinct one only o
 depends on no library, nor on the Unicode version as `repr` does.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from hashlib import blake2b
+
+from msgspec.json import encode
 
 from learnstream.schemas.event_structs import AnyEvent
 
@@ -16,20 +19,26 @@ PENDING = "\0pending"
 NO_TIME = -1
 """In place of microseconds since 1970."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
 
-_MICROSECOND = timedelta(microseconds=1)
+_HASHER = blake2b(digest_size=8)
 
 
 def microseconds(moment: datetime | None) -> int:
-    return NO_TIME if moment is None else (moment - EPOCH) // _MICROSECOND
+    return NO_TIME if moment is None else (moment - EPOCH) // MICROSECOND
 
 
 def spell_student(course: str, student_id: str) -> bytes:
     return b"%a, %a" % (course, student_id)
 
 
-def spell_content(event: AnyEvent) -> tuple[bytes, bytes]:
-    """The type, and its own fields. Play leaves out the group, which a later export may change."""
+@cache
+def spell_type(kind: str) -> bytes:
+    return b"(%a" % kind
+
+
+def spell_content(event: AnyEvent) -> bytes:
+    """The type's own fields. Play leaves out the group, which a later export may change."""
     own: tuple[object, ...]
     if event.type == "response":
         own = (event.item, sorted(event.skills), event.correct, event.attempt or 1, event.location)
@@ -43,36 +52,46 @@ def spell_content(event: AnyEvent) -> tuple[bytes, bytes]:
         own = (event.skill, event.to)
     else:
         own = (event.target, event.correct) if event.type == "regrade" else (event.target,)
-    return b"%a" % event.type, b"%a" % (own,)
+    return b"%a" % (own,)
 
 
 def spell_values(values: Mapping[str, float | str]) -> bytes:
-    return b"%a" % sorted(values.items())
+    return b"%a)" % sorted(values.items())
 
 
-def stems(parts: Iterable[tuple[bytes, tuple[bytes, bytes], bytes, int]]) -> bytes:
-    """8 bytes for each event, from its spelt student, content and values, and its time."""
-    return b"".join(
-        [
-            blake2b(
-                b"(%b, %b, %a, %b, %b)" % (kind, student, None if at < 0 else at, own, values),
-                digest_size=8,
-            ).digest()
-            for student, (kind, own), values, at in parts
-        ]
-    )
+def stems(
+    kinds: Iterable[bytes],
+    students: Iterable[bytes],
+    contents: Iterable[bytes],
+    values: Iterable[bytes],
+    times: Sequence[int],
+) -> bytes:
+    """8 bytes for each event, from its spelt parts and its time."""
+    spelt_times = encode(times)[1:-1].replace(b"%d" % NO_TIME, b"None").split(b",")
+    found = []
+    for text in map(b", ".join, zip(kinds, students, spelt_times, contents, values, strict=False)):
+        hasher = _HASHER.copy()
+        hasher.update(text)
+        found.append(hasher.digest())
+    return b"".join(found)
 
 
 def fingerprint(event: AnyEvent) -> int:
     """The stem of one event."""
-    student, values = spell_student(event.course, event.student_id), getattr(event, "values", {})
-    parts = (student, spell_content(event), spell_values(values), microseconds(event.timestamp))
-    return int.from_bytes(stems([parts]))
+    spelt = (
+        [spell_type(event.type)],
+        [spell_student(event.course, event.student_id)],
+        [spell_content(event)],
+        [spell_values(getattr(event, "values", {}))],
+    )
+    return int.from_bytes(stems(*spelt, [microseconds(event.timestamp)]))
 
 
 def digest(content: bytes) -> int:
     return int.from_bytes(blake2b(content, digest_size=8).digest())
 
 
-def derived_id(stem: int, rank: int) -> str:
-    return f"{stem:016x}-{rank}"
+def derived_ids(stem_bytes: bytes, ranks: Iterable[int]) -> list[str]:
+    """An id for each 8 bytes of stem, and its rank."""
+    pairs = zip(stem_bytes.hex(" ", 8).split(), ranks, strict=True)
+    return [f"{stem}-{rank}" for stem, rank in pairs]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from learnstream.formats.documents import parse_document
-from learnstream.formats.ids import PENDING, derived_id, digest, fingerprint, microseconds
+from learnstream.formats.ids import PENDING, derived_ids, digest, fingerprint, microseconds
 from learnstream.formats.order import goes_backwards
 from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.statements.fields import Fields
@@ -136,8 +136,13 @@ def receive(document: Any, rules: Rules, origin: str) -> list[Received]:
 
 def applying_order(received: Sequence[Received]) -> list[int]:
     """Places in the order that a file would give. Only dated statements are moved."""
+    numbers: dict[str, int] = {}
     dated = {
-        place: (hash(result.student_id), microseconds(result.timestamp), member.stored)
+        place: (
+            numbers.setdefault(result.student_id, len(numbers)),
+            microseconds(result.timestamp),
+            member.stored,
+        )
         for place, (member, result) in enumerate(received)
         if member.format != NATIVE and not isinstance(result, InputError) and result.timestamp
     }
@@ -178,4 +183,5 @@ def _with_derived_id(fields: Fields, rules: Rules, origin: str, ranks: Counter[i
             )
         stem = digest(f"{stem} {origin}".encode())
     ranks[stem] += 1
-    return event.model_copy(update={"event_id": derived_id(stem, ranks[stem])})
+    (event_id,) = derived_ids(stem.to_bytes(8), [ranks[stem]])
+    return event.model_copy(update={"event_id": event_id})

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.json import encode
 from numpy.typing import NDArray
 
 from learnstream.formats.rules import Rules
 from learnstream.formats.spool import Rows, Spool, equal_rows
 from learnstream.formats.summary import Summary, counted, shown
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
-from learnstream.schemas.canonical import canonical_json, edited
+from learnstream.schemas.canonical import edited
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.events import Event, parse_event
 from learnstream.schemas.identity import content_digest
@@ -63,7 +64,7 @@ class Reading:
         if not numbered and (rows["what"] != self._unnumbered).any():
             rows = rows.copy()
             rows["what"] = self._unnumbered
-        return map(canonical_json, self._spool.events(rows, self._contents))
+        return map(encode, self._spool.events(rows, self._contents))
 
     @property
     def may_need_correction(self) -> bool:

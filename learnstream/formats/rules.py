@@ -27,9 +27,10 @@ class Rules(NamedTuple):
         return event.model_copy(update={"course": self.course})
 
     def with_skills(self, event: _Event) -> _Event:
-        if event.type != "response" or event.skills:
+        answer: AnyEvent = event
+        if answer.type != "response" or answer.skills:
             return event
-        skills = self.item_skills.get(event.item or "")
+        skills = self.item_skills.get(answer.item or "")
         return edited(event, skills=skills) if skills else event
 
 

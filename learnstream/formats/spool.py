@@ -12,9 +12,8 @@ import weakref
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from operator import attrgetter
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
@@ -22,8 +21,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from learnstream.formats import ids
-from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.event_structs import AnyEvent, EventStruct
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey
 
 ROW = np.dtype(
@@ -48,9 +47,14 @@ Rows = NDArray[np.void]
 """An array of `ROW`."""
 
 _IN_MEMORY_BYTES = 64 * 1024 * 1024
-_AT_ONCE = 8192
+_AT_ONCE = 2048
 _NOT_OWN = ("event_id", "student_id", "course", "group", "timestamp", "values")
-_INDEX, _SPELT, _STUDENT = map(attrgetter, ("index", "spelt", "student"))
+_SHAPES = {
+    struct.type: (struct, [name for name in struct.__struct_fields__ if name not in _NOT_OWN])
+    for struct in get_args(EventStruct)
+}
+# A profile's id depends on its group.
+_SHAPES["profile"][1].append("group")
 _read_values = msgspec.json.Decoder(dict[str, float | str]).decode
 
 
@@ -71,7 +75,8 @@ class What:
     """An event's type and own fields, in a struct whose other fields mean nothing."""
 
     index: int
-    spelt: tuple[bytes, bytes]
+    spelt_type: bytes
+    spelt: bytes
     event: EventStruct
 
 
@@ -81,10 +86,9 @@ class Values:
 
     index: int
     spelt: bytes
-    size: int
 
 
-NO_VALUES = Values(0, ids.spell_values({}), 0)
+NO_VALUES = Values(0, ids.spell_values({}))
 
 
 class Spool:
@@ -103,23 +107,25 @@ class Spool:
     def who(self, course: str, student_id: str, group: str | None) -> Who:
         found: Who | None = self._known.get(name := (Who, course, student_id, group))
         if found is None:
+            # msgspec leaves a field out only if it is the very object that is its default.
+            course = DEFAULT_COURSE if course == DEFAULT_COURSE else course
             student = self.students.setdefault((course, student_id), len(self.students))
             spelt = ids.spell_student(course, student_id)
-            found = self._known[name] = Who(len(self._whos), spelt, student, *name[1:])
+            found = self._known[name] = Who(
+                len(self._whos), spelt, student, course, student_id, group
+            )
             self._whos.append(found)
         return found
 
     def what(self, event: AnyEvent) -> What:
-        fields = msgspec.structs.asdict(event) if isinstance(event, msgspec.Struct) else vars(event)
-        own = [part for field, part in fields.items() if field not in _NOT_OWN and field != "type"]
-        # A profile's id depends on its group.
-        name = (event.type, *own, event.type == "profile" and event.group)
-        found: What | None = self._known.get(name)
+        struct, own = _SHAPES[event.type]
+        fields = {field: getattr(event, field) for field in own}
+        found: What | None = self._known.get(name := (event.type, *fields.values()))
         if found is None:
-            struct = read_canonical(canonical_json(event))
-            if getattr(struct, "values", None):
-                struct = replace(struct, values={})
-            found = self._known[name] = What(len(self.whats), ids.spell_content(event), struct)
+            bare = {"values": {}} if event.type == "profile" else {}
+            content = struct(event_id="", student_id="", **bare, **fields)
+            spelt = ids.spell_type(content.type), ids.spell_content(content)
+            found = self._known[name] = What(len(self.whats), *spelt, content)
             self.whats.append(found)
         return found
 
@@ -127,8 +133,8 @@ class Spool:
         if not values:
             return NO_VALUES
         self.value_kinds.update(zip(values, map(type, values.values()), strict=True))
-        written = msgspec.json.encode(values)
-        return Values(self._keep(written), ids.spell_values(values), len(written))
+        written = msgspec.json.encode(values, order="sorted")
+        return Values(self._keep(written), ids.spell_values(values))
 
     def rows(
         self,
@@ -140,15 +146,15 @@ class Spool:
     ) -> Rows:
         """One row for each number. A row whose given id is empty gets the stem of a derived one."""
         rows = np.zeros(len(numbers), ROW)
-        rows["number"], rows["time"] = numbers, times
+        rows["number"], rows["time"] = array("I", numbers), array("q", times)
         rows["order"] = math.nan if orders is None else orders
         for name, column in zip(("who", "what", "values"), parts, strict=True):
-            rows[name] = np.fromiter(map(_INDEX, column), "i4", len(rows))
-        rows["student"] = np.fromiter(map(_STUDENT, parts[0]), "i4", len(rows))
+            rows[name] = [part.index for part in column]
+        rows["student"] = [who.student for who in parts[0]]
         if not (given_ids and all(given_ids)):
-            students, contents, values = (map(_SPELT, column) for column in parts)
-            spelt = zip(students, contents, values, times, strict=True)
-            rows["stem"] = np.frombuffer(ids.stems(spelt), ">u8")
+            students, contents, values = ([part.spelt for part in column] for column in parts)
+            kinds = [what.spelt_type for what in parts[1]]
+            rows["stem"] = np.frombuffer(ids.stems(kinds, students, contents, values, times), ">u8")
         if given_ids:
             rows["given_id"] = [self._keep(text.encode()) if text else 0 for text in given_ids]
             hashes = np.fromiter(map(hash, given_ids), "i8", len(rows)).view("u8")
@@ -170,15 +176,16 @@ class Spool:
 
     def of_type(self, kind: str, rows: Rows) -> NDArray[np.bool_]:
         """Which rows are of this type."""
-        return np.array([what.event.type == kind for what in self.whats], bool)[rows["what"]]
+        fits: NDArray[np.bool_] = np.array([what.event.type == kind for what in self.whats], bool)
+        return fits.take(rows["what"])
 
     def events(
         self, rows: Rows, contents: Sequence[EventStruct] | None = None
     ) -> Iterator[EventStruct]:
         """The rows' events. `contents` stands in for the event of each `What`."""
         contents = contents or [what.event for what in self.whats]
-        for start in range(0, len(rows), _AT_ONCE):
-            yield from self._events(rows[start : start + _AT_ONCE], contents)
+        blocks = (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
+        return chain.from_iterable(self._events(block, contents) for block in blocks)
 
     def _events(self, rows: Rows, contents: Sequence[EventStruct]) -> list[EventStruct]:
         since = np.where(rows["time"] < 0, np.timedelta64("NaT"), rows["time"].astype("m8[us]"))
@@ -203,15 +210,15 @@ class Spool:
         values = {piece: _read_values(self.piece(piece)) for piece in set(pieces) - {0}}
         for event, piece in zip(events, pieces if values else (), strict=False):
             if piece:
-                event.values = values[piece]  # type: ignore[union-attr]
+                event.values = values[piece]
         return events
 
     def _ids(self, rows: Rows) -> list[str]:
-        columns = (rows[name].tolist() for name in ("given_id", "stem", "rank"))
-        return [
-            self.piece(given).decode() if given else ids.derived_id(stem, rank)
-            for given, stem, rank in zip(*columns, strict=True)
-        ]
+        derived = ids.derived_ids(rows["stem"].astype(">u8").tobytes(), rows["rank"].tolist())
+        if not rows["given_id"].any():
+            return derived
+        pairs = zip(rows["given_id"].tolist(), derived, strict=True)
+        return [self.piece(given).decode() if given else other for given, other in pairs]
 
     def _keep(self, piece: bytes) -> int:
         self._unwritten += piece
@@ -242,7 +249,9 @@ def joined(blocks: Sequence[Rows]) -> Rows:
 
 def by_student(students: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Indexes with each student's together and in order; and which of them begin a student."""
-    indexes = np.argsort(students, kind="stable")
+    # Short whole numbers are sorted several times faster.
+    short = students.astype(np.min_scalar_type(students.max(initial=0)))
+    indexes = np.argsort(short, kind="stable")
     return indexes, np.diff(students[indexes], prepend=-1) != 0
 
 

@@ -34,6 +34,8 @@ class Layout:
     """Whether an answer with no stated attempt may be a retry."""
     order_spans_files: bool = False
     used: set[int] = field(default_factory=set)
+    places: dict[Getter, int] = field(default_factory=dict)
+    """The column of each getter that only picks one."""
 
     def __post_init__(self) -> None:
         for name, column in self.mapping.items():
@@ -74,8 +76,9 @@ class Layout:
 
         self.table = Table(table.name, table.columns + [""] * len(fields), grid)
         for place, name in enumerate(fields, len(table.columns)):
-            self.compute(name, itemgetter(place))
+            self.compute(name, self._use(place))
 
     def _use(self, place: int) -> Getter:
         self.used.add(place)
-        return itemgetter(place)
+        self.places[getter := itemgetter(place)] = place
+        return getter

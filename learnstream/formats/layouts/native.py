@@ -36,8 +36,8 @@ def lay_out(layout: Layout) -> None:
     _check_enough(layout, bool(unused))
     _check_schools(layout)
     if unused:
-        names = listed(unused, _UNUSED_SHOWN)
-        layout.summary.note(f"Columns not used (see {option('column')}): {names}")
+        left = listed(unused, _UNUSED_SHOWN)
+        layout.summary.note(f"Columns not used (see {option('column')}): {left}")
     if "correct" not in layout.getters:
         layout.summary.why_no_answers[f"{table.name} has no column `correct`"] = None
 

@@ -125,7 +125,7 @@ def _entity(context: Context, reference: Any) -> Entity:
 
 def _graded(event: dict[str, Any], context: Context) -> tuple[Entity, Entity, Entity]:
     """The attempt, what it was an attempt at, and the score."""
-    about, generated = event.get("object"), event.get("generated")
+    about, generated = part(event, "object"), part(event, "generated")
     if part(about, "extensions", "assignee") and part(generated, "score"):
         # Open edX keeps these in other places, and calls each problem an Assessment.
         attempt = _entity(context, about | about["extensions"])

@@ -73,7 +73,7 @@ def answers(verb: str, about: Any) -> bool:
 def attempt_of(statement: dict[str, Any]) -> int | None:
     """Some senders put a database's key here, which is no count."""
     for holder in (*_described(statement), statement.get("result")):
-        stated = _numbers(_extensions(holder)).get("attempt-id")
+        stated = _numbers(_extensions(holder)).get("attempt-id", 0)
         if is_number(stated) and stated in range(1, _MOST_ATTEMPTS + 1):
             return int(stated)
     return None

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property, lru_cache
+from itertools import repeat
+from operator import floordiv, sub
 
 from dateutil import parser
 
-from learnstream.formats.ids import EPOCH, NO_TIME, microseconds
+from learnstream.formats.ids import EPOCH, MICROSECOND, NO_TIME, microseconds
 from learnstream.formats.summary import shown
 from learnstream.formats.tables.cells import BLANKS
 from learnstream.formats.tables.numbers import Numbers
@@ -24,7 +26,6 @@ _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I
 _ZONE_DRESSING = re.compile(r"(GMT|UTC)(?=[+-])|\(.*\)$")
 
 _LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
-_MICROSECOND = timedelta(microseconds=1)
 _TOO_LATE = microseconds(datetime(LATEST_YEAR + 1, 1, 1, tzinfo=UTC))
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # Numbers are taken for dates only from 1990 to 2100.
@@ -72,9 +73,9 @@ class Dates:
         if not self.has_clock:
             self.has_clock = moment.time() != time.min
         if moment.tzinfo:
-            found = (moment - EPOCH) // _MICROSECOND
+            found = (moment - EPOCH) // MICROSECOND
         else:
-            local = (moment - _LOCAL_EPOCH) // _MICROSECOND
+            local = (moment - _LOCAL_EPOCH) // MICROSECOND
             first, second = self._zones.offsets(zone_name, local // QUARTER_HOUR)
             found = local - (second if self._repeated_hour == "second" else first)
             if first != second and not self._repeated_hour:
@@ -83,6 +84,18 @@ class Dates:
         if not 0 <= found < _TOO_LATE:
             raise InputError(f"timestamp: the year must be from {EARLIEST_YEAR} to {LATEST_YEAR}")
         return found
+
+    def all_iso(self, texts: list[str]) -> list[int] | None:
+        """What `microseconds` would give, at less cost, if all are ISO times needing no zone."""
+        if not (self.has_clock and texts and all(map(_ISO.match, texts))):
+            return None
+        try:
+            moments = list(map(datetime.fromisoformat, texts))
+            epoch = _LOCAL_EPOCH if self._zones.is_utc and not moments[0].tzinfo else EPOCH
+            found = list(map(floordiv, map(sub, moments, repeat(epoch)), repeat(MICROSECOND)))
+        except (ValueError, TypeError):
+            return None
+        return found if min(found) >= 0 and max(found) < _TOO_LATE else None
 
     def _parse(self, text: str) -> datetime | float | None:
         if _ISO.match(text):

@@ -2,14 +2,23 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import accumulate, chain, islice, starmap
 
 from learnstream.formats.files import LONGEST_LINE, File
 from learnstream.formats.tables.cells import plain
-from learnstream.formats.tables.table import ROWS_SEARCHED, Cells, Table, TableError, find_header
+from learnstream.formats.tables.table import (
+    BLOCK_ROWS,
+    ROWS_SEARCHED,
+    Block,
+    Cells,
+    Table,
+    TableError,
+    find_header,
+    stripped,
+)
 from learnstream.schemas.errors import option
 
 _SEPARATORS = ",;\t|"
@@ -39,30 +48,43 @@ def delimited_table(file: File, expected: Collection[str]) -> Table:
         raise table.error(f"this is not a table, or it needs {option('encoding', 'utf-16')}")
     if separator == "\t" and table.has("Anon Student Id"):
         table.grid = partial(_datashop_rows, file)
+    else:
+        table.raw_blocks = partial(_blocks, file, separator)
     return table
 
 
 def _head_rows(head: list[str], separator: str) -> Iterator[tuple[int, Cells]]:
     with suppress(TableError):
-        yield from _parse("", head, separator, strict=False)
+        for block in _parse("", head, separator, strict=False):
+            yield from stripped(*block)
 
 
 def _rows(file: File, separator: str) -> Iterator[tuple[int, Cells]]:
+    return chain.from_iterable(starmap(stripped, _blocks(file, separator)))
+
+
+def _blocks(file: File, separator: str) -> Iterator[Block]:
     return _parse(file.name, file.lines(plain), separator, strict=True)
 
 
-def _parse(
-    name: str, lines: Iterable[str], separator: str, *, strict: bool
-) -> Iterator[tuple[int, Cells]]:
+def _parse(name: str, lines: Iterable[str], separator: str, *, strict: bool) -> Iterator[Block]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    number = 1
-    try:
-        for cells in reader:
-            yield number, list(map(str.strip, cells))
-            number = reader.line_num + 1
-    except csv.Error as error:
-        cause = f"a quoted cell is not closed properly ({error})"
-        raise TableError(f"{name}, row {number}: {cause}") from None
+    while True:
+        first, rows, fault = reader.line_num + 1, list[Cells](), None
+        try:
+            rows.extend(islice(reader, BLOCK_ROWS))
+        except csv.Error as error:
+            fault = f"a quoted cell is not closed properly ({error})"
+        numbers: Sequence[int] = range(first, reader.line_num + 2)
+        if fault or len(numbers) != len(rows) + 1:
+            heights = ("".join(cells).count("\n") + 1 for cells in rows)
+            numbers = list(accumulate(heights, initial=first))
+        if rows:
+            yield numbers[:-1], rows
+        if fault:
+            raise TableError(f"{name}, row {numbers[-1]}: {fault}")
+        if not rows:
+            return
 
 
 def _datashop_rows(file: File) -> Iterator[tuple[int, Cells]]:

@@ -5,8 +5,8 @@ cells, which is what makes a long log cheap.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import compress, islice, repeat
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress, repeat
 from typing import Any, TypeVar
 from zlib import crc32
 
@@ -19,12 +19,12 @@ from learnstream.formats.spool import NO_VALUES, Rows, Spool, Values, What, Who,
 from learnstream.formats.summary import SetAside, Summary
 from learnstream.formats.tables.dates import Twice
 from learnstream.formats.tables.row_reader import RowReader, check_size
-from learnstream.formats.tables.table import BLOCK_ROWS, Cells, Table, TableError
+from learnstream.formats.tables.table import Cells, Table, TableError
 from learnstream.schemas.canonical import edited
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.reading import ReadSettings
 
-_REMEMBERED = 1 << 18
+_REMEMBERED = 1 << 17
 _TOTALS = frozenset({"total", "totals", "Total", "Totals", "TOTAL", "TOTALS"})
 _NOT_OLDEST_FIRST = (
     "this attempt or hint is earlier than the one above it, and the table does not number "
@@ -36,16 +36,22 @@ Columns = dict[str, list[str]]
 _Read = TypeVar("_Read")
 
 
-class _Memo(dict[Any, _Read]):
-    """Reads each distinct key once; its `__getitem__` is cheaper than a cached function."""
+class _Memo(dict[str, _Read]):
+    """Reads each distinct set of cells once. As one text, they are quicker to look up."""
 
-    def __init__(self, read: Callable[[Any], _Read]) -> None:
-        self._read = read
+    def __init__(self, fields: Sequence[str], read: Callable[[Cells], _Read]) -> None:
+        self._fields, self._read = fields, read
 
-    def __missing__(self, key: Hashable) -> _Read:
+    def of(self, columns: Columns) -> Iterator[_Read]:
+        rows = zip(*(columns[name] for name in self._fields), strict=True)
+        return map(self.__getitem__, map("\0".join, rows))
+
+    def __missing__(self, key: str) -> _Read:
+        if len(cells := key.split("\0")) != len(self._fields):
+            raise InputError("a cell holds a NUL character, so the file may be damaged")
         if len(self) >= _REMEMBERED:
             self.clear()
-        found = self[key] = self._read(key)
+        found = self[key] = self._read(cells)
         return found
 
 
@@ -65,9 +71,9 @@ class TableLog:
         self.order_spans_files = layout.order_spans_files
         self._table, self._spool, self._summary = layout.table, spool, summary
         self._reader = reader = RowReader(layout, settings, summary)
-        self._whos = _Memo(lambda cells: spool.who(*reader.owner(cells)))
-        self._values = _Memo(lambda cells: spool.values(reader.values(cells)))
-        self._whats = _Memo(self._what)
+        self._whos = _Memo(reader.owner_fields, lambda cells: spool.who(*reader.owner(cells)))
+        self._values = _Memo(reader.value_fields, lambda cells: spool.values(reader.values(cells)))
+        self._whats = _Memo([*reader.content_fields, "has values"], self._what)
         self._second_times: dict[int, int] = {}
         self._rows_read = 0
         # Each student's last hint, or wrong answer after one: the item, time and attempt.
@@ -81,9 +87,9 @@ class TableLog:
 
     def rows(self) -> Rows:
         """The table's events, oldest first if it runs the other way."""
-        blocks, numbered = [], iter(self._table)
-        while block := list(islice(numbered, BLOCK_ROWS)):
-            blocks.append(self._read_block(*zip(*block, strict=True)))
+        blocks = []
+        for numbers, cells in self._table.blocks():
+            blocks.append(self._read_block(*self._fields(numbers, cells)))
             self._rows_read += len(blocks[-1])
         rows = joined(blocks)
         self._reader.check_scores()
@@ -105,25 +111,29 @@ class TableLog:
             )
         return rows
 
-    def _read_block(self, numbers: Sequence[int], cells: Sequence[Cells]) -> Rows:
-        if self._layout.set_aside:
-            reasons = self._each(numbers, map(self._layout.set_aside, cells))
-            numbers, cells = self._without(reasons, numbers, cells)
-        columns = {
-            name: self._each(numbers, map(get, cells)) for name, get in self._layout.getters.items()
+    def _fields(self, numbers: Sequence[int], cells: list[Cells]) -> tuple[Sequence[int], Columns]:
+        layout = self._layout
+        if layout.set_aside:
+            reasons = self._each(numbers, map(layout.set_aside, _by_row(cells)))
+            if any(reasons):
+                numbers, *cells = self._without(reasons, numbers, *cells)
+        rows = [] if layout.places.keys() >= set(layout.getters.values()) else list(_by_row(cells))
+        return numbers, {
+            name: cells[layout.places[get]]
+            if get in layout.places
+            else self._each(numbers, map(get, rows))
+            for name, get in layout.getters.items()
         }
+
+    def _read_block(self, numbers: Sequence[int], columns: Columns) -> Rows:
         if not _TOTALS.isdisjoint(columns["student_id"]):
             numbers, *kept = self._without(_totals(columns), numbers, *columns.values())
             columns = dict(zip(columns, kept, strict=True))
-        whos = self._parts(numbers, self._whos, columns, self._reader.owner_fields)
-        values = [NO_VALUES] * len(numbers)
+        whos, values = self._each(numbers, self._whos.of(columns)), [NO_VALUES] * len(numbers)
         if self._reader.value_fields:
-            values = self._parts(numbers, self._values, columns, self._reader.value_fields)
-        has_values = [one is not NO_VALUES for one in values]
-        contents = zip(
-            *(columns[name] for name in self._reader.content_fields), has_values, strict=True
-        )
-        read = self._each(numbers, map(self._whats.__getitem__, contents))
+            values = self._each(numbers, self._values.of(columns))
+        columns["has values"] = ["" if one is NO_VALUES else "1" for one in values]
+        read = self._each(numbers, self._whats.of(columns))
         if str in set(map(type, read)):
             reasons = [one if isinstance(one, str) else "" for one in read]
             numbers, whos, values, read, *kept = self._without(
@@ -160,9 +170,11 @@ class TableLog:
     ) -> tuple[list[int], list[float] | None]:
         """Each row's time, and its place in the order if a column gives one."""
         dates, texts = self._reader.dates, columns.get("order")
-        orders = texts and self._each(numbers, map(self._reader.order, texts))
+        orders = self._each(numbers, map(self._reader.order, texts)) if texts else None
         if "timestamp" not in columns:
-            return [NO_TIME] * len(numbers), orders or None
+            return [NO_TIME] * len(numbers), orders
+        if "time_zone" not in columns and (quick := dates.all_iso(columns["timestamp"])):
+            return quick, orders
         zones = columns.get("time_zone", repeat(""))
         times: list[Any] = self._each(numbers, map(dates.microseconds, columns["timestamp"], zones))
         if dates.only_count:
@@ -172,12 +184,12 @@ class TableLog:
         for index, time in enumerate(times if dates.met_repeated_hour else (), self._rows_read):
             if isinstance(time, Twice):
                 self._second_times[index] = time.second
-        return times, orders or None
+        return times, orders
 
-    def _what(self, cells: tuple[Any, ...]) -> What | str:
+    def _what(self, cells: Cells) -> What | str:
         """The row's content, or the reason to set it aside."""
         try:
-            return self._spool.what(self._reader.content(cells[:-1], has_values=cells[-1]))
+            return self._spool.what(self._reader.content(cells[:-1], has_values=bool(cells[-1])))
         except SetAside as reason:
             return str(reason)
 
@@ -219,12 +231,6 @@ class TableLog:
         if (wrong := earlier & (np.diff(items) == 0) & (counted & ~starts)[1:]).any():
             raise self._table.error(_NOT_OLDEST_FIRST, rows["number"][1:][wrong].min())
 
-    def _parts(
-        self, numbers: Sequence[int], memo: _Memo[_Read], columns: Columns, fields: Sequence[str]
-    ) -> list[_Read]:
-        cells = zip(*(columns[name] for name in fields), strict=True)
-        return self._each(numbers, map(memo.__getitem__, cells))
-
     def _each(self, numbers: Sequence[int], results: Iterable[_Read]) -> list[_Read]:
         """A result for each row, or an error that names the row."""
         found: list[_Read] = []
@@ -241,6 +247,10 @@ class TableLog:
         self._summary.set_aside.update(filter(None, reasons))
         kept = [not reason for reason in reasons]
         return [list(compress(column, kept)) for column in columns]
+
+
+def _by_row(columns: list[Cells]) -> Iterator[Cells]:
+    return map(list, zip(*columns, strict=True))
 
 
 def _totals(columns: Columns) -> list[str]:

@@ -1,8 +1,8 @@
 """A table of text cells, found below whatever stands above its header."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import PurePath
 
 from learnstream.formats.summary import listed, shown
@@ -13,9 +13,12 @@ Cells = list[str]
 Grid = Callable[[], Iterator[tuple[int, Cells]]]
 """Gives all rows from the top, each with the number that its user would see."""
 
+Block = tuple[Sequence[int], list[Cells]]
+"""Some rows' numbers, and their cells: by row when raw, and by column from `Table.blocks`."""
+
 ROWS_SEARCHED = 50
-BLOCK_ROWS = 1024
-"""How many rows of a log are read together."""
+BLOCK_ROWS = 512
+"""How many rows of a log are read together. More would set off the garbage collector."""
 
 
 class TableError(InputError):
@@ -30,13 +33,37 @@ class Table:
     columns: Cells
     grid: Grid
     header_row: int = 0
+    raw_blocks: Callable[[], Iterator[Block]] | None = None
+    """The grid at less cost: in blocks, with spaces not yet stripped."""
 
     def __post_init__(self) -> None:
         self.keys = [key(column) for column in self.columns]
 
     def __iter__(self) -> Iterator[tuple[int, Cells]]:
+        return self._data_rows(self.grid())
+
+    def blocks(self) -> Iterator[Block]:
+        """The data rows again, some hundred at a time and by column."""
+        if self.raw_blocks is None:
+            rows = iter(self)
+            yield from map(_by_column, iter(lambda: list(islice(rows, BLOCK_ROWS)), []))
+            return
+        width = len(self.columns)
+        for numbers, raw in self.raw_blocks():
+            if numbers[0] > self.header_row and set(map(len, raw)) == {width}:
+                cells = list(map(str.strip, chain.from_iterable(raw)))
+                columns = [cells[place::width] for place in range(width)]
+                pairs = zip(self.columns, columns, strict=True)
+                # One such column shows that no row is empty, or the header again.
+                if any(name not in column and all(column) for name, column in pairs):
+                    yield numbers, columns
+                    continue
+            if kept := list(self._data_rows(stripped(numbers, raw))):
+                yield _by_column(kept)
+
+    def _data_rows(self, rows: Iterable[tuple[int, Cells]]) -> Iterator[tuple[int, Cells]]:
         columns, width, header_row = self.columns, len(self.columns), self.header_row
-        for number, cells in self.grid():
+        for number, cells in rows:
             if number <= header_row or not any(cells):
                 continue
             if len(cells) != width:
@@ -86,6 +113,16 @@ class Table:
 
     def error(self, cause: object, number: int | None = None) -> InputError:
         return TableError(f"{self.name if number is None else self.where(number)}: {cause}")
+
+
+def stripped(numbers: Sequence[int], raw: list[Cells]) -> Iterator[tuple[int, Cells]]:
+    """The rows of a raw block."""
+    return zip(numbers, (list(map(str.strip, cells)) for cells in raw), strict=True)
+
+
+def _by_column(rows: list[tuple[int, Cells]]) -> Block:
+    numbers, cells = zip(*rows, strict=True)
+    return numbers, list(map(list, zip(*cells, strict=True)))
 
 
 def find_header(

@@ -50,8 +50,8 @@ def _check_sheet(file: File, book: ZipFile, part: str) -> None:
                 widest = max(widest, *((len(column), column, row) for column, row in cells))
     width = sum(26**at * (letter - 64) for at, letter in enumerate(reversed(widest[1].upper())))
     if lowest[0] * width > max(_FREE_CELLS, filled * _CELLS_FOR_EACH_FILLED):
-        cells = dict.fromkeys((b"%b%d" % lowest[::-1], widest[1] + widest[2]))
+        far = dict.fromkeys((b"%b%d" % lowest[::-1], widest[1] + widest[2]))
         raise InputError(
             f"{file.name}: a sheet has only {filled:,} filled cells, yet reaches as far as "
-            f"{b' and '.join(cells).decode()}; clear the stray cell"
+            f"{b' and '.join(far).decode()}; clear the stray cell"
         )

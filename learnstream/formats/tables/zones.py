@@ -5,6 +5,7 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from learnstream.formats.ids import MICROSECOND
 from learnstream.formats.summary import shown
 from learnstream.formats.tables.cells import BLANKS
 from learnstream.schemas.errors import InputError, option
@@ -17,15 +18,14 @@ _HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, **_US_HOURS}
 # These have other meanings in China, Cuba and the Gulf.
 _AMERICAN_HOURS = {"CST": -6, "AST": -4, "ADT": -3, "AKST": -9, "AKDT": -8, "HST": -10}
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])([01]?\d)(?::?([0-5]\d))?")
-_MICROSECOND = timedelta(microseconds=1)
 
 
 class Zones:
     """Each name's zone. `given` stands for no name and, if the user set it, an unclear one."""
 
     def __init__(self, given: str, *, american: bool) -> None:
-        self._given, self._is_set = ZoneInfo(given), given != "UTC"
-        self._hours = _HOURS | (_AMERICAN_HOURS if american and not self._is_set else {})
+        self._given, self.is_utc = ZoneInfo(given), given == "UTC"
+        self._hours = _HOURS | (_AMERICAN_HOURS if american and self.is_utc else {})
         self.named = lru_cache(maxsize=256)(self._named)
         self.offsets = lru_cache(maxsize=1 << 17)(self._offsets)
 
@@ -46,7 +46,7 @@ class Zones:
         try:
             return ZoneInfo(name)
         except (KeyError, ValueError, OSError):
-            if self._is_set:
+            if not self.is_utc:
                 return self._given
             raise InputError(
                 f"the time zone {shown(name)} is not clear; say which it is, as in "
@@ -57,6 +57,6 @@ class Zones:
         """Microseconds ahead of UTC at a local time. The two differ in an hour that came twice."""
         local = datetime(1970, 1, 1, tzinfo=self.named(name)) + quarter_hour * timedelta(minutes=15)
         first, second = (
-            (local.replace(fold=fold).utcoffset() or timedelta()) // _MICROSECOND for fold in (0, 1)
+            (local.replace(fold=fold).utcoffset() or timedelta()) // MICROSECOND for fold in (0, 1)
         )
         return first, min(first, second)
