@@ -15,15 +15,16 @@ if TYPE_CHECKING:
     from learnstream.evaluation.api import evaluate
     from learnstream.in_process import live
     from learnstream.schemas.errors import InputError
-    from learnstream.training.api import Model, load, train
+    from learnstream.training.api import Model, fit_bkt, load, train
 
-__all__ = ["InputError", "Model", "evaluate", "live", "load", "train"]
+__all__ = ["InputError", "Model", "evaluate", "fit_bkt", "live", "load", "train"]
 
 # Imported on first use, so that a worker or `--help` loads nothing that it does not need.
 _HOMES = {
     "InputError": "schemas.errors",
     "Model": "training.api",
     "evaluate": "evaluation.api",
+    "fit_bkt": "training.api",
     "live": "in_process",
     "load": "training.api",
     "train": "training.api",

@@ -1,16 +1,18 @@
 """Where the data lies, and how each post-test study splits its students."""
 
+import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from learnstream.evaluation.folds import assign_folds, split
+from learnstream.engine.history import corrected_log
 from learnstream.evaluation.paper import PaperSplit
-from learnstream.evaluation.serving import Plays, by_student
+from learnstream.evaluation.plays import Plays, assign_folds, by_student, split
 from learnstream.formats.read import read_events
 from learnstream.formats.sheets.posttest import read_posttest
+from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation import simulate_class
@@ -18,14 +20,18 @@ from learnstream.simulation.classroom import PAPER_CLASS_SIZE
 from learnstream.training.posttest.plays import match_plays
 
 ROOT = Path(__file__).resolve().parents[2]
-DATA = ROOT.parent / "shared" / "data"
 BUILD = ROOT / "build" / "accuracy"
+
+DATA_VARIABLE = "LEARNSTREAM_BENCH_DATA"
 
 ANSWER_SETS = ("statics", "algebra05", "cognitive-tutor")
 DRAWS = 8
 EPM_FOLDS = 10
 SIMULATED_STEPS = 150
 SIMULATED_TEST_STUDENTS = 500
+
+WITH_TOTALS = ("jo-wilder", "jo-wilder-181", "simulated", "epm")
+"""The studies whose students sat the whole test."""
 
 Repeat = list[PaperSplit]
 """Splits whose held-out predictions are scored together."""
@@ -49,29 +55,31 @@ class Files(NamedTuple):
 
 
 def files(name: str, part: str = "train") -> Files:
+    folder = Path(os.environ[DATA_VARIABLE], name)
     if name == "epm":
-        return Files(DATA / name / "events.csv.gz", DATA / name / "posttest.csv")
-    if name == "jo-wilder":
-        return Files(*(DATA / name / part / f"{table}.csv.gz" for table in Files._fields))
-    return Files(DATA / name / f"{part}.csv.gz")
+        return Files(folder / "events.csv.gz", folder / "posttest.csv")
+    if name in ANSWER_SETS:
+        return Files(folder / f"{part}.csv.gz")
+    tables = Files._fields if name == "jo-wilder" else ("events", "posttest")
+    return Files(*(folder / part / f"{table}.csv.gz" for table in tables))
 
 
-def answer_test(name: str) -> Plays:
-    return by_student(read_events(files(name, "test").events))
+def events(name: str, part: str) -> list[AnyPlay]:
+    return list(corrected_log(read_events(files(name, part).events).structs()))
 
 
 @cache
-def jo_wilder() -> list[Repeat]:
-    (training, sheet), (test, test_sheet) = (
-        files("jo-wilder", p).tested() for p in ("train", "test")
-    )
+def as_published(name: str) -> list[Repeat]:
+    """The data set's own training and test students."""
+    (training, sheet), (test, test_sheet) = (files(name, p).tested() for p in ("train", "test"))
+    assert sheet.items == test_sheet.items
     both = sheet._replace(results=sheet.results | test_sheet.results)
     assert not training.keys() & test.keys()
     return [[PaperSplit(training, test, both, TrainSettings())]]
 
 
 def jo_wilder_181() -> list[Repeat]:
-    [[whole]] = jo_wilder()
+    [[whole]] = as_published("jo-wilder")
     draws = (Random(seed).sample(sorted(whole.training), PAPER_CLASS_SIZE) for seed in range(DRAWS))
     return [
         [
@@ -88,9 +96,9 @@ def jo_wilder_181() -> list[Repeat]:
 def simulated() -> list[Repeat]:
     """A simulator has students to spare, so the class is tested on new ones, not on folds."""
     students = PAPER_CLASS_SIZE + SIMULATED_TEST_STUDENTS
-    events, sheet, enrolled = simulate_class(students, steps=SIMULATED_STEPS)
+    played, sheet, enrolled = simulate_class(students, steps=SIMULATED_STEPS)
     tested = {one.student_id: place >= PAPER_CLASS_SIZE for place, one in enumerate(enrolled)}
-    return [[PaperSplit(*split(by_student(events), tested, True), sheet, TrainSettings())]]
+    return [[PaperSplit(*split(by_student(played), tested, True), sheet, TrainSettings())]]
 
 
 @cache
@@ -102,8 +110,9 @@ def epm() -> list[Repeat]:
 
 
 STUDIES: dict[str, Callable[[], list[Repeat]]] = {
-    "jo-wilder": jo_wilder,
+    "jo-wilder": partial(as_published, "jo-wilder"),
     "jo-wilder-181": jo_wilder_181,
     "simulated": simulated,
     "epm": epm,
+    "cloze": partial(as_published, "cloze"),
 }

@@ -5,28 +5,28 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.accuracy import cost
-from benchmarks.accuracy.data import ANSWER_SETS, BUILD, STUDIES, answer_test, files
+from benchmarks.accuracy import cost, learning
+from benchmarks.accuracy.data import ANSWER_SETS, BUILD, STUDIES, WITH_TOTALS, events
 from benchmarks.accuracy.results import Result
-from learnstream.engine.bundle import BEST, Bundle
+from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.evaluation import paper
 from learnstream.evaluation.drawing import write_plots
 from learnstream.evaluation.expops import Prescription
+from learnstream.evaluation.findings import answer_findings, posttest_findings
 from learnstream.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
-from learnstream.evaluation.policy_scores import score_policy
-from learnstream.evaluation.serving import events_of, serve_answers
+from learnstream.evaluation.plays import events_of
+from learnstream.evaluation.scores import score_policy
+from learnstream.evaluation.serving import practised, serve_log
 from learnstream.evaluation.stopping_plots import (
     BARELY_LEARNED,
     StoppingStudy,
     correlation,
 )
-from learnstream.evaluation.summary import answer_findings, posttest_findings
-from learnstream.formats.read import read_events
-from learnstream.schemas.settings import PolicySettings
+from learnstream.schemas.settings import EngineSettings, PolicySettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.training import pipeline
-from learnstream.training.metrics import AreaUnderCurve, Bootstrap
+from learnstream.training.metrics import Bootstrap
 
 LOOKAHEADS = (1, 2, 4)
 BKT_OPTIONS = {"forgetting": {"bkt_forgetting": True}, "per item": {"bkt_per_item": True}}
@@ -35,24 +35,21 @@ Adding = Callable[[HeldOutPostTest, paper.PaperSplit, int], None]
 
 
 def answers(name: str) -> Result:
-    held = HeldOutAnswers(BEST, PolicySettings())
-    held.add(cost.trained(name), answer_test(name))
+    held = HeldOutAnswers(EngineSettings())
+    held.add(cost.trained(name), events(name, "test"))
     return answer_findings(held, Bootstrap()).model_dump()
 
 
 def bkt_options(name: str) -> Result:
-    events, test, aucs = list(read_events(files(name).events)), answer_test(name), {}
+    training, test, aucs = events(name, "train"), events(name, "test"), {}
     for option, flags in BKT_OPTIONS.items():
-        bundle, _ = pipeline.train(events, settings=TrainSettings(only="bkt", **flags))
-        given, predicted, _ = serve_answers(Engine([bundle], predictor="bkt"), test)
-        auc = AreaUnderCurve(np.array(predicted), np.array([one.correct for one in given]))
-        aucs[option] = auc(np.ones(len(given)))
+        bundle, _ = pipeline.train(training, settings=TrainSettings(only="bkt", **flags))
+        aucs[option] = learning.auc_of(Engine([bundle], predictor="bkt"), test)
     return aucs
 
 
 def stopping() -> Result:
-    events = read_events(files("algebra05").events)
-    bundle, _ = pipeline.train(events, settings=TrainSettings(only="bkt,pfm"))
+    bundle, _ = pipeline.train(events("algebra05", "train"), settings=TrainSettings(only="bkt,pfm"))
     study = StoppingStudy.of(bundle, bundle.skills.names, PolicySettings())
     write_plots(study.plots(study.middle_skill()), BUILD / "stopping")
     assert study.pfm is not None
@@ -82,7 +79,7 @@ def _looking_ahead(bundle: Bundle, predictor: str, questions: int) -> Result:
     prescription = Prescription(bundle, predictor, policy)
     expops = np.array([prescription.expected(skill).expops for skill in bundle.skills.names])
     engine = Engine([bundle], predictor=predictor, policy=policy)
-    pairs = serve_answers(engine, answer_test("algebra05")).pairs
+    pairs = practised(serve_log(engine, events("algebra05", "test"))).pairs
     return {
         "predictor": predictor,
         "questions": questions,
@@ -136,8 +133,12 @@ PARTS: dict[str, Callable[[], Result]] = {
     **{f"tenth.{name}": partial(cost.train_on_a_tenth, name) for name in ("statics", "jo-wilder")},
     **{f"answers.{name}": partial(answers, name) for name in ANSWER_SETS},
     **{f"bkt.{name}": partial(bkt_options, name) for name in ANSWER_SETS},
+    **{f"starter.{name}": partial(learning.starter, name) for name in ANSWER_SETS},
+    **{f"learning.{name}": partial(learning.against_frozen, name) for name in ANSWER_SETS},
+    "closed-loop": learning.closed_loop,
+    "delays": learning.delays,
     "stopping": stopping,
-    **{f"baselines.{study}": partial(posttest, study, _baselines) for study in STUDIES},
+    **{f"baselines.{study}": partial(posttest, study, _baselines) for study in WITH_TOTALS},
     **{f"served.{study}": partial(posttest, study, _served) for study in STUDIES},
     "served.jo-wilder": partial(posttest, "jo-wilder", _served_jo_wilder),
     "variants.jo-wilder": partial(posttest, "jo-wilder", _variants),

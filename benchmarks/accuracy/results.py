@@ -37,8 +37,8 @@ def need(part: str) -> Result:
     return result
 
 
-def answer_findings(name: str) -> AnswerFindings:
-    return AnswerFindings(**need(f"answers.{name}"))
+def answer_findings(name: str, group: str = "answers") -> AnswerFindings:
+    return AnswerFindings(**need(f"{group}.{name}"))
 
 
 def repeats(group: str, study: str) -> list[PostTestFindings]:

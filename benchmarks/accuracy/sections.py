@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean, stdev
 
-from benchmarks.accuracy.data import ANSWER_SETS, STUDIES
+from benchmarks.accuracy.data import ANSWER_SETS, WITH_TOTALS
+from benchmarks.accuracy.learning import STARTER_PART
 from benchmarks.accuracy.results import answer_findings, average, need, repeats, scores
-from benchmarks.accuracy.targets import GROWTH_SETS, targets
+from benchmarks.accuracy.targets import GROWTH_SETS
 from learnstream.evaluation.report import AnswerFindings, Estimated
 from learnstream.evaluation.report_tables import (
     POSTTEST_COLUMNS,
@@ -30,10 +31,60 @@ def _by_data_set(table_of: Callable[[AnswerFindings], Table]) -> Table:
     return Table("", ["Data", *tables[ANSWER_SETS[0]].header], rows)
 
 
+def _starter() -> Table:
+    rows = []
+    for name in ANSWER_SETS:
+        found = answer_findings(name, "starter")
+        best, stops = found.predictors["best"], found.policies["calibrated"].reasons
+        rows.append(
+            [
+                f"{name}/{STARTER_PART[name]}",
+                *(with_interval(best, metric) for metric in ("auc", "log_loss")),
+                figure(stops["mastered"].share, ".0%"),
+                *(with_interval(stops[one], "next_five") for one in ("mastered", "wheel_spinning")),
+            ]
+        )
+    after = [f"Next five after `{reason}`" for reason in ("mastered", "wheel_spinning")]
+    return Table("", ["Data", "AUC", "Log loss", "Pairs `mastered`", *after], rows)
+
+
+def _by_column(corner: str, results: dict[str, dict[str, float]]) -> Table:
+    rows = [[name, *map(figure, own.values())] for name, own in results.items()]
+    return Table("", [corner, *next(iter(results.values()))], rows)
+
+
+def _learning() -> Table:
+    return _by_column("AUC", {name: need(f"learning.{name}") for name in ANSWER_SETS})
+
+
+def _delays() -> Table:
+    return _by_column("Forecast less share right", need("delays"))
+
+
+def _closed_loop() -> Table:
+    rows = [
+        [
+            name if model == "starter" else "",
+            model,
+            *(figure(loop[model][share], ".0%") for share in ("share", "false")),
+            figure(loop[model]["attempts"], ".1f"),
+            figure(loop["kept"], ".0%") if model == "trained" else "",
+        ]
+        for name, loop in need("closed-loop").items()
+        for model in ("starter", "trained")
+    ]
+    header = ["Pairs `mastered`", "Of those, falsely", "Attempts", "True masteries kept"]
+    return Table("", ["Items", "Model", *header], rows)
+
+
+def _cloze() -> Table:
+    [served] = scores("served", "cloze")["served"]
+    cells = [with_interval(served, metric) for metric in ("pooled_item_auc", "r2_of_items_sat")]
+    return Table("", ["Model", "Pooled item AUC", "R² of the items sat"], [["served", *cells]])
+
+
 def _bkt_options() -> Table:
-    aucs = {name: need(f"bkt.{name}") for name in ANSWER_SETS}
-    rows = [[name, *map(figure, own.values())] for name, own in aucs.items()]
-    return Table("", ["AUC of BKT", *aucs[ANSWER_SETS[0]]], rows)
+    return _by_column("AUC of BKT", {name: need(f"bkt.{name}") for name in ANSWER_SETS})
 
 
 def _spread(repeated: Sequence[Estimated], metric: str, form: str) -> str:
@@ -76,7 +127,7 @@ def _gains() -> Table:
 
 def _early() -> Table:
     columns = [
-        zip(*(one.early for one in repeats("served", name)), strict=True) for name in STUDIES
+        zip(*(one.early for one in repeats("served", name)), strict=True) for name in WITH_TOTALS
     ]
     rows = [
         [
@@ -85,7 +136,7 @@ def _early() -> Table:
         ]
         for studies in zip(*columns, strict=True)
     ]
-    return Table("", ["Play seen", *STUDIES], rows)
+    return Table("", ["Play seen", *WITH_TOTALS], rows)
 
 
 def _expops() -> Table:
@@ -138,13 +189,17 @@ def _training() -> Table:
 
 
 SECTIONS: dict[str, Callable[[], Table]] = {
-    "targets": targets,
+    "starter": _starter,
+    "learning": _learning,
+    "closed-loop": _closed_loop,
+    "delays": _delays,
+    "cloze": _cloze,
     "answers": partial(_by_data_set, answer_table),
     "bkt": _bkt_options,
     "policies": partial(_by_data_set, policy_table),
     "expops": _expops,
     "lookahead": _lookahead,
-    **{study: partial(_comparison, study) for study in STUDIES},
+    **{study: partial(_comparison, study) for study in WITH_TOTALS},
     "gains": _gains,
     "early": _early,
     "training": _training,

@@ -1,12 +1,16 @@
 """`learnstream expops`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from learnstream.cli.messages import say
+from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import EngineSettings
+
+if TYPE_CHECKING:
+    from learnstream.engine.bundle import Bundle
 
 
 def expops(
@@ -21,13 +25,12 @@ def expops(
     ] = None,
 ) -> None:
     """The expected number of questions that a policy gives a new student, for each skill."""
-    from learnstream.engine.bundle import Bundle
+    from learnstream.engine.bundle import starter_bundle
     from learnstream.evaluation.expops_report import report_expops
-    from learnstream.evaluation.one_bundle import one_bundle
     from learnstream.training.extra import train_extra
     from learnstream.training.progress import progress_bars
 
-    bundle = one_bundle(engine) or Bundle()
+    bundle = one_bundle(engine) or starter_bundle()
     with progress_bars() as progress:
         report = report_expops(bundle, skill, engine.predictor, engine, progress)
     print(report.model_dump_json(indent=1) if as_json else report.table().text(), flush=True)
@@ -39,3 +42,12 @@ def expops(
         study = StoppingStudy.of(bundle, bundle.skills.names or [None], engine)
         write_plots(study.plots(skill[0] if skill else study.middle_skill()), plots)
         say(f"Wrote {plots}")
+
+
+def one_bundle(settings: EngineSettings) -> "Bundle | None":
+    """The bundle that `--model` names, if any, for a command that looks at one course."""
+    from learnstream.engine.bundle_files import load_bundle
+
+    if len(settings.model) > 1:
+        raise InputError("give --model once: this looks at one course at a time")
+    return load_bundle(settings.model[0]) if settings.model else None

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.schemas.events import Event
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 
@@ -47,15 +46,15 @@ def play_and_posttest(
     profile: Path | None,
     posttest: Path | None,
     sheet_settings: SheetSettings,
-) -> tuple[list[Event], PostTestSheet | None]:
+) -> tuple["Reading", PostTestSheet | None]:
     """All that training reads. A post-test that shares no student with the logs is an error."""
     from learnstream.formats.sheets.posttest import SheetReader, match_students
 
     if posttest is None:
-        return list(reading_of(files, reading, profile)), None
+        return reading_of(files, reading, profile), None
     sheet, summary = SheetReader(posttest, sheet_settings, reading).read()
-    events = list(reading_of(files, reading, profile))
+    events = reading_of(files, reading, profile)
     say(summary)
-    played = dict.fromkeys(event.student_id for event in events if event.type != "profile")
+    played = dict.fromkeys(one.student_id for one in events.structs() if one.type != "profile")
     say(match_students(sheet, played))
     return events, sheet

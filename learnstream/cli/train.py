@@ -33,7 +33,6 @@ def train(
 ) -> None:
     """Fit every model that the logs allow, and write them as a bundle for one course."""
     from learnstream.engine.bundle_files import bundle_id, save_bundle
-    from learnstream.formats.live import load_rules
     from learnstream.training import pipeline
     from learnstream.training.parameter_table import bundle_from_bkt_table
     from learnstream.training.progress import progress_bars
@@ -47,14 +46,14 @@ def train(
         )
         say(f"Read BKT parameters. Skills: {len(bundle.skills.names):,}.")
     elif files:
-        events, results = play_and_posttest(files, reading, profile, posttest, sheet)
+        read, results = play_and_posttest(files, reading, profile, posttest, sheet)
         with progress_bars() as progress:
             bundle, report = pipeline.train(
-                events,
+                read.structs(),
                 posttest=results,
                 settings=settings,
                 course=reading.course,
-                item_skills=load_rules(reading).item_skills if results else None,
+                item_skills=read.rules.item_skills,
                 progress=progress,
             )
         say(str(report))

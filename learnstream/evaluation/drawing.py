@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from learnstream.whole_files import write_whole
+
 _STYLE: dict[Any, Any] = {
     # A name with dollar signs is text, not a formula.
     "text.parse_math": False,
@@ -32,7 +34,7 @@ GUIDE: dict[str, Any] = {"color": "#777777", "linestyle": "--", "linewidth": 1, 
 
 
 class Plot(NamedTuple):
-    """`name` is its file's name, without the ending."""
+    """A finished picture. `name` is its file's name, without the ending."""
 
     name: str
     title: str
@@ -40,6 +42,12 @@ class Plot(NamedTuple):
 
 
 def draw(name: str, title: str, paint: Callable[[Axes], None]) -> Plot:
+    """A picture with one pair of axes."""
+    return draw_figure(name, title, lambda figure: paint(figure.add_subplot(title=title)))
+
+
+def draw_figure(name: str, title: str, paint: Callable[[Figure], None]) -> Plot:
+    """A picture with any number of axes. The first one's labels make the legend."""
     picture = io.BytesIO()
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
@@ -48,15 +56,14 @@ def draw(name: str, title: str, paint: Callable[[Axes], None]) -> Plot:
             "ignore", "Glyph .* missing from font|Matplotlib currently does not"
         )
         figure = Figure()
-        axes = figure.add_subplot(title=title)
-        paint(axes)
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside lower center", ncols=3)
+        paint(figure)
+        lines, labels = figure.axes[0].get_legend_handles_labels()
+        if lines:
+            figure.legend(lines, labels, loc="outside lower center", ncols=3)
         figure.savefig(picture, format="svg", metadata={"Date": None})
     return Plot(name, title, picture.getvalue())
 
 
 def write_plots(plots: Iterable[Plot], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for plot in plots:
-        (folder / f"{plot.name}.svg").write_bytes(plot.svg)
+        write_whole(folder / f"{plot.name}.svg", plot.svg)

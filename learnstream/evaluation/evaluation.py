@@ -1,28 +1,32 @@
 """A finished evaluation, and the ways to look at it."""
 
+from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
 import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from learnstream.evaluation.drawing import write_plots
+from learnstream.evaluation.drawing import Plot, write_plots
 from learnstream.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
-from learnstream.evaluation.page import report_page
 from learnstream.evaluation.report import Report
-from learnstream.evaluation.report_plots import answer_plots, posttest_plots
+from learnstream.evaluation.report_plots import answer_plots, curve_plots, posttest_plots
 from learnstream.evaluation.report_tables import introduction, report_tables
+from learnstream.training import frames
+from learnstream.whole_files import whole_file, write_whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """`report` has the figures, and the frames have the predictions that they came from."""
+    """An evaluation: `report` has its figures, and the frames the predictions behind them."""
 
     report: Report
     _folds: Mapping[str, int | None]
     _answers: HeldOutAnswers
     _posttest: HeldOutPostTest
+    rows: frames.SourceRows = field(default_factory=dict)
 
     def text(self) -> str:
         """The tables, as `learnstream evaluate` prints them."""
@@ -47,9 +51,22 @@ class Evaluation:
             "item": pl.String,
             "correct": pl.Boolean,
         }
-        return pl.DataFrame(rows, schema, orient="row").with_columns(
+        answers = pl.DataFrame(rows, schema, orient="row").with_columns(
             pl.Series(name, self._answers.predicted[name]) for name in self.report.predictors
         )
+        return frames.with_source_rows(answers, self.rows)
+
+    def mastery(self) -> pl.DataFrame:
+        """Each student's standing on each skill, after their last answer on it."""
+        return frames.mastery_frame(self._answers.steps)
+
+    def curves(self) -> pl.DataFrame:
+        """Each skill's learning curve."""
+        return frames.curves_frame(self._answers.steps)
+
+    def items(self) -> pl.DataFrame:
+        """Each item's counts and discrimination, and whether its key is likely to be wrong."""
+        return frames.items_frame(self._answers.steps)
 
     def posttest(self) -> pl.DataFrame:
         """Each forecast of a student's total (where `item` is null), and of an item's share."""
@@ -70,16 +87,26 @@ class Evaluation:
         return pl.DataFrame(rows, schema, orient="row")
 
     def write_report(self, file: str | PathLike[str]) -> None:
-        """One self-contained HTML file."""
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_text(report_page(self.report), encoding="utf-8")
+        """One HTML file, with no script and nothing to fetch."""
+        templates = Environment(
+            loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+        )
+        page = templates.get_template("page.html").render(
+            course=self.report.course,
+            introduction=introduction(self.report),
+            tables=report_tables(self.report),
+            pictures=[(plot.title, b64encode(plot.svg).decode()) for plot in self._plots()],
+        )
+        write_whole(Path(file), page.encode())
 
     def write_plots(self, folder: str | PathLike[str]) -> None:
-        write_plots(answer_plots(self.report) + posttest_plots(self.report), Path(folder))
+        write_plots(self._plots(), Path(folder))
 
     def write_audit(self, folder: str | PathLike[str]) -> None:
-        """The three frames as JSON Lines, which keep ids exact where a spreadsheet would not."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for frame in (self.folds, self.answers, self.posttest):
-            with Path(folder, f"{frame.__name__}.jsonl").open("wb") as file:
+        """Every frame as JSON Lines, which keep ids exact where a spreadsheet would not."""
+        for frame in self.folds, self.answers, self.posttest, self.mastery, self.curves, self.items:
+            with whole_file(Path(folder, f"{frame.__name__}.jsonl")) as file:
                 frame().write_ndjson(file)
+
+    def _plots(self) -> list[Plot]:
+        return answer_plots(self.report) + curve_plots(self.report) + posttest_plots(self.report)

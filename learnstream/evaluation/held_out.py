@@ -1,27 +1,27 @@
 """Predictions for held-out students, gathered fold by fold."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
+import polars as pl
+
 from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learner import ItemPrior
 from learnstream.engine.policies.registry import POLICIES
 from learnstream.engine.records import PostTestRecord
 from learnstream.evaluation import paper
 from learnstream.evaluation.baselines import forecast_with_baselines
 from learnstream.evaluation.play_features import summarise
+from learnstream.evaluation.plays import Plays
 from learnstream.evaluation.posttest_scores import Forecasts
-from learnstream.evaluation.serving import (
-    Pair,
-    Plays,
-    Practised,
-    serve_answers,
-    serve_posttest,
-)
-from learnstream.schemas.events import Response
+from learnstream.evaluation.serving import Pair, Practised, practised, serve_log, serve_posttest
+from learnstream.schemas.event_structs import AnyPlay, AnyResponse
 from learnstream.schemas.posttest import PostTestSheet
-from learnstream.schemas.settings import PolicySettings
+from learnstream.schemas.settings import EngineSettings
+from learnstream.training.frames import steps_frame
 
 SERVED = "served"
 """The bundle's own post-test model, among the baselines and the paper's networks."""
@@ -29,36 +29,44 @@ SERVED = "served"
 
 @dataclass
 class HeldOutAnswers:
-    """Each predictor runs under the chosen policy, and each policy with the chosen predictor."""
+    """Answers, as each predictor served them under the chosen policy, and each policy's stops."""
 
-    predictor: str
-    policy: PolicySettings
-    answers: list[Response] = field(default_factory=list)
+    settings: EngineSettings
+    items: Mapping[str, ItemPrior] | None = None
+    answers: list[AnyResponse] = field(default_factory=list)
     predicted: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     pairs: defaultdict[str, list[Pair]] = field(default_factory=lambda: defaultdict(list))
+    steps: pl.DataFrame = field(default_factory=lambda: steps_frame([]))
+    """Under the chosen predictor and policy."""
 
-    def add(self, bundle: Bundle, plays: Plays) -> None:
-        if not any(event.type == "response" for events in plays.values() for event in events):
+    def add(self, bundle: Bundle, events: Sequence[AnyPlay]) -> None:
+        """Serve new students, in the order of their log."""
+        if not any(event.type == "response" for event in events):
             return
-        # The post-test model has no say in answers or stops, and would be most of the work.
-        bundle = replace(bundle, posttest=None)
+        # The post-test model has no say in answers or stops, and would only add work.
+        bundle, settings = replace(bundle, posttest=None), self.settings
+        chosen = settings.predictor, settings.policy
 
         @cache
         def serve(predictor: str, policy: str) -> Practised:
-            settings = self.policy.model_copy(update={"policy": policy})
-            return serve_answers(Engine([bundle], predictor=predictor, policy=settings), plays)
+            rule = settings.model_copy(update={"policy": policy})
+            engine = Engine([bundle], predictor=predictor, policy=rule, learn=settings.learn)
+            served = serve_log(engine, events, self.items)
+            if (predictor, policy) == chosen:
+                self.steps = self.steps.vstack(steps_frame(served))
+            return practised(served)
 
-        self.answers += serve(self.predictor, self.policy.policy).answers
+        self.answers += serve(*chosen).answers
         for predictor in (BEST, *sorted(bundle.skill_models)):
-            self.predicted[predictor] += serve(predictor, self.policy.policy).predicted
+            self.predicted[predictor] += serve(predictor, settings.policy).predicted
         for name, policy in POLICIES.items():
             if "bkt" in bundle.skill_models or not policy.needs_mastery:
-                self.pairs[name] += serve(self.predictor, name).pairs
+                self.pairs[name] += serve(settings.predictor, name).pairs
 
 
 @dataclass
 class HeldOutPostTest:
-    """Plays given here are cut at the test, and every student in them is on the sheet."""
+    """Each model's forecasts. Plays given here are of students on the sheet, cut at the test."""
 
     sheet: PostTestSheet
     forecasts: defaultdict[str, dict[str, PostTestRecord]] = field(

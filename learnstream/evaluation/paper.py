@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from learnstream.engine.bundle import Bundle
+from learnstream.evaluation.plays import Plays, events_of
 from learnstream.evaluation.posttest_scores import Forecasts
-from learnstream.evaluation.serving import Plays, events_of, serve_posttest
+from learnstream.evaluation.serving import serve_posttest
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.posttest_settings import VARIANTS
 from learnstream.schemas.training import TrainSettings
@@ -27,14 +28,14 @@ class Variant(NamedTuple):
 
 
 class SquaredErrors(NamedTuple):
-    """Summed over the held-out students."""
+    """A model's squared error, and the mean's, summed over the held-out students."""
 
     of_model: float
     of_mean: float
 
 
 class PaperSplit(NamedTuple):
-    """Plays are cut at the test, and every student in them is on the sheet."""
+    """Training and held-out students, all on the sheet, with their play cut at the test."""
 
     training: Plays
     held_out: Plays

@@ -7,8 +7,8 @@ import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
 from learnstream.engine.records import PostTestRecord
-from learnstream.evaluation.answer_scores import calibration_curve
 from learnstream.evaluation.report import EarlyScores, PostTestScores
+from learnstream.evaluation.scores import calibration_curve
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.training import metrics
 
@@ -22,20 +22,24 @@ RIGHT_FROM = 0.5
 def score_posttest(
     forecasts: Forecasts, sheet: PostTestSheet, bootstrap: metrics.Bootstrap, *, ranks: bool = True
 ) -> PostTestScores:
-    """`ranks` is false for a model that gives everyone the same forecast, and so has no AUC.
+    """One model's scores. `ranks` is false if it gives everyone the same forecast.
 
-    Its forecasts do differ between folds, always against the held-out students.
+    Such a model has no AUC: its forecasts differ only between folds, and against the held-out.
     """
     students = sorted(forecasts)
     totals = _measure_totals(students, forecasts, sheet)
     rows, items, chances, shares = _item_cells(students, forecasts, sheet)
     auc = metrics.AreaUnderCurve(chances, shares >= RIGHT_FROM, items)
-    squared_errors = (chances - shares) ** 2
+    pooled_auc = metrics.AreaUnderCurve(chances, shares >= RIGHT_FROM)
+    squared_errors, marks = (chances - shares) ** 2, np.array(sheet.maximum_marks)[items]
+    won, expected = (np.bincount(rows, marks * one, len(students)) for one in (shares, chances))
 
     def measure(counts: Floats) -> dict[str, float]:
         weights = counts[rows]
         return totals(counts) | {
             "item_auc": auc(weights) if ranks else math.nan,
+            "pooled_item_auc": pooled_auc(weights) if ranks else math.nan,
+            "r2_of_items_sat": metrics.r_squared(won * 1.0, expected * 1.0, counts),
             "brier": metrics.mean(squared_errors, weights),
         }
 
@@ -68,6 +72,7 @@ def _measure_totals(
         weights = counts[rows]
         return {
             "r2": metrics.r_squared(actual, predicted, weights),
+            "bias": metrics.mean(predicted - actual, weights),
             "mae": metrics.mean(abs(actual - predicted), weights),
             "rmse": math.sqrt(metrics.mean((actual - predicted) ** 2, weights)),
             "coverage": metrics.mean(covered, weights),

@@ -6,7 +6,7 @@ from learnstream.schemas.outputs import Reason
 
 
 class Estimated(BaseModel):
-    """Metrics are null where they are undefined, as AUC is when every answer is right."""
+    """Metrics with their intervals. One that is undefined is null, as AUC is if all are right."""
 
     intervals: dict[str, tuple[float, float] | None] = Field(
         description="By metric, the 95% bootstrap interval over students."
@@ -29,6 +29,9 @@ class AnswerScores(Estimated):
     log_loss: float | None
     brier: float | None
     accuracy: float | None
+    bias: float | None = Field(
+        default=None, description="The mean prediction less the share right."
+    )
     calibration_error: float | None
     calibration: list[CalibrationBin]
 
@@ -60,7 +63,12 @@ class PostTestScores(Estimated):
     r2: float | None
     mae: float | None
     rmse: float | None
+    bias: float | None = Field(default=None, description="The mean forecast less the mean total.")
     item_auc: float | None
+    pooled_item_auc: float | None = Field(default=None, description="Over all marks as one set.")
+    r2_of_items_sat: float | None = Field(
+        default=None, description="Of each student's marks on the items that they have a mark for."
+    )
     brier: float | None
     coverage: float | None = Field(description="The share of totals inside the 80% interval.")
     calibration: list[CalibrationBin]
@@ -85,15 +93,46 @@ class ItemCountScores(BaseModel):
     )
 
 
+class CurvePoint(BaseModel):
+    """All students' nth first attempt on one skill."""
+
+    opportunity: int
+    students: int
+    observed: float
+    predicted: float
+
+
+class DoubtfulItem(BaseModel):
+    """An item whose answers look as if right and wrong were exchanged."""
+
+    item: str
+    students: int
+    share_right: float
+    discrimination: float | None
+
+
+class GroupScores(BaseModel):
+    """One group of students, under the chosen predictor and policy. A part may be null."""
+
+    students: int
+    answers: AnswerScores | None
+    stops: PolicyScores | None
+    posttest: PostTestScores | None
+
+
 class AnswerFindings(BaseModel):
-    """Empty for logs without answers."""
+    """The figures about answers and stops; empty for logs without answers."""
 
     predictors: dict[str, AnswerScores] = {}
     policies: dict[str, PolicyScores] = {}
+    curves: dict[str, list[CurvePoint]] = Field(
+        default={}, description="Learning curves of the most practised skills."
+    )
+    doubtful_items: list[DoubtfulItem] = []
 
 
 class PostTestFindings(BaseModel):
-    """Empty without a post-test. The last two parts need the paper's networks."""
+    """The figures about the post-test, if any. The last two parts need the paper's networks."""
 
     posttest: dict[str, PostTestScores] = {}
     early: list[EarlyScores] = []
@@ -114,8 +153,12 @@ class Subject(BaseModel):
     events: int
     predictor: str
     policy: str
+    learning: bool = Field(description="Whether the model went on learning from these students.")
     notes: list[str]
 
 
 class Report(PostTestFindings, AnswerFindings, Subject):
     """All the figures of one evaluation."""
+
+    by: str | None = Field(default=None, description="The attribute that makes the groups.")
+    groups: dict[str, GroupScores] = {}

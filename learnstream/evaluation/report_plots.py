@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from learnstream.evaluation.drawing import GUIDE, Plot, draw
+from learnstream.evaluation.drawing import GUIDE, Plot, draw, draw_figure
 from learnstream.evaluation.held_out import SERVED
 from learnstream.evaluation.report import (
     AnswerFindings,
     CalibrationBin,
+    CurvePoint,
     EarlyScores,
     ItemCountScores,
     PostTestFindings,
@@ -30,8 +32,13 @@ def answer_plots(findings: AnswerFindings) -> list[Plot]:
     return [draw("answer-calibration", "Calibration of the next answer", paint)] if curves else []
 
 
+def curve_plots(findings: AnswerFindings) -> list[Plot]:
+    paint = partial(_learning_curves, findings.curves)
+    return [draw_figure("learning-curves", "Learning curves", paint)] if findings.curves else []
+
+
 def posttest_plots(findings: PostTestFindings) -> list[Plot]:
-    """Those that there are figures for."""
+    """The post-test's pictures that there are figures for."""
     curves = {
         name: scores.calibration
         for name, scores in findings.posttest.items()
@@ -52,6 +59,20 @@ def _calibration(curves: Mapping[str, list[CalibrationBin]], axes: Axes) -> None
         bins = [one for one in curve if one.count >= _FEWEST_IN_A_BIN]
         axes.plot([one.predicted for one in bins], [one.observed for one in bins], label=name)
     axes.set(xlabel=f"Predicted, in bins of at least {_FEWEST_IN_A_BIN}", ylabel="Observed")
+
+
+def _learning_curves(curves: Mapping[str, list[CurvePoint]], figure: Figure) -> None:
+    across = min(len(curves), 3)
+    down = -(-len(curves) // across)
+    figure.set_figheight(1.6 * down + 1.4)
+    for place, (skill, points) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(down, across, place, ylim=(0, 1.05))
+        axes.set_title(visible(skill)[:_LONGEST_LABEL], fontsize=9)
+        turns = [point.opportunity for point in points]
+        axes.plot(turns, [point.observed for point in points], markersize=2, label="observed")
+        axes.plot(turns, [point.predicted for point in points], **GUIDE, label="predicted")
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    figure.suptitle("Learning curves: share right at each first attempt on a skill", fontsize=11)
 
 
 def _early(early: list[EarlyScores], axes: Axes) -> None:

@@ -1,24 +1,24 @@
 """Running an evaluation: of a given bundle, or of training itself, on folds of students."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.bundle_files import bundle_id
 from learnstream.engine.policies.registry import make_policy
-from learnstream.evaluation import paper
+from learnstream.evaluation import findings, paper
 from learnstream.evaluation.evaluation import Evaluation
-from learnstream.evaluation.folds import assign_folds, split
 from learnstream.evaluation.held_out import SERVED, HeldOutAnswers, HeldOutPostTest
+from learnstream.evaluation.plays import Plays, assign_folds, by_student, events_of, split
 from learnstream.evaluation.report import Report
-from learnstream.evaluation.serving import Plays, by_student, events_of
-from learnstream.evaluation.summary import answer_findings, posttest_findings
-from learnstream.schemas.errors import InputError
+from learnstream.formats.rules import Rules
+from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.evaluation import USUAL_FOLDS, EvaluationSettings
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
@@ -29,16 +29,19 @@ from learnstream.training.progress import Progress
 
 
 class Plan(NamedTuple):
-    """`engine` gives the predictor and the policy; its `model` is not read here."""
+    """How to evaluate. `engine` gives the predictor, the policy and learning, but not the model."""
 
     evaluation: EvaluationSettings
     engine: EngineSettings
     training: TrainSettings
     course: str | None = None
+    rules: Rules = Rules()
+    attribute: Mapping[str, str] | None = None
+    """Each student's value of `evaluation.by`. No model ever sees it."""
 
 
 def run_evaluation(
-    events: Iterable[Event],
+    events: Iterable[AnyEvent],
     sheet: PostTestSheet | None,
     bundle: Bundle | None,
     plan: Plan,
@@ -46,11 +49,18 @@ def run_evaluation(
 ) -> Evaluation:
     """Score `bundle` on the events; without one, train on all folds but each in turn."""
     if bundle and plan.evaluation.folds:
-        raise InputError("give --model to score a bundle, or --folds to train and score; not both")
+        raise InputError(
+            f"give {option('model')} to score a bundle, or {option('folds')} to train and score; "
+            "not both"
+        )
     if plan.evaluation.variants and sheet is None:
-        raise InputError("--variants compares post-test models, so it needs --posttest")
+        raise InputError(
+            f"{option('variants')} compares post-test models, so it needs {option('posttest')}"
+        )
     make_policy(plan.engine)
-    run = _Run(_own_events(list(events), bundle, plan.course), sheet, plan, progress)
+    own = pipeline.events_for(bundle, list(events), plan.course)
+    bundle = bundle and replace(bundle, course=own[0].course)
+    run = _Run(own, sheet, plan, progress)
     # One thread sums in one order, so the figures do not depend on the number of cores.
     with threadpool_limits(1):
         if bundle:
@@ -60,19 +70,12 @@ def run_evaluation(
         return run.finish(bundle)
 
 
-def _own_events(events: list[Event], bundle: Bundle | None, course: str | None) -> list[Event]:
-    if bundle and events and all(event.course != bundle.course for event in events):
-        raise InputError(
-            f"the bundle is for course {bundle.course!r}, and the logs are of "
-            f"{events[0].course!r}; --course names the course of events that have none"
-        )
-    return pipeline.of_one_course(events, bundle.course if bundle else course)
-
-
 class _Run:
+    """An evaluation while its predictions are gathered."""
+
     def __init__(
         self,
-        events: list[Event],
+        events: Sequence[AnyEvent],
         sheet: PostTestSheet | None,
         plan: Plan,
         progress: Progress | None,
@@ -81,7 +84,10 @@ class _Run:
         self._events, repeats, conflicts = pipeline.as_counted(events)
         self._plays = by_student(self._events)
         self._tested: Plays = match_plays(self._events, sheet).plays if sheet else {}
-        self._answers = HeldOutAnswers(plan.engine.predictor, plan.engine)
+        self._answers = HeldOutAnswers(plan.engine, plan.rules.items)
+        self._groups = {}
+        if plan.attribute is not None:
+            self._groups = findings.in_groups(self._plays, plan.attribute)
         self._posttest = HeldOutPostTest(sheet or PostTestSheet((), (), {}))
         self._folds: dict[str, int] = {}
         self._notes: list[str] = []
@@ -96,7 +102,12 @@ class _Run:
             training, held_out = split(self._plays, self._folds, fold)
             sheet = paper.only_students(self._posttest.sheet, training) if self._tested else None
             try:
-                bundle, _ = pipeline.train(events_of(training), posttest=sheet, settings=settings)
+                bundle, _ = pipeline.train(
+                    events_of(training),
+                    posttest=sheet,
+                    settings=settings,
+                    item_skills=self._plan.rules.item_skills,
+                )
             except InputError as error:
                 raise InputError(f"training without fold {fold} of {folds}: {error}") from None
             self._serve(bundle, held_out, split(self._tested, self._folds, fold)[1])
@@ -109,7 +120,7 @@ class _Run:
         ):
             self._notes.append(
                 "WARNING: the bundle was trained on these very logs, so its figures are too good. "
-                "Score it on other students, or use --folds."
+                f"Score it on other students, or use {option('folds')}."
             )
         _check_same_test(bundle, self._posttest.sheet)
         self._progress("Serving", 0.0)
@@ -131,7 +142,7 @@ class _Run:
 
     def finish(self, bundle: Bundle | None) -> Evaluation:
         if not self._answers.answers and not self._tested:
-            raise InputError("there is nothing to score: no first attempts, and no --posttest")
+            raise InputError("there is nothing to score: no first attempts, and no post-test")
         self._note_missing_totals()
         plan = self._plan
         bootstrap = Bootstrap(plan.training.seed, plan.evaluation.resamples)
@@ -144,9 +155,17 @@ class _Run:
             events=len(self._events),
             predictor=plan.engine.predictor,
             policy=plan.engine.policy,
+            learning=plan.engine.learn
+            and plan.engine.predictor == BEST
+            and (bundle is None or bundle.learning_layer() is not None),
             notes=self._notes,
-            **dict(answer_findings(self._answers, bootstrap)),
-            **dict(posttest_findings(self._posttest, bootstrap)),
+            by=plan.evaluation.by,
+            groups={
+                name: findings.group_findings(students, self._answers, self._posttest, bootstrap)
+                for name, students in self._groups.items()
+            },
+            **dict(findings.answer_findings(self._answers, bootstrap)),
+            **dict(findings.posttest_findings(self._posttest, bootstrap)),
         )
         folds = {student: self._folds.get(student) for student in self._plays}
         return Evaluation(report, folds, self._answers, self._posttest)
@@ -156,13 +175,13 @@ class _Run:
         if lacking := sum(results[student].total is None for student in self._tested):
             self._notes.append(
                 f"{lacking:,} of {len(self._tested):,} tested students have a missing mark and no "
-                "total, so they count only in the item AUC and the Brier score."
+                "total, so they count only in the figures about items."
             )
         if len(self._posttest.forecasts.get("mean", ())) < len(self._tested):
             self._notes.append("Too few students have a post-test total to fit the baselines.")
 
     def _serve(self, bundle: Bundle, plays: Plays, tested: Plays) -> None:
-        self._answers.add(bundle, plays)
+        self._answers.add(bundle, [one for one in self._events if one.student_id in plays])
         if bundle.posttest and tested:
             self._posttest.add_served(bundle, tested)
 
@@ -193,6 +212,6 @@ def _check_same_test(bundle: Bundle, sheet: PostTestSheet) -> None:
         if not math.isclose(trained.get(item, 0), given.get(item, 0), rel_tol=1e-6):
             raise InputError(
                 f"the bundle forecasts another test: item {item!r} has {trained.get(item, 0):g} "
-                f"marks there and {given.get(item, 0):g} on this sheet; see --posttest-items "
-                "and --max-marks"
+                f"marks there and {given.get(item, 0):g} on this sheet; "
+                f"see {option('posttest_items')} and {option('max_marks')}"
             )

@@ -4,21 +4,22 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import count
 from typing import NamedTuple
 
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.forecast import FORECAST_HORIZON
+from learnstream.engine.learning.learner import ItemPrior
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.records import PostTestRecord, PredictionRecord
 from learnstream.engine.replay import Replay
+from learnstream.evaluation.plays import Plays, events_of
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Event, Response
+from learnstream.schemas.event_structs import AnyPlay, AnyResponse
 from learnstream.schemas.outputs import Reason
 
-Plays = Mapping[str, Sequence[Event]]
-"""Each student's events in order, without repeats."""
+Served = list[tuple[AnyPlay, PredictionRecord]]
 
 SHARES_OF_PLAY = tuple(tenth / 10 for tenth in range(11))
 
@@ -39,27 +40,30 @@ class Pair:
 class Practised(NamedTuple):
     """The first attempts, with what was predicted for them and decided after them."""
 
-    answers: list[Response]
+    answers: list[AnyResponse]
     predicted: list[float]
     pairs: list[Pair]
 
 
-def by_student(events: Iterable[Event]) -> Plays:
-    plays = defaultdict(list)
-    for event in events:
-        plays[event.student_id].append(event)
-    return dict(plays)
+def serve_log(
+    engine: Engine, events: Sequence[AnyPlay], items: Mapping[str, ItemPrior] | None = None
+) -> Served:
+    """One course's events with their predictions, as `replay` gives them."""
+    order: Sequence[int] = range(len(events))
+    if events and not (engine.learns and engine.course(events[0].course).online):
+        # Where nothing is learnt students are independent, and are quickest stepped side by side.
+        turns = defaultdict[str, Iterator[int]](count)
+        order = sorted(order, key=[next(turns[one.student_id]) for one in events].__getitem__)
+    records = _predictions(Replay(engine, items), (events[place] for place in order))
+    by_place = dict(zip(order, records, strict=True))
+    return [(event, by_place[place]) for place, event in enumerate(events)]
 
 
-def events_of(plays: Plays) -> Iterator[Event]:
-    return chain.from_iterable(plays.values())
-
-
-def serve_answers(engine: Engine, plays: Plays) -> Practised:
-    """The order of the answers depends on the plays alone."""
+def practised(served: Served) -> Practised:
+    """The first attempts among served events."""
     answers, predicted = [], []
     pairs: dict[tuple[str, str], Pair] = {}
-    for event, prediction in _predictions(engine, plays):
+    for event, prediction in served:
         if event.type != "response" or event.attempt != 1:
             continue
         assert prediction.response is not None
@@ -75,22 +79,23 @@ def serve_answers(engine: Engine, plays: Plays) -> Practised:
 
 def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTestRecord]]:
     """For each share of play, every student's forecast as it stood then."""
-    engine = Engine([bundle])
+    # The skill models have no say in the forecast, and would be most of the work.
+    unskilled = Bundle(bundle.course, posttest=bundle.posttest)
     assert bundle.posttest is not None
     (first,) = bundle.posttest.read(bundle.posttest.start()[None])
     unplayed = PostTestRecord(first.expected_score, first.interval, first.items)
     forecasts = {share: dict.fromkeys(plays, unplayed) for share in SHARES_OF_PLAY}
     due = {student_id: _shares_by_seq(events) for student_id, events in plays.items()}
     latest = dict.fromkeys(plays, unplayed)
-    for event, prediction in _predictions(engine, plays):
-        student_id = event.student_id
+    for prediction in _predictions(Replay(Engine([unskilled])), events_of(plays)):
+        student_id = prediction.student_id
         latest[student_id] = prediction.posttest or latest[student_id]
         for share in due[student_id].get(prediction.seq, ()):
             forecasts[share][student_id] = latest[student_id]
     return forecasts
 
 
-def _shares_by_seq(events: Sequence[Event]) -> dict[int, list[float]]:
+def _shares_by_seq(events: Sequence[AnyPlay]) -> dict[int, list[float]]:
     """A profile is not play: one that comes first has been seen at share 0."""
     playing = [seq for seq, event in enumerate(events) if event.type != "profile"]
     seen_before = [*playing, len(events)]
@@ -100,18 +105,9 @@ def _shares_by_seq(events: Sequence[Event]) -> dict[int, list[float]]:
     return shares
 
 
-def _predictions(engine: Engine, plays: Plays) -> Iterator[tuple[Event, PredictionRecord]]:
-    for event, outcome in Replay(engine).run(_in_turns(plays.values())):
+def _predictions(replay: Replay, events: Iterable[AnyPlay]) -> Iterator[PredictionRecord]:
+    for event, outcome in replay.run(events):
         if isinstance(outcome, Refused):
             raise InputError(f"event {event.event_id!r} of {event.student_id!r}: {outcome.cause}")
         assert isinstance(outcome, Applied)
-        yield event, outcome.record
-
-
-def _in_turns(plays: Iterable[Sequence[Event]]) -> Iterator[Event]:
-    """The engine steps different students together, so this order is its quickest."""
-    turns = defaultdict(list)
-    for events in plays:
-        for turn, event in enumerate(events):
-            turns[turn].append(event)
-    return chain.from_iterable(turns.values())
+        yield outcome.record

@@ -21,6 +21,9 @@ class EvaluationSettings(Settings):
         description="Also train the post-test paper's nine networks as it did, and networks on "
         "fewer items. This is slow.",
     )
+    by: str | None = Field(
+        default=None, description="A column of the attributes: give results for each of its values."
+    )
     resamples: int = Field(
         default=1000, ge=0, le=100_000, description="Bootstrap resamples; 0 gives no intervals."
     )

@@ -5,50 +5,55 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_origin
+from typing import Any, NamedTuple, get_origin
 
+import msgspec
 import polars as pl
+from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from learnstream.engine.bundle import BEST, Bundle
+from learnstream.engine.bundle import Bundle
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import corrected_log
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused
+from learnstream.engine.records import PredictionRecord
 from learnstream.engine.replay import Replay
+from learnstream.engine.timeline import is_correction
 from learnstream.formats.read import Reading, read_events
 from learnstream.formats.sheets.posttest import SheetReader
 from learnstream.formats.sources import Source
-from learnstream.schemas.errors import InputError, describe
-from learnstream.schemas.events import Event
-from learnstream.schemas.outputs import Prediction
+from learnstream.schemas.errors import InputError, describe, naming_keywords
+from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
-from learnstream.schemas.settings import PolicySettings, Settings
-from learnstream.schemas.training import TrainSettings
-from learnstream.training import pipeline
+from learnstream.schemas.settings import EngineSettings, Settings
+from learnstream.schemas.training import BKTSettings, TrainSettings
+from learnstream.training import frames, pipeline
+from learnstream.training.bkt_columns import bundle_from_columns
 from learnstream.training.parameter_table import parameter_table
 
-_SKILL_FIELDS = {
-    "skill": pl.String,
-    "attempts": pl.Int64,
-    "p_correct": pl.Float64,
-    "p_mastery": pl.Float64,
-    "known": pl.Boolean,
-    "stop": pl.Boolean,
-    "reason": pl.String,
-}
+_CALLER = 4
+"""For a warning: above the reader, the API's function and its decorator."""
 _COLUMNS: dict[str, Any] = {
     "student_id": pl.String,
     "event_id": pl.String,
-    "timestamp": pl.Datetime(time_zone="UTC"),
+    "timestamp": frames.UTC_TIME,
     "type": pl.String,
     "item": pl.String,
     "correct": pl.Boolean,
     "predicted": pl.Float64,
     "known": pl.Boolean,
     "expected_score": pl.Float64,
-    "skills": pl.List(pl.Struct(_SKILL_FIELDS)),
+    "skills": pl.List(pl.Struct({"skill": pl.String} | frames.STATUS_COLUMNS)),
 }
+
+
+class _Replayed(NamedTuple):
+    reading: Reading
+    served: list[tuple[AnyPlay, PredictionRecord]]
+    replay: Replay
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,25 +67,75 @@ class Model:
         """What training said about it."""
         return "\n".join(self.bundle.provenance.get("report", []))
 
-    def predict(
-        self, logs: Source, *, profile: Source | None = None, predictor: str = BEST, **flags: Any
-    ) -> pl.DataFrame:
+    @property
+    def course(self) -> str | None:
+        """The course that it is for; None for the starter, which serves any."""
+        return pipeline.course_of(self.bundle)
+
+    def predict(self, logs: Source, **flags: Any) -> pl.DataFrame:
         """Replay the logs: a row for each applied event, in the order in which they apply.
 
-        Flags are those of `learnstream replay`, such as `policy="mastery"`.
+        Flags are those of `learnstream replay`, such as `policy="mastery"` or `learn=False`.
+        They are the same for the methods below. None of them changes this model.
         """
-        own_course = {"course": self.bundle.course}
-        reading, policy = settings_from(own_course | flags, ReadSettings, PolicySettings)
-        replay = Replay(Engine([self.bundle], predictor=predictor, policy=policy))
-        rows = []
-        for event, outcome in replay.run(read_logs(logs, reading, profile)):
+        reading, served, _ = self._replay(logs, flags, one_course=False)
+        events = pl.DataFrame([_row(*one) for one in served], schema=_COLUMNS)
+        return frames.with_source_rows(events, frames.source_rows(reading))
+
+    def answers(self, logs: Source, **flags: Any) -> pl.DataFrame:
+        """A flat row for each skill of each answer: the chance before it, and the status after."""
+        reading, served, _ = self._replay(logs, flags)
+        answers = frames.steps_frame(served).drop_nulls("attempt")
+        return frames.with_source_rows(answers, frames.source_rows(reading))
+
+    def mastery(self, logs: Source, **flags: Any) -> pl.DataFrame:
+        """A row for each student and skill, as it stood after their last answer on it."""
+        return frames.mastery_frame(frames.steps_frame(self._replay(logs, flags).served))
+
+    def curves(self, logs: Source, **flags: Any) -> pl.DataFrame:
+        """Learning curves: a row for each skill and opportunity."""
+        return frames.curves_frame(frames.steps_frame(self._replay(logs, flags).served))
+
+    def items(self, logs: Source, **flags: Any) -> pl.DataFrame:
+        """A row for each item: counts, discrimination, and whether its key is likely wrong."""
+        return frames.items_frame(frames.steps_frame(self._replay(logs, flags).served))
+
+    def learn(self, logs: Source, **flags: Any) -> "Model":
+        """A new model that starts from what this one learns by serving the logs."""
+        _, served, replay = self._replay(logs, flags)
+        if not served:
+            raise InputError("the logs have no events to learn from")
+        return Model(replay.learnt.bundle(served[0][0].course))
+
+    @naming_keywords()
+    def _replay(self, logs: Source, flags: dict[str, Any], *, one_course: bool = True) -> _Replayed:
+        profile = flags.pop("profile", None)
+        settings, engine = settings_from(
+            {"course": self.course} | flags, ReadSettings, EngineSettings
+        )
+        if engine.model:
+            raise InputError("there is no option 'model'")
+        reading = read_logs(logs, settings, profile, _CALLER + 1)
+        events = reading.structs()
+        log = (
+            pipeline.events_for(self.bundle, list(events), settings.course)
+            if one_course
+            else events
+        )
+        replay = Replay(
+            Engine([self.bundle], predictor=engine.predictor, policy=engine, learn=engine.learn),
+            reading.rules.items,
+        )
+        served = []
+        for event, outcome in replay.run(corrected_log(log)):
             # Reading has warned of conflicts.
             if isinstance(outcome, Refused) and outcome != CONFLICT:
                 raise InputError(f"event {event.event_id!r}: {outcome.cause}")
-            if isinstance(outcome, Applied):
-                rows.append(_row(event, outcome.prediction))
-        return pl.DataFrame(rows, schema=_COLUMNS)
+            if isinstance(outcome, Applied) and not is_correction(event):
+                served.append((event, outcome.record))
+        return _Replayed(reading, served, replay)
 
+    @naming_keywords()
     def parameters(self, table: str = "bkt") -> pl.DataFrame:
         """One of the tables of `learnstream parameters`."""
         return pl.DataFrame(parameter_table(self.bundle, table))
@@ -93,6 +148,7 @@ class Model:
         return f"<Model of course {self.bundle.course!r}: {', '.join(self.bundle.skill_models)}>"
 
 
+@naming_keywords()
 def train(
     logs: Source, *, posttest: Source | None = None, profile: Source | None = None, **flags: Any
 ) -> Model:
@@ -102,13 +158,38 @@ def train(
     """
     settings, reading, sheet = settings_from(flags, TrainSettings, ReadSettings, SheetSettings)
     results = None if posttest is None else read_sheet(posttest, sheet, reading)
-    events = read_logs(logs, reading, profile)
-    trained = pipeline.train(events, posttest=results, settings=settings, course=reading.course)
+    read = read_logs(logs, reading, profile)
+    trained = pipeline.train(
+        read.structs(),
+        posttest=results,
+        settings=settings,
+        course=reading.course,
+        item_skills=read.rules.item_skills,
+    )
     return Model(trained.bundle)
 
 
+@naming_keywords()
+def fit_bkt(
+    students: ArrayLike,
+    skills: ArrayLike,
+    correct: ArrayLike,
+    *,
+    course: str = DEFAULT_COURSE,
+    seed: int = 0,
+    **flags: Any,
+) -> Model:
+    """BKT alone, quickly, from three columns whose rows are first attempts, oldest first.
+
+    It gives the BKT of `train`, and takes its `bkt_` flags, but neither validates nor calibrates.
+    """
+    (settings,) = settings_from(flags, BKTSettings)
+    return Model(bundle_from_columns((students, skills, correct), course, settings, seed))
+
+
+@naming_keywords()
 def load(folder: str | PathLike[str]) -> Model:
-    """A bundle that `learnstream train` or `Model.save` wrote."""
+    """A bundle that `learnstream train` or `Model.save` wrote, or the one named "starter"."""
     return Model(load_bundle(Path(folder)))
 
 
@@ -127,19 +208,22 @@ def settings_from(flags: Mapping[str, Any], *groups: type[Settings]) -> list[Any
         raise InputError(f"bad option: {describe(error)}") from None
 
 
-def read_logs(logs: Source, settings: ReadSettings, profile: Source | None) -> Reading:
+def read_logs(
+    logs: Source, settings: ReadSettings, profile: Source | None, caller: int = _CALLER
+) -> Reading:
     """`read_events`, with a warning if anything was set aside or assumed."""
     reading = read_events(logs, settings, profile)
     if reading.summary.set_aside or reading.summary.notes:
-        warnings.warn(str(reading.summary), stacklevel=3)
+        warnings.warn(str(reading.summary), stacklevel=caller)
     return reading
 
 
 def read_sheet(source: Source, sheet: SheetSettings, settings: ReadSettings) -> PostTestSheet:
     """`read_posttest`, with a warning if anything was set aside or assumed."""
-    results, line = SheetReader(source, sheet, settings).read()
-    if not line.endswith("Set aside: nothing."):
-        warnings.warn(line, stacklevel=3)
+    reader = SheetReader(source, sheet, settings)
+    results, line = reader.read()
+    if reader.summary.set_aside or reader.summary.notes:
+        warnings.warn(line, stacklevel=_CALLER)
     return results
 
 
@@ -151,11 +235,13 @@ def _as_field(value: Any, annotation: Any) -> Any:
     return list(map(str, value if isinstance(value, list | tuple) else [value]))
 
 
-def _row(event: Event, prediction: Prediction) -> dict[str, Any]:
+def _row(event: AnyPlay, prediction: PredictionRecord) -> dict[str, Any]:
     row = {name: getattr(event, name) for name in ("student_id", "event_id", "timestamp", "type")}
     if prediction.response:
-        row |= prediction.response.model_dump()
+        row |= msgspec.structs.asdict(prediction.response)
     if prediction.posttest:
         row["expected_score"] = prediction.posttest.expected_score
     statuses = (prediction.skills or {}).items()
-    return row | {"skills": [{"skill": name} | status.model_dump() for name, status in statuses]}
+    return row | {
+        "skills": [{"skill": name} | msgspec.structs.asdict(status) for name, status in statuses]
+    }

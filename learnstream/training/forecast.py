@@ -1,4 +1,10 @@
-"""Calibrating the forecast of the next five answers, where a stop depends on it."""
+"""Calibrating the forecast of the next five answers, where a stop depends on it.
+
+A tutor that obeys `mastered` stops asking, so the answers that a log has after a good run come
+mostly from students who then slipped. Leaving out the missing ones would read that silence as
+failure. Each therefore counts at the chance that `best` gave after the student's last answer,
+which stopping does not bias.
+"""
 
 from dataclasses import dataclass
 from operator import itemgetter
@@ -11,6 +17,7 @@ from learnstream.engine.outlook import ModelOutlook
 from learnstream.engine.policies.calibrated import Calibrated
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 from learnstream.schemas.settings import PolicySettings
+from learnstream.training.answer_log import sums_before
 from learnstream.training.regression import Term, one_hot, regress
 from learnstream.training.validation import HeldOut
 
@@ -40,11 +47,12 @@ class _Recorded(SkillModel):
         return knowledge
 
 
-def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
+def fit_forecast(chance: Floats, expected: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     """Fit on all pairs, then again on those that have not been declared mastered yet.
 
     A forecast that is right on average is too high where it first crosses a threshold, because
-    students who are still below it are weaker than others with the same record.
+    students who are still below it are weaker than others with the same record. `expected`
+    is, for each pair, the chance on the answers that never came.
     """
     features = forecast_features(chance, held.practice)
     # The chance's weight late in practice and its weight at the start, so that each has a floor.
@@ -54,20 +62,19 @@ def fit_forecast(chance: Floats, held: HeldOut, skill_rows: int) -> Forecast:
         Term(np.ones((len(chance), 1)), _PENALTY),
         Term(one_hot(held.skills, skill_rows), _SKILL_PENALTY),
     ]
-    shares = held.rights_ahead / np.maximum(held.answers_ahead, 1)
+    shares = _rights_ahead(expected, held) / FORECAST_HORIZON
 
     def fit(importance: Floats | float) -> Forecast:
-        importance = importance * held.answers_ahead / FORECAST_HORIZON
         weights, (intercept,), offsets = regress(terms, shares, importance=importance)
         weights[1] -= weights[0]
         return Forecast(weights, intercept + offsets)
 
-    undecided = _declared_before(_mastered(fit(1.0), chance, held), held.slots) == 0
+    undecided = sums_before(_mastered(fit(1.0), chance, held), held.slots) == 0
     fitted = fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
-    return with_margin(fitted, chance, held)
+    return with_margin(fitted, chance, expected, held)
 
 
-def with_margin(fitted: Forecast, chance: Floats, held: HeldOut) -> Forecast:
+def with_margin(fitted: Forecast, chance: Floats, expected: Floats, held: HeldOut) -> Forecast:
     """Lowered by the smallest margin with which `mastered` would hold for a new group of students.
 
     If no margin is enough, the one that comes nearest is taken.
@@ -75,7 +82,7 @@ def with_margin(fitted: Forecast, chance: Floats, held: HeldOut) -> Forecast:
     tried = []
     for margin in _MARGINS:
         forecast = Forecast(fitted.weights, fitted.offsets - margin)
-        lowest = _lowest_share_right(first_mastered(forecast, chance, held), held)
+        lowest = _lowest_share_right(first_mastered(forecast, chance, held), expected, held)
         if lowest >= PolicySettings().mastered_forecast:
             return forecast
         tried.append((lowest, forecast))
@@ -90,19 +97,27 @@ def uncalibrated(skill_rows: int) -> Forecast:
 def first_mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
     """The pairs at which the default policy first declares a student's skill mastered."""
     mastered = _mastered(forecast, chance, held)
-    first: Bools = mastered & (_declared_before(mastered, held.slots) == 0)
+    first: Bools = mastered & (sums_before(mastered, held.slots) == 0)
     return first
 
 
-def _lowest_share_right(first: Bools, held: HeldOut) -> float:
+def _rights_ahead(expected: Floats, held: HeldOut) -> Floats:
+    """Of the next five answers, with those that were never asked for at their expected value."""
+    rights: Floats = held.rights_ahead + (FORECAST_HORIZON - held.answers_ahead) * expected
+    return rights
+
+
+def _lowest_share_right(first: Bools, expected: Floats, held: HeldOut) -> float:
     """Of the next five answers: a 95% lower bound for a group of a quarter as many."""
-    students = held.pair_students[first]
-    asked = np.bincount(students, held.answers_ahead[first])
-    rights = np.bincount(students, held.rights_ahead[first])
-    if not asked.any():
+    if not first.any():
         return 1.0
+    students = held.pair_students[first]
+    asked = np.bincount(students) * FORECAST_HORIZON
+    rights = np.bincount(students, _rights_ahead(expected, held)[first])
     share = rights.sum() / asked.sum()
-    error = np.sqrt(((rights - share * asked) ** 2).sum()) / asked.sum()
+    # An expected answer has no luck in it, and a new group's answers will.
+    luck = (FORECAST_HORIZON - held.answers_ahead[first]) @ (expected * (1 - expected))[first]
+    error = np.sqrt(((rights - share * asked) ** 2).sum() + luck) / asked.sum()
     return float(share - _STANDARD_ERRORS * error)
 
 
@@ -111,11 +126,3 @@ def _mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
     outlook = ModelOutlook(_Recorded(), forecast, knowledge, held.skills, held.practice)
     reasons = Calibrated(PolicySettings()).reasons(outlook)
     return np.array([reason == "mastered" for reason in reasons], bool)
-
-
-def _declared_before(mastered: Bools, slots: Ints) -> Ints:
-    order = slots.argsort(kind="stable")
-    earlier = mastered[order].cumsum() - mastered[order]
-    counts = np.empty_like(slots)
-    counts[order] = earlier - earlier[slots[order].searchsorted(slots[order])]
-    return counts

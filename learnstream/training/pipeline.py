@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from learnstream.engine.bundle import Bundle
+from learnstream.engine.bundle import Bundle, starter_bundle
+from learnstream.engine.bundle_files import bundle_id
 from learnstream.engine.history import corrected_log
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.errors import InputError, option
@@ -65,7 +66,7 @@ def train(
     left_out = not networks and bool(by_default or posttest)
     names = [name for name in names if networks or name not in by_default]
 
-    bundle, skills_report, model, posttest_report = Bundle(), None, None, None
+    bundle, skills_report, model, posttest_report = starter_bundle(), None, None, None
     with train_extra():
         for name in names:
             fitter(name)  # A missing library is named now, and not after other models' work.
@@ -129,6 +130,22 @@ def _possible(wanted: list[str], log: AnswerLog, *, named: bool) -> list[str]:
     return names
 
 
+def events_for(bundle: Bundle | None, events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
+    """The events of the bundle's course. The starter, like no bundle, takes any one course."""
+    own = bundle and course_of(bundle)
+    if own and events and all(event.course != own for event in events):
+        raise InputError(
+            f"the bundle is for course {own!r}, and the logs are of {events[0].course!r}; "
+            f"{option('course')} names the course of events that have none"
+        )
+    return of_one_course(events, own or course)
+
+
+def course_of(bundle: Bundle) -> str | None:
+    """The one course that the bundle serves; None for the starter, which serves any."""
+    return None if bundle_id(bundle) == bundle_id(starter_bundle()) else bundle.course
+
+
 def of_one_course(events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
     """The named course's events; without a name, the logs must have only one course."""
     courses = list(dict.fromkeys(event.course for event in events))
@@ -146,7 +163,7 @@ def of_one_course(events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
     return [event for event in events if event.course == course]
 
 
-def as_counted(events: list[AnyEvent]) -> tuple[list[AnyPlay], int, int]:
+def as_counted(events: Sequence[AnyEvent]) -> tuple[list[AnyPlay], int, int]:
     """One course's corrected history; then the counts of repeats, and of ids used twice."""
     firsts: dict[tuple[str, str], AnyEvent] = {}
     conflicts = 0

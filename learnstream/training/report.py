@@ -8,6 +8,8 @@ from learnstream.training.tables import Table, figure
 
 FEWEST_ANSWERS = 50
 FEWEST_STUDENTS = 5
+GOOD_ENDING = 3
+"""Right answers in a row."""
 BASELINE = "baseline"
 
 _SKILLS_NAMED = 20
@@ -21,6 +23,36 @@ class Score(NamedTuple):
     brier: float
 
 
+class Stops(NamedTuple):
+    """What the default policy makes of the held-out students' student-skill pairs."""
+
+    pairs: int
+    mastered: int
+    answers_after: int
+    """Up to five after each first `mastered`."""
+    rights_after: int
+    ended_well: int
+    """Pairs whose practice ended on a `GOOD_ENDING`, as it does when a tutor stops at mastery."""
+    ended_well_and_mastered: int
+
+    def lines(self) -> list[str]:
+        after = "the log has no answers after that."
+        if self.answers_after:
+            after = (
+                f"{self.rights_after / self.answers_after:.0%} of their next five answers were "
+                f"right (the log has {self.answers_after:,})."
+            )
+        declared = f"{self.mastered / self.pairs:.0%} of student-skill pairs were declared mastered"
+        lines = [f"{declared}; {after}" if self.mastered else f"{declared}."]
+        if self.ended_well:
+            lines.append(
+                f"Practice ended on {GOOD_ENDING} right answers in {self.ended_well:,} pairs; this "
+                f"bundle declares {self.ended_well_and_mastered / self.ended_well:.0%} of those "
+                "mastered, and would ask the others for more."
+            )
+        return lines
+
+
 class Validation(NamedTuple):
     """How the skill models did on students whom they were not fitted on."""
 
@@ -28,10 +60,8 @@ class Validation(NamedTuple):
     answers: int
     scores: dict[str, Score]
     """By predictor, and for `BASELINE`: each skill's share of right answers."""
-    declared: float
-    """The share of student-skill pairs that the default policy declares mastered."""
-    right_after_mastered: float | None
-    """The share right of the next five answers after a first `mastered`."""
+    stops: Stops | None
+    """None where no answer names a skill."""
 
     def lines(self) -> list[str]:
         rows = [[name, *map(figure, score)] for name, score in self.scores.items()]
@@ -43,12 +73,7 @@ class Validation(NamedTuple):
         ]
         if self.scores["best"].log_loss >= self.scores[BASELINE].log_loss:
             lines.append("The bundle did no better than the baseline: train on more answers.")
-        if self.right_after_mastered is not None:
-            lines.append(
-                f"{self.declared:.0%} of student-skill pairs were declared mastered; "
-                f"{self.right_after_mastered:.0%} of their next five answers were right."
-            )
-        return lines
+        return lines + (self.stops.lines() if self.stops else [])
 
 
 class SkillReport(NamedTuple):
@@ -107,7 +132,7 @@ class Report(NamedTuple):
         if self.skills:
             lines += self.skills.lines()
         else:
-            lines.append("No skill model was fitted; answers are served by the starter's BKT.")
+            lines.append("No skill model was fitted; answers are served by the starter.")
         return lines + (self.posttest.lines() if self.posttest else [])
 
     def __str__(self) -> str:

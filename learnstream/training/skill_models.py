@@ -9,6 +9,7 @@ import numpy as np
 from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
 from learnstream.engine.bundle import BEST, Bundle, starter_models
 from learnstream.engine.skills.model import SkillModel
+from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import Weighting, equal_weights, fit_blend
@@ -19,13 +20,17 @@ from learnstream.training.report import (
     BASELINE,
     FEWEST_ANSWERS,
     FEWEST_STUDENTS,
+    GOOD_ENDING,
     Score,
     SkillReport,
+    Stops,
     Validation,
 )
 from learnstream.training.skills.registry import fitter
 from learnstream.training.skills.task import Task
 from learnstream.training.validation import HeldOut, folds, hold_out, joined
+
+_MOST_VARIETY = 5
 
 
 def fit_skill_models(
@@ -49,6 +54,7 @@ def fit_skill_models(
         skill_models=models if log.skills.names else starter_models() | models,
         blend_weights=equal_weights(names).weights,
         forecasts=dict.fromkeys([BEST, *names], uncalibrated(log.skills.rows)),
+        variety=_variety(log),
     )
     checked = None
     if parts:
@@ -75,22 +81,46 @@ def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, Validation]:
     }
     scores[BASELINE] = _score(logit(held.baseline), held.correct)
 
-    forecasts, declared, right_after = bundle.forecasts, 0.0, None
-    if held.answers_ahead.any():
+    forecasts, stops = bundle.forecasts, None
+    if len(held.slots):
         chances = {
             name: sigmoid(how.logits(held.typical_logits)) for name, how in predictors.items()
         }
+        expected = chances[BEST][held.lasts]
         forecasts = {
-            name: fit_forecast(chances[name], held, bundle.skills.rows) for name in chances
+            name: fit_forecast(chances[name], expected, held, bundle.skills.rows)
+            for name in chances
         }
-        first = first_mastered(forecasts[BEST], chances[BEST], held)
-        declared = float(first.sum() / len(np.unique(held.slots)))
-        if followed := held.answers_ahead[first].sum():
-            right_after = float(held.rights_ahead[first].sum() / followed)
+        stops = _stops(first_mastered(forecasts[BEST], chances[BEST], held), held)
     bundle = replace(
         bundle, blend_weights=blend.weights, blend_intercept=blend.intercept, forecasts=forecasts
     )
-    return bundle, Validation(held.students, len(held.correct), scores, declared, right_after)
+    return bundle, Validation(held.students, len(held.correct), scores, stops)
+
+
+def _stops(first: Bools, held: HeldOut) -> Stops:
+    ends = np.unique(held.lasts)
+    well = ends[held.practice.take(ends).ends_in_streak(GOOD_ENDING)]
+    return Stops(
+        pairs=len(ends),
+        mastered=int(first.sum()),
+        answers_after=int(held.answers_ahead[first].sum()),
+        rights_after=int(held.rights_ahead[first].sum()),
+        ended_well=len(well),
+        ended_well_and_mastered=int(np.isin(well, held.lasts[first]).sum()),
+    )
+
+
+def _variety(log: AnswerLog) -> dict[str, int]:
+    """How many different items each skill has, up to a few."""
+    items = log.questions.items[log.questions.owners]
+    met = np.unique((log.questions.skills * log.items.rows + items)[items != UNKNOWN])
+    counts = np.bincount(met // log.items.rows, minlength=log.skills.rows)[1:].tolist()
+    return {
+        name: min(count, _MOST_VARIETY)
+        for name, count in zip(log.skills.names, counts, strict=True)
+        if count
+    }
 
 
 def _score(logits: Floats, correct: Bools) -> Score:

@@ -36,6 +36,8 @@ class HeldOut(NamedTuple):
     rights_ahead: Floats
     answers_ahead: Floats
     """For each pair, how many of the skill's next five answers were given."""
+    lasts: Ints
+    """For each pair, the student's last pair on that skill."""
 
 
 def folds(log: AnswerLog, seed: int) -> list[Bools]:
@@ -90,6 +92,7 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
     def kept_apart(field: str) -> Ints:
         return np.concatenate([own * len(parts) + fold for fold, own in enumerate(each(field))])
 
+    firsts = np.cumsum([0, *map(len, each("lasts"))])
     return HeldOut(
         sum(each("students")),
         np.concatenate(each("correct")),
@@ -102,6 +105,9 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
         Practice(*np.concatenate(each("practice"), axis=1)),
         np.concatenate(each("rights_ahead")),
         np.concatenate(each("answers_ahead")),
+        np.concatenate(
+            [lasts + first for lasts, first in zip(each("lasts"), firsts, strict=False)]
+        ),
     )
 
 
@@ -115,11 +121,12 @@ def _baseline(training: AnswerLog, questions: Questions) -> Floats:
     return np.where(counts, mean, overall)
 
 
-def _ahead(log: AnswerLog) -> tuple[Floats, Floats]:
+def _ahead(log: AnswerLog) -> tuple[Floats, Floats, Ints]:
     order = log.answers.slots.argsort(kind="stable")
     slots, places = log.answers.slots[order], np.arange(len(order))
-    last = np.minimum(places + FORECAST_HORIZON, slots.searchsorted(slots, "right") - 1)
+    ends = slots.searchsorted(slots, "right") - 1
+    last = np.minimum(places + FORECAST_HORIZON, ends)
     rights_so_far = log.correct[log.questions.owners][order].cumsum()
     rights, answers = np.empty((2, len(order)))
     rights[order], answers[order] = rights_so_far[last] - rights_so_far, last - places
-    return rights, answers
+    return rights, answers, order[ends][order.argsort()]

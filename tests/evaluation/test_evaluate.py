@@ -11,7 +11,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 import learnstream
 from learnstream import InputError
 from learnstream.engine.engine import Engine
-from learnstream.evaluation.serving import by_student, serve_posttest
+from learnstream.evaluation.plays import by_student
+from learnstream.evaluation.serving import serve_posttest
 from learnstream.simulation import simulate_class, write_class
 from learnstream.training import pipeline
 from tests.engine.helpers import outcomes
@@ -41,10 +42,10 @@ def folded(files):
     """An evaluation on folds, and whose play and marks each training was given."""
     given, train = [], pipeline.train
 
-    def watched(events, *, posttest, settings):
+    def watched(events, *, posttest, **options):
         events = list(events)
         given.append({event.student_id for event in events} | set(posttest.results))
-        return train(events, posttest=posttest, settings=settings)
+        return train(events, posttest=posttest, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pipeline, "train", watched)
@@ -142,7 +143,7 @@ def test_a_repeated_event_is_scored_once(log):
     [
         ({"folds": 31}, "31 folds need at least 31 students, and the logs have 30"),
         ({"folds": 1}, "folds: Input should be greater than or equal to 2"),
-        ({"variants": True}, "needs --posttest"),
+        ({"variants": True}, "needs posttest="),
         ({"policy": "never"}, "no policy 'never'"),
         ({"only": "pfm", "predictor": "bkt"}, "no predictor 'bkt'"),
     ],
@@ -182,6 +183,49 @@ def test_the_command_prints_json_and_writes_the_report_plots_and_audit(files, tm
     assert "&lt;script&gt;" in page
     assert not re.search(r"<script|href=|src=\"(?!data:)", page)
     pictures = {b64decode(picture) for picture in re.findall(r'base64,([^"]+)', page)}
-    assert len(pictures) == 5
+    assert len(pictures) == 6
     assert pictures == {file.read_bytes() for file in tmp_path.glob("*.svg")}
     assert ODD_NAME in ElementTree.parse(tmp_path / "loss-weights.svg").getroot().itertext()
+
+
+def test_the_starter_is_scored_on_any_course_as_it_learns_or_frozen(log):
+    maths = log.with_columns(course=pl.lit("maths"))
+    learning, frozen = (
+        learnstream.evaluate(maths, model="starter", learn=learn, resamples=0)
+        for learn in (True, False)
+    )
+    replayed = learnstream.load("starter").predict(maths).drop_nulls("predicted")
+    assert learning.answers()["best"].to_list() == replayed["predicted"].to_list()
+    assert (learning.report.learning, frozen.report.learning) == (True, False)
+    fixed = learnstream.load("starter").predict(maths, learn=False).drop_nulls("predicted")
+    assert frozen.answers()["best"].to_list() == fixed["predicted"].to_list()
+    assert not fixed.equals(replayed)
+
+
+def test_each_group_gets_the_figures_of_its_own_students(model, files, log):
+    students = sorted(set(log["student_id"]))
+    table = pl.DataFrame({"student_id": students[:25], "site": ["[red]a"] * 15 + ["b"] * 10})
+    given = {"model": model, "posttest": files.posttest, "resamples": 30}
+    found = learnstream.evaluate(log, by="site", attributes=table, **given)
+    groups = found.report.groups
+    assert {name: group.students for name, group in groups.items()} == {
+        "(no value)": 5,
+        "[red]a": 15,
+        "b": 10,
+    }
+    own = found.answers().filter(pl.col("student_id").is_in(students[15:25]))
+    scores = groups["b"].answers
+    assert scores.auc == pytest.approx(roc_auc_score(own["correct"], own["best"]))
+    assert scores.bias == pytest.approx((own["best"] - own["correct"]).mean())
+    assert scores.intervals["bias"][0] < scores.bias < scores.intervals["bias"][1]
+    assert (
+        sum(one.stops.pairs for one in groups.values()) == found.report.policies["calibrated"].pairs
+    )
+    assert groups["b"].posttest.students == 10
+    assert found.text().count("[red]a") >= 3
+    with pytest.raises(InputError, match="by= names a column of the table in attributes="):
+        learnstream.evaluate(log, by="site", **given)
+    with pytest.raises(InputError, match="no student of the logs"):
+        learnstream.evaluate(
+            log, by="site", attributes=table.with_columns(student_id=pl.lit("x"))[:1], **given
+        )

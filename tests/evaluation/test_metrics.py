@@ -5,8 +5,8 @@ import pytest
 from sklearn import metrics as reference
 
 from learnstream.engine.records import PostTestRecord
-from learnstream.evaluation.answer_scores import score_answers
 from learnstream.evaluation.posttest_scores import score_posttest
+from learnstream.evaluation.scores import score_answers
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.training.metrics import AreaUnderCurve, Bootstrap
 

@@ -1,14 +1,16 @@
 import pytest
 
-from learnstream.evaluation.policy_scores import score_policy
-from learnstream.evaluation.serving import serve_answers
+from learnstream.evaluation.plays import events_of
+from learnstream.evaluation.scores import score_policy
+from learnstream.evaluation.serving import practised, serve_log
 from learnstream.schemas.events import Resume
 from learnstream.training.metrics import Bootstrap
 from tests.engine.helpers import answers, engine_for
 
 
 def scored(plays, **policy):
-    return score_policy(serve_answers(engine_for(**policy), plays).pairs, Bootstrap(resamples=0))
+    served = serve_log(engine_for(**policy), list(events_of(plays)))
+    return score_policy(practised(served).pairs, Bootstrap(resamples=0))
 
 
 def test_the_next_five_follow_the_first_stop_and_are_pooled():

@@ -1,4 +1,5 @@
 import warnings
+from itertools import compress
 
 import pandas as pd
 import polars as pl
@@ -74,3 +75,27 @@ def test_predict_warns_of_a_reused_id_and_goes_on():
     reused = {"student_id": "s", "item": "q", "event_id": ["a", "a", "b"], "correct": [1, 0, 1]}
     with pytest.warns(UserWarning, match="reused an id"):
         assert model.predict(pl.DataFrame(reused))["event_id"].to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize("frame_type", [pd.DataFrame, pl.DataFrame])
+def test_three_columns_give_the_bkt_that_train_gives(frame_type):
+    single = [skills and "~~" not in skills for skills in COLUMNS["skills"]]
+    frame = frame_type({name: list(compress(own, single)) for name, own in COLUMNS.items()})
+    quick = learnstream.fit_bkt(frame["user"], frame["skills"], frame["correct"], bkt_starts=4)
+    general = learnstream.train(frame, only="bkt", bkt_starts=4, **MAPPED)
+    assert quick.parameters().equals(general.parameters())
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ((["a"], ["x", "y"], [1]), "one length"),
+        ((["a"], ["x"], [0.5]), "has 0.5"),
+        ((["a", None], ["x", "x"], [1, 0]), "students must"),
+        ((["a", "b"], pd.Series(["x", None]), [1, 0]), "skills must"),
+        ((["a"], ["x~~y"], [1]), "several skills"),
+    ],
+)
+def test_columns_that_are_not_plain_first_attempts_are_refused(columns, cause):
+    with pytest.raises(learnstream.InputError, match=cause):
+        learnstream.fit_bkt(*columns)

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from learnstream.engine.engine import Engine
 from learnstream.engine.practice import Practice
+from learnstream.engine.replay import Replay
+from learnstream.simulation.tutored import make_course, tutor_classes
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import fit_blend
 from learnstream.training.forecast import uncalibrated, with_margin
@@ -25,6 +28,7 @@ def test_the_answers_ahead_are_the_same_students_next_five_on_the_skill():
     held = hold_out({"pfm": fit_pfm(Task(log))}, log, log)
     assert held.answers_ahead.tolist() == [5, 5, 4, 3, 2, 1, 0, 1, 0]
     assert held.rights_ahead.tolist() == [4, 4, 4, 3, 2, 1, 0, 1, 0]
+    assert held.lasts.tolist() == [6] * 7 + [8] * 2
 
 
 def test_answers_that_are_pure_chance_validate_as_chance():
@@ -78,5 +82,41 @@ def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderlin
         practice=Practice(np.full(200, 3), np.full(200, 0b111)),
         rights_ahead=np.tile([4.75, rights_of_borderline], 100),
         answers_ahead=np.full(200, 5.0),
+        lasts=students,
     )
-    assert with_margin(uncalibrated(1), np.tile([0.95, 0.865], 100), held).offsets == [-margin]
+    chance = np.tile([0.95, 0.865], 100)
+    assert with_margin(uncalibrated(1), chance, chance, held).offsets == [-margin]
+
+
+def test_answers_that_a_stop_cut_off_are_not_read_as_wrong():
+    """Everyone is right 9 times in 10, and is stopped at their first three in a row."""
+    random, events = np.random.default_rng(0), []
+    for student in range(600):
+        marks = ""
+        while not marks.endswith("111"):
+            marks += str(int(random.random() < 0.9))
+        events += answers(marks, student_id=str(student))
+    stops = trained(events, only="logistic").report.skills.validation.stops
+    assert stops.ended_well == 600
+    assert stops.ended_well_and_mastered > 0.7 * 600
+    assert "declared mastered" in stops.lines()[0]
+
+
+def test_training_on_a_log_made_under_the_starters_stops_keeps_its_true_masteries():
+    starter = Replay(Engine())
+
+    def judge(batch):
+        return [done.record.skills[one.skills[0]].reason for one, done in starter.run(batch)]
+
+    log, stops = tutor_classes(judge, make_course(skills=4), classes=3)
+    bundle = trained(log, only="bkt,logistic").bundle
+    assert bundle.variety == dict.fromkeys(make_course(skills=4), 5)
+    replay = Replay(Engine([bundle]))
+    list(replay.run(log))
+    kept = [
+        replay.states["default", stop.student_id].skills[stop.skill].reason == "mastered"
+        for stop in stops
+        if stop.reason == "mastered" and stop.chance >= 0.7
+    ]
+    assert len(kept) > 100
+    assert np.mean(kept) >= 0.7

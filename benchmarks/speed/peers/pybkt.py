@@ -7,49 +7,25 @@ import time
 import numpy as np
 import pandas as pd
 from pyBKT.fit import E_step
-from pyBKT.models import Model, Roster
+from pyBKT.models import Model
 
 
-class Timed(Model):
-    """Notes how much of a fit goes into turning the table into arrays."""
-
-    def _data_helper(self, *arguments: object, **options: object) -> object:
-        began = time.process_time()
-        arrays = super()._data_helper(*arguments, **options)
-        self.preparing_seconds = time.process_time() - began
-        return arrays
-
-
-def main(table: str, roster_answers: int) -> None:
+def main(table: str) -> None:
     if not E_step.__file__.endswith((".so", ".pyd")):
         raise SystemExit("pyBKT was installed without its compiled path; it needs a C++ compiler")
     answers = pd.read_csv(table, dtype={"user_id": str})
     answers["order_id"] = answers.index
 
     # One thread: OpenMP's waiting would be charged as CPU time.
-    model, frame = Timed(seed=0, parallel=False), answers.copy()
+    model, frame = Model(seed=0, parallel=False), answers.copy()
     began = time.process_time()
     model.fit(data=frame)
-    whole_seconds, preparing_seconds = time.process_time() - began, model.preparing_seconds
+    seconds = time.process_time() - began
     scored = model.predict(data=answers.copy())
     chances = scored.correct_predictions.where(scored.correct == 1, 1 - scored.correct_predictions)
 
-    roster = Roster(list(answers.user_id.unique()), list(answers.skill_name.unique()), model=model)
-    first = answers[:roster_answers]
-    updates = list(zip(first.skill_name, first.user_id, first.correct.tolist(), strict=True))
-    began = time.process_time()
-    for skill, student, correct in updates:
-        roster.update_state(skill, student, correct)
-    roster_seconds = time.process_time() - began
-
-    measured = {
-        "fit_seconds": whole_seconds - preparing_seconds,
-        "whole_seconds": whole_seconds,
-        "log_likelihood": np.log(chances).sum(),
-        "roster_seconds": roster_seconds,
-    }
-    print(json.dumps(measured))
+    print(json.dumps({"seconds": seconds, "log_likelihood": np.log(chances).sum()}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1])

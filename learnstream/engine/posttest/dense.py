@@ -7,7 +7,7 @@ cost more than its arithmetic.
 import numpy as np
 
 from learnstream.engine.arrays import Floats
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import formula
 
 _HALF = np.float32(0.5)
 _SATURATED = np.float32(9)
@@ -18,7 +18,7 @@ _BELOW = tuple(
 )
 
 
-@compiled
+@formula
 def add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
     """`total += vector @ matrix`. Zeros in the vector cost next to nothing."""
     whole = len(vector) - len(vector) % 4
@@ -36,7 +36,7 @@ def add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
             total[column] += a * matrix[row, column]
 
 
-@compiled
+@formula
 def tanh_in_place(values: Floats) -> None:
     """Right to within a millionth."""
     for place in range(len(values)):
@@ -49,7 +49,7 @@ def tanh_in_place(values: Floats) -> None:
         values[place] = value * above / below
 
 
-@compiled
+@formula
 def lstm_step(gates: Floats, hidden: Floats, cell: Floats) -> None:
     """One step of `torch.nn.LSTM`, in place. `gates` is `W x + U h + b`, and is used up."""
     units = len(cell)

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import compiled, formula
 from learnstream.engine.posttest.dense import add_product, lstm_step, tanh_in_place
 from learnstream.engine.posttest.encoding import MET, RIGHT
 from learnstream.engine.posttest.tables import Tables
@@ -93,14 +93,14 @@ def note_contact(record: Floats, what: int) -> None:
         record[counted] = np.log1p(np.exp(record[counted]))
 
 
-@compiled
+@formula
 def spread_at(share: _Shares) -> _Shares:
     """The unit of an interval, at a share of the scale: errors are smaller near either end."""
     spread: _Shares = np.sqrt(share * (1 - share) + _CERTAIN_SPREAD)
     return spread
 
 
-@compiled
+@formula
 def attend(weights: Floats, bias: Floats, vector: Floats, sums: Floats, output: Floats) -> None:
     """Take one step into a running softmax: its highest score, denominator and weighted sum."""
     hidden, score = bias.copy(), 0.0
@@ -114,7 +114,7 @@ def attend(weights: Floats, bias: Floats, vector: Floats, sums: Floats, output: 
         sums[2 + unit] = sums[2 + unit] * kept + weight * output[unit]
 
 
-@compiled
+@formula
 def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
     totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
     verb, target, place = (
@@ -127,7 +127,7 @@ def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
             totals[tally] += amounts[column]
 
 
-@compiled
+@formula
 def _remember(tables: Tables, row: Floats, tokens: Ints, scores: Floats, spare: Floats) -> None:
     """Step both LSTM layers. The row begins with their hidden states, then their cells."""
     units = len(tables.first_recurrent)
@@ -156,7 +156,7 @@ def _remember(tables: Tables, row: Floats, tokens: Ints, scores: Floats, spare: 
         )
 
 
-@compiled
+@formula
 def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats) -> None:
     """Write the expected score, its interval's two ends, and each output's share."""
     hidden, outputs = working.hidden, working.outputs
@@ -187,7 +187,7 @@ def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats)
         numbers[1 + end] = tables.lowest + min(max(won + margin * spread_at(won / marks), 0), marks)
 
 
-@compiled
+@formula
 def _pool(tables: Tables, row: Floats, inputs: Floats) -> None:
     units = len(tables.first_recurrent)
     if len(tables.attention_vector):
@@ -199,7 +199,7 @@ def _pool(tables: Tables, row: Floats, inputs: Floats) -> None:
             inputs[unit] = row[unit] + row[units + unit]
 
 
-@compiled
+@formula
 def _read_inputs(tables: Tables, row: Floats, working: Working) -> None:
     """The tallies as rates, the profile with the mean for what is missing, and the stage."""
     totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
@@ -223,7 +223,7 @@ def _read_inputs(tables: Tables, row: Floats, working: Working) -> None:
         mix[stage], mix[len(stages) + stage] = near * (1 - completeness), near * completeness
 
 
-@compiled
+@formula
 def _add_linear_path(tables: Tables, working: Working) -> None:
     """Turns the inputs into features, in place, as the network reads them too."""
     features, mix = working.inputs[len(tables.first_recurrent) : -1], working.mix
@@ -245,7 +245,7 @@ def _add_linear_path(tables: Tables, working: Working) -> None:
             working.outputs[output] += weight * line
 
 
-@compiled
+@formula
 def _add_topic_path(tables: Tables, records: Floats, working: Working) -> None:
     working.by_topic.fill(0)
     for stage, weight in enumerate(working.mix):

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.bundle import STARTER_PARAMETERS
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.learning.layer import STARTER_PARAMETERS
 from learnstream.engine.skills.bkt import AS_THE_SKILL, BKT
 from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.training import BKT_PARAMETERS, BKTSettings
@@ -28,22 +28,29 @@ _EMISSIONS = [GUESS, SLIP]
 
 
 def fit_bkt(task: Task) -> BKT:
-    """Fit all skills as one, then each skill, shrunk toward those pooled values."""
-    rules = rules_of(task.settings)
-    runs, spans = runs_by_skill(task.log)
+    """Each skill's parameters, and each item's if the settings ask for them."""
+    fitted, rules = fit_runs(*runs_by_skill(task.log), task.settings, task.random())
+    if task.settings.bkt_per_item and task.log.items.names:
+        return _with_items(task.log, fitted, rules)
+    return BKT(*fitted.T.copy())
+
+
+def fit_runs(
+    runs: Runs, spans: Ints, settings: BKTSettings, random: np.random.Generator
+) -> tuple[Floats, Rules]:
+    """Fit all skills as one, then each skill under rules that shrink it toward those values."""
+    rules = rules_of(settings)
     everything = np.array([[0, len(runs.repeats)]])
     (pooled,), _ = climb(runs, everything, rules.centre[None], rules, _MOST_ROUNDS)
     rules = rules._replace(centre=pooled)
 
-    shape = (len(spans), task.settings.bkt_starts, len(BKT_PARAMETERS))
-    starts = task.random().uniform(0.05, 1, shape) * _HIGHEST_START
+    shape = (len(spans), settings.bkt_starts, len(BKT_PARAMETERS))
+    starts = random.uniform(0.05, 1, shape) * _HIGHEST_START
     starts[:, 0] = pooled
     finalists = _ranked(runs, spans, starts, rules, _TRIAL_ROUNDS)[:, :_FINALISTS]
     fitted = _ranked(runs, spans, finalists, rules, _MOST_ROUNDS)[:, 0]
     fitted[spans[:, 0] == spans[:, 1]] = pooled
-    if task.settings.bkt_per_item and task.log.items.names:
-        return _with_items(task.log, fitted, rules)
-    return BKT(*fitted.T.copy())
+    return fitted, rules
 
 
 def rules_of(settings: BKTSettings) -> Rules:
@@ -64,23 +71,28 @@ def rules_of(settings: BKTSettings) -> Rules:
 
 
 def runs_by_skill(log: AnswerLog) -> tuple[Runs, Ints]:
-    """The distinct runs, and each skill row's span of them."""
-    order, edges = _by_slot(log)
-    answers = log.correct[log.questions.owners[order]].tobytes()
+    """`distinct_runs` of a log."""
+    right = log.correct[log.questions.owners]
+    return distinct_runs(log.answers.slots, log.slot_skills, right, log.skills.rows)
+
+
+def distinct_runs(slots: Ints, slot_skills: Ints, right: Bools, rows: int) -> tuple[Runs, Ints]:
+    """The different runs of answers that slots had, and each skill row's span of them."""
+    order, edges = _by_slot(slots)
+    answers = right[order].tobytes()
     given = (answers[first:last] for first, last in pairwise(edges.tolist()))
-    counted = sorted(Counter(zip(log.slot_skills.tolist(), given, strict=True)).items())
+    counted = sorted(Counter(zip(slot_skills.tolist(), given, strict=True)).items())
     runs = Runs(
         np.frombuffer(bytearray().join(run for (_, run), _ in counted), bool),
         np.cumsum([0, *(len(run) for (_, run), _ in counted)]),
         np.array([repeats for _, repeats in counted], float),
     )
-    bounds = np.searchsorted([skill for (skill, _), _ in counted], np.arange(log.skills.rows + 1))
+    bounds = np.searchsorted([skill for (skill, _), _ in counted], np.arange(rows + 1))
     return runs, np.stack([bounds[:-1], bounds[1:]], axis=1)
 
 
-def _by_slot(log: AnswerLog) -> tuple[Ints, Ints]:
+def _by_slot(slots: Ints) -> tuple[Ints, Ints]:
     """An order of the pairs that puts each run together, and the runs' edges in it."""
-    slots = log.answers.slots
     return slots.argsort(kind="stable"), np.concatenate([[0], np.bincount(slots).cumsum()])
 
 
@@ -97,7 +109,7 @@ def _with_items(log: AnswerLog, fitted: Floats, rules: Rules) -> BKT:
 
     An item's values shrink toward those of its skills, which become those of a typical item.
     """
-    order, edges = _by_slot(log)
+    order, edges = _by_slot(log.answers.slots)
     questions, owners = log.questions, log.questions.owners[order]
     right, items, skills = log.correct[owners], questions.items[owners], questions.skills[order]
     runs = Runs(right, edges, np.ones(len(log.slot_skills)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import compiled, formula
 
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)
 TINY = 1e-300
@@ -69,7 +69,7 @@ def _expect(
             _backward(correct[turns], values, ahead, repeats[run], found, mastered[turns])
 
 
-@compiled
+@formula
 def _forward(correct: Bools, values: Floats, own: Floats, ahead: Floats) -> float:
     """The run's log-likelihood. `ahead` gets the weights of (unmastered, mastered) at each turn."""
     learn, guess, slip, forget = values[LEARN], values[GUESS], values[SLIP], values[FORGET]
@@ -92,7 +92,7 @@ def _forward(correct: Bools, values: Floats, own: Floats, ahead: Floats) -> floa
     return float(log_scale + np.log(no + yes))
 
 
-@compiled
+@formula
 def _backward(
     correct: Bools, values: Floats, ahead: Floats, repeats: float, found: Floats, mastered: Floats
 ) -> None:

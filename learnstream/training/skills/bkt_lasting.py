@@ -7,7 +7,7 @@ with the weight of the histories that have reached mastery, and nothing is smoot
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import compiled, formula
 from learnstream.training.skills.bkt_expectation import (
     GUESS,
     LEARN,
@@ -43,7 +43,7 @@ def _expect(
             likelihoods[fit] += repeats[run] * _count(answers, values, repeats[run], found)
 
 
-@compiled
+@formula
 def _count(correct: Bools, values: Floats, repeats: float, found: Floats) -> float:
     """The run's log-likelihood. Its expected counts are added to `found`."""
     learn, guess, slip = values[LEARN], values[GUESS], values[SLIP]

@@ -13,7 +13,7 @@ ends under 0.5. Forgetting only lowers it.
 import numpy as np
 
 from learnstream.engine.arrays import Floats
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import compiled, formula
 from learnstream.training.skills.bkt_expectation import (
     FORGET,
     GUESS,
@@ -29,7 +29,7 @@ _LIMIT = 0.98
 _HALVINGS = 24
 
 
-@compiled
+@formula
 def _strain(prior: float, learn: float, ratio: float) -> float:
     """Both conditions as one smooth number, which the rule holds at or under `_LIMIT`."""
     if learn + ratio >= 1:
@@ -39,7 +39,7 @@ def _strain(prior: float, learn: float, ratio: float) -> float:
     return from_prior + learn / (1 - learn - ratio)
 
 
-@compiled
+@formula
 def _strain_of(values: Floats) -> float:
     ratio = values[SLIP] / (1 - values[GUESS] + TINY)
     strain: float = _strain(values[PRIOR], values[LEARN], ratio)

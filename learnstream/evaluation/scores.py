@@ -1,4 +1,4 @@
-"""What a policy would have decided along real logs, and how those students went on."""
+"""How well answers were predicted, and how students went on after a policy's stops."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,15 +6,57 @@ from typing import get_args
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
-from learnstream.evaluation.report import PolicyScores, StopScores
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.evaluation.report import AnswerScores, CalibrationBin, PolicyScores, StopScores
 from learnstream.evaluation.serving import Pair
 from learnstream.schemas.outputs import Reason
 from learnstream.training import metrics
 
+_SMALLEST_CHANCE = 1e-6
+_BINS = 10
+
+
+def score_answers(
+    chances: Floats, right: Bools, students: Ints, bootstrap: metrics.Bootstrap
+) -> AnswerScores:
+    """One predictor's scores. `students` numbers each answer's student from 0."""
+    auc, errors = metrics.AreaUnderCurve(chances, right), chances - right
+    losses = {
+        "log_loss": -np.log(np.maximum(1 - abs(errors), _SMALLEST_CHANCE)),
+        "brier": errors**2,
+        "bias": errors,
+        "accuracy": ((chances >= 0.5) == right) * 1.0,
+    }
+
+    def measure(counts: Floats) -> dict[str, float]:
+        weights = counts[students]
+        means = {name: metrics.mean(loss, weights) for name, loss in losses.items()}
+        return {"auc": auc(weights), **means}
+
+    curve = calibration_curve(chances, right * 1.0)
+    return AnswerScores(
+        answers=len(right),
+        # Noise only ever adds to this error, so resampling gives no interval around it.
+        calibration_error=sum(one.count * abs(one.predicted - one.observed) for one in curve)
+        / len(right),
+        calibration=curve,
+        **bootstrap.estimate(measure, students.max() + 1),
+    )
+
+
+def calibration_curve(chances: Floats, outcomes: Floats) -> list[CalibrationBin]:
+    """The bins that hold a prediction, of ten of equal width."""
+    bins = np.minimum((chances * _BINS).astype(np.intp), _BINS - 1)
+    return [
+        CalibrationBin(
+            count=own.sum(), predicted=chances[own].mean(), observed=outcomes[own].mean()
+        )
+        for own in (bins == number for number in np.unique(bins))
+    ]
+
 
 def score_policy(pairs: Sequence[Pair], bootstrap: metrics.Bootstrap) -> PolicyScores:
-    """There must be at least one pair."""
+    """One policy's scores, over at least one pair."""
     first_stops = [min(pair.stops.values(), default=None) for pair in pairs]
     used = sum(stop or len(pair.answers) for pair, stop in zip(pairs, first_stops, strict=True))
     first_reasons = Counter(next(iter(pair.stops)) for pair in pairs if pair.stops)

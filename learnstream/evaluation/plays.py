@@ -1,10 +1,26 @@
-"""Folds of whole students: no student is ever on both sides of a split."""
+"""Events by student, and folds of whole students: none is ever on both sides of a split."""
 
-from collections.abc import Collection, Container, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from random import Random
 
-from learnstream.evaluation.serving import Plays
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.event_structs import AnyPlay
+
+Plays = Mapping[str, Sequence[AnyPlay]]
+"""Each student's events in order, without repeats."""
+
+
+def by_student(events: Iterable[AnyPlay]) -> Plays:
+    plays = defaultdict(list)
+    for event in events:
+        plays[event.student_id].append(event)
+    return dict(plays)
+
+
+def events_of(plays: Plays) -> Iterator[AnyPlay]:
+    return chain.from_iterable(plays.values())
 
 
 def assign_folds(
