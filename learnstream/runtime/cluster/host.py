@@ -57,7 +57,7 @@ _Result = TypeVar("_Result")
 
 
 class ClusterHost(Host):
-    """Keeps nothing that matters: any number of these can run side by side."""
+    """A host on Kafka and Redis. It keeps nothing that matters, so many can run side by side."""
 
     def __init__(
         self,

@@ -1,12 +1,9 @@
 """The embedded host: the engine in this process, with journal and states in one SQLite file."""
 
 import asyncio
-import logging
-import shutil
-import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
@@ -20,7 +17,6 @@ from learnstream.engine.outcomes import Refused
 from learnstream.engine.replay import Replay
 from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.audience import Pupil
-from learnstream.runtime.batching import Batcher
 from learnstream.runtime.generations import generation
 from learnstream.runtime.host import (
     Announcement,
@@ -34,12 +30,13 @@ from learnstream.runtime.host import (
 )
 from learnstream.runtime.metrics import ModelMetrics
 from learnstream.runtime.sqlite import database, erasing, expiring, journal, models, students
-from learnstream.runtime.sqlite.database import explained, one_value, read_fact, transaction
+from learnstream.runtime.sqlite.database import explained, one_value, read_fact
 from learnstream.runtime.sqlite.decisions import DecisionReader
 from learnstream.runtime.sqlite.migrations import DATA_FORMAT
 from learnstream.runtime.sqlite.rebuild import rebuild
+from learnstream.runtime.sqlite.serving import Server, take_over
 from learnstream.runtime.sqlite.writer import Writer
-from learnstream.runtime.switches import Chances, chances_of, check_active
+from learnstream.runtime.switches import Chances, chances_of
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import AnyEvent, AnyPlay
@@ -47,26 +44,20 @@ from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
 
-_TENDING_SECONDS = 0.2
 _AMENDING_WORK = 1000
 _TURN_SECONDS = 0.05
 """A pause in which a server that is waiting to write can get its turn."""
-_EXPIRING_SECONDS = 3600
-_ROOM_BYTES = 1024 * 1024
-"""A folder that cannot take this much more is not ready."""
 
 _Result = TypeVar("_Result")
-_log = logging.getLogger(__name__)
 
 
 class EmbeddedHost(Host):
-    """No state is cached, so operators' commands can write beside a running server."""
+    """A host on a data folder. It caches no state, so commands can write beside a server."""
 
     def __init__(self, engine: Engine | None, folder: Path, items: Items | None = None) -> None:
         super().__init__(engine, items)
         self.place, self._folder, self._decisions = str(folder), folder, DecisionReader()
         self._writer: Writer | None = None
-        self._failed = False
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -79,29 +70,23 @@ class EmbeddedHost(Host):
     async def running(self) -> AsyncIterator[None]:
         database.create(self._folder)
         async with self.connected():
-            with ExitStack() as stack:
-                stack.enter_context(database.held(self._folder))
-                await self._query(self._adopt_engine)
-                writer = self._writer = stack.enter_context(
-                    self._writing(self.engine, self.registry)
-                )
+            with database.held(self._folder):
+                await self._query(take_over, self._folder, self.engine, self.items or {})
                 known = [DEFAULT_COURSE, *self.engine.courses, *await self.courses()]
-                writer.write(lambda _: writer.learner.meet(known))
-                self._batcher = stack.enter_context(Batcher(writer.apply).running())
-                stack.callback(asyncio.create_task(self._tend(writer)).cancel)
-                yield
+                with (
+                    self._writing(self.engine, self.registry) as writer,
+                    Server(writer, self._folder).running() as self._server,
+                ):
+                    self._writer = writer
+                    await self._server.write(lambda _: writer.learner.meet(known))
+                    yield
 
     async def check(self) -> None:
-        # A small write could succeed where a post has failed, so a doubt is settled by a large one.
-        if self._failed or shutil.disk_usage(self._folder).free < _ROOM_BYTES:
-            await self._write(lambda db: database.write_fact(db, "room", " " * _ROOM_BYTES))
-            await self._write(lambda db: database.write_fact(db, "room", None))
-            self._failed = False
+        await self._server.check()
         await self._query(read_fact, "identity")
 
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
-        with self._noting_failure():
-            return await self._batcher.submit(events)
+        return await self._server.apply(events)
 
     async def decisions(
         self, audience: Audience, cursor: str | None
@@ -109,10 +94,10 @@ class EmbeddedHost(Host):
         return await self._query(self._decisions.read, audience, cursor)
 
     async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
-        await self._write(lambda db: expiring.keep_letters(db, rejected))
+        await self._server.write(lambda db: expiring.keep_letters(db, rejected))
 
     async def spend(self, token_id: str, until: float) -> bool:
-        return await self._write(lambda db: expiring.spend(db, token_id, until))
+        return await self._server.write(lambda db: expiring.spend(db, token_id, until))
 
     async def spent(self, token_id: str) -> bool:
         return await self._query(expiring.spent, token_id)
@@ -190,29 +175,15 @@ class EmbeddedHost(Host):
     ) -> Rebuilt:
         return await self._apart(rebuild, self._folder, engine, self.items or {}, drop_courses)
 
-    def _adopt_engine(self, db: Connection) -> None:
-        folder, engine, active = self._folder, self.engine, read_fact(db, "engine")
-        if journal.end(db) and engine.upgrades(active):
-            _log.warning("Moving the students in %s to the starter that learns", folder)
-            rebuild(db, folder, engine, self.items or {}, drop_courses=False)
-        with transaction(db):
-            if not journal.end(db):
-                db.execute("DELETE FROM parameters")
-            else:
-                try:
-                    check_active(read_fact(db, "engine"), engine)
-                except OperationError as error:
-                    raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
-            models.save_engine(db, folder, engine)
-            models.save_items(db, self.items or {})
-
     @contextmanager
     def _writing(self, engine: Engine, registry: CollectorRegistry) -> Iterator[Writer]:
         soon = asyncio.get_running_loop().call_soon_threadsafe
-        ring, metrics = lambda news: soon(self._ring, news), ModelMetrics(registry)
+        metrics = ModelMetrics(registry)
         with (
             database.connected(self._folder) as db,
-            closing(Writer(db, self._folder, engine, metrics, ring)) as writer,
+            closing(
+                Writer(db, self._folder, engine, metrics, lambda news: soon(self._ring, news))
+            ) as writer,
         ):
             yield writer
 
@@ -223,35 +194,6 @@ class EmbeddedHost(Host):
             self.bell.ring_all()
         else:
             self.bell.ring(news)
-
-    async def _tend(self, writer: Writer) -> None:
-        expired_at = -float("inf")
-        while True:
-            busy = False
-            try:
-                if time.monotonic() > expired_at + _EXPIRING_SECONDS:
-                    expired_at = time.monotonic()
-                    await asyncio.to_thread(writer.write, expiring.expire)
-                busy = await asyncio.to_thread(writer.tend)
-            except OperationError:
-                self._failed = True  # `check` looks into it, and the gateway logs that.
-            except Exception as error:
-                # The error's own message may quote an event.
-                _log.error("deriving a student failed with %s", type(error).__name__)
-            await asyncio.sleep(0.001 if busy else _TENDING_SECONDS)
-
-    @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except OperationError:
-            self._failed = True
-            raise
-
-    async def _write(self, change: Callable[[Connection], _Result]) -> _Result:
-        assert self._writer, "only a running host writes"
-        with self._noting_failure():
-            return await asyncio.to_thread(self._writer.write, change)
 
     async def _query(self, query: Callable[..., _Result], *arguments: object) -> _Result:
         with explained():

@@ -72,17 +72,10 @@ class Writer:
             ]
             kept = [event for event, admit in zip(events, admitted, strict=True) if admit]
             records = list(map(canonical_json, kept))
-            marks = [
-                (
-                    (digests[one.course, one.student_id], event_digest(one.event_id)),
-                    json_digest(json),
-                )
-                for one, json in zip(kept, records, strict=True)
-            ]
-            before, seen = (
-                students.load(db, digests),
-                {at: journal.content_of(db, at) for at, _ in marks},
-            )
+            names = [(digests[e.course, e.student_id], event_digest(e.event_id)) for e in kept]
+            marks = list(zip(names, map(json_digest, records), strict=True))
+            seen = {name: journal.content_of(db, name) for name in names}
+            before = students.load(db, digests)
             step = step_once(
                 self.engine, before, kept, marks, seen, [now] * len(kept), self.learner
             )
