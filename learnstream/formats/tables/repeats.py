@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from learnstream.formats.spool import Rows, Spool, by_student, equal_rows
 from learnstream.formats.summary import Summary
+from learnstream.formats.tables.row_reader import SOMEONE
 from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
@@ -124,4 +125,4 @@ class _Merger:
     def _union(self, whats: tuple[int, ...]) -> int:
         events = [msgspec.to_builtins(self._spool.whats[what].event) for what in whats]
         skills = dict.fromkeys(chain.from_iterable(event.get("skills", ()) for event in events))
-        return self._spool.what(make_event(events[0] | {"skills": list(skills)})).index
+        return self._spool.what(make_event(events[0] | SOMEONE | {"skills": list(skills)})).index

@@ -38,7 +38,8 @@ _FIELDS_OF = {
     for kind in get_args(Event)
     if kind is not Rename
 }
-_SOMEONE = {"event_id": PENDING, "student_id": PENDING}
+SOMEONE = {"event_id": PENDING, "student_id": PENDING}
+"""With these, a row's content can be checked as an event."""
 _VALUES: TypeAdapter[dict[str, float | str]] = TypeAdapter(Values)
 _LONGEST_ORDER = 40
 # No event reaches the limit unless the text of its content or of its values is this long.
@@ -119,7 +120,7 @@ class RowReader:
         elif kind == "profile":
             fields["values"] = {}
         own = {name: fields[name] for name in fields.keys() & _FIELDS_OF[kind]}
-        return make_event(own | _SOMEONE)
+        return make_event(own | SOMEONE)
 
     def event_id(self, text: str) -> str:
         if len(text) > MAX_TEXT_LENGTH:
