@@ -18,6 +18,7 @@ PARTS = {
     "streams": "gateway:as_streams_grow",
     "heavy-sender": "gateway:beside_a_heavy_sender",
     "one-student": "one_student:measure",
+    "class-page": "class_page:measure",
     "bkt": "bkt:measure",
     "convert": "convert:measure",
 }

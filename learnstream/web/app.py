@@ -18,7 +18,7 @@ from learnstream.formats.live import Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.api_document import api_document
-from learnstream.web.classroom.classroom import Classroom
+from learnstream.web.classroom.questions import Questions
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
 from learnstream.web.metrics import Metrics, Observe, Warnings
@@ -74,7 +74,8 @@ def create_app(
         host,
         settings,
         rules,
-        Classroom(names or {}, rules.item_skills, settings.low_score),
+        names or {},
+        Questions(rules.item_skills),
         metrics,
         Shares(settings.rate_limit),
         curriculum or Curriculum(rules.item_skills),

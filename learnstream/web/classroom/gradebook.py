@@ -6,13 +6,12 @@ import re
 
 import numpy as np
 
-from learnstream.web.classroom.names import natural_order
 from learnstream.web.classroom.roll import Roll
 from learnstream.web.classroom.standing import DUE, MASTERED, STANDINGS, STUCK, moment
 
 _COLUMNS = ["student_id", "name", "group", "last_worked", "answers"]
 _TALLIES = ["skills_begun", "skills_mastered", "skills_stuck", "reviews_due"]
-_WORDS = np.array(["review due" if word == "due" else word for word in STANDINGS])
+_WORDS = np.array(["review due" if word == "due" else word for word in STANDINGS], object)
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _FORMULA = r"\s*[-=+@\uff0d\uff1d\uff0b\uff20].*|[\t\r\n'].*"
@@ -23,16 +22,14 @@ _NOT_KEPT_AS_TEXT = re.compile(rf"{_FORMULA}|{_NUMBER_OR_DATE}|true|false", re.I
 
 def gradebook(roll: Roll) -> bytes:
     """A row for each student and a column for each skill, in UTF-8 with the mark Excel needs."""
-    rows = sorted(range(len(roll.skills)), key=lambda row: natural_order(roll.skills[row]))
-    columns = np.argsort(rows)
     scored = ["expected_score"] if roll.test else []
     text = io.StringIO()
     # A spreadsheet that also splits at semicolons must not find a formula inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*_COLUMNS, *_TALLIES, *scored, *(as_text(roll.skills[row]) for row in rows)])
+    writer.writerow([*_COLUMNS, *_TALLIES, *scored, *map(as_text, roll.skills)])
     for place, student in enumerate(roll.students):
-        cells = np.full(len(rows), "", _WORDS.dtype)
-        cells[columns[roll.skill_rows[roll.own(place)]]] = _WORDS[roll.standings[roll.own(place)]]
+        cells = np.full(len(roll.skills), "", object)
+        cells[roll.skill_rows[student.pairs]] = _WORDS[roll.standings[student.pairs]]
         tally, worked = roll.by_student[place].tolist(), moment(student.active_at)
         writer.writerow(
             [

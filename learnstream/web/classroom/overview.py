@@ -6,8 +6,7 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.practice import Practice
-from learnstream.web.classroom.names import folded, natural_order
-from learnstream.web.classroom.questions import Questions
+from learnstream.web.classroom.names import folded
 from learnstream.web.classroom.roll import Roll
 from learnstream.web.classroom.standing import (
     ACROSS_SKILLS,
@@ -21,6 +20,7 @@ from learnstream.web.classroom.standing import (
     moment,
 )
 from learnstream.web.classroom.views import (
+    Cell,
     ClassView,
     Order,
     Practiser,
@@ -45,7 +45,6 @@ _STUDENTS_NAMED = 3
 
 def class_view(
     roll: Roll,
-    questions: Questions,
     *,
     search: str,
     order: Order,
@@ -76,7 +75,7 @@ def class_view(
         skill_count=len(roll.skills),
         due_students=np.count_nonzero(roll.by_student[:, DUE]),
         reviews=_reviews(roll),
-        questions=questions.most_missed(roll),
+        questions=roll.misses.most_missed(),
         items=_test_items(roll),
         rows=[
             _row(roll, place, shown)
@@ -88,7 +87,7 @@ def class_view(
     )
 
 
-def skill_view(roll: Roll, questions: Questions, skill: str) -> SkillView:
+def skill_view(roll: Roll, skill: str) -> SkillView:
     """One of `roll.skills`, and each student who has practised it."""
     row = roll.skills.index(skill)
     own = _most_pressing_first(roll, np.flatnonzero(roll.skill_rows == row))
@@ -109,7 +108,7 @@ def skill_view(roll: Roll, questions: Questions, skill: str) -> SkillView:
                 strict=True,
             )
         ],
-        questions=questions.most_missed(roll, skill),
+        questions=roll.misses.most_missed(skill),
     )
 
 
@@ -156,8 +155,16 @@ def _matching(roll: Roll, places: Ints, search: str) -> list[int]:
 
 
 def _row(roll: Roll, place: int, shown: set[str]) -> Row:
-    own = {name: standing for name, standing in roll.standings_of(place).items() if name in shown}
-    return Row(**dict(roll.glance(place)), skills={}, standings=own)
+    pairs = roll.pairs[roll.students[place].pairs][["attempts", "history"]].tolist()
+    cells = {
+        name: Cell(standing=standing, right=sum(latest), asked=len(latest))
+        for (name, standing), (attempts, history) in zip(
+            roll.standings_of(place).items(), pairs, strict=True
+        )
+        if name in shown
+        for latest in [latest_answers(attempts, history, ON_ONE_SKILL.window)]
+    }
+    return Row(**dict(roll.glance(place)), cells=cells, skills={})
 
 
 def _skill_columns(roll: Roll) -> list[SkillColumn]:
@@ -165,21 +172,13 @@ def _skill_columns(roll: Roll) -> list[SkillColumn]:
     practised_at = roll.practised_at()
     stale = practised_at < practised_at.max(initial=0) - _STALE_SECONDS
     stuck, struggling = roll.by_skill[:, STUCK], roll.by_skill[:, STRUGGLING]
-    keys = zip(
-        (stuck + struggling == 0).tolist(),
-        stale.tolist(),
-        (-stuck - struggling).tolist(),
-        (-stuck).tolist(),
-        (-roll.by_skill.sum(axis=1)).tolist(),
-        map(natural_order, roll.skills),
-        range(len(roll.skills)),
-        strict=True,
-    )
+    behind_count, size = stuck + struggling, roll.by_skill.sum(axis=1)
+    ranked = np.lexsort([-size, -stuck, -behind_count, stale, behind_count == 0])
     behind = _most_pressing_first(roll, np.flatnonzero(roll.standings <= STRUGGLING))
     behind_on = roll.skill_rows[behind]
     return [
         _skill_column(roll, row, practised_at[row], behind[behind_on == row])
-        for *_, row in sorted(keys)[:MOST_SKILLS]
+        for row in ranked[:MOST_SKILLS]
     ]
 
 
@@ -199,7 +198,8 @@ def _skill_column(roll: Roll, row: int, practised_at: float, behind: Ints) -> Sk
 def _most_pressing_first(roll: Roll, pairs: Ints) -> Ints:
     """By standing, and within one those with the fewest recent right answers first."""
     practice = Practice(roll.pairs["attempts"][pairs], roll.pairs["history"][pairs])
-    return pairs[np.lexsort([practice.rights_in_last(ON_ONE_SKILL.window), roll.standings[pairs]])]
+    rights = practice.rights_in_last(ON_ONE_SKILL.window)
+    return pairs[np.lexsort([roll.owners[pairs], rights, roll.standings[pairs]])]
 
 
 def _reviews(roll: Roll) -> list[Review]:

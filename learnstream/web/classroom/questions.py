@@ -6,72 +6,82 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Ints, ints
+from learnstream.engine.arrays import Ints
 from learnstream.engine.compiled import compiled
 from learnstream.engine.state import ITEM_KEY_BYTES, item_key
-from learnstream.web.classroom.roll import Roll
+from learnstream.web.classroom.standing import Pairs
 from learnstream.web.classroom.views import MissedQuestion
 
 _MOST_QUESTIONS = 20
-_BUCKET_SHIFT = 16
+_SLOTS_FOR_AN_ITEM = 4
 
 
 class Questions:
-    """Finds the items of `--item-skills` among the keys that states keep of the latest answers."""
+    """The items of `--item-skills`, in a hash table by the keys that states keep of them."""
 
     def __init__(self, item_skills: Mapping[str, tuple[str, ...]]) -> None:
-        self._skills = item_skills
+        self.skills = item_skills
         sharing = Counter(map(item_key, item_skills))
-        # The answers to two items with one key cannot be told apart.
-        self._items = sorted(
-            (one for one in item_skills if sharing[item_key(one)] == 1), key=item_key
-        )
-        self._keys = ints(map(item_key, self._items))
-        self._buckets = self._keys.searchsorted(np.arange(0, 2**32 + 1, 1 << _BUCKET_SHIFT))
+        self.keys = np.zeros(1 << (_SLOTS_FOR_AN_ITEM * len(sharing)).bit_length(), np.uint32)
+        """Each key is in the first slot that was free, from that of its lowest bits. 0 is free."""
+        self.items: dict[int, str] = {}
+        for item in item_skills:
+            # The answers to two items with one key cannot be told apart.
+            if sharing[key := item_key(item)] == 1:
+                slot = key % len(self.keys)
+                while slot in self.items:
+                    slot = (slot + 1) % len(self.keys)
+                self.keys[slot], self.items[slot] = key, item
 
-    def most_missed(self, roll: Roll, skill: str | None = None) -> list[MissedQuestion]:
-        """Those of one skill or of all, by the number of students whose latest try was wrong."""
-        if not self._items:
-            return []
-        asked = np.frombuffer(b"".join(student.items for student in roll.students), "<u4")
-        histories, counts = roll.pairs["history"].copy(), roll.pairs["item_bytes"] // ITEM_KEY_BYTES
-        tried, missed = _count(self._keys, self._buckets, asked, roll.owners, histories, counts)
-        rows = np.lexsort([tried, -missed])[: np.count_nonzero(missed)].tolist()
-        own = [row for row in rows if skill is None or skill in self._skills[self._items[row]]]
+
+class Misses:
+    """For each question, how many students tried it, and how many were wrong the last time."""
+
+    def __init__(self, questions: Questions) -> None:
+        self.questions, self._students = questions, 0
+        self._tallies = np.zeros((len(questions.keys), 3), np.int32)
+        """For each slot: the students who tried it, who missed it, and the last one's number."""
+
+    def add(self, pairs: Pairs, items: bytes) -> None:
+        """Count one more student, given the `SkillState.items` of their pairs end to end."""
+        self._students += 1
+        asked = np.frombuffer(items, "<u4")
+        histories, sizes = pairs["history"].copy(), pairs["item_bytes"].copy()
+        _count(self.questions.keys, self._tallies, self._students, histories, sizes, asked)
+
+    def most_missed(self, skill: str | None = None) -> list[MissedQuestion]:
+        """The questions of one skill, or of all, that most students missed."""
+        items, skills = self.questions.items, self.questions.skills
+        tried, missed = self._tallies.T[:2].tolist()
+        ranked = sorted(
+            (-missed[slot], tried[slot], item)
+            for slot, item in items.items()
+            if missed[slot] and (skill is None or skill in skills[item])
+        )
         return [
-            MissedQuestion(
-                item=self._items[row],
-                skills=list(self._skills[self._items[row]]),
-                students=tried[row],
-                missed=missed[row],
-            )
-            for row in own[:_MOST_QUESTIONS]
+            MissedQuestion(item=item, skills=list(skills[item]), students=students, missed=-rank)
+            for rank, students, item in ranked[:_MOST_QUESTIONS]
         ]
 
 
 @compiled
 def _count(
-    keys: Ints,
-    buckets: Ints,
-    asked: NDArray[np.uint32],
-    owners: Ints,
+    keys: NDArray[np.uint32],
+    tallies: NDArray[np.int32],
+    student: int,
     histories: Ints,
-    counts: NDArray[np.uint8],
-) -> tuple[Ints, Ints]:
-    """For each of `keys`, the students who tried it and those who missed it.
-
-    `asked` has `counts` keys for each pair, newest first. A student's pairs are side by side.
-    """
-    tried, missed = np.zeros_like(keys), np.zeros_like(keys)
-    last_student = np.full_like(keys, -1)
-    place = 0
-    for pair in range(len(owners)):
-        for age in range(counts[pair]):
-            key = np.int64(asked[place])
+    sizes: NDArray[np.uint8],
+    asked: NDArray[np.uint32],
+) -> None:
+    # An item that is not in the table ends in a free slot, whose tally nobody reads.
+    mask, place = len(keys) - 1, 0
+    for pair in range(len(sizes)):
+        for age in range(sizes[pair] // ITEM_KEY_BYTES):
+            slot = asked[place] & mask
+            while keys[slot] != asked[place] and keys[slot]:
+                slot = (slot + 1) & mask
+            is_latest = tallies[slot, 2] != student
+            tallies[slot, 0] += is_latest
+            tallies[slot, 1] += is_latest & ~(histories[pair] >> age)
+            tallies[slot, 2] = student
             place += 1
-            for row in range(buckets[key >> _BUCKET_SHIFT], buckets[(key >> _BUCKET_SHIFT) + 1]):
-                if keys[row] == key and last_student[row] != owners[pair]:
-                    last_student[row] = owners[pair]
-                    tried[row] += 1
-                    missed[row] += 1 - (histories[pair] >> age & 1)
-    return tried, missed

@@ -1,15 +1,13 @@
 """A class as arrays, and the concerns that they show."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import chain, count
 
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints, ints
-from learnstream.engine.course import Course
 from learnstream.engine.practice import Practice
 from learnstream.web.classroom.names import natural_order
+from learnstream.web.classroom.register import Register
 from learnstream.web.classroom.standing import (
     ACROSS_SKILLS,
     DUE,
@@ -17,7 +15,6 @@ from learnstream.web.classroom.standing import (
     PAIR,
     STANDINGS,
     STUCK,
-    Summary,
     latest_answers,
     moment,
     standings,
@@ -32,31 +29,24 @@ _SKILLS_NAMED = 2
 
 
 class Roll:
-    """Some students at one moment, in the order of their names. A student is known by their place.
+    """Some students at one moment, and their skills. Each is known by its place in name order.
 
     `owners`, `skill_rows` and `standings` have one entry for each of `pairs`.
     """
 
     def __init__(
-        self,
-        course: Course,
-        students: Iterable[Summary],
-        names: Mapping[str, str],
-        low_score: float,
-        now: float,
+        self, register: Register, names: Mapping[str, str], low_score: float, now: float
     ) -> None:
-        self.now, self._names = now, names
-        self.students = sorted(
-            students, key=lambda one: natural_order(names.get(one.student_id, one.student_id))
-        )
-        sizes = ints(len(one.skills) for one in self.students)
-        self._starts = np.concatenate([[0], sizes.cumsum()])
-        self.pairs = np.frombuffer(b"".join(one.pairs for one in self.students), PAIR)
-        self.owners = np.repeat(np.arange(len(sizes)), sizes)
-        rows: defaultdict[str, int] = defaultdict(count().__next__)
-        practised = chain.from_iterable(one.skills for one in self.students)
-        self.skill_rows = np.fromiter(map(rows.__getitem__, practised), np.intp, len(self.pairs))
-        self.skills = list(rows)
+        self.now, self._names, self.misses = now, names, register.misses
+        listed = register.students
+        by_name = _in_order([names.get(one.student_id, one.student_id) for one in listed])
+        self.students = [listed[place] for place in by_name]
+        self.skills = sorted(register.skills, key=natural_order)
+        self.pairs = np.frombuffer(register.pairs, PAIR)
+        sizes = ints(one.pairs.stop - one.pairs.start for one in listed)
+        self.owners = np.repeat(by_name.argsort(), sizes)
+        rows = ints(map(register.skills.__getitem__, self.skills)).argsort()
+        self.skill_rows = rows[np.frombuffer(register.skill_rows, np.intc)]
         self.standings = standings(self.pairs, now)
         self.by_student = self._tally(self.owners, len(sizes))
         self.by_skill = self._tally(self.skill_rows, len(rows))
@@ -74,16 +64,16 @@ class Roll:
         resumed_at = _latest(self.pairs["at"][resumed], self.owners[resumed], len(sizes))
         unseen = ~(resumed_at >= self.answered_at)
         self.struggling_at = _dated(ACROSS_SKILLS.holds(self.recent) & unseen, self.answered_at)
-        self._forecast(course, low_score)
+        self._forecast(register, by_name, low_score)
 
-    def _forecast(self, course: Course, low_score: float) -> None:
-        self.test = course.bundle.posttest
+    def _forecast(self, register: Register, by_name: Ints, low_score: float) -> None:
+        self.test = register.course.bundle.posttest
         self.scores = self._falls = np.full(len(self.students), np.nan)
         self.shares: Floats = np.empty((len(self.students), 0))
         self._low = np.zeros(len(self.students), bool)
         self.maximum_score = None
         if self.test and self.students:
-            numbers = self.test.numbers(course.play([one.play for one in self.students]))
+            numbers = np.concatenate(register.forecasts)[by_name]
             self.scores, self.shares = numbers[:, 0], numbers[:, 3:]
             lowest, highest = self.test.marking.lowest, self.test.marking.highest
             self.maximum_score = round(highest, 2)
@@ -100,13 +90,10 @@ class Roll:
         """When each skill was last practised."""
         return _latest(self.pairs["at"], self.skill_rows, len(self.skills))
 
-    def own(self, place: int) -> slice:
-        """The student's pairs, which are in the order of their summary's skills."""
-        return slice(self._starts[place], self._starts[place + 1])
-
     def standings_of(self, place: int) -> dict[str, Standing]:
-        codes = self.standings[self.own(place)].tolist()
-        return dict(zip(self.students[place].skills, (STANDINGS[c] for c in codes), strict=True))
+        own = self.students[place].pairs
+        pairs = zip(self.skill_rows[own].tolist(), self.standings[own].tolist(), strict=True)
+        return {self.skills[row]: STANDINGS[code] for row, code in pairs}
 
     def person(self, place: int) -> Person:
         student_id = self.students[place].student_id
@@ -122,7 +109,7 @@ class Roll:
             seq=student.seq,
             active_at=moment(student.active_at),
             recent=latest_answers(student.attempts, student.history, ACROSS_SKILLS.window),
-            begun=len(student.skills),
+            begun=tally.sum(),
             mastered=tally[MASTERED] + tally[DUE],
             stuck=tally[STUCK],
             expected_score=round(self.scores[place], 4) if self.test else None,
@@ -135,9 +122,10 @@ class Roll:
     def _concerns(self, place: int, since: float) -> Iterable[tuple[ConcernKind, float, str]]:
         student = self.students[place]
         if self.stuck_at[place] >= since:
-            times = np.nan_to_num(self.pairs["at"][self.own(place)], nan=LONG_AGO)
-            stuck = np.flatnonzero((self.standings[self.own(place)] == STUCK) & (times >= since))
-            skills = [student.skills[row] for row in stuck[np.argsort(-times[stuck])]]
+            times = np.nan_to_num(self.pairs["at"][student.pairs], nan=LONG_AGO)
+            stuck = np.flatnonzero((self.standings[student.pairs] == STUCK) & (times >= since))
+            rows = self.skill_rows[student.pairs][stuck[np.argsort(-times[stuck], kind="stable")]]
+            skills = [self.skills[row] for row in rows]
             more = len(skills) - _SKILLS_NAMED
             listed = ", ".join(skills[:_SKILLS_NAMED]) + (f" and {more} more" if more > 0 else "")
             yield "stuck", self.stuck_at[place], f"Stuck on {listed}"
@@ -151,6 +139,10 @@ class Roll:
                 yield "low", at, f"Low expected score: {score}"
             if not np.isnan(fall := self._falls[place]):
                 yield "falling", at, f"Expected score fell by {fall:.1f}"
+
+
+def _in_order(names: list[str]) -> Ints:
+    return ints(sorted(range(len(names)), key=lambda place: natural_order(names[place])))
 
 
 def _dated(holds: Bools, times: Floats) -> Floats:

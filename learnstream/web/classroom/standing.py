@@ -1,9 +1,7 @@
-"""What the class page keeps of a state, and the rules that say who is stuck or struggling."""
+"""The rules that say where a student stands on a skill, such as stuck or struggling."""
 
-import sys
 from datetime import UTC, datetime
-from math import isnan, nan
-from struct import Struct
+from math import isnan
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -11,7 +9,6 @@ from numpy.typing import NDArray
 
 from learnstream.engine.arrays import Bools, Ints
 from learnstream.engine.practice import Practice
-from learnstream.engine.state import StudentState
 from learnstream.schemas.outputs import Reason
 from learnstream.web.classroom.views import Standing
 
@@ -20,7 +17,7 @@ STUCK, STRUGGLING, DUE, PRACTISING, STOPPED, MASTERED = range(len(STANDINGS))
 
 Pairs = NDArray[np.void]
 """One record for each student and skill that they have practised. Unknown times are NaN."""
-_FIELDS = {
+PAIR_FIELDS = {
     "attempts": "i",
     "history": "q",
     "reason": "b",
@@ -29,10 +26,9 @@ _FIELDS = {
     "review_at": "d",
     "item_bytes": "B",
 }
-PAIR = np.dtype(list(_FIELDS.items()))
+PAIR = np.dtype(list(PAIR_FIELDS.items()))
 
-_PACK = Struct("=" + "".join(_FIELDS.values())).pack
-_REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
+REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
 
 
 class Slump(NamedTuple):
@@ -52,71 +48,18 @@ ON_ONE_SKILL = Slump(window=10, fewest_answers=5, most_right=0.4)
 ACROSS_SKILLS = Slump(window=12, fewest_answers=8, most_right=1 / 3)
 
 
-class Summary(NamedTuple):
-    """All that a class view needs of one state. It holds at any time, and under any parameters."""
-
-    student_id: str
-    group: str | None
-    seq: int
-    active_at: float | None
-    practised_at: float | None
-    attempts: int
-    history: int
-    play: bytes
-    peak: float | None
-    skills: tuple[str, ...]
-    pairs: bytes
-    """A `PAIR` for each of `skills`."""
-    items: bytes
-    """The `SkillState.items` of each of `skills`, end to end."""
-
-
-def summarise(student_id: str, state: StudentState) -> Summary:
-    """The summary of a student's state."""
-    skills = state.skills
-    if not all(skill.attempts or skill.is_practised for skill in skills.values()):
-        skills = {name: skill for name, skill in skills.items() if skill.is_practised}
-    # Half a million pairs pass through here, and `struct` packs them thrice as fast as numpy.
-    pairs = [
-        _PACK(
-            skill.attempts,
-            skill.history,
-            _REASONS[(last := skill.decision) and last.reason],
-            skill.practised_at or nan,
-            (last and last.at) or nan,
-            skill.review_at or nan,
-            len(skill.items),
-        )
-        for skill in skills.values()
-    ]
-    return Summary(
-        student_id,
-        state.group,
-        state.seq,
-        state.active_at,
-        state.practised_at,
-        state.attempts,
-        state.history,
-        state.play,
-        state.peak,
-        tuple(map(sys.intern, skills)),
-        b"".join(pairs),
-        b"".join([skill.items for skill in skills.values()]),
-    )
-
-
 def standings(pairs: Pairs, now: float) -> Ints:
     """Each pair's place in `STANDINGS`."""
     practice, reason = Practice(pairs["attempts"], pairs["history"]), pairs["reason"]
-    mastered = reason == _REASONS["mastered"]
+    mastered = reason == REASONS["mastered"]
     asked = np.minimum(practice.attempts, ON_ONE_SKILL.window)
     half_wrong = 2 * practice.rights_in_last(ON_ONE_SKILL.window) <= asked
     first_that_holds = {
         DUE: mastered & (pairs["review_at"] <= now),
         MASTERED: mastered,
-        STUCK: (reason == _REASONS["wheel_spinning"]) | (reason == _REASONS["limit"]) & half_wrong,
+        STUCK: (reason == REASONS["wheel_spinning"]) | (reason == REASONS["limit"]) & half_wrong,
         STRUGGLING: ON_ONE_SKILL.holds(practice),
-        STOPPED: reason != _REASONS[None],
+        STOPPED: reason != REASONS[None],
     }
     return np.select(list(first_that_holds.values()), list(first_that_holds), PRACTISING)
 

@@ -43,11 +43,19 @@ class Glance(Person):
     concerns: list[Concern]
 
 
+class Cell(BaseModel):
+    """One student on one skill, and how many of their latest answers on it were right."""
+
+    standing: Standing
+    right: int
+    asked: int
+
+
 class Row(Glance):
     """One student in the table, with the skills that are its columns."""
 
-    skills: dict[str, SkillStatus]
-    standings: dict[str, Standing]
+    cells: dict[str, Cell]
+    skills: dict[str, SkillStatus] = Field(description="Empty if `statuses` is false.")
 
 
 class SkillColumn(BaseModel):

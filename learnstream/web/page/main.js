@@ -85,7 +85,7 @@ async function fetchScreen({ groups }) {
     const view = await get("v1/class/skill", { course, group, skill });
     return () => skillScreen(view, title);
   }
-  const view = await get("v1/class", { course, group, search, order, page, columns: SKILL_COLUMNS });
+  const view = await get("v1/class", { course, group, search, order, page, columns: SKILL_COLUMNS, statuses: "false" });
   return () => classScreen(view, title);
 }
 

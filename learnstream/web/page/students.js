@@ -4,7 +4,7 @@ import { addressWith, chosen } from "./address.js";
 import { strip } from "./charts.js";
 import { h } from "./dom.js";
 import { badge, card, moment, skillLink, studentLink } from "./parts.js";
-import { count, number, percent } from "./words.js";
+import { count, number } from "./words.js";
 
 export const SKILL_COLUMNS = 4;
 
@@ -31,7 +31,7 @@ export function studentsCard(view) {
         h("tbody", {}, view.rows.map((student) => row(student, scored, skills)))),
     view.rows.length > 0 && skills.length > 0 &&
       h("p", { class: "quiet skill footnote" },
-        "The skills shown are the first to reteach. A percentage is the share of the next answers that should be right."),
+        "The skills shown are the first to reteach. “7 of last 10” counts right answers."),
     pager(view));
 }
 
@@ -51,10 +51,10 @@ const score = ({ expected_score: expected, concerns }) =>
     ? h("span", { class: "concern low" }, `${expected.toFixed(1)}, low`)
     : expected.toFixed(1);
 
-function cell({ skills, standings }, skill) {
-  if (!Object.hasOwn(skills, skill)) return h("span", { class: "quiet" }, "–");
-  if (standings[skill] !== "practising") return badge(standings[skill]);
-  return h("span", { class: "quiet" }, percent(skills[skill].forecast));
+function cell({ cells }, skill) {
+  if (!Object.hasOwn(cells, skill)) return h("span", { class: "quiet" }, "–");
+  const { standing, right, asked } = cells[skill];
+  return standing === "practising" ? h("span", { class: "quiet" }, asked ? `${right} of last ${asked}` : "resumed") : badge(standing);
 }
 
 function pager({ matches, page, pages }) {

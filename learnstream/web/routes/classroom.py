@@ -1,6 +1,7 @@
 """What the class page reads. Ids go in the query, since a browser rewrites a path such as `..`."""
 
 import asyncio
+import time
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -12,12 +13,11 @@ from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
-from learnstream.web.classroom.classroom import MAX_STUDENTS
 from learnstream.web.classroom.gradebook import gradebook
 from learnstream.web.classroom.names import natural_order
 from learnstream.web.classroom.overview import MOST_SKILLS, class_view, skill_view
+from learnstream.web.classroom.register import Register
 from learnstream.web.classroom.roll import Roll
-from learnstream.web.classroom.standing import summarise
 from learnstream.web.classroom.trajectory import trajectory
 from learnstream.web.classroom.views import (
     ClassView,
@@ -31,6 +31,8 @@ from learnstream.web.classroom.views import (
 from learnstream.web.routes.context import Caller, Gateway, Parts
 from learnstream.web.routes.students import existing_student
 from learnstream.web.tokens import Grant
+
+MAX_STUDENTS = 5000
 
 router = APIRouter(prefix="/v1/class")
 
@@ -68,20 +70,22 @@ async def overview(
     columns: Annotated[
         int, Query(ge=0, le=MOST_SKILLS, description="Rows give the first so many of `skills`.")
     ] = MOST_SKILLS,
+    statuses: Annotated[bool, Query(description="Whether to run the models for each row.")] = True,
 ) -> ClassView:
     """Who needs help, skills to reteach, reviews, missed questions, and a page of students."""
     host, name = gateway.host, course or _usual_course(gateway, grant)
-    roll, questions = await _roll(gateway, grant, name, group), gateway.classroom.questions
+    roll = await _roll(gateway, grant, name, group)
     view = await asyncio.to_thread(
-        class_view, roll, questions, search=search, order=order, page=page, columns=columns
+        class_view, roll, search=search, order=order, page=page, columns=columns
     )
-    # Only the rows that are shown need the skill models.
+    if not statuses:
+        return view
     learnt, now = await host.learnt(), datetime.now(UTC)
     for row in view.rows:
         key = name, row.student_id
-        if row.standings and (student := await host.student(key)):
+        if row.cells and (student := await host.student(key)):
             seen = host.engine.view(key, student.state, learnt, now)
-            row.skills = seen.status(row.standings).skills
+            row.skills = (await asyncio.to_thread(seen.status, row.cells)).skills
     return view
 
 
@@ -107,7 +111,7 @@ async def one_skill(
     roll = await _roll(gateway, grant, course or _usual_course(gateway, grant), group)
     if skill not in roll.skills:
         raise HTTPException(404, "skill: none of these students has practised it")
-    return await asyncio.to_thread(skill_view, roll, gateway.classroom.questions, skill)
+    return await asyncio.to_thread(skill_view, roll, skill)
 
 
 @router.get("/student", summary="One student's trajectory", response_model=Trajectory)
@@ -130,7 +134,11 @@ async def one_student(
     response.headers["ETag"] = tag
     engine, learnt, history = host.engine, await host.learnt(), await host.history(key)
     view = engine.view(key, state, learnt, now)
-    roll = gateway.classroom.roll_of(view.course, [summarise(student_id, state)])
+    register = Register(view.course, gateway.questions)
+    register.add([student])
+    if not register.students:
+        raise HTTPException(404, "student_id: none of this student's events count")
+    roll = _roll_of(gateway, register)
     return await asyncio.to_thread(trajectory, roll, view, outputs_of(engine, key, history, learnt))
 
 
@@ -148,7 +156,14 @@ async def _roll(gateway: Gateway, grant: Grant | None, course: str, group: str |
     )
     if size > MAX_STUDENTS:
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
-    return await gateway.classroom.roll(host, audience)
+    register = Register(host.engine.course(course), gateway.questions)
+    async for part in host.in_parts(audience):
+        await asyncio.to_thread(register.add, part)
+    return await asyncio.to_thread(_roll_of, gateway, register)
+
+
+def _roll_of(gateway: Gateway, register: Register) -> Roll:
+    return Roll(register, gateway.names, gateway.settings.low_score, time.time())
 
 
 async def _visible_groups(host: Host, grant: Grant | None) -> list[Group]:

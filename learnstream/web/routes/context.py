@@ -2,6 +2,7 @@
 
 import asyncio
 from base64 import b64decode
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -18,7 +19,7 @@ from learnstream.formats.live import MAX_RECORD_BYTES, Rules
 from learnstream.runtime.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
-from learnstream.web.classroom.classroom import Classroom
+from learnstream.web.classroom.questions import Questions
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
 from learnstream.web.settings import GatewaySettings
@@ -38,7 +39,8 @@ class Gateway:
     host: Host
     settings: GatewaySettings
     rules: Rules
-    classroom: Classroom
+    names: Mapping[str, str]
+    questions: Questions
     metrics: Metrics
     shares: Shares
     curriculum: Curriculum
