@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.formats.spool import Rows, Spool, by_student
+from learnstream.formats.event_rows import Rows, by_student
+from learnstream.formats.spool import Spool
 
 _FIRST = -math.inf
 _UNDATED = -sys.float_info.max

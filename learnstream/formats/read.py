@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from learnstream.formats.documents import documents
+from learnstream.formats.event_rows import Rows, equal_rows, joined
 from learnstream.formats.files import File
 from learnstream.formats.ids import PENDING, digest
 from learnstream.formats.layouts.producers import HEADINGS
@@ -17,7 +18,7 @@ from learnstream.formats.rules import load_rules
 from learnstream.formats.sheets.profiles import profile_rows
 from learnstream.formats.sheets.students import open_students, overlap
 from learnstream.formats.sources import Source, json_table, open_source
-from learnstream.formats.spool import Rows, Spool, equal_rows, joined
+from learnstream.formats.spool import Spool
 from learnstream.formats.statements.fields import Fields
 from learnstream.formats.statements.records import NATIVE, Members, format_of, unwrap
 from learnstream.formats.summary import SetAside, Summary, listed

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.json import encode
 from numpy.typing import NDArray
 
+from learnstream.formats.event_rows import Rows, equal_rows
 from learnstream.formats.rules import Rules
-from learnstream.formats.spool import Rows, Spool, equal_rows
+from learnstream.formats.spool import Spool
 from learnstream.formats.summary import Summary, counted, shown
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.canonical import edited
@@ -42,7 +43,7 @@ class Reading:
         self._spool, self._rows = spool, rows
         self._unnumbered = rows["what"].copy()
         self._note_conflicts()
-        whats = self._counted = self._number_and_correct()
+        whats = self._number_and_correct()
         self._contents = [rules.with_skills(what.event) for what in spool.whats]
         times = np.bincount(whats[whats >= 0], minlength=len(self._contents))
         for event, count in zip(self._contents, times.tolist(), strict=True):
@@ -78,17 +79,6 @@ class Reading:
     def row_numbers(self) -> NDArray[np.uint32]:
         """Each event's row or line in its source. A frame's first row is 1."""
         return self._rows["number"]
-
-    def columns(self) -> tuple[NDArray[np.int32], NDArray[np.int32], list[EventStruct]]:
-        """For each event, a number for its student and the index of its content as it counts.
-
-        The index is -1 for an event that is voided or repeats an id. The contents are structs in
-        which only the type and its own fields mean anything.
-        """
-        rows, whats = self._rows, self._counted.copy()
-        for same in equal_rows(rows["student"], rows["stem"], rows["rank"]):
-            whats[same[1:]] = -1
-        return rows["student"], whats, self._contents
 
     def _note_conflicts(self) -> None:
         given = self._rows[self._rows["given_id"] > 0]

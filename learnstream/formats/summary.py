@@ -35,6 +35,8 @@ class Summary:
     """What looked like answers and was kept as actions, by the reason."""
     why_no_answers: dict[str, None] = field(default_factory=dict)
     """Said only if there turn out to be none."""
+    questions: set[str] = field(default_factory=set)
+    """The headings of the grade sheets that were read as logs."""
     _skills: dict[str, None] = field(default_factory=dict)
 
     def count(self, event: AnyEvent, times: int) -> None:

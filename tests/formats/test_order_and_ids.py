@@ -3,6 +3,7 @@ import pytest
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import CONFLICT
 from learnstream.engine.replay import Replay
+from learnstream.formats.read import read_events
 from learnstream.schemas.errors import InputError
 from tests.formats.samples import json_lines, native, read, summary
 
@@ -126,3 +127,17 @@ def test_a_bad_native_line_is_named(save, line, cause):
 def test_a_bad_first_line_is_not_taken_for_a_header(save):
     with pytest.raises(InputError, match=r"log\.jsonl, from line 1: invalid JSON"):
         read(save("exported on Monday\n" + json_lines(native()), "log.jsonl"))
+
+
+def test_an_export_gives_its_marks_beside_its_events_and_corrections(save):
+    mark = {"type": "mark", "student": "ab" * 16, "generation": 2, "erased_at": None}
+    rename = {"type": "rename", "event_id": "c", "student_id": "s1", "skill": "a", "to": "b"}
+    export = read_events(save(json_lines(mark, native(attempt=None), rename)))
+    assert [one.generation for one in export.marks] == [2]
+    assert [getattr(one, "attempt", 0) for one in export] == [None, 0]
+    assert export.may_need_correction
+    assert read(save(json_lines(mark))) == []
+
+
+def test_each_event_knows_its_row(save):
+    assert read_events(save(timed(("b", 2), ("a", 1)))).row_numbers().tolist() == [3, 2]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from learnstream.formats.layouts.layout import Layout
 from learnstream.formats.sheets import exports
 from learnstream.formats.sheets.mark_sheet import MarkSheet
-from learnstream.formats.summary import Summary
+from learnstream.formats.summary import Summary, shown
 from learnstream.formats.tables.cells import key
 from learnstream.formats.tables.table import Cells
 from learnstream.schemas.errors import InputError
@@ -44,7 +44,13 @@ def lay_out(layout: Layout) -> None:
     layout.take("timestamp", "timestamp", "taken_at", "date")
     layout.take("course", "course")
     layout.take("group", "group")
-    sittings = sheet.sittings()
+    sittings, names = sheet.sittings(), {item.name for item in sheet.items}
+    if shared := names & layout.summary.questions:
+        layout.summary.note(
+            f"Several sheets have the question {shown(min(shared))}, which was read as one item; "
+            "if they are different quizzes, give each its own headings"
+        )
+    layout.summary.questions |= names
 
     def answers() -> Iterator[tuple[int, Cells, Cells]]:
         for number, cells in sheet.rows:

@@ -12,10 +12,11 @@ from zlib import crc32
 
 import numpy as np
 
+from learnstream.formats.event_rows import Rows, by_student, joined
 from learnstream.formats.ids import NO_TIME
 from learnstream.formats.layouts.producers import lay_out
 from learnstream.formats.order import runs_newest_first, settle_repeated_hours
-from learnstream.formats.spool import NO_VALUES, Rows, Spool, Values, What, Who, by_student, joined
+from learnstream.formats.spool import NO_VALUES, Spool, Values, What, Who
 from learnstream.formats.summary import SetAside, Summary
 from learnstream.formats.tables.dates import Twice
 from learnstream.formats.tables.row_reader import RowReader, check_size
@@ -181,9 +182,9 @@ class TableLog:
             counts = [time if isinstance(time, float) else math.nan for time in times]
             pairs = zip(orders or counts, counts, strict=True)
             return [NO_TIME] * len(numbers), [b if math.isnan(a) else a for a, b in pairs]
-        for index, time in enumerate(times if dates.met_repeated_hour else (), self._rows_read):
+        for index, time in enumerate(times if dates.met_repeated_hour else ()):
             if isinstance(time, Twice):
-                self._second_times[index] = time.second
+                self._second_times[self._rows_read + index], times[index] = time.second, int(time)
         return times, orders
 
     def _what(self, cells: Cells) -> What | str:

@@ -12,7 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.formats.spool import Rows, Spool, by_student, equal_rows
+from learnstream.formats.event_rows import Rows, by_student, equal_rows
+from learnstream.formats.spool import Spool
 from learnstream.formats.summary import Summary
 from learnstream.formats.tables.row_reader import SOMEONE
 from learnstream.formats.tables.table import Table

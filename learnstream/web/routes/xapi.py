@@ -27,6 +27,7 @@ from learnstream.web.tokens import Grant
 
 _VERSIONS = ("1.0.3", "2.0.0")
 _VERSION_HEADER = "X-Experience-API-Version"
+_Version = Annotated[str, Header(alias=_VERSION_HEADER)]
 _SPOKEN = re.compile(r"[12]\.0(\.\d+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _BODY = {
@@ -51,7 +52,7 @@ class _VersionedRoute(APIRoute):
         await super().handle(scope, receive, with_version)
 
 
-async def _spoken(version: Annotated[str, Header(alias=_VERSION_HEADER)] = "") -> None:
+async def _spoken(version: _Version = "") -> None:
     if not _SPOKEN.fullmatch(version):
         raise HTTPException(400, f"{_VERSION_HEADER}: send {' or '.join(_VERSIONS)}")
 
@@ -60,9 +61,10 @@ router = APIRouter(prefix="/xapi", route_class=_VersionedRoute)
 
 
 @router.get("/about", summary="The xAPI versions")
-async def about() -> dict[str, list[str]]:
+async def about(version: _Version = "") -> dict[str, list[str]]:
     """It needs no token."""
-    return {"version": list(_VERSIONS)}
+    # A client of 1.0 may fail on a version that it does not know.
+    return {"version": list(_VERSIONS[:1] if version.startswith("1") else _VERSIONS)}
 
 
 @router.post(

@@ -1,6 +1,9 @@
 import json
 
+from learnstream.engine.history import corrected_log
 from learnstream.formats.live import Rules, parse_json, parse_record
+from learnstream.formats.rules import rules_for
+from learnstream.formats.sheets.course import CourseItem
 from tests.formats.samples import attempt, caliper_event, envelope, grade, json_lines, read, summary
 
 
@@ -52,3 +55,40 @@ def test_what_no_student_did_is_set_aside(save):
     path = save(json_lines(envelope(attempt(), caliper_event(), software, teacher)))
     assert len(read(path)) == 1
     assert summary(path).count("(1)") == 3
+
+
+def test_nothing_is_guessed_about_what_was_graded(save):
+    thin = grade(1, 1, object=attempt() | {"assignable": "https://school.test/q1"})
+    assert "may be an item or a whole assessment" in str(parse_json(thin)[0])
+    assert "may be an item or a whole assessment" in summary(save(json_lines(thin)))
+    assert parse_json(thin, rules_for({"https://school.test/q1": CourseItem()}))[0].correct
+    for kind, read_as in (("Assessment", "action"), ("AssessmentItem", "response")):
+        described = envelope(attempt(kind)["assignable"])
+        assert read(save(json_lines(thin, described)))[0].type == read_as
+
+
+def test_only_assessed_work_names_a_group():
+    events = parse_json([grade(1, 1, group="urn:maths"), caliper_event(2, group="urn:art")])
+    assert [event.group for event in events] == ["urn:maths", None]
+
+
+def test_open_edx_keeps_the_attempt_in_extensions():
+    inside = {"id": "urn:try", "type": "Attempt", "extensions": attempt("Assessment", count=2)}
+    score = {"score": {"id": "_:score", "scoreGiven": 0, "maxScore": 3}}
+    [answer] = parse_json(grade(0, 0, object=inside, generated=score))
+    assert (answer.item, answer.correct, answer.attempt) == ("https://school.test/q1", False, 2)
+
+
+def test_a_later_grade_of_one_attempt_is_a_regrade_however_it_comes(save):
+    first, second = grade(0, 5, 1), grade(5, 5, 2)
+    answer, regrade = read(save(json_lines(second, first)))
+    assert (regrade.type, regrade.target, regrade.correct) == ("regrade", answer.event_id, True)
+    assert parse_json([second, first]) == [answer, regrade]
+    apart = [*parse_json(second), *parse_json(first)]
+    assert list(corrected_log(apart)) == [answer.model_copy(update={"correct": True})]
+
+
+def test_one_attempt_at_a_quiz_may_hold_the_grades_of_several_items():
+    other = attempt() | {"assignable": {"id": "urn:q2", "type": "AssessmentItem"}}
+    events = parse_json([grade(1, 1), grade(1, 1, 2, object=other)])
+    assert len(list(corrected_log(events))) == 2

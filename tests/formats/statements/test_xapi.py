@@ -4,6 +4,7 @@ import pytest
 
 from learnstream.engine.history import corrected_log
 from learnstream.formats.live import Rules, parse_json
+from learnstream.formats.read import read_events
 from learnstream.schemas.errors import InputError
 from tests.formats.samples import json_lines, live, read, statement, summary, void
 
@@ -96,3 +97,122 @@ def test_an_anonymous_group_is_set_aside(save):
 def test_a_bad_statement_is_named(save, parts, cause):
     with pytest.raises(InputError, match=f"log.json, line 1, record 2: {cause}"):
         read(save(json.dumps([statement(1), statement(2, **parts)], indent=1), "log.json"))
+
+
+def question(number, **definition):
+    return {"id": f"https://game.test/q{number}", "definition": definition}
+
+
+@pytest.fixture
+def both_ways(save):
+    """The events of some statements, which must be the same live and from a file."""
+
+    def events(*statements):
+        from_file = read(save(json_lines(*statements)))
+        assert from_file == live(list(statements))
+        return from_file
+
+    return events
+
+
+def test_checking_again_or_sending_again_under_a_new_id_is_no_first_attempt(both_ways):
+    again = statement(2) | {"id": statement(9)["id"]}
+    next_day = statement(3, timestamp="2026-02-01T09:00:00Z")
+    events = both_ways(statement(1, result={"success": False}), statement(2), again, next_day)
+    assert [event.attempt for event in events] == [1, 2, 3, 1]
+
+
+@pytest.mark.parametrize(("stated", "attempt"), [(3, 3), ("2", 2), (70_123, 1), ("a1", 1)])
+def test_a_stated_attempt_wins_unless_it_is_only_a_key(both_ways, stated, attempt):
+    extensions = {"http://id.tincanapi.com/extension/attempt-id": stated}
+    assert both_ways(statement(object=question(1, extensions=extensions)))[0].attempt == attempt
+
+
+def test_publishing_leaves_open_attempts_to_the_engine(save):
+    reading = read_events(save(json_lines(statement(1), statement(2))))
+    assert [json.loads(one)["attempt"] for one in reading.records(numbered=False)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        question(9, interactionType="compound"),
+        question(9, interactionType="other") | {"objectType": "GroupActivity"},
+        question(9, type="http://adlnet.gov/expapi/activities/assessment"),
+    ],
+)
+def test_the_total_of_a_container_is_an_action(both_ways, save, container):
+    [total] = both_ways(statement(object=container))
+    assert (total.type, total.target) == ("action", container["id"])
+    assert "totals of several questions (1)" in summary(
+        save(json_lines(statement(object=container)))
+    )
+
+
+def test_the_parent_of_answered_questions_is_a_container_unless_it_is_a_question_too(both_ways):
+    child = statement(1, context={"contextActivities": {"parent": question(9)}})
+    assert both_ways(child, statement(2, object=question(9)))[1].type == "action"
+    asked = question(9, interactionType="choice")
+    assert both_ways(child, statement(2, object=asked))[1].type == "response"
+
+
+def test_open_edx_and_scorm_verbs_are_answers_once(both_ways, save):
+    problem = question(1, type="http://adlnet.gov/expapi/activities/cmi.interaction")
+    statements = [
+        statement(1, "attempted", object=problem),
+        statement(2, "evaluated", object=problem),
+        statement(3, "evaluated", object=question(2)),
+        statement(4, "responded", object=question(3)),
+    ]
+    assert [one.type for one in both_ways(*statements)] == ["action", "response"] * 2
+    assert "results under the verb 'attempted' (1)" in summary(save(json_lines(*statements)))
+
+
+def test_full_marks_and_zero_need_no_pass_mark_and_the_summary_names_the_rest(both_ways, save):
+    scored = [
+        statement(raw + 1, object=question(raw), result={"score": {"raw": raw, "max": 2}})
+        for raw in range(3)
+    ]
+    assert [getattr(one, "correct", None) for one in both_ways(*scored)] == [False, None, True]
+    assert "partial scores, which need --pass-mark (1)" in summary(save(json_lines(*scored)))
+    assert "No answers: no statement is `answered`" in summary(
+        save(json_lines(statement(1, "ran")))
+    )
+
+
+def test_a_group_is_its_identifier_and_a_page_view_names_none(both_ways):
+    def team(school):
+        return {"name": "7a", "account": {"homePage": school, "name": "1"}}
+
+    events = both_ways(
+        statement(1, context={"team": team("east")}),
+        statement(2, context={"contextGroups": [{"group": team("west")}]}),
+        statement(3, "progressed", context={"team": {"name": "7a"}}),
+        statement(4, "viewed", context={"team": team("north")}),
+    )
+    assert [event.group for event in events] == ["east|1", "west|1", "7a", None]
+
+
+def test_the_location_is_the_quiz_and_not_the_attempt_at_it(both_ways):
+    parents = [question(8, type="http://adlnet.gov/expapi/activities/attempt"), question(9)]
+    [answer] = both_ways(statement(context={"contextActivities": {"parent": parents}}))
+    assert answer.location == question(9)["id"]
+
+
+def test_a_trackers_bare_name_and_text_success_are_read_from_files_with_notes(save):
+    loose = statement(actor={"name": "Player 1"}, result={"success": "False"})
+    [answer] = read(path := save(json_lines(loose)))
+    assert (answer.student_id, answer.correct) == ("Player 1", False)
+    assert "only a name" in summary(path)
+    assert "written as text" in summary(path)
+    assert "actor: needs" in str(only(loose))
+
+
+def test_a_teachers_void_in_another_file_is_the_students(save):
+    by_teacher = save(json_lines(void(2, 1) | {"actor": {"mbox": "mailto:teacher@school.test"}}))
+    events = read(by_teacher, save(json_lines(statement(1))))
+    assert [(one.type, one.student_id) for one in events] == [
+        ("response", "ann@school.test"),
+        ("void", "ann@school.test"),
+    ]
+    assert "whose target is in none of the files" in summary(by_teacher)

@@ -1,0 +1,170 @@
+"""Stock xAPI clients, and what becomes of the statements and grades that cannot be used."""
+
+import asyncio
+import json
+from uuid import uuid4
+
+import pytest
+import tincan
+
+from learnstream.engine.engine import Engine
+from learnstream.runtime.opening import open_host
+from tests.web.gateways import Caller, serving, token
+from tests.web.samples import caliper_grade, xapi_answer
+
+VERSION = {"X-Experience-API-Version": "1.0.3"}
+ADA = "ada@school.example"
+
+
+def answer(number, success=True, **fields):
+    skills = {"extensions": {"https://game.example/skills": ["slope"]}}
+    item = {"id": f"https://game.example/questions/{number}"}
+    return xapi_answer("ada", success, **{"object": item, "context": skills} | fields)
+
+
+def void_of(statement, actor):
+    verb = {"id": "http://adlnet.gov/expapi/verbs/voided"}
+    target = {"objectType": "StatementRef", "id": statement["id"]}
+    return xapi_answer(actor, verb=verb, object=target)
+
+
+def attempts(caller):
+    return caller.student(ADA).json()["skills"]["slope"]["attempts"]
+
+
+@pytest.fixture
+def server(holder):
+    return holder("server")
+
+
+@pytest.fixture
+def post(server):
+    return lambda body: server.post("/xapi/statements", json=body, headers=VERSION)
+
+
+def test_tincan_saves_statements_with_the_token_as_its_password(server, course):
+    def store(password):
+        return tincan.RemoteLRS(
+            endpoint=f"{server.address}/xapi", username="game", password=password
+        )
+
+    def made(number, **fields):
+        return tincan.Statement.from_json(json.dumps(answer(number) | fields))
+
+    lrs, named, unnamed = store(token("player", course, ADA)), made(1), made(2, id=None)
+    assert lrs.about().content.version == ["1.0.3"]
+    assert lrs.save_statement(named).response.status == 204
+    assert lrs.save_statement(named).success
+    assert lrs.save_statement(unnamed).content.id
+    assert all(one.id for one in lrs.save_statements([made(3, id=None), made(4)]).content)
+    assert attempts(server) == 4
+    assert lrs.save_statement(made(5, id=str(named.id))).response.status == 409
+    assert store("guess").save_statement(made(6)).response.status == 401
+
+
+def test_every_reply_has_the_version_that_was_asked_for(server):
+    for asked, status, answered in (
+        ("1.0", 200, "1.0.3"),
+        ("2.0.0", 200, "2.0.0"),
+        ("0.95", 400, "1.0.3"),
+    ):
+        reply = server.post("/xapi/statements", json=[], headers=dict.fromkeys(VERSION, asked))
+        assert (reply.status_code, reply.headers["X-Experience-API-Version"]) == (status, answered)
+    with Caller(server.address) as stranger:
+        assert stranger.get("/xapi/about").json() == {"version": ["1.0.3", "2.0.0"]}
+        refused = stranger.post("/xapi/statements", json=[], headers=VERSION)
+        assert (refused.status_code, "X-Experience-API-Version" in refused.headers) == (401, True)
+
+
+def test_a_malformed_batch_is_refused_whole(server, post):
+    good = answer(1)
+    native = {"type": "action", "event_id": "e", "student_id": ADA, "action": "read"}
+    for bad in (
+        good,
+        answer(2, id="7"),
+        answer(2, actor={}),
+        answer(2, timestamp="soon"),
+        native,
+        7,
+    ):
+        assert post([good, bad]).status_code == 400
+    other = {"statementId": str(uuid4())}
+    for query in ({}, other):
+        assert (
+            server.put("/xapi/statements", params=query, json=good, headers=VERSION).status_code
+            == 400
+        )
+    assert server.student(ADA).status_code == 404
+
+
+def test_retries_sent_one_by_one_are_one_first_attempt(server, post):
+    for success in (False, True, True, True):
+        assert post(answer(1, success)).status_code == 200
+    assert attempts(server) == 1
+
+
+def test_a_dated_statement_without_an_id_gets_the_same_one_each_time(post):
+    unnamed = answer(1, timestamp="2026-01-31T09:00:00Z")
+    del unnamed["id"]
+    assert post(unnamed).json() == post(unnamed).json()
+
+
+def test_statements_may_come_with_attachments(server):
+    statement = answer(1)
+    body = (
+        f"--cut\r\nContent-Type: application/json\r\n\r\n{json.dumps(statement)}\r\n"
+        "--cut\r\nContent-Type: text/plain\r\n\r\nmy working\r\n--cut--"
+    )
+    headers = VERSION | {"Content-Type": 'multipart/mixed; boundary="cut"'}
+    assert server.post("/xapi/statements", content=body, headers=headers).json() == [
+        statement["id"]
+    ]
+
+
+def test_a_void_reaches_its_targets_student_whoever_sends_it(server, post, holder):
+    statements = [answer(number) for number in range(4)]
+    assert post(void_of(statements[0], "ada")).status_code == 200
+    post(statements)
+    assert post(void_of(statements[1], "ada")).status_code == 200
+    assert post(void_of(statements[2], "teacher")).status_code == 200
+    assert attempts(server) == 1
+    own = holder("player", ADA).post(
+        "/xapi/statements", json=void_of(statements[3], "ada"), headers=VERSION
+    )
+    assert own.status_code == 403
+
+
+def test_a_second_grade_of_a_caliper_attempt_is_a_regrade_but_not_from_a_player(server, holder):
+    def graded(student, sender, *marks):
+        envelope = caliper_grade(student)
+        for minute, mark in enumerate(marks):
+            event = envelope["data"][0]
+            event["generated"]["scoreGiven"] = mark
+            event |= {"id": str(uuid4()), "eventTime": f"2026-01-01T10:0{minute}:00Z"}
+            assert sender.statuses(envelope) == ["applied"]
+        return server.student(student).json()
+
+    assert graded("urn:bo", server, 0, 1)["seq"] == 1
+    assert graded("urn:cy", holder("player", "urn:cy"), 0, 1)["seq"] == 2
+
+
+def test_what_a_sender_would_take_as_stored_is_kept_as_a_dead_letter(new_place, course):
+    partial, place = caliper_grade("urn:bo"), new_place()
+    partial["data"][0]["generated"]["scoreGiven"] = 0.5
+    team = answer(1, actor={"objectType": "Group", "member": []})
+    stray = void_of(answer(2), "teacher")
+    with serving(open_host(place, Engine())) as address, Caller(address, course) as api:
+        assert api.statuses(partial) == ["rejected"]
+        assert api.post("/xapi/statements", json=[team, stray], headers=VERSION).status_code == 200
+
+    async def letters():
+        host = open_host(place)
+        async with host.connected():
+            return [letter async for letter in host.dead_letters()]
+
+    kinds = {json.loads(letter.value).get("id"): letter.kind for letter in asyncio.run(letters())}
+    assert [kinds[one["id"]] for one in (partial["data"][0], team, stray)] == [
+        "invalid",
+        "invalid",
+        "voided",
+    ]
