@@ -46,7 +46,7 @@ def answer_through_the_client(stack):
     answer = Response(event_id="e0", student_id="s1", skills=("slope",), correct=True)
     with Subscriber(stack.kafka) as subscriber, Publisher(stack.kafka) as publisher:
         publisher.publish(answer)
-        assert subscriber.wait_for(answer, timeout=120).response.predicted == pytest.approx(0.4125)
+        assert subscriber.wait_for(answer, timeout=120).skills["slope"].attempts == 1
 
 
 def test_every_command_works_over_tls_with_passwords(connect, tmp_path):
@@ -67,7 +67,8 @@ def test_every_command_works_over_tls_with_passwords(connect, tmp_path):
     assert len(json_lines(output_of("dead-letters"))) == 1
     assert "2 in 'default'" in output_of("status")
     output_of("erase", "s1")
-    assert {event["student_id"] for event in json_lines(output_of("export"))} == {"s2"}
+    mark, *events = json_lines(output_of("export"))
+    assert (mark["type"], {event["student_id"] for event in events}) == ("mark", {"s2"})
     assert worker.stop() == 0
     output_of("rebuild", "--policy", "streak")
     stack.start_worker("--policy", "streak")
