@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from learnstream.formats.live import RecentOwners, Rules, VoidError, parse_record
 from learnstream.runtime.cluster import journal
@@ -9,13 +10,17 @@ from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.journal import Entry, Record
 from learnstream.runtime.cluster.kafka.batches import Oversized
 from learnstream.runtime.cluster.kafka.chunks import Chunk
-from learnstream.runtime.cluster.kafka.log import Log, Parcels, Place
+from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.canonical import Canonical, canonical_json, canonicalise
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.topics import student_key
+
+_STUDENTS_REMEMBERED = 2**15
+
+Outgoing = defaultdict[Place, list[Entry]]
 
 
 class Intake:
@@ -28,35 +33,41 @@ class Intake:
         self._log, self._rules, self._partitions, self._metrics = log, rules, partitions, metrics
         self._suffixes = journal.unique_suffixes()
         self._owners = RecentOwners()
-        self._adds_nothing = rules.course == DEFAULT_COURSE and not rules.item_skills
+        self._home = lru_cache(_STUDENTS_REMEMBERED)(self._find_home)
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """An input offset counts as done only once its events or its dead letter are stored."""
-        parcels: defaultdict[Place, list[Entry]] = defaultdict(list)
+        outgoing: Outgoing = defaultdict(list)
         for chunk in chunks:
-            self._sort(chunk, parcels)
-        await self.append(parcels)
+            self._sort(chunk, outgoing)
+        await self.append(outgoing)
         for chunk in chunks:
             chunk.cursor.done = chunk.end
         self._metrics.intake_records.inc(sum(len(chunk.records) for chunk in chunks))
 
-    async def append(self, parcels: Parcels) -> None:
-        await self._log.send(parcels)
+    async def append(self, outgoing: Outgoing) -> None:
+        await self._log.send(outgoing)
 
-    def _sort(self, chunk: Chunk, parcels: defaultdict[Place, list[Entry]]) -> None:
-        topic, partitions, suffixes = self._log.topics.journal, self._partitions, self._suffixes
+    def _sort(self, chunk: Chunk, outgoing: Outgoing) -> None:
+        """Put each of the chunk's events with those for its student's partition."""
+        home, suffixes, header = self._home, self._suffixes, journal.EVENT
+        complete = self._rules.with_skills if self._rules.item_skills else None
+        # Only the full parser can tell an event that names the default course from one with none.
+        unsure = None if self._rules.course == DEFAULT_COURSE else DEFAULT_COURSE
         for record in chunk.records:
-            plain = self._adds_nothing and canonicalise(record.value or b"")
-            for course, student_id, json in (
-                (plain,) if plain else self._read(chunk, record, parcels)
-            ):
-                student = student_key(course, student_id)
-                place = (topic, journal.partition_of(student, partitions))
-                parcels[place].append((student + next(suffixes), journal.EVENT + json))
+            native = canonicalise(record.value or b"", complete)
+            events = (
+                [native] if native and native[0] != unsure else self._read(chunk, record, outgoing)
+            )
+            for course, student_id, json in events:
+                student, place = home(course, student_id)
+                outgoing[place].append((student + next(suffixes), header + json))
 
-    def _read(
-        self, chunk: Chunk, record: Record, parcels: defaultdict[Place, list[Entry]]
-    ) -> list[Canonical]:
+    def _find_home(self, course: str, student_id: str) -> tuple[bytes, Place]:
+        student = student_key(course, student_id)
+        return student, (self._log.topics.journal, journal.partition_of(student, self._partitions))
+
+    def _read(self, chunk: Chunk, record: Record, outgoing: Outgoing) -> list[Canonical]:
         """The record's usable events with their JSON. The rest of it becomes a dead letter."""
         origin = f"{chunk.cursor.topic_id} {chunk.partition} {record.offset}"
         events: list[Canonical] = []
@@ -76,12 +87,12 @@ class Intake:
                 continue
             self._owners.add(event)
             try:
-                events.append(Canonical(event.course, event.student_id, canonical_json(event)))
+                events.append((event.course, event.student_id, canonical_json(event)))
             except InputError as error:
                 faults.append(error)
         if faults:
             place = (self._log.topics.dead_letters, chunk.partition)
-            parcels[place].append((None, self._letter(chunk, record, faults)))
+            outgoing[place].append((None, self._letter(chunk, record, faults)))
         return events
 
     def _letter(self, chunk: Chunk, record: Record, faults: list[InputError]) -> bytes:

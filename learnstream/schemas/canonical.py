@@ -1,9 +1,11 @@
 """An event's canonical JSON: the one spelling that journals store and digests are made from."""
 
+import re
 from collections.abc import Callable
+from datetime import datetime
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 from pydantic import BaseModel
@@ -26,14 +28,18 @@ read_canonical: Callable[[bytes], EventStruct] = msgspec.json.Decoder(EventStruc
 def canonical_json(event: AnyEvent) -> bytes:
     """The event as `dump_event` writes it, with its values in order of name."""
     if not isinstance(event, BaseModel):
-        if event.course == DEFAULT_COURSE and event.course is not DEFAULT_COURSE:
-            # msgspec leaves out only the very object that is the default.
-            event = edited(event, course=DEFAULT_COURSE)
-        return _encode(event)
+        return _encode_struct(event)
     values = vars(event).get("values", ())
     if len(values) > 1 and (names := sorted(values)) != list(values):
         event = edited(event, values={name: values[name] for name in names})
     return dump_event(event)
+
+
+def _encode_struct(event: AnyEvent) -> bytes:
+    if event.course is not DEFAULT_COURSE and event.course == DEFAULT_COURSE:
+        # msgspec leaves out only the very object that is the default.
+        event = edited(event, course=DEFAULT_COURSE)
+    return _encode(event)
 
 
 def edited(event: _Event, **fields: Any) -> _Event:
@@ -46,16 +52,14 @@ def edited(event: _Event, **fields: Any) -> _Event:
     return copy  # type: ignore[no-any-return]
 
 
-class Canonical(NamedTuple):
-    """A valid event's canonical JSON, and its owner."""
-
-    course: str
-    student_id: str
-    json: bytes
+Canonical = tuple[str, str, bytes]
+"""A valid event's course, student id and canonical JSON."""
 
 
-def canonicalise(record: bytes) -> Canonical | None:
-    """What `parse_event` and `canonical_json` would give, at a third of the cost.
+def canonicalise(
+    record: bytes, complete: Callable[[AnyEvent], AnyEvent] | None = None
+) -> Canonical | None:
+    """What `parse_event`, `complete` and `canonical_json` would give, at a fifth of the cost.
 
     It never refuses: None leaves the record to `parse_event`, which is laxer and names the cause.
     """
@@ -66,9 +70,9 @@ def canonicalise(record: bytes) -> Canonical | None:
                 setattr(event, name, validate(value))
     except (ValueError, RecursionError):
         return None
-    json = canonical_json(event)
+    json = _encode_struct(complete(event) if complete else event)
     fits = len(record) <= MAX_EVENT_BYTES >= len(json)
-    return Canonical(event.course, event.student_id, json) if fits else None
+    return (event.course, event.student_id, json) if fits else None
 
 
 def _strict_struct(model: Any) -> tuple[type, list[tuple[str, Callable[[Any], Any]]]]:
@@ -83,17 +87,27 @@ def _strict_struct(model: Any) -> tuple[type, list[tuple[str, Callable[[Any], An
         while schema["type"] in ("default", "nullable"):
             schema = schema["schema"]
         if schema["type"].startswith("function-"):
-            validators.append((name, SchemaValidator(schema).validate_python))
+            validate = SchemaValidator(schema).validate_python
+            validators.append((name, _usually_quick(validate) if name == "timestamp" else validate))
     struct = msgspec.defstruct(
         model.__name__,
         fields,
-        tag=model.model_fields["type"].default,
+        tag=(tag := model.model_fields["type"].default),
+        namespace={"type": tag},
         gc=False,
         kw_only=True,
         omit_defaults=True,
         forbid_unknown_fields=True,
     )
     return struct, validators
+
+
+def _usually_quick(validate: Callable[[str], datetime]) -> Callable[[str], datetime]:
+    """Spares a UTC time of this century the validator, which costs more than all other fields."""
+    is_usual = re.compile(
+        r"20\d\d-\d\d-\d\dT([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?Z", re.ASCII
+    ).fullmatch
+    return lambda text: datetime.fromisoformat(text) if is_usual(text) else validate(text)
 
 
 def _strict_type(schema: Any) -> Any:

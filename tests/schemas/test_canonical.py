@@ -50,9 +50,9 @@ def check(record):
     if found := canonicalise(record):
         own = parse_event(record)
         assert found == (own.course, own.student_id, canonical_json(own))
-        struct = read_canonical(found.json)
+        struct = read_canonical(found[2])
         assert {name: getattr(struct, name) for name, _ in own} == dict(own)
-        assert canonical_json(struct) == found.json
+        assert canonical_json(struct) == found[2]
 
 
 @settings(max_examples=1000, derandomize=True, deadline=None)
@@ -89,5 +89,5 @@ def test_it_accepts_no_oddity_that_pydantic_refuses_or_reads_otherwise(field):
 
 def test_it_takes_ordinary_play():
     events = simulate_class(3, steps=50).events
-    found = [canonicalise(dump_event(event)).json for event in events]
+    found = [canonicalise(dump_event(event))[2] for event in events]
     assert found == [canonical_json(event) for event in events]

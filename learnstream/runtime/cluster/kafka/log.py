@@ -22,8 +22,6 @@ from learnstream.runtime.cluster.kafka.topics import (
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import OperationError
 
-Parcels = Mapping[Place, Sequence[Entry]]
-
 CHUNK_RECORDS = 4096
 """The most records that are worked on at once."""
 CHUNK_BYTES = 4 * 1024 * 1024
@@ -114,13 +112,13 @@ class Log:
             more = max(partitions, decisions.partitions)
             (layout or self.layout)[name] = decisions._replace(cleanup="compact", partitions=more)
 
-    async def send(self, parcels: Parcels) -> dict[Place, int]:
-        """Return, once Kafka has stored every record, the offset after each parcel's last.
+    async def send(self, entries: Mapping[Place, Sequence[Entry]]) -> dict[Place, int]:
+        """Return, once Kafka has stored every record, the offset after each partition's last.
 
         A partition number beyond those of its topic wraps around.
         """
         now, ends = int(time.time() * 1000), dict[Place, int]()
-        waiting = {at: pack(own, now, self._batch_bytes(at[0])) for at, own in parcels.items()}
+        waiting = {at: pack(own, now, self._batch_bytes(at[0])) for at, own in entries.items()}
         # One batch a partition at a time: a later one must never pass one that failed.
         while ready := {at: batch for at in waiting if (batch := next(waiting[at], None))}:
             ends |= await self.connection.append(ready)
