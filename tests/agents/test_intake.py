@@ -94,7 +94,7 @@ def test_caliper_grades_are_answers_and_a_bad_member_does_not_hold_up_the_envelo
     ]
 
 
-def test_every_codec_transactions_and_large_records_are_read(stack):
+def test_every_codec_transactions_and_large_records_are_read(stack, frozen):
     serve(stack)
     options, expected = stack.kafka.client_options(), []
     # Together these pass the largest batch that a broker takes.
@@ -115,7 +115,7 @@ def test_every_codec_transactions_and_large_records_are_read(stack):
 
     (letter,) = letters(stack)
     assert "only the first" in letter["cause"]
-    assert_states_equal_replay(stack, Engine(), [*expected, event])
+    assert_states_equal_replay(stack, Engine(learn=False), [*expected, event])
 
 
 def send_compressed(options, topic, codec, values):
@@ -143,7 +143,7 @@ RECORDS = st.binary(max_size=20) | st.fixed_dictionaries(
 ).map(lambda fields: json.dumps(fields).encode())
 
 
-def test_hostile_records_neither_stall_a_partition_nor_corrupt_a_state(stack):
+def test_hostile_records_neither_stall_a_partition_nor_corrupt_a_state(stack, frozen):
     records = []
 
     @settings(max_examples=400)
@@ -158,4 +158,4 @@ def test_hostile_records_neither_stall_a_partition_nor_corrupt_a_state(stack):
     applied = len(stack.read(stack.topics.predictions))
     assert min(applied, refused) > 50
     assert applied + refused + metric(worker, "duplicates_total") == len(records)
-    assert_states_equal_replay(stack, Engine(), exported(stack))
+    assert_states_equal_replay(stack, Engine(learn=False), exported(stack))
