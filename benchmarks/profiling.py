@@ -20,7 +20,7 @@ from benchmarks.speed.setup import Setup
 _SAMPLE_SECONDS = 0.001
 _SHOWN = 30
 _LIBRARIES = "(asyncio, Faust and aiokafka)"
-_THREADS = "(other threads: fetching and parsing)"
+_THREADS = "(other threads: the group and the topics)"
 
 
 def sampled_worker() -> None:

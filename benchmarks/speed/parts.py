@@ -5,6 +5,7 @@ A part's module may hold `TARGETS`: for a key, ">=" or "<=" and the bound that i
 
 PARTS = {
     "peer": "throughput:against_quix_streams",
+    "profile": "throughput:by_component",
     "latency": "latency:against_the_relay",
     "flood": "latency:beside_a_flood",
     "history": "throughput:as_history_grows",

@@ -8,6 +8,7 @@ from statistics import median
 from kafka.admin import KafkaAdminClient
 from redis import Redis
 
+from benchmarks.profiling import profile
 from benchmarks.speed.load import Crowd, Scholars
 from benchmarks.speed.pipeline import Cost, Pipeline, running
 from benchmarks.speed.setup import Setup
@@ -31,6 +32,21 @@ TURNS = 10
 _HISTORY_STUDENTS, _LONG_HISTORY, _SHORT_HISTORY, _HISTORY_TURNS = 100, 10_000, 10, 200
 _SCHOLARS, _FEW_SKILLS, _MANY_SKILLS, _SCHOLAR_TURNS = 200, 500, 5000, 50
 _REBALANCE_SECONDS = 10
+_COMPONENTS = {
+    "profile_posttest_us": ("engine.posttest",),
+    "profile_engine_us": ("engine",),
+    "profile_redis_us": ("runtime.cluster.redis",),
+    "profile_intake_us": ("agents.intake", "schemas.canonical", "schemas.events", "formats"),
+    "profile_kafka_us": (
+        "runtime.cluster.kafka",
+        "agents.fetching",
+        "agents.faust_hooks",
+        "agents.partitions",
+        "(",
+    ),
+    "profile_modeler_us": ("",),
+}
+"""The starts of their modules' names. The first that fits takes a function."""
 # Its children write snapshots and rewrite the append-only file.
 _REDIS_CPU = ("used_cpu_user", "used_cpu_sys", "used_cpu_user_children", "used_cpu_sys_children")
 
@@ -57,6 +73,15 @@ async def against_quix_streams(setup: Setup) -> dict[str, float]:
                 }
             )
     return {name: median(measured[name] for measured in rounds) for name in rounds[0]}
+
+
+async def by_component(setup: Setup) -> dict[str, float]:
+    """The worker's profile, summed over the modules of each component."""
+    figures = dict.fromkeys(_COMPONENTS, 0.0)
+    for name, spent in (await profile(setup, steady=False)).items():
+        module = name.removeprefix("learnstream.")
+        figures[next(key for key, own in _COMPONENTS.items() if module.startswith(own))] += spent
+    return figures
 
 
 async def as_students_grow(setup: Setup) -> dict[str, float]:

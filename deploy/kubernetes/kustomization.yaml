@@ -22,3 +22,4 @@ configMapGenerator:
     literals:
       - LEARNSTREAM_KAFKA=kafka:9092
       - LEARNSTREAM_PREFIX=learnstream
+      - LEARNSTREAM_REPLICAS=3
