@@ -59,6 +59,9 @@ def split_score(model: PostTestModel, row: Floats) -> tuple[float, list[Part]]:
     working = working_for(model.tables)
     score = published(model.numbers(row[None], working))[0][0]
     effects = _effects_on_outputs(model, working)
+    # A profile value that is missing counts as the mean, and so belongs to the baseline.
+    missing = np.flatnonzero(np.isnan(model.profiles(row))) - len(model.profile.columns)
+    effects[len(working.inputs) - 1 + missing] = 0
     outputs = working.outputs.astype(float)
     steepness = _mean_slope(model.marking.shares, outputs - effects.sum(axis=0), outputs)
     by_label: defaultdict[_Label, float] = defaultdict(float)

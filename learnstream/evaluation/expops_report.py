@@ -30,7 +30,7 @@ class SameAnswer(BaseModel):
 
 
 class SkillPractice(BaseModel):
-    """See `expops.Expected`."""
+    """The practice prescribed for one skill: `expops.Expected`, and two constant students."""
 
     expops: float
     standard_error: float
@@ -77,7 +77,7 @@ def report_expops(
     policy: PolicySettings,
     progress: Progress,
 ) -> ExpOpsReport:
-    """For these skills, or for all of the bundle's."""
+    """The expected practice for these skills, or for all of the bundle's."""
     names = skills or bundle.skills.names
     if unknown := [name for name in names if name not in bundle.skills]:
         raise InputError(

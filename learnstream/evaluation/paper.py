@@ -72,7 +72,7 @@ class PaperSplit(NamedTuple):
 
 
 def variants_for(sheet: PostTestSheet) -> list[str]:
-    """A sheet of totals alone can train only the single-task networks."""
+    """The networks that a sheet can train: with totals alone, only the single-task ones."""
     return [name for name, (loss, _) in VARIANTS.items() if sheet.items or loss == "single-task"]
 
 
@@ -84,7 +84,7 @@ def item_counts(sheet: PostTestSheet) -> list[int]:
 
 
 def only_students(sheet: PostTestSheet, students: Plays) -> PostTestSheet:
-    """Training is never handed a held-out student's marks."""
+    """The sheet of these students alone, so that training never gets a held-out one's marks."""
     results = {student: result for student, result in sheet.results.items() if student in students}
     return sheet._replace(results=results)
 

@@ -1,1 +1,1 @@
-"""Fitting, cross-validation and reports. The only package that imports torch."""
+"""Fitting bundles, and the Python API around them. The only package that imports torch."""

@@ -21,7 +21,7 @@ _SKILLS: TypeAdapter[tuple[str, ...]] = TypeAdapter(Skills)
 def bundle_from_columns(
     columns: Iterable[Any], course: str, settings: BKTSettings, seed: int
 ) -> Bundle:
-    """The columns are students, skills and marks, as `learnstream.fit_bkt` takes them."""
+    """A BKT bundle from students, skills and marks, as `learnstream.fit_bkt` takes them."""
     students, skills, marks = (np.asarray(column).tolist() for column in columns)
     if not len(students) == len(skills) == len(marks) > 0:
         raise InputError(

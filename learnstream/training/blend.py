@@ -33,7 +33,7 @@ def equal_weights(names: list[str]) -> Weighting:
 
 
 def fit_blend(logits: Mapping[str, Floats], correct: Bools) -> Weighting:
-    """No weight is negative, and a model that adds next to nothing gets none: it costs time."""
+    """The best weights, none negative. A model that adds next to nothing gets none."""
     blend, loss = _weigh(logits, list(logits), correct)
     tolerated = loss + _WORTH_SERVING
     while len(names := list(blend.weights)) > 1:

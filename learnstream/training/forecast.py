@@ -75,7 +75,7 @@ def fit_forecast(chance: Floats, expected: Floats, held: HeldOut, skill_rows: in
 
 
 def with_margin(fitted: Forecast, chance: Floats, expected: Floats, held: HeldOut) -> Forecast:
-    """Lowered by the smallest margin with which `mastered` would hold for a new group of students.
+    """The forecast, lowered by the smallest margin with which `mastered` holds for new students.
 
     If no margin is enough, the one that comes nearest is taken.
     """

@@ -45,7 +45,7 @@ _LEAST_EASE_SPREAD = 1.0
 
 
 def source_rows(reading: Reading) -> SourceRows:
-    """Where an event stands several times, its first row."""
+    """The row that each event came from; the first, if it stands several times."""
     rows: dict[tuple[str, str], int] = {}
     for event, row in zip(reading.structs(), reading.row_numbers().tolist(), strict=True):
         rows.setdefault((event.student_id, event.event_id), row)

@@ -26,7 +26,7 @@ def mean(values: Floats, weights: Floats) -> float:
 
 
 def r_squared(actual: Floats, predicted: Floats, weights: Floats) -> float:
-    """Undefined where everyone has the same score."""
+    """The share of variance explained. It is undefined if everyone has the same score."""
     counted = actual[weights > 0]
     if not len(counted) or np.ptp(counted) == 0:
         return math.nan
@@ -63,7 +63,7 @@ class AreaUnderCurve:
 
 
 class Bootstrap(NamedTuple):
-    """Resamples students: one student's answers are alike, so resampling answers would mislead."""
+    """Intervals by resampling students. One student's answers are too alike to resample."""
 
     seed: int = 0
     resamples: int = 1000

@@ -40,7 +40,7 @@ def parameter_table(bundle: Bundle, name: str) -> Columns:
 
 
 def write_csv(columns: Columns, output: TextIO) -> None:
-    """A name that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Write a table, with an apostrophe before a name that a spreadsheet would run."""
     writer = csv.writer(output)
     writer.writerow(columns)
     for name, *values in zip(*columns.values(), strict=True):
@@ -48,7 +48,7 @@ def write_csv(columns: Columns, output: TextIO) -> None:
 
 
 def bundle_from_bkt_table(source: Source, course: str, encoding: str = "utf-8") -> Bundle:
-    """A skill that the table lacks gets its `ANY_OTHER_SKILL` row, or else the starter's values."""
+    """A bundle of given parameters. Other skills get `ANY_OTHER_SKILL` or common values."""
     by_skill: dict[str, list[float]] = {}
     for row in read_rows(source, ("skill", "prior", "learn", "guess", "slip"), encoding):
         skill, values = row.text("skill"), _bkt_values(row)

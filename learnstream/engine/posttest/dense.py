@@ -38,7 +38,7 @@ def add_product(total: Floats, vector: Floats, matrix: Floats) -> None:
 
 @formula
 def tanh_in_place(values: Floats) -> None:
-    """Right to within a millionth."""
+    """The tanh of each value, right to within a millionth."""
     for place in range(len(values)):
         value = min(max(values[place], -_SATURATED), _SATURATED)
         square, above, below = value * value, np.float32(0), np.float32(0)

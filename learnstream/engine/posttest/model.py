@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints, ints, published
-from learnstream.engine.parameters import Stored
 from learnstream.engine.posttest import kernels
 from learnstream.engine.posttest.encoding import Encoder, topics_of
 from learnstream.engine.posttest.marking import Marking
@@ -58,13 +57,6 @@ class PostTestModel(Composite):
     @cached_property
     def tables(self) -> Tables:
         return tables_of(self)
-
-    def stored(self) -> Stored:
-        """Without topics nothing is stored of them, so that such a bundle keeps its id."""
-        stored = super().stored()
-        if self.topics is None:
-            stored.settings.pop("topics", None)
-        return stored
 
     def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
         """How many actions, targets and locations among the events the model has no word for."""

@@ -30,14 +30,14 @@ class HeldOut(NamedTuple):
 
 
 def held_out_alone(outputs: Floats, targets: Targets, validation: Ints) -> HeldOut:
-    """For a network, or the other paths, alone. `outputs` is versions by students by stages."""
+    """The forecasts of one model's `outputs`, which are versions by students by stages."""
     return HeldOut(1.0, validation, *_scored(outputs, targets, validation))
 
 
 def held_out_correction(
     offsets: Floats, corrections: Floats, targets: Targets, validation: Ints
 ) -> HeldOut:
-    """For a linear path, held out for every student, and a network, held out for `validation`.
+    """The forecasts of the paths, held out for everyone, and a network, held out for some.
 
     A class has too few validation students for an interval. They are joined by others, with the
     linear path's errors scaled as the network scales those of the validation students.

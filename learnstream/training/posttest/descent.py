@@ -93,7 +93,7 @@ def _weighted_loss(losses: Tensor, log_weights: Tensor) -> Tensor:
 
 @torch.no_grad()
 def outputs_for(module: PostTestModule, examples: Examples, students: Ints, version: int) -> Floats:
-    """Students by stages by outputs, without the offsets. `students` must be sorted."""
+    """The module's outputs for sorted `students`, by stage, without the offsets."""
     module.eval()
     outputs = np.empty((len(students), *examples.offsets.shape[2:]), np.float32)
     for group in examples.groups(students, len(students)):

@@ -60,7 +60,7 @@ def lay_groundwork(
     *,
     with_paths: bool,
 ) -> Groundwork:
-    """The network is joined to the linear path's features, or without one to the profile."""
+    """Fit the encoders, and the two paths unless the network is to stand alone."""
     encoder, profile = fit_encoder(plays), fit_profile_encoder(plays)
     prefixes = make_prefixes(plays, encoder, profile)
     if with_paths:

@@ -21,7 +21,7 @@ _STUDENTS_AT_ONCE = 256
 
 
 class Prefixes(NamedTuple):
-    """Each student has one prefix for each stage. The last is always the whole play."""
+    """Each student's play up to each stage. The last prefix is always the whole play."""
 
     events: Encoded
     """All moves, student after student."""

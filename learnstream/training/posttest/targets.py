@@ -24,7 +24,7 @@ class Targets(NamedTuple):
 
 
 def make_targets(sheet: PostTestSheet, results: Sequence[PostTestResult], loss: Loss) -> Targets:
-    """One output for each item; a single one without items or under the single-task loss."""
+    """The marks by item; or as one total, without items or under the single-task loss."""
     totals = np.array([result.total for result in results], float)
     if sheet.items:
         marks = np.array(sheet.maximum_marks)

@@ -124,7 +124,7 @@ def _candidates(
 
 
 def records_of(plays: Sequence[Play], prefixes: Prefixes, topics: list[Key]) -> Floats:
-    """Students by stages by topics by the columns of a record."""
+    """Each student's record on each topic at each stage: students by stages by topics."""
     rows = {topic: row for row, topic in enumerate(topics)}
     records = np.zeros((*prefixes.lengths.shape, len(topics), RECORD_WIDTH), np.float32)
     for play, lengths, own in zip(plays, prefixes.lengths, records, strict=True):

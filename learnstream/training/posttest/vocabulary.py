@@ -47,7 +47,7 @@ class Play(NamedTuple):
 
 
 def read_play(events: Iterable[AnyPlay]) -> Play:
-    """Every event moves the clock, as in the engine."""
+    """One student's events as a `Play`. Every event moves the clock, as in the engine."""
     play, clock = Play([], [], []), Clock()
     for event in events:
         clock, gap, _ = advance(clock, event.timestamp)

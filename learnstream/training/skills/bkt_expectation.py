@@ -23,7 +23,7 @@ class Runs(NamedTuple):
 
 
 class Expectation(NamedTuple):
-    """One row for each fit."""
+    """What the E-step finds, with one row for each fit."""
 
     log_likelihood: Floats
     happened: Floats
@@ -34,8 +34,9 @@ class Expectation(NamedTuple):
 
 
 def expect(runs: Runs, spans: Ints, parameters: Floats, own: Floats | None = None) -> Expectation:
-    """Each row of `parameters` is a fit to the runs from `spans[row, 0]` to before `spans[row, 1]`.
+    """The expected counts of many fits at once.
 
+    Each row of `parameters` is a fit to the runs from `spans[row, 0]` to before `spans[row, 1]`.
     `own` gives each answer a (guess, slip) in place of its fit's.
     """
     counts, mastered = np.zeros((2, len(spans), 5)), np.empty(len(runs.correct))

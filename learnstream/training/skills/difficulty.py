@@ -9,8 +9,7 @@ from learnstream.engine.arrays import Floats, sigmoid
 from learnstream.engine.skills.evidence import Difficulty
 from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.training.answer_log import AnswerLog
-from learnstream.training.regression import Term, one_hot, regress
-from learnstream.training.skills.by_skill import mean_by_skill
+from learnstream.training.regression import Term, mean_by_skill, one_hot, regress
 
 _SKILL_PENALTY = 1.0
 _STUDENT_PENALTY = 2.0
@@ -20,9 +19,9 @@ _ITEMS_OF_BELIEF = 5.0
 
 
 class FittedDifficulty(NamedTuple):
-    """`from_others` has each answer's item terms as they would be without its own student.
+    """The difficulties, and each answer's item terms as they would be without its own student.
 
-    Weights fitted on those meet the same noise, and the same unseen items, as a new student will.
+    Weights fitted on the latter meet the same noise and unseen items as a new student will.
     """
 
     difficulty: Difficulty

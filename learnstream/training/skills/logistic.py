@@ -10,8 +10,7 @@ from learnstream.engine.skills.logistic import Features, LogisticTracer
 from learnstream.engine.skills.model import Questions
 from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.training.answer_log import AnswerLog
-from learnstream.training.regression import Term, regress
-from learnstream.training.skills.by_skill import mean_by_skill
+from learnstream.training.regression import Term, mean_by_skill, regress
 from learnstream.training.skills.difficulty import fit_difficulty
 from learnstream.training.skills.logistic_columns import Group, columns
 from learnstream.training.skills.task import Task
@@ -40,7 +39,7 @@ def fit_logistic(task: Task) -> LogisticTracer:
 
 
 def seen_by(model: LogisticTracer, log: AnswerLog) -> Seen:
-    """As in serving."""
+    """The log's questions as the model sees them in serving."""
     questions = log.questions
     features = model.features(log.traced(model).before, questions)
     return Seen(questions, features, model.expected(questions), model.logits(features, questions))

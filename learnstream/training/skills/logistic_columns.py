@@ -17,7 +17,7 @@ from learnstream.engine.skills.evidence import (
 
 
 class Group(IntEnum):
-    """Each skill has a factor for the joint effect of each group's columns."""
+    """A kind of column. Each skill has a factor for the joint effect of each kind."""
 
     STUDENT = 0
     STUDENT_LATELY = 1
@@ -28,7 +28,7 @@ class Group(IntEnum):
 
 
 class Column(NamedTuple):
-    """A weight with a `sign` cannot take the other one."""
+    """The prior of one column's weight. One with a `sign` cannot take the other sign."""
 
     group: Group
     usual: float = 0.0

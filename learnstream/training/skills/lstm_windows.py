@@ -15,7 +15,7 @@ WINDOW = 32
 
 
 class Steps(NamedTuple):
-    """One row for each answer, or once gathered (windows, turns, ...)."""
+    """The network's inputs: a row for each answer, or once gathered (windows, turns, ...)."""
 
     items: Tensor
     skills: Tensor
@@ -27,8 +27,9 @@ class Steps(NamedTuple):
 
 
 class Windows:
-    """Each window starts from the memory in which the one before it ended when it was last read.
+    """A log's answers in windows of one length.
 
+    Each window starts from the memory in which the one before it ended when it was last read.
     After a few passes that is close to the memory that serving will have, and batches are still
     drawn from all over the course, however unequal the students' lengths.
     """

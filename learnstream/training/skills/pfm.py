@@ -4,8 +4,7 @@ import numpy as np
 
 from learnstream.engine.skills.pfm import PFM
 from learnstream.training.answer_log import sums_before
-from learnstream.training.regression import Term, one_hot, regress
-from learnstream.training.skills.by_skill import by_skill
+from learnstream.training.regression import Term, by_skill, one_hot, regress
 from learnstream.training.skills.task import Task
 
 # A skill's weights are for (1, attempts, rights). The last is gain - loss, and never negative.

@@ -102,6 +102,8 @@ def test_the_explanation_names_the_skills_and_profile_values_behind_a_forecast()
     assert marks["skill", "area"] > 0.1
     assert max(marks["skill", "slope"], marks["profile", "english_learner"]) < -0.1
     assert abs(marks.get(("profile", "shoe"), 0)) < 0.03
+    without_profile, _ = explained(learnt()[0], knows_only_area()[1:])
+    assert "profile" not in {part.kind for part in without_profile.parts}
 
 
 @pytest.mark.parametrize("name", ["default", "single-task", "uncertainty-matrix"])
