@@ -68,10 +68,12 @@ class _Batch:
         course, name, ledger = self._course, self._name, self._ledger
         items, skills = ledger.counted_items, ledger.counted_skills
         learner, learnt = (learnt, learnt.learnt) if isinstance(learnt, Learner) else (None, learnt)
+        if learner:
+            learner.meet(name)
         beliefs = learnt.of(name) if learnt else None
         online = course.online if learns and items else None
         pieces: list[bytes] = []
-        if online and learner and (beliefs := beliefs or learner.learnt.own(name)):
+        if online and learner and (beliefs := learner.learnt.own(name)):
             new = online.make_room(beliefs, items, skills)
             reading = Reading(course, ledger, beliefs, learns=True)
             learner.note(name, beliefs, items, skills, new, reading.evidence[2])
@@ -135,7 +137,8 @@ class _Batch:
             settle = self._course.policy.settle
             reason, slot.contrary = settle((held, slot.contrary), found, event.correct)
             fades = reason == "mastered" and event.timestamp
-            slot.review_at = review_time(at, reading) if fades and at else None
+            is_new = held != reason
+            slot.review_at = review_time(at, reading, is_new=is_new) if fades and at else None
         status = skill_record(attempts, reading, reason, slot.review_at)
         if reason != held:
             record = outcome.record

@@ -18,7 +18,7 @@ from learnstream.engine.state import StudentState
 from learnstream.engine.views import Candidate, View, as_decision
 from learnstream.engine.workload import in_batches, work_of
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import AnyPlay, ResponseStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
@@ -107,6 +107,17 @@ class Engine:
                 outcomes.update(zip(part, step.outcomes, strict=True))
                 evidence += step.evidence
         return Step(changed, [outcomes[place] for place in range(len(events))], evidence)
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that the first real event does not wait."""
+        learner = Learner(self)
+        for name in filter(self.serves, [*self.courses, ""]):
+            answer = ResponseStruct(
+                event_id="", student_id="", course=name, skills=("",), correct=True
+            )
+            for piece in self.step({}, [answer]).evidence:
+                learner.fold(piece)
+            self.view((name, ""), StudentState()).outlook("").branches()
 
     def serves(self, course: str) -> bool:
         return self._starter is not None or course in self.courses

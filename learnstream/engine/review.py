@@ -6,17 +6,25 @@ from math import log
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.student import DAY, rest_until
 
-REVIEW_BELOW = 0.8
+REVIEW_BELOW = 0.85
 """A review is due when the chance on a typical item has faded to this."""
 
 _SOONEST, _LATEST = DAY / 2, 365 * DAY
+_MOST_FADING = 3.4
+"""However sure the model is, a skill that has never been reviewed is due within a month."""
 _SLOWEST_RATE = 0.01
 _SUREST = 0.999
 
 
-def review_time(answered_at: float, reading: Sequence[float]) -> float:
-    """Unix time, in whole seconds, from a pair's `rows.READING` just after an answer."""
+def review_time(answered_at: float, reading: Sequence[float], *, is_new: bool) -> float:
+    """Unix time, in whole seconds, from a pair's `rows.READING` just after an answer.
+
+    Unless the mastery `is_new`, a chance that is still too low keeps the review due.
+    """
     chance = min(max(reading[rows.P_CORRECT], REVIEW_BELOW), _SUREST)
+    if chance == REVIEW_BELOW and not is_new:
+        return float(int(answered_at))
     fall = log(chance / (1 - chance) * (1 - REVIEW_BELOW) / REVIEW_BELOW)
-    rest = rest_until(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), reading[rows.LASTS])
+    faded = min(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), _MOST_FADING)
+    rest = rest_until(faded, reading[rows.LASTS])
     return float(round(answered_at + min(max(rest, _SOONEST), _LATEST)))

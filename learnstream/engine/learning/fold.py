@@ -13,7 +13,7 @@ from learnstream.engine.learning.rows import Row, Rows
 @formula
 def item_part(told: Row, item: Row, weights: Row) -> float:
     """All of an answer's logit that a typical item of the skill has only on average."""
-    own = slice(rows.NEW_ITEM, rows.SEVERAL_SKILLS + 1)
+    own = slice(rows.NEW_ITEM, rows.LEFT_ASIDE + 1)
     return float(item.ease + item.prior + weighed(told.features[own], weights.mean[own]))
 
 
@@ -35,10 +35,32 @@ def _note_item(skill: Row, pull: float, item: Row, ease: float) -> None:
 
 
 @formula
+def _move_weight(weights: Row, row: int, step: float, tuning: Row) -> None:
+    weights.mean[row] = min(max(weights.mean[row] + step, tuning.floor[row]), tuning.ceiling[row])
+
+
+@formula
+def _withdraw(
+    told: Row, pairs: Rows, skill_rows: Ints, weights: Row, skills: Rows, tuning: Row
+) -> None:
+    """In a withdrawal, the features and the pairs' pulls are the totals to take back."""
+    for row in range(rows.WIDTH):
+        _move_weight(weights, row, -weighed(told.features, weights.covariance[row]), tuning)
+    for pair in range(len(pairs)):
+        skill = skills[skill_rows[pair]]
+        skill.ease -= skill.variance * pairs[pair].ease_pull
+        skill.item_ease -= pairs[pair].mix_pull
+
+
+@formula
 def learn(
     told: Row, pairs: Rows, item: Row, skill_rows: Ints, weights: Row, skills: Rows, tuning: Row
 ) -> None:
     """Learn from one answer, predicted afresh so that old evidence is not learnt twice over."""
+    weights.answers += 1
+    if told.withdraws:
+        _withdraw(told, pairs, skill_rows, weights, skills, tuning)
+        return
     share, direction = 1 / max(told.skills, 1), np.empty(rows.WIDTH)
     logit = told.trained + item.ease + item.prior + weighed(told.features, weights.mean)
     variance, item_ease = told.variance + item.variance, item_part(told, item, weights)
@@ -52,10 +74,8 @@ def learn(
     variance += weighed(told.features, direction)
     gradient, information = slope(served, item.guess, told.correct, spread(variance))
 
-    weights.answers += 1
     for row in range(rows.WIDTH):
-        moved = weights.mean[row] + direction[row] * told.weights_pull * gradient
-        weights.mean[row] = min(max(moved, tuning.floor[row]), tuning.ceiling[row])
+        _move_weight(weights, row, direction[row] * told.weights_pull * gradient, tuning)
         surer, covariance = (
             direction[row] * told.weights_pull * information,
             weights.covariance[row],

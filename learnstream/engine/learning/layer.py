@@ -49,6 +49,7 @@ _WEIGHTS = {
     "fading_in_an_hour": (0.0, 0.3, _RAISES, 0.1),
     "fading_over_days": (0.15, 0.2, _RAISES, 0.1),
     "fading_of_strength": (0.35, 0.3, _RAISES, 0.1),
+    "fading_not_regained": (0.25, 0.2, _RAISES, 0.1),
 }
 _ALONE = {
     "student_variance": 0.25,
@@ -69,9 +70,9 @@ _ALONE = {
     "lately": 0.1,
     "skill_last_few": 0.35,
     "own_spread": 0.5,
-    "caution": 0.2,
+    "caution": 0.04,
     "passing": 0.5,
-    "kept_fading": 0.5,
+    "kept_fading": 0.75,
     "weights_reach": 0.7,
     "skill_reach": 0.4,
 }
@@ -92,15 +93,19 @@ class Layer(Parameters):
     skill_names: Sequence[str] = ()
     skills: Floats | None = None
 
-    def tuning(self, timed: bool) -> Rows:
-        """The priors and rates, as one `TUNING` row. `timed` says that `best` reads time itself."""
+    def tuning(self, trained_fading: float | None = None) -> Rows:
+        """The priors and rates, as one `TUNING` row.
+
+        `trained_fading` is the rate at which `best` lets a skill fade, if it reads time itself.
+        """
+        timed = trained_fading is not None
         tuning = np.zeros(1, rows.TUNING)
         bkt = {name: value for name, value in STARTER_PARAMETERS.items() if name != "forget"}
         for name, value in ((_ALONE if self.alone else _ON_TRAINED) | bkt).items():
             tuning[name] = value
         tuning["alone"] = self.alone
-        # A trained model reads time for real questions only, so typical ones fade by the prior.
-        tuning["hidden_fading"] = FADING_OF_A_MASTERED_SKILL * timed
+        # A trained model reads time for real questions only, so typical ones are faded for it.
+        tuning["hidden_fading"] = max(trained_fading or 0, FADING_OF_A_MASTERED_SKILL) * timed
         for column, name in enumerate(rows.FEATURES):
             mean, deviation, bounds, on_trained = _WEIGHTS[name]
             if not self.alone and (timed or not name.startswith("fading")):

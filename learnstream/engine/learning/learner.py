@@ -44,13 +44,21 @@ class Learner:
     Give it to `Engine.step` to learn from each answer at once. Otherwise `fold` a step's evidence.
     """
 
-    def __init__(self, engine: "Engine", learnt: Learnt | None = None) -> None:
+    def __init__(
+        self,
+        engine: "Engine",
+        learnt: Learnt | None = None,
+        items: Mapping[str, ItemPrior] | None = None,
+    ) -> None:
+        """Every course is taught the `items` when it is first met."""
+        self._items, self._met = items or {}, set[str]()
         self._engine, self.learnt = engine, learnt or Learnt(engine)
         self._changed: dict[str, tuple[set[str | None], set[str | None]]] = {}
 
     def fold(self, piece: bytes) -> None:
         """Learn from one piece of `Step.evidence`. One that other models gave is ignored."""
         course, layout, evidence = _PIECES.decode(piece)
+        self.meet(course)
         if not (beliefs := self.learnt.own(course, layout)):
             return
         online, items, skills = self._online(course), beliefs.items, beliefs.skills
@@ -90,6 +98,12 @@ class Learner:
                 changed_items.discard(name)
         changed_items.update(terms.trim())
         changed_skills.update(beliefs.skills.trim())
+
+    def meet(self, course: str) -> None:
+        """Teach the course this learner's items, unless that has been done."""
+        if self._items and course not in self._met:
+            self._met.add(course)
+            self.teach(course, self._items)
 
     def teach(self, course: str, items: Mapping[str, ItemPrior]) -> None:
         """Take the priors of the course's table. Items that it does not name keep theirs."""

@@ -25,6 +25,8 @@ class Learnt:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._courses: dict[str, Beliefs] = {}
+        self._owned: set[str] = set()
+        """The courses whose parameters no copy shares."""
 
     def of(self, course: str) -> Beliefs | None:
         """The course's parameters, for reading; None while they are its priors."""
@@ -32,11 +34,14 @@ class Learnt:
 
     def own(self, course: str, layout: str | None = None) -> Beliefs | None:
         """The course's parameters, for changing; None if it has none, or none of that layout."""
+        if layout is None and course in self._owned:
+            return self._courses[course]
         served = self._engine.course(course) if self._engine.serves(course) else None
         if not (served and served.prior and layout in (None, served.id)):
             return None
-        if course not in self._courses:
-            self._courses[course] = served.prior.copy()
+        if course not in self._owned:
+            self._courses[course] = self._courses.get(course, served.prior).copy()
+            self._owned.add(course)
         return self._courses[course]
 
     def apply(self, record: bytes) -> None:
@@ -74,8 +79,9 @@ class Learnt:
         return snapshot
 
     def copy(self) -> Self:
+        """A course's parameters are shared with the copy until either changes them."""
         twin = type(self)(self._engine)
-        twin._courses = {course: beliefs.copy() for course, beliefs in self._courses.items()}
+        twin._courses, self._owned = self._courses.copy(), set()
         return twin
 
     def answers(self, course: str) -> int:

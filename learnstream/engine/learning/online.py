@@ -23,6 +23,7 @@ from learnstream.engine.learning.student import (
     fading_rate,
     move_slot,
     move_student,
+    practice_to_come,
 )
 
 _DECIMALS = 1e6
@@ -41,14 +42,17 @@ def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuni
     student, slot, skill, weights = of.student, of.slot, of.skill, of.weights
     describe_student(x, student, trained)
     describe_skill(x, student, slot, rest, 1.0, tuning)
+    # How long a skill is usually left aside is part of `item_ease`.
+    x[rows.LEFT_ASIDE] = 0
     logit = trained + weighed(x, weights) + skill.ease + skill.item_ease
     logit -= tuning.hidden_fading * fading(rest, slot.lasts) * (slot.answers > 0)
     own = student.variance + slot.variance
     width = spread(tuning.own_spread * own + skill.variance + tuning.item_variance) ** tuning.alone
-    # The glow of the last answer or two will not last five more.
+    # The glow of the last answer or two will not last five more, but those five will teach.
     passing = weights[rows.LAST_FEW] * x[rows.LAST_FEW]
     passing += weights[rows.JUST_ANSWERED] * x[rows.JUST_ANSWERED]
-    cautious = logit - tuning.passing * passing - tuning.caution * math.sqrt(own + skill.variance)
+    ahead = logit - tuning.passing * passing + practice_to_come(slot, weights, tuning)
+    cautious = ahead - tuning.caution * math.sqrt(own + skill.variance)
     reading[rows.P_CORRECT] = _published(chance(logit / width, skill.guess))
     reading[rows.FORECAST] = _published(chance(cautious / width, skill.guess))
     reading[rows.P_MASTERY] = _published(1 - slot.unmastered)
@@ -157,7 +161,7 @@ def follow(
             move_student(student, surprise, gradient, information, tuning)
             for pair in range(first, last):
                 slot = slots[int(pairs[pair].slot)]
-                end_rest(slot, pairs[pair].rest, correct, weights.mean, tuning)
+                end_rest(slot, pairs[pair].rest, correct, tuning)
                 move_slot(slot, student, surprise, share * gradient, share**2 * information, tuning)
 
             if learns:

@@ -24,6 +24,7 @@ FEATURES = (
     "item_ease",
     "ease_squared",
     "several_skills",
+    "skill_left_aside",
     "no_skill",
     "ease_by_ability",
     "student_ability",
@@ -36,13 +37,13 @@ FEATURES = (
     "skill_credit",
     "skill_blame",
     "skill_practice",
-    "skill_left_aside",
     "skill_unpractised",
     "item_was_right",
     "item_was_wrong",
     "fading_in_an_hour",
     "fading_over_days",
     "fading_of_strength",
+    "fading_not_regained",
 )
 WIDTH = len(FEATURES)
 (
@@ -53,6 +54,7 @@ WIDTH = len(FEATURES)
     ITEM_EASE,
     EASE_SQUARED,
     SEVERAL_SKILLS,
+    LEFT_ASIDE,
     NO_SKILL,
     EASE_BY_ABILITY,
     ABILITY,
@@ -65,18 +67,18 @@ WIDTH = len(FEATURES)
     CREDIT,
     BLAME,
     PRACTICE,
-    LEFT_ASIDE,
     UNPRACTISED,
     WAS_RIGHT,
     WAS_WRONG,
     FADING_SOON,
     FADING,
     FADING_STRENGTH,
+    NOT_REGAINED,
 ) = range(WIDTH)
 
 MOST_VARIETY = 4
 """How many of a skill's different items are counted."""
-UNDOABLE = 24
+UNDOABLE = 32
 """How many of a student's pulls on items can be taken back."""
 SEEN_BITS = 2048
 
@@ -89,8 +91,8 @@ def _record(kind: str, names: str, **arrays: tuple[str, int | tuple[int, int]]) 
 STUDENT = _record("f4", "ability variance last_few lately answers")
 SLOT = _record(
     "f8",
-    "unmastered ability variance last_few last credit blame answers place lasts "
-    "ease_pull mix_pull renewed_at",
+    "unmastered ability variance last_few last credit blame answers place lasts lost "
+    "ease_pull mix_pull pulls renewed_at",
 )
 """One student's skill. `lasts` is the time scale of its fading, in seconds."""
 PULL = _record(
@@ -125,7 +127,7 @@ READING = ("p_correct", "forecast", "p_mastery", "known", "variety", "fading_rat
 P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, FADING_RATE, LASTS = range(len(READING))
 
 ANSWER_EVIDENCE = _record(
-    "f4", "correct skills trained variance weights_pull item_pull", features=("f4", WIDTH)
+    "f4", "correct skills trained variance weights_pull item_pull withdraws", features=("f4", WIDTH)
 )
 PAIR_EVIDENCE = _record("f4", "ease_pull mix_pull")
 UNDONE = np.dtype([("key", "u4"), ("gradient", "f4"), ("row", "u4")])

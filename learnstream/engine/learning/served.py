@@ -14,12 +14,14 @@ from learnstream.engine.learning.beliefs import Beliefs
 from learnstream.engine.learning.layer import Layer
 from learnstream.engine.learning.online import imagine
 from learnstream.engine.learning.rows import Rows
-from learnstream.engine.learning.student import DAY
+from learnstream.engine.learning.student import DAY, fading
 from learnstream.engine.outlook import ModelOutlook, Outlook
 from learnstream.engine.practice import Practice
+from learnstream.engine.skills.model import Questions
 
 _NEW_PULL = bytes(rows.PULL.itemsize)
 _VARIANCE_OF_A_FITTED_SKILL = 0.01
+_SKILLS_PROBED = 50
 
 
 class Own(NamedTuple):
@@ -35,7 +37,7 @@ class Online:
 
     def __init__(self, bundle: Bundle, layer: Layer) -> None:
         self.layer, self._bundle = layer, bundle
-        self.tuning = layer.tuning(timed=bundle.timed and not layer.alone)
+        self.tuning = layer.tuning(_fading_of(bundle) if bundle.timed else None)
         self.prior = Beliefs(layer, self.tuning)
         tuning = self.tuning[0]
         self._item_variances = float(tuning["item_variance"]), float(tuning["seen_variance"])
@@ -82,6 +84,23 @@ class Online:
             np.frombuffer(join([row or self._new_slot for row in slots]), rows.SLOT),
             np.frombuffer(join([row or _NEW_PULL for row in pulls]), rows.PULL),
         )
+
+
+def _fading_of(bundle: Bundle) -> float:
+    """The mean rate at which `best` lets a well-practised skill fade over two weeks."""
+    model, skills = bundle.predictor(), np.arange(min(bundle.skills.rows, _SKILLS_PROBED))
+
+    def asked_after(seconds: float) -> Questions:
+        rest = np.full(len(skills), seconds)
+        return Questions.typical(skills)._replace(pause=rest, rest=rest, particular=True)
+
+    soon, late = asked_after(30.0), asked_after(14 * DAY)
+    knowledge = model.start(len(skills), skills)
+    for _ in range(5):
+        knowledge = model.update(knowledge, soon, np.ones(len(skills), bool))
+    fall = logit(model.predict(knowledge, soon)) - logit(model.predict(knowledge, late))
+    # Rounded, so that machines whose arithmetic differs in the last digit agree.
+    return round(float(fall.mean()) / fading(14 * DAY, DAY), 2)
 
 
 class OnlineOutlook(Outlook):

@@ -27,7 +27,7 @@ def fading(rest: float, lasts: float) -> float:
 
 def rest_until(faded: float, lasts: float) -> float:
     """The inverse of `fading`."""
-    return _HOUR + lasts * math.expm1(min(faded, _MOST_FADING))
+    return _HOUR + lasts * math.expm1(faded)
 
 
 @formula
@@ -45,6 +45,15 @@ def _strength(slot: Row) -> float:
 def _saturated(count: float, half: float) -> float:
     """A count on a scale from -1 to 1, so that no amount of practice outweighs all else."""
     return (count - half) / (count + half)
+
+
+@formula
+def practice_to_come(slot: Row, weights: Floats, tuning: Row) -> float:
+    """The logits that a skill gains from being practised, by the last of the next five answers."""
+    now = _saturated(slot.answers, tuning.half_practice)
+    return float(
+        weights[rows.PRACTICE] * (_saturated(slot.answers + 4, tuning.half_practice) - now)
+    )
 
 
 @formula
@@ -72,6 +81,7 @@ def describe_skill(
     x[rows.CREDIT] += share * _saturated(slot.credit, tuning.half_credit)
     x[rows.BLAME] += share * _saturated(slot.blame, tuning.half_credit)
     x[rows.PRACTICE] += share * _saturated(slot.answers, tuning.half_practice)
+    x[rows.NOT_REGAINED] -= share * slot.lost
     if rest > _MINUTE:
         faded = fading(rest, slot.lasts)
         x[rows.FADING_SOON] -= share * math.log(min(rest, _HOUR) / _MINUTE) / 4
@@ -102,6 +112,7 @@ def move_slot(
     slot.last, slot.place = surprise, student.answers
     slot.credit = tuning.kept_credit * slot.credit + max(surprise, 0)
     slot.blame = tuning.kept_credit * slot.blame + max(-surprise, 0)
+    slot.lost *= tuning.kept_fading
     slot.answers += 1
     slot.unmastered = unmastered_after(
         slot.unmastered, surprise > 0, tuning.learn, tuning.guess, tuning.slip, 0.0
@@ -109,10 +120,10 @@ def move_slot(
 
 
 @formula
-def end_rest(slot: Row, rest: float, correct: float, weights: Floats, tuning: Row) -> None:
-    """What has faded stays partly lost. A right answer after a rest makes the skill last longer."""
+def end_rest(slot: Row, rest: float, correct: float, tuning: Row) -> None:
+    """What has faded must be regained. A right answer after a rest makes the skill last longer."""
     if slot.answers and rest > _HOUR:
-        lost = fading(rest, slot.lasts) * fading_rate(slot, weights)
-        slot.ability -= tuning.kept_fading * lost
-        slot.variance += max(tuning.slot_variance - slot.variance, 0) * min(max(lost, 0), 1)
+        faded = fading(rest, slot.lasts)
+        slot.lost = min(slot.lost + faded, _MOST_FADING)
+        slot.variance += max(tuning.slot_variance - slot.variance, 0) * min(faded / 2, 1)
         slot.lasts = slot.lasts + _SPACING_GAIN * rest if correct else max(slot.lasts / 2, DAY)

@@ -1,6 +1,7 @@
 """The default policy, which stops every student and says why."""
 
 from learnstream.engine.arrays import ints
+from learnstream.engine.forecast import FORECAST_HORIZON
 from learnstream.engine.outlook import Outlook
 from learnstream.engine.policies.policy import Grounds, Policy, Stop
 from learnstream.engine.policies.similarity import PredictiveSimilarity
@@ -82,7 +83,7 @@ class Calibrated(Policy):
         if not answers & 1:
             return False
         if count >= settings.mastered_attempts and forecast >= settings.mastered_forecast:
-            return True
+            return 2 * _rights(answers, FORECAST_HORIZON) > min(count, FORECAST_HORIZON)
         streak = settings.mastered_streak
         if _rights(answers, streak) < streak:
             return False
