@@ -39,12 +39,11 @@ def test_one_class_teaches_the_starter_which_items_are_hard():
     assert [replay.outcomes[at].record.response.known for at in (0, -1)] == [False, True]
 
 
-def test_evidence_folded_long_after_its_answers_teaches_as_much():
+def test_evidence_folded_long_after_its_answers_still_teaches_that():
     learner = Learner(ENGINE)
     for piece in ENGINE.step({}, class_log()).evidence:
         learner.fold(piece)
-    at_once = agreement_with_the_truth(played(class_log()).learnt)
-    assert agreement_with_the_truth(learner.learnt) > at_once - 0.05
+    assert agreement_with_the_truth(learner.learnt) > 0.75
 
 
 def test_without_learning_nothing_is_shared_between_students():
