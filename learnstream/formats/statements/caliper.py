@@ -1,12 +1,10 @@
 """Caliper 1.1 and 1.2 events. Only a `GradeEvent` says whether an answer was right."""
 
-import math
 from functools import partial
 from typing import Any
 
-from learnstream.formats.ids import digest, microseconds
 from learnstream.formats.marks import share_passes
-from learnstream.formats.statements.context import Context
+from learnstream.formats.statements.context import Context, attempt_id
 from learnstream.formats.statements.fields import (
     Fields,
     filled,
@@ -69,17 +67,13 @@ def learn(member: Any, context: Context) -> None:
 
 
 def find_first(member: dict[str, Any], context: Context) -> None:
-    """Note the earliest grade of each attempt. The others are regrades."""
-    if _action(member) == "Graded" and (event_id := text_at(member, "id")):
-        fields = _grade(member, context)
-        if attempt_id := fields.get("attempt_id"):
-            time = microseconds(moment(member.get("eventTime"), "eventTime"))
-            if time < context.first_grades.get(attempt_id, (math.inf,))[0]:
-                context.first_grades[attempt_id] = (time, event_id)
+    """Note the earliest grade of each attempt, once all entities are known."""
+    if _action(member) == "Graded":
+        context.note_grade(event_fields(member, context))
 
 
 def event_fields(event: dict[str, Any], context: Context) -> Fields:
-    """An answer or a regrade for the grade of one item, and otherwise an action."""
+    """An answer for the grade of one item, and otherwise an action."""
     for name in ("actor", "action", "object"):
         if not event.get(name):
             raise InputError(f"{name}: a Caliper event needs one")
@@ -89,12 +83,7 @@ def event_fields(event: dict[str, Any], context: Context) -> Fields:
     if action == "Graded" or event.get("type") in ("AssessmentEvent", "AssessmentItemEvent"):
         common |= filled(group=entities(event.get("group"))["id"])
     if action == "Graded":
-        grade = _grade(event, context)
-        _, first = context.first_grades.get(grade.get("attempt_id", ""), (0, None))
-        if first in (None, event.get("id")):
-            return common | grade
-        kept = {name: grade[name] for name in ("student_id", "correct")}
-        return common | kept | {"type": "regrade", "target": first}
+        return common | _grade(event, context)
     if _is_staff(entities(event.get("membership"))["roles"]):
         raise SetAside("events of staff")
     context.summary.why_no_answers["no event is a `GradeEvent` of an `AssessmentItem`"] = None
@@ -180,7 +169,7 @@ def _attempt_id(student: str, attempt: Entity, task: Entity) -> str | None:
     name = text_at(attempt, "id")
     if name is None or name.startswith("_:"):
         return None
-    return f"{digest(ascii((student, name, task['id'], attempt['count'])).encode()):016x}"
+    return attempt_id(student, name, task["id"], attempt["count"])
 
 
 def _student(person: Entity, name: str) -> str:

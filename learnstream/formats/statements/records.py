@@ -96,16 +96,13 @@ class Members:
     def _read(self, kind: str, member: Any) -> Member:
         if not isinstance(member, dict):
             raise InputError("an event must be a JSON object")
+        context = self._context
         if kind == XAPI:
-            return Member(
-                kind, member, xapi.statement_fields(member, self._context), xapi.stored(member)
-            )
-        if kind == CALIPER:
-            is_event = caliper.is_event(member)
-            return Member(
-                kind, member, caliper.event_fields(member, self._context) if is_event else None
-            )
-        return Member(kind, member, member)
+            fields = context.graded_once(xapi.statement_fields(member, context))
+            return Member(kind, member, fields, xapi.stored(member))
+        if kind == CALIPER and caliper.is_event(member):
+            return Member(kind, member, context.graded_once(caliper.event_fields(member, context)))
+        return Member(kind, member, member if kind == NATIVE else None)
 
 
 def _look_at(

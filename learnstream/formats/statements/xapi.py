@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+from learnstream.formats.ids import microseconds
 from learnstream.formats.marks import share_passes
-from learnstream.formats.statements.context import Context
+from learnstream.formats.statements.context import Context, attempt_id
 from learnstream.formats.statements.fields import (
     Fields,
     filled,
@@ -42,12 +43,15 @@ def is_statement(document: dict[str, Any]) -> bool:
 
 
 def learn(statement: dict[str, Any], context: Context) -> None:
-    """Note what a statement says of others: that one is void, or that one is its container."""
+    """Note what a statement says of others: that one is void, is its container, or is its copy."""
     verb, about = _verb(statement), statement.get("object")
     if verb == "voided":
         context.voided[object_id(about).lower()] = None
-    elif answers(verb, about) and (parent := parent_of(statement)) and parent != object_id(about):
-        context.containers.add((_student(statement.get("actor"), context), parent))
+    elif answers(verb, about):
+        if (parent := parent_of(statement)) and parent != object_id(about):
+            context.containers.add((_student(statement.get("actor"), context), parent))
+        if attempt_of(statement):
+            context.note_grade(statement_fields(statement, context))
 
 
 def find_voided(statement: dict[str, Any], context: Context) -> None:
@@ -91,17 +95,15 @@ def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
         is_activity = about.get("objectType", "Activity") in ("Activity", "GroupActivity")
         target = object_id(about) if is_activity else None
         return common | filled(type="action", action=verb, target=target, values=values)
-    return (
-        common
-        | {"attempt": attempt_of(statement)}
-        | filled(
-            type="response",
-            item=object_id(about),
-            skills=skills_of(statement),
-            correct=correct,
-            values=measures(values),
-        )
+    item, attempt = object_id(about), attempt_of(statement)
+    if attempt and "timestamp" in common:
+        # The engine numbers only open attempts, so a copy under a new id needs this to count once.
+        time = microseconds(common["timestamp"])
+        common["attempt_id"] = attempt_id(common["student_id"], item, attempt, time, correct)
+    answer = filled(
+        item=item, skills=skills_of(statement), correct=correct, values=measures(values)
     )
+    return common | answer | {"type": "response", "attempt": attempt}
 
 
 def _verb(statement: dict[str, Any]) -> str:

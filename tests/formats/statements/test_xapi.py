@@ -216,3 +216,10 @@ def test_a_teachers_void_in_another_file_is_the_students(save):
         ("void", "ann@school.test"),
     ]
     assert "whose target is in none of the files" in summary(by_teacher)
+
+
+def test_a_stated_first_attempt_sent_again_under_a_new_id_counts_once(save):
+    first = statement(context={"extensions": {"http://id.tincanapi.com/extension/attempt-id": 1}})
+    again = first | {"id": statement(2)["id"]}
+    assert summary(save(json_lines(first, again))).startswith("Read 1 answer")
+    assert list(corrected_log([only(first), only(again)])) == [only(first)]
