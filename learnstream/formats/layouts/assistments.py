@@ -14,6 +14,7 @@ _2017 = ("studentId", "problemId", "startTime", "correct", "skill")
 HEADINGS = (*_2009, *_2012, *_2015, *_2017)
 
 _LOG_IDS = ("order_id", "problem_log_id", "log_id", "action_num", "actionId")
+_ZERO = re.compile(r"0([.,]0*)?(e[-+]?\d+)?|false", re.IGNORECASE)
 _ID_LIST = re.compile(r"\d+([,_] ?\d+)+")
 
 
@@ -54,7 +55,7 @@ def _scaffolding(layout: Layout) -> Getter:
     original = layout.cell("original")
 
     def attempt(cells: Cells) -> str:
-        if original(cells).casefold() not in ("0", "0.0", "false"):
+        if not _ZERO.fullmatch(original(cells)):
             return ""
         layout.summary.note("Scaffolding rows (`original` 0) count as later attempts")
         return "2"

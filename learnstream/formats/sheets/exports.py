@@ -8,11 +8,12 @@ import re
 from collections.abc import Callable
 
 from learnstream.formats.tables.cells import key
+from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells, Table
 
 HEADINGS = ("Email address", "First name", "n correct", "n incorrect", "SIS Login ID")
 
-_MOODLE_QUESTION = re.compile(r"(Q\. ?\d+) ?/ ?([\d.,]+)", re.IGNORECASE)
+_MOODLE_QUESTION = re.compile(r"Q\. ?(\d+) ?/ ?([\d.,]+)", re.IGNORECASE)
 _CANVAS_QUESTION = re.compile(r"(\d+):")
 _CANVAS_ASSIGNMENT = re.compile(r"(.+) \((\d+)\)")
 
@@ -26,7 +27,7 @@ def _moodle_quiz(table: Table) -> Cells | None:
     student = next(filter(table.has, ("Email address", "Username", "ID number")), "student_id")
     names[key(student)] = "student_id"
     return [
-        f"{found[1]} /{found[2]}"
+        f"Q. {found[1]} /{found[2]}"
         if found
         else "Total"
         if name.startswith("grade/")
@@ -42,10 +43,10 @@ def _canvas_quiz(table: Table) -> Cells | None:
     names = {"id": "student_id", "submitted": "taken_at", "attempt": "attempt", "score": "Total"}
     headings = [names.get(name, "") for name in table.keys]
     for place, column in enumerate(table.columns[:-1]):
-        points = table.columns[place + 1]
         # A passage of text is listed as a question worth nothing.
-        if (found := _CANVAS_QUESTION.match(column)) and points.strip("0.,"):
-            headings[place + 1] = f"{found[1]} /{points}"
+        found = _CANVAS_QUESTION.match(column)
+        if found and (points := Numbers(tuple, "point").number(table.columns[place + 1])):
+            headings[place + 1] = f"{found[1]} /{points:f}"
     return headings
 
 

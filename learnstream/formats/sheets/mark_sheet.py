@@ -105,7 +105,11 @@ class MarkSheet:
     def _sort_rows(self, table: Table) -> None:
         for number, cells in table:
             # With a column of names, a row's label may stand there and the id be empty.
-            label = key(cells[self.student] or next(filter(None, cells))).rstrip(":")
+            names = (cell for cell in cells if cell[:1].isalpha())
+            label = key(cells[self.student] or next(names, "")).rstrip(":")
+            if self.producer:
+                # Its ids are whole numbers or addresses, and pandas may save 12 as 12.0.
+                cells[self.student] = cells[self.student].removesuffix(".0")
             # Max is also a name, so on its own it counts only where no student's row could be.
             if _MAXIMUM_ROW.fullmatch(label) and (label != "max" or self._is_maximum(cells)):
                 self._maximum_row = self._maximum_row or (number, cells)

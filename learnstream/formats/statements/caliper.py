@@ -169,7 +169,7 @@ def _attempt_id(student: str, attempt: Entity, task: Entity) -> str | None:
     name = text_at(attempt, "id")
     if name is None or name.startswith("_:"):
         return None
-    return attempt_id(student, name, task["id"], attempt["count"])
+    return attempt_id(student, name, task["id"], str(attempt["count"]).removesuffix(".0"))
 
 
 def _student(person: Entity, name: str) -> str:
