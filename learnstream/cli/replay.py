@@ -1,5 +1,6 @@
 """`learnstream replay`."""
 
+import gc
 import sys
 from collections import Counter
 
@@ -11,6 +12,7 @@ from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.settings import EngineSettings
 
 _REFUSALS_SHOWN = 10
+_YOUNG_OBJECTS = 200_000
 
 
 def replay(
@@ -26,6 +28,9 @@ def replay(
     models, read = Engine.from_settings(engine), reading_of(files, reading, profile)
     runner = Replay(models, read.rules.items)
     events = corrected_log(read.structs()) if read.may_need_correction else read.structs()
+    # States are long-lived and hold no cycles, so frequent collections only cost time.
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     write = sys.stdout.buffer.write
     refused: Counter[str] = Counter()
     applied = repeated = 0

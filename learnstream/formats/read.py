@@ -102,7 +102,8 @@ class _Reader:
     def add_table(self, table: Table, mapping: Mapping[str, str]) -> None:
         log = TableLog(table, mapping, self._settings, self._spool, self._summary)
         rows = log.rows()
-        self._give_ids(rows)
+        # Ids go by the file's own order, and are given before any rows are merged.
+        self._give_ids(rows[::-1] if log.backwards else rows)
         rows = merge_repeats(rows, self._spool, table, self._summary, has_clock=log.has_clock)
         self._end_source(rows, order_goes_on=log.order_spans_files)
 

@@ -141,3 +141,12 @@ def test_an_export_gives_its_marks_beside_its_events_and_corrections(save):
 
 def test_each_event_knows_its_row(save):
     assert read_events(save(timed(("b", 2), ("a", 1)))).row_numbers().tolist() == [3, 2]
+
+
+def test_undated_rows_keep_their_ids_in_a_table_that_runs_newest_first(save):
+    def undated(*rows):
+        return {one.item: one.event_id for one in read(save(timed(*rows))) if not one.timestamp}
+
+    assert undated(("a", 2), ("x", None), ("y", None), ("b", 1)) == undated(
+        ("x", None), ("y", None)
+    )

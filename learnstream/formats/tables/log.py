@@ -77,6 +77,7 @@ class TableLog:
         self._whats = _Memo([*reader.content_fields, "has values"], self._what)
         self._second_times: dict[int, int] = {}
         self._rows_read = 0
+        self.backwards = False
         # Each student's last hint, or wrong answer after one: the item, time and attempt.
         self._hinted: dict[int, tuple[str, int, int]] = {}
         self._hints: set[int] = set()
@@ -96,7 +97,7 @@ class TableLog:
         self._reader.check_scores()
         times = rows["time"].copy()
         rows["time"][list(self._second_times)] = NO_TIME
-        backwards = runs_newest_first(rows)
+        backwards = self.backwards = runs_newest_first(rows)
         rows["time"] = times
         if self._hints or self._layout.counts_attempts:
             self._check_oldest_first(rows, backwards)
