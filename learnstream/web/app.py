@@ -45,6 +45,14 @@ def create_app(
 ) -> FastAPI:
     """The API and the pages over a host that is running."""
     metrics = Metrics(host.registry)
+    cors = Middleware(
+        CORSMiddleware,
+        allow_origins=settings.allow_origin,
+        allow_methods=["GET", "POST", "PUT"],
+        allow_headers=["*"],
+        expose_headers=["Retry-After", "X-Experience-API-Version"],
+        allow_private_network=True,
+    )
     app = _Application(
         # FastAPI's own pages load their scripts from another site.
         docs_url=None,
@@ -52,14 +60,7 @@ def create_app(
         redirect_slashes=False,
         middleware=[
             Middleware(SiteGuard, settings=settings),
-            Middleware(
-                CORSMiddleware,
-                allow_origins=settings.allow_origin,
-                allow_methods=["GET", "POST", "PUT"],
-                expose_headers=["Retry-After", "X-Experience-API-Version"],
-                allow_headers=["*"],
-                allow_private_network=True,
-            ),
+            *([cors] if settings.allow_origin else []),
             Middleware(Observe, metrics=metrics),
             Middleware(Metering),
             Middleware(RouteUndecoded),

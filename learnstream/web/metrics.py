@@ -3,6 +3,7 @@
 import logging
 import time
 import traceback
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.responses import JSONResponse
@@ -33,18 +34,21 @@ class Metrics:
 
     def __init__(self, registry: CollectorRegistry) -> None:
         ProcessCollector(registry=registry)
-        self.requests = Counter(
+        requests = Counter(
             "learnstream_gateway_requests", "Requests.", ["route", "status"], registry=registry
         )
-        self.seconds = Histogram(
+        seconds = Histogram(
             "learnstream_gateway_request_seconds", "Time to reply.", ["route"], registry=registry
         )
-        self.events = Counter(
+        events = Counter(
             "learnstream_gateway_events", "Events posted.", ["status"], registry=registry
         )
         self.streams = Gauge(
             "learnstream_gateway_streams", "Open decision streams.", registry=registry
         )
+        # Finding a series by its labels costs more than counting in it.
+        self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
+        self.events = cache(events.labels)
 
 
 class Observe:
@@ -60,8 +64,8 @@ class Observe:
             nonlocal replied
             if message["type"] == "http.response.start":
                 replied, route = True, getattr(scope.get("route"), "name", None) or "other"
-                self._metrics.requests.labels(route, message["status"]).inc()
-                self._metrics.seconds.labels(route).observe(time.perf_counter() - began)
+                self._metrics.requests(route, message["status"]).inc()
+                self._metrics.seconds(route).observe(time.perf_counter() - began)
             await send(message)
 
         try:

@@ -1,7 +1,6 @@
 """Posting a request's events, in any protocol, without holding up other callers."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Literal, TypeVar
@@ -49,10 +48,9 @@ async def post_events(
     """
     events = await postable(grant, gateway.host, events)
     async for outcomes in _in_parts(gateway.host, events):
-        for status, count in Counter(map(status_of, outcomes.values())).items():
-            gateway.metrics.events.labels(status).inc(count)
-        for placed in outcomes.items():
-            yield placed
+        for place, outcome in outcomes.items():
+            gateway.metrics.events(status_of(outcome)).inc()
+            yield place, outcome
 
 
 def status_of(outcome: Outcome) -> Status:

@@ -56,7 +56,7 @@ async def post_received(
         yield *usable[number], outcome
     for place, result in placed:
         if isinstance(result, InputError):
-            gateway.metrics.events.labels("rejected").inc()
+            gateway.metrics.events("rejected").inc()
             keep(place, "invalid", str(result))
     if letters:
         await gateway.host.keep_rejected(letters)

@@ -138,6 +138,7 @@ def test_a_new_student_can_be_predicted_and_stays_unknown(api):
 
 def test_bad_candidates_and_parameters_name_the_field(api):
     assert "1.skill:" in api.predict("s1", [{}, {"skill": "a"}]).json()["detail"]
+    assert api.post("/v1/events?course=", json=answer()).json()["detail"].startswith("course:")
     assert api.overview(page=0).json()["detail"].startswith("page:")
     assert api.student("x" * 2000).json()["detail"].startswith("student_id:")
     assert api.get("/v1/courses/c/students/%FF").json()["detail"].startswith("student_id:")

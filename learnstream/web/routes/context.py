@@ -109,7 +109,8 @@ def session_of(request: Request) -> str | None:
     return request.cookies.get(SESSION_COOKIE) if "x-class-page" in request.headers else None
 
 
-async def _caller(request: Request) -> Grant | None:
+async def caller_of(request: Request) -> Grant | None:
+    """What `Caller` gives, without the cost of a dependency."""
     if session := session_of(request):
         return await admit(request, session, is_session=True)
     return await admit(request, _credentials(request, "bearer"))
@@ -132,7 +133,7 @@ async def _basic_caller(request: Request) -> Grant | None:
     return await admit(request, token, 'Basic realm="learnstream"')
 
 
-Caller = Annotated[Grant | None, Depends(_caller)]
+Caller = Annotated[Grant | None, Depends(caller_of)]
 Listener = Annotated[Grant | None, Depends(_listener)]
 BasicCaller = Annotated[Grant | None, Depends(_basic_caller)]
 """Also takes the token as the password of Basic authentication, under any user name."""

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 from secrets import token_hex
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
-from pydantic import BaseModel, Field, TypeAdapter
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import unwrap
 from learnstream.runtime.host import Host
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Output, StudentStatus
 from learnstream.web.api_document import documented_body
 from learnstream.web.posting import Status, cause_of, parsed_body, status_of
-from learnstream.web.routes.context import Caller, gateway_of
+from learnstream.web.routes.context import caller_of, gateway_of
 from learnstream.web.statements import post_received
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -29,6 +29,8 @@ MAX_WHOLE_STATES = 100
 MAX_WHOLE_STATE_BYTES = 2 * 1024 * 1024
 
 _EXAMPLE = {"type": "response", "event_id": "e1", "student_id": "s1", "skills": ["slope"]}
+_COURSE: TypeAdapter[str] = TypeAdapter(Identifier)
+_COURSE_PARAMETER = {"name": "course", "in": "query", "description": "Of events that name none."}
 
 router = APIRouter()
 
@@ -80,17 +82,15 @@ class _Reply:
     "/v1/events",
     summary="Post events",
     response_model=Results,
-    openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True}),
+    openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True})
+    | {"parameters": [_COURSE_PARAMETER | {"schema": _COURSE.json_schema()}]},
 )
-async def events(
-    grant: Caller,
-    request: Request,
-    course: Annotated[Identifier | None, Query(description="Of events that name none.")] = None,
-) -> Response:
+async def events(request: Request) -> Response:
     """Native events, xAPI statements or Caliper envelopes: one, or a list. A list is applied in
     timestamp order, and a rejected event does not affect the others. Sending again is safe."""
-    gateway = gateway_of(request)
-    rules = gateway.rules._replace(course=course or (grant or gateway.rules).course)
+    # FastAPI's dependencies and parameters would be a fifth of the route's cost.
+    gateway, grant = gateway_of(request), await caller_of(request)
+    rules = gateway.rules._replace(course=_course_in(request) or (grant or gateway.rules).course)
     async with parsed_body(gateway, request, partial(_parse, rules=rules)) as received:
         reply, repeats = _Reply(len(received)), []
         for place, (member, error) in enumerate(received):
@@ -110,6 +110,14 @@ async def events(
                 reply.add(place, result)
         await _add_duplicates(gateway.host, repeats, reply)
         return reply.response()
+
+
+def _course_in(request: Request) -> str | None:
+    course = request.query_params.get("course") if request.scope["query_string"] else None
+    try:
+        return None if course is None else _COURSE.validate_python(course)
+    except ValidationError as error:
+        raise InputError(f"course: {describe(error)}") from None
 
 
 def _parse(body: bytes, rules: Rules) -> list[Received]:
