@@ -1,4 +1,7 @@
-"""Each API test runs on both hosts. The starter bundle serves any course, so each has its own."""
+"""Each API test runs on both hosts. The starter bundle serves any course, so each has its own.
+
+The shared hosts do not learn, since a cluster's outputs would then depend on its timing.
+"""
 
 import shutil
 from contextlib import ExitStack
@@ -28,7 +31,7 @@ def new_place(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def new_host(new_place):
-    return lambda: open_host(new_place(), Engine())
+    return lambda: open_host(new_place(), Engine(learn=False))
 
 
 @pytest.fixture
@@ -42,7 +45,7 @@ def cluster(kafka_address, redis_url, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     installation = Installation(folder, kafka=kafka_address, redis=redis_url)
     try:
-        installation.wait_until_ready(installation.start_worker("--partitions", "2"))
+        installation.wait_until_ready(installation.start_worker("--partitions", "2", "--no-learn"))
         yield installation
     finally:
         installation.kill_all()

@@ -39,6 +39,11 @@ def mastering(student="s1", skill="slope", **fields):
     return [answer(student, skills=[skill], item=f"{skill}-{n}", **fields) for n in range(20)]
 
 
+def spinning(student="s1", skill="slope", **fields):
+    """Wrong answers, enough for `wheel_spinning`."""
+    return [event | {"correct": False} for event in mastering(student, skill, **fields)]
+
+
 def token(role, course, student=None, groups=(), seconds=600):
     expires = time.time() + seconds
     grant = Grant(role=role, course=course, student_id=student, groups=groups, expires=expires)

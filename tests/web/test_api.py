@@ -12,17 +12,17 @@ from learnstream.schemas.events import make_event
 from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
 from learnstream.schemas.outputs import dump_output
 from tests.support.comparing import alike
-from tests.web.gateways import ODD_IDS, Caller, answer, answers
+from tests.web.gateways import ODD_IDS, Caller, answer, answers, mastering, spinning
 from tests.web.samples import caliper_grade, xapi_answer
-
-MASTERING, SPINNING = "1111", "0000000000"
 
 
 def test_each_event_gets_the_outputs_that_replay_gives(api):
-    events = answers("11110000000000111", skills=["a", "b"]) + answers("0101111111", "s2")
+    events = answers("1" * 10 + "0" * 20 + "1" * 5, skills=["a", "b"]) + mastering("s2")
     results = api.publish(events[:20]) + [api.publish(event)[0] for event in events[20:]]
 
-    replayed = Replay(Engine()).run(make_event(one | {"course": api.course}) for one in events)
+    replayed = Replay(Engine(learn=False)).run(
+        make_event(one | {"course": api.course}) for one in events
+    )
     expected = [
         [json.loads(dump_output(output)) for output in (outcome.prediction, *outcome.decisions)]
         for _, outcome in replayed
@@ -41,12 +41,12 @@ def test_a_list_is_applied_in_timestamp_order_and_answered_in_its_own(api):
 
 
 def test_a_retry_changes_nothing_and_gets_the_current_state(api):
-    events = answers(MASTERING)
+    events = mastering()
     api.publish(events)
     (retried,) = api.publish(events[0])
     assert (retried["status"], retried["outputs"]) == ("duplicate", [])
     assert retried["state"] == api.student("s1").json()
-    assert (retried["state"]["seq"], retried["state"]["skills"]["slope"]["stop"]) == (4, True)
+    assert (retried["state"]["seq"], retried["state"]["skills"]["slope"]["stop"]) == (20, True)
 
 
 def test_a_long_retry_gets_the_skills_that_each_event_names(api):
@@ -118,7 +118,7 @@ def test_xapi_and_caliper_become_answers(api):
 
 
 def test_candidates_are_predicted_as_the_next_answer_will_be_and_nothing_changes(api):
-    api.publish(answers(MASTERING))
+    api.publish(mastering())
     before = api.student("s1").json()
     candidates = [{"item": "p1", "skills": ["slope"]}, {"item": "p2", "skills": ["area"]}]
     practised, new = api.predict("s1", candidates).json()
@@ -131,7 +131,9 @@ def test_candidates_are_predicted_as_the_next_answer_will_be_and_nothing_changes
 
 def test_a_new_student_can_be_predicted_and_stays_unknown(api):
     (forecast,) = api.predict("new", [{"item": "p1", "skills": ["slope"]}]).json()
-    assert (forecast["predicted"], forecast["known"]) == (0.4125, False)
+    (result,) = api.publish(answer("another", item="p1"))
+    assert forecast["predicted"] == result["outputs"][0]["response"]["predicted"]
+    assert not forecast["known"]
     assert api.predict("new", []).json() == []
     assert api.student("new").status_code == 404
 
@@ -160,41 +162,41 @@ def test_any_id_works_in_a_path(open_address, course):
 
 
 def test_a_stream_gives_the_current_decisions_then_new_ones(api):
-    api.publish(answers(SPINNING + "1111"))
+    api.publish(spinning() + mastering())
     with api.decisions() as stream:
         assert stream.take(1) == [("s1", "slope", "mastered")]
-        api.publish(answers(SPINNING, "s2"))
+        api.publish(spinning("s2"))
         assert stream.take(1) == [("s2", "slope", "wheel_spinning")]
 
 
 def test_a_stream_resumes_with_just_what_it_missed(api):
     with api.decisions() as stream:
-        api.publish(answers(MASTERING))
+        api.publish(mastering())
         stream.take(1)
-    api.publish(answers(SPINNING, "s2"))
+    api.publish(spinning("s2"))
     api.publish({"type": "resume", "event_id": "r", "student_id": "s2", "skills": ["slope"]})
     with api.decisions(after=stream.last_id) as stream:
         assert stream.take(2) == [("s2", "slope", "wheel_spinning"), ("s2", "slope", None)]
 
 
 def test_a_stream_with_an_id_from_elsewhere_starts_again_from_the_current_decisions(api):
-    api.publish(answers(MASTERING))
+    api.publish(mastering())
     with api.decisions(after="0badc0de-99") as stream:
         assert stream.take(1) == [("s1", "slope", "mastered")]
 
 
 @pytest.mark.parametrize("query", [{"student_id": "s2"}, {"group": "7b"}])
 def test_a_stream_can_be_narrowed(api, query):
-    api.publish(answers(MASTERING, group="7a") + answers(MASTERING, "s2", group="7b"))
+    api.publish(mastering(group="7a") + mastering("s2", group="7b"))
     with api.decisions(**query) as stream:
         assert stream.take(1) == [("s2", "slope", "mastered")]
         for student in ("s1", "s2"):
-            api.publish(answers(MASTERING, student, skills=["area"]))
+            api.publish(mastering(student, "area"))
         assert stream.take(1) == [("s2", "area", "mastered")]
 
 
 def test_the_class_view_shows_one_group_or_all(api):
-    api.publish(answers(MASTERING, "s10", group="7a") + answers(SPINNING, "s2", group="7b"))
+    api.publish(mastering("s10", group="7a") + spinning("s2", group="7b"))
     api.publish([answer("s3"), answer("s4", group="7b"), answer("s4", group="7a")])
     everyone, one_group = api.overview().json(), api.overview(group="7a").json()
 

@@ -6,7 +6,7 @@ from learnstream.engine.engine import Engine
 from learnstream.runtime.opening import Cluster, open_host
 from tests.runtime.hosts import opened
 from tests.support.waiting import wait_until
-from tests.web.gateways import Caller, answer, mastering, serving
+from tests.web.gateways import Caller, answer, mastering, serving, spinning
 
 
 def correction(kind, student="ada", **fields):
@@ -30,7 +30,7 @@ def test_a_void_and_a_rename_change_the_state_and_may_be_sent_again(api):
 
 
 def test_a_regrade_reaches_the_stream_as_a_decision_of_a_higher_generation(api):
-    wrong = [event | {"correct": False} for event in mastering("ada")]
+    wrong = spinning("ada")
     api.publish(wrong)
     with api.decisions() as stream:
         stuck = next(iter(stream))

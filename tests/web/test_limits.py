@@ -13,7 +13,7 @@ from learnstream.schemas.errors import OperationError
 from learnstream.web import limits, posting, server
 from learnstream.web.routes import events
 from tests.support.waiting import wait_until
-from tests.web.gateways import SECRET, Caller, answer, answers, embedded, serving, token
+from tests.web.gateways import SECRET, Caller, answer, answers, embedded, mastering, serving, token
 
 MANY_SKILLS = [f"k{number}" for number in range(64)]
 
@@ -144,7 +144,7 @@ def test_a_quiet_stream_outlasts_the_time_limit(tmp_path, monkeypatch):
     with embedded(tmp_path) as api, api.decisions() as stream:
         with connect(api.address) as idle:
             assert idle.recv(12) == b"HTTP/1.1 408"
-        api.publish(answers("0" * 20, item=None))
+        api.publish(mastering())
         assert stream.take(1)[0][0] == "s1"
 
 

@@ -8,7 +8,7 @@ from learnstream.cli.app import app
 from learnstream.schemas.errors import InputError
 from learnstream.web.tokens import verify
 from tests.support.processes import run_cli
-from tests.web.gateways import SECRET, Caller, answer, answers, token
+from tests.web.gateways import SECRET, Caller, answer, mastering, token
 from tests.web.samples import caliper_grade, xapi_answer
 
 WITH_SECRET = {"LEARNSTREAM_TOKEN_SECRET": SECRET}
@@ -19,7 +19,7 @@ def server(holder):
     """Has enrolled ada and bo in 7a, and cy in 7b. Each has mastered a skill."""
     server = holder("server")
     for student, group in [("bo", "7a"), ("cy", "7b"), ("ada", "7a")]:
-        server.publish(answers("1111", student, group=group))
+        server.publish(mastering(student, group=group))
     return server
 
 
@@ -89,7 +89,7 @@ def test_a_player_reads_itself_and_no_classmate(server, holder):
     with ada.decisions() as stream:
         assert stream.take(1) == [("ada", "slope", "mastered")]
         for student in ("bo", "ada"):
-            server.publish(answers("1111", student, skills=["area"]))
+            server.publish(mastering(student, "area"))
         assert stream.take(1) == [("ada", "area", "mastered")]
 
 
@@ -102,7 +102,7 @@ def test_a_player_posts_as_no_classmate_in_any_format(server, holder):
         assert {ada.try_to_publish(body).status_code, grader.try_to_publish(body).status_code} == {
             403
         }
-    assert [server.student(name).json()["seq"] for name in ("ada", "bo")] == [4, 5]
+    assert [server.student(name).json()["seq"] for name in ("ada", "bo")] == [20, 21]
     assert ada.statuses([answer("ada"), caliper_grade("ada")]) == ["applied"] * 2
 
 
@@ -130,9 +130,9 @@ def test_a_teacher_reads_only_their_groups(server, holder):
     with teacher.decisions() as stream, teacher.decisions(student_id="cy", after="x") as other:
         assert {student for student, _, _ in stream.take(2)} == {"ada", "bo"}
         for student in ("cy", "bo"):
-            server.publish(answers("1111", student, skills=["area"]))
+            server.publish(mastering(student, "area"))
         assert stream.take(1) == [("bo", "area", "mastered")]
-        server.publish(answers("1111", "cy", skills=["volume"], group="7a"))
+        server.publish(mastering("cy", "volume", group="7a"))
         assert {skill for _, skill, _ in other.take(3)} == {"slope", "area", "volume"}
 
 

@@ -33,9 +33,7 @@ def test_a_prediction_for_a_moment_is_that_of_an_answer_then(api):
     api.publish(mastering(timestamp=after()))
     (forecast,) = api.predict("s1", QUESTIONS[:1], at=after(days=21)).json()
     (result,) = api.publish(answer(**QUESTIONS[0], timestamp=after(days=21)))
-    # On a cluster, what the learner made of the first answers may arrive between the two.
-    predicted = result["outputs"][0]["response"]["predicted"]
-    assert forecast["predicted"] == pytest.approx(predicted, abs=0.02)
+    assert forecast["predicted"] == result["outputs"][0]["response"]["predicted"]
 
 
 def test_a_duplicate_has_the_state_as_it_is_now(tmp_path):
