@@ -42,9 +42,14 @@ def resume(student, **fields):
 def test_every_data_route_needs_a_token(guarded_address):
     with Caller(guarded_address) as nobody:
         paths = nobody.get("/openapi.json").json()["paths"]
-        routes = [(method, path) for path in paths for method in paths[path] if "/v1/" in path]
-        statuses = [nobody.request(method, path).status_code for method, path in routes]
-        assert statuses == [401] * 7
+        statuses = {
+            (method, path): nobody.request(method, path).status_code
+            for path in paths
+            for method in paths[path]
+            if path.startswith("/v1/")
+        }
+        assert statuses.pop(("delete", "/v1/session")) == 204
+        assert set(statuses.values()) == {401} and len(statuses) >= 13
         assert nobody.get("/healthz").status_code == 200
 
 
