@@ -4,9 +4,11 @@ import asyncio
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from statistics import median
 
 from benchmarks.speed.load import Crowd
@@ -20,7 +22,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.events import Event, Response, Void, parse_event
 from learnstream.simulation import SimulatedStudent
 
-_HOSTS, _JOBS = ("sqlite", "cluster"), ("correct", "export")
+_HOSTS, _JOBS = ("sqlite", "cluster"), ("correct", "export_command")
 TARGETS = {
     **{f"{host}_{job}_seconds": ("<=", 2) for host in _HOSTS for job in _JOBS},
     **{f"{host}_{job}_ratio": ("<=", 1.5) for host in _HOSTS for job in _JOBS},
@@ -47,18 +49,18 @@ def measure(setup: Setup) -> dict[str, float]:
 
 
 async def _on(setup: Setup, kind: str) -> dict[str, float]:
-    seconds: dict[str, list[float]] = {job: [] for job in _JOBS}
+    seconds: defaultdict[str, list[float]] = defaultdict(list)
     for classmates in _CLASSMATES:
         async with _serving(setup, kind, classmates) as (host, flags):
             for events in _journal(classmates):
                 await host.amend(events)
             while not (await host.status())["caught_up"]:
                 await asyncio.sleep(0.5)
-            for job, timed in zip(_JOBS, (_correct, _export), strict=True):
-                seconds[job].append(await _median_of_rounds(host, timed))
+            jobs = {"correct": _correct, "export": _export}
+            for name, job in (jobs | {"export_command": partial(_export_command, flags)}).items():
+                seconds[name].append(await _median_of_rounds(host, job))
             if classmates == _CLASSMATES[-1]:
                 figures = await _late_upload(host)
-                figures["export_command_seconds"] = await asyncio.to_thread(_export_command, flags)
     for job, (small, large) in seconds.items():
         figures |= {f"{job}_seconds": large, f"{job}_ratio": large / small}
     return figures
@@ -114,10 +116,9 @@ async def _export(host: Host, _: int) -> None:
         raise RuntimeError("the export lacks events")
 
 
-def _export_command(flags: list[str]) -> float:
-    began, export = time.perf_counter(), ["export", "--student", _KEY[1], *flags]
-    subprocess.run([sys.executable, "-m", "learnstream", *export], capture_output=True, check=True)
-    return time.perf_counter() - began
+async def _export_command(flags: list[str], *_: object) -> None:
+    export = [sys.executable, "-m", "learnstream", "export", "--student", _KEY[1], *flags]
+    await asyncio.to_thread(subprocess.run, export, capture_output=True, check=True)
 
 
 async def _late_upload(host: Host) -> dict[str, float]:

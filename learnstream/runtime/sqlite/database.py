@@ -38,7 +38,7 @@ def create(folder: Path) -> None:
 
 
 @contextmanager
-def held(folder: Path) -> Iterator[None]:
+def held(folder: Path, by: str = "another") -> Iterator[None]:
     """Hold the folder against other servers. The system lets go if the process dies."""
     with explained(), closing(sqlite3.connect(folder / _LOCK, timeout=0)) as lock:
         try:
@@ -47,7 +47,7 @@ def held(folder: Path) -> Iterator[None]:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             raise OperationError(
-                f"{folder} is in use by `learnstream serve`; stop that first"
+                f"{folder} is in use by {by} `learnstream serve`; stop that first"
             ) from None
         yield
 
@@ -105,7 +105,7 @@ def _migrate(db: sqlite3.Connection, folder: Path) -> None:
         )
     if found < DATA_FORMAT:
         # An older server would go on writing the older format.
-        with held(folder) if found else nullcontext(), transaction(db):
+        with held(folder, by="an older release's") if found else nullcontext(), transaction(db):
             for migration in MIGRATIONS[one_value(db, "PRAGMA user_version") :]:
                 migration(db)
             db.execute(f"PRAGMA user_version = {DATA_FORMAT}")

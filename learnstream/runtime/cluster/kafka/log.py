@@ -31,6 +31,8 @@ FETCH_BYTES = 1024 * 1024
 _BATCH_BYTES = 512 * 1024
 _JOURNAL_BATCH_BYTES = 64 * 1024  # Reading one record of a history fetches its whole batch.
 _FEW_BATCHES_BYTES = 8 * 1024
+_USUAL_RECORD_BYTES = 300
+_RECORDS_WORTH_A_FETCH = 200
 
 _Answer = TypeVar("_Answer")
 
@@ -142,11 +144,14 @@ class Log:
                     self.on_progress()
 
     async def read_at(self, place: Place, offsets: Iterable[int]) -> list[Record]:
-        """The records that still exist at these offsets, in order. Only their batches are read."""
+        """The records that still exist at these offsets, in order. Long gaps are not read."""
         wanted, found, reached = set(offsets), list[Record](), 0
-        for offset in sorted(wanted):
+        ordered = sorted(wanted)
+        for at, offset in enumerate(ordered):
             if offset >= reached:
-                slices, reached = await self.connection.read(place, offset, _FEW_BATCHES_BYTES)
+                slices, reached = await self.connection.read(
+                    place, offset, _bytes_to_fetch(ordered, at)
+                )
                 self.on_progress()
                 found += [one for own in slices for one in own.records if one.offset in wanted]
         return found
@@ -154,6 +159,16 @@ class Log:
     def _batch_bytes(self, topic: str) -> int:
         wanted = _JOURNAL_BATCH_BYTES if topic == self.topics.journal else _BATCH_BYTES
         return min(wanted, self.layout[topic].largest_batch)
+
+
+def _bytes_to_fetch(offsets: Sequence[int], first: int) -> int:
+    """The bytes to fetch from one of these offsets on, which take in those that follow closely."""
+    last, most = first, offsets[first] + FETCH_BYTES // _USUAL_RECORD_BYTES
+    while last + 1 < len(offsets) and offsets[last + 1] <= min(
+        offsets[last] + _RECORDS_WORTH_A_FETCH, most
+    ):
+        last += 1
+    return max(_FEW_BATCHES_BYTES, (offsets[last] - offsets[first]) * _USUAL_RECORD_BYTES)
 
 
 async def _asked(question: Callable[..., _Answer], *arguments: object) -> _Answer:
