@@ -59,7 +59,7 @@ def test_a_worker_is_not_ready_while_redis_is_away_and_stops_if_it_evicts(instal
     private_redis.start()
     wait_until(lambda: get(worker, "/readyz")[0] == 200, "/readyz to pass")
 
-    redis.Redis.from_url(private_redis.url).config_set("maxmemory-policy", "volatile-lru")
+    redis.Redis.from_url(private_redis.url).config_set("maxmemory-policy", "allkeys-lru")
     assert worker.exit_status() == 1
     assert "noeviction" in worker.log
 

@@ -11,10 +11,8 @@ from learnstream.engine.history import Arrival, derive
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.once import step_once
 from learnstream.engine.outcomes import Applied, Refused
-from learnstream.engine.records import dump_record
 from learnstream.engine.state import StudentState
 from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.journal import (
     DeriveRecord,
     Journaled,
@@ -23,8 +21,9 @@ from learnstream.runtime.cluster.journal import (
     Unusable,
     Version,
 )
+from learnstream.runtime.cluster.outputs import Outputs
 from learnstream.runtime.cluster.parameters import ParameterCache
-from learnstream.runtime.cluster.portions import Portion, offset_of
+from learnstream.runtime.cluster.portions import Control, Portion, offset_of
 from learnstream.runtime.cluster.redis.records import (
     NO_PAST,
     OFFSET_BYTES,
@@ -32,17 +31,12 @@ from learnstream.runtime.cluster.redis.records import (
     Changes,
     Commit,
     Head,
-    Outbox,
     Reading,
     new_token,
 )
 from learnstream.runtime.cluster.redis.students import Student
 from learnstream.runtime.erasure import survives
-from learnstream.schemas.dead_letters import Origin
-from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import Decision, dump_output
-from learnstream.schemas.topics import decision_key
 
 States = dict[StudentKey, StudentState]
 
@@ -55,15 +49,9 @@ class Draft:
     ) -> None:
         self.chunk, self.reading, self.head = portion.chunk, reading, head
         self.learnt, self.version, self.pasts = learnt, head.version, dict(reading.pasts)
-        self._letter_limit = letter_limit
         self._silent_until = max(head.silent_until, self.chunk.cursor.done)
         self._changes = Changes(before=reading.students)
-        self._outbox: Outbox = {
-            "predictions": [],
-            "decisions": [],
-            "dead_letters": [],
-            "journal": [],
-        }
+        self.outputs = Outputs(self.chunk, letter_limit)
         self._new: dict[bytes, StudentKey] = {}
 
         self.histories: Mapping[bytes, Sequence[Arrival]] = {}
@@ -72,23 +60,11 @@ class Draft:
         """The modeler gives the parts of `next_snapshot`."""
         self.awaits_audit = False
         """Whether tutors have yet to hear of a switch. Its audit then tells of derivations too."""
-        self.announced: list[EventStruct] = []
-        """The events whose outputs have not been delivered before."""
-        self.outcomes: list[Applied | Refused | None] = []
-        self.derived: dict[bytes, list[Decision]] = {}
-        """The students whose derivation is news, with the decisions that it changed."""
-        self.letters: list[str] = []
-        """The kind of each dead letter."""
-        self.evidence: list[bytes] = []
 
         unapplied = portion.between(max(head.offset, self.chunk.start), self.chunk.end)
         self._controls, self._events, self._next = deque(unapplied.controls), unapplied.events, 0
         if any(past.erasures for past in self.pasts.values()):
             self._events = [*filter(self._survives, self._events)]
-
-    @property
-    def shut_out(self) -> int:
-        return len(self._outbox["journal"])
 
     @property
     def to_derive(self) -> set[bytes]:
@@ -117,7 +93,8 @@ class Draft:
                 self._derive(found, engine, states)
             elif isinstance(found, Unusable):
                 self._index(found.record)
-                self._refuse(found.record, "invalid", str(found.error))
+                if not self.is_silent(found):
+                    self.outputs.refuse(found.record, "invalid", str(found.error))
         end = offset_of(controls[0]) if controls else self.chunk.end
         if start < len(events) and self.is_silent(events[start]):
             end = min(end, self._silent_until)
@@ -130,7 +107,7 @@ class Draft:
                 states[key] = StudentState(past.generation(self.head.switch))
         return run
 
-    def is_silent(self, found: Journaled | DeriveRecord) -> bool:
+    def is_silent(self, found: Journaled | Control) -> bool:
         """Whether the record's outputs were delivered before, so that it is only being restored."""
         return found.record.offset < self._silent_until
 
@@ -142,24 +119,15 @@ class Draft:
     ) -> None:
         """Note what the engine made of a run. The run's ids are taken out of `newly_seen`."""
         seen = self._changes.seen
-        for item in run:
+        for item, outcome in zip(run, outcomes, strict=True):
             if content := newly_seen.pop(item.name, None):
                 seen.append(item.name + content + item.record.offset.to_bytes(OFFSET_BYTES))
             else:
                 self._index(item.record)
-        predictions, is_news = self._outbox["predictions"], not self.is_silent(run[0])
-        for item, outcome in zip(run, outcomes, strict=True):
-            if isinstance(outcome, Refused):
-                self._refuse(item.record, outcome.kind, outcome.cause)
-                if outcome.kind == "unknown_course":
+                if isinstance(outcome, Refused) and outcome.kind == "unknown_course":
                     self._changes.unserved.add(item.event.course)
-            elif outcome and is_news:
-                predictions.append((item.student, dump_record(outcome.record)))
-                if outcome.decisions:
-                    self._announce(outcome.decisions)
-        if is_news:
-            self.announced += [item.event for item in run]
-            self.outcomes += outcomes
+        if not self.is_silent(run[0]):
+            self.outputs.add_run(run, outcomes)
 
     def commit(self, states: States, audited: Audited) -> Commit:
         """The commit, once every run was taken."""
@@ -180,7 +148,9 @@ class Draft:
             audited=audited,
             version=self.version,
         )
-        return Commit(self.chunk.partition, self.head.token, head, self._outbox, self._changes)
+        return Commit(
+            self.chunk.partition, self.head.token, head, self.outputs.outbox, self._changes
+        )
 
     def _learn(self, found: ParameterRecord, parameters: ParameterCache) -> None:
         if not found.follows(self.head.switch, self.version):
@@ -206,19 +176,19 @@ class Draft:
         if stored := self.reading.students.get(student):
             # A number that an export carried here can skip generations.
             old = replace(states[stored.key], generation=past.generation(self.head.switch) - 1)
-            derived = derive(engine, stored.key, old, self.histories[student], self.learnt)
-            states[stored.key] = derived.state
+            history = self.histories[student]
+            states[stored.key], news = derive(engine, stored.key, old, history, self.learnt)
             if not self.is_silent(order):
-                self.derived.setdefault(student, []).extend(derived.decisions)
-                self._announce(() if self.awaits_audit else derived.decisions)
+                self.outputs.add_derivation(
+                    student, len(history), () if self.awaits_audit else news
+                )
 
     def _survives(self, item: Journaled) -> bool:
         record, erasures = item.record, self.pasts.get(item.student, NO_PAST).erasures
         if not erasures or survives(item.event, record.offset, record.timestamp, erasures):
             return True
-        # Intake cannot know of erasures, so a late upload is taken out of the journal here.
         if not self.is_silent(item):
-            self._outbox["journal"].append((record.key, None))
+            self.outputs.shut_out(record)
         return False
 
     def _index(self, record: Record) -> None:
@@ -229,21 +199,6 @@ class Draft:
             erasure.offset < record.offset for erasure in erasures
         ):
             self._changes.others.setdefault(student, []).append(record.offset)
-
-    def _announce(self, decisions: Sequence[Decision]) -> None:
-        for decision in decisions:
-            key = decision_key(decision.course, decision.student_id, decision.skill)
-            self._outbox["decisions"].append((key, dump_output(decision)))
-
-    def _refuse(self, record: Record, kind: str, cause: str) -> None:
-        if record.offset < self._silent_until:
-            return
-        cursor, key = self.chunk.cursor, journal.student_of(record)
-        origin = Origin(topic=cursor.topic, partition=cursor.partition, offset=record.offset)
-        value = journal.body_of(record, journal.EVENT)
-        letter = dead_letter(kind, cause, origin, key, value, self._letter_limit)
-        self._outbox["dead_letters"].append((key, letter))
-        self.letters.append(kind)
 
 
 def work_out(engine: Engine, parameters: ParameterCache, drafts: Sequence[Draft]) -> States:
@@ -272,7 +227,7 @@ def work_out(engine: Engine, parameters: ParameterCache, drafts: Sequence[Draft]
             )
             states |= step.states
             seen |= step.seen
-            first.evidence += () if is_silent else step.evidence
+            first.outputs.evidence += () if is_silent else step.evidence
             start = 0
             for draft, run in runs.items():
                 draft.take(run, step.outcomes[start : start + len(run)], step.seen)

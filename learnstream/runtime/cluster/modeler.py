@@ -4,7 +4,6 @@ Nothing here relies on owning a partition. A frozen worker, a rebuild or an eras
 any moment, and the compare-and-set on the head keeps them apart.
 """
 
-import time
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -99,7 +98,9 @@ class Modeler:
             self._finish(draft, commit)
             # Partitions share their evidence, and a lost commit's answers must not count twice.
             if all(written):
-                self._evidence += [(commit.head.switch.number, piece) for piece in draft.evidence]
+                self._evidence += [
+                    (commit.head.switch.number, piece) for piece in draft.outputs.evidence
+                ]
         return done + [draft.chunk for draft in won]
 
     async def deliver_outbox(
@@ -244,18 +245,10 @@ class Modeler:
                 self.auditor.note_own(at, len(outputs[topic, at]), end)
 
     def _finish(self, draft: Draft, commit: Commit) -> None:
-        chunk, metrics = draft.chunk, self._metrics
+        chunk = draft.chunk
         self.heads[chunk.partition] = commit.head
         self._with_outbox.add(chunk.partition)
         self._states.note(commit, draft.pasts)
         self.deriver.note(draft, commit)
         chunk.cursor.done = max(chunk.cursor.done, commit.head.offset)
-        metrics.observe(self._engine, draft.announced, draft.outcomes)
-        if draft.announced:
-            metrics.latency.observe(max(time.time() - chunk.records[0].timestamp / 1000, 0))
-        if draft.shut_out:
-            metrics.erased_events.inc(draft.shut_out)
-        for decisions in draft.derived.values():
-            metrics.observe_derivation(decisions)
-        for kind in draft.letters:
-            metrics.dead_letters[kind].inc()
+        draft.outputs.count(self._engine, self._metrics)

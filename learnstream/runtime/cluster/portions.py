@@ -65,12 +65,16 @@ class Portion(NamedTuple):
     def within(self, reading: Reading) -> "Portion":
         """The part whose states were all read, and whose derivations have few enough events."""
         left, room = set(reading.unread), _EVENTS_DERIVED_AT_ONCE
-        for student in dict.fromkeys(one.student for one in self.controls if isinstance(one, DeriveRecord)):
+        for student in dict.fromkeys(
+            one.student for one in self.controls if isinstance(one, DeriveRecord)
+        ):
             if room <= 0:
                 left.add(student)
             elif student in reading.students:
                 room -= reading.students[student].state.seq
-        ends = (offset_of(one) for one in (self._of_students() if left else ()) if one.student in left)
+        ends = (
+            offset_of(one) for one in (self._of_students() if left else ()) if one.student in left
+        )
         return self.between(self.chunk.start, next(ends, self.chunk.end))
 
     def between(self, start: int, end: int) -> "Portion":

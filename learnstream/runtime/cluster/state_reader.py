@@ -62,10 +62,6 @@ class StateReader:
         members = self.store.members(self._heads(), (course, group))
         return [student for own in members.values() for student in own]
 
-    def stored_class(self, course: str, group: str | None) -> dict[str, bytes]:
-        stored = self.stored_under(self.members(course, group))
-        return {student_id: state for (_, student_id), state in stored.items()}
-
     def states(self, keys: Iterable[StudentKey]) -> dict[StudentKey, StudentState]:
         """The students' states. One with no events has an empty state of their next generation."""
         owners, states = {student_key(*key): key for key in keys}, {}

@@ -162,7 +162,9 @@ def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
         await rig.append([one for who in students for one in answers("1" * 10, student_id=who)])
         await rig.append([Void(event_id="v", student_id=who, target="e0") for who in students])
         histories = rig.modeler.deriver.histories
-        rig.modeler.deriver.histories = lambda *asked: fetched.append(asked[-1]) or histories(*asked)
+        rig.modeler.deriver.histories = lambda *asked: (
+            fetched.append(asked[-1]) or histories(*asked)
+        )
         await rig.catch_up()
         assert max(map(len, fetched)) == 2
         assert [state.seq for state in view(stack).everyone().values()] == [9] * 12

@@ -130,9 +130,8 @@ def test_workers_serve_from_a_redis_cluster(install, redis_cluster_url):
     others = [event for event in events if event.student_id != "sim-001"]
     assert_states_equal_replay(stack, Engine(learn=False), others, generation=2)
     assert view(stack).groups() == {("default", "sim-class-1"): 11}
-    assert view(stack).stored_class("default", "sim-class-1").keys() == {
-        e.student_id for e in others
-    }
+    members = view(stack).members("default", "sim-class-1")
+    assert set(members) == {student_key("default", event.student_id) for event in others}
 
 
 def test_moving_a_partitions_slot_under_load_loses_nothing(install, redis_cluster_url):

@@ -66,7 +66,9 @@ def test_a_redis_of_format_1_is_read(stack):
                 key, mapping={bytes.fromhex(at): bytes.fromhex(content[at]) for at in content}
             )
 
-    ann = load_state(view(stack).stored_class("default", "7b")["ann"])
+    ann = load_state(
+        view(stack).stored_under(view(stack).members("default", "7b"))["default", "ann"]
+    )
     assert (ann.generation, ann.seq, ann.skills["slope"].decision.event_id) == (1, 48, "again")
     assert view(stack).groups() == {("default", "7b"): 1}
     assert view(stack).states([("default", "ben")])["default", "ben"].generation == 2
