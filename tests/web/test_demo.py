@@ -1,3 +1,5 @@
+"""The demo."""
+
 import asyncio
 import re
 import sys
@@ -31,15 +33,25 @@ def test_headless_plays_to_the_end_without_torch_kafka_or_redis():
     assert error < error_of_mean
 
 
-def test_the_live_demo_is_labelled_and_leaves_nothing_behind(tmp_path):
+def test_the_live_demo_says_when_it_is_over_obeys_a_resume_and_leaves_nothing(tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
-    command = [*LEARNSTREAM, "demo", "--students", "4"]
+    hurried = (
+        "import learnstream.web.demo.lesson as lesson; lesson._ROUND_SECONDS = 0.05; "
+        "from learnstream.cli.app import main; main()"
+    )
+    command = [sys.executable, "-c", hurried, "demo", "--students", "1"]
     demo = Process(command, tmp_path / "demo", {"TMPDIR": str(temporary)})
     try:
-        demo.wait_for_log("is playing at")
+        demo.wait_for_log("The lesson is over")
         with Caller(re.search(r"http://\S+", demo.log)[0]) as api:
-            assert "Simulated" in api.get("/v1/class/groups").json()["notice"]
-            wait_until(lambda: api.overview().json()["students"] == 4)
+            directory = api.get("/v1/class/groups").json()
+            assert "simulated lesson is over" in directory["notice"]
+            assert api.get(directory["game"]).status_code == 200
+            assert api.overview().json()["working"] == 1
+
+            resume = {"type": "resume", "event_id": "r", "student_id": "sim-001"}
+            api.publish(resume | {"skills": ["microbes"]})
+            wait_until(lambda: api.student("sim-001").json()["skills"]["microbes"]["attempts"])
         assert demo.stop() == 0
     finally:
         demo.kill()

@@ -15,10 +15,10 @@ from learnstream.web.demo import ITEM_SKILLS
 from learnstream.web.remote import Remote
 
 _EVENTS_A_REQUEST = 2000
-_ROUND_SECONDS = 3
+_ROUND_SECONDS = 4
 _PENDING_SECONDS = 180
 # A lesson began this long ago. Play up to the present passes at once, to give something to see.
-_LIVE_HEAD_START, _WHOLE_LESSON = timedelta(minutes=50), timedelta(hours=12)
+_LIVE_HEAD_START, _WHOLE_LESSON = timedelta(minutes=40), timedelta(hours=12)
 _CANDIDATES = [{"item": item, "skills": skills} for item, skills in ITEM_SKILLS.items()]
 
 

@@ -31,13 +31,13 @@ const emptyClass = () =>
 
 const facts = (view) => [
   count(view.students, "student"),
-  view.working ? `${number(view.working)} working now` : view.active_at && ["last worked ", moment(view.active_at)],
+  view.active_at && ["last worked ", moment(view.active_at)],
   view.mean_score !== null && `expected test score ${view.mean_score.toFixed(1)} of ${view.maximum_score}`,
 ];
 
 function helpCard({ help, needing_help: needing, earlier, earlier_count: before, working }) {
-  const lead = needing > 0 && `${number(needing)} of the ${number(working)} who are working, the latest first.`;
-  const calm = working ? "Nobody. Everyone who is working is getting on." : "Nobody is working at the moment.";
+  const lead = needing > 0 && `${number(needing)} of the ${number(working)} who worked in the last 45 minutes, the latest first.`;
+  const calm = working ? "Nobody, at the moment." : "Nobody has worked in the last 45 minutes.";
   return card("help", "Who needs me now?", lead,
     needing ? shortList("help", help, FEW_IN_NEED, inNeed) : h("p", { class: "calm" }, calm),
     before > 0 &&
@@ -46,12 +46,18 @@ function helpCard({ help, needing_help: needing, earlier, earlier_count: before,
         shortList("earlier", earlier, Math.max(FEW - needing, 0), inNeed)));
 }
 
-const inNeed = (student) =>
-  h("li", { class: "entry", "data-key": student.student_id },
+function inNeed(student) {
+  const [first, ...others] = student.concerns;
+  // The list is in the order of trouble with answers, so that is the time to show.
+  const fromAnswers = student.concerns.filter(({ kind }) => kind === "stuck" || kind === "struggling");
+  const at = fromAnswers.map((concern) => concern.at).sort().at(-1) ?? first.at;
+  return h("li", { class: "entry", "data-key": student.student_id },
     studentLink(student),
-    h("span", { class: "quiet aside" }, moment(student.concerns[0].at)),
-    h("p", {}, student.concerns.map(({ kind, text }) => h("span", { class: `concern ${kind}` }, name(text)))),
-    h("span", { class: "aside wide-only" }, strip(student.recent)));
+    h("span", { class: "quiet aside" }, moment(at)),
+    h("p", { class: `concern ${first.kind}` }, name(first.text)),
+    h("span", { class: "aside wide-only" }, strip(student.recent)),
+    others.length > 0 && h("p", { class: "quiet also" }, others.map(({ text }) => text).join(" · ")));
+}
 
 function reteachCard({ skills, skill_count: total }) {
   const behind = skills.filter((skill) => skill.stuck + skill.struggling).length;

@@ -41,7 +41,7 @@ export const heading = (title, facts, ...controls) =>
     h("div", {},
       h("h1", { tabindex: -1 }, name(title)),
       h("p", { class: "facts" }, separated(facts, " · "))),
-    controls);
+    h("div", { class: "toolbar" }, controls));
 
 export const card = (id, title, lead, ...content) =>
   h("section", { id, class: "card", "data-key": id, "aria-labelledby": `${id}-title` },

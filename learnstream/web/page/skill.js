@@ -22,7 +22,7 @@ export function skillScreen({ skill, students, questions }, className) {
     backLink({ skill: "" }, name(className)),
     heading(skill.name, [
       `practised by ${count(skill.students, "student")}`,
-      skill.practised_at && ["last ", moment(skill.practised_at)],
+      skill.practised_at && ["most recently ", moment(skill.practised_at)],
     ]),
     h("div", { class: "overall" }, standingsBar(skill, skill.students), legend()),
     h("div", { class: "columns" },

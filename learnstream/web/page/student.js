@@ -8,6 +8,7 @@ import { resumeButton, resumeNews, wasResumed } from "./resume.js";
 import { count, date, number, percent, time } from "./words.js";
 
 const RUNNING_ANSWERS = 20;
+const LATEST_ANSWERS = 10;
 const FEW_REASONS = 6;
 const GROUPS = [
   { id: "attention", title: "Needs attention", standings: ["stuck", "struggling"], few: 5 },
@@ -50,14 +51,16 @@ export function studentScreen(student, className) {
   ];
 }
 
-// The one thing to know about a skill: why it stopped, or else what is expected next.
+// The one thing to know about a skill: why it stopped, why it is a worry, or what is expected next.
 function verdict(skill) {
   if (skill.why) return [skill.stopped_at && h("span", { class: "quiet" }, "Stopped ", moment(skill.stopped_at), ": "), skill.why];
-  return `About ${percent(skill.status.forecast)} of the next answers should be right.`;
+  if (skill.standing !== "struggling") return `About ${percent(skill.status.forecast)} of the next answers should be right.`;
+  const last = outcomes(skill).slice(-Math.min(skill.status.attempts, LATEST_ANSWERS));
+  return `${last.filter((correct) => !correct).length} of the last ${last.length} answers were wrong.`;
 }
 
-const latest = (skill) =>
-  strip(skill.answers.filter(({ correct }) => correct !== null).slice(-10).map(({ correct }) => correct));
+const outcomes = (skill) => skill.answers.map(({ correct }) => correct).filter((correct) => correct !== null);
+const latest = (skill) => strip(outcomes(skill).slice(-LATEST_ANSWERS));
 
 const troubledSkill = (skill) =>
   h("li", { class: "troubled", "data-key": skill.name },
@@ -65,7 +68,7 @@ const troubledSkill = (skill) =>
     resumeNews(skill),
     h("p", { class: "verdict" }, verdict(skill)),
     h("details", {},
-      h("summary", {}, h("span", { class: "quiet" }, count(answered(skill), "answer"), skill.practised_at && [", last ", moment(skill.practised_at)]), latest(skill)),
+      h("summary", {}, h("span", { class: "quiet" }, count(outcomes(skill).length, "answer"), skill.practised_at && [" · ", moment(skill.practised_at)]), latest(skill)),
       story(skill)));
 
 const foldedSkill = (skill) =>
@@ -80,13 +83,11 @@ const foldedSkill = (skill) =>
 const review = ({ standing, status }) =>
   status.review_at && ` Review ${standing === "due" ? "has been due since" : "is due on"} ${date(status.review_at)}.`;
 
-const answered = (skill) => skill.answers.filter(({ correct }) => correct !== null).length;
-
 const story = (skill) => [
   skill.answers.length > 0 && [
     h("p", { class: "quiet" }, "The chance of a right answer, after each answer"),
     timeline(skill.answers.map(({ at, p_correct: value, correct }) => ({ at, value, correct })), 1, percent,
-      `${count(answered(skill), "answer")} from ${date(skill.answers[0].at)} to ${date(skill.answers.at(-1).at)}`),
+      `${count(outcomes(skill).length, "answer")} from ${date(skill.answers[0].at)} to ${date(skill.answers.at(-1).at)}`),
   ],
   h("ol", { class: "changes quiet" },
     skill.stops.map((text, place) => {
