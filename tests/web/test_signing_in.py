@@ -1,13 +1,16 @@
 """Sign-in links and sign-out, on both hosts."""
 
 import time
+from urllib.parse import urlsplit
 
 import httpx
 import jwt
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.gateways import SECRET, Caller, answer, token
+from tests.support.processes import run_cli
+from tests.web.gateways import SECRET, Caller, answer, answers, token
+from tests.web.proxy import Nginx
 
 FROM_THE_PAGE = {"X-Class-Page": "1"}
 
@@ -63,6 +66,34 @@ def test_a_pasted_link_signs_in_and_a_bad_one_is_refused_in_a_teachers_words(pag
         page.keyboard.press("Enter")
         expect(page.get_by_text(shown)).to_be_visible()
     expect(names(page)).to_have_text(["cy"])
+
+
+def test_behind_nginx_a_teacher_signs_in_resumes_and_downloads_by_keyboard(
+    page, holder, guarded_address, course, tmp_path
+):
+    server = holder("server")
+    server.publish(answers("0" * 10, "ada", group="7a"))
+    options = ["teacher", "--course", course, "--group", "7a", "--link"]
+
+    def tab_to_and_press(text):
+        expect(page.locator("#screen").get_by_text(text).first).to_be_visible()
+        for _ in range(9):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.textContent") == text:
+                return page.keyboard.press("Enter")
+        pytest.fail(f"Tab does not reach {text}")
+
+    with Nginx(tmp_path, urlsplit(guarded_address).port) as nginx:
+        env = {"LEARNSTREAM_TOKEN_SECRET": SECRET}
+        page.goto(run_cli("token", *options, nginx.address, env=env).stdout.strip())
+        with page.expect_download() as download:
+            tab_to_and_press("Download gradebook")
+        assert "stuck" in download.value.path().read_text("utf-8").splitlines()[1]
+        tab_to_and_press("ada")
+        tab_to_and_press("Resume practice")
+        expect(page.get_by_text("Practice is resumed")).to_be_visible()
+        assert not server.student("ada").json()["skills"]["slope"]["stop"]
+    expect(page.locator("#connection")).to_contain_text("Not live")
 
 
 def test_a_used_token_and_a_signed_out_cookie_open_nothing(guarded_address, course):

@@ -9,11 +9,12 @@ import numpy as np
 from learnstream.web.classroom.roll import Roll
 from learnstream.web.classroom.standing import DUE, MASTERED, STANDINGS, STUCK, moment
 
-_COLUMNS = ["student_id", "name", "group", "last_worked", "answers"]
+_COLUMNS = ["student_id", "name", "group", "last_worked"]
 _TALLIES = ["skills_begun", "skills_mastered", "skills_stuck", "reviews_due"]
 _WORDS = np.array(["review due" if word == "due" else word for word in STANDINGS], object)
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = "|".join(f"{month[:3]}({month[3:]})?" if month[3:] else month for month in _MONTHS.split())
 _FORMULA = r"\s*[-=+@\uff0d\uff1d\uff0b\uff20].*|[\t\r\n'].*"
 # Whole numbers that a spreadsheet shows and saves unchanged are left as they are.
 _NUMBER_OR_DATE = rf"(?![1-9][0-9]{{0,10}}\Z)(?=.*\d)([\d\W]|(?<=\d)[et]|[ap]m|{_MONTH})+"
@@ -37,7 +38,6 @@ def gradebook(roll: Roll) -> bytes:
                 as_text(roll.person(place).name or ""),
                 as_text(student.group or ""),
                 f"{worked:%Y-%m-%dT%H:%M:%SZ}" if worked else "",
-                student.attempts,
                 *(sum(tally), tally[MASTERED] + tally[DUE], tally[STUCK], tally[DUE]),
                 *([round(float(roll.scores[place]), 2)] if scored else []),
                 *cells.tolist(),

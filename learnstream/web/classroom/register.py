@@ -86,7 +86,8 @@ def _summary(student_id: str, state: StudentState, pairs: slice) -> Summary:
         student_id,
         state.group,
         state.seq,
-        state.active_at,
+        # States from the first release know only their highest timestamp.
+        state.active_at or state.clock.latest or None,
         state.practised_at,
         state.attempts,
         state.history,

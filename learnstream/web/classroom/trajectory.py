@@ -117,6 +117,7 @@ def trajectory(roll: Roll, view: View, outcomes: Iterable[tuple[Arrival, Applied
         **dict(roll.glance(0)),
         answers=path.answers,
         skills=[story(name, skills[name]) for name in latest_first],
+        rests_on=policy.rests_on,
         maximum_score=roll.maximum_score,
         posttest=status.posttest,
         scores=[(seq, score) for seq, score, _ in path.scores],

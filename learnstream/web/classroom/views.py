@@ -163,6 +163,7 @@ class Trajectory(Glance):
 
     answers: list[tuple[datetime, bool]] = Field(description="Every first attempt, oldest first.")
     skills: list[SkillStory] = Field(description="The latest practised first.")
+    rests_on: str = Field(description="The figure of a skill's `status` that the policy goes by.")
     maximum_score: float | None
     posttest: PostTestForecast | None
     scores: list[tuple[int, float]] = Field(description="(seq, expected score), thinned.")

@@ -36,8 +36,9 @@ function redraw() {
   if (!build) return;
   show(byId("screen"), build());
   const { search, order } = chosen();
-  if (byId("search") && byId("search").value !== search) byId("search").value = search;
-  if (byId("order")) byId("order").value = order || "name";
+  for (const [id, value] of Object.entries({ search, order: order || "name" })) {
+    if (byId(id) && byId(id).value !== value) byId(id).value = value;
+  }
 }
 
 // Stops refreshing. A reply that is still on its way is then dropped.
@@ -69,7 +70,12 @@ async function refresh() {
     clearTimeout(watchdog);
   }
   const rest = Math.min(Math.max(REFRESH_MS, REST_FOR_EACH_MS * (performance.now() - started)), 5 * REFRESH_MS);
-  if (current()) timer = setTimeout(() => document.hidden || refresh(), rest);
+  if (current()) timer = setTimeout(refreshWhenSeen, rest);
+}
+
+function refreshWhenSeen() {
+  if (document.hidden) timer = setTimeout(refreshWhenSeen, REFRESH_MS / 4);
+  else refresh();
 }
 
 // A function that builds the chosen screen from the gateway's reply.
@@ -207,7 +213,6 @@ addEventListener("scroll", () => {
   clearTimeout(scrolling);
   scrolling = setTimeout(() => shownKey === screenKey() && rememberPlace(), 200);
 });
-document.addEventListener("visibilitychange", () => build && !document.hidden && refresh());
 addEventListener("hashchange", followAddress);
 history.scrollRestoration = "manual";
 followAddress();

@@ -39,11 +39,11 @@ function helpCard({ help, needing_help: needing, earlier, earlier_count: before,
   const lead = needing > 0 && `${number(needing)} of the ${number(working)} who worked in the last 45 minutes, the latest first.`;
   const calm = working ? "Nobody, at the moment." : "Nobody has worked in the last 45 minutes.";
   return card("help", "Who needs me now?", lead,
-    needing ? shortList("help", help, FEW_IN_NEED, inNeed) : h("p", { class: "calm" }, calm),
+    needing ? shortList("help", help, FEW_IN_NEED, "student", inNeed) : h("p", { class: "calm" }, calm),
     before > 0 &&
       h("div", { id: "earlier" },
         h("h3", {}, `Earlier this week: ${count(before, "student")}`),
-        shortList("earlier", earlier, Math.max(FEW - needing, 0), inNeed)));
+        shortList("earlier", earlier, Math.max(FEW - needing, 0), "student", inNeed)));
 }
 
 function inNeed(student) {
@@ -64,7 +64,7 @@ function reteachCard({ skills, skill_count: total }) {
   const lead = behind > 0 && "The skills on which most students are stuck or struggling.";
   return card("reteach", "What do I reteach tomorrow?", lead,
     !behind && h("p", { class: "calm" }, total ? "Nothing. Nobody is behind on any skill." : "No skill has been practised yet."),
-    shortList("skills", skills, Math.min(behind, FEW), toReteach),
+    shortList("skills", skills, Math.min(behind, FEW), "skill", toReteach),
     behind > 0 && legend());
 }
 
@@ -92,7 +92,7 @@ export const legend = () =>
 export const questionsCard = (questions) =>
   questions.length > 0 &&
   card("questions", "Most-missed questions", "By each student's latest answer.",
-    shortList("questions", questions, FEW, ({ item, skills, students, missed }) =>
+    shortList("questions", questions, FEW, "question", ({ item, skills, students, missed }) =>
       h("li", { class: "entry", "data-key": item },
         h("span", {}, name(item), !chosen().skill && h("span", { class: "quiet people" }, " ", separated(skills.map(skillLink), ", "))),
         h("span", { class: "aside" }, h("b", {}, number(missed)), ` of ${number(students)} wrong`))));
@@ -100,7 +100,7 @@ export const questionsCard = (questions) =>
 const reviewsCard = ({ reviews, due_students: students }) =>
   students > 0 &&
   card("reviews", "Reviews due", `${count(students, "student")} mastered something that may have faded since.`,
-    shortList("reviews", reviews, FEW, (review) =>
+    shortList("reviews", reviews, FEW, "skill", (review) =>
       h("li", { class: "entry", "data-key": review.skill },
         skillLink(review.skill),
         h("span", { class: "aside" }, count(review.students, "student")))));
@@ -108,7 +108,7 @@ const reviewsCard = ({ reviews, due_students: students }) =>
 const testCard = ({ items }) =>
   items.length > 0 &&
   card("test", "Test questions likely to be missed", "The class's expected share of each one's marks.",
-    shortList("test", items, FEW, (item) =>
+    shortList("test", items, FEW, "question", (item) =>
       h("li", { class: "entry", "data-key": item.name },
         name(item.name),
         h("span", { class: "aside" }, h("b", {}, percent(item.chance)),

@@ -2,7 +2,7 @@
 
 import { addressWith, showsAll } from "./address.js";
 import { h, name } from "./dom.js";
-import { date, number, time, when } from "./words.js";
+import { count, date, time, when } from "./words.js";
 
 const STANDINGS = {
   stuck: { sign: "!", word: "Stuck", tone: "bad" },
@@ -50,12 +50,12 @@ export const card = (id, title, lead, ...content) =>
     content);
 
 // The first few entries, and a button for the rest. `key` names the list in the address.
-export function shortList(key, entries, few, draw, attributes = { class: "list" }) {
+export function shortList(key, entries, few, noun, draw) {
   const all = showsAll(key);
   return [
-    h("ol", { ...attributes, "data-key": key }, (all ? entries : entries.slice(0, few)).map(draw)),
+    h("ol", { class: "list", "data-key": key }, (all ? entries : entries.slice(0, few)).map(draw)),
     entries.length > few &&
       h("button", { class: "more", "data-key": key, "data-all": key, "aria-expanded": all },
-        all ? "Show fewer" : `Show ${number(entries.length - few)} more`),
+        all ? "Show fewer" : `Show ${count(entries.length - few, few ? `more ${noun}` : noun)}`),
   ];
 }

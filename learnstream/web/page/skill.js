@@ -16,7 +16,7 @@ const GROUPS = [
 export function skillScreen({ skill, students, questions }, className) {
   const [behind, ...others] = GROUPS.map(({ id, title, standings, few }) => {
     const own = students.filter((student) => standings.includes(student.standing));
-    return own.length > 0 && card(id, `${title}: ${number(own.length)}`, null, shortList(id, own, few, entry));
+    return own.length > 0 && card(id, `${title}: ${number(own.length)}`, null, shortList(id, own, few, "student", entry));
   });
   return [
     backLink({ skill: "" }, name(className)),

@@ -10,6 +10,11 @@ import { count, date, number, percent, time } from "./words.js";
 const RUNNING_ANSWERS = 20;
 const LATEST_ANSWERS = 10;
 const FEW_REASONS = 6;
+const FIGURES = {
+  forecast: (share) => `About ${share} of the next answers should be right.`,
+  p_correct: (chance) => `The chance of getting the next answer right is ${chance}.`,
+  p_mastery: (chance) => `The chance that the skill is mastered is ${chance}.`,
+};
 const GROUPS = [
   { id: "attention", title: "Needs attention", standings: ["stuck", "struggling"], few: 5 },
   { id: "due", title: "Due for review", standings: ["due"], few: 5 },
@@ -33,9 +38,9 @@ export function studentScreen(student, className) {
   const skills = student.skills.map((skill) => ({ skill, ...placeOf(skill) })).sort((a, b) => a.rank - b.rank);
   const [attention, due, learning, mastered] = GROUPS.map((group) => {
     const own = skills.filter((each) => each.group === group).map((each) => each.skill);
-    const draw = group.id === "attention" ? troubledSkill : foldedSkill;
+    const draw = (skill) => (group.id === "attention" ? troubledSkill : foldedSkill)(skill, student.rests_on);
     return own.length > 0 &&
-      card(group.id, `${group.title}: ${count(own.length, "skill")}`, null, shortList(group.id, own, group.few, draw));
+      card(group.id, `${group.title}: ${count(own.length, "skill")}`, null, shortList(group.id, own, group.few, "skill", draw));
   });
   return [
     backLink({ student: "" }, name(chosen().skill || className)),
@@ -52,9 +57,9 @@ export function studentScreen(student, className) {
 }
 
 // The one thing to know about a skill: why it stopped, why it is a worry, or what is expected next.
-function verdict(skill) {
+function verdict(skill, figure) {
   if (skill.why) return [skill.stopped_at && h("span", { class: "quiet" }, "Stopped ", moment(skill.stopped_at), ": "), skill.why];
-  if (skill.standing !== "struggling") return `About ${percent(skill.status.forecast)} of the next answers should be right.`;
+  if (skill.standing !== "struggling") return FIGURES[figure](percent(skill.status[figure]));
   const last = outcomes(skill).slice(-Math.min(skill.status.attempts, LATEST_ANSWERS));
   return `${last.filter((correct) => !correct).length} of the last ${last.length} answers were wrong.`;
 }
@@ -62,22 +67,22 @@ function verdict(skill) {
 const outcomes = (skill) => skill.answers.map(({ correct }) => correct).filter((correct) => correct !== null);
 const latest = (skill) => strip(outcomes(skill).slice(-LATEST_ANSWERS));
 
-const troubledSkill = (skill) =>
+const troubledSkill = (skill, figure) =>
   h("li", { class: "troubled", "data-key": skill.name },
     h("div", { class: "first-line" }, h("h3", {}, skillLink(skill.name)), badge(skill.standing), resumeButton(skill)),
     resumeNews(skill),
-    h("p", { class: "verdict" }, verdict(skill)),
+    h("p", { class: "verdict" }, verdict(skill, figure)),
     h("details", {},
       h("summary", {}, h("span", { class: "quiet" }, count(outcomes(skill).length, "answer"), skill.practised_at && [" · ", moment(skill.practised_at)]), latest(skill)),
       story(skill)));
 
-const foldedSkill = (skill) =>
+const foldedSkill = (skill, figure) =>
   h("li", { "data-key": skill.name },
     h("details", {},
       h("summary", {}, h("h3", {}, name(skill.name)), h("span", { class: "quiet" }, moment(skill.practised_at)), latest(skill)),
       h("div", { class: "first-line" }, badge(skill.standing), resumeButton(skill)),
       resumeNews(skill),
-      h("p", { class: "verdict" }, verdict(skill), review(skill)),
+      h("p", { class: "verdict" }, verdict(skill, figure), review(skill)),
       story(skill)));
 
 const review = ({ standing, status }) =>
@@ -138,6 +143,6 @@ function reasons([baseline, ...parts]) {
   return [
     h("h3", {}, "Why"),
     h("p", { class: "quiet" }, `The forecast starts from ${baseline.marks.toFixed(1)}. These raise and lower it:`),
-    shortList("reasons", parts, FEW_REASONS, reason),
+    shortList("reasons", parts, FEW_REASONS, "reason", reason),
   ];
 }

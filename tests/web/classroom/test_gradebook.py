@@ -32,7 +32,8 @@ def test_what_a_spreadsheet_would_run_or_convert_stays_text(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["Ada", "May", "O'Brien", "7a", "1042", "skill-3", "a=b", "学生", ""]
+    "name",
+    ["Ada", "May", "O'Brien", "7a", "1042", "decimals 2", "mar" * 80 + "1x", "a=b", "学生", ""],
 )
 def test_other_names_are_left_alone(name):
     assert as_text(name) == name
@@ -49,10 +50,10 @@ def test_a_teacher_gets_her_own_students_with_a_word_for_each_skill(holder):
     reply = holder("teacher", groups=["7a"]).get("/v1/class.csv")
     assert reply.headers["content-type"] == "text/csv; charset=utf-8"
     rows = list(csv.DictReader(io.StringIO(reply.content.decode("utf-8-sig"), newline="")))
-    wanted = ["student_id", "answers", "skills_mastered", "skills_stuck", "'=s2", "s10"]
+    wanted = ["student_id", "skills_mastered", "skills_stuck", "'=s2", "s10"]
     assert [[row[column] for column in wanted] for row in rows] == [
-        ["'007", "22", "1", "1", "stuck", "review due"],
-        [odd, "12", "1", "0", "mastered", ""],
+        ["'007", "1", "1", "stuck", "review due"],
+        [odd, "1", "0", "mastered", ""],
     ]
     assert "secret" not in reply.text
     assert holder("player", "007").get("/v1/class.csv").status_code == 403
