@@ -32,6 +32,7 @@ print(time.process_time() - began)
 
 def measure(setup: Setup) -> dict[str, float]:
     figures, table = {}, setup.scratch / "answers.csv"
+    # The smallest table comes last, since the ratios are measured on it.
     for name, rows in reversed(SIZES.items()):
         _answers(rows).write_csv(table, datetime_format="%Y-%m-%dT%H:%M:%SZ")
         used = _run("convert", table)

@@ -1,1 +1,1 @@
-"""Tables, DataShop, ASSISTments, Open Game Data, xAPI and Caliper, read as native events."""
+"""Readers of users' tables and statements: `read` for files, and `live` for single records."""

@@ -1,4 +1,4 @@
-"""What is added to every event, in a file or live."""
+"""The rules that complete every event, in a file or live: its course and its item's skills."""
 
 from collections.abc import Mapping
 from types import MappingProxyType

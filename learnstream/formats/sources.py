@@ -1,4 +1,4 @@
-"""Opens whatever the user gave, by its content."""
+"""A user's path or frame, opened as a table or as JSON according to its content."""
 
 from collections.abc import Collection, Iterator
 from os import PathLike

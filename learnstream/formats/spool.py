@@ -102,7 +102,7 @@ class Spool:
         fields = {field: getattr(event, field) for field in own}
         found: What | None = self._known.get(name := (event.type, *fields.values()))
         if found is None:
-            bare = {"values": {}} if event.type == "profile" else {}
+            bare: dict[str, Any] = {"values": {}} if event.type == "profile" else {}
             content = struct(event_id="", student_id="", **bare, **fields)
             spelt = ids.spell_type(content.type), ids.spell_content(content)
             found = self._known[name] = What(len(self.whats), *spelt, content)
@@ -126,13 +126,14 @@ class Spool:
     ) -> Rows:
         """One row for each number. A row whose given id is empty gets the stem of a derived one."""
         rows = np.zeros(len(numbers), ROW)
+        columns: Sequence[Sequence[Who | What | Values]] = parts
         rows["number"], rows["time"] = array("I", numbers), array("q", times)
         rows["order"] = math.nan if orders is None else orders
-        for name, column in zip(("who", "what", "values"), parts, strict=True):
+        for name, column in zip(("who", "what", "values"), columns, strict=True):
             rows[name] = [part.index for part in column]
         rows["student"] = [who.student for who in parts[0]]
         if not (given_ids and all(given_ids)):
-            students, contents, values = ([part.spelt for part in column] for column in parts)
+            students, contents, values = ([part.spelt for part in column] for column in columns)
             kinds = [what.spelt_type for what in parts[1]]
             rows["stem"] = np.frombuffer(ids.stems(kinds, students, contents, values, times), ">u8")
         if given_ids:

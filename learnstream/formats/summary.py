@@ -1,4 +1,4 @@
-"""The line that ends every read."""
+"""The summary of a read, and the wording of lists and counts in messages."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -26,6 +26,7 @@ _ANONYMOUS = "http://purl.imsglobal.org/caliper/Person"
 _LASTING = ("type", "assignee", "assignable", "attempt", "count", "scoreGiven", "maxScore", "roles")
 # An attempt's duration must not reach the events that came before its end.
 _MOMENTARY = ("id", "duration")
+_UNKNOWN: Entity = dict.fromkeys((*_LASTING, *_MOMENTARY))
 _ROLES_READ = 100
 
 
@@ -59,7 +60,7 @@ def learn(member: Any, context: Context) -> None:
         if isinstance(value, list):
             waiting.extend(value)
         elif isinstance(value, dict):
-            waiting.extend(value.values())
+            waiting += [inner for inner in value.values() if not isinstance(inner, str)]
             # A blank node's name means nothing outside its own event.
             if (name := text_at(value, "id")) and not name.startswith("_:") and not is_event(value):
                 facts = {fact: value[fact] for fact in _LASTING if fact in value}
@@ -109,7 +110,7 @@ def _entity(context: Context, reference: Any) -> Entity:
     """What is known of an entity, with None for the rest."""
     own = reference if isinstance(reference, dict) else {"id": reference}
     described = context.entities.get(text_at(own, "id") or "", {})
-    return {name: own.get(name, described.get(name)) for name in (*_LASTING, *_MOMENTARY)}
+    return _UNKNOWN | described | {name: own[name] for name in own.keys() & _UNKNOWN.keys()}
 
 
 def _graded(event: dict[str, Any], context: Context) -> tuple[Entity, Entity, Entity]:

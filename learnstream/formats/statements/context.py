@@ -12,7 +12,7 @@ from learnstream.formats.summary import Summary
 
 @dataclass
 class Context:
-    """Filled by a look at all the statements before any is read."""
+    """Facts gathered by a look at all the statements before any is read."""
 
     rules: Rules
     summary: Summary

@@ -1,4 +1,4 @@
-"""Taking values out of foreign JSON, whose shape nobody has checked."""
+"""Helpers that take an event's fields out of foreign JSON, whose shape nobody has checked."""
 
 import re
 from collections.abc import Mapping
@@ -20,7 +20,9 @@ _SECONDS_IN = (604_800, 86_400, 3_600, 60, 1)
 def part(document: Any, *path: str) -> Any:
     """What stands at a path of keys, or None."""
     for name in path:
-        document = document.get(name) if isinstance(document, dict) else None
+        if not isinstance(document, dict):
+            return None
+        document = document.get(name)
     return document
 
 

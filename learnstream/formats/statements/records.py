@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from learnstream.formats.rules import Rules
@@ -17,7 +18,7 @@ NATIVE, XAPI, CALIPER = "native events", "xAPI", "Caliper"
 
 
 class Member(NamedTuple):
-    """`fields` is None for a Caliper entity, which is no event."""
+    """One member of a document. `fields` is None for a Caliper entity, which is no event."""
 
     format: str
     document: Any
@@ -72,14 +73,18 @@ class Members:
         from_files: bool,
     ) -> None:
         context = self._context = Context(rules, Summary(), from_files)
-        _look_at(documents(), {XAPI: xapi.learn, CALIPER: caliper.learn}, context)
-        if context.voided or context.entities:
+        several = len(list(islice(chain.from_iterable(map(unwrap, documents())), 2))) > 1
+        looks: dict[str, Callable[[Any, Context], None]] = {CALIPER: caliper.learn}
+        if several:
+            looks[XAPI] = xapi.learn
+        _look_at(documents(), looks, context)
+        if several and (context.voided or context.entities):
             _look_at(documents(), {XAPI: xapi.find_voided, CALIPER: caliper.find_first}, context)
         context.summary = summary
 
     def read(self, document: Any) -> Iterator[Member]:
         """A member that cannot be used gives its error, and its neighbours are read as usual."""
-        if self._context.entities:
+        if self._context.entities and self._context.from_files:
             # Of several descriptions of one entity, the nearest counts.
             _look_at([document], {CALIPER: caliper.learn}, self._context)
         for member in unwrap(document):

@@ -32,6 +32,8 @@ def identifier_of(agent: Any) -> str | None:
 
 def group_of(context: Any) -> str | None:
     """By its identifier, since many schools have a 7a; by name only if it has none."""
+    if not (part(context, "team") or part(context, "contextGroups")):
+        return None
     groups = [
         part(context, "team"),
         *(part(one, "group") for one in _list(context, "contextGroups")),
@@ -59,7 +61,7 @@ def type_of(activity: Any) -> str:
 def parent_of(statement: dict[str, Any]) -> str | None:
     """An attempt is new for every student, so no model could learn from it."""
     parents = _list(statement, "context", "contextActivities", "parent")
-    return next((text_at(one, "id") for one in parents if type_of(one) != "attempt"), None)
+    return next((text_at(one, "id") for one in parents if one and type_of(one) != "attempt"), None)
 
 
 def is_question(about: Any) -> bool:
@@ -73,7 +75,9 @@ def answers(verb: str, about: Any) -> bool:
 def attempt_of(statement: dict[str, Any]) -> int | None:
     """Some senders put a database's key here, which is no count."""
     for holder in (*_described(statement), statement.get("result")):
-        stated = _numbers(_extensions(holder)).get("attempt-id", 0)
+        if not (extensions := _extensions(holder)):
+            continue
+        stated = _numbers(extensions).get("attempt-id", 0)
         if is_number(stated) and stated in range(1, _MOST_ATTEMPTS + 1):
             return int(stated)
     return None
@@ -94,7 +98,8 @@ def _numbers(parts: Any) -> dict[str, Any]:
 
 
 def share_of(result: Any) -> float | None:
-    score = _numbers(part(result, "score"))
+    if not (score := _numbers(part(result, "score"))):
+        return None
     if is_number(score.get("scaled")):
         return float(score["scaled"])
     raw, least, most = part(score, "raw"), part(score, "min") or 0, part(score, "max")

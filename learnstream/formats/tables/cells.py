@@ -1,4 +1,4 @@
-"""Every cell becomes text first, so that a table reads the same however it was saved."""
+"""Cells as text, which they all become so that a table reads the same however it was saved."""
 
 import json
 import math

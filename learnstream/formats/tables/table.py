@@ -27,7 +27,7 @@ class TableError(InputError):
 
 @dataclass
 class Table:
-    """Iterate it, as often as needed, for each data row's number and cells."""
+    """A header and its rows. Iterate it, as often as needed, for each row's number and cells."""
 
     name: str
     columns: Cells
