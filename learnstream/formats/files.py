@@ -32,7 +32,7 @@ def check_growth(name: str, packed: int, unpacked: int) -> None:
 
 
 class File:
-    """A file to read. `book.xlsx#Marks` names one sheet of a workbook, and `-` is standard input."""
+    """A file to read. `book.xlsx#Marks` names a sheet of a workbook, and `-` is standard input."""
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.name, self.sheet, self._encoding = str(path), "", encoding

@@ -12,6 +12,7 @@ from learnstream.schemas.errors import InputError
 Fields = dict[str, Any]
 """The fields of a native event, not yet validated, and perhaps without an id."""
 
+# Pydantic rounds one duration in several differently, which would change stored ids and digests.
 _AMOUNT = r"(?:(\d{1,12}(?:[.,]\d{1,12})?)%s)?"
 _DURATION = re.compile(f"P{_AMOUNT}{_AMOUNT}(?:T{_AMOUNT}{_AMOUNT}{_AMOUNT})?" % tuple("WDHMS"))
 _SECONDS_IN = (604_800, 86_400, 3_600, 60, 1)
