@@ -46,9 +46,11 @@ def erase(
             else:
                 keys = await group_members(host, group or "", course or [])
         except InputError as error:
-            await host.erase([])  # An earlier run may have left copies in the files.
+            await host.erase([])  # An earlier run may have been cut short.
             raise InputError(f"{error}. This run erased nobody") from None
         removed = await host.erase(keys)
+        if group:
+            await host.erase([])  # An earlier run may have taken others out of the group.
         for name in dict.fromkeys(name for name, _ in keys):
             events = [count for key, count in removed.items() if key[0] == name]
             who = "the student" if group is None else f"{len(events)} students"

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning.learner import Learner
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.outcomes import CONFLICT, Applied, Refused, Step
+from learnstream.engine.outcomes import Applied, Refused, Step, repeat_outcome
 from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import (
     CLOCK_ERROR_SECONDS,
@@ -74,8 +74,8 @@ def step_once(
             # Nothing is kept for a course that is not served, so its events can be sent again.
             if engine.serves(events[place].course):
                 newly_seen[name] = content
-        elif earlier != content:
-            outcomes[place] = CONFLICT
+        else:
+            outcomes[place] = repeat_outcome(earlier, content)
     if len(new) < len(events):
         events = [events[place] for place in new]
         arrivals = arrivals and [arrivals[place] for place in new]

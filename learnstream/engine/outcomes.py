@@ -32,6 +32,11 @@ class Refused(NamedTuple):
 CONFLICT = Refused("conflict", "the student already has an event with this id and other content")
 
 
+def repeat_outcome(earlier: bytes, content: bytes) -> Refused | None:
+    """What becomes of an event whose id its student has used: None if it is the same event."""
+    return None if earlier == content else CONFLICT
+
+
 class Step(NamedTuple):
     """The states that changed, and one outcome for each event, in the events' order."""
 

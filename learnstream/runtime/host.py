@@ -217,7 +217,10 @@ class Host(ABC):
 
     @abstractmethod
     async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
-        """Remove students for good, and count the events of each. Safe to call again."""
+        """Remove students for good, and count the events of each.
+
+        With no keys, it finishes any erasure that was cut short.
+        """
 
     @abstractmethod
     async def carry(self, marks: Sequence[Mark]) -> None:

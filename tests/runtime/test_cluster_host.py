@@ -1,15 +1,19 @@
 """What only the cluster host does. What both do is in the contract."""
 
 import re
+import threading
 
 import pytest
 
 from learnstream.client import Publisher, Subscriber
 from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster.host import ClusterHost
+from learnstream.runtime.cluster.kafka.topics import TopicAdmin
+from learnstream.runtime.opening import Cluster
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.settings import PolicySettings
-from tests.runtime.hosts import MASTERY, OPTIONS
+from tests.agents.helpers import compacted
+from tests.runtime.hosts import MASTERY, OPTIONS, opened
 from tests.support.waiting import wait_until
 from tests.web.gateways import Caller, answer, answers, serving
 
@@ -89,3 +93,37 @@ def test_the_workers_course_and_table_of_items_mislead_no_sender(stack, tmp_path
         publisher.publish(other := event | {"values": {"b": 2, "a": 1}})
         with pytest.raises(InputError, match="other content"):
             subscriber.wait_for(other, timeout=100)
+
+
+def test_an_interrupted_erasure_of_a_group_is_finished_by_running_it_again(
+    frozen_cluster, frozen_engine, course, run, monkeypatch
+):
+    stack = frozen_cluster
+    command = ["erase", "--group", course, "--kafka", stack.kafka.kafka, "--prefix", stack.prefix]
+    command += ["--redis", stack.redis.redis]
+    with opened(Cluster(stack.kafka, stack.redis, 100), frozen_engine) as host:
+        host.post(answers(MASTERY, "leaver", group=course), course)
+
+    def held():
+        topics = stack.topics.journal, stack.topics.decisions
+        return ["leaver" in str(compacted(stack, topic)) for topic in topics]
+
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("learnstream.runtime.cluster.erase._send_tombstones", None)
+        run(*command)
+    assert held()[0]
+    with pytest.raises(InputError, match="erased nobody"):
+        run(*command)
+    assert held() == [False, False]
+
+
+def test_a_gateway_is_unready_while_kafka_does_not_answer(
+    frozen_cluster, frozen_engine, monkeypatch
+):
+    monkeypatch.setattr("learnstream.runtime.cluster.host._READY_SECONDS", 0.1)
+    answered, asked = threading.Event(), []
+    monkeypatch.setattr(TopicAdmin, "ends", lambda *_: asked.append(1) or answered.wait(30))
+    with serving(host_of(frozen_cluster, frozen_engine)) as address, Caller(address) as api:
+        assert ([api.get("/readyz").status_code for _ in range(3)], asked) == ([503] * 3, [1])
+        answered.set()
+        wait_until(lambda: api.get("/readyz").is_success)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.histories import Trace, Tracer, by_partition, trace
+from learnstream.runtime.cluster.histories import Trace, Tracer, by_partition, read_pasts, trace
 from learnstream.runtime.cluster.journal import DeriveRecord, Entry, ErasureRecord
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.redis.records import Reading
@@ -34,11 +34,36 @@ async def erase(
             tombstones[log.topics.journal, partition] += _journal_tombstones(erased)
     store.sweep()
 
-    # 3. Tombstones. A decision that a worker publishes after these is undone by its audit.
-    for place, start in (await log.starts(log.places(log.topics.decisions))).items():
-        await log.send({place: await _decision_tombstones(log, place, start, removed)})
-    await log.send(tombstones)
+    # 3. Tombstones.
+    await _send_tombstones(log, removed, tombstones)
     return removed
+
+
+async def finish_erasures(log: Log) -> None:
+    """Send the tombstones that an interrupted `erase` left out, without knowing whom it erased."""
+    tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
+    gone: dict[bytes, int] = {}
+    for (_, partition), start in (await log.starts(log.places(log.topics.journal))).items():
+        erased = await read_pasts(log, partition, (journal.ERASURE,), start)
+        tracer = Tracer(log, partition, erased)
+        if erased:
+            await tracer.read_on()
+        for student, own in tracer.traces.items():
+            mark = max(own.past.erasures).offset
+            if left := [found.record.key for found in own.events if found.record.offset < mark]:
+                tombstones[tracer.place] += [(key, None) for key in left]
+                if len(left) == len(own.events):
+                    gone[student] = len(left)
+    await _send_tombstones(log, gone, tombstones)
+
+
+async def _send_tombstones(
+    log: Log, students: Mapping[bytes, int], journals: Mapping[Place, list[Entry]]
+) -> None:
+    # A decision that a worker publishes after these is undone by its audit.
+    for place, start in (await log.starts(log.places(log.topics.decisions))).items():
+        await log.send({place: await _decision_tombstones(log, place, start, students)})
+    await log.send(journals)
 
 
 async def _shut_out(

@@ -72,6 +72,7 @@ class ClusterHost(Host):
         self._kafka, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
         self._store = self._states.store
+        self._probe: asyncio.Future[Any] | None = None
         self._spent_tokens = f"{{{kafka.prefix}:links}}"
 
     @asynccontextmanager
@@ -91,6 +92,7 @@ class ClusterHost(Host):
         async with AsyncExitStack() as stack:
             writer = stack.enter_context(closing(Writer(self._kafka, topics.gameplay)))
             await self._await_workers()
+            await asyncio.to_thread(self.engine.warm_up)
             await stack.enter_async_context(self.connected())
             batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
             self._posting = Posting(self.engine, self._states, batcher, topics, self._wait_seconds)
@@ -100,11 +102,17 @@ class ClusterHost(Host):
 
     async def check(self) -> None:
         # Kafka keeps events while Redis is away, or while the workers have other models.
+        if self._probe is None or self._probe.done():
+            # Checks share one question, since an unanswered one holds a thread for a minute.
+            places = self._log.places(self._kafka.topics.gameplay)
+            self._probe = asyncio.gather(self._log.ends(places), return_exceptions=True)
         try:
             async with asyncio.timeout(_READY_SECONDS):
-                await self._log.ends(self._log.places(self._kafka.topics.gameplay))
+                (answer,) = await asyncio.shield(self._probe)
         except TimeoutError:
             raise OperationError(f"Kafka at {self._kafka.kafka} does not answer") from None
+        if isinstance(answer, BaseException):
+            raise answer
 
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         return await self._posting.apply(events)
@@ -189,6 +197,8 @@ class ClusterHost(Host):
             await asyncio.to_thread(publish)
 
     async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        if not keys:
+            await erase.finish_erasures(self._log)
         removed = await erase.erase(self._log, self._store, [student_key(*key) for key in keys])
         return {key: removed[student_key(*key)] for key in keys}
 

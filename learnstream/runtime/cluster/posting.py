@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from learnstream.broker import Record
 from learnstream.client import is_about
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import CONFLICT, Refused
+from learnstream.engine.outcomes import CONFLICT, Refused, repeat_outcome
 from learnstream.runtime.batching import Batcher
 from learnstream.runtime.cluster.inbox import EventName, Inbox, Inboxes, name_of
 from learnstream.runtime.cluster.state_reader import Standing, StateReader
@@ -121,6 +121,6 @@ def _outcome(inbox: Inbox, event: Event, firsts: dict[EventName, Event]) -> Outc
     outcome = inbox.outcome(first)
     if first is event:
         return outcome
-    if content_digest(first) != content_digest(event):
-        return CONFLICT
+    if conflict := repeat_outcome(content_digest(first), content_digest(event)):
+        return conflict
     return "pending" if outcome == "pending" else None

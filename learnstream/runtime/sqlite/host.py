@@ -40,7 +40,7 @@ from learnstream.runtime.switches import Chances, chances_of
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import AnyEvent, AnyPlay
-from learnstream.schemas.events import DEFAULT_COURSE, Event
+from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
 
@@ -72,13 +72,12 @@ class EmbeddedHost(Host):
         async with self.connected():
             with database.held(self._folder):
                 await self._query(take_over, self._folder, self.engine, self.items or {})
-                known = [DEFAULT_COURSE, *self.engine.courses, *await self.courses()]
+                await asyncio.to_thread(self.engine.warm_up)
                 with (
                     self._writing(self.engine, self.registry) as writer,
                     Server(writer, self._folder).running() as self._server,
                 ):
                     self._writer = writer
-                    await self._server.write(lambda _: writer.learner.meet(known))
                     yield
 
     async def check(self) -> None:

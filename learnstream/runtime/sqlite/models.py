@@ -4,7 +4,7 @@ With this copy a running server follows a rebuild, and `amend` needs no `--model
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from pathlib import Path
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
@@ -27,19 +27,6 @@ class _Item(NamedTuple):
     skills: tuple[str, ...]
     difficulty: float | None
     choices: int | None
-
-
-class CourseLearner(Learner):
-    """A learner that gives each course the priors of the items when it first meets it."""
-
-    def __init__(self, engine: Engine, learnt: Learnt, items: Mapping[str, ItemPrior]) -> None:
-        super().__init__(engine, learnt)
-        self._items, self._met = items, set[str]()
-
-    def meet(self, courses: Iterable[str]) -> None:
-        for course in set(courses) - self._met:
-            self.teach(course, self._items)
-            self._met.add(course)
 
 
 def save_engine(db: Connection, folder: Path, engine: Engine) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
-from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.learning.learner import Learner
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.state import StudentState, load_state
 from learnstream.engine.workload import in_batches, work_of
@@ -56,7 +56,7 @@ class _Shadow:
 
     def __init__(self, db: Connection, engine: Engine, items: Items) -> None:
         self._db, self._engine, self._position = db, engine, 0
-        self._learner = models.CourseLearner(engine, Learnt(engine), items)
+        self._learner = Learner(engine, items=items)
         self._unsettled: set[bytes] = set()
         self._derived: list[bytes] = []
         """Students whom the journal does not yet say to derive."""
@@ -112,7 +112,6 @@ class _Shadow:
         for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
             events, arrivals = [one.event for one in batch], [one.at or 0.0 for one in batch]
             states = self._load({(event.course, event.student_id) for event in events})
-            self._learner.meet(course for course, _ in states)
             no_repeats = [(place, b"new") for place in range(len(events))]
             step = step_once(self._engine, states, events, no_repeats, {}, arrivals, self._learner)
             students.save(self._db, step.states, _SHADOW)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
+from learnstream.engine.learning.learner import Learner
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
@@ -28,6 +29,7 @@ from learnstream.runtime.sqlite.database import (
 )
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey, event_digest, json_digest, student_digest
 from learnstream.schemas.outputs import Decision
 
@@ -64,7 +66,6 @@ class Writer:
         digests = {key: student_digest(*key) for key in keys}
         with self._writing():
             now = time.time()
-            self.learner.meet(course for course, _ in digests)
             erased = {key: journal.erased_at(db, student) for key, student in digests.items()}
             admitted = [
                 (at := erased[key]) is None or admits(event, at, now)
@@ -143,7 +144,10 @@ class Writer:
                 if switches != self.switches:
                     engine = models.load_engine(db, self._folder)
                 learnt = models.load_learnt(db, engine)
-                learner = models.CourseLearner(engine, learnt, models.load_items(db))
+                learner = Learner(engine, learnt, models.load_items(db))
+                # Then a course's priors show in reads that come before its next event.
+                for course in (DEFAULT_COURSE, *engine.courses, *journal.courses(db)):
+                    learner.meet(course)
             self.engine, self.learner, self.switches = engine, learner, switches
             self._version = version
             self._on_news(None)
