@@ -239,12 +239,16 @@ def test_a_newcomer_plays_the_game_to_its_end_and_is_in_the_class(page, gateway)
             page.get_by_role("button", name=str(pad), exact=True).press("Enter")
             expect(page.get_by_role("status")).to_have_text(f"Yes! {item} is {pad}.")
             asked += 1
-        expect(page.locator("#skills li")).to_have_text([re.compile("mastered")] * 3)
+        skills = ("adding", "taking away", "halving")
+        expect(page.locator("#skills li")).to_have_text([f"{name}: mastered" for name in skills])
         state = api.student("<b>Zoë</b>").json()
         assert (state["seq"], state["group"]) == (asked, "7a")
 
         api.publish(resume("<b>Zoë</b>") | {"skills": ["halving"]})
         expect(question).to_contain_text("half of")
+
+        page.goto(page.get_by_text("Watch yourself").evaluate("link => link.href"))
+        expect(page.get_by_text("<b>Zoë</b>").first).to_be_visible()
 
 
 def test_the_game_in_the_manual_runs_to_mastery(page, tmp_path, site):

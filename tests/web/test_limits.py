@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from learnstream.engine.engine import Engine
@@ -137,6 +138,21 @@ def test_an_unfinished_request_times_out(tmp_path, monkeypatch, begun):
     with embedded(tmp_path) as api, connect(api.address) as connection:
         connection.sendall(begun)
         assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408 ")
+
+
+def test_a_connection_whose_replies_are_not_read_is_dropped(tmp_path, monkeypatch):
+    def is_held():
+        ends = (one.raddr for one in psutil.Process().net_connections())
+        return connection.getsockname() in ends
+
+    with embedded(tmp_path) as api:
+        api.publish([answer(skills=long_names(start)) for start in range(0, 640, 32)])
+        monkeypatch.setattr(server, "STALLED_SECONDS", 0.5)
+        with connect(api.address) as connection:
+            request = b"GET /v1/courses/default/students/s1 HTTP/1.1\r\nHost: localhost\r\n\r\n"
+            connection.sendall(request * 100)
+            assert connection.recv(12) == b"HTTP/1.1 200"
+            wait_until(lambda: not is_held())
 
 
 def test_a_quiet_stream_outlasts_the_time_limit(tmp_path, monkeypatch):

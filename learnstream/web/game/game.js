@@ -102,7 +102,7 @@ async function start() {
   }
   const query = new URLSearchParams(location.search);
   const place = { course: query.get("course") ?? "default", group: query.get("group") ?? "visitors" };
-  byId("class-page").search = new URLSearchParams(place);
+  byId("class-page").hash = new URLSearchParams(place);
   await new Promise((resolve) => (byId("start").onsubmit = (event) => resolve(event.preventDefault())));
   return play({ ...place, student: byId("nickname").value.trim() });
 }
