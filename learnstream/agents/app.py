@@ -21,6 +21,7 @@ from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log, Place
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.cluster.switching import Restorer
 from learnstream.runtime.metrics import WorkerMetrics
 
@@ -55,8 +56,8 @@ class Agents:
         self._intake = Intake(log, rules, switch.partitions, metrics)
         self._restorer = Restorer(log, store, engine, switch)
         self._modeler = Modeler(log, store, engine, self._restorer, metrics)
-        items = {rules.course: rules.items}
-        self._learner = LearnerAgent(log, store, engine, self._restorer, items, metrics)
+        priors = Priors(rules.items, rules.course)
+        self._learner = LearnerAgent(log, store, engine, self._restorer, priors, metrics)
         self._partitions = AssignedPartitions(log, switch, self._applied, settings.skip_lost_input)
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
         self._learner_turn = asyncio.Lock()

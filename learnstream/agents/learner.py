@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning.learner import Learner
@@ -12,18 +13,44 @@ from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.parameters import newest_parameters, packed, write_snapshot
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.relearning import CourseItems
+from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.cluster.switching import Restorer
 from learnstream.runtime.metrics import WorkerMetrics
 
 EVIDENCE_PARTITION = 0
 """Whoever holds this partition of the evidence topic is the one learner."""
 
-# Every record stays in every partition for good, so a quiet class's answers are taken together.
-_SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 5.0
-_EVIDENCE_BYTES_FOR_A_SHORT_PAUSE = 16 * 1024
+_SHORTEST_PAUSE_SECONDS, _QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 3.0, 20.0
+_MUCH_EVIDENCE_BYTES = 16 * 1024  # About a hundred answers.
 _BYTES_A_SECOND = 256 * 1024
 _SMALL_SNAPSHOT_BYTES = 32 * 1024
+
+
+@dataclass
+class Schedule:
+    """Says when to publish: once much evidence has come, or it has paused, or has waited long.
+
+    Each record stays in every partition, and a restore steps through it. So they are kept few.
+    """
+
+    unpublished: int = _MUCH_EVIDENCE_BYTES
+    """Bytes of evidence. At first the items' priors are waiting, and they count as much."""
+    first_heard: float = 0.0
+    last_heard: float = 0.0
+    not_before: float = -inf
+
+    def hear(self, size: int, now: float) -> None:
+        self.first_heard = self.first_heard if self.unpublished else now
+        self.unpublished, self.last_heard = self.unpublished + size, now
+
+    def is_due(self, now: float) -> bool:
+        ripe_at = min(self.last_heard + _QUIET_SECONDS, self.first_heard + _LONGEST_WAIT_SECONDS)
+        is_ripe = self.unpublished >= _MUCH_EVIDENCE_BYTES or now >= ripe_at
+        return self.unpublished > 0 and is_ripe and now >= self.not_before
+
+    def note_published(self, size: int, now: float) -> None:
+        self.unpublished = 0
+        self.not_before = now + max(_SHORTEST_PAUSE_SECONDS, size / _BYTES_A_SECOND)
 
 
 @dataclass
@@ -36,9 +63,7 @@ class _Term:
     version: Version
     room: int = 0
     """Bytes of changes before the next snapshot. A term starts with one of its own."""
-    unpublished: int = _EVIDENCE_BYTES_FOR_A_SHORT_PAUSE
-    """Bytes of evidence. The course's priors count as enough for a short pause."""
-    published_at: float = float("-inf")
+    schedule: Schedule = field(default_factory=Schedule)
 
 
 class LearnerAgent:
@@ -53,11 +78,11 @@ class LearnerAgent:
         store: Store,
         engine: Engine,
         restorer: Restorer,
-        items: CourseItems,
+        priors: Priors,
         metrics: WorkerMetrics,
     ) -> None:
         self._log, self._store, self._engine = log, store, engine
-        self._restorer, self._items, self._metrics = restorer, items, metrics
+        self._restorer, self._priors, self._metrics = restorer, priors, metrics
         self._term: _Term | None = None
 
     async def send_evidence(self, pieces: Sequence[tuple[int, bytes]]) -> None:
@@ -73,7 +98,7 @@ class LearnerAgent:
                 for record in chunk.records:
                     if record.key == b"%d" % term.switch.number and record.value:
                         term.learner.fold(record.value)
-                        term.unpublished += len(record.value)
+                        term.schedule.hear(len(record.value), time.monotonic())
             # A crash loses a moment's evidence. Counted twice, it would make the model too sure.
             chunk.cursor.done = chunk.end
 
@@ -83,11 +108,7 @@ class LearnerAgent:
             self._term = None
             return
         term = await self._term_of(cursor)
-        is_busy = term.unpublished >= _EVIDENCE_BYTES_FOR_A_SHORT_PAUSE
-        pause = _SHORTEST_PAUSE_SECONDS if is_busy else _LONGEST_PAUSE_SECONDS
-        if not term.unpublished or (
-            time.monotonic() < term.published_at + pause and not is_leaving
-        ):
+        if not (term.schedule.is_due(time.monotonic()) or is_leaving):
             return
         head = self._store.head(SWITCH_PARTITION)
         if (
@@ -97,14 +118,14 @@ class LearnerAgent:
         ):
             self._term = None  # Another learner has been at work: go on from what it wrote.
             return
-        term.unpublished = 0
-        if changes := packed(term.learner.records()):
+        changes = packed(term.learner.records())
+        term.schedule.note_published(sum(map(len, changes)), time.monotonic())
+        if changes:
             self._term = None  # After a failure here, only a new snapshot reaches every partition.
             entries = await self._entries(term, changes)
             await self._log.send(dict.fromkeys(self._log.places(self._log.topics.journal), entries))
             self._term = term
             self._metrics.parameter_records.inc(len(entries))
-            term.published_at = time.monotonic() + sum(map(len, changes)) / _BYTES_A_SECOND
 
     async def _entries(self, term: _Term, changes: list[bytes]) -> list[Entry]:
         """The records for every partition. A snapshot keeps the list of changes in Redis short."""
@@ -124,7 +145,6 @@ class LearnerAgent:
         term, switch = self._term, self._restorer.switch
         if term is None or term.cursor is not cursor or term.switch != switch:
             version, learnt = await newest_parameters(self._log, self._store, self._engine, switch)
-            term = self._term = _Term(cursor, switch, Learner(self._engine, learnt), version)
-            for course, items in self._items.items():
-                term.learner.teach(course, items)
+            learner = self._priors.learner(self._engine, learnt)
+            term = self._term = _Term(cursor, switch, learner, version)
         return term

@@ -23,6 +23,7 @@ from learnstream.runtime.cluster import journal_checks, switching
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
@@ -41,6 +42,7 @@ def run_worker(
     store = Store(RedisClient(redis), kafka.prefix)
     # Batches are too small to gain from threads, and more workers are the way to use more cores.
     threadpool_limits(1)
+    engine.warm_up()
     try:
         asyncio.run(_serve(engine, rules, kafka, store, own))
     except (InputError, OperationError):
@@ -66,7 +68,7 @@ async def _serve(
         log.on_progress = watchdog.beat
         log.layout = log.admin.prepare(settings.partitions)
         journal_checks.check_retention(log)
-        switch = await switching.join(log, store, engine, {rules.course: rules.items})
+        switch = await switching.join(log, store, engine, Priors(rules.items, rules.course))
         await log.fit_decisions()
         _log.info("Serving %s", name_bundles(switch.engine))
 

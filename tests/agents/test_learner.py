@@ -1,5 +1,8 @@
 """Workers learn through the journal, so that a replay of it gives what they gave."""
 
+import pytest
+
+from learnstream.agents.learner import Schedule
 from learnstream.engine.engine import Engine
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
@@ -14,6 +17,21 @@ from tests.agents.helpers import (
     wipe,
 )
 from tests.support.waiting import wait_until
+
+
+@pytest.mark.parametrize(
+    ("answers_a_second", "records"), [(2000, 60), (20, 12), (1, 3), (0.2, 12), (0, 1)]
+)
+def test_a_minute_of_play_gives_few_records_and_none_waits_long(answers_a_second, records):
+    schedule, published, heard = Schedule(), [], 0
+    for now in (tick / 4 for tick in range(240)):
+        if new := int(now * answers_a_second) - heard:
+            schedule.hear(170 * new, now)
+            heard += new
+        if schedule.is_due(now):
+            schedule.note_published(5000, now)
+            published.append(now)
+    assert len(published) == records
 
 
 def test_two_workers_a_kill_a_rebuild_and_wipes_give_what_the_journal_says(stack):

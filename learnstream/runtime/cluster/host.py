@@ -22,6 +22,7 @@ from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.marks import carry, marks
 from learnstream.runtime.cluster.posting import Posting
 from learnstream.runtime.cluster.rebuild import rebuild
+from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.runtime.cluster.status import gather_status
 from learnstream.runtime.cluster.streams import Streams
@@ -44,7 +45,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import AnyEvent, AnyPlay
-from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course, parse_event
+from learnstream.schemas.events import Event, dump_with_course, parse_event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.outputs import Prediction
@@ -219,14 +220,8 @@ class ClusterHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        courses = {
-            DEFAULT_COURSE,
-            *engine.courses,
-            *(name for name, _ in self._store.classes(self._store.heads())),
-        }
-        items = dict.fromkeys(courses, self.items) if self.items else None
         students, changed, is_new = await rebuild(
-            self._log, self._store, engine, drop_courses, report, items
+            self._log, self._store, engine, drop_courses, report, Priors(self.items)
         )
         restart = "Start workers with the same options; the old ones exit."
         return Rebuilt(students, changed, restart if is_new else "The workers carry on.")

@@ -16,6 +16,7 @@ from learnstream.runtime.cluster.redis.records import Head
 from learnstream.runtime.cluster.redis.store import Store
 
 _PACK_BYTES = 256 * 1024
+_MOST_VERSIONS = 16
 
 
 class ParameterCache:
@@ -30,7 +31,7 @@ class ParameterCache:
         values, version = self._values, head.version
         if version in values:
             return values[version]
-        earlier = [one for one in [*values] if one.snapshot == version.snapshot and one < version]
+        earlier = [one for one in values if one.snapshot == version.snapshot and one < version]
         base = max(earlier, default=None)
         start = len(base.snapshot) + base.changes if base else 0
         records = store.parameters(partition, head, start) if version.snapshot else []
@@ -43,11 +44,12 @@ class ParameterCache:
         if (learnt := self._values.get(version)) is None:
             learnt = base.copy() if base else Learnt(self.engine)
             _apply(learnt, records)
-            self._values[version] = learnt
+            # A restore passes through many. Gateway threads may be reading the old dictionary.
+            self._values = dict([*self._values.items(), (version, learnt)][-_MOST_VERSIONS:])
         return learnt
 
     def keep_only(self, versions: Collection[Version]) -> None:
-        self._values = {one: value for one, value in [*self._values.items()] if one in versions}
+        self._values = {one: value for one, value in self._values.items() if one in versions}
 
 
 def packed(records: Iterable[bytes]) -> list[bytes]:

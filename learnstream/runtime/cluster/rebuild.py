@@ -17,7 +17,7 @@ from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.parameters import forget_parameters
 from learnstream.runtime.cluster.redis.records import NEVER_AUDITED
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.relearning import CourseItems
+from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.cluster.switching import (
     Restorer,
     ShadowKeeper,
@@ -47,7 +47,7 @@ async def rebuild(
     engine: Engine,
     drop_courses: bool,
     report: Callable[[str], None],
-    items: CourseItems | None = None,
+    priors: Priors,
 ) -> Rebuilt:
     """Switch to this engine. Nothing changes before step 4; from there, new workers can finish."""
     journal_checks.check_retention(log)
@@ -62,7 +62,7 @@ async def rebuild(
 
     # 1. Learn the parameters afresh. They go into the journal, so that a restore has them too.
     old_ends = await log.ends(log.places(log.topics.journal))
-    switch = await next_switch(log, engine, items or {}, old)
+    switch = await next_switch(log, engine, priors, old)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 
     # 2. Fill a shadow keyspace for each partition, as far as outputs have been delivered.

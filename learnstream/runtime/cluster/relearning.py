@@ -1,6 +1,7 @@
 """Relearning: the parameters that new models start from, learnt from the journal."""
 
 from collections.abc import AsyncIterator, Mapping
+from typing import NamedTuple
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import corrected_log
@@ -12,21 +13,31 @@ from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.cluster.histories import partition_events
 from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey
-
-CourseItems = Mapping[str, Mapping[str, ItemPrior]]
-"""What `--item-skills` says of each item, by course."""
 
 _EVENTS_IN_MEMORY = 200_000
 _MOST_SHARES = 20
 """Each share of a partition's students takes a pass over it. The rest would add little."""
 
 
-async def relearn(log: Log, engine: Engine, items: CourseItems) -> Learnt:
+class Priors(NamedTuple):
+    """What `--item-skills` says of each item, and the course of events that name none."""
+
+    items: Mapping[str, ItemPrior] | None = None
+    course: str = DEFAULT_COURSE
+
+    def learner(self, engine: Engine, learnt: Learnt | None = None) -> Learner:
+        """A learner that has taught the courses known so far, and teaches others as they come."""
+        learner = Learner(engine, learnt, self.items)
+        for course in (self.course, *engine.courses):
+            learner.meet(course)
+        return learner
+
+
+async def relearn(log: Log, engine: Engine, priors: Priors) -> Learnt:
     """Learn from students' corrected histories, so that a regraded answer key is put right too."""
-    learner = Learner(engine)
-    for course, own in items.items():
-        learner.teach(course, own)
+    learner = priors.learner(engine)
     if engine.learns:
         async for events in _histories(log):
             states: dict[StudentKey, StudentState] = {}

@@ -14,7 +14,7 @@ from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.parameters import packed, read_snapshot, write_snapshot
 from learnstream.runtime.cluster.redis.records import Head, new_token
 from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.relearning import CourseItems, relearn
+from learnstream.runtime.cluster.relearning import Priors, relearn
 from learnstream.runtime.switches import check_active, describe
 from learnstream.schemas.errors import OperationError
 
@@ -36,10 +36,10 @@ async def find_switch(log: Log, store: Store) -> Switch | None:
     return active
 
 
-async def next_switch(log: Log, engine: Engine, items: CourseItems, old: Switch | None) -> Switch:
+async def next_switch(log: Log, engine: Engine, priors: Priors, old: Switch | None) -> Switch:
     """A switch to this engine, with the parameters that it learns from the journal so far."""
     await journal_checks.check_untrimmed(log)
-    learnt = await relearn(log, engine, items)
+    learnt = await relearn(log, engine, priors)
     snapshot = await write_snapshot(log, packed(learnt.snapshot()))
     number = old.number + 1 if old else 0
     return Switch(number, describe(engine), log.journal.partitions, snapshot, JOURNAL_FORMAT)
@@ -51,7 +51,7 @@ async def append_switch(log: Log, store: Store, switch: Switch) -> Switch:
     return await find_switch(log, store) or switch
 
 
-async def join(log: Log, store: Store, engine: Engine, items: CourseItems) -> Switch:
+async def join(log: Log, store: Store, engine: Engine, priors: Priors) -> Switch:
     """The active switch, if it is this engine's.
 
     The first worker of all makes its own active. So does the first to meet a journal of format 1,
@@ -63,7 +63,7 @@ async def join(log: Log, store: Store, engine: Engine, items: CourseItems) -> Sw
             if not engine.upgrades(switch.engine):
                 check_active(switch.engine, engine)
             _log.info("Upgrading: every student's history is read and applied again")
-        switch = await append_switch(log, store, await next_switch(log, engine, items, switch))
+        switch = await append_switch(log, store, await next_switch(log, engine, priors, switch))
     check_active(switch.engine, engine)
     return switch
 

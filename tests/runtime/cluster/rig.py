@@ -14,6 +14,7 @@ from learnstream.runtime.cluster.kafka.log import Log
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.topics import student_key
@@ -21,26 +22,27 @@ from learnstream.schemas.topics import student_key
 PARTITIONS = 2
 
 
-def in_rig(stack, engine, test):
+def in_rig(stack, engine, test, items=None):
     """Run `await test(rig)`."""
 
     async def run():
-        async with _opened(stack, engine) as rig:
+        async with _opened(stack, engine, Priors(items)) as rig:
             await test(rig)
 
     asyncio.run(run())
 
 
 @asynccontextmanager
-async def _opened(stack, engine):
+async def _opened(stack, engine, priors):
     async with Log.open(stack.kafka) as log:
         log.layout = log.admin.prepare(PARTITIONS)
         store = Store(RedisClient(stack.redis), stack.prefix)
-        yield Rig(log, store, engine, await switching.join(log, store, engine, {}))
+        yield Rig(log, store, engine, priors, await switching.join(log, store, engine, priors))
 
 
 class Rig:
-    def __init__(self, log, store, engine, switch):
+    def __init__(self, log, store, engine, priors, switch):
+        self.priors = priors
         self.log, self.store, self.engine, self.switch = log, store, engine, switch
         self.delivered, self.evidence_read = dict.fromkeys(range(PARTITIONS), 0), 0
         self.restart()
@@ -51,7 +53,7 @@ class Rig:
         restorer = switching.Restorer(log, store, engine, self.switch)
         self.metrics = WorkerMetrics(CollectorRegistry())
         self.modeler = Modeler(log, store, engine, restorer, self.metrics)
-        self.learner = LearnerAgent(log, store, engine, restorer, {}, self.metrics)
+        self.learner = LearnerAgent(log, store, engine, restorer, self.priors, self.metrics)
         self.cursors = [
             Cursor(log.topics.journal, at, log.journal.id, max(done - 1, 0), done)
             for at, done in self.delivered.items()

@@ -92,7 +92,7 @@ def test_a_generation_only_rises_through_a_derivation_an_erasure_a_rebuild_and_a
         await erase(rig.log, rig.store, [KIM])
         assert generation(stack) == 3
         assert sum(key.startswith(KIM) for key in compacted(stack, stack.topics.journal)) == 1
-        await rebuild(rig.log, rig.store, engine, False, print)
+        await rebuild(rig.log, rig.store, engine, False, print, rig.priors)
         assert generation(stack) == 4
         await rig.append(answers("1", student_id="kim", timestamp=datetime.now(UTC)))
         wipe(stack)

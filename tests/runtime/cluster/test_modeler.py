@@ -9,7 +9,9 @@ import pytest
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.once import is_unsettled
+from learnstream.engine.replay import Replay
 from learnstream.engine.workload import BATCH_WORK, work_of
+from learnstream.formats.sheets.course import CourseItem
 from learnstream.runtime import generations
 from learnstream.runtime.cluster import draft, journal, portions
 from learnstream.runtime.cluster.errors import UnavailableError
@@ -170,6 +172,26 @@ def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
         assert [state.seq for state in view(stack).everyone().values()] == [9] * 12
 
     in_rig(stack, Engine(learn=False), test)
+
+
+def test_priors_hold_from_a_courses_first_event_and_reach_other_courses_once_they_play(stack):
+    engine, items = Engine(), {"q0": CourseItem(("slope",), 0.9, None)}
+
+    async def test(rig):
+        await rig.append(dated("1") + dated("1", course="maths"))
+        await rig.catch_up()
+        await rig.learn()
+        await rig.append(dated("1", course="maths", student_id="s2"))
+        await rig.catch_up()
+        predicted = {
+            (one["course"], one["student_id"]): one["response"]["predicted"]
+            for one in stack.read_json(stack.topics.predictions)
+        }
+        ((_, replayed),) = Replay(engine, items).run(dated("1"))
+        assert predicted[S1] == pytest.approx(replayed.prediction.response.predicted)
+        assert predicted["maths", "s2"] < predicted["maths", "s1"] - 0.1
+
+    in_rig(stack, engine, test, items)
 
 
 def test_a_learner_that_was_replaced_changes_nothing_when_it_wakes(stack):
