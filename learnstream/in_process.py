@@ -57,7 +57,7 @@ class Live:
         in each call, and the decisions that it changes come last. An invalid event raises
         `InputError` before any is applied; a refused one raises it after the others are.
         """
-        several = (events,) if isinstance(events, BaseModel | dict | Mapping) else events
+        several = (events,) if isinstance(events, (dict, BaseModel, Mapping)) else events
         checked = [self._completed(event) for event in several]
         outputs: list[Output] = []
         refusals = []
@@ -113,7 +113,7 @@ class Live:
         )
 
     def _completed(self, given: Given) -> Event:
-        event = given if isinstance(given, BaseModel) else make_event(dict(given))
+        event = make_event(dict(given)) if isinstance(given, (dict, Mapping)) else given
         return self._rules.with_skills(self._rules.with_course(event))
 
     def _student(self, student_id: str, course: str | None) -> tuple[StudentKey, StudentState]:

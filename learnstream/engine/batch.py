@@ -11,7 +11,8 @@ from learnstream.engine.course import Course
 from learnstream.engine.learning.beliefs import Evidence
 from learnstream.engine.learning.learner import Learner, pieces_of
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.ledger import Entry, Ledger, Slot, Student
+from learnstream.engine.learning.rows import P_CORRECT
+from learnstream.engine.ledger import ATTEMPTS, NOTES, Entry, Ledger, Slot, Student
 from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.posttest.model import PostTestModel
 from learnstream.engine.reading import Reading
@@ -86,7 +87,9 @@ class _Batch:
                 )
         found = course.policy.reasons(reading.outlook)
         self._reading, self._predicted = reading, iter(reading.predicted)
-        self._readings = zip(ledger.attempts, reading.skills, found, strict=True)
+        self._readings = zip(
+            ledger.notes[ATTEMPTS :: len(NOTES)], reading.skills, found, strict=True
+        )
         return pieces
 
     def run_posttest_model(self, model: PostTestModel, entries: list[Entry | None]) -> None:
@@ -136,6 +139,7 @@ class _Batch:
         elif event.attempt == 1:
             settle = self._course.policy.settle
             reason, slot.contrary = settle((held, slot.contrary), found, event.correct)
+            slot.p_correct = reading[P_CORRECT]
             fades = reason == "mastered" and event.timestamp
             is_new = held != reason
             slot.review_at = review_time(at, reading, is_new=is_new) if fades and at else None
@@ -160,27 +164,22 @@ class _Batch:
         return status
 
     def states(self) -> dict[StudentKey, StudentState]:
-        reading = self._reading
-        askers = list(reading.stored_students()) if reading else []
-        slots = list(reading.stored_slots()) if reading else []
         return {
-            (self._name, student_id): self._state(student, askers, slots)
+            (self._name, student_id): self._state(student)
             for student_id, student in self._ledger.students.items()
             if student.seq != student.was.seq
         }
 
-    def _state(
-        self,
-        student: Student,
-        askers: list[tuple[bytes, bytes, bytes]],
-        slots: list[tuple[bytes, bytes]],
-    ) -> StudentState:
-        was = student.was
-        unchanged = was.knowledge, was.online, was.pull
-        knowledge, online, pull = askers[student.asker] if student.asker >= 0 else unchanged
+    def _state(self, student: Student) -> StudentState:
+        was, reading = student.was, self._reading
+        if reading and student.asker >= 0:
+            knowledge, online, pull = reading.stored_student(student.asker)
+        else:
+            knowledge, online, pull = was.knowledge, was.online, was.pull
         skills = was.skills.copy() if student.slots else was.skills
         for name, slot in student.slots.items():
-            skill_knowledge, skill_online = slots[slot.row]
+            assert reading is not None
+            skill_knowledge, skill_online = reading.stored_slot(slot.row)
             skills[name] = SkillState(
                 skill_knowledge,
                 slot.answered_at,
@@ -192,6 +191,7 @@ class _Batch:
                 slot.items,
                 slot.practised_at,
                 slot.review_at,
+                slot.p_correct,
             )
         return StudentState(
             was.generation,

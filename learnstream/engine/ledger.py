@@ -3,16 +3,18 @@
 Training and reading a state go through the same ledger, so they see exactly what a step does.
 """
 
+from array import array
 from collections.abc import Mapping
 from datetime import datetime
 from math import nan
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.clock import Clock, advance
-from learnstream.engine.learning.rows import PAIR, QUESTION, Rows
+from learnstream.engine.learning.rows import PAIR, QUESTION
 from learnstream.engine.practice import Practice, remember
 from learnstream.engine.skills.model import Questions
 from learnstream.engine.skills.trace import Answers
@@ -25,9 +27,13 @@ from learnstream.engine.state import (
     StudentState,
     item_key,
 )
+from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
+
+NOTES = ATTEMPTS, HISTORY, ITEMS, SLOT, EARLIER_PAIR = range(5)
+"""Three fields of a pair's slot just after the question, the slot, and its `latest_pair` before."""
 
 _NEW_SKILL = SkillState(knowledge=b"")
 _NEW_STUDENT = StudentState()
@@ -49,6 +55,9 @@ class Slot(msgspec.Struct, gc=False):
     items: bytes
     practised_at: float | None
     review_at: float | None
+    p_correct: float | None
+    latest_pair: int = -1
+    """Its latest first attempt in this batch."""
 
 
 class Student(msgspec.Struct, gc=False):
@@ -100,10 +109,8 @@ class Ledger:
         """Like `items` and `skills`, for first attempts only."""
         self.skills: list[str] = []
         """For each pair, its skill."""
-        self.attempts: list[int] = []
-        self.history: list[int] = []
-        self.asked: list[bytes] = []
-        """For each pair, like the two above, that field of its slot just after the question."""
+        self.notes: list[Any] = []
+        """For each pair in turn, the values that `NOTES` names."""
         # Row after row in flat lists: a tuple for each would keep the garbage collector busy.
         self._questions: list[float] = []
         self._pairs: list[float] = []
@@ -140,18 +147,19 @@ class Ledger:
         """Ask a question as an answer with that timestamp would, and change nothing."""
         self._ask(student, item, skills, advance(student.clock, at)[0].elapsed if at else None)
 
-    def tables(self) -> tuple[Rows, Rows]:
-        """The questions and their pairs so far."""
-        questions, pairs = np.array(self._questions, float), np.array(self._pairs, float)
-        return np.frombuffer(questions, QUESTION), np.frombuffer(pairs, PAIR)
+    def tables(self) -> tuple["array[float]", "array[float]"]:
+        """The questions so far as rows of `QUESTION`, and their pairs as rows of `PAIR`."""
+        return array("d", self._questions), array("d", self._pairs)
 
     def practice(self) -> Practice:
         """Each pair's record just after its question."""
-        return Practice(np.array(self.attempts, np.intp), np.array(self.history, np.intp))
+        attempts, history = self.notes[ATTEMPTS :: len(NOTES)], self.notes[HISTORY :: len(NOTES)]
+        return Practice(np.array(attempts, np.intp), np.array(history, np.intp))
 
     def answers(self) -> tuple[Answers, Practice]:
         """The questions as trained skill models read them."""
-        questions, pairs = self.tables()
+        asked, paired = self.tables()
+        questions, pairs = np.frombuffer(asked, QUESTION), np.frombuffer(paired, PAIR)
         times = [questions["pause"].copy(), pairs["rest"].copy()]
         pause, rest = times if self._bundle.timed else (np.full_like(one, nan) for one in times)
         owners = np.arange(len(questions)).repeat(questions["skills"].astype(np.intp))
@@ -199,32 +207,30 @@ class Ledger:
         if student.asker < 0:
             student.asker = len(self.askers)
             self.askers.append(student)
-        key, repeat = item_key(item), 0
-        packed = key.to_bytes(ITEM_KEY_BYTES, "little")
+        key, packed, unseen, item_row = _about(self._bundle, item, skills)
+        repeat, counted = 0, correct is not None
         for name in skills:
             slot = student.slots.get(name) or self._open(student, name)
-            rest = nan if now is None or slot.answered_at is None else now - slot.answered_at
+            then, earlier = slot.answered_at, slot.latest_pair
             if key and (place := slot.items.find(packed)) >= 0:
                 repeat = 1 if slot.history >> place // ITEM_KEY_BYTES & 1 else -1
             if correct is not None:
-                slot.answered_at, slot.practised_at = now, at
+                slot.answered_at, slot.practised_at, slot.latest_pair = now, at, len(self.skills)
                 slot.attempts += 1
                 slot.history = remember(slot.history, correct)
                 slot.items = packed + slot.items[:_KEPT_ITEM_BYTES]
+                self.counted_skills.append(name)
+            rest = nan if now is None or then is None else now - then
             self._pairs += slot.row, rest, 0.0, slot.skill
-            self.attempts.append(slot.attempts)
-            self.history.append(slot.history)
-            self.asked.append(slot.items)
-        bundle, then, counted = self._bundle, student.answered_at, correct is not None
-        pause = nan if now is None or then is None else now - then
-        self._questions += (student.asker, len(skills), counted, correct or 0, key, repeat, 0.0)
-        self._questions += not bundle.knows(item, skills), bundle.items.row(item), pause
+            self.notes += slot.attempts, slot.history, slot.items, slot, earlier
+            self.skills.append(name)
+        pause = nan if now is None or student.answered_at is None else now - student.answered_at
+        self._questions += student.asker, len(skills), counted, correct or 0, key, repeat
+        self._questions += 0.0, unseen, item_row, pause
+        self.items.append(item)
         if correct is not None:
             self.counted_items.append(item)
-            self.counted_skills += skills
             _note_answer(student, key, correct, now, at)
-        self.items.append(item)
-        self.skills += skills
 
     def _restart(self, student: Student, skills: tuple[str, ...]) -> None:
         for name in skills:
@@ -247,9 +253,21 @@ class Ledger:
             was.items,
             was.practised_at,
             was.review_at,
+            was.p_correct,
         )
         self.slots.append(slot)
         return slot
+
+
+def _about(
+    bundle: Bundle, item: str | None, skills: tuple[str, ...]
+) -> tuple[int, bytes, bool, int]:
+    """The item's key, the same packed, whether training missed the question, and its item row."""
+    key = item_key(item)
+    packed = key.to_bytes(ITEM_KEY_BYTES, "little")
+    if not bundle.skills.names and not bundle.items.names:
+        return key, packed, True, UNKNOWN
+    return key, packed, not bundle.knows(item, skills), bundle.items.row(item)
 
 
 def _note_answer(
@@ -259,7 +277,8 @@ def _note_answer(
     student.history = remember(student.history, correct)
     student.answered_at, student.practised_at = now, at
     if key in (recent := student.recent):
-        student.recent = (key, *[other for other in recent if other != key])
+        place = recent.index(key)
+        student.recent = (key, *recent[:place], *recent[place + 1 :])
     elif key:
         student.recent = (key, *recent[: RECENT_ITEMS - 1])
 

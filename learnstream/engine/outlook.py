@@ -21,6 +21,8 @@ class Outlook(ABC):
     variety: Callable[[int], tuple[int, int]] | None = None
     """For a row: the different items lately answered right, and those that the skill is known to
     have. None in an outlook on imagined answers, whose items all differ."""
+    before: Callable[[int], float | None] | None = None
+    """For a row: `now` as it was after the skill's previous answer, where that is known."""
 
     @property
     @abstractmethod
@@ -53,6 +55,11 @@ class Outlook(ABC):
         """Twice the rows: all of them after a right answer, then all after a wrong one."""
         rows = np.arange(len(self.now))
         return self.take(np.concatenate([rows, rows])).after(np.repeat([True, False], len(rows)))
+
+    def has_moved(self, row: int, by: float) -> bool:
+        """Whether the latest answer is known to have changed `now` by that much."""
+        before = self.before(row) if self.before else None
+        return before is not None and abs(self.now.item(row) - before) >= by
 
     def has_solved(self, row: int, items: int) -> bool:
         """Whether that many different items were lately right, or as many as the skill has."""
@@ -96,7 +103,9 @@ class ModelOutlook(Outlook):
     def after(self, correct: Bools) -> "ModelOutlook":
         knowledge = self._model.update(self._knowledge, self._questions, correct)
         practice = self.practice.after(correct)
-        return ModelOutlook(self._model, self._calibration, knowledge, self._skills, practice)
+        after = ModelOutlook(self._model, self._calibration, knowledge, self._skills, practice)
+        after.before = self.now.item
+        return after
 
     def take(self, chosen: Ints | Bools) -> "ModelOutlook":
         knowledge, practice = self._knowledge.take(chosen), self.practice.take(chosen)

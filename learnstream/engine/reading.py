@@ -1,6 +1,5 @@
 """Running a course's models over a ledger's questions."""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,11 +14,14 @@ from learnstream.engine.learning.layer import FADING_OF_A_MASTERED_SKILL
 from learnstream.engine.learning.online import follow
 from learnstream.engine.learning.served import Online, OnlineOutlook, Own
 from learnstream.engine.learning.student import DAY
-from learnstream.engine.ledger import Ledger
+from learnstream.engine.ledger import NOTES, Ledger
 from learnstream.engine.outlook import ModelOutlook, Outlook
 from learnstream.engine.skills.trace import trace
 from learnstream.engine.state import solved_and_met
 from learnstream.engine.vocabulary import UNKNOWN
+
+_Readings = list[list[Any]]
+_STUDENT, _PULL, _SLOT = rows.STUDENT.itemsize, rows.PULL.itemsize, rows.SLOT.itemsize
 
 
 class Reading:
@@ -37,38 +39,35 @@ class Reading:
     ) -> None:
         """If it `learns`, `beliefs` change with each answer, and must have a row for each name."""
         self._course, self._ledger = course, ledger
-        self._questions, self._pairs = ledger.tables()
+        self._asked, self._paired = ledger.tables()
         self._knowledge: tuple[list[bytes], list[bytes]] | None = None
         self._own: Own | None = None
         trained = self._run_trained_models() if course.reads_trained_models else None
-        if course.online:
-            beliefs = beliefs or course.online.prior
-            readings = self._run_online_model(course.online, beliefs, trained, learns)
+        if online := course.online:
+            readings = self._run_online_model(online, beliefs or online.prior, trained, learns)
         else:
             assert trained is not None
             readings = self._read_as_trained(trained)
         if trained:
-            mastery = trained.mastery
-            readings[:, rows.FORECAST] = published(self.outlook.forecast)
+            mastery, now = trained.mastery, readings[:, rows.P_CORRECT]
+            readings[:, rows.FORECAST] = published(trained.forecast_from(now))
             readings[:, rows.P_MASTERY] = np.nan if mastery is None else published(mastery)
-            readings[self._pairs["skill"] != UNKNOWN, rows.KNOWN] = 1
+            readings[np.frombuffer(self._paired, rows.PAIR)["skill"] != UNKNOWN, rows.KNOWN] = 1
         self.skills = readings.tolist()
-        self.outlook.variety = partial(_variety, course.bundle, ledger, self.skills)
+        self.outlook.variety = partial(_variety, course.bundle, ledger.notes, self.skills)
+        self.outlook.before = partial(_before, ledger.notes, self.skills)
 
-    def stored_students(self) -> Iterator[tuple[bytes, bytes, bytes]]:
-        """For each asker, the trained models' row, the online model's row and the pull."""
-        blank = [b""] * len(self._ledger.askers)
-        trained = self._knowledge[0] if self._knowledge else blank
-        own = (
-            (_stored(self._own.students), _stored(self._own.pulls)) if self._own else (blank, blank)
-        )
-        return zip(trained, *own, strict=True)
+    def stored_student(self, asker: int) -> tuple[bytes, bytes, bytes]:
+        """The trained models' row, the online model's row and the pull, after the last question."""
+        trained = self._knowledge[0][asker] if self._knowledge else b""
+        if not (own := self._own):
+            return trained, b"", b""
+        return trained, _row(own.students, _STUDENT, asker), _row(own.pulls, _PULL, asker)
 
-    def stored_slots(self) -> Iterator[tuple[bytes, bytes]]:
-        """For each slot, the trained models' row and the online model's row."""
-        blank = [b""] * len(self._ledger.slots)
-        trained = self._knowledge[1] if self._knowledge else blank
-        return zip(trained, _stored(self._own.slots) if self._own else blank, strict=True)
+    def stored_slot(self, row: int) -> tuple[bytes, bytes]:
+        """The trained models' row and the online model's row."""
+        trained = self._knowledge[1][row] if self._knowledge else b""
+        return trained, _row(self._own.slots, _SLOT, row) if self._own else b""
 
     def _run_trained_models(self) -> ModelOutlook:
         course, ledger = self._course, self._ledger
@@ -86,29 +85,24 @@ class Reading:
     def _run_online_model(
         self, online: Online, beliefs: Beliefs, trained: ModelOutlook | None, learns: bool
     ) -> Floats:
-        ledger, questions, pairs = self._ledger, self._questions, self._pairs
+        ledger = self._ledger
         if trained:
-            questions["trained"], pairs["trained"] = logit(self._chances), logit(trained.now)
+            np.frombuffer(self._asked, rows.QUESTION)["trained"] = logit(self._chances)
+            np.frombuffer(self._paired, rows.PAIR)["trained"] = logit(trained.now)
         self._own = online.own(
             [student.was.online for student in ledger.askers],
             [slot.was.online for slot in ledger.slots],
             [student.was.pull for student in ledger.askers],
         )
-        predicted = np.empty((len(questions), 2))
-        readings = np.empty((len(pairs), len(rows.READING)))
-        standings = np.empty(len(pairs), rows.STANDING)
-        self.evidence = follow(
-            questions,
-            pairs,
+        predicted, readings, standings, *self.evidence = follow(
+            self._asked,
+            self._paired,
             beliefs.term_rows(ledger.items, ledger.skills),
             *self._own,
             beliefs.weights,
             beliefs.items.table,
             beliefs.skills.table,
             online.tuning,
-            predicted,
-            readings,
-            standings,
             learns,
         )
         practice = trained.practice if trained else ledger.practice()
@@ -119,21 +113,25 @@ class Reading:
     def _read_as_trained(self, trained: ModelOutlook) -> Floats:
         """The readings of a course with no online model. Its reviews follow the prior."""
         self.outlook = trained
-        self.predicted = published(np.array([self._chances, 1 - self._questions["unseen"]]).T)
-        readings = np.zeros((len(self._pairs), len(rows.READING)))
+        known = 1 - np.frombuffer(self._asked, rows.QUESTION)["unseen"]
+        self.predicted = published(np.array([self._chances, known]).T)
+        readings = np.zeros((len(trained.now), len(rows.READING)))
         readings[:, rows.P_CORRECT] = published(trained.now)
         readings[:, rows.FADING_RATE], readings[:, rows.LASTS] = FADING_OF_A_MASTERED_SKILL, DAY
         return readings
 
 
-def _variety(
-    bundle: Bundle, ledger: Ledger, readings: list[list[Any]], pair: int
-) -> tuple[int, int]:
-    solved, met = solved_and_met(ledger.asked[pair], ledger.history[pair])
-    trained = bundle.variety.get(ledger.skills[pair], 0)
-    return solved, max(met, trained, int(readings[pair][rows.VARIETY]))
+def _variety(bundle: Bundle, notes: list[Any], readings: _Readings, pair: int) -> tuple[int, int]:
+    _, history, items, slot, _ = notes[pair * len(NOTES) : (pair + 1) * len(NOTES)]
+    solved, met = solved_and_met(items, history)
+    return solved, max(met, bundle.variety.get(slot.name, 0), int(readings[pair][rows.VARIETY]))
 
 
-def _stored(table: rows.Rows) -> Sequence[bytes]:
-    whole, size = table.tobytes(), table.itemsize
-    return [whole[start : start + size] for start in range(0, len(whole), size)]
+def _before(notes: list[Any], readings: _Readings, pair: int) -> float | None:
+    *_, slot, earlier = notes[pair * len(NOTES) : (pair + 1) * len(NOTES)]
+    before: float | None = readings[earlier][rows.P_CORRECT] if earlier >= 0 else slot.was.p_correct
+    return before
+
+
+def _row(table: bytearray, size: int, row: int) -> bytes:
+    return bytes(table[row * size : (row + 1) * size])

@@ -50,6 +50,8 @@ class SkillState(_Packed, frozen=True):
     """The packed `item_key` of each of the latest first attempts, newest first."""
     practised_at: float | None = None
     review_at: float | None = None
+    p_correct: float | None = None
+    """As published after the latest first attempt."""
 
     @property
     def is_practised(self) -> bool:

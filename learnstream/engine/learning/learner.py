@@ -91,7 +91,9 @@ class Learner:
         changed_skills.update(skills)
         terms = beliefs.items
         if len(undone):
-            changed_items.update(terms.names[row] for row in undone["row"].tolist())
+            changed_items.update(
+                terms.names[row] for row in undone.view(rows.UNDONE)["row"].tolist()
+            )
         for name in new:
             if not terms.table[terms.rows[name]]["answers"]:
                 terms.drop(name)

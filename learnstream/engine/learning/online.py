@@ -5,6 +5,7 @@ skills' mean ease, and shared weights times features of the student's own answer
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,11 @@ from learnstream.engine.learning.student import (
     move_student,
     practice_to_come,
 )
+
+Buffer = Any
+Followed = tuple[Floats, Floats, Rows, Rows, Rows, Rows]
+"""Each question's chance and whether it is known; each pair's `READING`; and as bytes, each
+pair's `STANDING`, the `ANSWER_EVIDENCE`, the `PAIR_EVIDENCE` and what is `UNDONE`."""
 
 _DECIMALS = 1e6
 _LARGEST_SQUARE = 9.0
@@ -79,28 +85,29 @@ def _against_usual(
 
 @compiled
 def follow(
-    questions: Rows,
-    pairs: Rows,
+    asked: Buffer,
+    paired: Buffer,
     term_rows: Ints,
-    students: Rows,
-    slots: Rows,
-    pulls: Rows,
+    own_students: Buffer,
+    own_slots: Buffer,
+    own_pulls: Buffer,
     shared_weights: Rows,
     items: Rows,
     skills: Rows,
     tunings: Rows,
-    predicted: Floats,
-    readings: Floats,
-    standings: Rows,
     learns: bool,
-) -> tuple[Rows, Rows, Rows]:
+) -> Followed:
     """Predict each question, take in its answer if it is counted, then read its skills.
 
-    `term_rows` gives each question's row of `items`, then each pair's row of `skills`. Students,
-    slots and pulls change in place, and `predicted`, `readings` and `standings` are filled. The
-    result is the evidence on answers, on their pairs, and of pulls to take back. If it `learns`,
-    the shared parameters take in each answer at once, and only the pulls taken back are given.
+    `term_rows` gives each question's row of `items`, then each pair's row of `skills`. The `own`
+    rows change in place. If it `learns`, so do the shared ones, after each answer, and the only
+    evidence given is of pulls taken back. Rows come and go as plain buffers, which cost a single
+    event far less than numpy's records do.
     """
+    questions, pairs = np.frombuffer(asked, rows.QUESTION), np.frombuffer(paired, rows.PAIR)
+    students, slots = np.frombuffer(own_students, rows.STUDENT), np.frombuffer(own_slots, rows.SLOT)
+    pulls, standings = np.frombuffer(own_pulls, rows.PULL), np.empty(len(pairs), rows.STANDING)
+    predicted, readings = np.empty((len(questions), 2)), np.empty((len(pairs), len(rows.READING)))
     weights, tuning = shared_weights[0], tunings[0]
     skill_rows, x = term_rows[len(questions) :], np.empty(rows.WIDTH)
     evidence = np.empty(len(questions), rows.ANSWER_EVIDENCE)
@@ -178,18 +185,25 @@ def follow(
                 standing.weights[column] = weights.mean[column]
             rest = 0.0 if question.counted else pairs[pair].rest
             _read(readings[pair], x, standing, pairs[pair].trained, rest, tuning)
-    return evidence[:answers], pair_evidence[:answer_pairs], undone[:undone_count]
+    return (
+        predicted,
+        readings,
+        standings.view(np.uint8),
+        evidence[:answers].view(np.uint8),
+        pair_evidence[:answer_pairs].view(np.uint8),
+        undone[:undone_count].view(np.uint8),
+    )
 
 
 @compiled
 def imagine(
-    standings: Rows, correct: Bools, trained: Floats, tunings: Rows, readings: Floats
+    stood: Buffer, correct: Bools, trained: Floats, tunings: Rows, readings: Floats
 ) -> None:
     """Move each standing on by an answer to a typical item, and read it again.
 
     `trained` has a trained model's logits before the answer, and after it.
     """
-    tuning, x = tunings[0], np.empty(rows.WIDTH)
+    standings, tuning, x = np.frombuffer(stood, rows.STANDING), tunings[0], np.empty(rows.WIDTH)
     for row in range(len(standings)):
         of = standings[row]
         student, slot, skill = of.student, of.slot, of.skill

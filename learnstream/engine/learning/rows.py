@@ -89,10 +89,14 @@ def _record(kind: str, names: str, **arrays: tuple[str, int | tuple[int, int]]) 
 
 
 STUDENT = _record("f4", "ability variance last_few lately answers")
-SLOT = _record(
-    "f8",
-    "unmastered ability variance last_few last credit blame answers place lasts lost "
-    "ease_pull mix_pull pulls renewed_at",
+SLOT = np.dtype(
+    [
+        ("unmastered", "f8"),
+        *_record(
+            "f4", "ability variance last_few last credit blame answers place lasts lost"
+        ).descr,
+        *_record("f4", "ease_pull mix_pull pulls renewed_at").descr,
+    ]
 )
 """One student's skill. `lasts` is the time scale of its fading, in seconds."""
 PULL = _record(

@@ -1,7 +1,6 @@
 """The online model as one course serves it: its rows in a batch, and the outlook that they give."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from learnstream.engine.outlook import ModelOutlook, Outlook
 from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Questions
 
+_join = bytearray().join
 _NEW_PULL = bytes(rows.PULL.itemsize)
 _VARIANCE_OF_A_FITTED_SKILL = 0.01
 _SKILLS_PROBED = 50
@@ -27,9 +27,9 @@ _SKILLS_PROBED = 50
 class Own(NamedTuple):
     """The students' own rows, which `online.follow` changes in place."""
 
-    students: Rows
-    slots: Rows
-    pulls: Rows
+    students: bytearray
+    slots: bytearray
+    pulls: bytearray
 
 
 class Online:
@@ -77,12 +77,11 @@ class Online:
         return new
 
     def own(self, students: Sequence[bytes], slots: Sequence[bytes], pulls: Sequence[bytes]) -> Own:
-        """Stored rows as arrays. An empty row is a new one."""
-        join = bytearray().join
+        """Stored rows, joined. An empty row is a new one."""
         return Own(
-            np.frombuffer(join([row or self._new_student for row in students]), rows.STUDENT),
-            np.frombuffer(join([row or self._new_slot for row in slots]), rows.SLOT),
-            np.frombuffer(join([row or _NEW_PULL for row in pulls]), rows.PULL),
+            _join([row or self._new_student for row in students]),
+            _join([row or self._new_slot for row in slots]),
+            _join([row or _NEW_PULL for row in pulls]),
         )
 
 
@@ -126,10 +125,8 @@ class OnlineOutlook(Outlook):
     def mastery(self) -> Floats | None:
         return self._trained.mastery if self._trained else self._readings[:, rows.P_MASTERY]
 
-    @cached_property
+    @property
     def forecast(self) -> Floats:
-        if self._trained:
-            return self._trained.forecast_from(self.now)
         return self._readings[:, rows.FORECAST]
 
     def after(self, correct: Bools) -> "OnlineOutlook":
@@ -139,23 +136,22 @@ class OnlineOutlook(Outlook):
         )
         if self._trained and trained:
             logits[:] = logit(self._trained.now), logit(trained.now)
-        standings, readings = _taken(self._standings, slice(None)), np.empty_like(self._readings)
+        standings, readings = self._standings.copy(), np.empty_like(self._readings)
         imagine(standings, correct, logits, self._tuning, readings)
-        return OnlineOutlook(
-            self._tuning, trained, self.practice.after(correct), standings, readings
-        )
+        if trained:
+            readings[:, rows.FORECAST] = trained.forecast_from(readings[:, rows.P_CORRECT])
+        practice = self.practice.after(correct)
+        after = OnlineOutlook(self._tuning, trained, practice, standings, readings)
+        after.before = self.now.item
+        return after
 
     def take(self, chosen: Ints | Bools) -> "OnlineOutlook":
         trained, practice = self._trained and self._trained.take(chosen), self.practice.take(chosen)
-        standings = _taken(self._standings, chosen)
+        standings = self._standings.reshape(-1, rows.STANDING.itemsize)[chosen].ravel()
         return OnlineOutlook(self._tuning, trained, practice, standings, self._readings[chosen])
 
     def numbers(self) -> Floats:
-        own: Floats = structured_to_unstructured(self._standings[["student", "slot"]])
+        own: Floats = structured_to_unstructured(
+            self._standings.view(rows.STANDING)[["student", "slot"]]
+        )
         return np.hstack([own, self._trained.numbers()]) if self._trained else own
-
-
-def _taken(standings: Rows, chosen: Ints | Bools | slice) -> Rows:
-    """A copy of some rows. Numpy copies records field by field, and plain bytes far faster."""
-    plain = np.frombuffer(standings, np.uint8).reshape(len(standings), rows.STANDING.itemsize)
-    return np.frombuffer(plain[chosen].copy(), rows.STANDING)

@@ -33,7 +33,9 @@ class Calibrated(Policy):
                 found.append("wheel_spinning")
             else:
                 found.append("limit" if count >= settings.attempt_limit else None)
-                if count >= settings.plateau_attempts:
+                if count >= settings.plateau_attempts and not outlook.has_moved(
+                    row, settings.epsilon
+                ):
                     open_rows.append(row)
         if open_rows:
             steady = PredictiveSimilarity(settings).stops(outlook.take(ints(open_rows)))

@@ -33,6 +33,9 @@ class Trace(NamedTuple):
 
 def trace(model: SkillModel, knowledge: Knowledge, answers: Answers) -> Trace:
     """Update `knowledge` with the answers, one wave of students at a time."""
+    if not answers.counted.any():
+        read = Knowledge(knowledge.students[answers.students], knowledge.skills[answers.slots])
+        return Trace(read, read, knowledge)
     final = Knowledge(knowledge.students.copy(), knowledge.skills.copy())
     if len(set(answers.students.tolist())) == len(answers.students):
         return Trace(*_advance(model, final, answers), final)
