@@ -54,6 +54,8 @@ def test_the_page_answers_the_teachers_three_questions(page, school):
     expect(page.locator("#reteach li").first).to_contain_text("slope2 of 2 behind")
     expect(page.locator("#questions li")).to_have_text(["q1 slope2 of 2 wrong"])
     expect(page.locator("#reviews li")).to_have_text(["area1 student"])
+    school.publish(answer("s3", item="q1"))
+    expect(page.locator("#questions li")).to_have_text(["q1 slope2 of 3 wrong"])
     assert not re.search(r"\btest|score", page.locator("main").inner_text().lower())
     with page.expect_download() as download:
         page.get_by_role("button", name="Download gradebook").click()
@@ -139,7 +141,7 @@ def test_a_hung_gateway_is_not_live_and_leaves_no_old_class_under_a_new_group(pa
     held = []
     page.route("**/v1/class**", lambda route: held.append(route))
     page.clock.run_for(7000)
-    expect(page.locator("#connection")).to_contain_text("Not live since")
+    expect(page.locator("#connection")).to_have_text(re.compile("^Not live since"))
     expect(names(page)).to_have_text(["ada"])
     page.locator("#group").select_option("7b")
     expect(page.locator("#screen")).to_have_text("Loading…")

@@ -45,7 +45,7 @@ function patched(old, fresh) {
   if (!old) return fresh;
   if (old.nodeName === "DETAILS") fresh.open = old.open;
   if (old.isEqualNode(fresh)) return old;
-  if (old.nodeType === Node.TEXT_NODE) return fresh;
+  if (old.nodeType === Node.TEXT_NODE) return Object.assign(old, { data: fresh.data });
   for (const attribute of old.getAttributeNames()) {
     if (!fresh.hasAttribute(attribute)) old.removeAttribute(attribute);
   }
