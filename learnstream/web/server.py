@@ -1,6 +1,7 @@
 """Running the application under uvicorn."""
 
 import asyncio
+import math
 import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping
@@ -40,7 +41,7 @@ class _Connection(H11Protocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._unread = self.loop.call_later(STALLED_SECONDS, self.transport.abort)
+        self._watch_reply()
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -59,6 +60,13 @@ class _Connection(H11Protocol):
         elif self._arriving:
             self._arriving.cancel()
             self._arriving = None
+
+    def _watch_reply(self, unsent_before: float = math.inf) -> None:
+        """A slow reader is spared for as long as it takes anything."""
+        if (unsent := self.transport.get_write_buffer_size()) < unsent_before:
+            self._unread = self.loop.call_later(STALLED_SECONDS, self._watch_reply, unsent)
+        else:
+            self.transport.abort()
 
     def _give_up(self) -> None:
         if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):

@@ -27,7 +27,7 @@ def test_the_documents_are_current():
 
 
 def test_events_and_the_engines_outputs_fit_their_schemas():
-    events = simulate_class(students=2, steps=150).events
+    events = simulate_class(students=4, steps=220).events
     outcomes = Engine().step({}, events).outcomes
     decisions = [decision for outcome in outcomes for decision in outcome.decisions]
     assert decisions

@@ -50,6 +50,12 @@ def test_the_game_gets_a_prediction_for_every_event_and_the_tutor_obeys_each_sto
     ]
 
 
+def test_the_manuals_program_for_asyncio_runs(served):
+    manual = (EXAMPLES.parent / "docs/tutors.md").read_text("utf-8")
+    code = re.search(r"```python\n(import asyncio.*?)```", manual, re.DOTALL)[1]
+    assert 0 < float(served.run("-c", code, launcher=[sys.executable]).stdout) < 1
+
+
 def test_javascript_and_kafkas_own_producer_reach_the_same_student(served):
     port = free_port()
     secret = {"LEARNSTREAM_TOKEN_SECRET": "only-for-this-test-" * 2}

@@ -15,33 +15,30 @@ _log = logging.getLogger(__name__)
 
 
 class Follower:
-    """Hands records to `take`, in its thread. After a failure it calls `reopened` and goes on."""
+    """A reading thread that hands records to `take`. After a failure it calls `reopened`."""
 
     def __init__(
         self,
         open_reader: Callable[[], Reader],
         take: Callable[[list[Record]], object],
-        reopened: Callable[[], object] = lambda: None,
+        reopened: Callable[[], object],
     ) -> None:
         self.failure: str | None = None
         self._open_reader, self._take, self._reopened = open_reader, take, reopened
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._first: Reader | None = None
+        self._thread: threading.Thread | None = None
 
-    def start(self, reader: Reader | None = None) -> None:
-        """Begin, with a reader that is already listening if one is given. Once is enough."""
-        if self._thread.ident is None:
-            self._first = reader
-            self._thread.start()
+    def start(self, reader: Reader) -> None:
+        """Begin with a reader that is already listening."""
+        self._thread = threading.Thread(target=self._run, args=[reader], daemon=True)
+        self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._thread.is_alive():
+        if self._thread:
             self._thread.join(10 * _QUIET_SECONDS)
 
-    def _run(self) -> None:
-        reader = self._first
+    def _run(self, reader: Reader | None) -> None:
         while not self._stopping.is_set():
             try:
                 if reader is None:
