@@ -6,6 +6,7 @@ from typing import Literal
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.outcomes import repeat_outcome
 from learnstream.engine.state import StudentState, load_state
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import STUDENT_KEY_LENGTH, SWITCH_PARTITION, partition_of
@@ -146,6 +147,6 @@ def _usable(head: Head | None) -> Head:
 
 def _standing(event: Event, content: bytes | None, past: Past) -> Standing:
     if content:
-        return "applied" if content == content_digest(event) else "conflict"
+        return "conflict" if repeat_outcome(content, content_digest(event)) else "applied"
     is_shut_out = past.erasures and not admits(event, max(past.erasures).at, time())
     return "erased" if is_shut_out else "new"

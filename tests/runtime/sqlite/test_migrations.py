@@ -1,5 +1,6 @@
 """Folders of format 1, as the first release wrote them, opened by this one."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +17,7 @@ from tests.runtime.hosts import correction, exported_events, from_now, opened
 from tests.web.gateways import answer
 
 _TESTS = Path(__file__).parents[2]
+_STOPS = {"steady": "mastered", "hasty": "mastered", "late": "wheel_spinning", "pinned": None}
 _SEQS = {"steady": 10, "hasty": 3, "late": 30, "pinned": 2}
 
 
@@ -44,10 +46,13 @@ def test_a_class_on_the_first_starter_moves_to_the_new_one_at_its_next_start(tmp
         (identity,) = db.execute("SELECT json FROM facts WHERE name = 'identity'").fetchone()
         (end,) = db.execute("SELECT max(position) FROM decisions").fetchone()
     with opened(folder, Engine()) as host:
-        news, _ = host.decisions(Audience("default"), f"{identity.strip(chr(34))}-{end}")
-        assert [(one.kind, b'"hasty"' in one.record, b'"late"' in one.record) for one in news] in (
-            [("decision", True, False), ("decision", False, True)],
-            [("decision", False, True), ("decision", True, False)],
+        news, _ = host.decisions(Audience("default"), f"{json.loads(identity)}-{end}")
+        told = {
+            one["student_id"]: one["reason"] for one in (json.loads(one.record) for one in news)
+        }
+        now = {name: state.skills["slope"].reason for name, state in states(host).items()}
+        assert (
+            told == {name: reason for name, reason in now.items() if reason != _STOPS[name]} != {}
         )
         assert host.learnt().answers("default") > 0
         assert_the_old_faults_are_mended(host)
