@@ -13,7 +13,7 @@ from learnstream.engine.skills.model import Questions, SkillModel
 from learnstream.training.answer_log import AnswerLog
 
 _FOLDS = 4
-_ENOUGH_ANSWERS = 200_000
+_ENOUGH_ANSWERS = 100_000
 _ENOUGH_STUDENTS = 100
 """Once this many answers and students were held out, a further fold teaches little."""
 
