@@ -16,12 +16,15 @@ _FIRST = -math.inf
 _UNDATED = -sys.float_info.max
 # A record store lists statements by their arrival, which is not quite their time.
 _STEPS_BACK_FOR_EACH_FORWARD = 4
+_LEAST_DATED = 0.8
 _DAY = 86_400 * 10**6
 
 
 def runs_newest_first(rows: Rows) -> bool:
     """Whether a source's rows go backwards, so that their ties do too."""
     timed = (rows["time"] >= 0) & ~rows["native"]
+    if timed.sum() < _LEAST_DATED * len(rows):
+        return False
     return goes_backwards(*(rows[name][timed] for name in ("student", "time", "order")))
 
 
@@ -31,9 +34,11 @@ def goes_backwards(
     """Judged by each student's times; failing those by all times, and failing those by order."""
     indexes, starts = by_student(students)
     own = np.diff(times[indexes])[~starts[1:]]
-    for steps in (own, np.diff(times), np.nan_to_num(np.diff(orders))):
+    # Students' sittings may stand latest first by chance, so it takes several to show anything.
+    for steps, least in ((own, 1), (np.diff(times), 3), (np.nan_to_num(np.diff(orders)), 1)):
         if steps.any():
-            return bool((steps < 0).sum() > _STEPS_BACK_FOR_EACH_FORWARD * (steps > 0).sum())
+            back, forward = (steps < 0).sum(), (steps > 0).sum()
+            return bool(back >= least and back > _STEPS_BACK_FOR_EACH_FORWARD * forward)
     return False
 
 
@@ -75,6 +80,7 @@ class Places:
         timed = rows["time"] >= 0
         rows["place"] = np.where(timed & (self._merging | ~rows["native"]), rows["time"], np.nan)
         first = ~timed & ~rows["native"] & self._spool.of_type("profile", rows)
+        rows["order"][first] = np.nan
         if np.isnan(rows["order"]).all():
             rows["order"] = 0
         if np.isnan(rows["place"]).any() or np.isnan(rows["order"]).any():

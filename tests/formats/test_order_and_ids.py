@@ -147,6 +147,5 @@ def test_undated_rows_keep_their_ids_in_a_table_that_runs_newest_first(save):
     def undated(*rows):
         return {one.item: one.event_id for one in read(save(timed(*rows))) if not one.timestamp}
 
-    assert undated(("a", 2), ("x", None), ("y", None), ("b", 1)) == undated(
-        ("x", None), ("y", None)
-    )
+    blank, dated = [("x", None), ("y", None)], [("a", minute) for minute in range(30, 0, -1)]
+    assert undated(*dated, *blank) == undated(*blank)

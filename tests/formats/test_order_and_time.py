@@ -90,3 +90,8 @@ def test_a_late_bad_row_is_numbered_past_empty_rows_and_cells_of_several_lines(s
     rows = "s,a,2026-01-31 09:00\n" * 600 + 's,"two\nlines",\n\n' + "s,a,1960-01-31 09:00\n"
     with pytest.raises(InputError, match="row 605: timestamp: the year"):
         read(save(HEADER + rows))
+
+
+def test_two_sittings_that_merely_stand_latest_first_keep_their_own_order(save):
+    rows = "t,c,{0}10:00\nt,d,{0}10:00\ns,a,{0}09:00\ns,b,{0}09:00\n".format("2026-01-31 ")
+    assert actions(read(save(HEADER + rows))) == "abcd"

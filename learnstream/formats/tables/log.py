@@ -95,10 +95,8 @@ class TableLog:
             self._rows_read += len(blocks[-1])
         rows = joined(blocks)
         self._reader.check_scores()
-        times = rows["time"].copy()
-        rows["time"][list(self._second_times)] = NO_TIME
-        backwards = self.backwards = runs_newest_first(rows)
-        rows["time"] = times
+        clear = np.delete(rows, list(self._second_times)) if self._second_times else rows
+        backwards = self.backwards = runs_newest_first(clear)
         if self._hints or self._layout.counts_attempts:
             self._check_oldest_first(rows, backwards)
         second_times = self._second_times
@@ -221,10 +219,11 @@ class TableLog:
     def _check_oldest_first(self, rows: Rows, backwards: bool) -> None:
         """Attempts are counted down the file, so a retry above its hint would pass for a first."""
         events = [what.event for what in self._spool.whats]
-        rows = rows[self._spool.of_type("response", rows)]
+        names = [getattr(event, "item", None) for event in events]
+        rows = rows[np.array([name is not None for name in names], bool)[rows["what"]]]
         indexes, starts = by_student(rows["student"])
         rows = rows[indexes]
-        items = np.array([hash(getattr(event, "item", None)) for event in events])[rows["what"]]
+        items = np.array([hash(name) for name in names])[rows["what"]]
         retries = np.array([getattr(event, "attempt", 1) != 1 for event in events])[rows["what"]]
         times, orders = np.diff(rows["time"]), np.diff(rows["order"])
         earlier = (times < 0) & (rows["time"][1:] >= 0)
