@@ -89,11 +89,12 @@ def test_pressing_resume_twice_lifts_one_stop_and_says_so(page, school, press):
     button.focus()
     once()
     expect(page.get_by_text("Practice is resumed")).to_be_in_viewport()
-    expect(page.locator("#attention li").first).to_contain_text("Practice was resumed")
+    expect(page.locator("#attention .troubled").first).to_contain_text("Practice was resumed")
     seq = school.student("s1").json()["seq"]
     once()
     expect(page.locator(":focus")).to_have_text("Resumed ✓")
     assert page.locator(":focus").bounding_box() == box
+    expect(page.locator("#attention .badge")).to_have_text(["·Practising", "!Stuck"])
     assert (stops(school, "s1"), seq) == ({"a", "b", "c"} - {skill}, 33)
 
 
@@ -143,11 +144,12 @@ def test_a_hung_gateway_is_not_live_and_leaves_no_old_class_under_a_new_group(pa
     page.clock.run_for(7000)
     expect(page.locator("#connection")).to_have_text(re.compile("^Not live since"))
     expect(names(page)).to_have_text(["ada"])
-    page.locator("#group").select_option("7b")
+    page.locator("#group").press("ArrowDown")
     expect(page.locator("#screen")).to_have_text("Loading…")
 
     page.unroute("**/v1/class**")
     expect(names(page)).to_have_text(["cy"])
+    expect(page.locator("#group")).to_be_focused()
     expect(page.locator("#connection")).to_have_text("Live")
 
 

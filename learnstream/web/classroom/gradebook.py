@@ -9,6 +9,9 @@ import numpy as np
 from learnstream.web.classroom.roll import Roll
 from learnstream.web.classroom.standing import DUE, MASTERED, STANDINGS, STUCK, moment
 
+MOST_SKILLS = 1000
+"""Players can invent skills, and a column for every one could make the file any size."""
+
 _COLUMNS = ["student_id", "name", "group", "last_worked"]
 _TALLIES = ["skills_begun", "skills_mastered", "skills_stuck", "reviews_due"]
 _WORDS = np.array(["review due" if word == "due" else word for word in STANDINGS], object)
@@ -23,13 +26,16 @@ _NOT_KEPT_AS_TEXT = re.compile(rf"{_FORMULA}|{_NUMBER_OR_DATE}|true|false", re.I
 
 def gradebook(roll: Roll) -> bytes:
     """A row for each student and a column for each skill, in UTF-8 with the mark Excel needs."""
+    columns = np.sort((-roll.by_skill.sum(axis=1)).argsort(kind="stable")[:MOST_SKILLS])
     scored = ["expected_score"] if roll.test else []
     text = io.StringIO()
     # A spreadsheet that also splits at semicolons must not find a formula inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*_COLUMNS, *_TALLIES, *scored, *map(as_text, roll.skills)])
+    writer.writerow(
+        [*_COLUMNS, *_TALLIES, *scored, *(as_text(roll.skills[row]) for row in columns)]
+    )
+    cells = np.full(len(roll.skills), "", object)
     for place, student in enumerate(roll.students):
-        cells = np.full(len(roll.skills), "", object)
         cells[roll.skill_rows[student.pairs]] = _WORDS[roll.standings[student.pairs]]
         tally, worked = roll.by_student[place].tolist(), moment(student.active_at)
         writer.writerow(
@@ -40,9 +46,10 @@ def gradebook(roll: Roll) -> bytes:
                 f"{worked:%Y-%m-%dT%H:%M:%SZ}" if worked else "",
                 *(sum(tally), tally[MASTERED] + tally[DUE], tally[STUCK], tally[DUE]),
                 *([round(float(roll.scores[place]), 2)] if scored else []),
-                *cells.tolist(),
+                *cells[columns].tolist(),
             ]
         )
+        cells[roll.skill_rows[student.pairs]] = ""
     return text.getvalue().encode("utf-8-sig")
 
 

@@ -69,7 +69,6 @@ def class_view(
         mean_score=roll.scores.mean() if roll.maximum_score else None,
         needing_help=len(in_need),
         help=[roll.glance(place, lesson) for place in in_need[:_MOST_IN_NEED]],
-        earlier_count=len(earlier),
         earlier=[roll.glance(place, week) for place in earlier[:_MOST_EARLIER]],
         skills=skills,
         skill_count=len(roll.skills),
@@ -117,7 +116,8 @@ def _has_moved_on(roll: Roll) -> Bools:
     asked = np.minimum(roll.recent.attempts, ACROSS_SKILLS.window)
     getting_on = roll.recent.rights_in_last(ACROSS_SKILLS.window) >= _GETTING_ON * asked
     is_news = roll.stopped_at >= np.fmin(roll.answered_at, roll.now - _NEWS_SECONDS)
-    return np.logical_and(getting_on, ~is_news)
+    moved_on: Bools = getting_on & ~is_news
+    return moved_on
 
 
 def _in_need(roll: Roll, since: float, stuck_at: Floats) -> Ints:

@@ -75,7 +75,7 @@ class Register:
 
 
 def _practised(state: StudentState) -> dict[str, SkillState]:
-    # Only a skill that a decision names can be unpractised, and its count is then zero.
+    # A skill that is kept only for its lifted stop has no attempts. Counts are quicker to check.
     if all([skill.attempts for skill in state.skills.values()]):  # noqa: C419
         return state.skills
     return {name: skill for name, skill in state.skills.items() if skill.is_practised}

@@ -104,7 +104,6 @@ class ClassView(BaseModel):
     mean_score: float | None
     needing_help: int
     help: list[Glance] = Field(description="Up to 100 with a concern from the last 45 minutes.")
-    earlier_count: int
     earlier: list[Glance] = Field(description="Up to 30 others with one from the last 7 days.")
     skills: list[SkillColumn] = Field(description="Up to 200, those to reteach first.")
     skill_count: int

@@ -35,7 +35,9 @@ export function screenKey() {
 export const showsAll = (list) => chosen().all.split(" ").includes(list);
 
 export function toggleAll(list) {
-  const others = chosen().all.split(" ").filter((each) => each && each !== list);
+  const others = chosen()
+    .all.split(" ")
+    .filter((each) => each && each !== list);
   amend({ all: (showsAll(list) ? others : [...others, list]).join(" ") });
 }
 
@@ -50,6 +52,9 @@ export function restorePlace() {
   const { top = 0, link, part } = history.state ?? {};
   const links = document.getElementById(part)?.querySelectorAll("a") ?? [];
   const used = [...links].find((each) => each.getAttribute("href") === link);
-  (used ?? document.querySelector("#screen h1"))?.focus({ preventScroll: true });
+  // Someone who is stepping through the groups with the arrow keys keeps the focus.
+  if (!document.activeElement.closest("header select")) {
+    (used ?? document.querySelector("#screen h1"))?.focus({ preventScroll: true });
+  }
   scrollTo(0, top);
 }

@@ -1,6 +1,15 @@
 // Keeps the screen that the address names in step with the gateway.
 
-import { addressWith, amend, chosen, rememberPlace, restorePlace, screenKey, takeToken, toggleAll } from "./address.js";
+import {
+  addressWith,
+  amend,
+  chosen,
+  rememberPlace,
+  restorePlace,
+  screenKey,
+  takeToken,
+  toggleAll,
+} from "./address.js";
 import { byId, h, show } from "./dom.js";
 import { get, getFile, isFinal, signIn, signOut } from "./gateway.js";
 import { clearHeader, showConnection, showHeader } from "./header.js";
@@ -69,7 +78,10 @@ async function refresh() {
   } finally {
     clearTimeout(watchdog);
   }
-  const rest = Math.min(Math.max(REFRESH_MS, REST_FOR_EACH_MS * (performance.now() - started)), 5 * REFRESH_MS);
+  const rest = Math.min(
+    Math.max(REFRESH_MS, REST_FOR_EACH_MS * (performance.now() - started)),
+    5 * REFRESH_MS,
+  );
   if (current()) timer = setTimeout(refreshWhenSeen, rest);
 }
 
@@ -91,7 +103,15 @@ async function fetchScreen({ groups }) {
     const view = await get("v1/class/skill", { course, group, skill });
     return () => skillScreen(view, title);
   }
-  const view = await get("v1/class", { course, group, search, order, page, columns: SKILL_COLUMNS, statuses: "false" });
+  const view = await get("v1/class", {
+    course,
+    group,
+    search,
+    order,
+    page,
+    columns: SKILL_COLUMNS,
+    statuses: "false",
+  });
   return () => classScreen(view, title);
 }
 
@@ -106,14 +126,20 @@ function present(screen) {
 function problemScreen({ status, message }) {
   const { student, skill } = chosen();
   const what = student ? "student" : skill ? "skill" : "class";
-  return h("section", { class: "card message", role: "alert" },
+  return h(
+    "section",
+    { class: "card message", role: "alert" },
     h("h1", { tabindex: -1 }, `This ${what} cannot be shown`),
     h("p", {}, status === 403 || status === 404 ? NOT_YOURS : message),
-    h("a", { href: "#" }, "Back to your students"));
+    h("a", { href: "#" }, "Back to your students"),
+  );
 }
 
 function showLost() {
-  showConnection("lost", updatedAt ? `Not live since ${time(updatedAt)}. Trying again…` : "Not live yet. Still trying…");
+  showConnection(
+    "lost",
+    updatedAt ? `Not live since ${time(updatedAt)}. Trying again…` : "Not live yet. Still trying…",
+  );
 }
 
 function askToSignIn(cause) {
@@ -148,8 +174,13 @@ async function leave() {
     history.replaceState(null, "", "#");
     askToSignIn("You are signed out.");
   } catch {
-    clearScreen(h("p", { class: "problem", role: "alert" },
-      "You are still signed in, because learnstream did not answer. Try again, or quit the browser."));
+    clearScreen(
+      h(
+        "p",
+        { class: "problem", role: "alert" },
+        "You are still signed in, because learnstream did not answer. Try again, or quit the browser.",
+      ),
+    );
   }
 }
 

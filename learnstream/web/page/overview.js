@@ -13,9 +13,12 @@ const FEW_IN_NEED = 6;
 export function classScreen(view, title) {
   if (!view.students) return emptyClass();
   return [
-    heading(title, facts(view),
+    heading(
+      title,
+      facts(view),
       h("button", { "data-jump": "search" }, "Find a student"),
-      h("button", { "data-download": title }, "Download gradebook")),
+      h("button", { "data-download": title }, "Download gradebook"),
+    ),
     h("p", { id: "download-problem", class: "problem", role: "alert" }),
     h("div", { class: "columns" }, helpCard(view), reteachCard(view)),
     h("div", { class: "columns lesser" }, questionsCard(view.questions), reviewsCard(view), testCard(view)),
@@ -24,10 +27,13 @@ export function classScreen(view, title) {
 }
 
 const emptyClass = () =>
-  h("section", { class: "card message" },
+  h(
+    "section",
+    { class: "card message" },
     h("h1", { tabindex: -1 }, "No students yet"),
     h("p", {}, "Students appear here as soon as they begin to play."),
-    h("p", { class: "quiet" }, "Setting up a game? See ", h("a", { href: "docs" }, "the API"), "."));
+    h("p", { class: "quiet" }, "Setting up a game? See ", h("a", { href: "docs" }, "the API"), "."),
+  );
 
 const facts = (view) => [
   count(view.students, "student"),
@@ -35,81 +41,161 @@ const facts = (view) => [
   view.mean_score !== null && `expected test score ${view.mean_score.toFixed(1)} of ${view.maximum_score}`,
 ];
 
-function helpCard({ help, needing_help: needing, earlier, earlier_count: before, working }) {
-  const lead = needing > 0 && `${number(needing)} of the ${number(working)} who worked in the last 45 minutes, the latest first.`;
+function helpCard({ help, needing_help: needing, earlier, working }) {
+  const lead =
+    needing > 0 &&
+    `${number(needing)} of the ${number(working)} who worked in the last 45 minutes, the latest first.`;
   const calm = working ? "Nobody, at the moment." : "Nobody has worked in the last 45 minutes.";
-  return card("help", "Who needs me now?", lead,
+  return card(
+    "help",
+    "Who needs me now?",
+    lead,
     needing ? shortList("help", help, FEW_IN_NEED, "student", inNeed) : h("p", { class: "calm" }, calm),
-    before > 0 &&
-      h("div", { id: "earlier" },
-        h("h3", {}, `Earlier this week: ${count(before, "student")}`),
-        shortList("earlier", earlier, Math.max(FEW - needing, 0), "student", inNeed)));
+    earlier.length > 0 &&
+      h(
+        "div",
+        { id: "earlier" },
+        h("h3", {}, "Less urgent, from the past week"),
+        shortList("earlier", earlier, Math.max(FEW - needing, 0), "student", inNeed),
+      ),
+  );
 }
 
 function inNeed(student) {
   const [first, ...others] = student.concerns;
   // The list is in the order of trouble with answers, so that is the time to show.
   const fromAnswers = student.concerns.filter(({ kind }) => kind === "stuck" || kind === "struggling");
-  const at = fromAnswers.map((concern) => concern.at).sort().at(-1) ?? first.at;
-  return h("li", { class: "entry", "data-key": student.student_id },
+  const at =
+    fromAnswers
+      .map((concern) => concern.at)
+      .sort()
+      .at(-1) ?? first.at;
+  return h(
+    "li",
+    { class: "entry", "data-key": student.student_id },
     studentLink(student),
     h("span", { class: "quiet aside" }, moment(at)),
     h("p", { class: `concern ${first.kind}` }, name(first.text)),
     h("span", { class: "aside wide-only" }, strip(student.recent)),
-    others.length > 0 && h("p", { class: "quiet also" }, others.map(({ text }) => text).join(" · ")));
+    others.length > 0 && h("p", { class: "quiet also" }, others.map(({ text }) => text).join(" · ")),
+  );
 }
 
 function reteachCard({ skills, skill_count: total }) {
   const behind = skills.filter((skill) => skill.stuck + skill.struggling).length;
   const lead = behind > 0 && "The skills on which most students are stuck or struggling.";
-  return card("reteach", "What do I reteach tomorrow?", lead,
-    !behind && h("p", { class: "calm" }, total ? "Nothing. Nobody is behind on any skill." : "No skill has been practised yet."),
+  return card(
+    "reteach",
+    "What do I reteach tomorrow?",
+    lead,
+    !behind &&
+      h(
+        "p",
+        { class: "calm" },
+        total ? "Nothing. Nobody is behind on any skill." : "No skill has been practised yet.",
+      ),
     shortList("skills", skills, Math.min(behind, FEW), "skill", toReteach),
-    behind > 0 && legend());
+    behind > 0 && legend(),
+  );
 }
 
 function toReteach(skill) {
   const behind = skill.stuck + skill.struggling;
   const unnamed = behind - skill.behind.length;
-  return h("li", { class: "entry", "data-key": skill.name },
+  return h(
+    "li",
+    { class: "entry", "data-key": skill.name },
     skillLink(skill.name),
     h("span", { class: "aside" }, h("b", {}, number(behind)), ` of ${number(skill.students)} behind`),
     h("div", { class: "across" }, standingsBar(skill, skill.students)),
-    h("p", { class: "quiet people" }, separated(skill.behind.map(studentLink), ", "), unnamed > 0 && ` and ${number(unnamed)} more`),
-    h("span", { class: "quiet aside wide-only" }, skill.practised_at && ["practised ", moment(skill.practised_at)]));
+    h(
+      "p",
+      { class: "quiet people" },
+      separated(skill.behind.map(studentLink), ", "),
+      unnamed > 0 && ` and ${number(unnamed)} more`,
+    ),
+    h(
+      "span",
+      { class: "quiet aside wide-only" },
+      skill.practised_at && ["practised ", moment(skill.practised_at)],
+    ),
+  );
 }
 
 export function standingsBar({ stuck, struggling, mastered }, whole) {
   const practising = whole - stuck - struggling - mastered;
   const parts = { stuck, struggling, practising, mastered };
-  return bar(parts, whole, Object.entries(parts).map(([kind, amount]) => `${amount} ${kind}`).join(", "));
+  return bar(
+    parts,
+    whole,
+    Object.entries(parts)
+      .map(([kind, amount]) => `${amount} ${kind}`)
+      .join(", "),
+  );
 }
 
 export const legend = () =>
-  h("p", { class: "quiet legend", "aria-hidden": "true" },
-    ["stuck", "struggling", "practising", "mastered"].map((kind) => h("span", { class: kind }, kind)));
+  h(
+    "p",
+    { class: "quiet legend", "aria-hidden": "true" },
+    ["stuck", "struggling", "practising", "mastered"].map((kind) => h("span", { class: kind }, kind)),
+  );
 
 export const questionsCard = (questions) =>
   questions.length > 0 &&
-  card("questions", "Most-missed questions", "By each student's latest answer.",
+  card(
+    "questions",
+    "Most-missed questions",
+    "By each student's latest answer.",
     shortList("questions", questions, FEW, "question", ({ item, skills, students, missed }) =>
-      h("li", { class: "entry", "data-key": item },
-        h("span", {}, name(item), !chosen().skill && h("span", { class: "quiet people" }, " ", separated(skills.map(skillLink), ", "))),
-        h("span", { class: "aside" }, h("b", {}, number(missed)), ` of ${number(students)} wrong`))));
+      h(
+        "li",
+        { class: "entry", "data-key": item },
+        h(
+          "span",
+          {},
+          name(item),
+          !chosen().skill &&
+            h("span", { class: "quiet people" }, " ", separated(skills.map(skillLink), ", ")),
+        ),
+        h("span", { class: "aside" }, h("b", {}, number(missed)), ` of ${number(students)} wrong`),
+      ),
+    ),
+  );
 
 const reviewsCard = ({ reviews, due_students: students }) =>
   students > 0 &&
-  card("reviews", "Reviews due", `${count(students, "student")} mastered something that may have faded since.`,
+  card(
+    "reviews",
+    "Reviews due",
+    `${count(students, "student")} mastered something that may have faded since.`,
     shortList("reviews", reviews, FEW, "skill", (review) =>
-      h("li", { class: "entry", "data-key": review.skill },
+      h(
+        "li",
+        { class: "entry", "data-key": review.skill },
         skillLink(review.skill),
-        h("span", { class: "aside" }, count(review.students, "student")))));
+        h("span", { class: "aside" }, count(review.students, "student")),
+      ),
+    ),
+  );
 
 const testCard = ({ items }) =>
   items.length > 0 &&
-  card("test", "Test questions likely to be missed", "The class's expected share of each one's marks.",
+  card(
+    "test",
+    "Test questions likely to be missed",
+    "The class's expected share of each one's marks.",
     shortList("test", items, FEW, "question", (item) =>
-      h("li", { class: "entry", "data-key": item.name },
+      h(
+        "li",
+        { class: "entry", "data-key": item.name },
         name(item.name),
-        h("span", { class: "aside" }, h("b", {}, percent(item.chance)),
-          h("span", { class: "quiet" }, ` · ${number(item.likely_to_miss)} likely to miss it`)))));
+        h(
+          "span",
+          { class: "aside" },
+          h("b", {}, percent(item.chance)),
+          h("span", { class: "quiet" }, ` · ${number(item.likely_to_miss)} likely to miss it`),
+        ),
+      ),
+    ),
+  );

@@ -24,9 +24,14 @@ function resumeOf({ name, status, stopped_seq: stop }) {
 export function resumeButton(skill) {
   const state = resumeOf(skill)?.state;
   const used = Object.hasOwn(NEWS, state);
-  return (skill.status.stop || used) &&
-    h("button", { "data-resume": skill.name, "data-stop": skill.stopped_seq, "aria-disabled": used },
-      used && state !== "sending" ? "Resumed ✓" : "Resume practice");
+  return (
+    (skill.status.stop || used) &&
+    h(
+      "button",
+      { "data-resume": skill.name, "data-stop": skill.stopped_seq, "aria-disabled": used },
+      used && state !== "sending" ? "Resumed ✓" : "Resume practice",
+    )
+  );
 }
 
 export function resumeNews(skill) {
@@ -39,14 +44,21 @@ export async function resume(button, course, studentId, redraw) {
   const [skill, stop, own] = [button.dataset.resume, Number(button.dataset.stop), resumes];
   // A second try keeps the first one's id, in case the first did arrive.
   const earlier = own.get(skill);
-  const eventId = earlier?.stop === stop ? earlier.eventId : `resume-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
+  const eventId =
+    earlier?.stop === stop ? earlier.eventId : `resume-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
   const report = (news) => {
     own.set(skill, { eventId, stop, ...news });
     redraw();
   };
   report({ state: "sending" });
   try {
-    const status = await post({ type: "resume", event_id: eventId, course, student_id: studentId, skills: [skill] });
+    const status = await post({
+      type: "resume",
+      event_id: eventId,
+      course,
+      student_id: studentId,
+      skills: [skill],
+    });
     report({ state: status === "pending" ? "pending" : "done" });
   } catch (error) {
     const problem = isFinal(error)

@@ -16,7 +16,10 @@ const GROUPS = [
 export function skillScreen({ skill, students, questions }, className) {
   const [behind, ...others] = GROUPS.map(({ id, title, standings, few }) => {
     const own = students.filter((student) => standings.includes(student.standing));
-    return own.length > 0 && card(id, `${title}: ${number(own.length)}`, null, shortList(id, own, few, "student", entry));
+    return (
+      own.length > 0 &&
+      card(id, `${title}: ${number(own.length)}`, null, shortList(id, own, few, "student", entry))
+    );
   });
   return [
     backLink({ skill: "" }, name(className)),
@@ -25,15 +28,21 @@ export function skillScreen({ skill, students, questions }, className) {
       skill.practised_at && ["most recently ", moment(skill.practised_at)],
     ]),
     h("div", { class: "overall" }, standingsBar(skill, skill.students), legend()),
-    h("div", { class: "columns" },
+    h(
+      "div",
+      { class: "columns" },
       behind || card("behind", "Behind", null, h("p", { class: "calm" }, "Nobody is behind on this skill.")),
-      h("div", { class: "stack" }, questionsCard(questions), others)),
+      h("div", { class: "stack" }, questionsCard(questions), others),
+    ),
   ];
 }
 
 const entry = (student) =>
-  h("li", { class: "entry", "data-key": student.student_id },
+  h(
+    "li",
+    { class: "entry", "data-key": student.student_id },
     studentLink(student),
     h("span", { class: "quiet aside" }, moment(student.practised_at)),
     h("span", {}, badge(student.standing)),
-    h("span", { class: "aside" }, strip(student.recent)));
+    h("span", { class: "aside" }, strip(student.recent)),
+  );

@@ -14,37 +14,79 @@ export function studentsCard(view) {
   const skills = view.skills.slice(0, SKILL_COLUMNS).map((skill) => skill.name);
   const scored = view.maximum_score !== null;
   const orders = Object.entries(ORDERS).filter(([order]) => scored || order !== "score");
-  return card("students", "How is each child doing?", null,
-    h("div", { class: "toolbar" },
-      h("input", { id: "search", type: "search", placeholder: "Find a student", "aria-label": "Find a student", autocomplete: "off" }),
-      h("select", { id: "order", "aria-label": "Order" }, orders.map(([value, label]) => h("option", { value }, label)))),
+  return card(
+    "students",
+    "How is each child doing?",
+    null,
+    h(
+      "div",
+      { class: "toolbar" },
+      h("input", {
+        id: "search",
+        type: "search",
+        placeholder: "Find a student",
+        "aria-label": "Find a student",
+        autocomplete: "off",
+      }),
+      h(
+        "select",
+        { id: "order", "aria-label": "Order" },
+        orders.map(([value, label]) => h("option", { value }, label)),
+      ),
+    ),
     view.rows.length > 0 &&
-      h("table", {},
-        h("thead", {},
-          h("tr", {},
+      h(
+        "table",
+        {},
+        h(
+          "thead",
+          {},
+          h(
+            "tr",
+            {},
             h("th", { scope: "col" }, "Student"),
             h("th", { scope: "col" }, "Last worked"),
             h("th", { scope: "col" }, "Latest answers"),
             h("th", { scope: "col" }, "Skills"),
             scored && h("th", { scope: "col" }, `Expected score, of ${view.maximum_score}`),
-            skills.map((skill) => h("th", { scope: "col", class: "skill", "data-key": skill }, skillLink(skill))))),
-        h("tbody", {}, view.rows.map((student) => row(student, scored, skills)))),
-    view.rows.length > 0 && skills.length > 0 &&
-      h("p", { class: "quiet skill footnote" },
-        "The skills shown are the first to reteach. “7 of last 10” counts right answers."),
-    pager(view));
+            skills.map((skill) =>
+              h("th", { scope: "col", class: "skill", "data-key": skill }, skillLink(skill)),
+            ),
+          ),
+        ),
+        h(
+          "tbody",
+          {},
+          view.rows.map((student) => row(student, scored, skills)),
+        ),
+      ),
+    view.rows.length > 0 &&
+      skills.length > 0 &&
+      h(
+        "p",
+        { class: "quiet skill footnote" },
+        "The skills shown are the first to reteach. “7 of last 10” counts right answers.",
+      ),
+    pager(view),
+  );
 }
 
 const row = (student, scored, skills) =>
-  h("tr", { "data-key": student.student_id },
+  h(
+    "tr",
+    { "data-key": student.student_id },
     h("th", { scope: "row" }, studentLink(student)),
     h("td", { class: "quiet worked" }, moment(student.active_at)),
     h("td", { class: "latest" }, strip(student.recent)),
-    h("td", { class: "tally" },
-      `${number(student.mastered)} of ${number(student.begun)} mastered`,
-      student.stuck > 0 && h("span", { class: "concern stuck" }, `${number(student.stuck)} stuck`)),
+    h(
+      "td",
+      { class: "tally" },
+      `${number(student.mastered)} of ${number(student.begun)} mastered `,
+      student.stuck > 0 && h("span", { class: "concern stuck" }, `${number(student.stuck)} stuck`),
+    ),
     scored && h("td", { class: "score" }, score(student)),
-    skills.map((skill) => h("td", { class: "skill" }, cell(student, skill))));
+    skills.map((skill) => h("td", { class: "skill" }, cell(student, skill))),
+  );
 
 const score = ({ expected_score: expected, concerns }) =>
   concerns.some(({ kind }) => kind === "low")
@@ -54,15 +96,33 @@ const score = ({ expected_score: expected, concerns }) =>
 function cell({ cells }, skill) {
   if (!Object.hasOwn(cells, skill)) return h("span", { class: "quiet" }, "–");
   const { standing, right, asked } = cells[skill];
-  return standing === "practising" ? h("span", { class: "quiet" }, asked ? `${right} of last ${asked}` : "resumed") : badge(standing);
+  return standing === "practising"
+    ? h("span", { class: "quiet" }, asked ? `${right} of last ${asked}` : "resumed")
+    : badge(standing);
 }
 
 function pager({ matches, page, pages }) {
   const step = (label, to) =>
-    h("a", { class: "button", "data-key": label, href: addressWith({ page: Math.min(Math.max(to, 1), pages) }),
-      "aria-disabled": to < 1 || to > pages }, label);
+    h(
+      "a",
+      {
+        class: "button",
+        "data-key": label,
+        href: addressWith({ page: Math.min(Math.max(to, 1), pages) }),
+        "aria-disabled": to < 1 || to > pages,
+      },
+      label,
+    );
   const found = matches ? count(matches, "student") : `Nobody matches “${chosen().search.trim()}”.`;
-  return h("div", { class: "toolbar pager" },
-    h("span", { id: "position", class: "quiet", role: "status" }, found, pages > 1 && `, page ${page} of ${pages}`),
-    pages > 1 && [step("Previous", page - 1), step("Next", page + 1)]);
+  return h(
+    "div",
+    { class: "toolbar pager" },
+    h(
+      "span",
+      { id: "position", class: "quiet", role: "status" },
+      found,
+      pages > 1 && `, page ${page} of ${pages}`,
+    ),
+    pages > 1 && [step("Previous", page - 1), step("Next", page + 1)],
+  );
 }

@@ -7,7 +7,7 @@ import pytest
 
 from learnstream.web.classroom.gradebook import as_text
 from tests.web.classroom.lessons import dated
-from tests.web.gateways import answer, answers
+from tests.web.gateways import answer, answers, embedded
 
 CHANGED = [
     "=1+1",
@@ -58,3 +58,11 @@ def test_a_teacher_gets_her_own_students_with_a_word_for_each_skill(holder):
     assert "secret" not in reply.text
     assert holder("player", "007").get("/v1/class.csv").status_code == 403
     assert holder("teacher", groups=["7a"]).get("/v1/class.csv?group=7b").status_code == 403
+
+
+def test_past_the_limit_the_most_practised_skills_keep_their_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr("learnstream.web.classroom.gradebook.MOST_SKILLS", 2)
+    with embedded(tmp_path) as api:
+        api.publish([answer("s1", skills=["a", "b", "c"]), answer("s2", skills=["c", "b"])])
+        header, first, _ = csv.reader(api.get("/v1/class.csv").text.splitlines())
+    assert (header[-3:], first[4]) == (["reviews_due", "b", "c"], "3")
