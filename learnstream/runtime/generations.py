@@ -1,7 +1,12 @@
 """A student's generation, and the pace of the derivations that raise it."""
 
+from collections.abc import Iterable
+
+from learnstream.engine.history import Arrival
+from learnstream.engine.workload import work_of
+
 _SHORTEST_REST_SECONDS = 1.0
-_REST_SECONDS_PER_EVENT = 0.002
+_REST_SECONDS_PER_WORK = 0.001
 
 
 def generation(switches: int, marked: int = 0, derivations: int = 0) -> int:
@@ -25,6 +30,7 @@ class Pace:
     def is_due(self, student: bytes, now: float) -> bool:
         return self._resting.get(student, now) <= now
 
-    def note_derived(self, student: bytes, events: int, now: float) -> None:
+    def note_derived(self, student: bytes, history: Iterable[Arrival], now: float) -> None:
+        work = sum(work_of(event) for event, _ in history)
         self._resting = {other: until for other, until in self._resting.items() if until > now}
-        self._resting[student] = now + max(_SHORTEST_REST_SECONDS, events * _REST_SECONDS_PER_EVENT)
+        self._resting[student] = now + max(_SHORTEST_REST_SECONDS, work * _REST_SECONDS_PER_WORK)

@@ -45,8 +45,8 @@ class Deriver:
     def note(self, draft: Draft, commit: Commit) -> None:
         """Follow a commit that was written."""
         students = commit.changes.students
-        for student, events in draft.outputs.derived.items():
-            self._pace.note_derived(student, events, time.monotonic())
+        for student, history in draft.outputs.derived.items():
+            self._pace.note_derived(student, history, time.monotonic())
         if (queue := self._queues.get(commit.partition)) is None:
             return
         for student, number in commit.changes.derivations.items():

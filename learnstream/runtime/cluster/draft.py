@@ -179,9 +179,7 @@ class Draft:
             history = self.histories[student]
             states[stored.key], news = derive(engine, stored.key, old, history, self.learnt)
             if not self.is_silent(order):
-                self.outputs.add_derivation(
-                    student, len(history), () if self.awaits_audit else news
-                )
+                self.outputs.add_derivation(student, history, () if self.awaits_audit else news)
 
     def _survives(self, item: Journaled) -> bool:
         record, erasures = item.record, self.pasts.get(item.student, NO_PAST).erasures

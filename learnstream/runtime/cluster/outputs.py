@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.records import dump_record
 from learnstream.runtime.cluster import journal
@@ -30,8 +31,8 @@ class Outputs:
             "journal": [],
         }
         self.evidence: list[bytes] = []
-        self.derived: dict[bytes, int] = {}
-        """The length of the history of each student who was derived."""
+        self.derived: dict[bytes, Sequence[Arrival]] = {}
+        """The history of each student who was derived."""
         self._events: list[EventStruct] = []
         self._outcomes: list[Applied | Refused | None] = []
         self._derivations: list[Sequence[Decision]] = []
@@ -51,8 +52,10 @@ class Outputs:
             elif outcome is not None:
                 self.refuse(item.record, outcome.kind, outcome.cause)
 
-    def add_derivation(self, student: bytes, events: int, decisions: Sequence[Decision]) -> None:
-        self.derived[student] = events
+    def add_derivation(
+        self, student: bytes, history: Sequence[Arrival], decisions: Sequence[Decision]
+    ) -> None:
+        self.derived[student] = history
         self._derivations.append(decisions)
         self._announce(decisions)
 

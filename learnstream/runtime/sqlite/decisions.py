@@ -8,10 +8,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from learnstream.runtime.announcing import RESET, Announcement, Said, addressed_to, erasure_notice
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.state import StudentState
+from learnstream.runtime.announcing import (
+    RESET,
+    Announcement,
+    Said,
+    addressed_to,
+    correction,
+    erasure_notice,
+)
 from learnstream.runtime.audience import Audience, Pupil
 from learnstream.runtime.sqlite.database import one_value, read_fact
-from learnstream.schemas.identity import student_digest
+from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.outputs import Decision, dump_output
 
 _ROWS_AT_ONCE = 1000
@@ -56,9 +66,14 @@ def announce_erasure(db: Connection, student: bytes) -> None:
             _append(db, student, "", _scope(course, None) + _scope(course, group), "erasure")
 
 
-def published(db: Connection, student: bytes) -> dict[str, Said]:
-    """The student's latest decision on each skill."""
-    return {skill: _SAID.decode(record) for skill, record in _latest(db, student).items()}
+def corrections(
+    db: Connection, engine: Engine, key: StudentKey, state: StudentState, learnt: Learnt
+) -> list[Decision]:
+    """The decisions in which a state of a new generation differs from what was announced."""
+    latest = _latest(db, student_digest(*key))
+    said = {skill: _SAID.decode(record) for skill, record in latest.items()}
+    found = (correction(engine, key, state, one, said.get(one), learnt) for one in state.skills)
+    return list(filter(None, found))
 
 
 class DecisionReader:

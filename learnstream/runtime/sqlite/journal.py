@@ -78,14 +78,15 @@ def page(db: Connection, after: int, until: int = _NO_END) -> list[Row]:
     return rows
 
 
-def events_of(db: Connection, student: bytes, until: int = _NO_END) -> list[Row]:
-    """One student's events in order, as far as a position."""
+def events_of(db: Connection, student: bytes, until: int = _NO_END, after: int = 0) -> list[Row]:
+    """One student's events in order, between two positions."""
     rows = db.execute(
         "SELECT position, kind, student, record, arrived_at FROM journal "
-        "WHERE student = ? AND kind = 'event'",
-        [student],
+        # The plus keeps SQLite on the student's index, off the range of positions.
+        "WHERE student = ? AND +position > ? AND +position <= ? AND kind = 'event'",
+        [student, after, until],
     )
-    return sorted(row for row in map(Row._make, rows) if row.position <= until)
+    return sorted(map(Row._make, rows))
 
 
 def history(db: Connection, student: bytes, until: int = _NO_END) -> list[Arrival]:

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import derive
 from learnstream.engine.learning.learner import Learner
-from learnstream.engine.once import is_unsettled, step_once
+from learnstream.engine.once import is_unsettled
 from learnstream.engine.state import StudentState, load_state
 from learnstream.engine.workload import in_batches, work_of
-from learnstream.runtime.announcing import correction
 from learnstream.runtime.generations import generation
 from learnstream.runtime.host import Items, Rebuilt
 from learnstream.runtime.sqlite import decisions, journal, models, students
 from learnstream.runtime.sqlite.database import one_value, read_fact, transaction, write_fact
+from learnstream.runtime.sqlite.deriving import step_again
 from learnstream.runtime.switches import check_courses_kept
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey, student_digest
@@ -98,24 +98,17 @@ class _Shadow:
             raised = journal.raised_by_marks(db, student)
             state = replace(state, generation=generation(switches, raised, derivations))
             students.save(db, {key: state})
-            said = decisions.published(db, student)
-            found = (
-                correction(self._engine, key, state, one, said.get(one), learnt)
-                for one in state.skills
-            )
-            news = list(filter(None, found))
+            news = decisions.corrections(db, self._engine, key, state, learnt)
             decisions.announce(db, news)
             changed += len(news)
         return changed
 
     def _step(self, rows: list[journal.Row]) -> None:
         for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
-            events, arrivals = [one.event for one in batch], [one.at or 0.0 for one in batch]
-            states = self._load({(event.course, event.student_id) for event in events})
-            no_repeats = [(place, b"new") for place in range(len(events))]
-            step = step_once(self._engine, states, events, no_repeats, {}, arrivals, self._learner)
-            students.save(self._db, step.states, _SHADOW)
-            late = (key for key, state in step.states.items() if is_unsettled(state))
+            before = self._load({(event.course, event.student_id) for event, _ in batch})
+            states = step_again(self._engine, before, batch, self._learner)
+            students.save(self._db, states, _SHADOW)
+            late = (key for key, state in states.items() if is_unsettled(state))
             self._unsettled.update(student_digest(*key) for key in late)
 
     def _derive(self, student: bytes, position: int) -> None:

@@ -1,16 +1,18 @@
 """The folder's writer: the journal, the states and the decisions change in one transaction."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import takewhile
 from pathlib import Path
 from sqlite3 import Connection
 from typing import TypeVar
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import derive
 from learnstream.engine.learning.learner import Learner
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
@@ -27,6 +29,7 @@ from learnstream.runtime.sqlite.database import (
     snapshot,
     transaction,
 )
+from learnstream.runtime.sqlite.deriving import Derivation
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import DEFAULT_COURSE
@@ -34,7 +37,8 @@ from learnstream.schemas.identity import StudentKey, event_digest, json_digest, 
 from learnstream.schemas.outputs import Decision
 
 _DERIVING_SECONDS = 0.1
-"""How long derivations may go on before waiting posts get their turn."""
+"""How long one call goes on starting derivations."""
+_SHORT_HISTORY_BYTES = 256 * 1024
 
 _Result = TypeVar("_Result")
 
@@ -88,7 +92,7 @@ class Writer:
             waiting = [digests[key] for key, state in step.states.items() if is_unsettled(state)]
             for student in waiting:
                 db.execute("INSERT OR IGNORE INTO unsettled VALUES (?)", [student])
-            self._derive_those_due(waiting)
+            self._derive_short_histories(waiting)
         self._metrics.observe(self.engine, kept, step.outcomes)
         outcomes = map(_as_published, step.outcomes)
         return [next(outcomes) if admit else "erased" for admit in admitted]
@@ -101,9 +105,15 @@ class Writer:
             if not paced:
                 self._pace = Pace()
             due = [student for student in waiting if self._pace.is_due(student, time.monotonic())]
-        if due:
+        deadline = time.monotonic() + _DERIVING_SECONDS
+        for student in takewhile(lambda _: time.monotonic() < deadline, due):
             with self._writing():
-                self._derive_those_due(due)
+                derivation = self._begin(student, self.learner.learnt.copy())
+            if derivation:
+                # Posts go on meanwhile, also this student's.
+                derivation.work_out()
+                with self._writing():
+                    self._finish(student, derivation)
         return bool(due)
 
     def write(self, change: Callable[[Connection], _Result]) -> _Result:
@@ -152,24 +162,39 @@ class Writer:
             self._version = version
             self._on_news(None)
 
-    def _derive_those_due(self, waiting: Sequence[bytes]) -> None:
-        db, deadline = self._db, time.monotonic() + _DERIVING_SECONDS
-        for student in waiting:
-            if not self._pace.is_due(student, time.monotonic()):
-                continue
-            if db.execute("DELETE FROM unsettled WHERE student = ?", [student]).rowcount:
-                history = journal.history(db, student)
-                key = history[0].event.course, history[0].event.student_id
-                if self.engine.serves(key[0]):
-                    before = students.load(db, [key])
-                    self._pace.note_derived(student, len(history), time.monotonic())
-                    state, news = derive(
-                        self.engine, key, before[key], history, self.learner.learnt
-                    )
-                    journal.append_control(db, "derive", student)
-                    self._store(before, {key: state}, news)
-            if time.monotonic() > deadline:
-                return
+    def _derive_short_histories(self, waiting: Sequence[bytes]) -> None:
+        """Inside a post's transaction, so that the student's next event meets the right state."""
+        deadline = time.monotonic() + _DERIVING_SECONDS
+        for student in takewhile(lambda _: time.monotonic() < deadline, waiting):
+            if derivation := self._begin(student, self.learner.learnt, _SHORT_HISTORY_BYTES):
+                derivation.work_out()
+                self._finish(student, derivation)
+
+    def _begin(
+        self, student: bytes, learnt: Learnt, most_bytes: float = math.inf
+    ) -> Derivation | None:
+        db, now = self._db, time.monotonic()
+        waits = one_value(db, "SELECT 1 FROM unsettled WHERE student = ?", student)
+        if not (waits and self._pace.is_due(student, now)):
+            return None
+        rows = journal.events_of(db, student)
+        if not self.engine.serves(rows[0].arrival.event.course):
+            db.execute("DELETE FROM unsettled WHERE student = ?", [student])
+        elif sum(len(row.json) for row in rows) <= most_bytes:
+            derivation = Derivation(db, rows, self.engine, learnt)
+            self._pace.note_derived(student, derivation.history, now)
+            return derivation
+        return None
+
+    def _finish(self, student: bytes, derivation: Derivation) -> None:
+        db, key = self._db, derivation.key
+        before = students.load(db, [key])
+        if state := derivation.caught_up(db, before[key]):
+            journal.append_control(db, "derive", student)
+            news = decisions.corrections(db, self.engine, key, state, self.learner.learnt)
+            self._store(before, {key: state}, news)
+            if not is_unsettled(state):
+                db.execute("DELETE FROM unsettled WHERE student = ?", [student])
 
     def _store(
         self,

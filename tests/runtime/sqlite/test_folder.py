@@ -15,12 +15,13 @@ import pytest
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.runtime.sqlite import database
+from learnstream.runtime.sqlite import database, writer
 from learnstream.runtime.sqlite.database import DATABASE
+from learnstream.runtime.sqlite.deriving import Derivation
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
-from tests.runtime.hosts import MASTERY, dated, exported_events, opened
+from tests.runtime.hosts import MASTERY, dated, exported_events, hour, opened
 from tests.runtime.sqlite.folders import (
     assert_states_equal_a_replay,
     status,
@@ -151,3 +152,36 @@ def test_a_candidate_gets_its_skills_from_the_table_of_items(folder):
         (result,) = api.publish(answer(skills=(), item="p12"))
     assert forecast["predicted"] == result["outputs"][0]["response"]["predicted"]
     assert forecast["skills"]["slope"]["stop"]
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_posts_go_on_during_a_long_derivation_and_are_not_lost_to_it(folder, monkeypatch, erased):
+    monkeypatch.setattr(writer, "_SHORT_HISTORY_BYTES", 0)
+    begun, posted, work_out = threading.Event(), threading.Event(), Derivation.work_out
+    waits = []
+
+    def held_up(derivation):
+        begun.set()
+        waits.append(posted.wait(20))
+        work_out(derivation)
+
+    monkeypatch.setattr(Derivation, "work_out", held_up)
+    events = dated("0" + MASTERY)
+    with opened(folder, Engine(learn=False)) as host:
+        listener = host.listen("default")
+        host.post(events[1:3] + events[:1])
+        assert begun.wait(30)
+        host.post([*events[3:], answer("classmate")])
+        if erased:
+            host.erase([("default", "s1")])
+        posted.set()
+        host.settle()
+        if not erased:
+            state = host.state("default", "s1")
+            assert (state.generation, state.skills["slope"].attempts) == (2, 11)
+            assert listener.stops() == {("s1", "slope"): "mastered"}
+        else:
+            host.post([answer("classmate", timestamp=hour(hours)) for hours in (9, 0)])
+            host.settle()  # Derivations take turns, so the one that was held up is over.
+            assert host.student(("default", "s1")) is None
+    assert all(waits)
