@@ -18,7 +18,7 @@ from learnstream.runtime.cluster.erase import prompt_compaction
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.relearning import Priors
@@ -43,7 +43,7 @@ class Agents:
 
     def __init__(
         self,
-        log: Log,
+        kafka: KafkaClient,
         store: Store,
         engine: Engine,
         switch: Switch,
@@ -52,13 +52,15 @@ class Agents:
         metrics: WorkerMetrics,
         watchdog: Watchdog,
     ) -> None:
-        self._log, self._store, self._metrics, self._watchdog = log, store, metrics, watchdog
-        self._intake = Intake(log, rules, switch.partitions, metrics)
-        self._restorer = Restorer(log, store, engine, switch)
-        self._modeler = Modeler(log, store, engine, self._restorer, metrics)
+        self._kafka, self._store, self._metrics, self._watchdog = kafka, store, metrics, watchdog
+        self._intake = Intake(kafka, rules, switch.partitions, metrics)
+        self._restorer = Restorer(kafka, store, engine, switch)
+        self._modeler = Modeler(kafka, store, engine, self._restorer, metrics)
         priors = Priors(rules.items, rules.course)
-        self._learner = LearnerAgent(log, store, engine, self._restorer, priors, metrics)
-        self._partitions = AssignedPartitions(log, switch, self._applied, settings.skip_lost_input)
+        self._learner = LearnerAgent(kafka, store, engine, self._restorer, priors, metrics)
+        self._partitions = AssignedPartitions(
+            kafka, switch, self._applied, settings.skip_lost_input
+        )
         self._intake_turn, self._modeler_turn = asyncio.Lock(), asyncio.Lock()
         self._learner_turn = asyncio.Lock()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -67,8 +69,8 @@ class Agents:
         self._app = self._make_app(settings.session_timeout)
 
     def _make_app(self, session_timeout: float) -> ChunkedApp:
-        topics = self._log.topics
-        app = ChunkedApp(self._log.settings, session_timeout, self._fetch)
+        topics = self._kafka.topics
+        app = ChunkedApp(self._kafka.settings, session_timeout, self._fetch)
 
         @app.agent(app.chunks(topics.gameplay, topics.responses))
         async def intake(stream: AsyncIterable[Delivery]) -> None:
@@ -165,7 +167,7 @@ class Agents:
             await self._patiently(lambda: self._learner.publish(self._evidence_cursor()))
 
     def _evidence_cursor(self) -> Cursor | None:
-        return self._partitions.cursors.get((self._log.topics.evidence, EVIDENCE_PARTITION))
+        return self._partitions.cursors.get((self._kafka.topics.evidence, EVIDENCE_PARTITION))
 
     async def _patiently(self, job: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
         """Try again while a server is away. The watchdog sets the limit."""
@@ -200,7 +202,7 @@ class Agents:
 
     async def _tick(self) -> None:
         if self._app.crash_reason:
-            with self._log.connection.explained():
+            with self._kafka.connection.explained():
                 raise self._app.crash_reason
         cursors = self._partitions.journal_cursors
         async with self._modeler_turn:
@@ -213,7 +215,7 @@ class Agents:
         cursors = partitions.journal_cursors()
         self._metrics.partitions.set(len(cursors))
         for role in ("gameplay", "responses", "journal"):
-            self._metrics.lag.labels(role).set(partitions.lag(getattr(self._log.topics, role)))
+            self._metrics.lag.labels(role).set(partitions.lag(getattr(self._kafka.topics, role)))
         is_spare = self._app.unassigned and not self._app.rebalancing
         if partitions.missing_topics:
             watchdog.not_serving = f"Kafka has lost {', '.join(partitions.missing_topics)}"
@@ -229,10 +231,12 @@ class Agents:
         self._store.redis.check_no_eviction()
         await self._partitions.inspect_topics()
         if not self._partitions.missing_topics:
-            topic, cursors = self._log.topics.decisions, self._partitions.journal_cursors()
-            self._decision_ends = await self._log.ends([(topic, one.partition) for one in cursors])
+            topic, cursors = self._kafka.topics.decisions, self._partitions.journal_cursors()
+            self._decision_ends = await self._kafka.ends(
+                [(topic, one.partition) for one in cursors]
+            )
 
     async def _prompt_compaction(self) -> None:
         with suppress(UnavailableError):
             for cursor in self._partitions.journal_cursors():
-                await prompt_compaction(self._log, self._store, cursor.partition)
+                await prompt_compaction(self._kafka, self._store, cursor.partition)

@@ -17,8 +17,8 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
 from learnstream.runtime.cluster.kafka.chunks import Chunk
+from learnstream.runtime.cluster.kafka.client import Place
 from learnstream.runtime.cluster.kafka.failover import add_failover
-from learnstream.runtime.cluster.kafka.log import Place
 from learnstream.runtime.cluster.kafka.topics import Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
 
@@ -130,7 +130,7 @@ class _NoTables(TableManager):
 
 
 class _NoProducer(BootStrategy):
-    enable_kafka_producer = False  # `Log` sends whole batches and awaits their delivery.
+    enable_kafka_producer = False  # `KafkaClient` sends whole batches and awaits their delivery.
 
 
 class _PassThrough(faust.Schema):  # type: ignore[type-arg]

@@ -15,8 +15,8 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError, for_code
 from learnstream.runtime.cluster.journal import Record
 from learnstream.runtime.cluster.kafka.batches import Slice, unpack
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.runtime.cluster.kafka.client import CHUNK_BYTES, CHUNK_RECORDS, FETCH_BYTES
 from learnstream.runtime.cluster.kafka.connection import Connection, Fetched, Place
-from learnstream.runtime.cluster.kafka.log import CHUNK_BYTES, CHUNK_RECORDS, FETCH_BYTES
 
 SMALL_SHARE = 1024
 _MANY_PARTITIONS = 4

@@ -10,7 +10,7 @@ from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.journal import Entry, Record
 from learnstream.runtime.cluster.kafka.batches import Oversized
 from learnstream.runtime.cluster.kafka.chunks import Chunk
-from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.canonical import Canonical, canonical_json, canonicalise
 from learnstream.schemas.dead_letters import Origin
@@ -29,8 +29,15 @@ class Intake:
     After a crash some events are appended again. The modeler knows them by their ids.
     """
 
-    def __init__(self, log: Log, rules: Rules, partitions: int, metrics: WorkerMetrics) -> None:
-        self._log, self._rules, self._partitions, self._metrics = log, rules, partitions, metrics
+    def __init__(
+        self, kafka: KafkaClient, rules: Rules, partitions: int, metrics: WorkerMetrics
+    ) -> None:
+        self._kafka, self._rules, self._partitions, self._metrics = (
+            kafka,
+            rules,
+            partitions,
+            metrics,
+        )
         self._suffixes = journal.unique_suffixes()
         self._owners = RecentOwners()
         self._home = lru_cache(_STUDENTS_REMEMBERED)(self._find_home)
@@ -46,7 +53,7 @@ class Intake:
         self._metrics.intake_records.inc(sum(len(chunk.records) for chunk in chunks))
 
     async def append(self, outgoing: Outgoing) -> None:
-        await self._log.send(outgoing)
+        await self._kafka.send(outgoing)
 
     def _sort(self, chunk: Chunk, outgoing: Outgoing) -> None:
         """Put each of the chunk's events with those for its student's partition."""
@@ -65,7 +72,10 @@ class Intake:
 
     def _find_home(self, course: str, student_id: str) -> tuple[bytes, Place]:
         student = student_key(course, student_id)
-        return student, (self._log.topics.journal, journal.partition_of(student, self._partitions))
+        return student, (
+            self._kafka.topics.journal,
+            journal.partition_of(student, self._partitions),
+        )
 
     def _read(self, chunk: Chunk, record: Record, outgoing: Outgoing) -> list[Canonical]:
         """The record's usable events with their JSON. The rest of it becomes a dead letter."""
@@ -91,7 +101,7 @@ class Intake:
             except InputError as error:
                 faults.append(error)
         if faults:
-            place = (self._log.topics.dead_letters, chunk.partition)
+            place = (self._kafka.topics.dead_letters, chunk.partition)
             outgoing[place].append((None, self._letter(chunk, record, faults)))
         return events
 
@@ -101,4 +111,4 @@ class Intake:
         self._metrics.dead_letters[kind].inc()
         origin = Origin(topic=chunk.cursor.topic, partition=chunk.partition, offset=record.offset)
         cause = "; ".join(dict.fromkeys(map(str, faults)))
-        return dead_letter(kind, cause, origin, record.key, record.value, self._log.letter_limit)
+        return dead_letter(kind, cause, origin, record.key, record.value, self._kafka.letter_limit)

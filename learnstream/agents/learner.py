@@ -10,7 +10,7 @@ from learnstream.engine.learning.learner import Learner
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.journal import SWITCH_PARTITION, Entry, Switch, Version
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.parameters import newest_parameters, packed, write_snapshot
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.relearning import Priors
@@ -74,21 +74,21 @@ class LearnerAgent:
 
     def __init__(
         self,
-        log: Log,
+        kafka: KafkaClient,
         store: Store,
         engine: Engine,
         restorer: Restorer,
         priors: Priors,
         metrics: WorkerMetrics,
     ) -> None:
-        self._log, self._store, self._engine = log, store, engine
+        self._kafka, self._store, self._engine = kafka, store, engine
         self._restorer, self._priors, self._metrics = restorer, priors, metrics
         self._term: _Term | None = None
 
     async def send_evidence(self, pieces: Sequence[tuple[int, bytes]]) -> None:
         """Hand a modeler's evidence to the learner, which may be in another worker."""
         if entries := [(b"%d" % switch, piece) for switch, piece in pieces]:
-            await self._log.send({(self._log.topics.evidence, EVIDENCE_PARTITION): entries})
+            await self._kafka.send({(self._kafka.topics.evidence, EVIDENCE_PARTITION): entries})
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """Fold in the evidence that was gathered under the active switch."""
@@ -123,7 +123,9 @@ class LearnerAgent:
         if changes:
             self._term = None  # After a failure here, only a new snapshot reaches every partition.
             entries = await self._entries(term, changes)
-            await self._log.send(dict.fromkeys(self._log.places(self._log.topics.journal), entries))
+            await self._kafka.send(
+                dict.fromkeys(self._kafka.places(self._kafka.topics.journal), entries)
+            )
             self._term = term
             self._metrics.parameter_records.inc(len(entries))
 
@@ -132,7 +134,7 @@ class LearnerAgent:
         term.room -= sum(map(len, changes))
         if term.room < 0:
             parts = packed(term.learner.learnt.snapshot())
-            term.version = Version(await write_snapshot(self._log, parts))
+            term.version = Version(await write_snapshot(self._kafka, parts))
             term.room = max(sum(map(len, parts)), _SMALL_SNAPSHOT_BYTES)
             return [journal.parameter_entry(term.switch, term.version, b"")]
         entries = []
@@ -144,7 +146,9 @@ class LearnerAgent:
     async def _term_of(self, cursor: Cursor) -> _Term:
         term, switch = self._term, self._restorer.switch
         if term is None or term.cursor is not cursor or term.switch != switch:
-            version, learnt = await newest_parameters(self._log, self._store, self._engine, switch)
+            version, learnt = await newest_parameters(
+                self._kafka, self._store, self._engine, switch
+            )
             learner = self._priors.learner(self._engine, learnt)
             term = self._term = _Term(cursor, switch, learner, version)
         return term

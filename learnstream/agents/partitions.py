@@ -17,7 +17,7 @@ from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.cluster.kafka.topics import Committed, same_topic
 from learnstream.schemas.errors import OperationError
 
@@ -36,9 +36,13 @@ class AssignedPartitions:
     """
 
     def __init__(
-        self, log: Log, switch: Switch, applied: Callable[[int], int], skip_lost_input: bool
+        self,
+        kafka: KafkaClient,
+        switch: Switch,
+        applied: Callable[[int], int],
+        skip_lost_input: bool,
     ) -> None:
-        self._log, self._switch = log, switch
+        self._kafka, self._switch = kafka, switch
         self._applied, self._skip_lost_input = applied, skip_lost_input
         self.missing_topics: list[str] = []
         self._records_at = 0.0
@@ -46,7 +50,7 @@ class AssignedPartitions:
         self.cursors: dict[Place, Cursor] = {}
         self.polls_heard = 0
         """Polls at which every partition's broker had answered lately."""
-        self._fetcher, topics = Fetcher(log.connection), log.topics
+        self._fetcher, topics = Fetcher(kafka.connection), kafka.topics
         self._readers = [(topics.gameplay, topics.responses), (topics.journal,), (topics.evidence,)]
         self._delivered_at: dict[tuple[str, ...], float] = {}
         """For each agent's topics: when it was sent a delivery that it has not taken yet."""
@@ -57,7 +61,7 @@ class AssignedPartitions:
         self._committed: dict[Place, Committed] = {}
 
     def journal_cursors(self) -> list[Cursor]:
-        return [one for one in self.cursors.values() if one.topic == self._log.topics.journal]
+        return [one for one in self.cursors.values() if one.topic == self._kafka.topics.journal]
 
     def lag(self, topic: str) -> int:
         return sum(
@@ -69,7 +73,7 @@ class AssignedPartitions:
     async def fetch(self, membership: Membership) -> list[Delivery]:
         """Fetch until there is something for an agent that has taken all else, or for a moment."""
         self._membership, began = membership, time.monotonic()
-        with self._log.connection.explained():
+        with self._kafka.connection.explained():
             if began - self._checked_at > _REMINDER_SECONDS:
                 self._checked_at = began
                 await membership.check()
@@ -101,21 +105,21 @@ class AssignedPartitions:
 
     async def inspect_topics(self) -> None:
         """Follow recreated inputs, raise at a changed journal, and log new warnings."""
-        log = self._log
-        layout = await log.fresh_layout()
-        self.missing_topics = [topic for topic in log.topics if topic not in layout]
-        journal = layout.get(log.topics.journal)
-        if not journal or not same_topic(log.journal.id, journal.id):
-            raise journal_checks.lost_journal(log, "was deleted or recreated")
-        await log.fit_decisions(layout)
-        log.layout |= layout
-        journal_checks.check_retention(log)
-        journal_checks.check_partitions(log, self._switch)
+        kafka = self._kafka
+        layout = await kafka.fresh_layout()
+        self.missing_topics = [topic for topic in kafka.topics if topic not in layout]
+        journal = layout.get(kafka.topics.journal)
+        if not journal or not same_topic(kafka.journal.id, journal.id):
+            raise journal_checks.lost_journal(kafka, "was deleted or recreated")
+        await kafka.fit_decisions(layout)
+        kafka.layout |= layout
+        journal_checks.check_retention(kafka)
+        journal_checks.check_partitions(kafka, self._switch)
         for place, cursor in list(self.cursors.items()):
-            if not same_topic(cursor.topic_id, log.layout[cursor.topic].id):
+            if not same_topic(cursor.topic_id, kafka.layout[cursor.topic].id):
                 _log.warning("%s was recreated; reading partition %d from its start", *place)
                 self._restart(cursor, 0)
-        logged, self._warnings = self._warnings, await log.warnings()
+        logged, self._warnings = self._warnings, await kafka.warnings()
         for warning in self._warnings:
             if warning not in logged:
                 _log.warning("Warning: %s", warning)
@@ -152,8 +156,8 @@ class AssignedPartitions:
         """In a pause a topic may have been recreated and outgrown its cursor, unnoticed."""
         now = time.monotonic()  # Before the inspection, in which a pause can begin too.
         if now - self._records_at > _PAUSE_SECONDS:
-            known = {name: topic.id for name, topic in self._log.layout.items()}
-            if self.missing_topics or await self._log.topic_ids() != known:
+            known = {name: topic.id for name, topic in self._kafka.layout.items()}
+            if self.missing_topics or await self._kafka.topic_ids() != known:
                 await self.inspect_topics()
         if not self.missing_topics:
             self._records_at = now
@@ -162,17 +166,17 @@ class AssignedPartitions:
         assignment = membership.assignment
         await self.inspect_topics()
         places: list[Place] = list(assignment.tps) if assignment else []
-        self._committed = await self._log.committed()
-        self._log.connection.find_leaders(topic for topic, _ in places)
+        self._committed = await self._kafka.committed()
+        self._kafka.connection.find_leaders(topic for topic, _ in places)
         new = [place for place in places if place not in self._committed]
-        starts = await self._log.starts(new)
+        starts = await self._kafka.starts(new)
         self.cursors = {place: self._cursor(place, starts.get(place, 0)) for place in places}
         self._assignment = assignment
 
     def _cursor(self, place: Place, start: int) -> Cursor:
-        topic_id = self._log.layout[place[0]].id
+        topic_id = self._kafka.layout[place[0]].id
         offset, noted_id = self._committed.get(place, (start, ""))
-        if place[0] != self._log.topics.journal:
+        if place[0] != self._kafka.topics.journal:
             offset = offset if not noted_id or same_topic(noted_id, topic_id) else 0
             return Cursor(*place, topic_id, offset, done=offset)
         # Outputs below `done` are never sent again, so only a worker's own commit may set it.
@@ -186,20 +190,20 @@ class AssignedPartitions:
         if self.cursors.get(place) is not cursor:
             return
         start, end = (
-            (await self._log.starts([place]))[place],
-            (await self._log.ends([place]))[place],
+            (await self._kafka.starts([place]))[place],
+            (await self._kafka.ends([place]))[place],
         )
-        if topic == self._log.topics.journal:
+        if topic == self._kafka.topics.journal:
             applied = self._applied(partition)
             if max(applied, cursor.done) > end or applied < start:
                 raise journal_checks.lost_journal(
-                    self._log,
+                    self._kafka,
                     f"was trimmed, cut short or recreated: partition {partition} holds offsets "
                     f"{start} to {end}, and Redis has reached {applied}",
                 )
             cursor.seek(applied)
             return
-        if cursor.fetched < start and topic != self._log.topics.evidence:
+        if cursor.fetched < start and topic != self._kafka.topics.evidence:
             lost = f"{topic} partition {partition} lost offsets {cursor.fetched} to {start - 1}"
             if not self._skip_lost_input:
                 raise OperationError(
@@ -212,5 +216,5 @@ class AssignedPartitions:
     def _restart(self, cursor: Cursor, offset: int) -> None:
         place = (cursor.topic, cursor.partition)
         if self.cursors.get(place) is cursor:
-            topic_id = self._log.layout[cursor.topic].id
+            topic_id = self._kafka.layout[cursor.topic].id
             self.cursors[place] = Cursor(*place, topic_id, offset, done=offset)

@@ -20,7 +20,7 @@ from learnstream.engine.description import name_bundles
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
 from learnstream.runtime.cluster import journal_checks, switching
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.relearning import Priors
@@ -58,21 +58,21 @@ def run_worker(
 
 
 async def _serve(
-    engine: Engine, rules: Rules, kafka: KafkaSettings, store: Store, settings: WorkerSettings
+    engine: Engine, rules: Rules, brokers: KafkaSettings, store: Store, settings: WorkerSettings
 ) -> None:
     watchdog = Watchdog(settings.patience)
     metrics = _start_metrics(engine, settings, watchdog)
     for note in store.redis.check_no_eviction():
         _log.warning("Warning: %s", note)
-    async with Log.open(kafka, settings.patience, settings.replicas) as log:
-        log.on_progress = watchdog.beat
-        log.layout = log.admin.prepare(settings.partitions)
-        journal_checks.check_retention(log)
-        switch = await switching.join(log, store, engine, Priors(rules.items, rules.course))
-        await log.fit_decisions()
+    async with KafkaClient.open(brokers, settings.patience, settings.replicas) as kafka:
+        kafka.on_progress = watchdog.beat
+        kafka.layout = kafka.admin.prepare(settings.partitions)
+        journal_checks.check_retention(kafka)
+        switch = await switching.join(kafka, store, engine, Priors(rules.items, rules.course))
+        await kafka.fit_decisions()
         _log.info("Serving %s", name_bundles(switch.engine))
 
-        agents = Agents(log, store, engine, switch, rules, settings, metrics, watchdog)
+        agents = Agents(kafka, store, engine, switch, rules, settings, metrics, watchdog)
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             # The loop's own add_signal_handler does not exist on Windows.

@@ -4,7 +4,7 @@ import pytest
 
 from learnstream.agents.fetching import SMALL_SHARE, Fetcher, shares
 from learnstream.runtime.cluster.kafka.chunks import Cursor
-from learnstream.runtime.cluster.kafka.log import CHUNK_RECORDS, Log
+from learnstream.runtime.cluster.kafka.client import CHUNK_RECORDS, KafkaClient
 
 
 def partitions(topic, count, unread):
@@ -40,10 +40,10 @@ def test_records_wait_until_they_are_taken_and_a_seek_drops_those_fetched_ahead(
         return chunk.start, chunk.end
 
     async def run():
-        async with Log.open(stack.kafka) as log, asyncio.timeout(100):
-            log.layout = log.admin.prepare(1)
-            await log.send({place: [(None, b"record")] * 3000})
-            fetcher = Fetcher(log.connection)
+        async with KafkaClient.open(stack.kafka) as kafka, asyncio.timeout(100):
+            kafka.layout = kafka.admin.prepare(1)
+            await kafka.send({place: [(None, b"record")] * 3000})
+            fetcher = Fetcher(kafka.connection)
             assert await offsets_taken(fetcher) == (0, SMALL_SHARE)
             assert await offsets_taken(fetcher) == (SMALL_SHARE, 2 * SMALL_SHARE)
             cursors[place].seek(2990)

@@ -16,7 +16,7 @@ from learnstream.engine.state import StudentState
 from learnstream.runtime.announcing import Said, correction
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.journal import Entry
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.kafka.topics import same_topic
 from learnstream.runtime.cluster.parameters import ParameterCache
 from learnstream.runtime.cluster.redis.records import NO_PAST, Audited, Head
@@ -40,8 +40,8 @@ _SAID = msgspec.json.Decoder(Said)
 class Auditor:
     """Compares a partition's states with the decisions partition of the same number."""
 
-    def __init__(self, log: Log, store: Store, parameters: ParameterCache) -> None:
-        self._log, self._store, self._parameters = log, store, parameters
+    def __init__(self, kafka: KafkaClient, store: Store, parameters: ParameterCache) -> None:
+        self._kafka, self._store, self._parameters = kafka, store, parameters
         self.audited: dict[int, Audited] = {}
 
     def note_own(self, partition: int, count: int, end: int) -> None:
@@ -51,7 +51,7 @@ class Auditor:
 
     def is_whole(self, partition: int) -> bool:
         """Whether the next audit compares every student: after a switch, restore or new topic."""
-        present_id = self._log.layout[self._log.topics.decisions].id
+        present_id = self._kafka.layout[self._kafka.topics.decisions].id
         return not same_topic(self.audited[partition].topic_id, present_id)
 
     def is_due(self, partition: int, end: int) -> bool:
@@ -62,10 +62,10 @@ class Auditor:
 
         `head` has no undelivered outbox. If another writer replaces it, the audit is left undone.
         """
-        place = (self._log.topics.decisions, partition)
-        topic_id, end = self._log.layout[place[0]].id, (await self._log.ends([place]))[place]
+        place = (self._kafka.topics.decisions, partition)
+        topic_id, end = self._kafka.layout[place[0]].id, (await self._kafka.ends([place]))[place]
         whole, start = self.is_whole(partition), self.audited[partition].offset
-        first = (await self._log.starts([place]))[place]
+        first = (await self._kafka.starts([place]))[place]
         published = await self._read(partition, head, first if whole else max(start, first), end)
         students = set(published).union(self._store.student_keys(partition, head) if whole else ())
         entries: list[Entry] = []
@@ -78,8 +78,8 @@ class Auditor:
                 nobody = Student(("", ""), StudentState(past.generation(head.switch)))
                 stored = reading.students.get(student, nobody)
                 entries += self._mend(stored, learnt, published.get(student, {}), whole)
-            self._log.on_progress()
-        ends = await self._log.send({place: entries})
+            self._kafka.on_progress()
+        ends = await self._kafka.send({place: entries})
         self.audited[partition] = Audited(topic_id, end)
         self.note_own(partition, len(entries), ends.get(place, end))
         return len(entries)
@@ -88,7 +88,9 @@ class Auditor:
         self, partition: int, head: Head, start: int, end: int
     ) -> dict[bytes, dict[bytes, _Seen]]:
         published: dict[bytes, dict[bytes, _Seen]] = {}
-        async for records in self._log.read((self._log.topics.decisions, partition), start, end):
+        async for records in self._kafka.read(
+            (self._kafka.topics.decisions, partition), start, end
+        ):
             for record in records:
                 student = journal.student_of(record)
                 try:

@@ -11,7 +11,7 @@ from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.draft import Draft
 from learnstream.runtime.cluster.journal import Entry, Journaled
 from learnstream.runtime.cluster.journal_checks import lost_journal
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.portions import DERIVATIONS_AT_ONCE
 from learnstream.runtime.cluster.redis.records import NO_PAST, Commit, Head
 from learnstream.runtime.cluster.redis.store import Store
@@ -34,8 +34,8 @@ class Deriver:
     and a record that is appended twice counts once, by its number.
     """
 
-    def __init__(self, log: Log, store: Store) -> None:
-        self._log, self._store, self._pace = log, store, Pace()
+    def __init__(self, kafka: KafkaClient, store: Store) -> None:
+        self._kafka, self._store, self._pace = kafka, store, Pace()
         self._queues: dict[int, _Queue] = {}
 
     def forget(self, partition: int) -> None:
@@ -73,11 +73,11 @@ class Deriver:
             due = (student for student in queue.waiting if self._pace.is_due(student, now))
             for student in [*islice(due, DERIVATIONS_AT_ONCE - len(queue.ordered))]:
                 number = queue.ordered[student] = queue.waiting.pop(student)
-                own = entries.setdefault((self._log.topics.journal, at), [])
+                own = entries.setdefault((self._kafka.topics.journal, at), [])
                 own.append(journal.derive_entry(student, number))
         try:
             if entries:
-                await self._log.send(entries)
+                await self._kafka.send(entries)
         except BaseException:
             self._queues.clear()
             raise
@@ -89,16 +89,18 @@ class Deriver:
         current, indexed = self._store.index(partition, [*students])
         if current is None or current.token != head.token:
             return None
-        place = (self._log.topics.journal, partition)
+        place = (self._kafka.topics.journal, partition)
         offsets = sorted(offset for own in indexed for offset in own.applied)
-        records = await self._log.read_at(place, offsets)
+        records = await self._kafka.read_at(place, offsets)
         # Otherwise what is missing was erased, by a mark that is still to come.
-        if len(records) < len(offsets) and (await self._log.starts([place]))[place] > offsets[0]:
-            raise lost_journal(self._log, "was trimmed, so a student's history cannot be corrected")
+        if len(records) < len(offsets) and (await self._kafka.starts([place]))[place] > offsets[0]:
+            raise lost_journal(
+                self._kafka, "was trimmed, so a student's history cannot be corrected"
+            )
         histories: dict[bytes, list[Arrival]] = {student: [] for student in students}
         for found in map(journal.read_record, records):
             if not isinstance(found, Journaled) or found.student not in histories:
-                raise lost_journal(self._log, "holds other records than those that were applied")
+                raise lost_journal(self._kafka, "holds other records than those that were applied")
             histories[found.student].append(found.arrival)
         return histories
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.histories import Trace, Tracer, by_partition, read_pasts, trace
 from learnstream.runtime.cluster.journal import DeriveRecord, Entry, ErasureRecord
-from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.cluster.redis.records import Reading
 from learnstream.runtime.cluster.redis.store import Store, Wanted
 from learnstream.runtime.cluster.switching import find_switch
@@ -18,34 +18,39 @@ _PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
 
 
 async def erase(
-    log: Log, store: Store, students: Iterable[bytes], reaches: Mapping[bytes, float] | None = None
+    kafka: KafkaClient,
+    store: Store,
+    students: Iterable[bytes],
+    reaches: Mapping[bytes, float] | None = None,
 ) -> dict[bytes, int]:
     """Erase the students, and say how many events each had. If it is cut short, run it again.
 
     `reaches` gives the time up to which an erasure shuts events out, where that is not now.
     """
     # This refuses a journal with added partitions, where the mark could miss the student.
-    await find_switch(log, store)
+    await find_switch(kafka, store)
     removed: dict[bytes, int] = {}
     tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
-    for partition, own in by_partition(log, students):
-        for student, erased in (await _shut_out(log, store, partition, own, reaches or {})).items():
+    for partition, own in by_partition(kafka, students):
+        for student, erased in (
+            await _shut_out(kafka, store, partition, own, reaches or {})
+        ).items():
             removed[student] = len(erased.events)
-            tombstones[log.topics.journal, partition] += _journal_tombstones(erased)
+            tombstones[kafka.topics.journal, partition] += _journal_tombstones(erased)
     store.sweep()
 
     # 3. Tombstones.
-    await _send_tombstones(log, removed, tombstones)
+    await _send_tombstones(kafka, removed, tombstones)
     return removed
 
 
-async def finish_erasures(log: Log) -> None:
+async def finish_erasures(kafka: KafkaClient) -> None:
     """Send the tombstones that an interrupted `erase` left out, without knowing whom it erased."""
     tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
     gone: dict[bytes, int] = {}
-    for (_, partition), start in (await log.starts(log.places(log.topics.journal))).items():
-        erased = await read_pasts(log, partition, (journal.ERASURE,), start)
-        tracer = Tracer(log, partition, erased)
+    for (_, partition), start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
+        erased = await read_pasts(kafka, partition, (journal.ERASURE,), start)
+        tracer = Tracer(kafka, partition, erased)
         if erased:
             await tracer.read_on()
         for student, own in tracer.traces.items():
@@ -54,25 +59,29 @@ async def finish_erasures(log: Log) -> None:
                 tombstones[tracer.place] += [(key, None) for key in left]
                 if len(left) == len(own.events):
                     gone[student] = len(left)
-    await _send_tombstones(log, gone, tombstones)
+    await _send_tombstones(kafka, gone, tombstones)
 
 
 async def _send_tombstones(
-    log: Log, students: Mapping[bytes, int], journals: Mapping[Place, list[Entry]]
+    kafka: KafkaClient, students: Mapping[bytes, int], journals: Mapping[Place, list[Entry]]
 ) -> None:
     # A decision that a worker publishes after these is undone by its audit.
-    for place, start in (await log.starts(log.places(log.topics.decisions))).items():
-        await log.send({place: await _decision_tombstones(log, place, start, students)})
-    await log.send(journals)
+    for place, start in (await kafka.starts(kafka.places(kafka.topics.decisions))).items():
+        await kafka.send({place: await _decision_tombstones(kafka, place, start, students)})
+    await kafka.send(journals)
 
 
 async def _shut_out(
-    log: Log, store: Store, partition: int, students: list[bytes], reaches: Mapping[bytes, float]
+    kafka: KafkaClient,
+    store: Store,
+    partition: int,
+    students: list[bytes],
+    reaches: Mapping[bytes, float],
 ) -> dict[bytes, Trace]:
-    tracer = await trace(log, store, partition, students)
+    tracer = await trace(kafka, store, partition, students)
     if any(own.past.erasures for own in tracer.traces.values()):
         # That erasure emptied the index, and may have been cut short before its tombstones.
-        tracer = Tracer(log, partition, students)
+        tracer = Tracer(kafka, partition, students)
         await tracer.read_on()
 
     # 1. The marks: from here on every reader of the journal shuts the students out.
@@ -80,7 +89,7 @@ async def _shut_out(
         journal.erasure_entry(student, reaches.get(student, _reach(own)), own.past.derivations)
         for student, own in tracer.traces.items()
     ]
-    await tracer.read_on(end=(await log.send({tracer.place: marks}))[tracer.place])
+    await tracer.read_on(end=(await kafka.send({tracer.place: marks}))[tracer.place])
 
     # 2. Redis: the keyspace that is served, one that a rebuild is filling, and the outbox.
     for own in tracer.traces.values():
@@ -92,7 +101,7 @@ async def _shut_out(
 
 
 async def obey_erasure(
-    log: Log, store: Store, partition: int, reading: Reading, mark: ErasureRecord
+    kafka: KafkaClient, store: Store, partition: int, reading: Reading, mark: ErasureRecord
 ) -> None:
     """Do a worker's part at a mark that Redis does not know of."""
     # `erase` does this too, but a Redis that lost its last writes may have published since.
@@ -100,18 +109,18 @@ async def obey_erasure(
         student = reading.students[mark.student]
         decided = [name for name, skill in student.state.skills.items() if skill.decision]
         tombstones = [(decision_key(*student.key, name), None) for name in decided]
-        await log.send({(log.topics.decisions, partition): tombstones})
+        await kafka.send({(kafka.topics.decisions, partition): tombstones})
     store.erase(partition, mark)
 
 
-async def prompt_compaction(log: Log, store: Store, partition: int) -> None:
+async def prompt_compaction(kafka: KafkaClient, store: Store, partition: int) -> None:
     """Append to a partition that had an erasure lately, in case nothing else does.
 
     Kafka never compacts a partition's newest segment, and starts another only on an append.
     """
     if store.last_erased_at(partition) > time.time() - _PROMPT_SECONDS:
-        topics = (log.topics.journal, log.topics.decisions)
-        await log.send({(topic, partition): [(b"compact", None)] for topic in topics})
+        topics = (kafka.topics.journal, kafka.topics.decisions)
+        await kafka.send({(topic, partition): [(b"compact", None)] for topic in topics})
 
 
 def _reach(own: Trace) -> float:
@@ -130,11 +139,11 @@ def _journal_tombstones(own: Trace) -> list[Entry]:
 
 
 async def _decision_tombstones(
-    log: Log, place: Place, start: int, students: Mapping[bytes, int]
+    kafka: KafkaClient, place: Place, start: int, students: Mapping[bytes, int]
 ) -> list[Entry]:
     """One for each key of these students that has none yet."""
     last: dict[bytes | None, bytes | None] = {}
-    async for records in log.read(place, start):
+    async for records in kafka.read(place, start):
         last |= {one.key: one.value for one in records if journal.student_of(one) in students}
     return [(key, None) for key, value in last.items() if value is not None]
 

@@ -15,7 +15,7 @@ from learnstream.runtime.cluster.journal import (
     Journaled,
     Record,
 )
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.redis.records import NO_PAST, Past
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.erasure import survives
@@ -53,27 +53,27 @@ class Trace:
 class Tracer:
     """Gathers the traces of some students of one partition."""
 
-    def __init__(self, log: Log, partition: int, students: Iterable[bytes]) -> None:
-        self._log, self._partition, self._next = log, partition, 0
-        self.place = (log.topics.journal, partition)
+    def __init__(self, kafka: KafkaClient, partition: int, students: Iterable[bytes]) -> None:
+        self._kafka, self._partition, self._next = kafka, partition, 0
+        self.place = (kafka.topics.journal, partition)
         self.traces = {student: Trace() for student in students}
 
     async def skip_by_index(self, store: Store) -> None:
         """Read only the students' own records, as far as Redis has applied the partition."""
         head, indexed = store.index(self._partition, [*self.traces])
         if head:
-            journal_checks.check_identity(self._log, head)
+            journal_checks.check_identity(self._kafka, head)
             self._next = head.offset
             self.traces = {
                 key: Trace(own.past) for key, own in zip(self.traces, indexed, strict=True)
             }
             offsets = [offset for own in indexed for offset in (*own.applied, *own.others)]
-            self._note(await self._log.read_at(self.place, offsets))
+            self._note(await self._kafka.read_at(self.place, offsets))
 
     async def read_on(self, end: int | None = None) -> None:
         """Read every record that is left, by default to the present end."""
-        start = self._next or (await self._log.starts([self.place]))[self.place]
-        async for records in self._log.read(self.place, start, end):
+        start = self._next or (await self._kafka.starts([self.place]))[self.place]
+        async for records in self._kafka.read(self.place, start, end):
             self._next = records[-1].offset + 1
             self._note(records)
 
@@ -83,45 +83,49 @@ class Tracer:
                 trace.note(record)
 
 
-def by_partition(log: Log, students: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+def by_partition(
+    kafka: KafkaClient, students: Iterable[bytes]
+) -> Iterator[tuple[int, list[bytes]]]:
     """The students of each partition, a few at a time."""
     members: defaultdict[int, list[bytes]] = defaultdict(list)
     for student in dict.fromkeys(students):
-        members[journal.partition_of(student, log.journal.partitions)].append(student)
+        members[journal.partition_of(student, kafka.journal.partitions)].append(student)
     for partition, own in members.items():
         for start in range(0, len(own), _STUDENTS_AT_ONCE):
             yield partition, own[start : start + _STUDENTS_AT_ONCE]
 
 
-async def trace(log: Log, store: Store, partition: int, students: Iterable[bytes]) -> Tracer:
+async def trace(
+    kafka: KafkaClient, store: Store, partition: int, students: Iterable[bytes]
+) -> Tracer:
     """The students' traces to the journal's end, at a cost that follows their own records."""
-    tracer = Tracer(log, partition, students)
+    tracer = Tracer(kafka, partition, students)
     await tracer.skip_by_index(store)
     await tracer.read_on()
     return tracer
 
 
-async def student_history(log: Log, store: Store, student: bytes) -> list[Arrival]:
+async def student_history(kafka: KafkaClient, store: Store, student: bytes) -> list[Arrival]:
     """One student's events in journal order, without repeated ids and what erasures shut out."""
-    partition = journal.partition_of(student, log.journal.partitions)
-    own = (await trace(log, store, partition, [student])).traces[student]
+    partition = journal.partition_of(student, kafka.journal.partitions)
+    own = (await trace(kafka, store, partition, [student])).traces[student]
     return _counted(own.events, {student: own.past}, set())
 
 
-async def courses_of(log: Log, store: Store, student_id: str) -> set[str]:
+async def courses_of(kafka: KafkaClient, store: Store, student_id: str) -> set[str]:
     """The courses in which the journal has events of this id."""
     heads = {at: head for at, head in store.heads().items() if head.has_index}
     keys = {student_key(course, student_id): course for course in store.courses(heads)}
     courses = set()
-    for partition, students in by_partition(log, keys):
+    for partition, students in by_partition(kafka, keys):
         for student, own in zip(students, store.index(partition, students)[1], strict=False):
             if own.applied or own.others:
                 courses.add(keys[student])
     # An erasure that was cut short leaves events that the index no longer has.
     applied = {at: head.offset for at, head in heads.items()} if courses else {}
     written = b'"student_id":' + to_json(student_id)
-    for place, start in (await log.starts(log.places(log.topics.journal))).items():
-        async for records in log.read(place, max(start, applied.get(place[1], 0))):
+    for place, start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
+        async for records in kafka.read(place, max(start, applied.get(place[1], 0))):
             for found in (
                 journal.read_record(one) for one in records if written in (one.value or b"")
             ):
@@ -130,37 +134,41 @@ async def courses_of(log: Log, store: Store, student_id: str) -> set[str]:
     return courses
 
 
-async def export_events(log: Log) -> AsyncIterator[list[Arrival]]:
+async def export_events(kafka: KafkaClient) -> AsyncIterator[list[Arrival]]:
     """Everyone's events, each student's in journal order, as `student_history` gives them.
 
     A trimmed journal raises, after all that is left of it was given.
     """
-    for partition in range(log.journal.partitions):
-        async for arrivals in partition_events(log, partition):
+    for partition in range(kafka.journal.partitions):
+        async for arrivals in partition_events(kafka, partition):
             yield arrivals
-    await journal_checks.check_untrimmed(log)
+    await journal_checks.check_untrimmed(kafka)
 
 
 async def partition_events(
-    log: Log, partition: int, share: int = 0, shares: int = 1
+    kafka: KafkaClient, partition: int, share: int = 0, shares: int = 1
 ) -> AsyncIterator[list[Arrival]]:
     """The same for one partition, or for one of several shares of its students."""
-    place = (log.topics.journal, partition)
-    start, end = (await log.starts([place]))[place], (await log.ends([place]))[place]
-    erased = await read_pasts(log, partition, (journal.ERASURE,), start, end)
+    place = (kafka.topics.journal, partition)
+    start, end = (await kafka.starts([place]))[place], (await kafka.ends([place]))[place]
+    erased = await read_pasts(kafka, partition, (journal.ERASURE,), start, end)
     seen: set[bytes] = set()
-    async for records in log.read(place, start, end):
+    async for records in kafka.read(place, start, end):
         own = (one for one in records if crc32(journal.student_of(one)) % shares == share)
         found = map(journal.read_record, own)
         yield _counted([one for one in found if isinstance(one, Journaled)], erased, seen)
 
 
 async def read_pasts(
-    log: Log, partition: int, kinds: tuple[bytes, ...], start: int = 0, end: int | None = None
+    kafka: KafkaClient,
+    partition: int,
+    kinds: tuple[bytes, ...],
+    start: int = 0,
+    end: int | None = None,
 ) -> dict[bytes, Past]:
     """The past that records of these kinds give each student who has any."""
     pasts: dict[bytes, Past] = {}
-    async for found in scan(log, partition, kinds, start, end):
+    async for found in scan(kafka, partition, kinds, start, end):
         if isinstance(found, ErasureRecord | DeriveRecord):
             pasts[found.student] = pasts.get(found.student, NO_PAST).after(found)
         elif isinstance(found, Journaled):
@@ -169,12 +177,16 @@ async def read_pasts(
 
 
 async def scan(
-    log: Log, partition: int, kinds: tuple[bytes, ...], start: int = 0, end: int | None = None
+    kafka: KafkaClient,
+    partition: int,
+    kinds: tuple[bytes, ...],
+    start: int = 0,
+    end: int | None = None,
 ) -> AsyncIterator[Found | None]:
     """A partition's records of these kinds. It raises if the journal was trimmed past `start`."""
-    place = (log.topics.journal, partition)
-    journal_checks.check_start(log, partition, (await log.starts([place]))[place], start)
-    async for records in log.read(place, start, end):
+    place = (kafka.topics.journal, partition)
+    journal_checks.check_start(kafka, partition, (await kafka.starts([place]))[place], start)
+    async for records in kafka.read(place, start, end):
         for record in records:
             if record.value and record.value.startswith(kinds):
                 yield journal.read_record(record)

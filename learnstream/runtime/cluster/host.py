@@ -18,7 +18,7 @@ from learnstream.runtime.cluster import erase, histories
 from learnstream.runtime.cluster.dead_letters import dead_letter
 from learnstream.runtime.cluster.follower import Follower
 from learnstream.runtime.cluster.inbox import name_of
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.marks import carry, marks
 from learnstream.runtime.cluster.posting import Posting
 from learnstream.runtime.cluster.rebuild import rebuild
@@ -70,7 +70,7 @@ class ClusterHost(Host):
     ) -> None:
         super().__init__(engine, items)
         self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
-        self._kafka, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
+        self._settings, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
         self._store = self._states.store
         self._probe: asyncio.Future[Any] | None = None
@@ -78,20 +78,20 @@ class ClusterHost(Host):
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        async with Log.open(self._kafka) as self._log:
-            _ = self._log.journal  # Names a wrong prefix, before a vaguer error can.
+        async with KafkaClient.open(self._settings) as self._kafka:
+            _ = self._kafka.journal  # Names a wrong prefix, before a vaguer error can.
             yield
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        topics, soon = self._kafka.topics, asyncio.get_running_loop().call_soon_threadsafe
+        topics, soon = self._settings.topics, asyncio.get_running_loop().call_soon_threadsafe
         outputs = [topics.predictions, topics.decisions, topics.dead_letters]
-        listen = partial(Reader, self._kafka, outputs, from_start=False)
+        listen = partial(Reader, self._settings, outputs, from_start=False)
         follower = Follower(
             listen, lambda got: soon(self._take, got), lambda: soon(self._streams.start_afresh)
         )
         async with AsyncExitStack() as stack:
-            writer = stack.enter_context(closing(Writer(self._kafka, topics.gameplay)))
+            writer = stack.enter_context(closing(Writer(self._settings, topics.gameplay)))
             await self._await_workers()
             await asyncio.to_thread(self.engine.warm_up)
             await stack.enter_async_context(self.connected())
@@ -105,13 +105,13 @@ class ClusterHost(Host):
         # Kafka keeps events while Redis is away, or while the workers have other models.
         if self._probe is None or self._probe.done():
             # Checks share one question, since an unanswered one holds a thread for a minute.
-            places = self._log.places(self._kafka.topics.gameplay)
-            self._probe = asyncio.gather(self._log.ends(places), return_exceptions=True)
+            places = self._kafka.places(self._settings.topics.gameplay)
+            self._probe = asyncio.gather(self._kafka.ends(places), return_exceptions=True)
         try:
             async with asyncio.timeout(_READY_SECONDS):
                 (answer,) = await asyncio.shield(self._probe)
         except TimeoutError:
-            raise OperationError(f"Kafka at {self._kafka.kafka} does not answer") from None
+            raise OperationError(f"Kafka at {self._settings.kafka} does not answer") from None
         if isinstance(answer, BaseException):
             raise answer
 
@@ -124,12 +124,12 @@ class ClusterHost(Host):
         return await self._streams.read(audience, cursor)
 
     async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
-        origin, limit = Origin(topic=REJECTED_AT, partition=0, offset=0), self._log.letter_limit
+        origin, limit = Origin(topic=REJECTED_AT, partition=0, offset=0), self._kafka.letter_limit
         letters = [
             (None, dead_letter(kind, cause, origin, key and student_key(*key), record, limit))
             for kind, cause, record, key in rejected
         ]
-        await self._log.send({(self._kafka.topics.dead_letters, 0): letters})
+        await self._kafka.send({(self._settings.topics.dead_letters, 0): letters})
 
     async def spend(self, token_id: str, until: float) -> bool:
         # Scores stand in for expiries, under which a full Redis could evict the key.
@@ -156,26 +156,26 @@ class ClusterHost(Host):
         return await asyncio.to_thread(self._states.groups)
 
     async def history(self, key: StudentKey) -> list[Arrival]:
-        return await histories.student_history(self._log, self._store, student_key(*key))
+        return await histories.student_history(self._kafka, self._store, student_key(*key))
 
     async def learnt(self) -> Learnt:
         return await asyncio.to_thread(self._states.learnt, self.engine)
 
     async def journal(self) -> AsyncIterator[list[Arrival]]:
-        async for part in histories.export_events(self._log):
+        async for part in histories.export_events(self._kafka):
             yield part
 
     async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
         students = None if keys is None else [student_key(*key) for key in keys]
-        return await marks(self._log, self._store, students)
+        return await marks(self._kafka, self._store, students)
 
     async def courses_of(self, student_id: str) -> set[str]:
-        return await histories.courses_of(self._log, self._store, student_id)
+        return await histories.courses_of(self._kafka, self._store, student_id)
 
     async def live_chances(self, log: Sequence[AnyPlay]) -> Chances:
         # The journal holds no bundle to replay, so these are the predictions that were served.
         active, chances = self._states.engine(), {}
-        for served in self._backlog(self._kafka.topics.predictions, Prediction):
+        for served in self._backlog(self._settings.topics.predictions, Prediction):
             if served.response and served.model == active["bundles"].get(
                 served.course, active["starter"]
             ):
@@ -183,15 +183,15 @@ class ClusterHost(Host):
         return chances
 
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
-        for letter in self._backlog(self._kafka.topics.dead_letters, DeadLetter):
+        for letter in self._backlog(self._settings.topics.dead_letters, DeadLetter):
             yield letter
 
     async def status(self) -> dict[str, Any]:
-        return await gather_status(self._log, self._store)
+        return await gather_status(self._kafka, self._store)
 
     async def amend(self, events: Sequence[AnyEvent]) -> None:
         def publish() -> None:
-            with closing(Writer(self._kafka, self._kafka.topics.gameplay)) as writer:
+            with closing(Writer(self._settings, self._settings.topics.gameplay)) as writer:
                 _publish(writer, [parse_event(canonical_json(event)) for event in events])
 
         if events:
@@ -199,8 +199,8 @@ class ClusterHost(Host):
 
     async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
         if not keys:
-            await erase.finish_erasures(self._log)
-        removed = await erase.erase(self._log, self._store, [student_key(*key) for key in keys])
+            await erase.finish_erasures(self._kafka)
+        removed = await erase.erase(self._kafka, self._store, [student_key(*key) for key in keys])
         return {key: removed[student_key(*key)] for key in keys}
 
     async def carry(self, marks: Sequence[Mark]) -> None:
@@ -210,18 +210,18 @@ class ClusterHost(Host):
             for mark in marks
             if mark.erased_at
             for event, at in await histories.student_history(
-                self._log, self._store, mark.student.encode()
+                self._kafka, self._store, mark.student.encode()
             )
             if admits(event, mark.erased_at, at or 0.0)
         ]
-        await carry(self._log, self._store, marks)
+        await carry(self._kafka, self._store, marks)
         await self.amend(admitted)
 
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
         students, changed, is_new = await rebuild(
-            self._log, self._store, engine, drop_courses, report, Priors(self.items)
+            self._kafka, self._store, engine, drop_courses, report, Priors(self.items)
         )
         restart = "Start workers with the same options; the old ones exit."
         return Rebuilt(students, changed, restart if is_new else "The workers carry on.")
@@ -237,7 +237,7 @@ class ClusterHost(Host):
 
     def _backlog(self, topic: str, kind: type[_Result]) -> Iterator[_Result]:
         schema = TypeAdapter(kind)
-        with closing(Reader(self._kafka, [topic], from_start=True)) as reader:
+        with closing(Reader(self._settings, [topic], from_start=True)) as reader:
             yield from (record.parsed(schema) for record in reader.backlog() if record.value)
 
     async def _read(self, read: Callable[[], _Result]) -> _Result:

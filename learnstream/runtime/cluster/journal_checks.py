@@ -2,7 +2,7 @@
 
 from learnstream.runtime.cluster.journal import Switch, fingerprint
 from learnstream.runtime.cluster.kafka.chunks import Chunk
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.kafka.topics import same_topic
 from learnstream.runtime.cluster.redis.records import Head
 from learnstream.schemas.errors import OperationError
@@ -13,51 +13,53 @@ _REMEDY = (
 )
 
 
-def lost_journal(log: Log, what: str) -> OperationError:
-    return OperationError(f"the journal {log.topics.journal} {what}. {_REMEDY}")
+def lost_journal(kafka: KafkaClient, what: str) -> OperationError:
+    return OperationError(f"the journal {kafka.topics.journal} {what}. {_REMEDY}")
 
 
-def check_retention(log: Log) -> None:
-    if log.journal.cleanup != "compact":
+def check_retention(kafka: KafkaClient) -> None:
+    if kafka.journal.cleanup != "compact":
         raise OperationError(
-            f"the journal {log.topics.journal} has cleanup.policy={log.journal.cleanup}, under "
+            f"the journal {kafka.topics.journal} has cleanup.policy={kafka.journal.cleanup}, under "
             "which history expires; set cleanup.policy=compact on it with kafka-configs"
         )
 
 
-def check_partitions(log: Log, switch: Switch) -> None:
-    if log.journal.partitions != switch.partitions:
+def check_partitions(kafka: KafkaClient, switch: Switch) -> None:
+    if kafka.journal.partitions != switch.partitions:
         raise OperationError(
-            f"the journal {log.topics.journal} had {switch.partitions} partitions and now has "
-            f"{log.journal.partitions}, which would split students' histories. Run `learnstream "
+            f"the journal {kafka.topics.journal} had {switch.partitions} partitions and now has "
+            f"{kafka.journal.partitions}, which would split students' histories. Run `learnstream "
             "export`, start workers with another --prefix, and publish the export there"
         )
 
 
-def check_identity(log: Log, head: Head) -> None:
-    if not same_topic(head.journal_id, log.journal.id):
-        raise lost_journal(log, "was recreated since Redis was built from it")
+def check_identity(kafka: KafkaClient, head: Head) -> None:
+    if not same_topic(head.journal_id, kafka.journal.id):
+        raise lost_journal(kafka, "was recreated since Redis was built from it")
 
 
-def check_start(log: Log, partition: int, first: int, needed: int) -> None:
+def check_start(kafka: KafkaClient, partition: int, first: int, needed: int) -> None:
     """Raise if the partition's first offset is past the one that is needed."""
     if first > needed:
-        raise lost_journal(log, f"was trimmed: partition {partition} now starts at offset {first}")
+        raise lost_journal(
+            kafka, f"was trimmed: partition {partition} now starts at offset {first}"
+        )
 
 
-async def check_untrimmed(log: Log) -> None:
-    for (_, partition), first in (await log.starts(log.places(log.topics.journal))).items():
-        check_start(log, partition, first, 0)
+async def check_untrimmed(kafka: KafkaClient) -> None:
+    for (_, partition), first in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
+        check_start(kafka, partition, first, 0)
 
 
-def check_fingerprint(log: Log, chunk: Chunk, head: Head) -> None:
+def check_fingerprint(kafka: KafkaClient, chunk: Chunk, head: Head) -> None:
     """Raise if the chunk holds another record where the head has the last that it applied."""
     if head.fingerprint and chunk.start <= head.fingerprint[0]:
         # The record is absent if it was erased, and then proves nothing.
         for record in chunk.records:
             if record.offset == head.fingerprint[0] and fingerprint(record) != head.fingerprint:
                 raise lost_journal(
-                    log,
+                    kafka,
                     f"holds another record at offset {record.offset} of partition "
                     f"{chunk.partition} than the one that was applied",
                 )

@@ -17,7 +17,7 @@ from learnstream.runtime.cluster.erase import obey_erasure
 from learnstream.runtime.cluster.journal import ErasureRecord
 from learnstream.runtime.cluster.journal_checks import check_fingerprint
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.cluster.parameters import ParameterCache, read_snapshot
 from learnstream.runtime.cluster.portions import Portion
 from learnstream.runtime.cluster.redis.cache import StateCache
@@ -31,13 +31,18 @@ class Modeler:
     """Applies journal records to students' states, and publishes. Not safe for concurrent calls."""
 
     def __init__(
-        self, log: Log, store: Store, engine: Engine, restorer: Restorer, metrics: WorkerMetrics
+        self,
+        kafka: KafkaClient,
+        store: Store,
+        engine: Engine,
+        restorer: Restorer,
+        metrics: WorkerMetrics,
     ) -> None:
-        self._log, self._store, self._engine = log, store, engine
+        self._kafka, self._store, self._engine = kafka, store, engine
         self._restorer, self._metrics = restorer, metrics
         self._states, self._parameters = StateCache(store), ParameterCache(engine)
-        self.auditor = Auditor(log, store, self._parameters)
-        self.deriver = Deriver(log, store)
+        self.auditor = Auditor(kafka, store, self._parameters)
+        self.deriver = Deriver(kafka, store)
         self.heads: dict[int, Head] = {}
         """The latest head of each partition whose outbox this process has delivered."""
         self._evidence: list[tuple[int, bytes]] = []
@@ -58,7 +63,7 @@ class Modeler:
                 if done.end < rest.chunk.end and done.seeks == done.cursor.seeks:
                     pending[done.partition] = rest.between(done.end, rest.chunk.end)
                 if done.end > done.start:  # Tending a quiet partition must not calm the watchdog.
-                    self._log.on_progress()
+                    self._kafka.on_progress()
         self._parameters.keep_only({head.version for head in self.heads.values()})
         await self.order_derivations([chunk.cursor for chunk in chunks])
 
@@ -144,7 +149,7 @@ class Modeler:
             if self._tended.get(at) == self.heads[at].offset:
                 self.tidy(at)  # In a busy partition the next commit does it.
             self._tended[at] = self.heads[at].offset
-            end = decision_ends.get((self._log.topics.decisions, at), 0)
+            end = decision_ends.get((self._kafka.topics.decisions, at), 0)
             if self.auditor.is_due(at, end) and not self.is_restoring(cursor):
                 self._metrics.recoveries["stale_decision"].inc(await self.audit(at))
 
@@ -194,7 +199,7 @@ class Modeler:
             and found.erasure not in readings[at].pasts.get(found.student, NO_PAST).erasures
         ]
         for at, mark in marks:
-            await obey_erasure(self._log, self._store, at, readings[at], mark)
+            await obey_erasure(self._kafka, self._store, at, readings[at], mark)
         return bool(marks)
 
     def _line_up(self, portion: Portion, reading: Reading) -> Draft | None:
@@ -206,7 +211,7 @@ class Modeler:
             self.deriver.forget(at)
             if reading.outbox:
                 self._with_outbox.add(at)
-        check_fingerprint(self._log, chunk, head)
+        check_fingerprint(self._kafka, chunk, head)
         chunk.cursor.done = max(chunk.cursor.done, head.offset)
         # Reading starts one record early, so that the fingerprint is seen.
         last_applied = max(head.offset - 1, 0)
@@ -217,13 +222,13 @@ class Modeler:
             chunk.cursor.seek(last_applied)
         elif chunk.end > head.offset and chunk.end > chunk.start:
             learnt = self._parameters.stored(self._store, at, head)
-            return Draft(portion, reading, head, learnt, self._log.letter_limit)
+            return Draft(portion, reading, head, learnt, self._kafka.letter_limit)
         return None
 
     async def _supply(self, draft: Draft) -> bool:
         """Fetch what the draft needs from the journal; False if its head was replaced meanwhile."""
         at = draft.chunk.partition
-        draft.snapshot = await read_snapshot(self._log, draft.next_snapshot)
+        draft.snapshot = await read_snapshot(self._kafka, draft.next_snapshot)
         if students := draft.to_derive:
             histories = await self.deriver.histories(at, draft.head, students)
             if histories is None:
@@ -233,14 +238,14 @@ class Modeler:
         return True
 
     async def _send(self, outboxes: Mapping[int, Outbox]) -> None:
-        topics = self._log.topics
+        topics = self._kafka.topics
         outputs = {
             (getattr(topics, role), at): entries
             for at, outbox in outboxes.items()
             for role, entries in outbox.items()
             if entries
         }
-        for (topic, at), end in (await self._log.send(outputs)).items():
+        for (topic, at), end in (await self._kafka.send(outputs)).items():
             if topic == topics.decisions:
                 self.auditor.note_own(at, len(outputs[topic, at]), end)
 

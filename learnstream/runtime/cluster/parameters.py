@@ -11,7 +11,7 @@ from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import SWITCH_PARTITION, ParameterRecord, Switch, Version
 from learnstream.runtime.cluster.journal_checks import lost_journal
-from learnstream.runtime.cluster.kafka.log import Log, Place
+from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.cluster.redis.records import Head
 from learnstream.runtime.cluster.redis.store import Store
 
@@ -57,26 +57,26 @@ def packed(records: Iterable[bytes]) -> list[bytes]:
     return [msgspec.msgpack.encode(some) for some in in_batches(records, len, _PACK_BYTES)]
 
 
-async def write_snapshot(log: Log, parts: Sequence[bytes]) -> tuple[int, ...]:
+async def write_snapshot(kafka: KafkaClient, parts: Sequence[bytes]) -> tuple[int, ...]:
     """Append a snapshot's parts, and give their offsets, by which other records name it."""
-    place = (log.topics.journal, SWITCH_PARTITION)
+    place = (kafka.topics.journal, SWITCH_PARTITION)
     return tuple(
-        [(await log.send({place: [journal.snapshot_entry(part)]}))[place] - 1 for part in parts]
+        [(await kafka.send({place: [journal.snapshot_entry(part)]}))[place] - 1 for part in parts]
     )
 
 
-async def read_snapshot(log: Log, snapshot: Sequence[int]) -> list[bytes]:
+async def read_snapshot(kafka: KafkaClient, snapshot: Sequence[int]) -> list[bytes]:
     """The parts at these offsets."""
-    place = (log.topics.journal, SWITCH_PARTITION)
-    records = await log.read_at(place, snapshot) if snapshot else []
+    place = (kafka.topics.journal, SWITCH_PARTITION)
+    records = await kafka.read_at(place, snapshot) if snapshot else []
     parts = [journal.body_of(record, journal.SNAPSHOT_PART) or b"" for record in records]
     if len(parts) < len(snapshot):
-        raise lost_journal(log, f"has lost the learnt parameters at offset {snapshot[0]}")
+        raise lost_journal(kafka, f"has lost the learnt parameters at offset {snapshot[0]}")
     return parts
 
 
 async def newest_parameters(
-    log: Log, store: Store, engine: Engine, switch: Switch
+    kafka: KafkaClient, store: Store, engine: Engine, switch: Switch
 ) -> tuple[Version, Learnt]:
     """The parameters at the journal's very end, which the workers may not have reached yet."""
     head, cache = store.head(SWITCH_PARTITION), ParameterCache(engine)
@@ -89,7 +89,7 @@ async def newest_parameters(
     else:
         start, version, learnt = 0, Version(switch.snapshot), None
     changes: list[bytes] = []
-    async for records in log.read((log.topics.journal, SWITCH_PARTITION), start):
+    async for records in kafka.read((kafka.topics.journal, SWITCH_PARTITION), start):
         for record in records:
             is_step = record.value and record.value.startswith(journal.PARAMETERS)
             found = journal.read_record(record) if is_step else None
@@ -100,18 +100,18 @@ async def newest_parameters(
                 else:
                     learnt, changes = None, []
     if learnt is None:
-        learnt, changes = Learnt(engine), await read_snapshot(log, version.snapshot) + changes
+        learnt, changes = Learnt(engine), await read_snapshot(kafka, version.snapshot) + changes
     _apply(learnt, changes)
     return version, learnt
 
 
-async def forget_parameters(log: Log, ends: Mapping[Place, int]) -> None:
+async def forget_parameters(kafka: KafkaClient, ends: Mapping[Place, int]) -> None:
     """Tombstone the parameters before these offsets, which a later switch has no use for."""
     kinds = journal.PARAMETERS, journal.SNAPSHOT_PART
     for place, end in ends.items():
-        async for records in log.read(place, 0, end):
+        async for records in kafka.read(place, 0, end):
             old = (one for one in records if one.value and one.value.startswith(kinds))
-            await log.send({place: [(one.key, None) for one in old]})
+            await kafka.send({place: [(one.key, None) for one in old]})
 
 
 def _apply(learnt: Learnt, records: Iterable[bytes]) -> None:

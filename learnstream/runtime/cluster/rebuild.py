@@ -11,7 +11,7 @@ from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster import journal_checks
 from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.kafka.chunks import Cursor
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.kafka.topics import same_topic
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.parameters import forget_parameters
@@ -42,7 +42,7 @@ class Rebuilt(NamedTuple):
 
 
 async def rebuild(
-    log: Log,
+    kafka: KafkaClient,
     store: Store,
     engine: Engine,
     drop_courses: bool,
@@ -50,49 +50,49 @@ async def rebuild(
     priors: Priors,
 ) -> Rebuilt:
     """Switch to this engine. Nothing changes before step 4; from there, new workers can finish."""
-    journal_checks.check_retention(log)
+    journal_checks.check_retention(kafka)
     store.redis.check_no_eviction()
-    old = await find_switch(log, store)
+    old = await find_switch(kafka, store)
     if old is None:
         raise OperationError("no worker has served this prefix yet, so there is nothing to rebuild")
     if not drop_courses:
         check_courses_kept((course for course, _ in store.classes(store.heads())), engine)
-    log.layout = log.admin.prepare(old.partitions)
-    await log.fit_decisions()
+    kafka.layout = kafka.admin.prepare(old.partitions)
+    await kafka.fit_decisions()
 
     # 1. Learn the parameters afresh. They go into the journal, so that a restore has them too.
-    old_ends = await log.ends(log.places(log.topics.journal))
-    switch = await next_switch(log, engine, priors, old)
+    old_ends = await kafka.ends(kafka.places(kafka.topics.journal))
+    switch = await next_switch(kafka, engine, priors, old)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 
     # 2. Fill a shadow keyspace for each partition, as far as outputs have been delivered.
     shadow = store.shadow()
-    filler = Modeler(log, shadow, engine, ShadowKeeper(log, shadow, engine, switch), metrics)
+    filler = Modeler(kafka, shadow, engine, ShadowKeeper(kafka, shadow, engine, switch), metrics)
     with _shadows(shadow, switch):
         for partition in partitions:
-            await open_keyspace(log, shadow, partition, None, switch, _FOR_EVER)
-            await _catch_up(log, filler, partition, 0, await _served(log, store, partition))
+            await open_keyspace(kafka, shadow, partition, None, switch, _FOR_EVER)
+            await _catch_up(kafka, filler, partition, 0, await _served(kafka, store, partition))
             report(f"Rebuilt partition {partition + 1} of {len(partitions)}")
 
         # 3. Add what was served meanwhile, which keeps the pause short.
         for partition in partitions:
-            await _catch_up(log, filler, partition, 0, await _served(log, store, partition))
+            await _catch_up(kafka, filler, partition, 0, await _served(kafka, store, partition))
 
         # 4. The switch itself is one journal record.
-        if await append_switch(log, store, switch) != switch:
+        if await append_switch(kafka, store, switch) != switch:
             raise OperationError("another rebuild switched first; see `learnstream status`")
 
     # 5. Move the heads, which stops the old workers; then catch up, and announce what changed.
-    modeler = Modeler(log, store, engine, Restorer(log, store, engine, switch), metrics)
-    delivered = await _committed(log)
-    await modeler.apply([_cursor(log, at, 0, delivered[at]).idle() for at in partitions])
+    modeler = Modeler(kafka, store, engine, Restorer(kafka, store, engine, switch), metrics)
+    delivered = await _committed(kafka)
+    await modeler.apply([_cursor(kafka, at, 0, delivered[at]).idle() for at in partitions])
     changed = 0
     for partition in partitions:
-        changed += await _announce(log, modeler, partition, delivered[partition])
+        changed += await _announce(kafka, modeler, partition, delivered[partition])
 
     # 6. Delete the old keyspaces, and the old parameters, which grow with every second of play.
     store.sweep()
-    await forget_parameters(log, old_ends)
+    await forget_parameters(kafka, old_ends)
     students = store.classes(store.heads()).total()
     return Rebuilt(
         students,
@@ -118,30 +118,34 @@ def _shadows(shadow: Store, switch: Switch) -> Iterator[None]:
         raise
 
 
-async def _committed(log: Log) -> defaultdict[int, int]:
+async def _committed(kafka: KafkaClient) -> defaultdict[int, int]:
     """For each partition, the offset below which workers have delivered every output."""
     offsets: defaultdict[int, int] = defaultdict(int)
-    for (topic, partition), found in (await log.committed()).items():
-        if topic == log.topics.journal and same_topic(found.topic_id, log.journal.id):
+    for (topic, partition), found in (await kafka.committed()).items():
+        if topic == kafka.topics.journal and same_topic(found.topic_id, kafka.journal.id):
             offsets[partition] = found.offset
     return offsets
 
 
-async def _served(log: Log, store: Store, partition: int) -> int:
+async def _served(kafka: KafkaClient, store: Store, partition: int) -> int:
     head = store.head(partition)
-    return max(head.delivered if head else 0, (await _committed(log))[partition])
+    return max(head.delivered if head else 0, (await _committed(kafka))[partition])
 
 
-def _cursor(log: Log, partition: int, start: int, delivered: int) -> Cursor:
-    return Cursor(log.topics.journal, partition, log.journal.id, start, delivered)
+def _cursor(kafka: KafkaClient, partition: int, start: int, delivered: int) -> Cursor:
+    return Cursor(kafka.topics.journal, partition, kafka.journal.id, start, delivered)
 
 
-async def _catch_up(log: Log, modeler: Modeler, partition: int, delivered: int, end: int) -> None:
+async def _catch_up(
+    kafka: KafkaClient, modeler: Modeler, partition: int, delivered: int, end: int
+) -> None:
     """Apply the journal from the partition's head to `end`."""
     while True:
-        await modeler.apply([_cursor(log, partition, 0, delivered).idle()])
-        cursor = _cursor(log, partition, modeler.heads[partition].offset, delivered)
-        async with aclosing(log.read((log.topics.journal, partition), cursor.fetched, end)) as read:
+        await modeler.apply([_cursor(kafka, partition, 0, delivered).idle()])
+        cursor = _cursor(kafka, partition, modeler.heads[partition].offset, delivered)
+        async with aclosing(
+            kafka.read((kafka.topics.journal, partition), cursor.fetched, end)
+        ) as read:
             async for records in read:
                 await modeler.apply([cursor.chunk(records, records[-1].offset + 1)])
                 if cursor.seeks:
@@ -152,10 +156,10 @@ async def _catch_up(log: Log, modeler: Modeler, partition: int, delivered: int, 
                 return
 
 
-async def _announce(log: Log, modeler: Modeler, partition: int, delivered: int) -> int:
-    place, changed = (log.topics.journal, partition), 0
+async def _announce(kafka: KafkaClient, modeler: Modeler, partition: int, delivered: int) -> int:
+    place, changed = (kafka.topics.journal, partition), 0
     while True:
-        await _catch_up(log, modeler, partition, delivered, (await log.ends([place]))[place])
+        await _catch_up(kafka, modeler, partition, delivered, (await kafka.ends([place]))[place])
         if modeler.heads[partition].audited != NEVER_AUDITED:
             return changed
         changed += await modeler.audit(partition)

@@ -11,7 +11,7 @@ from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import dated_by_arrival
 from learnstream.engine.workload import in_batches, work_of
 from learnstream.runtime.cluster.histories import partition_events
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey
@@ -35,22 +35,22 @@ class Priors(NamedTuple):
         return learner
 
 
-async def relearn(log: Log, engine: Engine, priors: Priors) -> Learnt:
+async def relearn(kafka: KafkaClient, engine: Engine, priors: Priors) -> Learnt:
     """Learn from students' corrected histories, so that a regraded answer key is put right too."""
     learner = priors.learner(engine)
     if engine.learns:
-        async for events in _histories(log):
+        async for events in _histories(kafka):
             states: dict[StudentKey, StudentState] = {}
             for batch in in_batches(corrected_log(events), work_of):
                 states |= engine.step(states, batch, learner).states
-                log.on_progress()
+                kafka.on_progress()
     return learner.learnt
 
 
-async def _histories(log: Log) -> AsyncIterator[list[AnyEvent]]:
+async def _histories(kafka: KafkaClient) -> AsyncIterator[list[AnyEvent]]:
     """All the events of a share of the students, one share at a time."""
-    for (_, partition), end in (await log.ends(log.places(log.topics.journal))).items():
+    for (_, partition), end in (await kafka.ends(kafka.places(kafka.topics.journal))).items():
         shares = -(-end // _EVENTS_IN_MEMORY)
         for share in range(min(shares, _MOST_SHARES)):
-            parts = partition_events(log, partition, share, shares)
+            parts = partition_events(kafka, partition, share, shares)
             yield [dated_by_arrival(*one) async for arrivals in parts for one in arrivals]

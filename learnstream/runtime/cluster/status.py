@@ -6,28 +6,31 @@ from contextlib import contextmanager
 from typing import Any
 
 from learnstream.runtime.cluster import journal_checks
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.redis.store import Store
 from learnstream.runtime.cluster.switching import find_switch
 from learnstream.schemas.errors import OperationError
 
 
-async def gather_status(log: Log, store: Store) -> dict[str, Any]:
+async def gather_status(kafka: KafkaClient, store: Store) -> dict[str, Any]:
     """As `Host.status`."""
-    problems, notes = log.admin.too_few_replicas(log.layout), log.admin.limitations(log.layout)
-    journal, heads, switch = log.journal, store.heads(), None
+    problems, notes = (
+        kafka.admin.too_few_replicas(kafka.layout),
+        kafka.admin.limitations(kafka.layout),
+    )
+    journal, heads, switch = kafka.journal, store.heads(), None
     with _noted_in(problems):
-        journal_checks.check_retention(log)
+        journal_checks.check_retention(kafka)
     with _noted_in(problems):
         notes += store.redis.check_no_eviction()
     with _noted_in(problems):
-        switch = await find_switch(log, store)
+        switch = await find_switch(kafka, store)
 
-    topics, workers = log.topics, log.admin.workers()
+    topics, workers = kafka.topics, kafka.admin.workers()
     # In this order, an event on its way from an input to the journal is counted at least once.
-    committed = {place: found.offset for place, found in (await log.committed()).items()}
-    places = [place for topic in topics for place in log.places(topic)]
-    starts, ends = await log.starts(places), await log.ends(places)
+    committed = {place: found.offset for place, found in (await kafka.committed()).items()}
+    places = [place for topic in topics for place in kafka.places(topic)]
+    starts, ends = await kafka.starts(places), await kafka.ends(places)
     for partition in range(journal.partitions):
         head, place = heads.get(partition), (topics.journal, partition)
         reached = (
@@ -36,13 +39,13 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
         committed[place] = min(committed.get(place, 0), reached)
     waiting = {
         role: sum(
-            ends[at] - committed.get(at, starts[at]) for at in log.places(getattr(topics, role))
+            ends[at] - committed.get(at, starts[at]) for at in kafka.places(getattr(topics, role))
         )
         for role in ("gameplay", "responses", "journal")
     }
     # Each unsettled student has a derive record to come.
     waiting["journal"] += sum(map(len, store.unsettled(heads).values()))
-    if any(starts[place] for place in log.places(topics.journal)):
+    if any(starts[place] for place in kafka.places(topics.journal)):
         problems.append("the journal was trimmed, so Redis can be neither rebuilt nor restored")
     if not workers:
         problems.append("no worker is running; start `learnstream worker`")
@@ -57,10 +60,10 @@ async def gather_status(log: Log, store: Store) -> dict[str, Any]:
         "students": dict(students),
         "partitions": journal.partitions,
         "replicas": journal.replicas,
-        "journal_records": sum(ends[place] for place in log.places(topics.journal)),
+        "journal_records": sum(ends[place] for place in kafka.places(topics.journal)),
         "waiting": waiting,
         "caught_up": not any(waiting.values()),
-        "dead_letters": sum(ends[at] - starts[at] for at in log.places(topics.dead_letters)),
+        "dead_letters": sum(ends[at] - starts[at] for at in kafka.places(topics.dead_letters)),
         "problems": problems,
         "notes": notes,
     }

@@ -10,7 +10,7 @@ from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster import histories, journal, journal_checks
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch, Version
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.parameters import packed, read_snapshot, write_snapshot
 from learnstream.runtime.cluster.redis.records import Head, new_token
 from learnstream.runtime.cluster.redis.store import Store
@@ -21,67 +21,74 @@ from learnstream.schemas.errors import OperationError
 _log = logging.getLogger(__name__)
 
 
-async def find_switch(log: Log, store: Store) -> Switch | None:
+async def find_switch(kafka: KafkaClient, store: Store) -> Switch | None:
     """The active switch: the journal's first with the highest number. Redis shortens the search."""
     head = store.head(SWITCH_PARTITION)
     if head:
-        journal_checks.check_identity(log, head)
+        journal_checks.check_identity(kafka, head)
     active, start = (head.switch, head.offset) if head else (None, 0)
     kinds = journal.SWITCH, journal.FORMAT_1_SWITCH
-    async for found in histories.scan(log, SWITCH_PARTITION, kinds, start):
+    async for found in histories.scan(kafka, SWITCH_PARTITION, kinds, start):
         if isinstance(found, Switch) and (active is None or found.number > active.number):
             active = found
     if active:
-        journal_checks.check_partitions(log, active)
+        journal_checks.check_partitions(kafka, active)
     return active
 
 
-async def next_switch(log: Log, engine: Engine, priors: Priors, old: Switch | None) -> Switch:
+async def next_switch(
+    kafka: KafkaClient, engine: Engine, priors: Priors, old: Switch | None
+) -> Switch:
     """A switch to this engine, with the parameters that it learns from the journal so far."""
-    await journal_checks.check_untrimmed(log)
-    learnt = await relearn(log, engine, priors)
-    snapshot = await write_snapshot(log, packed(learnt.snapshot()))
+    await journal_checks.check_untrimmed(kafka)
+    learnt = await relearn(kafka, engine, priors)
+    snapshot = await write_snapshot(kafka, packed(learnt.snapshot()))
     number = old.number + 1 if old else 0
-    return Switch(number, describe(engine), log.journal.partitions, snapshot, JOURNAL_FORMAT)
+    return Switch(number, describe(engine), kafka.journal.partitions, snapshot, JOURNAL_FORMAT)
 
 
-async def append_switch(log: Log, store: Store, switch: Switch) -> Switch:
+async def append_switch(kafka: KafkaClient, store: Store, switch: Switch) -> Switch:
     """Append a switch, and give the active one: of two with one number, the earlier wins."""
-    await log.send({(log.topics.journal, SWITCH_PARTITION): [journal.switch_entry(switch)]})
-    return await find_switch(log, store) or switch
+    await kafka.send({(kafka.topics.journal, SWITCH_PARTITION): [journal.switch_entry(switch)]})
+    return await find_switch(kafka, store) or switch
 
 
-async def join(log: Log, store: Store, engine: Engine, priors: Priors) -> Switch:
+async def join(kafka: KafkaClient, store: Store, engine: Engine, priors: Priors) -> Switch:
     """The active switch, if it is this engine's.
 
     The first worker of all makes its own active. So does the first to meet a journal of format 1,
     whose students are then restored under it.
     """
-    switch = await find_switch(log, store)
+    switch = await find_switch(kafka, store)
     if switch is None or switch.format < JOURNAL_FORMAT:
         if switch:
             if not engine.upgrades(switch.engine):
                 check_active(switch.engine, engine)
             _log.info("Upgrading: every student's history is read and applied again")
-        switch = await append_switch(log, store, await next_switch(log, engine, priors, switch))
+        switch = await append_switch(kafka, store, await next_switch(kafka, engine, priors, switch))
     check_active(switch.engine, engine)
     return switch
 
 
 async def open_keyspace(
-    log: Log, store: Store, partition: int, replaced: Head | None, switch: Switch, silent_until: int
+    kafka: KafkaClient,
+    store: Store,
+    partition: int,
+    replaced: Head | None,
+    switch: Switch,
+    silent_until: int,
 ) -> None:
     """Start an empty keyspace. It knows the erasures from the start, so nobody reappears."""
-    erased = await histories.read_pasts(log, partition, (journal.ERASURE,))
+    erased = await histories.read_pasts(kafka, partition, (journal.ERASURE,))
     head = Head(
         token=new_token(),
         space=new_token(),
         switch=switch,
-        journal_id=log.journal.id,
+        journal_id=kafka.journal.id,
         silent_until=silent_until,
         version=Version(switch.snapshot),
     )
-    store.install(partition, replaced, head, erased, await read_snapshot(log, switch.snapshot))
+    store.install(partition, replaced, head, erased, await read_snapshot(kafka, switch.snapshot))
 
 
 class Restorer:
@@ -90,8 +97,8 @@ class Restorer:
     It follows the switches that keep its engine, and raises at one that does not.
     """
 
-    def __init__(self, log: Log, store: Store, engine: Engine, switch: Switch) -> None:
-        self._log, self._store, self._engine, self.switch = log, store, engine, switch
+    def __init__(self, kafka: KafkaClient, store: Store, engine: Engine, switch: Switch) -> None:
+        self._kafka, self._store, self._engine, self.switch = kafka, store, engine, switch
         self._left_keyspaces = False
 
     async def sweep(self) -> None:
@@ -112,16 +119,16 @@ class Restorer:
     def is_current(self, head: Head | None) -> bool:
         if head is None:
             return False
-        journal_checks.check_identity(self._log, head)
+        journal_checks.check_identity(self._kafka, head)
         self.follow([head.switch])
         return head.switch.number == self.switch.number and not head.unfinished
 
     async def replace(self, heads: Mapping[int, Head | None], delivered: Mapping[int, int]) -> None:
         """Give each partition a rebuild's keyspace, or an empty one to fill without outputs."""
-        log, store = self._log, self._store
-        active = await find_switch(log, store)
+        kafka, store = self._kafka, self._store
+        active = await find_switch(kafka, store)
         if active is None:
-            raise journal_checks.lost_journal(log, "is empty")
+            raise journal_checks.lost_journal(kafka, "is empty")
         self.follow([active])
         for partition, head in heads.items():
             silent_until = max(delivered[partition], head.delivered if head else 0)
@@ -134,7 +141,7 @@ class Restorer:
             else:
                 if silent_until:
                     _log.warning("Restoring partition %d from the journal", partition)
-                await open_keyspace(log, store, partition, head, self.switch, silent_until)
+                await open_keyspace(kafka, store, partition, head, self.switch, silent_until)
             self._left_keyspaces |= bool(head or silent_until)
 
 

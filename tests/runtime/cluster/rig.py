@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 from learnstream.agents.learner import LearnerAgent
 from learnstream.runtime.cluster import journal, switching
 from learnstream.runtime.cluster.kafka.chunks import Cursor
-from learnstream.runtime.cluster.kafka.log import Log
+from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.modeler import Modeler
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.store import Store
@@ -34,39 +34,39 @@ def in_rig(stack, engine, test, items=None):
 
 @asynccontextmanager
 async def _opened(stack, engine, priors):
-    async with Log.open(stack.kafka) as log:
-        log.layout = log.admin.prepare(PARTITIONS)
+    async with KafkaClient.open(stack.kafka) as kafka:
+        kafka.layout = kafka.admin.prepare(PARTITIONS)
         store = Store(RedisClient(stack.redis), stack.prefix)
-        yield Rig(log, store, engine, priors, await switching.join(log, store, engine, priors))
+        yield Rig(kafka, store, engine, priors, await switching.join(kafka, store, engine, priors))
 
 
 class Rig:
-    def __init__(self, log, store, engine, priors, switch):
+    def __init__(self, kafka, store, engine, priors, switch):
         self.priors = priors
-        self.log, self.store, self.engine, self.switch = log, store, engine, switch
+        self.kafka, self.store, self.engine, self.switch = kafka, store, engine, switch
         self.delivered, self.evidence_read = dict.fromkeys(range(PARTITIONS), 0), 0
         self.restart()
 
     def restart(self):
         """Forget all that a killed worker would."""
-        log, store, engine = self.log, self.store, self.engine
-        restorer = switching.Restorer(log, store, engine, self.switch)
+        kafka, store, engine = self.kafka, self.store, self.engine
+        restorer = switching.Restorer(kafka, store, engine, self.switch)
         self.metrics = WorkerMetrics(CollectorRegistry())
-        self.modeler = Modeler(log, store, engine, restorer, self.metrics)
-        self.learner = LearnerAgent(log, store, engine, restorer, self.priors, self.metrics)
+        self.modeler = Modeler(kafka, store, engine, restorer, self.metrics)
+        self.learner = LearnerAgent(kafka, store, engine, restorer, self.priors, self.metrics)
         self.cursors = [
-            Cursor(log.topics.journal, at, log.journal.id, max(done - 1, 0), done)
+            Cursor(kafka.topics.journal, at, kafka.journal.id, max(done - 1, 0), done)
             for at, done in self.delivered.items()
         ]
-        self.evidence = Cursor(log.topics.evidence, 0, "", self.evidence_read, self.evidence_read)
+        self.evidence = Cursor(kafka.topics.evidence, 0, "", self.evidence_read, self.evidence_read)
 
     async def append(self, events):
         entries, suffixes = defaultdict(list), journal.unique_suffixes()
         for event in events:
             student = student_key(event.course, event.student_id)
-            place = self.log.topics.journal, journal.partition_of(student, PARTITIONS)
+            place = self.kafka.topics.journal, journal.partition_of(student, PARTITIONS)
             entries[place].append((student + next(suffixes), journal.EVENT + canonical_json(event)))
-        await self.log.send(entries)
+        await self.kafka.send(entries)
 
     async def apply_once(self, size=4096):
         """Apply one chunk of each partition, and say whether there was any."""
@@ -90,6 +90,6 @@ class Rig:
         await self.learner.publish(self.evidence, is_leaving=True)
 
     async def _chunk(self, cursor, size):
-        async for records in self.log.read((cursor.topic, cursor.partition), cursor.fetched):
+        async for records in self.kafka.read((cursor.topic, cursor.partition), cursor.fetched):
             return cursor.chunk(records[:size], records[:size][-1].offset + 1)
         return None

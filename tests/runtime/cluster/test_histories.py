@@ -33,19 +33,19 @@ def test_a_history_costs_its_own_records_and_includes_those_not_applied_yet(stac
             await rig.append(crowd)
         await rig.catch_up()
         await rig.append(hers[3:])
-        fetch, fetched = rig.log.connection.read, []
+        fetch, fetched = rig.kafka.connection.read, []
 
         async def counted(*arguments):
             fetched.append(arguments)
             return await fetch(*arguments)
 
-        monkeypatch.setattr(rig.log.connection, "read", counted)
-        by_index = await student_history(rig.log, rig.store, KIM)
+        monkeypatch.setattr(rig.kafka.connection, "read", counted)
+        by_index = await student_history(rig.kafka, rig.store, KIM)
         assert [one.event.event_id for one in by_index] == ["e0", "e1", "e2", "e3"]
         assert len(fetched) == 4
 
         wipe(stack)
-        assert await student_history(rig.log, rig.store, KIM) == by_index
+        assert await student_history(rig.kafka, rig.store, KIM) == by_index
 
     in_rig(stack, Engine(learn=False), test)
 
@@ -58,9 +58,9 @@ def test_an_erasure_finds_repeats_conflicts_and_events_of_a_course_that_is_not_s
             [*answers("11", student_id="kim"), *answers("10", student_id="kim"), *unserved]
         )
         await rig.catch_up()
-        assert await courses_of(rig.log, rig.store, "kim") == {"default", "maths"}
+        assert await courses_of(rig.kafka, rig.store, "kim") == {"default", "maths"}
         other = student_key("maths", "kim")
-        assert await erase(rig.log, rig.store, [KIM, other]) == {KIM: 4, other: 1}
+        assert await erase(rig.kafka, rig.store, [KIM, other]) == {KIM: 4, other: 1}
         assert "kim" not in str(compacted(stack, stack.topics.journal))
 
     in_rig(stack, Engine([Bundle()], learn=False), test)
@@ -71,10 +71,10 @@ def test_an_erasure_that_stopped_before_its_tombstones_is_finished_by_the_next(s
         await rig.append(answers("11", student_id="kim"))
         await rig.catch_up()
         place = (stack.topics.journal, journal.partition_of(KIM, 2))
-        await rig.log.send({place: [journal.erasure_entry(KIM, 1.0, 0)]})
+        await rig.kafka.send({place: [journal.erasure_entry(KIM, 1.0, 0)]})
         await rig.catch_up()
-        assert await courses_of(rig.log, rig.store, "kim") == {"default"}
-        assert await erase(rig.log, rig.store, [KIM]) == {KIM: 2}
+        assert await courses_of(rig.kafka, rig.store, "kim") == {"default"}
+        assert await erase(rig.kafka, rig.store, [KIM]) == {KIM: 2}
         assert "kim" not in str(compacted(stack, stack.topics.journal))
 
     in_rig(stack, Engine(learn=False), test)
@@ -89,18 +89,18 @@ def test_a_generation_only_rises_through_a_derivation_an_erasure_a_rebuild_and_a
         )
         await rig.catch_up()
         assert generation(stack) == 2
-        await erase(rig.log, rig.store, [KIM])
+        await erase(rig.kafka, rig.store, [KIM])
         assert generation(stack) == 3
         assert sum(key.startswith(KIM) for key in compacted(stack, stack.topics.journal)) == 1
-        await rebuild(rig.log, rig.store, engine, False, print, rig.priors)
+        await rebuild(rig.kafka, rig.store, engine, False, print, rig.priors)
         assert generation(stack) == 4
         await rig.append(answers("1", student_id="kim", timestamp=datetime.now(UTC)))
         wipe(stack)
         rig.restart()
         await rig.catch_up()
         assert view(stack).everyone()[KEY].generation == 4
-        (mark,) = await marks(rig.log, rig.store)
-        assert (mark.generation, [mark]) == (4, await marks(rig.log, rig.store, [KIM]))
+        (mark,) = await marks(rig.kafka, rig.store)
+        assert (mark.generation, [mark]) == (4, await marks(rig.kafka, rig.store, [KIM]))
 
     in_rig(stack, engine, test)
 
@@ -113,13 +113,13 @@ def test_carried_marks_raise_generations_and_erase_once_however_often_they_come(
 
     async def test(rig):
         await rig.append(answers("11") + answers("11", student_id="kim"))
-        await carry(rig.log, rig.store, carried)
+        await carry(rig.kafka, rig.store, carried)
         await rig.append(answers("1", start=5, student_id="kim", timestamp=datetime.now(UTC)))
-        await carry(rig.log, rig.store, carried)
+        await carry(rig.kafka, rig.store, carried)
         await rig.catch_up()
         states = view(stack).everyone()
         found = {key[1]: (state.generation, state.seq) for key, state in states.items()}
         assert found == {"kim": (7, 1), "s1": (3, 2)}
-        assert set(await marks(rig.log, rig.store)) == set(carried)
+        assert set(await marks(rig.kafka, rig.store)) == set(carried)
 
     in_rig(stack, Engine(learn=False), test)

@@ -149,7 +149,7 @@ def test_a_derive_record_that_is_appended_twice_counts_once(stack):
 
     async def test(rig):
         await rig.append(answers("111"))
-        await rig.log.send({place: [journal.derive_entry(student, 1) for _ in range(2)]})
+        await rig.kafka.send({place: [journal.derive_entry(student, 1) for _ in range(2)]})
         await rig.catch_up()
         assert view(stack).everyone()[S1].generation == 2
 
@@ -207,7 +207,7 @@ def test_a_learner_that_was_replaced_changes_nothing_when_it_wakes(stack):
         await rig.catch_up()
         before = view(stack).learnt(engine).tables("default")
         old = [one for one in stack.read(stack.topics.journal) if one.key.startswith(b"parameters")]
-        await rig.log.send(
+        await rig.kafka.send(
             {(stack.topics.journal, 0): [(one.key + b"-again", one.value) for one in old]}
         )
         await rig.catch_up()

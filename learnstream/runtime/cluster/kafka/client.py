@@ -37,8 +37,8 @@ _RECORDS_WORTH_A_FETCH = 200
 _Answer = TypeVar("_Answer")
 
 
-class Log:
-    """A connection to the installation's topics, for asyncio. Open it with `Log.open`.
+class KafkaClient:
+    """A connection to the installation's topics, for asyncio. Open it with `KafkaClient.open`.
 
     `on_progress` is called as a long read advances.
     """
@@ -54,14 +54,14 @@ class Log:
     async def open(
         cls, settings: KafkaSettings, patience: float = OUTAGE_SECONDS, replicas: int | None = None
     ) -> AsyncIterator[Self]:
-        log = cls(settings, TopicAdmin(settings, replicas), patience)
+        kafka = cls(settings, TopicAdmin(settings, replicas), patience)
         try:
-            log.layout = log.admin.layout()
-            await log.connection.start()
-            yield log
+            kafka.layout = kafka.admin.layout()
+            await kafka.connection.start()
+            yield kafka
         finally:
-            await log.connection.stop()
-            log.admin.close()
+            await kafka.connection.stop()
+            kafka.admin.close()
 
     @property
     def journal(self) -> Topic:
