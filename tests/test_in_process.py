@@ -123,6 +123,18 @@ def test_the_target_picks_the_item():
     ]
 
 
+def test_each_sitting_begins_with_every_open_skill():
+    engine = learnstream.live(item_skills=ITEMS)
+    for day in (0, 1):
+        asked = []
+        for turn in range(3):
+            now = after(day * 24 * 3600 + turn)
+            question = engine.next("s1", at=now)
+            engine.apply(answer(question.item, turn > 0, now))
+            asked += question.skills
+        assert sorted(asked) == sorted(SKILLS)
+
+
 def test_the_caller_narrows_the_choice():
     engine = course()
     own = [{"item": "add-1"}, {"item": "puzzle", "skills": ["shapes"]}]

@@ -13,11 +13,15 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.questions import NextQuestion, NextRequest
 
 # Each is added to an item's distance from the target.
-_JUST_ASKED = (4.0, 3.0, 2.0)
+_JUST_ASKED = (7.0, 5.0, 3.0)
 """For the latest items, newest first: they come again only if there is nothing else."""
 _ASKED_LATELY = 0.1
 _NOT_YET_KNOWN = -0.1
 """A new item gets turns ahead of a slightly better one, so that its ease is learnt."""
+_RESTED = -1.0
+"""Every open skill gets a question in each sitting: practice that is spread over days lasts."""
+
+_REST_SECONDS = 6 * 3600
 _NAMES_SHOWN = 5
 
 
@@ -45,13 +49,18 @@ def next_question(
     ]
     if not askable:
         return _what_remains(progress, dict.fromkeys(asked_for), questions)
+    rested = wanted - progress.practised_lately
     penalties = dict.fromkeys(state.recent, _ASKED_LATELY)
     penalties.update(zip(state.recent, _JUST_ASKED, strict=False))
 
     def distance(choice: tuple[Candidate, tuple[float, bool]]) -> float:
-        (item, _), (chance, known) = choice
-        novelty = 0 if known else _NOT_YET_KNOWN
-        return abs(chance - request.target) + penalties.get(item_key(item), 0) + novelty
+        (item, skills), (chance, known) = choice
+        return (
+            abs(chance - request.target)
+            + penalties.get(item_key(item), 0)
+            + (0 if known else _NOT_YET_KNOWN)
+            + (0 if rested.isdisjoint(skills) else _RESTED)
+        )
 
     options = zip(askable, view.chances(askable), strict=True)
     (item, skills), (chance, _) = min(options, key=distance)
@@ -81,6 +90,11 @@ class _Progress:
         }
         self.stuck = {name: stops[name] for name in stops if name not in self.mastered}
         self.reviews = {name: one.review_at for name, one in state.skills.items() if one.review_at}
+        self.practised_lately = {
+            name
+            for name, skill in state.skills.items()
+            if skill.is_practised and (skill.practised_at or self._at) > self._at - _REST_SECONDS
+        }
 
     def is_due(self, skill: str) -> bool:
         return skill in self.reviews and self.reviews[skill] <= self._at
