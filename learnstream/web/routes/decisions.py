@@ -18,7 +18,7 @@ from learnstream.web.routes.context import Listener, Parts, PathId
 
 _RETRY_MS = 1000
 # A quiet stream's id must keep up, since a host may know only the recent ones.
-_REFRESH_SECONDS = 15.0
+_REFRESH_SECONDS = 60.0
 
 router = APIRouter()
 
