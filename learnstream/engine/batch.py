@@ -141,8 +141,7 @@ class _Batch:
             reason, slot.contrary = settle((held, slot.contrary), found, event.correct)
             slot.p_correct = reading[P_CORRECT]
             fades = reason == "mastered" and event.timestamp
-            is_new = held != reason
-            slot.review_at = review_time(at, reading, is_new=is_new) if fades and at else None
+            slot.review_at = review_time(at, reading, slot.review_at) if fades and at else None
         status = skill_record(attempts, reading, reason, slot.review_at)
         if reason != held:
             record = outcome.record

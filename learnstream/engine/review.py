@@ -16,14 +16,14 @@ _SLOWEST_RATE = 0.01
 _SUREST = 0.999
 
 
-def review_time(answered_at: float, reading: Sequence[float], *, is_new: bool) -> float:
+def review_time(answered_at: float, reading: Sequence[float], was_due: float | None) -> float:
     """Unix time, in whole seconds, from a pair's `rows.READING` just after an answer.
 
-    Unless the mastery `is_new`, a chance that is still too low keeps the review due.
+    A review that was due stays due until the chance is back at the threshold.
     """
     chance = min(max(reading[rows.P_CORRECT], REVIEW_BELOW), _SUREST)
-    if chance == REVIEW_BELOW and not is_new:
-        return float(int(answered_at))
+    if chance == REVIEW_BELOW and was_due is not None and was_due <= answered_at:
+        return was_due
     fall = log(chance / (1 - chance) * (1 - REVIEW_BELOW) / REVIEW_BELOW)
     faded = min(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), _MOST_FADING)
     rest = rest_until(faded, reading[rows.LASTS])

@@ -55,8 +55,9 @@ def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuni
     own = student.variance + slot.variance
     width = spread(tuning.own_spread * own + skill.variance + tuning.item_variance) ** tuning.alone
     # The glow of the last answer or two will not last five more, but those five will teach.
-    passing = weights[rows.LAST_FEW] * x[rows.LAST_FEW]
-    passing += weights[rows.JUST_ANSWERED] * x[rows.JUST_ANSWERED]
+    passing = weights[rows.STREAK] * x[rows.STREAK]
+    for column in rows.LAST_FEW, rows.JUST_ANSWERED, rows.SKILL_STREAK:
+        passing += weights[column] * x[column]
     ahead = logit - tuning.passing * passing + practice_to_come(slot, weights, tuning)
     cautious = ahead - tuning.caution * math.sqrt(own + skill.variance)
     reading[rows.P_CORRECT] = _published(chance(logit / width, skill.guess))

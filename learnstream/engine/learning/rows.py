@@ -31,9 +31,11 @@ FEATURES = (
     "student_last_few",
     "student_lately",
     "student_answers",
+    "student_streak",
     "skill_ability",
     "skill_last_few",
     "skill_just_answered",
+    "skill_streak",
     "skill_credit",
     "skill_blame",
     "skill_practice",
@@ -61,9 +63,11 @@ WIDTH = len(FEATURES)
     LAST_FEW,
     LATELY,
     ANSWERS,
+    STREAK,
     SKILL_ABILITY,
     SKILL_LAST_FEW,
     JUST_ANSWERED,
+    SKILL_STREAK,
     CREDIT,
     BLAME,
     PRACTICE,
@@ -88,14 +92,14 @@ def _record(kind: str, names: str, **arrays: tuple[str, int | tuple[int, int]]) 
     return np.dtype(fields + [(name, *array) for name, array in arrays.items()])
 
 
-STUDENT = _record("f4", "ability variance last_few lately answers")
+STUDENT = _record("f4", "ability variance last_few lately answers streak")
 SLOT = np.dtype(
     [
         ("unmastered", "f8"),
         *_record(
             "f4", "ability variance last_few last credit blame answers place lasts lost"
         ).descr,
-        *_record("f4", "ease_pull mix_pull pulls renewed_at").descr,
+        *_record("f4", "streak ease_pull mix_pull pulls renewed_at").descr,
     ]
 )
 """One student's skill. `lasts` is the time scale of its fading, in seconds."""

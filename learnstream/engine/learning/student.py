@@ -62,6 +62,7 @@ def describe_student(x: Floats, student: Row, trained: float) -> None:
     x[:] = 0
     x[rows.CONSTANT], x[rows.TRAINED] = 1, trained
     x[rows.ABILITY], x[rows.ANSWERS] = student.ability, _saturated(student.answers, 50)
+    x[rows.STREAK] = student.streak / (student.streak + 5)
     x[rows.LAST_FEW], x[rows.LATELY] = student.last_few, student.lately
 
 
@@ -78,6 +79,7 @@ def describe_skill(
     since = abs(student.answers - slot.place)
     x[rows.JUST_ANSWERED] += share * slot.last / math.sqrt(1 + since)
     x[rows.LEFT_ASIDE] += share * since / (since + tuning.half_aside)
+    x[rows.SKILL_STREAK] += share * slot.streak / (slot.streak + 3)
     x[rows.CREDIT] += share * _saturated(slot.credit, tuning.half_credit)
     x[rows.BLAME] += share * _saturated(slot.blame, tuning.half_credit)
     x[rows.PRACTICE] += share * _saturated(slot.answers, tuning.half_practice)
@@ -98,6 +100,7 @@ def move_student(
     student.variance += tuning.student_drift - student.variance**2 * information
     student.last_few += tuning.last_few * (surprise - student.last_few)
     student.lately += tuning.lately * (surprise - student.lately)
+    student.streak = (student.streak + 1) * (surprise > 0)
     student.answers += 1
 
 
@@ -113,6 +116,7 @@ def move_slot(
     slot.credit = tuning.kept_credit * slot.credit + max(surprise, 0)
     slot.blame = tuning.kept_credit * slot.blame + max(-surprise, 0)
     slot.lost *= tuning.kept_fading
+    slot.streak = (slot.streak + 1) * (surprise > 0)
     slot.answers += 1
     slot.unmastered = unmastered_after(
         slot.unmastered, surprise > 0, tuning.learn, tuning.guess, tuning.slip, 0.0
