@@ -8,17 +8,18 @@ import numpy as np
 
 from learnstream.engine.arrays import ints, rows_to_bytes
 from learnstream.engine.course import Course
+from learnstream.engine.drafts import Slot, Student
 from learnstream.engine.learning.beliefs import Evidence
 from learnstream.engine.learning.learner import Learner, pieces_of
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.learning.rows import P_CORRECT
-from learnstream.engine.ledger import ATTEMPTS, NOTES, Entry, Ledger, Slot, Student
+from learnstream.engine.ledger import ATTEMPTS, NOTES, Entry, Ledger
+from learnstream.engine.model_run import ModelRun
 from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.posttest.model import PostTestModel
-from learnstream.engine.reading import Reading
 from learnstream.engine.records import PostTestRecord, PredictionRecord, ResponseRecord, SkillRecord
 from learnstream.engine.review import review_time
-from learnstream.engine.state import LastDecision, SkillState, StudentState
+from learnstream.engine.state import LastDecision, StudentState
 from learnstream.engine.views import as_decision, skill_record
 from learnstream.schemas.event_structs import AnyPlay, AnyResponse, AnyResume
 from learnstream.schemas.identity import StudentKey
@@ -60,7 +61,7 @@ class _Batch:
 
     def __init__(self, course: Course, name: str, ledger: Ledger) -> None:
         self._course, self._name, self._ledger = course, name, ledger
-        self._reading: Reading | None = None
+        self._run: ModelRun | None = None
         self._play: list[bytes] | None = None
         self._forecasts: Iterator[PostTestRecord] | None = None
 
@@ -76,20 +77,18 @@ class _Batch:
         pieces: list[bytes] = []
         if online and learner and (beliefs := learner.learnt.own(name)):
             new = online.make_room(beliefs, items, skills)
-            reading = Reading(course, ledger, beliefs, learns=True)
-            learner.note(name, beliefs, items, skills, new, reading.evidence[2])
+            run = ModelRun(course, ledger, beliefs, learns=True)
+            learner.note(name, beliefs, items, skills, new, run.evidence[2])
         else:
-            reading = Reading(course, ledger, beliefs)
+            run = ModelRun(course, ledger, beliefs)
             if online:
-                answers, pairs, undone = (part.tobytes() for part in reading.evidence)
+                answers, pairs, undone = (part.tobytes() for part in run.evidence)
                 pieces += pieces_of(
                     name, course.id, Evidence(items, skills, answers, pairs, undone)
                 )
-        found = course.policy.reasons(reading.outlook)
-        self._reading, self._predicted = reading, iter(reading.predicted)
-        self._readings = zip(
-            ledger.notes[ATTEMPTS :: len(NOTES)], reading.skills, found, strict=True
-        )
+        found = course.policy.reasons(run.outlook)
+        self._run, self._predicted = run, iter(run.predicted)
+        self._readings = zip(ledger.notes[ATTEMPTS :: len(NOTES)], run.skills, found, strict=True)
         return pieces
 
     def run_posttest_model(self, model: PostTestModel, entries: list[Entry | None]) -> None:
@@ -170,46 +169,7 @@ class _Batch:
         }
 
     def _state(self, student: Student) -> StudentState:
-        was, reading = student.was, self._reading
-        if reading and student.asker >= 0:
-            knowledge, online, pull = reading.stored_student(student.asker)
-        else:
-            knowledge, online, pull = was.knowledge, was.online, was.pull
-        skills = was.skills.copy() if student.slots else was.skills
-        for name, slot in student.slots.items():
-            assert reading is not None
-            skill_knowledge, skill_online = reading.stored_slot(slot.row)
-            skills[name] = SkillState(
-                skill_knowledge,
-                slot.answered_at,
-                slot.attempts,
-                slot.history,
-                slot.contrary,
-                slot.decision,
-                skill_online,
-                slot.items,
-                slot.practised_at,
-                slot.review_at,
-                slot.p_correct,
-            )
-        return StudentState(
-            was.generation,
-            student.seq,
-            self._course.id,
-            student.group,
-            student.clock,
-            student.answered_at,
-            knowledge,
-            self._play[student.row] if self._play else was.play,
-            skills,
-            student.grouped_at,
-            None,
-            online,
-            pull,
-            student.recent,
-            student.active_at,
-            student.practised_at,
-            student.history,
-            student.attempts,
-            student.peak,
-        )
+        was, run = student.was, self._run if student.asker >= 0 else None
+        rows = run.stored_student(student.asker) if run else (was.knowledge, was.online, was.pull)
+        play = self._play[student.row] if self._play else was.play
+        return student.finished(self._course.id, rows, play, run.stored_slot if run else None)

@@ -13,72 +13,27 @@ import msgspec
 import numpy as np
 
 from learnstream.engine.bundle import Bundle
-from learnstream.engine.clock import Clock, advance
+from learnstream.engine.clock import advance
+from learnstream.engine.drafts import Slot, Student
 from learnstream.engine.learning.rows import PAIR, QUESTION
 from learnstream.engine.practice import Practice, remember
 from learnstream.engine.skills.model import Questions
 from learnstream.engine.skills.trace import Answers
 from learnstream.engine.state import (
     ITEM_KEY_BYTES,
-    RECENT_ITEMS,
     SKILL_ITEMS,
-    LastDecision,
-    SkillState,
     StudentState,
     item_key,
 )
 from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
 
 NOTES = ATTEMPTS, HISTORY, ITEMS, SLOT, EARLIER_PAIR = range(5)
 """Three fields of a pair's slot just after the question, the slot, and its `latest_pair` before."""
 
-_NEW_SKILL = SkillState(knowledge=b"")
 _NEW_STUDENT = StudentState()
 _KEPT_ITEM_BYTES = (SKILL_ITEMS - 1) * ITEM_KEY_BYTES
-
-
-class Slot(msgspec.Struct, gc=False):
-    """One student's skill while a batch is worked on. `skill` is its vocabulary row."""
-
-    row: int
-    name: str
-    skill: int
-    was: SkillState
-    answered_at: float | None
-    attempts: int
-    history: int
-    contrary: int
-    decision: LastDecision | None
-    items: bytes
-    practised_at: float | None
-    review_at: float | None
-    p_correct: float | None
-    latest_pair: int = -1
-    """Its latest first attempt in this batch."""
-
-
-class Student(msgspec.Struct, gc=False):
-    """One student while a batch is worked on. `asker` is their row among those with a question."""
-
-    row: int
-    was: StudentState
-    seq: int
-    group: str | None
-    grouped_at: float | None
-    clock: Clock
-    answered_at: float | None
-    skill_count: int
-    slots: dict[str, Slot]
-    recent: tuple[int, ...]
-    active_at: float | None
-    practised_at: float | None
-    history: int
-    attempts: int
-    peak: float | None
-    asker: int = -1
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -123,8 +78,7 @@ class Ledger:
         at, now = (clock.previous, clock.elapsed) if timestamp else (arrived_at, None)
         if event.type == "response" or event.type == "resume":
             skills = event.skills
-            crowded = student.skill_count + len(skills) > MAX_SKILLS_PER_STUDENT
-            if crowded and not _fit(student, skills):
+            if not student.has_room_for(skills):
                 return None
             if event.type == "resume":
                 self._restart(student, skills)
@@ -138,7 +92,7 @@ class Ledger:
         if at and event.type != "resume":
             student.active_at = at
         if (group := event.group) and group != student.group:
-            _regroup(student, group, at if timestamp else None)
+            student.regroup(group, at if timestamp else None)
         return Entry(event, student, student.seq, student.group, gap, late, at)
 
     def imagine(
@@ -175,23 +129,7 @@ class Ledger:
 
     def enrol(self, course: str, student_id: str) -> Student:
         was = self._states.get((course, student_id), _NEW_STUDENT)
-        student = self.students[student_id] = Student(
-            len(self.students),
-            was,
-            was.seq,
-            was.group,
-            was.grouped_at,
-            was.clock,
-            was.answered_at,
-            len(was.skills),
-            {},
-            was.recent,
-            was.active_at,
-            was.practised_at,
-            was.history,
-            was.attempts,
-            was.peak,
-        )
+        student = self.students[student_id] = Student.of(was, len(self.students))
         return student
 
     def _ask(
@@ -230,7 +168,7 @@ class Ledger:
         self.items.append(item)
         if correct is not None:
             self.counted_items.append(item)
-            _note_answer(student, key, correct, now, at)
+            student.note_answer(key, correct, now, at)
 
     def _restart(self, student: Student, skills: tuple[str, ...]) -> None:
         for name in skills:
@@ -238,23 +176,7 @@ class Ledger:
             slot.attempts, slot.history, slot.items = 0, 0, b""
 
     def _open(self, student: Student, name: str) -> Slot:
-        was = student.was.skills.get(name, _NEW_SKILL)
-        student.skill_count += was is _NEW_SKILL
-        slot = student.slots[name] = Slot(
-            len(self.slots),
-            name,
-            self._bundle.skills.row(name),
-            was,
-            was.answered_at,
-            was.attempts,
-            was.history,
-            was.contrary,
-            was.decision,
-            was.items,
-            was.practised_at,
-            was.review_at,
-            was.p_correct,
-        )
+        slot = student.open(name, self._bundle.skills.row(name), len(self.slots))
         self.slots.append(slot)
         return slot
 
@@ -268,27 +190,3 @@ def _about(
     if not bundle.skills.names and not bundle.items.names:
         return key, packed, True, UNKNOWN
     return key, packed, not bundle.knows(item, skills), bundle.items.row(item)
-
-
-def _note_answer(
-    student: Student, key: int, correct: bool, now: float | None, at: float | None
-) -> None:
-    student.attempts += 1
-    student.history = remember(student.history, correct)
-    student.answered_at, student.practised_at = now, at
-    if key in (recent := student.recent):
-        place = recent.index(key)
-        student.recent = (key, *recent[:place], *recent[place + 1 :])
-    elif key:
-        student.recent = (key, *recent[: RECENT_ITEMS - 1])
-
-
-def _regroup(student: Student, group: str, at: float | None) -> None:
-    # An old upload must not hand the student back to a former teacher.
-    if at is None or student.grouped_at is None or at >= student.grouped_at:
-        student.group, student.grouped_at = group, at
-
-
-def _fit(student: Student, skills: tuple[str, ...]) -> bool:
-    new = sum(name not in student.slots and name not in student.was.skills for name in skills)
-    return student.skill_count + new <= MAX_SKILLS_PER_STUDENT

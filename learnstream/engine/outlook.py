@@ -56,6 +56,10 @@ class Outlook(ABC):
         rows = np.arange(len(self.now))
         return self.take(np.concatenate([rows, rows])).after(np.repeat([True, False], len(rows)))
 
+    def guess(self, row: int) -> float:
+        """The chance of a blind guess at a typical item, where the course says so; else 0."""
+        return 0.0
+
     def has_moved(self, row: int, by: float) -> bool:
         """Whether the latest answer is known to have changed `now` by that much."""
         before = self.before(row) if self.before else None

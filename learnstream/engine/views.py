@@ -1,4 +1,4 @@
-"""Reading a state without changing it."""
+"""ModelRun a state without changing it."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from learnstream.engine.course import Course
 from learnstream.engine.learning.beliefs import Beliefs
 from learnstream.engine.ledger import Ledger
+from learnstream.engine.model_run import ModelRun
 from learnstream.engine.outlook import Outlook
-from learnstream.engine.reading import Reading
 from learnstream.engine.records import SkillRecord
 from learnstream.engine.state import LastDecision, StudentState
 from learnstream.engine.workload import in_batches
@@ -120,18 +120,18 @@ class View(NamedTuple):
     def _statuses(self, names: Iterable[str]) -> dict[str, SkillStatus]:
         if not (typical := [(None, (name,)) for name in dict.fromkeys(names)]):
             return {}
-        ledger, reading = self._read(typical)
+        ledger, run = self._read(typical)
         return {
             slot.name: SkillStatus.model_validate(
                 skill_record(slot.attempts, row, slot.was.reason, slot.review_at),
                 from_attributes=True,
             )
-            for slot, row in zip(ledger.slots, reading.skills, strict=True)
+            for slot, row in zip(ledger.slots, run.skills, strict=True)
         }
 
-    def _read(self, candidates: Sequence[Candidate]) -> tuple[Ledger, Reading]:
+    def _read(self, candidates: Sequence[Candidate]) -> tuple[Ledger, ModelRun]:
         ledger = Ledger(self.course.bundle, {self.key: self.state})
         student = ledger.enrol(*self.key)
         for item, skills in candidates:
             ledger.imagine(student, item, skills, self.at)
-        return ledger, Reading(self.course, ledger, self.beliefs)
+        return ledger, ModelRun(self.course, ledger, self.beliefs)

@@ -75,7 +75,7 @@ class CalibratedSettings(SimilaritySettings, StreakSettings):
         default=4, ge=0, description="wheel_spinning: most right answers among them."
     )
     spinning_forecast: float = Field(
-        default=0.55, gt=0, le=1, description="wheel_spinning: a forecast this high rules it out."
+        default=0.5, gt=0, le=1, description="wheel_spinning: a forecast this high rules it out."
     )
     plateau_attempts: int = Field(default=10, ge=1, description="plateau: fewest attempts.")
     attempt_limit: int = Field(default=50, ge=1, description="limit: attempts that end practice.")

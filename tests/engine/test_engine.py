@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 
 import pytest
 
@@ -8,7 +9,7 @@ from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState, dump_state
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import Action, Response, Resume
-from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
+from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
 from tests.engine.helpers import after, answers, bkt_bundle, engine_for, outcomes
 
 KEY = ("default", "s1")
@@ -171,3 +172,20 @@ def test_a_candidate_gets_the_prediction_that_its_answer_then_gets():
 def test_a_long_run_of_right_answers_can_still_be_undone():
     last = outcomes(engine_for(), answers("1" * 60 + "0" * 60))[-1].prediction.skills["slope"]
     assert last.p_mastery < 0.5
+
+
+def test_memory_is_bounded_by_work_however_many_skills_the_answers_name():
+    engine = engine_for(bkt_bundle(0.5, 0.0, 0.3, 0.3), policy="similarity", lookahead=6)
+    skills = tuple(map(str, range(MAX_SKILLS_PER_ANSWER)))
+
+    def peak_beyond_the_outputs(count):
+        events = answers("10" * (count // 2), skills=skills)
+        tracemalloc.start()
+        step = engine.step({}, events)
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert len(step.outcomes) == count
+        return peak - kept
+
+    engine.warm_up()
+    assert peak_beyond_the_outputs(750) < 1.3 * peak_beyond_the_outputs(250) < 30e6

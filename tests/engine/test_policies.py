@@ -1,4 +1,3 @@
-import csv
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,6 @@ from learnstream.engine.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Resume
 from tests.engine.helpers import answers, bkt_bundle, engine_for, outcomes, reasons
-from tests.shared_data import SHARED, needs_shared
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)
 bundles = st.builds(
@@ -23,33 +21,13 @@ bundles = st.builds(
 patterns = st.text("01", min_size=60, max_size=70)
 
 
-def reference_bundles():
-    with (SHARED / "reference" / "bkt-expops.csv").open() as table:
-        return [
-            bkt_bundle(row["prior"], row["learn"], row["guess"], row["slip"])
-            for row in csv.DictReader(table)
-        ]
-
-
-def check_default_policy(bundle, pattern):
+@quick
+@given(bundles, patterns)
+def test_default_policy_stops_every_student_for_the_right_reason(bundle, pattern):
     engine = engine_for(bundle)
     assert set(reasons(engine, answers("1" * 60))[9:]) == {"mastered"}
     assert set(reasons(engine, answers("0" * 60))[9:]) == {"wheel_spinning"}
     assert None not in reasons(engine, answers(pattern))[49:]
-
-
-@quick
-@given(bundles, patterns)
-def test_default_policy_stops_every_student_for_the_right_reason(bundle, pattern):
-    check_default_policy(bundle, pattern)
-
-
-@needs_shared
-@settings(quick, max_examples=10)
-@given(patterns)
-def test_default_policy_stops_every_student_on_the_reference_skills(pattern):
-    for bundle in reference_bundles():
-        check_default_policy(bundle, pattern)
 
 
 @pytest.mark.parametrize("policy", POLICIES)

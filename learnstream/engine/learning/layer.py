@@ -78,7 +78,12 @@ _ALONE = {
     "weights_reach": 0.7,
     "skill_reach": 0.4,
 }
-_ON_TRAINED = _ALONE | {"seen_variance": 0.08, "item_variance": 0.8, "skill_drift": 0.00002, "own_spread": 0.3}
+_ON_TRAINED = _ALONE | {
+    "seen_variance": 0.08,
+    "item_variance": 0.8,
+    "skill_drift": 0.00002,
+    "own_spread": 0.3,
+}
 FADING_OF_A_MASTERED_SKILL = 0.4
 
 

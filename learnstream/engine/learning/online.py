@@ -68,7 +68,7 @@ def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuni
     for place in range(0 if skill.listed else rows.MOST_VARIETY):
         reading[rows.VARIETY] += skill.item_keys[place] > 0
     reading[rows.FADING_RATE] = (fading_rate(slot, weights) + tuning.hidden_fading) / width
-    reading[rows.LASTS] = slot.lasts
+    reading[rows.LASTS], reading[rows.GUESS] = slot.lasts, skill.guess
 
 
 @formula

@@ -47,6 +47,7 @@ FEATURES = (
     "fading_of_strength",
     "fading_not_regained",
 )
+"""Those from `new_item` to `skill_left_aside` stay together: see `fold.item_part`."""
 WIDTH = len(FEATURES)
 (
     CONSTANT,
@@ -129,10 +130,19 @@ STANDING = np.dtype(
     [("slot", SLOT), ("skill", SKILL), ("weights", "f8", WIDTH), ("student", STUDENT)]
 )
 """All that a pair's chances depend on, as it stood just after its question."""
-READING = ("p_correct", "forecast", "p_mastery", "known", "variety", "fading_rate", "lasts")
+READING = (
+    "p_correct",
+    "forecast",
+    "p_mastery",
+    "known",
+    "variety",
+    "fading_rate",
+    "lasts",
+    "guess",
+)
 """The columns given for each pair. `variety` is how many items its skill is known to have, and
-`fading_rate` the logits lost for each unit of `online.fading`."""
-P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, FADING_RATE, LASTS = range(len(READING))
+`fading_rate` the logits lost for each unit of `student.fading`."""
+P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, FADING_RATE, LASTS, GUESS = range(len(READING))
 
 ANSWER_EVIDENCE = _record(
     "f4", "correct skills trained variance weights_pull item_pull withdraws", features=("f4", WIDTH)

@@ -129,6 +129,9 @@ class OnlineOutlook(Outlook):
     def forecast(self) -> Floats:
         return self._readings[:, rows.FORECAST]
 
+    def guess(self, row: int) -> float:
+        return self._readings.item(row, rows.GUESS)
+
     def after(self, correct: Bools) -> "OnlineOutlook":
         trained, logits = (
             self._trained and self._trained.after(correct),

@@ -11,6 +11,7 @@ from learnstream.schemas.settings import HISTORY_LENGTH, CalibratedSettings
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
 _LONG_RECORD = 20
+_ABOVE_A_GUESS = 0.1
 
 
 class Calibrated(Policy):
@@ -29,7 +30,9 @@ class Calibrated(Policy):
                 row, settings.mastered_items
             ):
                 found.append("mastered")
-            elif count >= settings.spinning_window and self._spins(answers, trusted):
+            elif count >= settings.spinning_window and self._spins(
+                answers, trusted, outlook.guess(row)
+            ):
                 found.append("wheel_spinning")
             else:
                 found.append("limit" if count >= settings.attempt_limit else None)
@@ -101,14 +104,19 @@ class Calibrated(Policy):
         is_forecast = forecast >= settings.mastered_streak_forecast and share > 1 / 2
         return share >= settings.mastered_forecast or is_forecast
 
-    def _spins(self, answers: int, trusted: float | None) -> bool:
+    def _spins(self, answers: int, trusted: float | None, guess: float) -> bool:
         settings = self.settings
         runs = answers & (1 << settings.spinning_window) - 1
         if runs.bit_count() > settings.spinning_rights:
             return False
+        is_good = trusted is not None and trusted >= max(
+            settings.spinning_forecast, guess + _ABOVE_A_GUESS
+        )
+        if runs and is_good:
+            return False
         for _ in range(settings.streak - 1):
             runs &= runs >> 1
-        return not runs and (trusted is None or trusted < settings.spinning_forecast)
+        return not runs
 
 
 def _rights(answers: int, latest: int) -> int:

@@ -4,8 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.lstm import lstm_step
+from learnstream.engine.arrays import Bools, Floats, Ints, sigmoid
 from learnstream.engine.skills.evidence import STUDENT_SUMS, added, time_shares
 from learnstream.engine.skills.logistic import Features, LogisticTracer, chances
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
@@ -75,7 +74,7 @@ class LSTMTracer(LogisticTracer):
             vectors, inputs = self._vectors(questions), answer_inputs(questions, correct, expected)
             parts = [vectors, vectors * inputs[:, :1], self._for_each(inputs), hidden]
             gates = np.concatenate(parts, axis=2) @ self.gate_weights + self.gate_bias
-            hidden[:], cell[:] = lstm_step(gates, cell)
+            hidden[:], cell[:] = _lstm_step(gates, cell)
         return after
 
     def contains(self, other: SkillModel) -> bool:
@@ -101,3 +100,12 @@ class LSTMTracer(LogisticTracer):
 
 def _sums(knowledge: Knowledge) -> Knowledge:
     return Knowledge(knowledge.students[:, :_SUMS], knowledge.skills)
+
+
+def _lstm_step(gates: Floats, cell: Floats) -> tuple[Floats, Floats]:
+    """The next (hidden, cell), as in `torch.nn.LSTM`. `gates` is `W x + U h + b`, in its order."""
+    size = cell.shape[-1]
+    opened = sigmoid(gates)
+    candidate = np.tanh(gates[..., 2 * size : 3 * size])
+    next_cell = opened[..., size : 2 * size] * cell + opened[..., :size] * candidate
+    return opened[..., 3 * size :] * np.tanh(next_cell), next_cell

@@ -8,7 +8,6 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Ints
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
-from learnstream.engine.waves import in_waves
 
 
 class Answers(NamedTuple):
@@ -61,6 +60,20 @@ def _advance(model: SkillModel, running: Knowledge, wave: Answers) -> tuple[Know
         )
     running.students[students], running.skills[slots] = new
     return old, new
+
+
+def in_waves(students: Ints) -> tuple[Ints, list[slice]]:
+    """An order of the events, and the slices of that order in which no student appears twice.
+
+    >>> order, waves = in_waves(np.array([0, 0, 1]))
+    >>> [order[wave].tolist() for wave in waves]
+    [[0, 2], [1]]
+    """
+    by_student = students.argsort(kind="stable")
+    grouped = students[by_student]
+    turn = np.arange(len(students)) - grouped.searchsorted(grouped)
+    edges = [0, *np.bincount(turn).cumsum().tolist()]
+    return by_student[turn.argsort(kind="stable")], [slice(*edge) for edge in pairwise(edges)]
 
 
 def _waves(answers: Answers) -> Iterator[tuple[Ints, Ints, Answers]]:

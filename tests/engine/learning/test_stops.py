@@ -66,7 +66,12 @@ def test_misses_on_the_hardest_items_are_not_wheel_spinning():
         statuses("0110001001", list(own)[:10], table=hard | easy)[-1] for own in (hard, easy)
     )
     assert (spared.reason, stuck.reason) == (None, "wheel_spinning")
-    assert spared.forecast > 0.55 > stuck.forecast
+    assert spared.forecast > 0.5 > stuck.forecast
+
+
+def test_guessing_at_true_or_false_items_is_wheel_spinning():
+    table = {item: listed("slope", choices=2) for item in "abcdefghij"}
+    assert reasons("0100101001", list(table), table=table)[-1] == "wheel_spinning"
 
 
 def test_a_student_who_does_well_at_the_limit_is_mastered():

@@ -24,7 +24,7 @@ _Readings = list[list[Any]]
 _STUDENT, _PULL, _SLOT = rows.STUDENT.itemsize, rows.PULL.itemsize, rows.SLOT.itemsize
 
 
-class Reading:
+class ModelRun:
     """The models' numbers for a ledger's questions."""
 
     predicted: list[list[float]]
