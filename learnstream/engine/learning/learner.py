@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from learnstream.engine.engine import Engine
 
 _SUREST_PRIOR = 0.03
+_HARDER_FOR_GUESSING = 1.5
 # A share right is a mean over students, so an average one's logit lies further from zero.
 _SPREAD_OF_STUDENTS = 1.15
 _VARIANCE_LEFT_BY_A_DIFFICULTY = 0.4
@@ -170,7 +171,8 @@ def _priors(item: ItemPrior) -> tuple[float, float]:
     """The item's ease above that of an unknown one, and the chance of guessing it."""
     guess = 1 / item.choices if item.choices and item.choices > 1 else 0.0
     if item.difficulty is None:
-        return 0.0, guess
+        # Questions with few choices are made harder, so guessing adds little to the share right.
+        return -_HARDER_FOR_GUESSING * guess, guess
     known = np.clip(1 - item.difficulty / (1 - guess), _SUREST_PRIOR, 1 - _SUREST_PRIOR)
     return float(logit(known)) * _SPREAD_OF_STUDENTS - USUAL_LOGIT, guess
 

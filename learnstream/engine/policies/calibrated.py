@@ -11,7 +11,7 @@ from learnstream.schemas.settings import HISTORY_LENGTH, CalibratedSettings
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
 _LONG_RECORD = 20
-_ABOVE_A_GUESS = 0.1
+_ABOVE_A_GUESS = 0.15
 
 
 class Calibrated(Policy):

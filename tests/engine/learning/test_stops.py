@@ -63,7 +63,7 @@ def test_misses_on_the_hardest_items_are_not_wheel_spinning():
     hard = {f"h{number}": listed("slope", difficulty=0.97) for number in range(10)}
     easy = {f"e{number}": listed("slope", difficulty=0.2) for number in range(60)}
     spared, stuck = (
-        statuses("0110001001", list(own)[:10], table=hard | easy)[-1] for own in (hard, easy)
+        statuses("0110010100", list(own)[:10], table=hard | easy)[-1] for own in (hard, easy)
     )
     assert (spared.reason, stuck.reason) == (None, "wheel_spinning")
     assert spared.forecast > 0.5 > stuck.forecast
@@ -71,7 +71,7 @@ def test_misses_on_the_hardest_items_are_not_wheel_spinning():
 
 def test_guessing_at_true_or_false_items_is_wheel_spinning():
     table = {item: listed("slope", choices=2) for item in "abcdefghij"}
-    assert reasons("0100101001", list(table), table=table)[-1] == "wheel_spinning"
+    assert reasons("0110010100", list(table), table=table)[-1] == "wheel_spinning"
 
 
 def test_a_student_who_does_well_at_the_limit_is_mastered():
