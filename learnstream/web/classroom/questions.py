@@ -38,21 +38,21 @@ class Misses:
     """For each question, how many students tried it, and how many were wrong the last time."""
 
     def __init__(self, questions: Questions) -> None:
-        self.questions, self._students = questions, 0
-        self._tallies = np.zeros((len(questions.keys), 3), np.int32)
-        """For each slot: the students who tried it, who missed it, and the last one's number."""
+        self._questions = questions
+        self._tallies = np.zeros((len(questions.keys), 2), np.int32)
+        """For each slot, the students who tried its item and those who missed it."""
 
-    def add(self, pairs: Pairs, items: bytes) -> None:
-        """Count one more student, given the `SkillState.items` of their pairs end to end."""
-        self._students += 1
-        asked = np.frombuffer(items, "<u4")
-        histories, sizes = pairs["history"].copy(), pairs["item_bytes"].copy()
-        _count(self.questions.keys, self._tallies, self._students, histories, sizes, asked)
+    def add(self, sizes: Ints, pairs: Pairs, items: bytes) -> None:
+        """Count more students, given their numbers of pairs and all `SkillState.items` in order."""
+        if self._questions.items:
+            histories, counts = pairs["history"].copy(), pairs["item_bytes"] // ITEM_KEY_BYTES
+            asked = np.frombuffer(items, "<u4")
+            _count(self._questions.keys, self._tallies, sizes, histories, counts, asked)
 
     def most_missed(self, skill: str | None = None) -> list[MissedQuestion]:
         """The questions of one skill, or of all, that most students missed."""
-        items, skills = self.questions.items, self.questions.skills
-        tried, missed = self._tallies.T[:2].tolist()
+        items, skills = self._questions.items, self._questions.skills
+        tried, missed = self._tallies.T.tolist()
         ranked = sorted(
             (-missed[slot], tried[slot], item)
             for slot, item in items.items()
@@ -68,20 +68,23 @@ class Misses:
 def _count(
     keys: NDArray[np.uint32],
     tallies: NDArray[np.int32],
-    student: int,
+    sizes: Ints,
     histories: Ints,
-    sizes: NDArray[np.uint8],
+    counts: NDArray[np.uint8],
     asked: NDArray[np.uint32],
 ) -> None:
-    # An item that is not in the table ends in a free slot, whose tally nobody reads.
-    mask, place = len(keys) - 1, 0
-    for pair in range(len(sizes)):
-        for age in range(sizes[pair] // ITEM_KEY_BYTES):
-            slot = asked[place] & mask
-            while keys[slot] != asked[place] and keys[slot]:
-                slot = (slot + 1) & mask
-            is_latest = tallies[slot, 2] != student
-            tallies[slot, 0] += is_latest
-            tallies[slot, 1] += is_latest & ~(histories[pair] >> age)
-            tallies[slot, 2] = student
-            place += 1
+    last_student = np.full(len(keys), -1, np.int32)
+    mask, pair, place = len(keys) - 1, 0, 0
+    for student, size in enumerate(sizes):
+        for _ in range(size):
+            for age in range(counts[pair]):
+                # An item that is not in the table ends in a free slot, whose tally nobody reads.
+                slot = asked[place] & mask
+                while keys[slot] != asked[place] and keys[slot]:
+                    slot = (slot + 1) & mask
+                is_latest = last_student[slot] != student
+                tallies[slot, 0] += is_latest
+                tallies[slot, 1] += is_latest & ~(histories[pair] >> age)
+                last_student[slot] = student
+                place += 1
+            pair += 1

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 from math import nan
+from operator import attrgetter
 from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
+from learnstream.engine.arrays import Floats, ints
 from learnstream.engine.course import Course
 from learnstream.engine.state import SkillState, StudentState
 from learnstream.runtime.host import Student
@@ -52,31 +53,32 @@ class Register:
         """Part by part, each student's row of `PostTestModel.numbers`."""
 
     def add(self, students: Iterable[Student]) -> None:
-        plays = []
+        """Take in one part of the class."""
+        plays, sizes, pairs, items = [], [], [], []
         for student in students:
             state = student.state
             self.course.check(state)
             # One whose events were all voided, or who was merged into another, has left the class.
-            if state.seq:
-                self._add(student.student_id, state)
-                plays.append(state.play)
+            if not state.seq:
+                continue
+            skills, start = _practised(state), len(self.skill_rows)
+            self.skill_rows.fromlist(list(map(self.skills.__getitem__, skills)))
+            own = slice(start, len(self.skill_rows))
+            self.students.append(_summary(student.student_id, state, own))
+            plays.append(state.play)
+            sizes.append(len(skills))
+            pairs.append(_packed(skills.values()))
+            items.append(b"".join([skill.items for skill in skills.values()]))
+        packed = b"".join(pairs)
+        self.pairs += packed
+        self.misses.add(ints(sizes), np.frombuffer(packed, PAIR), b"".join(items))
         if plays and (test := self.course.bundle.posttest):
             self.forecasts.append(test.numbers(self.course.play(plays)))
-
-    def _add(self, student_id: str, state: StudentState) -> None:
-        skills, start = _practised(state), len(self.skill_rows)
-        pairs = _packed(skills.values())
-        self.pairs += pairs
-        self.skill_rows.fromlist(list(map(self.skills.__getitem__, skills)))
-        self.students.append(_summary(student_id, state, slice(start, len(self.skill_rows))))
-        if self.misses.questions.items:
-            items = b"".join([skill.items for skill in skills.values()])
-            self.misses.add(np.frombuffer(pairs, PAIR), items)
 
 
 def _practised(state: StudentState) -> dict[str, SkillState]:
     # A skill that is kept only for its lifted stop has no attempts. Counts are quicker to check.
-    if all([skill.attempts for skill in state.skills.values()]):  # noqa: C419
+    if all(map(attrgetter("attempts"), state.skills.values())):
         return state.skills
     return {name: skill for name, skill in state.skills.items() if skill.is_practised}
 
