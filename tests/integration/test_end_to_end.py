@@ -6,11 +6,14 @@ from itertools import islice
 
 import pytest
 
+from learnstream.engine.bundle_files import load_bundle
+from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
 from learnstream.web.demo import BUNDLE
+from tests.agents.helpers import assert_equals_journal, exported, wait_until_caught_up
 from tests.shared_data import SHARED, needs_shared
 from tests.support.comparing import json_lines
 from tests.support.streaming import assert_equals_replay, received
@@ -36,7 +39,9 @@ def write_answers(log, count, dated=True):
     """Some rows are equal in every column, and are separate answers all the same."""
     lines = ["student_id,skills,correct,timestamp"]
     for row in range(count):
-        lines.append(f"s{row % 5},slope,{int(row % 7 > 1)},2026-01-05T09:{row // 20:02}:00Z")
+        lines.append(
+            f"s{row % 5},slope,{int(row % 7 > 1 or row % 5 == 0)},2026-01-05T09:{row // 20:02}:00Z"
+        )
     log.write_text("\n".join(line if dated else line.rpartition(",")[0] for line in lines))
     return log
 
@@ -73,7 +78,7 @@ def test_two_real_courses_are_trained_and_served_side_by_side(stack, tmp_path):
     assert sum(len(output.get("posttest", {}).get("items", ())) == 16 for output in outputs) == 3000
 
 
-def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack, tmp_path):
+def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack):
     played = simulate_class(12, seed=5, steps=150).events
     events = [dump_event(event) for event in played]
     start_two_workers(stack, *MODEL, "--partitions", 4)
@@ -82,11 +87,10 @@ def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack, t
     stack.send(stack.topics.gameplay, events[2::4], partition=lambda value: zlib.crc32(value) % 4)
     stack.send(stack.topics.responses, events[3::4] + events[:100])
     stack.settle()
+    wait_until_caught_up(stack)
 
-    journal = tmp_path / "journal.jsonl"
-    journal.write_text(stack.run("export").stdout)
-    assert sorted(journal.read_bytes().splitlines()) == sorted(map(canonical_json, played))
-    assert_equals_replay(stack, journal, *MODEL)
+    assert sorted(map(canonical_json, exported(stack))) == sorted(map(canonical_json, played))
+    assert_equals_journal(stack, Engine([load_bundle(BUNDLE)], learn=False))
 
 
 @pytest.mark.parametrize("dated", [True, False], ids=["with timestamps", "without"])
