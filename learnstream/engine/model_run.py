@@ -17,7 +17,7 @@ from learnstream.engine.learning.student import DAY
 from learnstream.engine.ledger import NOTES, Ledger
 from learnstream.engine.outlook import ModelOutlook, Outlook
 from learnstream.engine.skills.trace import trace
-from learnstream.engine.state import solved_and_met
+from learnstream.engine.state import item_keys, solved_items
 from learnstream.engine.vocabulary import UNKNOWN
 
 _Readings = list[list[Any]]
@@ -54,7 +54,7 @@ class ModelRun:
             readings[:, rows.P_MASTERY] = np.nan if mastery is None else published(mastery)
             readings[np.frombuffer(self._paired, rows.PAIR)["skill"] != UNKNOWN, rows.KNOWN] = 1
         self.skills = readings.tolist()
-        self.outlook.variety = partial(_variety, course.bundle, ledger.notes, self.skills)
+        self.outlook.solved = partial(_has_solved, course.bundle, ledger.notes, self.skills)
         self.outlook.before = partial(_before, ledger.notes, self.skills)
 
     def stored_student(self, asker: int) -> tuple[bytes, bytes, bytes]:
@@ -121,10 +121,14 @@ class ModelRun:
         return readings
 
 
-def _variety(bundle: Bundle, notes: list[Any], readings: _Readings, pair: int) -> tuple[int, int]:
+def _has_solved(
+    bundle: Bundle, notes: list[Any], readings: _Readings, pair: int, wanted: int
+) -> bool:
     _, history, items, slot, _ = notes[pair * len(NOTES) : (pair + 1) * len(NOTES)]
-    solved, met = solved_and_met(items, history)
-    return solved, max(met, bundle.variety.get(slot.name, 0), int(readings[pair][rows.VARIETY]))
+    if (solved := solved_items(items, history, wanted)) == wanted:
+        return True
+    met = len(set(item_keys(items)) - {0})
+    return bool(solved >= max(met, bundle.variety.get(slot.name, 0), readings[pair][rows.VARIETY]))
 
 
 def _before(notes: list[Any], readings: _Readings, pair: int) -> float | None:

@@ -18,9 +18,8 @@ class Outlook(ABC):
     practice: Practice
     is_calibrated: bool
     """Whether `forecast` was fitted or learnt, rather than being `now`."""
-    variety: Callable[[int], tuple[int, int]] | None = None
-    """For a row: the different items lately answered right, and those that the skill is known to
-    have. None in an outlook on imagined answers, whose items all differ."""
+    solved: Callable[[int, int], bool] | None = None
+    """What `has_solved` asks. None in an outlook on imagined answers, whose items all differ."""
     before: Callable[[int], float | None] | None = None
     """For a row: `now` as it was after the skill's previous answer, where that is known."""
 
@@ -67,8 +66,7 @@ class Outlook(ABC):
 
     def has_solved(self, row: int, items: int) -> bool:
         """Whether that many different items were lately right, or as many as the skill has."""
-        solved, known = self.variety(row) if self.variety else (items, items)
-        return solved >= min(items, known)
+        return self.solved is None or self.solved(row, items)
 
 
 class ModelOutlook(Outlook):

@@ -103,15 +103,20 @@ def item_keys(items: bytes) -> list[int]:
     return [key for (key,) in iter_unpack("<I", items)]
 
 
-def solved_and_met(items: bytes, history: int) -> tuple[int, int]:
-    """How many different items were lately answered right, and how many were asked.
+def solved_items(items: bytes, history: int, enough: int) -> int:
+    """How many different items were lately answered right, counting no further than `enough`.
 
     A right answer whose item is not known counts as a different one.
     """
-    keys = item_keys(items)
-    solved = {key or -place for place, key in enumerate(keys, 1) if history >> place - 1 & 1}
-    unrecorded = history >> len(keys) if len(keys) < SKILL_ITEMS else 0
-    return len(solved) + unrecorded.bit_count(), len(set(keys) - {0})
+    solved = set()
+    for place, (key,) in enumerate(
+        iter_unpack("<I", items.ljust(SKILL_ITEMS * ITEM_KEY_BYTES, b"\0"))
+    ):
+        if history >> place & 1:
+            solved.add(key or ~place)
+            if len(solved) == enough:
+                break
+    return len(solved)
 
 
 _VERSION = bytes([STATE_FORMAT])
