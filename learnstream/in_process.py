@@ -120,7 +120,7 @@ class Live:
         if not isinstance(student_id, str):
             raise InputError("student_id must be text")
         key = course or self._rules.course, student_id
-        self._replay.teach(key[0])
+        self._replay.learner.meet(key[0])
         return key, self._replay.states.get(key) or StudentState()
 
 

@@ -29,20 +29,13 @@ class Replay:
     """
 
     def __init__(self, engine: Engine, items: Mapping[str, ItemPrior] | None = None) -> None:
-        self.engine, self.learner, self._items = engine, Learner(engine), items or {}
+        self.engine, self.learner = engine, Learner(engine, items=items)
         self.states: dict[StudentKey, StudentState] = {}
         self._journals: dict[StudentKey, dict[str, bytes]] = {}
-        self._taught: set[str] = set()
 
     @property
     def learnt(self) -> Learnt:
         return self.learner.learnt
-
-    def teach(self, course: str) -> None:
-        """Give a course the priors of the items, unless it has them."""
-        if course not in self._taught and self.engine.serves(course):
-            self._taught.add(course)
-            self.learner.teach(course, self._items)
 
     def run(
         self, events: Iterable[AnyEvent], batch_work: int = BATCH_WORK
@@ -60,8 +53,6 @@ class Replay:
             marks.append((name, canonical_json(event)))
             if journal := self._journals.get(key):
                 seen[name] = journal.get(event.event_id)
-            else:
-                self.teach(event.course)
         step = step_once(self.engine, self.states, events, marks, seen, None, self.learner)
         self.states |= step.states
         for (key, event_id), content in step.seen.items():

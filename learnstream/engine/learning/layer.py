@@ -54,32 +54,37 @@ _WEIGHTS = {
     "fading_not_regained": (0.25, 0.2, _RAISES, 0.2),
 }
 _ALONE = {
+    # Each belief's prior variance in squared logits, and what an answer adds back to it.
     "student_variance": 0.25,
     "student_drift": 0.001,
     "slot_variance": 0.5,
     "slot_drift": 0.02,
-    "half_credit": 1.5,
-    "kept_credit": 0.97,
-    "half_practice": 2,
-    "half_aside": 30,
     "item_variance": 1.0,
     "item_drift": 0.0005,
-    "seen_variance": 1.2,
     "skill_variance": 0.4,
     "skill_drift": 0.00005,
     "weight_drift": 1e-6,
+    # The counts at which a feature has gone half its way.
+    "half_credit": 1.5,
+    "half_practice": 2,
+    "half_aside": 30,
+    # The share of a running average that an answer replaces, or of a sum that it keeps.
     "last_few": 0.4,
     "lately": 0.1,
     "skill_last_few": 0.35,
+    "kept_credit": 0.97,
+    "kept_fading": 0.75,
+    # The share of a student's own variance that draws their chances toward a half.
     "own_spread": 0.5,
+    # The forecast drops this many standard deviations, and this share of what will soon pass.
     "caution": 0.04,
     "passing": 0.5,
-    "kept_fading": 0.75,
+    # How many standard deviations one student may move a shared belief.
     "weights_reach": 0.7,
     "skill_reach": 0.4,
 }
 _ON_TRAINED = _ALONE | {
-    "seen_variance": 0.08,
+    "seen_variance": 0.08,  # of an item that training has fitted
     "item_variance": 0.8,
     "skill_drift": 0.00002,
     "own_spread": 0.3,

@@ -1,6 +1,7 @@
 """The rows that the online model's kernels read and write, as numpy records.
 
 Each *ease* or *ability* is a Gaussian belief in logits: a mean, and a `variance` beside it.
+A *pair* is one skill of one question, and a *slot* one skill of one student.
 `STUDENT`, `SLOT` and `PULL` are stored in states, and `WEIGHTS`, `ITEM` and `SKILL` in parameter
 records, so a change to one of them is a new `LAYOUT`.
 """

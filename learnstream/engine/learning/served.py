@@ -17,6 +17,7 @@ from learnstream.engine.learning.student import DAY, fading
 from learnstream.engine.outlook import ModelOutlook, Outlook
 from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Questions
+from learnstream.schemas.errors import InputError
 
 _join = bytearray().join
 _NEW_PULL = bytes(rows.PULL.itemsize)
@@ -36,6 +37,11 @@ class Online:
     """A bundle's layer, with its priors worked out."""
 
     def __init__(self, bundle: Bundle, layer: Layer) -> None:
+        if layer.layout != rows.LAYOUT:
+            raise InputError(
+                f"the bundle for course {bundle.course!r} holds learnt parameters of layout "
+                f"{layer.layout}, and this learnstream reads layout {rows.LAYOUT}"
+            )
         self.layer, self._bundle = layer, bundle
         self.tuning = layer.tuning(_fading_of(bundle) if bundle.timed else None)
         self.prior = Beliefs(layer, self.tuning)
@@ -133,10 +139,8 @@ class OnlineOutlook(Outlook):
         return self._readings.item(row, rows.GUESS)
 
     def after(self, correct: Bools) -> "OnlineOutlook":
-        trained, logits = (
-            self._trained and self._trained.after(correct),
-            np.zeros((2, len(correct))),
-        )
+        trained = self._trained and self._trained.after(correct)
+        logits = np.zeros((2, len(correct)))
         if self._trained and trained:
             logits[:] = logit(self._trained.now), logit(trained.now)
         standings, readings = self._standings.copy(), np.empty_like(self._readings)
