@@ -22,7 +22,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.events import Event, Response, Void, parse_event
 from learnstream.simulation import SimulatedStudent
 
-_HOSTS, _JOBS = ("sqlite", "cluster"), ("correct", "export_command")
+_HOSTS, _JOBS = ("sqlite", "cluster"), ("correct", "export")
 TARGETS = {
     **{f"{host}_{job}_seconds": ("<=", 2) for host in _HOSTS for job in _JOBS},
     **{f"{host}_{job}_ratio": ("<=", 1.5) for host in _HOSTS for job in _JOBS},
