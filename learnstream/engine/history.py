@@ -148,12 +148,14 @@ def _needing_correction(log: Iterable[AnyEvent]) -> set[StudentKey]:
 
 
 def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
-    # Play and corrections each keep their own order, so that a correction moves no undated play.
-    placed, latest = [], {True: 0.0, False: 0.0}
+    # Undated play goes by the play before it alone, so that a correction's date moves none of it.
+    placed, latest, latest_play = [], 0.0, 0.0
     for event, at in arrivals:
         event, corrects = dated_by_arrival(event, at), is_correction(event)
-        moment = seconds_of(event) or latest[corrects]
-        latest[corrects] = max(latest[corrects], moment)
+        moment = seconds_of(event) or (latest if corrects else latest_play)
+        latest = max(latest, moment)
+        if not corrects:
+            latest_play = max(latest_play, moment)
         placed.append((moment, Arrival(event, at)))
     return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
 

@@ -104,6 +104,11 @@ def test_the_latest_regrade_wins_unless_it_is_voided():
     assert counted([second, first, answer(1, True, 0), void("r2")]) == [("e1", False)]
 
 
+def test_an_undated_regrade_wins_over_an_answer_that_regraded_before_it():
+    marked = [answer(1, False, 0, attempt_id="try"), answer(2, True, 60, attempt_id="try")]
+    assert counted([*marked, regrade("e1", False)]) == [("e1", False)]
+
+
 def test_a_void_cannot_be_voided():
     assert counted([answer(1), void("e1", "v1"), void("v1")]) == []
 
