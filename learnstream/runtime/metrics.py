@@ -27,6 +27,7 @@ class ModelMetrics:
         self._events = self._counters("events", "Events applied.", "type", kinds)
         self._duplicates = self._counter("duplicates", "Repeats of events already applied.")
         self._decisions = self._counters("decisions", "Decisions made.", "reason", _REASONS)
+        self._derivations = self._counter("derivations", "Students derived from their histories.")
         self._unknown = self._counters(
             "unknown",
             "Names that the bundle was not fitted on.",
@@ -75,6 +76,12 @@ class ModelMetrics:
                 play = [event for event in applied if not is_correction(event)]
                 self._unknown["token"].inc(posttest.unknown_tokens(play))
 
+    def observe_derivation(self, decisions: Sequence[Decision]) -> None:
+        """Count a committed derivation, and the decisions that it changed."""
+        self._derivations.inc()
+        for decision in decisions:
+            self._decisions[decision.reason or "none"].inc()
+
     def _observe_answers(self, engine: Engine, answers: list[tuple[AnyResponse, Applied]]) -> None:
         bins: dict[str, list[tuple[float, bool]]] = {}
         skills = items = 0
@@ -116,7 +123,6 @@ class WorkerMetrics(ModelMetrics):
             "dead_letters", "Records that could not be used.", "kind", _DEAD_LETTERS
         )
         self.erased_events = self._counter("erased_events", "Events that an erasure shut out.")
-        self._derivations = self._counter("derivations", "Students derived from their histories.")
         self.parameter_records = self._counter("parameter_records", "Steps of the learner.")
         self.recoveries = self._counters("recoveries", "Faults mended.", "kind", _RECOVERIES)
         self.latency = Histogram(
@@ -129,11 +135,6 @@ class WorkerMetrics(ModelMetrics):
         self.partitions = self._gauge("partitions", "Journal partitions that this worker holds.")
         self.ready = self._gauge("ready", "1 while /readyz says yes.")
         self.model = self._gauge("model_info", "The bundles being served.", "course", "model")
-
-    def observe_derivation(self, decisions: Sequence[Decision]) -> None:
-        self._derivations.inc()
-        for decision in decisions:
-            self._decisions[decision.reason or "none"].inc()
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"learnstream_{name}", text, labels, registry=self._registry)

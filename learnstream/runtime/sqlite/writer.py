@@ -62,6 +62,7 @@ class Writer:
         self._lock, self._pace = threading.Lock(), Pace()
         self._version: int | None = None
         self._news: list[Pupil] = []
+        self._derivations: list[Sequence[Decision]] = []
         self.follow_others()
 
     def apply(self, events: Sequence[AnyEvent]) -> list[Outcome]:
@@ -133,7 +134,7 @@ class Writer:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         with self._lock:
-            self._news = []
+            self._news, self._derivations = [], []
             try:
                 with transaction(self._db):
                     self._follow_others()
@@ -142,6 +143,8 @@ class Writer:
             except BaseException:
                 self._version = None  # The learner may be ahead of what was stored.
                 raise
+            for changed in self._derivations:
+                self._metrics.observe_derivation(changed)
             if self._news:
                 self._on_news(self._news)
 
@@ -193,6 +196,7 @@ class Writer:
             journal.append_control(db, "derive", student)
             news = decisions.corrections(db, self.engine, key, state, self.learner.learnt)
             self._store(before, {key: state}, news)
+            self._derivations.append(news)
             if not is_unsettled(state):
                 db.execute("DELETE FROM unsettled WHERE student = ?", [student])
 

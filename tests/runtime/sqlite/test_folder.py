@@ -21,7 +21,7 @@ from learnstream.runtime.sqlite.deriving import Derivation
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
-from tests.runtime.hosts import MASTERY, dated, exported_events, hour, opened
+from tests.runtime.hosts import MASTERY, correction, dated, exported_events, hour, opened
 from tests.runtime.sqlite.folders import (
     assert_states_equal_a_replay,
     status,
@@ -185,3 +185,14 @@ def test_posts_go_on_during_a_long_derivation_and_are_not_lost_to_it(folder, mon
             host.settle()  # Derivations take turns, so the one that was held up is over.
             assert host.student(("default", "s1")) is None
     assert all(waits)
+
+
+def test_metrics_count_derivations_and_the_decisions_that_they_make(folder):
+    events = dated(MASTERY)
+    with opened(folder, Engine(learn=False)) as host:
+        host.post(events)
+        host.post([correction("void", event) for event in events])
+        host.settle()
+        count = host.registry.get_sample_value
+        assert count("learnstream_decisions_total", {"reason": "none"}) == 1
+        assert count("learnstream_derivations_total") == 1
