@@ -72,8 +72,8 @@ def correction(
     published: Published | None,
     learnt: Learnt | None = None,
 ) -> Decision | None:
-    """The decision to announce on one of the state's skills; None if `published` still holds."""
-    last = state.skills[skill].decision
+    """The decision to announce on a skill; None if `published` still holds."""
+    last = state.skills[skill].decision if skill in state.skills else None
     if published is None:
         last = last if last and last.reason else None
     elif last is None:

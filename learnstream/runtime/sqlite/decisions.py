@@ -72,7 +72,8 @@ def corrections(
     """The decisions in which a state of a new generation differs from what was announced."""
     latest = _latest(db, student_digest(*key))
     said = {skill: _SAID.decode(record) for skill, record in latest.items()}
-    found = (correction(engine, key, state, one, said.get(one), learnt) for one in state.skills)
+    skills = state.skills | said  # A correction may have left a stopped skill with no answers.
+    found = (correction(engine, key, state, one, said.get(one), learnt) for one in skills)
     return list(filter(None, found))
 
 

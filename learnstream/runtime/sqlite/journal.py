@@ -82,15 +82,24 @@ def events_of(db: Connection, student: bytes, until: int = _NO_END, after: int =
     """One student's events in order, between two positions."""
     rows = db.execute(
         "SELECT position, kind, student, record, arrived_at FROM journal "
-        # The plus keeps SQLite on the student's index, off the range of positions.
-        "WHERE student = ? AND +position > ? AND +position <= ? AND kind = 'event'",
+        # The plus keeps SQLite on the student's index, off the range of positions. Taking the
+        # positions from it first has the table's pages read in order, and each once.
+        "WHERE kind = 'event' AND position IN "
+        "(SELECT position FROM journal WHERE student = ? AND +position > ? AND +position <= ?) "
+        "ORDER BY position",
         [student, after, until],
     )
-    return sorted(map(Row._make, rows))
+    return list(map(Row._make, rows))
 
 
 def history(db: Connection, student: bytes, until: int = _NO_END) -> list[Arrival]:
     return [row.arrival for row in events_of(db, student, until)]
+
+
+def corrected_students(db: Connection) -> set[bytes]:
+    """Those who have had a late event or a correction."""
+    query = "SELECT student FROM journal WHERE kind = 'derive' UNION SELECT student FROM unsettled"
+    return {student for (student,) in db.execute(query)}
 
 
 def courses(db: Connection) -> list[str]:

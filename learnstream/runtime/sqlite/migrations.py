@@ -37,6 +37,7 @@ _FORMAT_1 = """
 _FORMAT_2 = """
     -- Besides events, the journal says where a student was derived or erased.
     ALTER TABLE journal ADD COLUMN kind TEXT NOT NULL DEFAULT 'event';
+    CREATE INDEX derivations ON journal (student) WHERE kind = 'derive';
     CREATE TABLE unsettled (student BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE courses (course TEXT PRIMARY KEY) WITHOUT ROWID;
 

@@ -7,8 +7,9 @@ from sqlite3 import Connection
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import derive
+from learnstream.engine.history import History, derive
 from learnstream.engine.learning.learner import Learner
+from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.once import is_unsettled
 from learnstream.engine.state import StudentState, load_state
 from learnstream.engine.workload import in_batches, work_of
@@ -52,11 +53,17 @@ def rebuild(
 
 
 class _Shadow:
-    """A second set of states, in a temporary table that goes with the process."""
+    """A second set of states, in a temporary table that goes with the process.
+
+    The learner takes a corrected student's whole history, as it counts, at their first event.
+    Their events as they came, with the voided and the wrongly graded, then teach it nothing.
+    """
 
     def __init__(self, db: Connection, engine: Engine, items: Items) -> None:
         self._db, self._engine, self._position = db, engine, 0
         self._learner = Learner(engine, items=items)
+        self._corrected = journal.corrected_students(db) if engine.learns else set()
+        self._taught_until: dict[bytes, int] = {}
         self._unsettled: set[bytes] = set()
         self._derived: list[bytes] = []
         """Students whom the journal does not yet say to derive."""
@@ -71,7 +78,7 @@ class _Shadow:
             self._position = rows[-1].position
             for kind, run in groupby(rows, lambda row: row.kind):
                 if kind == "event":
-                    self._step(list(run))
+                    self._take(list(run), end)
                     continue
                 for row in run:
                     if kind == "derive":
@@ -103,10 +110,25 @@ class _Shadow:
             changed += len(news)
         return changed
 
-    def _step(self, rows: list[journal.Row]) -> None:
+    def _take(self, rows: list[journal.Row], end: int) -> None:
+        taught, new = [], []
+        for row in rows:
+            if row.student in self._corrected and row.student not in self._taught_until:
+                self._teach(row.student, end)
+            (taught if row.position <= self._taught_until.get(row.student, 0) else new).append(row)
+        self._step(taught, self._learner.learnt)
+        self._step(new, self._learner)
+
+    def _teach(self, student: bytes, end: int) -> None:
+        states: dict[StudentKey, StudentState] = {}
+        for batch in in_batches(History(journal.history(self._db, student, end)).events, work_of):
+            states |= self._engine.step(states, batch, self._learner).states
+        self._taught_until[student] = end
+
+    def _step(self, rows: list[journal.Row], learnt: Learnt | Learner) -> None:
         for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
             before = self._load({(event.course, event.student_id) for event, _ in batch})
-            states = step_again(self._engine, before, batch, self._learner)
+            states = step_again(self._engine, before, batch, learnt)
             students.save(self._db, states, _SHADOW)
             late = (key for key, state in states.items() if is_unsettled(state))
             self._unsettled.update(student_digest(*key) for key in late)

@@ -8,11 +8,12 @@ from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState
 from learnstream.formats.sheets.course import CourseItem
 from learnstream.runtime.audience import Audience
+from learnstream.runtime.generations import Pace
 from learnstream.runtime.sqlite import models
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import make_event
 from learnstream.web.demo import BUNDLE
-from tests.runtime.hosts import MASTERY, dated, opened
+from tests.runtime.hosts import MASTERY, correction, dated, opened
 from tests.runtime.sqlite.folders import STRICT, assert_states_equal_a_replay, rebuild, status
 from tests.support.comparing import alike
 from tests.web.gateways import answer, answers, embedded
@@ -91,6 +92,36 @@ def test_what_is_learnt_outlasts_restarts_and_a_rebuild_learns_it_again(folder, 
     assert rebuild(folder, Engine()).changed_decisions == 0
     with opened(folder, Engine(), items) as host:
         assert alike(host.learnt().tables("default"), served, 1e-9)
+
+
+def test_a_rebuild_learns_from_the_corrected_histories(folder):
+    def learnt_by_a_rebuild(folder, events):
+        with opened(folder, Engine()) as host:
+            host.post(events)
+        rebuild(folder, Engine())
+        with opened(folder, Engine()) as host:
+            return host.learnt().tables("default")
+
+    clean, spoilt = [], []
+    for student in map(str, range(12)):
+        late, rekeyed = dated("0", student, item="late") + dated("1", student, 1, item="rekeyed")
+        (broken,) = dated("0", student, 2, item="broken")
+        clean += [late, rekeyed]
+        spoilt += [rekeyed | {"correct": False}, broken, late, correction("void", broken)]
+        spoilt += [correction("regrade", rekeyed, correct=True)]
+    expected = learnt_by_a_rebuild(folder.with_name("clean"), clean)
+    assert "late" in str(expected) and alike(learnt_by_a_rebuild(folder, spoilt), expected, 1e-9)
+
+
+def test_a_rebuild_lifts_a_stop_whose_answers_were_voided_just_before(folder, monkeypatch):
+    monkeypatch.setattr(Pace, "is_due", lambda *_: False)
+    events = dated(MASTERY)
+    with opened(folder, Engine()) as host:
+        host.post(events + [correction("void", event) for event in events])
+        listener = host.listen("default")
+        assert listener.stops() == {("s1", "slope"): "mastered"}
+        assert host.switch_to(Engine(policy=STRICT)).changed_decisions == 1
+        assert listener.stops() == {}
 
 
 def test_learnt_parameters_are_exported_as_a_table_and_as_a_bundle(folder, run, tmp_path):
