@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.forecast import Forecast
+from learnstream.engine.policies.policy import Policy, where
 from learnstream.engine.policies.registry import POLICIES
 from learnstream.engine.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
@@ -132,3 +133,18 @@ def test_mastery_policy_without_bkt_is_refused():
 def test_an_unknown_policy_is_refused_with_the_choices():
     with pytest.raises(InputError, match="calibrated, mastery"):
         engine_for(policy="strict")
+
+
+class RightsOfFive(Policy):
+    """Stop when enough of the last five answers were right."""
+
+    def reasons(self, outlook):
+        return where(outlook.practice.rights_in_last(5) >= self.settings.streak, "mastered")
+
+
+def test_an_added_policy_is_recorded_with_every_setting_that_it_might_read(monkeypatch):
+    monkeypatch.setitem(POLICIES, "of-five", RightsOfFive)
+    stored = engine_for(policy="of-five", streak=4).describe()
+    assert engine_for(policy="of-five", streak=5).differences(stored) == ["--streak is 4, not 5"]
+    again = Engine.from_description(stored, [])
+    assert reasons(again, answers("11011")) == [None] * 4 + ["mastered"]

@@ -31,8 +31,8 @@ class Policy(ABC):
     """Decides after each first attempt, for each skill that the answer names."""
 
     settings: PolicySettings
-    own_settings: ClassVar[type[Settings]] = Settings
-    """The settings that it reads. Changing one of these, and no other, needs a rebuild."""
+    own_settings: ClassVar[type[Settings]] = PolicySettings
+    """The settings that it may read. Changing one of these, and no other, needs a rebuild."""
     needs_mastery: ClassVar[bool] = False
     declares_mastery: ClassVar[bool] = True
     """Whether `mastered` is among its reasons."""
