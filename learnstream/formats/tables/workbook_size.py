@@ -1,32 +1,71 @@
-"""A check of an xlsx file before it is opened, since its reader fills in every empty cell."""
+"""A check of a workbook before it is opened, since its reader fills in every empty cell."""
 
 import io
-import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from xml.etree import ElementTree
+from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile
 
 from learnstream.formats.files import File, check_growth
+from learnstream.formats.tables.workbook_cells import (
+    Reach,
+    ods_reaches,
+    xls_reaches,
+    xlsb_reach,
+    xlsx_reach,
+)
 from learnstream.schemas.errors import InputError
 
-_FILLED_CELL = re.compile(
-    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>"""
-)
-_BLOCK = 1024 * 1024
 # A sheet may span this many cells, or more if one in twenty is filled.
 _FREE_CELLS, _CELLS_FOR_EACH_FILLED = 2_000_000, 20
 
 
 def check_workbook(file: File, content: bytes) -> None:
     """Refuse a workbook that would take far more memory than its contents need."""
-    # What is no zip at all is left to the reader, which knows older workbooks too.
-    with suppress(BadZipFile, zlib.error), ZipFile(io.BytesIO(content)) as book:
-        check_growth(file.name, len(content), sum(part.file_size for part in book.infolist()))
+    reaches: list[Reach] = []
+    if content.startswith(b"PK"):
+        check_growth(file.name, len(content), _unpacked_size(content))
+    # A damaged workbook is left to the reader, which says what is wrong with it.
+    with suppress(BadZipFile, zlib.error, ExpatError, OSError, ValueError):
+        reaches += _zipped(file, content) if content.startswith(b"PK") else _compound(content)
+    for reach in reaches:
+        allowed = max(_FREE_CELLS, reach.filled * _CELLS_FOR_EACH_FILLED)
+        if reach.lowest[0] * reach.widest[0] > allowed:
+            cells = (reach.lowest, reach.widest[::-1])
+            far = dict.fromkeys(f"{_letters(column)}{row}" for row, column in cells)
+            raise InputError(
+                f"{file.name}: a sheet has only {reach.filled:,} filled cells, yet reaches as far "
+                f"as {' and '.join(far)}; clear the stray cell"
+            )
+
+
+def _unpacked_size(content: bytes) -> int:
+    with suppress(BadZipFile), ZipFile(io.BytesIO(content)) as book:
+        return sum(part.file_size for part in book.infolist())
+    return 0
+
+
+def _zipped(file: File, content: bytes) -> Iterator[Reach]:
+    with ZipFile(io.BytesIO(content)) as book:
         unread = _other_sheets(book, file.sheet) if file.sheet else ()
         for part in book.namelist():
-            if part.endswith(".xml") and not part.endswith(unread):
-                _check_sheet(file, book, part)
+            with book.open(part) as stream:
+                if part == "content.xml":
+                    yield from ods_reaches(stream)
+                elif part.endswith(".xml") and not part.endswith(unread):
+                    yield xlsx_reach(stream)
+                elif part.endswith(".bin") and part.rpartition("/")[0] == "xl/worksheets":
+                    yield xlsb_reach(io.BufferedReader(stream))
+
+
+def _compound(content: bytes) -> Iterator[Reach]:
+    from olefile import OleFileIO
+
+    with OleFileIO(io.BytesIO(content)) as book:
+        for name in filter(book.exists, ("Workbook", "Book")):
+            yield from xls_reaches(book.openstream(name).read())
 
 
 def _other_sheets(book: ZipFile, name: str) -> tuple[str, ...]:
@@ -39,19 +78,5 @@ def _other_sheets(book: ZipFile, name: str) -> tuple[str, ...]:
     return tuple(link.attrib["Target"].lstrip("/") for link in links if link.get("Id") in others)
 
 
-def _check_sheet(file: File, book: ZipFile, part: str) -> None:
-    filled, lowest, widest, rest = 0, (0, b""), (0, b"", b""), b""
-    with book.open(part) as stream:
-        while block := stream.read(_BLOCK):
-            whole, end, rest = (rest[-_BLOCK:] + block).rpartition(b">")
-            if cells := _FILLED_CELL.findall(whole + end):
-                filled += len(cells)
-                lowest = max(lowest, *((int(row), column) for column, row in cells))
-                widest = max(widest, *((len(column), column, row) for column, row in cells))
-    width = sum(26**at * (letter - 64) for at, letter in enumerate(reversed(widest[1].upper())))
-    if lowest[0] * width > max(_FREE_CELLS, filled * _CELLS_FOR_EACH_FILLED):
-        far = dict.fromkeys((b"%b%d" % lowest[::-1], widest[1] + widest[2]))
-        raise InputError(
-            f"{file.name}: a sheet has only {filled:,} filled cells, yet reaches as far as "
-            f"{b' and '.join(far).decode()}; clear the stray cell"
-        )
+def _letters(column: int) -> str:
+    return _letters((column - 1) // 26) + chr(65 + (column - 1) % 26) if column else ""
