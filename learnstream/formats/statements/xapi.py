@@ -18,6 +18,7 @@ from learnstream.formats.statements.fields import (
 from learnstream.formats.statements.xapi_parts import (
     answers,
     attempt_of,
+    containers_of,
     group_of,
     identifier_of,
     is_question,
@@ -34,7 +35,9 @@ from learnstream.schemas.errors import InputError, option
 _LOOKING = frozenset(
     {"viewed", "experienced", "accessed", "navigated", "opened", "previewed", "read", "searched"}
     | {"watched", "listened", "downloaded", "loggedin", "loggedout", "logged-in", "logged-out"}
+    | {"visited", "browsed"}
 )
+_LOOKED_AT_TYPES = ("page", "webpage", "link", "file", "media", "video", "audio")
 _CONTAINER_TYPES = ("assessment", "course", "module", "lesson")
 
 
@@ -48,8 +51,9 @@ def learn(statement: dict[str, Any], context: Context) -> None:
     if verb == "voided":
         context.voided[object_id(about).lower()] = None
     elif answers(verb, about):
-        if (parent := parent_of(statement)) and parent != object_id(about):
-            context.containers.add((_student(statement.get("actor"), context), parent))
+        if containers := containers_of(statement):
+            student = _student(statement.get("actor"), context)
+            context.containers.update((student, container) for container in containers)
         if attempt_of(statement):
             context.note_grade(statement_fields(statement, context))
 
@@ -82,10 +86,11 @@ def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
     )
     if verb == "voided":
         return common | _void(statement, context)
+    group = group_of(statement.get("context"))
     common |= filled(
         student_id=_student(statement.get("actor"), context),
         # A look at another class's page must not move the student there.
-        group=None if verb.lower() in _LOOKING else group_of(statement.get("context")),
+        group=None if group and _only_looks(verb, about) else group,
         location=parent_of(statement),
     )
     result = statement.get("result")
@@ -110,6 +115,11 @@ def _verb(statement: dict[str, Any]) -> str:
     if (verb_id := text_at(statement, "verb", "id")) is None:
         raise InputError("verb.id: an xAPI statement needs one")
     return last_part(verb_id)
+
+
+def _only_looks(verb: str, about: Any) -> bool:
+    is_material = type_of(about).lower() in _LOOKED_AT_TYPES
+    return verb.lower() in _LOOKING or (is_material and not answers(verb, about))
 
 
 def _void(statement: dict[str, Any], context: Context) -> Fields:

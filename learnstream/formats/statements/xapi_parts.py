@@ -64,6 +64,14 @@ def parent_of(statement: dict[str, Any]) -> str | None:
     return next((text_at(one, "id") for one in parents if one and type_of(one) != "attempt"), None)
 
 
+def containers_of(statement: dict[str, Any]) -> set[str]:
+    """The ids of all that the statement's object is part of."""
+    if not (around := part(statement, "context", "contextActivities")):
+        return set()
+    ids = (text_at(one, "id") for one in (*_list(around, "parent"), *_list(around, "grouping")))
+    return set(filter(None, ids)) - {object_id(statement.get("object"))}
+
+
 def is_question(about: Any) -> bool:
     return type_of(about) in _QUESTION_TYPES or bool(part(about, "definition", "interactionType"))
 

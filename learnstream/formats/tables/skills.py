@@ -12,18 +12,18 @@ from learnstream.schemas.errors import InputError, option
 # As Python, SQL dumps and a failed lookup write nothing. `NA` may well be a skill.
 _NO_SKILL = ("", "nan", "\\N", "#N/A")
 _QUOTED = r"'[^'\\]*'|" + r'"[^"\\]*"'
-_QUOTED_LIST = re.compile(rf"\[(({_QUOTED})((, ?| )({_QUOTED}))*)?\]")
-_NUMBER_LIST = re.compile(r"[\[{] *(\d+((, *| +)\d+)*)? *[\]}]")
-# It may as well be an interval.
-_PAIR = re.compile(r"\[\d+,\d+\]")
+_QUOTED_LIST = re.compile(rf"\[\]|[\[({{]({_QUOTED})((, ?| )({_QUOTED}))*,?[\])}}]")
+_NUMBER_LIST = re.compile(r"[\[{] *(\d+((, *| +)\d+)*)? *[\]}]|\(\d+(,|(, ?\d+)+)\)")
+# It may as well be an interval, or a point.
+_PAIR = re.compile(r"\[\d+,\d+\]|\(\d+, ?\d+\)")
 _BRACKET = re.compile(r"[()\[\]{}]")
 _USUAL_SEPARATORS = ";|,_ "
 
 
 def split_skills(text: str) -> list[str]:
-    """Skills joined by ~~, or a list of quoted names as pandas saves one."""
+    """Skills joined by ~~, or a list, tuple or set of quoted names as pandas saves one."""
     parts = text.split(SKILL_SEPARATOR)
-    if text.startswith("[") and _QUOTED_LIST.fullmatch(text):
+    if text.startswith(("[", "(", "{")) and _QUOTED_LIST.fullmatch(text):
         parts = [name[1:-1] for name in re.findall(_QUOTED, text)]
     return [skill for part in parts if (skill := part.strip()) not in _NO_SKILL]
 

@@ -156,6 +156,13 @@ def test_the_parent_of_answered_questions_is_a_container_unless_it_is_a_question
     assert both_ways(child, statement(2, object=asked))[1].type == "response"
 
 
+def test_every_parent_and_grouping_of_answered_questions_is_a_container(both_ways):
+    around = {"parent": [question(7), question(8)], "grouping": [question(9), question(1)]}
+    child = statement(1, object=question(1), context={"contextActivities": around})
+    totals = [statement(number, object=question(number)) for number in (7, 8, 9)]
+    assert [one.type for one in both_ways(child, *totals)] == ["response"] + ["action"] * 3
+
+
 def test_open_edx_and_scorm_verbs_are_answers_once(both_ways, save):
     problem = question(1, type="http://adlnet.gov/expapi/activities/cmi.interaction")
     statements = [
@@ -191,6 +198,19 @@ def test_a_group_is_its_identifier_and_a_page_view_names_none(both_ways):
         statement(4, "viewed", context={"team": team("north")}),
     )
     assert [event.group for event in events] == ["east|1", "west|1", "7a", None]
+
+
+def test_whatever_is_done_with_a_page_or_a_video_moves_nobody(both_ways):
+    team = {"team": {"name": "7a"}}
+    page = question(1, type="http://activitystrea.ms/schema/1.0/page")
+    video = question(2, type="https://w3id.org/xapi/video/activity-type/video")
+    events = both_ways(
+        statement(1, "visited", context=team),
+        statement(2, "launched", object=page, context=team),
+        statement(3, "paused", object=video, context=team),
+        statement(4, "answered", object=video, context=team),
+    )
+    assert [event.group for event in events] == [None, None, None, "7a"]
 
 
 def test_the_location_is_the_quiz_and_not_the_attempt_at_it(both_ways):

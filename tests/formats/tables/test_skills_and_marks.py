@@ -16,7 +16,17 @@ def skills(cells, **options):
 
 
 @pytest.mark.parametrize(
-    "cell", ["[4, 17, 9]", "[4,17,9]", "[ 4 17  9]", "{4,17,9}", "['4' '17' '9']"]
+    "cell",
+    [
+        "[4, 17, 9]",
+        "[4,17,9]",
+        "[ 4 17  9]",
+        "{4,17,9}",
+        "['4' '17' '9']",
+        "(4, 17, 9)",
+        "('4', '17', '9')",
+        "{'4', '17', '9'}",
+    ],
 )
 def test_a_list_in_brackets_is_several_skills(cell):
     assert skills([cell]) == [["4", "17", "9"]]
@@ -25,6 +35,8 @@ def test_a_list_in_brackets_is_several_skills(cell):
 def test_a_pair_in_brackets_is_a_list_only_among_lists():
     assert skills(["[0,1]", "[7]"]) == [["0", "1"], ["7"]]
     assert skills(["[0,1]", "open sets"])[0] == ["[0,1]"]
+    assert skills(["(0, 1)", "(7,)"]) == [["0", "1"], ["7"]]
+    assert skills(["(0, 1)", "(0, 1]", "(1)"]) == [["(0, 1)"], ["(0, 1]"], ["(1)"]]
 
 
 @pytest.mark.parametrize(
