@@ -14,7 +14,7 @@ from learnstream.cli.messages import say
 from learnstream.cli.operating import DataFolder, chosen_host, operate
 from learnstream.cli.tail import on_one_line
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
-from learnstream.schemas.dead_letters import DeadLetter, Origin
+from learnstream.schemas.dead_letters import UNTRUSTED, DeadLetter, Origin
 from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,6 +53,10 @@ def dead_letters(
     operate(settings, read)
     kinds = ", ".join(f"{count} {name}" for name, count in counts.most_common())
     say(f"Dead letters by kind: {kinds}." if counts else "There are no dead letters.")
+    if (records or resend) and not kind and counts[UNTRUSTED]:
+        # Sent again by an operator, they would pass with an operator's rights.
+        kept = [letter for letter in kept if letter.kind != UNTRUSTED]
+        say(f"Left out players' and teachers' letters; read them, then give --kind {UNTRUSTED}.")
     if resend:
         _resend(kafka, _each_record_once(kept))
     elif records:

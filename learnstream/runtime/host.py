@@ -109,6 +109,10 @@ class Host(ABC):
         """Apply events in order. Once it returns, a crash loses none that were not refused."""
 
     @abstractmethod
+    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+        """Those whose student is known to have other content under their id. Changes nothing."""
+
+    @abstractmethod
     async def decisions(
         self, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:

@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
+UNTRUSTED = "untrusted"
+"""The kind of every letter from a player's or a teacher's token, which may be beyond its scope."""
+
 
 class Origin(BaseModel):
     """Where the record was read."""

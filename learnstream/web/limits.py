@@ -14,6 +14,8 @@ from learnstream.web.tokens import Grant, Role
 
 BYTES_PER_REQUEST = 4096
 """Each further part of this size, of a body and its reply together, counts as one more request."""
+EVENTS_PER_REQUEST = 100
+"""So does each such part of a history that is gone through again."""
 SAVED_SECONDS = 60
 """A token can save up its rate for this long, as for an upload after playing offline."""
 REQUESTS_AT_ONCE = 4

@@ -7,15 +7,18 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
+from fastapi import HTTPException
 from pydantic_core import to_json
 
 from learnstream.engine.history import Arrival
-from learnstream.engine.outcomes import Refused
+from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.formats.live import Received, VoidError, applying_order
 from learnstream.formats.statements.records import NATIVE, student_of
-from learnstream.runtime.host import Host, Outcome, Rejected
+from learnstream.runtime.host import Audience, Host, Outcome, Rejected
+from learnstream.schemas.dead_letters import UNTRUSTED
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Void
+from learnstream.web.access import postable
 from learnstream.web.posting import post_events
 from learnstream.web.routes.context import Gateway
 from learnstream.web.tokens import Grant
@@ -24,17 +27,22 @@ _SEARCH_SECONDS = 5.0
 
 
 async def post_received(
-    gateway: Gateway, grant: Grant | None, course: str, received: Sequence[Received]
+    gateway: Gateway,
+    grant: Grant | None,
+    course: str,
+    received: Sequence[Received],
+    *,
+    whole: bool = False,
 ) -> AsyncIterator[tuple[int, Event, Outcome]]:
     """Yield each usable member's place, event and outcome.
 
     A statement that is rejected, or voids nothing yet, is also kept as a dead letter.
+    With `whole`, a conflict with what is stored is a 409 before any is applied.
     """
     results = [result for _, result in received]
     open_voids = {place: one for place, one in enumerate(results) if isinstance(one, VoidError)}
-    # A player may void nothing, and so may not make the host search either.
-    may_void = grant is None or grant.role != "player"
-    owners = await _owners(gateway.host, [one.void for one in open_voids.values() if may_void])
+    owners = await _owners(gateway.host, grant, [one.void for one in open_voids.values()])
+    is_trusted = grant is None or grant.role in ("server", "operator")
     letters: list[Rejected] = []
 
     def keep(place: int, kind: str, cause: str) -> None:
@@ -42,6 +50,7 @@ async def post_received(
         if member.format != NATIVE:
             student = student_of(member)
             owner = (course, student) if student else None
+            kind = kind if is_trusted else UNTRUSTED
             letters.append(Rejected(kind, cause, to_json(member.document), owner))
 
     for place, error in open_voids.items():
@@ -50,7 +59,12 @@ async def post_received(
             keep(place, "voided", str(error))
     placed = [(place, results[place]) for place in applying_order(received)]
     usable = [(place, one) for place, one in placed if not isinstance(one, InputError)]
-    async for number, outcome in post_events(gateway, grant, [event for _, event in usable]):
+    events = [event for _, event in usable]
+    if whole and len(events) > 1:
+        allowed = await postable(grant, gateway.host, events)
+        if conflicts := await gateway.host.conflicts(allowed):
+            raise HTTPException(409, f"statement {conflicts[0].event_id}: {CONFLICT.cause}")
+    async for number, outcome in post_events(gateway, grant, events):
         if isinstance(outcome, Refused):
             keep(usable[number][0], outcome.kind, outcome.cause)
         yield *usable[number], outcome
@@ -62,26 +76,35 @@ async def post_received(
         await gateway.host.keep_rejected(letters)
 
 
-async def _owners(host: Host, voids: Sequence[Void]) -> dict[str, str]:
-    """The student of each target that is found: in its actor's history, or else in the journal."""
-    if not voids:
+async def _owners(host: Host, grant: Grant | None, voids: Sequence[Void]) -> dict[str, str]:
+    """The student of each target that is found. A player may void nothing, so finds none."""
+    if not voids or (grant and grant.role == "player"):
         return {}
     course, targets = voids[0].course, {void.target for void in voids}
     owners: dict[str, str] = {}
-
-    def look_at(arrivals: Sequence[Arrival]) -> None:
-        for event, _ in arrivals:
-            if event.event_id in targets and event.course == course:
-                owners.setdefault(event.event_id, event.student_id)
-
     # Ids are indexed for each student only, and a journal may be too long to read through.
     with suppress(TimeoutError):
         async with asyncio.timeout(_SEARCH_SECONDS):
-            for actor in {void.student_id for void in voids}:
-                look_at(await host.history((course, actor)))
-            if len(owners) < len(targets):
-                async for arrivals in host.journal():
-                    look_at(arrivals)
-                    if len(owners) == len(targets):
-                        break
+            async for arrivals in _searched(host, grant, voids):
+                for event, _ in arrivals:
+                    if event.event_id in targets and event.course == course:
+                        owners.setdefault(event.event_id, event.student_id)
+                if len(owners) == len(targets):
+                    break
     return owners
+
+
+async def _searched(
+    host: Host, grant: Grant | None, voids: Sequence[Void]
+) -> AsyncIterator[list[Arrival]]:
+    """A teacher's own students' histories; for others, the actors' and then the whole journal."""
+    course = voids[0].course
+    if grant and grant.role == "teacher":
+        async for students in host.in_parts(Audience(course, groups=grant.groups)):
+            for student in students:
+                yield await host.history((course, student.student_id))
+    else:
+        for actor in {void.student_id for void in voids}:
+            yield await host.history((course, actor))
+        async for arrivals in host.journal():
+            yield arrivals

@@ -182,3 +182,14 @@ def test_a_token_has_only_so_many_streams_and_a_closed_one_frees_its_place(tmp_p
             assert {streams.enter_context(ada.decisions()).status_code for _ in range(6)} == {200}
             assert (opens(), ada.statuses(answer("ada"))) == (429, ["applied"])
         wait_until(lambda: opens() == 200)
+
+
+def test_going_through_a_long_history_counts_towards_the_rate(tmp_path):
+    read = {"type": "action", "student_id": "ada", "action": "read"}
+    with (
+        embedded(tmp_path, token_secret=SECRET, rate_limit=0.1) as api,
+        player(api.address, "ada") as ada,
+        Caller(api.address, token=token("operator", "default")) as operator,
+    ):
+        operator.publish([read | {"event_id": f"e{number}"} for number in range(1000)])
+        assert [ada.trajectory("ada").status_code for _ in range(2)] == [200, 429]

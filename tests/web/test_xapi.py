@@ -8,8 +8,11 @@ import pytest
 import tincan
 
 from learnstream.engine.engine import Engine
+from learnstream.runtime.cluster.host import ClusterHost
 from learnstream.runtime.opening import open_host
-from tests.web.gateways import Caller, serving, token
+from learnstream.runtime.sqlite.host import EmbeddedHost
+from tests.support.processes import run_cli
+from tests.web.gateways import SECRET, Caller, embedded, serving, token
 from tests.web.samples import caliper_grade, xapi_answer
 
 VERSION = {"X-Experience-API-Version": "1.0.3"}
@@ -168,3 +171,53 @@ def test_what_a_sender_would_take_as_stored_is_kept_as_a_dead_letter(new_place, 
         "invalid",
         "voided",
     ]
+
+
+def test_a_batch_with_a_conflict_is_refused_whole(server, post, holder):
+    stored, new = answer(1), answer(2)
+    post(stored)
+    other = answer(1, False, id=stored["id"])
+    refused = post([new, other])
+    assert (refused.status_code, stored["id"] in refused.text) == (409, True)
+    assert attempts(server) == 1
+    probe = holder("player", "bo").post("/xapi/statements", json=[new, other], headers=VERSION)
+    assert probe.status_code == 403
+    assert post([new, stored]).status_code == 200
+    assert attempts(server) == 2
+
+
+def test_a_teachers_void_is_looked_for_among_her_own_students_only(
+    server, post, holder, monkeypatch
+):
+    def in_team(number):
+        statement = answer(number)
+        statement["context"]["team"] = {"name": "7a"}
+        return statement
+
+    def voids(group):
+        return holder("teacher", groups=[group]).post(
+            "/xapi/statements", json=void_of(statements[0], "teacher"), headers=VERSION
+        )
+
+    post(statements := [in_team(1), in_team(2)])
+    for host in (EmbeddedHost, ClusterHost):
+        monkeypatch.setattr(host, "journal", None)
+    assert (voids("7b").status_code, attempts(server)) == (403, 2)
+    assert (voids("7a").status_code, attempts(server)) == (200, 1)
+
+
+def test_a_players_dead_letter_is_not_sent_again_with_the_others(tmp_path):
+    grades = {name: caliper_grade(f"urn:{name}") for name in ("forged", "real")}
+    for grade in grades.values():
+        grade["data"][0]["generated"]["scoreGiven"] = 0.5
+    with embedded(tmp_path, token_secret=SECRET) as api:
+        for name, role, student in (("forged", "player", "urn:cy"), ("real", "server", None)):
+            with Caller(api.address, token=token(role, "default", student)) as sender:
+                assert sender.statuses(grades[name]) == ["rejected"]
+
+    def records(*options):
+        printed = run_cli("dead-letters", "--data", tmp_path, "--records", *options).stdout
+        return list(map(json.loads, printed.splitlines()))
+
+    assert records() == grades["real"]["data"]
+    assert records("--kind", "untrusted") == grades["forged"]["data"]

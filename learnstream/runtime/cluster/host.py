@@ -118,6 +118,10 @@ class ClusterHost(Host):
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         return await self._posting.apply(events)
 
+    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+        pairs = zip(events, await self._posting.standings(events), strict=True)
+        return [event for event, standing in pairs if standing == "conflict"]
+
     async def decisions(
         self, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:

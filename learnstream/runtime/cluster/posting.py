@@ -41,7 +41,7 @@ class Posting:
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         # Listening comes first, so an earlier copy that is applied meanwhile is not missed.
         with self._inboxes.open(events) as inbox:
-            standings = await self._standings(events)
+            standings = await self.standings(events)
             firsts: dict[EventName, Event] = {}
             for event, standing in zip(events, standings, strict=True):
                 if standing == "new":
@@ -51,7 +51,7 @@ class Posting:
                 if not await self._outputs_came(inbox, new):
                     inbox = Inbox()
                 # Another event with the same id may have been ahead of ours on the way.
-                later = await self._standings(events)
+                later = await self.standings(events)
                 standings = [
                     "conflict" if now == "conflict" and not _given_skills(inbox, event) else then
                     for event, then, now in zip(events, standings, later, strict=True)
@@ -73,7 +73,7 @@ class Posting:
                         for inbox in inboxes:
                             inbox.add(output)
 
-    async def _standings(self, events: Sequence[Event]) -> list[Standing]:
+    async def standings(self, events: Sequence[Event]) -> list[Standing]:
         try:
             return await asyncio.to_thread(self._states.standing, events)
         except OperationError:

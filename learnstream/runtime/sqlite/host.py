@@ -41,7 +41,7 @@ from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import AnyEvent, AnyPlay
 from learnstream.schemas.events import Event
-from learnstream.schemas.identity import StudentKey, student_digest
+from learnstream.schemas.identity import StudentKey, content_digest, event_digest, student_digest
 from learnstream.schemas.marks import Mark
 
 _AMENDING_WORK = 1000
@@ -86,6 +86,13 @@ class EmbeddedHost(Host):
 
     async def apply(self, events: Sequence[Event]) -> list[Outcome]:
         return await self._server.apply(events)
+
+    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+        def differs(db: Connection, event: Event) -> bool:
+            name = student_digest(event.course, event.student_id), event_digest(event.event_id)
+            return journal.content_of(db, name) not in (None, content_digest(event))
+
+        return await self._query(lambda db: [event for event in events if differs(db, event)])
 
     async def decisions(
         self, audience: Audience, cursor: str | None

@@ -28,6 +28,7 @@ from learnstream.web.classroom.views import (
     Trajectory,
     Viewer,
 )
+from learnstream.web.limits import EVENTS_PER_REQUEST
 from learnstream.web.routes.context import Caller, Gateway, Parts
 from learnstream.web.routes.students import existing_student
 from learnstream.web.tokens import Grant
@@ -133,6 +134,8 @@ async def one_student(
         return Response(status_code=304)
     response.headers["ETag"] = tag
     engine, learnt, history = host.engine, await host.learnt(), await host.history(key)
+    if share := gateway.shares.of(grant):
+        share.spend(len(history) // EVENTS_PER_REQUEST)
     view = engine.view(key, state, learnt, now)
     register = Register(view.course, gateway.questions)
     register.add([student])

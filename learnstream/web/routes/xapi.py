@@ -75,8 +75,7 @@ async def about(version: _Version = "") -> dict[str, list[str]]:
 )
 async def post_statements(grant: BasicCaller, request: Request) -> list[str]:
     """One statement or a list, answered with their ids. The token may be the Basic password.
-    If one is malformed, the reply is 400 and none is stored. If one has a used id and other
-    content, the reply is 409 and the others are stored."""
+    None is stored if one is malformed (400), or has a used id and other content (409)."""
     return await _store(grant, request, None)
 
 
@@ -105,9 +104,10 @@ async def _store(grant: Grant | None, request: Request, statement_id: str | None
     parse = partial(_parse, request.headers.get("content-type", ""), statement_id, rules)
     async with parsed_body(gateway, request, parse) as received:
         ids = [member.document["id"] for member, _ in received]
+        outcomes = post_received(gateway, grant, rules.course, received, whole=True)
         refusals = [
             (409 if outcome == CONFLICT else 400, f"statement {ids[place]}: {cause}")
-            async for place, _, outcome in post_received(gateway, grant, rules.course, received)
+            async for place, _, outcome in outcomes
             if (cause := cause_of(outcome))
         ]
     if refusals:
