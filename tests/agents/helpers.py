@@ -9,6 +9,7 @@ from urllib.error import HTTPError
 
 import msgspec
 import redis
+from kafka.admin import ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
 from learnstream.engine.replay import Replay
@@ -100,6 +101,22 @@ def redis_contents(client, prefix):
         key: readers.get(client.type(key), lambda key: client.lrange(key, 0, -1))(key)
         for key in client.scan_iter(f"{{{prefix}:*", count=10_000)
     }
+
+
+def trim(stack, topic, keep):
+    with stack.admin() as admin:
+        admin.delete_records({at: end - keep for at, end in stack.ends(admin, topic).items()})
+
+
+def trim_journal(stack, keep):
+    def set_cleanup(policy):
+        config = ConfigResource("topic", stack.topics.journal, {"cleanup.policy": policy})
+        with stack.admin() as admin:
+            admin.alter_configs([config])
+
+    set_cleanup("compact,delete")
+    trim(stack, stack.topics.journal, keep)
+    set_cleanup("compact")
 
 
 def wipe(stack):

@@ -2,9 +2,9 @@
 
 import pytest
 import redis
-from kafka.admin import ConfigResource
 
 from learnstream.schemas.events import Response, dump_event
+from tests.agents.helpers import trim, trim_journal
 
 ONE_PARTITION = ("--partitions", 1, "--http-port", 0)
 KEPT_FOR_EVER = {"cleanup.policy": "compact", "retention.ms": "-1"}
@@ -28,16 +28,6 @@ def serving(stack, *options):
 def predicted(stack):
     stack.settle()
     return {(one["seq"], one["event_id"]) for one in stack.read_json(stack.topics.predictions)}
-
-
-def trim(stack, topic, keep):
-    with stack.admin() as admin:
-        admin.delete_records({at: end - keep for at, end in stack.ends(admin, topic).items()})
-
-
-def set_cleanup(stack, topic, policy):
-    with stack.admin() as admin:
-        admin.alter_configs([ConfigResource("topic", topic, {"cleanup.policy": policy})])
 
 
 def assert_stops_saying(worker, *words):
@@ -76,9 +66,7 @@ def test_a_trimmed_journal_cannot_restore_a_wiped_redis_and_stops_the_worker(
     stack = install(redis=private_redis.url)
     worker = serving(stack)
     worker.freeze()
-    set_cleanup(stack, stack.topics.journal, "compact,delete")
-    trim(stack, stack.topics.journal, keep=30)
-    set_cleanup(stack, stack.topics.journal, "compact")
+    trim_journal(stack, keep=30)
     redis.Redis.from_url(private_redis.url).flushall()
     answer(stack, range(100, 110))
     worker.thaw()

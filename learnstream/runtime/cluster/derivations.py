@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 from learnstream.engine.history import Arrival
 from learnstream.engine.once import is_unsettled
@@ -85,19 +85,23 @@ class Deriver:
     async def histories(
         self, partition: int, head: Head, students: Collection[bytes]
     ) -> dict[bytes, list[Arrival]] | None:
-        """The students' applied events up to the head; None if another has replaced the head."""
+        """The students' applied events up to the head; None if another has replaced the head.
+
+        A student who lost events when the journal was trimmed is left out.
+        """
         current, indexed = self._store.index(partition, [*students])
         if current is None or current.token != head.token:
             return None
         place = (self._kafka.topics.journal, partition)
-        offsets = sorted(offset for own in indexed for offset in own.applied)
-        records = await self._kafka.read_at(place, offsets)
-        # Otherwise what is missing was erased, by a mark that is still to come.
-        if len(records) < len(offsets) and (await self._kafka.starts([place]))[place] > offsets[0]:
-            raise lost_journal(
-                self._kafka, "was trimmed, so a student's history cannot be corrected"
-            )
-        histories: dict[bytes, list[Arrival]] = {student: [] for student in students}
+        start = (await self._kafka.starts([place]))[place]
+        whole = {
+            student: own.applied
+            for student, own in zip(students, indexed, strict=True)
+            if min(own.applied, default=start) >= start
+        }
+        # Any of these that is missing was erased, by a mark that is still to come.
+        records = await self._kafka.read_at(place, chain.from_iterable(whole.values()))
+        histories: dict[bytes, list[Arrival]] = {student: [] for student in whole}
         for found in map(journal.read_record, records):
             if not isinstance(found, Journaled) or found.student not in histories:
                 raise lost_journal(self._kafka, "holds other records than those that were applied")

@@ -40,6 +40,11 @@ from learnstream.schemas.identity import StudentKey
 
 States = dict[StudentKey, StudentState]
 
+_TRIMMED = (
+    "the journal was trimmed and lacks events of this student, "
+    "so a late event or a correction of theirs does not count"
+)
+
 
 class Draft:
     """The records of a portion that come after the head, applied one run of events at a time."""
@@ -55,7 +60,7 @@ class Draft:
         self._new: dict[bytes, StudentKey] = {}
 
         self.histories: Mapping[bytes, Sequence[Arrival]] = {}
-        """The modeler gives those of `to_derive`."""
+        """The modeler gives those of `to_derive` that the journal still has whole."""
         self.snapshot: Sequence[bytes] = ()
         """The modeler gives the parts of `next_snapshot`."""
         self.awaits_audit = False
@@ -173,10 +178,16 @@ class Draft:
             return
         past = self.pasts[student] = self.pasts.get(student, NO_PAST).after(order)
         self._changes.derivations[student] = past.derivations
-        if stored := self.reading.students.get(student):
-            # A number that an export carried here can skip generations.
-            old = replace(states[stored.key], generation=past.generation(self.head.switch) - 1)
-            history = self.histories[student]
+        if not (stored := self.reading.students.get(student)):
+            return
+        # A number that an export carried here can skip generations.
+        old = replace(states[stored.key], generation=past.generation(self.head.switch) - 1)
+        if (history := self.histories.get(student)) is None:
+            timeline = old.timeline and replace(old.timeline, unsettled=0)
+            states[stored.key] = replace(old, generation=old.generation + 1, timeline=timeline)
+            if not self.is_silent(order):
+                self.outputs.refuse(order.record, "trimmed", _TRIMMED)
+        else:
             states[stored.key], news = derive(engine, stored.key, old, history, self.learnt)
             if not self.is_silent(order):
                 self.outputs.add_derivation(student, history, () if self.awaits_audit else news)

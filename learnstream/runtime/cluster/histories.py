@@ -57,18 +57,24 @@ class Tracer:
         self._kafka, self._partition, self._next = kafka, partition, 0
         self.place = (kafka.topics.journal, partition)
         self.traces = {student: Trace() for student in students}
+        self.is_trimmed = False
+        """Whether `read_at` found that the students may have lost records."""
 
-    async def skip_by_index(self, store: Store) -> None:
-        """Read only the students' own records, as far as Redis has applied the partition."""
+    def skip_by_index(self, store: Store) -> list[int]:
+        """Go as far as Redis has applied the partition, and give the students' offsets so far."""
         head, indexed = store.index(self._partition, [*self.traces])
-        if head:
-            journal_checks.check_identity(self._kafka, head)
-            self._next = head.offset
-            self.traces = {
-                key: Trace(own.past) for key, own in zip(self.traces, indexed, strict=True)
-            }
-            offsets = [offset for own in indexed for offset in (*own.applied, *own.others)]
-            self._note(await self._kafka.read_at(self.place, offsets))
+        if not head:
+            return []
+        journal_checks.check_identity(self._kafka, head)
+        self._next = head.offset
+        self.traces = {key: Trace(own.past) for key, own in zip(self.traces, indexed, strict=True)}
+        return [offset for own in indexed for offset in (*own.applied, *own.others)]
+
+    async def read_at(self, offsets: Sequence[int]) -> None:
+        """Read those of the skipped records that a trimmed journal still has."""
+        start = (await self._kafka.starts([self.place]))[self.place]
+        self.is_trimmed = start > min(offsets, default=self._next)
+        self._note(await self._kafka.read_at(self.place, [at for at in offsets if at >= start]))
 
     async def read_on(self, end: int | None = None) -> None:
         """Read every record that is left, by default to the present end."""
@@ -100,15 +106,30 @@ async def trace(
 ) -> Tracer:
     """The students' traces to the journal's end, at a cost that follows their own records."""
     tracer = Tracer(kafka, partition, students)
-    await tracer.skip_by_index(store)
+    await tracer.read_at(tracer.skip_by_index(store))
     await tracer.read_on()
     return tracer
+
+
+async def pasts_of(
+    kafka: KafkaClient, store: Store, students: Iterable[bytes]
+) -> AsyncIterator[tuple[bytes, Past]]:
+    """Each student's past to the journal's end. It reads only what Redis has yet to apply."""
+    for partition, own in by_partition(kafka, students):
+        tracer = Tracer(kafka, partition, own)
+        tracer.skip_by_index(store)
+        await tracer.read_on()
+        for student, found in tracer.traces.items():
+            yield student, found.past
 
 
 async def student_history(kafka: KafkaClient, store: Store, student: bytes) -> list[Arrival]:
     """One student's events in journal order, without repeated ids and what erasures shut out."""
     partition = journal.partition_of(student, kafka.journal.partitions)
-    own = (await trace(kafka, store, partition, [student])).traces[student]
+    tracer = await trace(kafka, store, partition, [student])
+    if tracer.is_trimmed:
+        raise journal_checks.lost_journal(kafka, "was trimmed, and lacks events of this student")
+    own = tracer.traces[student]
     return _counted(own.events, {student: own.past}, set())
 
 

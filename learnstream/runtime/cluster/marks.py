@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.erase import erase
-from learnstream.runtime.cluster.histories import by_partition, read_pasts, scan, trace
+from learnstream.runtime.cluster.histories import by_partition, pasts_of, read_pasts, scan
 from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.journal_checks import lost_journal
 from learnstream.runtime.cluster.kafka.client import KafkaClient
@@ -24,7 +24,7 @@ async def marks(
         switch = await _last_switch(kafka)
         pasts = _everyone(kafka, switch)
     else:
-        switch, pasts = await _switch(kafka, store), _traced(kafka, store, students)
+        switch, pasts = await _switch(kafka, store), pasts_of(kafka, store, students)
     return [
         Mark(student=student.decode(), generation=past.generation(switch), erased_at=_reach(past))
         async for student, past in pasts
@@ -37,19 +37,18 @@ async def carry(kafka: KafkaClient, store: Store, carried: Iterable[Mark]) -> No
     switch, wanted = await _switch(kafka, store), {mark.student.encode(): mark for mark in carried}
     reaches = {
         student: plausible_reach(erased_at, time.time())
-        async for student, past in _traced(kafka, store, wanted)
+        async for student, past in pasts_of(kafka, store, wanted)
         if (erased_at := wanted[student].erased_at) is not None and _lacks(past, erased_at)
     }
     if reaches:
         await erase(kafka, store, reaches, reaches)
     for partition, students in by_partition(kafka, wanted):
-        tracer = await trace(kafka, store, partition, students)
         orders = [
-            journal.derive_entry(student, own.past.derivations + short)
-            for student, own in tracer.traces.items()
-            if (short := wanted[student].generation - own.past.generation(switch)) > 0
+            journal.derive_entry(student, past.derivations + short)
+            async for student, past in pasts_of(kafka, store, students)
+            if (short := wanted[student].generation - past.generation(switch)) > 0
         ]
-        await kafka.send({tracer.place: orders})
+        await kafka.send({(kafka.topics.journal, partition): orders})
 
 
 async def _switch(kafka: KafkaClient, store: Store) -> Switch:
@@ -71,14 +70,6 @@ async def _everyone(kafka: KafkaClient, switch: Switch) -> AsyncIterator[tuple[b
     for (_, partition), start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
         for pair in (await read_pasts(kafka, partition, kinds, start)).items():
             yield pair
-
-
-async def _traced(
-    kafka: KafkaClient, store: Store, students: Iterable[bytes]
-) -> AsyncIterator[tuple[bytes, Past]]:
-    for partition, own in by_partition(kafka, students):
-        for student, found in (await trace(kafka, store, partition, own)).traces.items():
-            yield student, found.past
 
 
 def _reach(past: Past) -> float | None:

@@ -2,17 +2,21 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.once import is_unsettled
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.erase import erase
 from learnstream.runtime.cluster.histories import courses_of, student_history
 from learnstream.runtime.cluster.marks import carry, marks
 from learnstream.runtime.cluster.rebuild import rebuild
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Void
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.topics import student_key
-from tests.agents.helpers import compacted, view, wipe
+from tests.agents.helpers import compacted, trim_journal, view, wipe
 from tests.engine.helpers import answers
 from tests.runtime.cluster.rig import in_rig
 
@@ -44,8 +48,33 @@ def test_a_history_costs_its_own_records_and_includes_those_not_applied_yet(stac
         assert [one.event.event_id for one in by_index] == ["e0", "e1", "e2", "e3"]
         assert len(fetched) == 4
 
+        assert await marks(rig.kafka, rig.store, [KIM]) == []
+        assert len(fetched) <= 4 + 2  # Only the ends of the journal, for a switch and for a mark.
+
         wipe(stack)
         assert await student_history(rig.kafka, rig.store, KIM) == by_index
+
+    in_rig(stack, Engine(learn=False), test)
+
+
+def test_a_correction_for_a_student_whose_events_were_trimmed_stalls_nobody(stack):
+    async def test(rig):
+        await rig.append(answers("11", student_id="kim"))
+        await rig.catch_up()
+        trim_journal(stack, keep=0)
+        voids = [Void(event_id="v", student_id=who, target="e0") for who in ("kim", "s1")]
+        await rig.append([*answers("11"), *voids, *answers("1", start=2, student_id="kim")])
+        await rig.catch_up()
+        found = {
+            key[1]: (state.generation, state.attempts, is_unsettled(state))
+            for key, state in view(stack).everyone().items()
+        }
+        assert found == {"kim": (2, 3, False), "s1": (2, 1, False)}
+        assert [one["kind"] for one in stack.read_json(stack.topics.dead_letters)] == ["trimmed"]
+        with pytest.raises(OperationError, match="was trimmed"):
+            await student_history(rig.kafka, rig.store, KIM)
+        await erase(rig.kafka, rig.store, [KIM])
+        assert KEY not in view(stack).everyone()
 
     in_rig(stack, Engine(learn=False), test)
 
