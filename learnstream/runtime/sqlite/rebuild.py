@@ -111,7 +111,7 @@ class _Shadow:
         return changed
 
     def _take(self, rows: list[journal.Row], end: int) -> None:
-        taught, new = [], []
+        taught, new = list[journal.Row](), list[journal.Row]()
         for row in rows:
             if row.student in self._corrected and row.student not in self._taught_until:
                 self._teach(row.student, end)
