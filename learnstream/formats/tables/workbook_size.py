@@ -57,7 +57,7 @@ def _zipped(file: File, content: bytes) -> Iterator[Reach]:
                 elif part.endswith(".xml") and not part.endswith(unread):
                     yield xlsx_reach(stream)
                 elif part.endswith(".bin") and part.rpartition("/")[0] == "xl/worksheets":
-                    yield xlsb_reach(io.BufferedReader(stream))
+                    yield xlsb_reach(io.BytesIO(stream.read()))
 
 
 def _compound(content: bytes) -> Iterator[Reach]:
