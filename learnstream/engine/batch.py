@@ -113,7 +113,7 @@ class _Batch:
             model=self._course.id,
             late=entry.late,
         )
-        outcome = Applied(record, ())
+        outcome = Applied(record)
         if self._forecasts and event.type != "resume":
             record.posttest = next(self._forecasts)
             score, peak = record.posttest.expected_score, student.peak or 0.0
@@ -122,6 +122,7 @@ class _Batch:
             predicted, known = next(self._predicted)
             if event.type == "response":
                 record.response = ResponseRecord(event.item, event.correct, predicted, known > 0)
+                outcome.counted = event.attempt == 1
             if event.skills:
                 record.skills = statuses = {}
                 for name in event.skills:

@@ -14,7 +14,9 @@ class Applied(msgspec.Struct, gc=False):
     """The outputs of an event that changed its student's state."""
 
     record: PredictionRecord
-    decisions: tuple[Decision, ...]
+    decisions: tuple[Decision, ...] = ()
+    counted: bool = False
+    """Whether the models took it in as a first attempt. A late answer is not, until derived."""
 
     @property
     def prediction(self) -> Prediction:

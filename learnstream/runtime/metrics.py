@@ -59,7 +59,7 @@ class ModelMetrics:
         for event, outcome in zip(events, outcomes, strict=True):
             if isinstance(outcome, Applied):
                 by_course.setdefault(event.course, []).append(event)
-                if event.type == "response" and event.attempt in (1, None):
+                if event.type == "response" and outcome.counted:
                     answers.append((event, outcome))
                 for decision in outcome.decisions:
                     self._decisions[decision.reason or "none"].inc()
