@@ -125,14 +125,13 @@ class _Place:
         """What the batch step is to be given for the event, and whether the event is late."""
         if is_correction(event):
             return self._held(event), False
+        moment = self.latest
         if event.timestamp:
             moment = event.timestamp.timestamp()
             if arrived_at is not None and moment > arrived_at + CLOCK_ERROR_SECONDS:
                 return self.admit(dated_by_arrival(event, arrived_at), None)
             if moment < self.latest - CLOCK_ERROR_SECONDS:
                 return self._held(event), True
-            if moment > self.latest:
-                self.latest = moment
         if timeline := self.timeline:
             if timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
                 return self._held(event), False
@@ -146,6 +145,8 @@ class _Place:
             timeline = timeline or _NEW_TIMELINE
             event, attempts = with_attempt_numbered(event, timeline.attempts)
             self.timeline = replace(timeline, attempts=attempts)
+        if moment > self.latest:
+            self.latest = moment
         return event, False
 
     def _held(self, event: AnyEvent) -> AnyPlay:

@@ -72,6 +72,14 @@ def test_events_that_race_by_a_minute_apply_as_they_come():
     assert state.skills["slope"].attempts == 2
 
 
+def test_a_held_answer_makes_no_other_late_whatever_the_batch():
+    first, between = answer(1, True, 0, attempt_id="a"), answer(3, True, 600)
+    regrading = answer(2, False, 3600, attempt_id="a")
+    together, outcomes = forward([first, regrading, between])
+    assert not outcomes[-1].record.late
+    assert together == forward([between], forward([first, regrading])[0])[0]
+
+
 def test_a_date_well_after_the_arrival_counts_as_the_arrival():
     events = [answer(1, True, 500 * WEEK, group="7a"), answer(2, True, 60, group="7b")]
     arrivals = [after(0).timestamp(), after(60).timestamp()]
