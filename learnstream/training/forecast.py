@@ -2,7 +2,7 @@
 
 A tutor that obeys `mastered` stops asking, so the answers that a log has after a good run come
 mostly from students who then slipped. Leaving out the missing ones would read that silence as
-failure. Each therefore counts at the chance that `best` gave after the student's last answer,
+failure. Each therefore counts at the chance that the models gave after the student's last answer,
 which stopping does not bias.
 """
 
@@ -47,12 +47,22 @@ class _Recorded(SkillModel):
         return knowledge
 
 
-def fit_forecast(chance: Floats, expected: Floats, held: HeldOut, skill_rows: int) -> Forecast:
+def fit_forecast(chance: Floats, best: Floats, held: HeldOut, skill_rows: int) -> Forecast:
+    """The forecast of a predictor whose `p_correct` is `chance`; `best` is that of the blend.
+
+    Answers that never came are first expected at the blend's chance after the student's last one.
+    More practice would have taught more, so the fit is repeated with its own forecast there.
+    """
+    rough = _fit(chance, best[held.lasts], held, skill_rows)
+    expected = np.maximum(rough.share_right(chance, held.practice, held.skills), best)[held.lasts]
+    return with_margin(_fit(chance, expected, held, skill_rows), chance, expected, held)
+
+
+def _fit(chance: Floats, expected: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     """Fit on all pairs, then again on those that have not been declared mastered yet.
 
     A forecast that is right on average is too high where it first crosses a threshold, because
-    students who are still below it are weaker than others with the same record. `expected`
-    is, for each pair, the chance on the answers that never came.
+    students who are still below it are weaker than others with the same record.
     """
     features = forecast_features(chance, held.practice)
     # The chance's weight late in practice and its weight at the start, so that each has a floor.
@@ -70,23 +80,25 @@ def fit_forecast(chance: Floats, expected: Floats, held: HeldOut, skill_rows: in
         return Forecast(weights, intercept + offsets)
 
     undecided = sums_before(_mastered(fit(1.0), chance, held), held.slots) == 0
-    fitted = fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
-    return with_margin(fitted, chance, expected, held)
+    return fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
 
 
 def with_margin(fitted: Forecast, chance: Floats, expected: Floats, held: HeldOut) -> Forecast:
     """The forecast, lowered by the smallest margin with which `mastered` holds for new students.
 
-    If no margin is enough, the one that comes nearest is taken.
+    If no margin is enough, the one that comes nearest is taken. It applies only as far as the log
+    has the answers after `mastered`: silence is no reason to doubt a stop.
     """
+    followed = held.answers_ahead[first_mastered(fitted, chance, held)]
     tried = []
     for margin in _MARGINS:
-        forecast = Forecast(fitted.weights, fitted.offsets - margin)
-        lowest = _lowest_share_right(first_mastered(forecast, chance, held), expected, held)
-        if lowest >= PolicySettings().mastered_forecast:
-            return forecast
-        tried.append((lowest, forecast))
-    return max(tried, key=itemgetter(0))[1]
+        first = first_mastered(Forecast(fitted.weights, fitted.offsets - margin), chance, held)
+        tried.append((_lowest_share_right(first, expected, held), margin))
+        if tried[-1][0] >= PolicySettings().mastered_forecast:
+            break
+    _, margin = max(tried, key=itemgetter(0))
+    seen = followed.sum() / max(FORECAST_HORIZON * len(followed), 1)
+    return Forecast(fitted.weights, fitted.offsets - margin * seen)
 
 
 def uncalibrated(skill_rows: int) -> Forecast:

@@ -86,9 +86,8 @@ def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, Validation]:
         chances = {
             name: sigmoid(how.logits(held.typical_logits)) for name, how in predictors.items()
         }
-        expected = chances[BEST][held.lasts]
         forecasts = {
-            name: fit_forecast(chances[name], expected, held, bundle.skills.rows)
+            name: fit_forecast(chances[name], chances[BEST], held, bundle.skills.rows)
             for name in chances
         }
         stops = _stops(first_mastered(forecasts[BEST], chances[BEST], held), held)
