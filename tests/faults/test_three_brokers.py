@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 
+import httpx
 import pytest
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from deploy.stack.kafka import three_brokers
+from deploy.stack.server import HOST, free_port
 from learnstream.client import Publisher, Subscriber
 from learnstream.schemas.events import Response
 from tests.agents.helpers import serve
@@ -49,6 +51,24 @@ def round_trip(publisher, subscriber):
     return time.monotonic()
 
 
+def through_the_gateway(port):
+    """Posts until all are applied: a post that Kafka keeps waiting comes back as pending."""
+    answers = [
+        {"type": "response", "event_id": f"e{next(_numbers)}", "student_id": f"s{number}"}
+        | {"correct": True}
+        for number in range(40)
+    ]
+
+    def is_applied():
+        reply = httpx.post(f"http://{HOST}:{port}/v1/events", json=answers, timeout=200)
+        return "pending" not in {
+            one["status"] for one in reply.raise_for_status().json()["results"]
+        }
+
+    wait_until(is_applied, "the gateway to have every answer applied", every=0.3)
+    return time.monotonic()
+
+
 def test_too_few_replicas_are_reported_and_the_default_is_three(stack):
     worker = serve(stack, "--replicas", 1)
     assert "too few replicas" not in worker.log
@@ -62,6 +82,9 @@ def test_too_few_replicas_are_reported_and_the_default_is_three(stack):
 def test_work_resumes_soon_after_a_frozen_brokers_leaders_have_moved(stack, brokers):
     worker = stack.start_worker("--partitions", 6, "--http-port", 0)
     stack.wait_until_ready(worker)
+    gateway = stack.start("serve", "--port", port := free_port())
+    gateway.wait_for_log("Serving on")
+    through_the_gateway(port)
     with stack.admin() as admin:
         coordinator = admin.describe_topics(["__consumer_offsets"])[0]["partitions"][0]["leader_id"]
         assert (
@@ -83,15 +106,18 @@ def test_work_resumes_soon_after_a_frozen_brokers_leaders_have_moved(stack, brok
         frozen.freeze()
         try:
             resumed = threads.submit(round_trip, publisher, subscriber)
+            posted = threads.submit(through_the_gateway, port)
             status = threads.submit(stack.run, "status", "--json")
             wait_until(leaders_have_moved, "Kafka to move the leaders", every=0.3)
             moved_at = time.monotonic()
-            assert resumed.result() - moved_at < RESUMES_WITHIN_SECONDS, stack.logs()
+            assert max(resumed.result(), posted.result()) - moved_at < RESUMES_WITHIN_SECONDS, (
+                stack.logs()
+            )
             assert json.loads(status.result().stdout)["replicas"] == 3
 
             assert worker.stop() == 0
-            successor = serve(stack)
+            stack.wait_until_ready(successor := stack.start("worker", "--http-port", 0))
             round_trip(publisher, subscriber)
         finally:
             frozen.thaw()
-    assert "TLS" not in worker.log + successor.log
+    assert "TLS" not in worker.log + successor.log + gateway.log
