@@ -91,9 +91,12 @@ def test_work_resumes_soon_after_a_frozen_brokers_leaders_have_moved(stack, brok
             len(admin.describe_topics([stack.topics.journal])[0]["partitions"][0]["isr_nodes"]) == 3
         )
     frozen = brokers[coordinator - 1]  # The worst one to lose: it also holds the group.
-    witness = AdminClient({"bootstrap.servers": brokers[coordinator % 3].address, "log_level": 0})
 
     def leaders_have_moved():
+        # A new client each time, since an old one may wait a minute for the frozen broker.
+        witness = AdminClient(
+            {"bootstrap.servers": brokers[coordinator % 3].address, "log_level": 0}
+        )
         with suppress(KafkaException):
             return coordinator not in witness.list_topics(stack.topics.journal, 1).brokers
 
