@@ -10,7 +10,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError, for_code
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError, TopicAuthorizationFailedError
 
 from learnstream.runtime.cluster.journal import Record
 from learnstream.runtime.cluster.kafka.batches import Slice, unpack
@@ -182,13 +182,15 @@ class Fetcher:
     ) -> list[Reply]:
         try:
             found = await self._connection.fetch(leader, offsets, FETCH_BYTES, wait_ms)
-            errors = [for_code(own.error)() for own in found.values() if own.error]
         except KafkaError as error:
-            found, errors = {}, [error]
-        for trouble in errors:
-            if not trouble.retriable and not isinstance(trouble, OffsetOutOfRangeError):
-                raise trouble
-        if errors:
+            if not error.retriable:
+                raise
+            found = {}
+        for (topic, _), own in found.items():
+            if own.error == TopicAuthorizationFailedError.errno:
+                raise TopicAuthorizationFailedError(topic)
+        # Any other error of a partition may pass as leaders move. The watchdog sets the limit.
+        if not found or any(own.error for own in found.values()):
             self._connection.find_leaders(topic for topic, _ in offsets)
             await asyncio.sleep(_RETRY_SECONDS)
         return [Reply(buffers[at], offsets[at], own) for at, own in found.items()]
