@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
 from learnstream.engine.arrays import ints, rows_to_bytes
 from learnstream.engine.course import Course
-from learnstream.engine.drafts import Slot, Student
+from learnstream.engine.drafts import Student
 from learnstream.engine.learning.beliefs import Evidence
 from learnstream.engine.learning.learner import Learner, pieces_of
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.learning.rows import P_CORRECT
-from learnstream.engine.ledger import ATTEMPTS, NOTES, Entry, Ledger
-from learnstream.engine.model_run import ModelRun
+from learnstream.engine.ledger import Entry, Ledger, Note
+from learnstream.engine.model_run import ModelRun, Reading
 from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.posttest.model import PostTestModel
 from learnstream.engine.records import PostTestRecord, PredictionRecord, ResponseRecord, SkillRecord
@@ -56,8 +55,8 @@ def step_course(
 class _Batch:
     """The models' numbers for a ledger, handed out in the order of its entries."""
 
-    _predicted: Iterator[list[float]]
-    _readings: Iterator[tuple[int, list[Any], Reason | None]]
+    _predicted: Iterator[tuple[float, float]]
+    _readings: Iterator[tuple[Note, Reading, Reason | None]]
 
     def __init__(self, course: Course, name: str, ledger: Ledger) -> None:
         self._course, self._name, self._ledger = course, name, ledger
@@ -82,13 +81,13 @@ class _Batch:
         else:
             run = ModelRun(course, ledger, beliefs)
             if online:
-                answers, pairs, undone = (part.tobytes() for part in run.evidence)
+                answers, pairs, undone = map(bytes, run.evidence)
                 pieces += pieces_of(
                     name, course.id, Evidence(items, skills, answers, pairs, undone)
                 )
         found = course.policy.reasons(run.outlook)
-        self._run, self._predicted = run, iter(run.predicted)
-        self._readings = zip(ledger.notes[ATTEMPTS :: len(NOTES)], run.skills, found, strict=True)
+        self._run, self._predicted = run, run.predicted
+        self._readings = zip(ledger.notes, run.skills, found, strict=True)
         return pieces
 
     def run_posttest_model(self, model: PostTestModel, entries: list[Entry | None]) -> None:
@@ -126,13 +125,14 @@ class _Batch:
             if event.skills:
                 record.skills = statuses = {}
                 for name in event.skills:
-                    statuses[name] = self._decide(event, entry.at, student.slots[name], outcome)
+                    statuses[name] = self._decide(event, entry.at, outcome)
         return outcome
 
     def _decide(
-        self, event: AnyResponse | AnyResume, at: float | None, slot: Slot, outcome: Applied
+        self, event: AnyResponse | AnyResume, at: float | None, outcome: Applied
     ) -> SkillRecord:
-        attempts, reading, found = next(self._readings)
+        note, reading, found = next(self._readings)
+        slot, attempts = note.slot, note.attempts
         held = reason = slot.decision.reason if slot.decision else None
         if event.type != "response":
             reason, slot.contrary, slot.review_at = None, 0, None

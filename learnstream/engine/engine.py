@@ -16,7 +16,7 @@ from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.state import StudentState
 from learnstream.engine.views import Candidate, View, as_decision
-from learnstream.engine.workload import in_batches, work_of
+from learnstream.engine.workload import BATCH_WORK, in_batches, work_of
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import AnyPlay, ResponseStruct
 from learnstream.schemas.identity import StudentKey
@@ -85,7 +85,7 @@ class Engine:
         `Learner` instead learns from each answer before the next is predicted. `arrivals` date
         undated events for display, and change no output. `step_once` leaves out repeats.
         """
-        if len(events) == 1 and (course := self.courses.get(events[0].course, self._starter)):
+        if _is_one_batch(events) and (course := self.courses.get(events[0].course, self._starter)):
             return step_course(course, states, events, arrivals, learnt, self.learns)
         places: defaultdict[str, list[int]] = defaultdict(list)
         for place, event in enumerate(events):
@@ -198,3 +198,11 @@ class Engine:
     def _no_bundle(self, name: str) -> str:
         served = ", ".join(map(repr, self.courses))
         return f"no bundle serves course {name!r}; there are bundles for {served}"
+
+
+def _is_one_batch(events: Sequence[AnyPlay]) -> bool:
+    """Whether the events are of one course, and `in_batches` would not split them."""
+    if len(events) < 2:
+        return bool(events)
+    is_one_course = len({event.course for event in events}) == 1
+    return is_one_course and sum(map(work_of, events[:-1])) < BATCH_WORK

@@ -3,15 +3,15 @@
 Training and reading a state go through the same ledger, so they see exactly what a step does.
 """
 
-from array import array
 from collections.abc import Mapping
 from datetime import datetime
 from math import nan
-from typing import Any
+from struct import Struct
 
 import msgspec
 import numpy as np
 
+from learnstream.engine.arrays import ints
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.clock import advance
 from learnstream.engine.drafts import Slot, Student
@@ -29,10 +29,8 @@ from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.identity import StudentKey
 
-NOTES = ATTEMPTS, HISTORY, ITEMS, SLOT, EARLIER_PAIR = range(5)
-"""Three fields of a pair's slot just after the question, the slot, and its `latest_pair` before."""
-
 _NEW_STUDENT = StudentState()
+_question, _pair = (Struct("d" * len(row)).pack for row in (QUESTION, PAIR))
 _KEPT_ITEM_BYTES = (SKILL_ITEMS - 1) * ITEM_KEY_BYTES
 
 
@@ -47,6 +45,17 @@ class Entry(msgspec.Struct, gc=False):
     late: bool
     at: float | None
     """Unix time: the event's timestamp, or else its arrival."""
+
+
+class Note(msgspec.Struct, gc=False):
+    """A pair's slot, with three of its fields as they were just after the question."""
+
+    slot: Slot
+    attempts: int
+    history: int
+    items: bytes
+    earlier_pair: int
+    """The slot's `latest_pair` before the question."""
 
 
 class Ledger:
@@ -64,11 +73,10 @@ class Ledger:
         """Like `items` and `skills`, for first attempts only."""
         self.skills: list[str] = []
         """For each pair, its skill."""
-        self.notes: list[Any] = []
-        """For each pair in turn, the values that `NOTES` names."""
-        # Row after row in flat lists: a tuple for each would keep the garbage collector busy.
-        self._questions: list[float] = []
-        self._pairs: list[float] = []
+        self.notes: list[Note] = []
+        """One for each pair."""
+        self.questions, self.pairs = bytearray(), bytearray()
+        """Rows of `QUESTION`, and of `PAIR`."""
 
     def add(self, event: AnyPlay, arrived_at: float | None = None) -> Entry | None:
         """Record the event; None, with nothing changed, if it gives its student too many skills."""
@@ -101,19 +109,14 @@ class Ledger:
         """Ask a question as an answer with that timestamp would, and change nothing."""
         self._ask(student, item, skills, advance(student.clock, at)[0].elapsed if at else None)
 
-    def tables(self) -> tuple["array[float]", "array[float]"]:
-        """The questions so far as rows of `QUESTION`, and their pairs as rows of `PAIR`."""
-        return array("d", self._questions), array("d", self._pairs)
-
     def practice(self) -> Practice:
         """Each pair's record just after its question."""
-        attempts, history = self.notes[ATTEMPTS :: len(NOTES)], self.notes[HISTORY :: len(NOTES)]
-        return Practice(np.array(attempts, np.intp), np.array(history, np.intp))
+        notes = self.notes
+        return Practice(ints([one.attempts for one in notes]), ints([one.history for one in notes]))
 
     def answers(self) -> tuple[Answers, Practice]:
         """The questions as trained skill models read them."""
-        asked, paired = self.tables()
-        questions, pairs = np.frombuffer(asked, QUESTION), np.frombuffer(paired, PAIR)
+        questions, pairs = np.frombuffer(self.questions, QUESTION), np.frombuffer(self.pairs, PAIR)
         times = [questions["pause"].copy(), pairs["rest"].copy()]
         pause, rest = times if self._bundle.timed else (np.full_like(one, nan) for one in times)
         owners = np.arange(len(questions)).repeat(questions["skills"].astype(np.intp))
@@ -145,7 +148,10 @@ class Ledger:
         if student.asker < 0:
             student.asker = len(self.askers)
             self.askers.append(student)
-        key, packed, unseen, item_row = _about(self._bundle, item, skills)
+        bundle, key, unseen, row = self._bundle, item_key(item), True, UNKNOWN
+        if bundle.skills.names or bundle.items.names:
+            unseen, row = not bundle.knows(item, skills), bundle.items.row(item)
+        packed = key.to_bytes(ITEM_KEY_BYTES, "little")
         repeat, counted = 0, correct is not None
         for name in skills:
             slot = student.slots.get(name) or self._open(student, name)
@@ -159,12 +165,13 @@ class Ledger:
                 slot.items = packed + slot.items[:_KEPT_ITEM_BYTES]
                 self.counted_skills.append(name)
             rest = nan if now is None or then is None else now - then
-            self._pairs += slot.row, rest, 0.0, slot.skill
-            self.notes += slot.attempts, slot.history, slot.items, slot, earlier
+            self.pairs += _pair(slot.row, rest, 0.0, slot.skill)
+            self.notes.append(Note(slot, slot.attempts, slot.history, slot.items, earlier))
             self.skills.append(name)
         pause = nan if now is None or student.answered_at is None else now - student.answered_at
-        self._questions += student.asker, len(skills), counted, correct or 0, key, repeat
-        self._questions += 0.0, unseen, item_row, pause
+        self.questions += _question(
+            student.asker, len(skills), counted, correct or 0, key, repeat, 0.0, unseen, row, pause
+        )
         self.items.append(item)
         if correct is not None:
             self.counted_items.append(item)
@@ -179,14 +186,3 @@ class Ledger:
         slot = student.open(name, self._bundle.skills.row(name), len(self.slots))
         self.slots.append(slot)
         return slot
-
-
-def _about(
-    bundle: Bundle, item: str | None, skills: tuple[str, ...]
-) -> tuple[int, bytes, bool, int]:
-    """The item's key, the same packed, whether training missed the question, and its item row."""
-    key = item_key(item)
-    packed = key.to_bytes(ITEM_KEY_BYTES, "little")
-    if not bundle.skills.names and not bundle.items.names:
-        return key, packed, True, UNKNOWN
-    return key, packed, not bundle.knows(item, skills), bundle.items.row(item)

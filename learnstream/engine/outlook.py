@@ -1,7 +1,7 @@
 """What a policy may ask about a student and a skill, without knowing the model behind it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,9 @@ from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.forecast import Forecast
 from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+
+Record = tuple[int, int, float]
+"""A row's attempts, their history and its forecast."""
 
 
 class Outlook(ABC):
@@ -22,6 +25,8 @@ class Outlook(ABC):
     """What `has_solved` asks. None in an outlook on imagined answers, whose items all differ."""
     before: Callable[[int], float | None] | None = None
     """For a row: `now` as it was after the skill's previous answer, where that is known."""
+    listed: list[Record] | None = None
+    """What `records` gives, where that is at hand without arrays."""
 
     @property
     @abstractmethod
@@ -54,6 +59,13 @@ class Outlook(ABC):
         """Twice the rows: all of them after a right answer, then all after a wrong one."""
         rows = np.arange(len(self.now))
         return self.take(np.concatenate([rows, rows])).after(np.repeat([True, False], len(rows)))
+
+    def records(self) -> Iterable[Record]:
+        """Each row as plain numbers, for a policy that goes row by row."""
+        if self.listed is not None:
+            return self.listed
+        attempts, history = self.practice
+        return zip(attempts.tolist(), history.tolist(), self.forecast.tolist(), strict=True)
 
     def guess(self, row: int) -> float:
         """The chance of a blind guess at a typical item, where the course says so; else 0."""

@@ -1,4 +1,4 @@
-"""ModelRun a state without changing it."""
+"""Reading a state without changing it."""
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime

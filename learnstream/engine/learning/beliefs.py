@@ -1,5 +1,6 @@
 """One course's shared parameters, and the records in which they and their evidence travel."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -8,7 +9,6 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from learnstream.engine.arrays import Ints
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.layer import Layer
 from learnstream.engine.learning.rows import Rows
@@ -140,11 +140,14 @@ class Beliefs:
         self.items = Terms(item, layer.item_names, items)
         self.skills = Terms(skill, layer.skill_names, skills)
 
-    def term_rows(self, items: Sequence[str | None], skills: Sequence[str]) -> Ints:
+    def term_rows(self, items: Sequence[str | None], skills: Sequence[str]) -> "array[int]":
         """The row of each item, then that of each skill."""
-        item_row, skill_row = self.items.rows.get, self.skills.rows.get
-        found = [item_row(name, 0) for name in items] + [skill_row(name, 0) for name in skills]
-        return np.array(found, np.intp)
+        found, item_rows, skill_rows = array("q"), self.items.rows, self.skills.rows
+        for item in items:
+            found.append(item_rows.get(item, 0))
+        for skill in skills:
+            found.append(skill_rows.get(skill, 0))
+        return found
 
     def apply(self, record: Record) -> None:
         if record.items:

@@ -14,7 +14,7 @@ from learnstream.engine.learning.beliefs import PIECE_BYTES, Beliefs, Evidence, 
 from learnstream.engine.learning.fold import fold
 from learnstream.engine.learning.layer import USUAL_LOGIT
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.learning.rows import Rows
+from learnstream.engine.learning.rows import Buffer
 from learnstream.engine.learning.served import Online
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Learner:
             np.frombuffer(evidence.answers, rows.ANSWER_EVIDENCE).copy(),
             np.frombuffer(evidence.pairs, rows.PAIR_EVIDENCE).copy(),
             undone,
-            beliefs.term_rows(evidence.items, evidence.skills),
+            np.array(beliefs.term_rows(evidence.items, evidence.skills)),
             beliefs.weights,
             items.table,
             skills.table,
@@ -84,7 +84,7 @@ class Learner:
         items: Sequence[str | None],
         skills: Sequence[str],
         new: Sequence[str],
-        undone: Rows,
+        undone: Buffer,
     ) -> None:
         """Tidy up after these were learnt from. A `new` item that took no pull is dropped."""
         changed_items, changed_skills = self._changed_in(course)
@@ -93,7 +93,7 @@ class Learner:
         terms = beliefs.items
         if len(undone):
             changed_items.update(
-                terms.names[row] for row in undone.view(rows.UNDONE)["row"].tolist()
+                terms.names[row] for row in np.frombuffer(undone, rows.UNDONE)["row"].tolist()
             )
         for name in new:
             if not terms.table[terms.rows[name]]["answers"]:

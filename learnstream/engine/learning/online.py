@@ -5,17 +5,16 @@ skills' mean ease, and shared weights times features of the student's own answer
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.arrays import Bools, Floats
 from learnstream.engine.compiled import compiled, formula
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.fold import item_part, learn, take_back
 from learnstream.engine.learning.gaussian import chance, slope, spread, weighed
 from learnstream.engine.learning.pull import pull_on_item, pull_on_skill, pull_on_weights
-from learnstream.engine.learning.rows import Row, Rows
+from learnstream.engine.learning.rows import Buffer, Row, Rows
 from learnstream.engine.learning.student import (
     describe_skill,
     describe_student,
@@ -27,10 +26,8 @@ from learnstream.engine.learning.student import (
     practice_to_come,
 )
 
-Buffer = Any
-Followed = tuple[Floats, Floats, Rows, Rows, Rows, Rows]
-"""Each question's chance and whether it is known; each pair's `READING`; and as bytes, each
-pair's `STANDING`, the `ANSWER_EVIDENCE`, the `PAIR_EVIDENCE` and what is `UNDONE`."""
+Told = tuple[Rows, Rows, Rows]
+"""As bytes: the `ANSWER_EVIDENCE`, the `PAIR_EVIDENCE` and what is `UNDONE`."""
 
 _DECIMALS = 1e6
 _LARGEST_SQUARE = 9.0
@@ -88,7 +85,7 @@ def _against_usual(
 def follow(
     asked: Buffer,
     paired: Buffer,
-    term_rows: Ints,
+    terms: Buffer,
     own_students: Buffer,
     own_slots: Buffer,
     own_pulls: Buffer,
@@ -97,18 +94,23 @@ def follow(
     skills: Rows,
     tunings: Rows,
     learns: bool,
-) -> Followed:
+    chances: Buffer,
+    read: Buffer,
+    stood: Buffer,
+) -> Told | None:
     """Predict each question, take in its answer if it is counted, then read its skills.
 
-    `term_rows` gives each question's row of `items`, then each pair's row of `skills`. The `own`
-    rows change in place. If it `learns`, so do the shared ones, after each answer, and the only
-    evidence given is of pulls taken back. Rows come and go as plain buffers, which cost a single
-    event far less than numpy's records do.
+    `terms` gives each question's row of `items`, then each pair's row of `skills`. The `own` rows
+    change in place. If it `learns`, so do the shared ones, after each answer, and the only
+    evidence given is of pulls taken back. The last three are filled: with each question's chance
+    and whether it is known, and with each pair's `READING` and `STANDING`.
     """
     questions, pairs = np.frombuffer(asked, rows.QUESTION), np.frombuffer(paired, rows.PAIR)
     students, slots = np.frombuffer(own_students, rows.STUDENT), np.frombuffer(own_slots, rows.SLOT)
-    pulls, standings = np.frombuffer(own_pulls, rows.PULL), np.empty(len(pairs), rows.STANDING)
-    predicted, readings = np.empty((len(questions), 2)), np.empty((len(pairs), len(rows.READING)))
+    pulls, standings = np.frombuffer(own_pulls, rows.PULL), np.frombuffer(stood, rows.STANDING)
+    predicted = np.frombuffer(chances, np.float64).reshape(len(questions), 2)
+    readings = np.frombuffer(read, np.float64).reshape(len(pairs), len(rows.READING))
+    term_rows = np.frombuffer(terms, np.int64)
     weights, tuning = shared_weights[0], tunings[0]
     skill_rows, x = term_rows[len(questions) :], np.empty(rows.WIDTH)
     evidence = np.empty(len(questions), rows.ANSWER_EVIDENCE)
@@ -186,10 +188,9 @@ def follow(
                 standing.weights[column] = weights.mean[column]
             rest = 0.0 if question.counted else pairs[pair].rest
             _read(readings[pair], x, standing, pairs[pair].trained, rest, tuning)
+    if not answers and not undone_count:
+        return None
     return (
-        predicted,
-        readings,
-        standings.view(np.uint8),
         evidence[:answers].view(np.uint8),
         pair_evidence[:answer_pairs].view(np.uint8),
         undone[:undone_count].view(np.uint8),

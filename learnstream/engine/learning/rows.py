@@ -16,6 +16,8 @@ LAYOUT = 1
 Rows = NDArray[Any]
 Row = Any
 """One element of `Rows`, whose fields a kernel reads as attributes."""
+Buffer = Any
+"""Rows as plain bytes, which cost a single event far less than numpy's arrays do."""
 
 FEATURES = (
     "constant",

@@ -1,7 +1,7 @@
 """The online model as one course serves it: its rows in a batch, and the outlook that they give."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
@@ -12,25 +12,15 @@ from learnstream.engine.learning import rows
 from learnstream.engine.learning.beliefs import Beliefs
 from learnstream.engine.learning.layer import Layer
 from learnstream.engine.learning.online import imagine
-from learnstream.engine.learning.rows import Rows
+from learnstream.engine.learning.rows import Buffer, Rows
 from learnstream.engine.learning.student import DAY, fading
 from learnstream.engine.outlook import ModelOutlook, Outlook
 from learnstream.engine.practice import Practice
 from learnstream.engine.skills.model import Questions
 from learnstream.schemas.errors import InputError
 
-_join = bytearray().join
-_NEW_PULL = bytes(rows.PULL.itemsize)
 _VARIANCE_OF_A_FITTED_SKILL = 0.01
 _SKILLS_PROBED = 50
-
-
-class Own(NamedTuple):
-    """The students' own rows, which `online.follow` changes in place."""
-
-    students: bytearray
-    slots: bytearray
-    pulls: bytearray
 
 
 class Online:
@@ -53,7 +43,8 @@ class Online:
         student, slot = np.zeros(1, rows.STUDENT), np.zeros(1, rows.SLOT)
         student["variance"], slot["variance"] = tuning["student_variance"], tuning["slot_variance"]
         slot["unmastered"], slot["lasts"] = 1 - tuning["prior"], DAY
-        self._new_student, self._new_slot = student.tobytes(), slot.tobytes()
+        self.new_student, self.new_slot = student.tobytes(), slot.tobytes()
+        self.new_pull = bytes(rows.PULL.itemsize)
 
     def has_fitted(self, item: str) -> bool:
         """Whether the trained models already know the item's ease."""
@@ -82,14 +73,6 @@ class Online:
                 beliefs.skills.add(skill, self.skill_variance(skill))
         return new
 
-    def own(self, students: Sequence[bytes], slots: Sequence[bytes], pulls: Sequence[bytes]) -> Own:
-        """Stored rows, joined. An empty row is a new one."""
-        return Own(
-            _join([row or self._new_student for row in students]),
-            _join([row or self._new_slot for row in slots]),
-            _join([row or _NEW_PULL for row in pulls]),
-        )
-
 
 def _fading_of(bundle: Bundle) -> float:
     """The mean rate at which `best` lets a well-practised skill fade over two weeks."""
@@ -115,13 +98,22 @@ class OnlineOutlook(Outlook):
         self,
         tuning: Rows,
         trained: ModelOutlook | None,
-        practice: Practice,
-        standings: Rows,
-        readings: Floats,
+        practice: Callable[[], Practice],
+        standings: Buffer,
+        readings: Buffer,
     ) -> None:
-        self._tuning, self._trained, self.practice = tuning, trained, practice
-        self._standings, self._readings = standings, readings
+        """No array is made until it is asked for, which for most answers is never."""
+        self._tuning, self._trained, self._practice = tuning, trained, practice
+        self._standings, self._read = standings, readings
         self.is_calibrated = trained.is_calibrated if trained else True
+
+    @cached_property
+    def practice(self) -> Practice:  # type: ignore[override]
+        return self._practice()
+
+    @cached_property
+    def _readings(self) -> Floats:
+        return np.frombuffer(self._read).reshape(-1, len(rows.READING))
 
     @property
     def now(self) -> Floats:
@@ -143,22 +135,23 @@ class OnlineOutlook(Outlook):
         logits = np.zeros((2, len(correct)))
         if self._trained and trained:
             logits[:] = logit(self._trained.now), logit(trained.now)
-        standings, readings = self._standings.copy(), np.empty_like(self._readings)
+        standings, readings = bytearray(self._standings), np.empty_like(self._readings)
         imagine(standings, correct, logits, self._tuning, readings)
         if trained:
             readings[:, rows.FORECAST] = trained.forecast_from(readings[:, rows.P_CORRECT])
-        practice = self.practice.after(correct)
+        practice = partial(self.practice.after, correct)
         after = OnlineOutlook(self._tuning, trained, practice, standings, readings)
         after.before = self.now.item
         return after
 
     def take(self, chosen: Ints | Bools) -> "OnlineOutlook":
-        trained, practice = self._trained and self._trained.take(chosen), self.practice.take(chosen)
-        standings = self._standings.reshape(-1, rows.STANDING.itemsize)[chosen].ravel()
+        trained = self._trained and self._trained.take(chosen)
+        practice = partial(self.practice.take, chosen)
+        standings = np.frombuffer(self._standings, f"V{rows.STANDING.itemsize}")[chosen].tobytes()
         return OnlineOutlook(self._tuning, trained, practice, standings, self._readings[chosen])
 
     def numbers(self) -> Floats:
         own: Floats = structured_to_unstructured(
-            self._standings.view(rows.STANDING)[["student", "slot"]]
+            np.frombuffer(self._standings, rows.STANDING)[["student", "slot"]]
         )
         return np.hstack([own, self._trained.numbers()]) if self._trained else own

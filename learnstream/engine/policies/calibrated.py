@@ -20,11 +20,10 @@ class Calibrated(Policy):
     own_settings = CalibratedSettings
 
     def reasons(self, outlook: Outlook) -> list[Reason | None]:
-        settings, (attempts, history) = self.settings, outlook.practice
+        settings = self.settings
         found: list[Reason | None] = []
         open_rows = []
-        pairs = zip(attempts.tolist(), history.tolist(), outlook.forecast.tolist(), strict=True)
-        for row, (count, answers, forecast) in enumerate(pairs):
+        for row, (count, answers, forecast) in enumerate(outlook.records()):
             trusted = forecast if outlook.is_calibrated else None
             if self._knows(count, answers, forecast, trusted) and outlook.has_solved(
                 row, settings.mastered_items
