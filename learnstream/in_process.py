@@ -58,14 +58,14 @@ class Live:
         `InputError` before any is applied; a refused one raises it after the others are.
         """
         several = (events,) if isinstance(events, (dict, BaseModel, Mapping)) else events
-        checked = [self._completed(event) for event in several]
+        checked = list(map(self._completed, several))
         outputs: list[Output] = []
         refusals = []
-        for event, outcome in zip(checked, self._replay.step(checked), strict=True):
+        for number, outcome in enumerate(self._replay.step(checked)):
             if isinstance(outcome, Applied):
                 outputs += outcome.prediction, *outcome.decisions
             elif isinstance(outcome, Refused):
-                refusals.append(f"event {event.event_id!r}: {outcome.cause}")
+                refusals.append(f"event {checked[number].event_id!r}: {outcome.cause}")
         for event in checked:
             outputs += self._replay.settle((event.course, event.student_id))
         if refusals:

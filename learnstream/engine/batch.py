@@ -48,8 +48,11 @@ def step_course(
     evidence = batch.run_skill_models(learnt, learns) if ledger.items else []
     if course.bundle.posttest:
         batch.run_posttest_model(course.bundle.posttest, entries)
-    outcomes = [batch.apply(entry) if entry else _TOO_MANY_SKILLS for entry in entries]
-    return Step(batch.states(), outcomes, evidence)
+    outcomes, changed = list(map(batch.apply, entries)), {}
+    for student_id, student in ledger.students.items():
+        if student.seq != student.was.seq:
+            changed[name, student_id] = batch.state(student)
+    return Step(changed, outcomes, evidence)
 
 
 class _Batch:
@@ -100,7 +103,9 @@ class _Batch:
             self._forecasts = iter(model.advance(play, students, events, gaps))
             self._play = rows_to_bytes(play)
 
-    def apply(self, entry: Entry) -> Applied:
+    def apply(self, entry: Entry | None) -> Applied | Refused:
+        if entry is None:
+            return _TOO_MANY_SKILLS
         event, student = entry.event, entry.student
         record = PredictionRecord(
             course=event.course,
@@ -162,14 +167,7 @@ class _Batch:
             )
         return status
 
-    def states(self) -> dict[StudentKey, StudentState]:
-        return {
-            (self._name, student_id): self._state(student)
-            for student_id, student in self._ledger.students.items()
-            if student.seq != student.was.seq
-        }
-
-    def _state(self, student: Student) -> StudentState:
+    def state(self, student: Student) -> StudentState:
         was, run = student.was, self._run if student.asker >= 0 else None
         rows = run.stored_student(student.asker) if run else (was.knowledge, was.online, was.pull)
         play = self._play[student.row] if self._play else was.play

@@ -30,7 +30,7 @@ from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.identity import StudentKey
 
 _NEW_STUDENT = StudentState()
-_question, _pair = (Struct("d" * len(row)).pack for row in (QUESTION, PAIR))
+_question, _pair = (Struct(f"{row.itemsize // 8}d").pack for row in (QUESTION, PAIR))
 _KEPT_ITEM_BYTES = (SKILL_ITEMS - 1) * ITEM_KEY_BYTES
 
 

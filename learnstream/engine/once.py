@@ -5,9 +5,9 @@ has `history.derive` work that student out again.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import repeat
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
@@ -35,7 +35,7 @@ _NEW_STUDENT, _NEW_TIMELINE = StudentState(), Timeline()
 _NOT_A_FIRST_ATTEMPT = 2
 
 
-class StepOnce(NamedTuple, Generic[Name]):
+class StepOnce(msgspec.Struct, Generic[Name]):
     """A step whose outcome is None for a repeat, with the marks to store beside the states."""
 
     states: dict[StudentKey, StudentState]
@@ -80,8 +80,8 @@ def step_once(
         events = [events[place] for place in new]
         arrivals = arrivals and [arrivals[place] for place in new]
     step = _step_in_order(engine, states, events, arrivals, learnt)
-    for place, outcome in zip(new, step.outcomes, strict=True):
-        outcomes[place] = outcome
+    for number, outcome in enumerate(step.outcomes):
+        outcomes[new[number]] = outcome
     return StepOnce(step.states, outcomes, newly_seen, step.evidence)
 
 
@@ -95,17 +95,18 @@ def _step_in_order(
     places: dict[StudentKey, _Place] = {}
     played: list[AnyPlay] = []
     late: list[int] = []
-    for event, arrived_at in zip(events, arrivals or repeat(None), strict=False):
+    for number, event in enumerate(events):
         key = event.course, event.student_id
         if (place := places.get(key)) is None:
-            place = places[key] = _Place(states.get(key, _NEW_STUDENT))
-        play, is_late = place.admit(event, arrived_at)
+            state = states.get(key, _NEW_STUDENT)
+            place = places[key] = _Place(state.clock.latest, state.timeline)
+        play, is_late = place.admit(event, arrivals[number] if arrivals else None)
         if is_late:
-            late.append(len(played))
+            late.append(number)
         played.append(play)
     step = engine.step(states, played, learnt, arrivals)
-    for outcome in (step.outcomes[at] for at in late):
-        if isinstance(outcome, Applied):
+    for number in late:
+        if isinstance(outcome := step.outcomes[number], Applied):
             outcome.record.late = True
     for key, place in places.items():
         if place.timeline and key in step.states:
@@ -113,13 +114,11 @@ def _step_in_order(
     return step
 
 
-class _Place:
+class _Place(msgspec.Struct, gc=False):
     """Where one student stands in time while a batch is read."""
 
-    __slots__ = ("latest", "timeline")
-
-    def __init__(self, state: StudentState) -> None:
-        self.latest, self.timeline = state.clock.latest, state.timeline
+    latest: float
+    timeline: Timeline | None
 
     def admit(self, event: AnyEvent, arrived_at: float | None) -> tuple[AnyPlay, bool]:
         """What the batch step is to be given for the event, and whether the event is late."""

@@ -1,13 +1,24 @@
 """What a step gives back."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import asdict
+from pydantic import BaseModel
 
 from learnstream.engine.records import PredictionRecord
 from learnstream.engine.state import StudentState
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import Decision, Prediction
+from learnstream.schemas.outputs import (
+    Decision,
+    PostTestForecast,
+    Prediction,
+    ResponseForecast,
+    SkillStatus,
+)
+
+_Model = TypeVar("_Model", bound=BaseModel)
+_set = object.__setattr__
 
 
 class Applied(msgspec.Struct, gc=False):
@@ -21,7 +32,27 @@ class Applied(msgspec.Struct, gc=False):
     @property
     def prediction(self) -> Prediction:
         """The record as subscribers get it. Built at each use: a hot path reads `record`."""
-        return Prediction.model_validate(self.record, from_attributes=True)
+        record = self.record
+        fields = {"type": record.type, **asdict(record)}
+        if record.response:
+            fields["response"] = _unchecked(ResponseForecast, asdict(record.response))
+        if record.skills:
+            fields["skills"] = skills = {}
+            for name, skill in record.skills.items():
+                skills[name] = _unchecked(SkillStatus, asdict(skill))
+        if record.posttest:
+            fields["posttest"] = _unchecked(PostTestForecast, asdict(record.posttest))
+        return _unchecked(Prediction, fields)
+
+
+def _unchecked(model: type[_Model], fields: dict[str, Any]) -> _Model:
+    """What `model_construct` gives for a value of every field, at a fraction of its cost."""
+    made = object.__new__(model)
+    _set(made, "__dict__", fields)
+    _set(made, "__pydantic_fields_set__", set(fields))
+    _set(made, "__pydantic_extra__", None)
+    _set(made, "__pydantic_private__", None)
+    return made
 
 
 class Refused(NamedTuple):

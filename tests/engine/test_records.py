@@ -1,3 +1,5 @@
+import pickle
+
 import msgspec
 
 from learnstream.engine import records
@@ -22,3 +24,6 @@ def test_a_record_and_its_prediction_are_the_same_json():
         assert records.dump_record(result.record) == outputs.dump_output(result.prediction)
         converted = msgspec.convert(result.prediction, type(result.record), from_attributes=True)
         assert converted == result.record
+        validated = outputs.Prediction.model_validate(result.record, from_attributes=True)
+        assert result.prediction.model_fields_set == validated.model_fields_set
+        assert pickle.loads(pickle.dumps(result.prediction)) == validated
