@@ -55,8 +55,8 @@ def default_training():
     return trained(simulated_answers(120))
 
 
-def served(bundle, events, predictor="best", batch_size=1000):
-    engine = Engine([bundle], predictor=predictor)
+def served(bundle, events, predictor="best", batch_size=1000, learn=True):
+    engine = Engine([bundle], predictor=predictor, learn=learn)
     return [outcome.record for outcome in outcomes(engine, events, batch_size)]
 
 

@@ -18,6 +18,7 @@ from learnstream.training.answer_log import AnswerLog
 from learnstream.training.regression import log_loss
 from learnstream.training.skills.registry import FITTERS
 from tests.engine.helpers import answers
+from tests.engine.learning.classes import played
 from tests.training.answers import (
     changed,
     default_training,
@@ -62,21 +63,27 @@ def test_later_events_never_change_earlier_predictions(bundle, name):
     assert altered[11:] != pytest.approx(original[11:], abs=0.01)
 
 
-def test_batching_and_interleaving_change_nothing(bundle, name):
-    together = served(bundle, PLAY, name)
-    order = sorted(range(len(PLAY)), key=lambda place: PLAY[place].timestamp)
-    expected = numbers([together[place] for place in order])
+def test_batching_changes_nothing(bundle, name):
+    events = sorted(PLAY, key=lambda event: event.timestamp)
+    expected = numbers(served(bundle, events, name))
     for batch_size in (1, 7):
-        records = served(bundle, [PLAY[place] for place in order], name, batch_size)
+        records = served(bundle, events, name, batch_size)
         assert numbers(records) == pytest.approx(expected, abs=2e-6)
+
+
+def test_interleaving_changes_nothing_while_nothing_is_learnt(bundle, name):
+    together = served(bundle, PLAY, name, learn=False)
+    order = sorted(range(len(PLAY)), key=lambda place: PLAY[place].timestamp)
+    records = served(bundle, [PLAY[place] for place in order], name, 7, learn=False)
+    assert numbers(records) == pytest.approx(numbers([together[at] for at in order]), abs=2e-6)
 
 
 def test_state_and_bundle_survive_a_round_trip(bundle, name, tmp_path):
     save_bundle(bundle, tmp_path)
-    states, _ = Engine([bundle], predictor=name).step({}, PLAY[:10])
+    states, *_ = Engine([bundle], predictor=name).step({}, PLAY[:10])
     states = {key: load_state(dump_state(state)) for key, state in states.items()}
-    _, later = Engine([load_bundle(tmp_path)], predictor=name).step(states, PLAY[10:])
-    expected = numbers(served(bundle, PLAY, name)[10:])
+    _, later, _ = Engine([load_bundle(tmp_path)], predictor=name).step(states, PLAY[10:])
+    expected = numbers(served(bundle, PLAY, name, learn=False)[10:])
     assert numbers([outcome.record for outcome in later]) == pytest.approx(expected, abs=2e-6)
 
 
@@ -84,7 +91,8 @@ def test_served_numbers_equal_those_of_training(bundle, name):
     events = simulated_answers(120)
     log, model = AnswerLog.read(events), bundle.skill_models.get(name) or bundle.predictor()
     in_training = model.predict(log.traced(model).before, log.questions)
-    assert predicted(bundle, events[:200], name) == pytest.approx(in_training[:200], abs=2e-6)
+    frozen = [one.response.predicted for one in served(bundle, events[:200], name, learn=False)]
+    assert frozen == pytest.approx(in_training[:200], abs=2e-6)
 
 
 def test_arguments_are_left_unchanged(bundle, name):
@@ -190,15 +198,15 @@ def awkward(request):
 def test_a_wrong_answer_never_counts_for_more_than_a_right_one(awkward, name, tmp_path):
     save_bundle(awkward, tmp_path)  # Refuses parameters that are not finite.
     patterns = ["".join(marks) for marks in product("01", repeat=4)]
-    records = served(awkward, _of_students(*patterns, skill="slope"), name)
-    final = {
-        pattern: record.skills["slope"]
-        for pattern, record in zip(patterns, records[3::4], strict=True)
-    }
-    for pattern, place in product(patterns, range(4)):
-        better = final[pattern[:place] + "1" + pattern[place + 1 :]]
-        assert better.p_correct >= final[pattern].p_correct - 1e-6
-        assert better.p_mastery >= final[pattern].p_mastery - 1e-6
+    events, engine = _of_students(*patterns, skill="slope"), Engine([awkward], predictor=name)
+    # Students are compared under the same parameters: the priors, then what they all taught.
+    for learnt in None, played(events, engine).learnt:
+        lasts = engine.step({}, events, learnt).outcomes[3::4]
+        final = dict(zip(patterns, (one.record.skills["slope"] for one in lasts), strict=True))
+        for pattern, place in product(patterns, range(4)):
+            better = final[pattern[:place] + "1" + pattern[place + 1 :]]
+            assert better.p_correct >= final[pattern].p_correct - 1e-6
+            assert better.p_mastery >= final[pattern].p_mastery - 1e-6
 
 
 def test_a_wrong_answer_never_raises_the_forecast(awkward, name):
