@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from itertools import cycle
 from random import Random
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import NamedTuple
 
 import polars as pl
@@ -92,12 +92,11 @@ class Result(NamedTuple):
     """Means over children. `known` is the true chance over all items on the day of the test."""
 
     questions: float
-    too_early: int
+    too_early: float
     miss: float
     miss_of_random_items: float
     known: float
     known_in_fixed_order: float
-    error_of_gain: float
 
 
 def compare(kind: type[Child], students: int, seed: int) -> Result:
@@ -128,7 +127,6 @@ def compare(kind: type[Child], students: int, seed: int) -> Result:
     known, fixed = (
         [fmean(map(child.chance, items.values())) for child in group] for group in (children, twins)
     )
-    gains = [ours - theirs for ours, theirs in zip(known, fixed, strict=True)]
     return Result(
         len(tutor.misses) / students,
         tutor.too_early,
@@ -136,7 +134,6 @@ def compare(kind: type[Child], students: int, seed: int) -> Result:
         fmean(tutor.random_misses),
         fmean(known),
         fmean(fixed),
-        stdev(gains) / math.sqrt(students),
     )
 
 
@@ -199,12 +196,15 @@ class _FixedTutor:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--students", type=int, default=120)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--courses", type=int, default=6, help="each with its own class of 30")
+    parser.add_argument("--seed", type=int, default=100, help="that of the first course")
     given = parser.parse_args()
     for name, kind in KINDS.items():
-        figures = compare(kind, given.students, given.seed)._asdict()
-        print(f"{name}:", ", ".join(f"{key} {value:.3g}" for key, value in figures.items()))
+        results = [compare(kind, 30, given.seed + course) for course in range(given.courses)]
+        gains = [one.known - one.known_in_fixed_order for one in results]
+        means = Result(*map(fmean, zip(*results, strict=True)))._asdict()
+        print(f"{name}:", ", ".join(f"{key} {value:.3g}" for key, value in means.items()))
+        print("  gain in each course:", " ".join(f"{gain:+.3f}" for gain in gains), flush=True)
 
 
 if __name__ == "__main__":

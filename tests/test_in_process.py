@@ -135,6 +135,11 @@ def test_each_sitting_begins_with_every_open_skill():
         assert sorted(asked) == sorted(SKILLS)
 
 
+def test_a_skill_that_others_wait_for_comes_before_one_that_holds_nothing_up():
+    own = [{"item": "puzzle", "skills": ["shapes"]}, {"item": "tally", "skills": ["count"]}]
+    assert learnstream.live(prerequisites=ORDER).next("s1", candidates=own).item == "tally"
+
+
 def test_the_caller_narrows_the_choice():
     engine = course()
     own = [{"item": "add-1"}, {"item": "puzzle", "skills": ["shapes"]}]

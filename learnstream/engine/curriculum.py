@@ -22,10 +22,17 @@ class Curriculum:
         self.items = {item: tuple(skills) for item, skills in (items or {}).items()}
         self.requires = {skill: tuple(needed) for skill, needed in (requires or {}).items()}
         try:
-            TopologicalSorter(self.requires).prepare()
+            order = list(TopologicalSorter(self.requires).static_order())
         except CycleError as error:
             circle = " requires ".join(map(repr, reversed(error.args[1])))
             raise InputError(f"the prerequisites form a cycle: {circle}") from None
+        self.chain_after = dict.fromkeys(order, 0)
+        """For each skill, the length of the longest chain of skills that wait for it."""
+        for skill in reversed(order):
+            for needed in self.requires.get(skill, ()):
+                self.chain_after[needed] = max(
+                    self.chain_after[needed], self.chain_after[skill] + 1
+                )
 
     def questions(
         self, candidates: Iterable[Candidate]

@@ -13,13 +13,16 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.questions import NextQuestion, NextRequest
 
 # Each is added to an item's distance from the target.
-_JUST_ASKED = (7.0, 5.0, 3.0)
+_JUST_ASKED = (9.0, 6.0, 3.0)
 """For the latest items, newest first: they come again only if there is nothing else."""
 _ASKED_LATELY = 0.1
 _NOT_YET_KNOWN = -0.1
 """A new item gets turns ahead of a slightly better one, so that its ease is learnt."""
 _RESTED = -1.0
 """Every open skill gets a question in each sitting: practice that is spread over days lasts."""
+_FOR_EACH_SKILL_AHEAD = -0.15
+"""For an unmastered skill, and again for each in the chain that waits for it, up to a limit."""
+_MOST_AHEAD = 5
 
 _REST_SECONDS = 6 * 3600
 _NAMES_SHOWN = 5
@@ -49,7 +52,7 @@ def next_question(
     ]
     if not askable:
         return _what_remains(progress, dict.fromkeys(asked_for), questions)
-    rested = wanted - progress.practised_lately
+    haste = {name: progress.haste(name) for name in wanted}
     penalties = dict.fromkeys(state.recent, _ASKED_LATELY)
     penalties.update(zip(state.recent, _JUST_ASKED, strict=False))
 
@@ -59,7 +62,7 @@ def next_question(
             abs(chance - request.target)
             + penalties.get(item_key(item), 0)
             + (0 if known else _NOT_YET_KNOWN)
-            + (0 if rested.isdisjoint(skills) else _RESTED)
+            + min([haste.get(name, 0) for name in skills])
         )
 
     options = zip(askable, view.chances(askable), strict=True)
@@ -82,6 +85,7 @@ class _Progress:
     def __init__(
         self, state: StudentState, curriculum: Curriculum, at: datetime, declares_mastery: bool
     ) -> None:
+        self._chain_after = curriculum.chain_after
         self.requires, self._at = curriculum.requires, at.timestamp()
         stops = {name: skill.reason for name, skill in state.skills.items() if skill.reason}
         # Under a policy that never says `mastered`, a stop is all that a skill can reach.
@@ -90,7 +94,7 @@ class _Progress:
         }
         self.stuck = {name: stops[name] for name in stops if name not in self.mastered}
         self.reviews = {name: one.review_at for name, one in state.skills.items() if one.review_at}
-        self.practised_lately = {
+        self._practised_lately = {
             name
             for name, skill in state.skills.items()
             if skill.is_practised and (skill.practised_at or self._at) > self._at - _REST_SECONDS
@@ -101,6 +105,12 @@ class _Progress:
 
     def needs_practice(self, skill: str) -> bool:
         return self.is_due(skill) or not (skill in self.mastered or skill in self.stuck)
+
+    def haste(self, skill: str) -> float:
+        """What an open skill takes off the distance of its items."""
+        ahead = 0 if skill in self.mastered else 1 + self._chain_after.get(skill, 0)
+        rested = 0 if skill in self._practised_lately else _RESTED
+        return rested + _FOR_EACH_SKILL_AHEAD * min(ahead, _MOST_AHEAD)
 
     def obstacles(self, skills: tuple[str, ...]) -> list[str]:
         """What keeps an item from being asked: its stuck skills, and unmastered prerequisites."""
