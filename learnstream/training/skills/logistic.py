@@ -107,10 +107,14 @@ def _fit_weights(
     signs = np.array([column.sign or 1 for column in described])
     usual, floors = np.array([(column.usual, column.floor) for column in described]).T
     usual[0] = model.ease
+    penalties = _PENALTY * np.array([column.firmness for column in described])
     pooled = np.concatenate([features.questions, questions.mean(features.pairs)], axis=1)
     pooled *= signs
     ones = mean_by_skill(questions, np.ones((len(skills), 1)), rows)
-    terms = [Term(pooled, _PENALTY, usual, floors), Term(ones, _OWN_EASE_PENALTY, model.skill_ease)]
+    terms = [
+        Term(pooled, penalties, usual, floors),
+        Term(ones, _OWN_EASE_PENALTY, model.skill_ease),
+    ]
     shared, skill_ease = regress(terms, outcome)
     offset, shared = pooled @ shared + ones @ skill_ease, shared * signs
 

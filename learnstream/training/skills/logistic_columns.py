@@ -33,6 +33,8 @@ class Column(NamedTuple):
     group: Group
     usual: float = 0.0
     sign: int = 0
+    firmness: float = 1.0
+    """Times the usual penalty for leaving `usual`."""
 
     @property
     def floor(self) -> float:
@@ -42,6 +44,8 @@ class Column(NamedTuple):
 _SIGNS = {CREDIT: 1, RIGHT: 1, BLAME: -1, WRONG: -1}
 _USUAL_EVIDENCE = 0.15
 _LATELY = 0.9
+_A_BREAK = np.log1p(3600)
+_FIRM = 5.0
 
 
 def columns(*, particular: bool, timed: bool) -> list[Column]:
@@ -55,7 +59,12 @@ def columns(*, particular: bool, timed: bool) -> list[Column]:
     of_pairs = [plain, *(_of_sum(Group.SKILL, added) for added, _ in SKILL_SUMS[:-1])]
     if particular:
         times = [time] * len(TIME_KNOTS) * timed
-        of_questions += [Column(Group.ITEM, 1.0, 1), item, item, plain, plain, *times]
+        # A long pause comes before only the first answer of a sitting. What that one answer shows
+        # is mostly warming up, which must not be taken for what all of the sitting's skills lost.
+        pauses = [
+            time._replace(firmness=_FIRM) if knot > _A_BREAK else time for knot in TIME_KNOTS
+        ] * timed
+        of_questions += [Column(Group.ITEM, 1.0, 1), item, item, plain, plain, *pauses]
         of_pairs += [plain, *(column._replace(usual=0.0) for column in of_pairs[-2:]), *times]
     return of_questions + of_pairs
 
