@@ -19,7 +19,7 @@ from learnstream.engine.skills.pfm import PFM
 from learnstream.engine.vocabulary import Vocabulary
 from learnstream.formats.sheets.rows import Row, read_rows
 from learnstream.formats.sources import Source
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.training import BKT_PARAMETERS
 
 Columns = dict[str, list[Any]]
@@ -104,7 +104,9 @@ def _bkt(bundle: Bundle) -> Columns:
 def _bkt_items(bundle: Bundle) -> Columns:
     by_item = _model(bundle, "bkt", BKT).by_item
     if by_item is None:
-        raise InputError("the bundle's BKT has no values for items; train with --bkt-per-item")
+        raise InputError(
+            f"the bundle's BKT has no values for items; train with {option('bkt_per_item', True)}"
+        )
     guess, slip = by_item[1:].T.tolist()
     return {"item": list(bundle.items.names), "guess": guess, "slip": slip}
 

@@ -7,11 +7,12 @@ all links, so that a class of ordinary size can fit them.
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
 
-from learnstream.engine.arrays import Floats, Ints, logit, sigmoid
+from learnstream.engine.arrays import Bools, Floats, Ints, logit, sigmoid
 from learnstream.engine.posttest.encoding import ALL_ANSWERS, topics_of
 from learnstream.engine.posttest.kernels import (
     ANSWERS,
@@ -40,6 +41,37 @@ _ITEM_PENALTY = 0.5
 # With these, a right answer never counts for less than a wrong one.
 _SIGNS = np.where(np.arange(RECORD_WIDTH) == WRONGS, -1, 1)
 _FLOORS = np.where(np.isin(np.arange(RECORD_WIDTH), [RIGHTS, WRONGS, LATELY]), 0.0, -np.inf)
+
+
+class _Seen(NamedTuple):
+    """What is known of each student at one stage, and their marks."""
+
+    overall: Floats
+    linked: Floats
+    """For each item, the records of the topics that bear on it."""
+    logits: Floats
+    """From the linear path."""
+    shares: Floats
+
+    def of(self, students: Bools) -> "_Seen":
+        return _Seen(*(part[students] for part in self))
+
+
+class _Weights(NamedTuple):
+    """The weights of one stage. The last two stretch and shift the linear path about `level`."""
+
+    overall: Floats
+    linked: Floats
+    factor: Floats
+    shifts: Floats
+
+    def rescaled(self, logits: Floats, level: Floats) -> Floats:
+        return level + self.shifts + self.factor * (logits - level)
+
+    def logits(self, seen: _Seen, level: Floats) -> Floats:
+        from_records = seen.linked @ self.linked + (seen.overall @ self.overall)[:, None]
+        logits: Floats = self.rescaled(seen.logits, level) + from_records
+        return logits
 
 
 def fit_topics(
@@ -76,15 +108,19 @@ def fit_topics(
         for fold, own in enumerate(by_fold):
             linked[folds == fold] = own.T @ centred[folds == fold]
         for version in range(2):
-            logits = held_out[version, :, stage]
-            level = logits.mean(axis=0)
-            overall, shared, factor, shifts = _weigh(centred[:, 0], linked, logits, targets)
-            weights[version, stage] = [overall, *[shared] * (len(used) - 1)]
+            seen = _Seen(centred[:, 0], linked, linear.held_out[version, :, stage], targets.shares)
+            level = seen.logits.mean(axis=0)
+            found = _weigh(seen, level)
+            weights[version, stage] = [found.overall, *[found.linked] * (len(used) - 1)]
             usual[version, stage] = np.vecdot(weights[version, stage], means[used])
-            for line in (logits, intercepts[version, stage]):
-                line[:] = level + shifts + factor * (line - level)
-            slopes[version, stage] *= factor
-            logits += linked @ shared + (centred[:, 0] @ overall)[:, None]
+            intercepts[version, stage] = found.rescaled(intercepts[version, stage], level)
+            slopes[version, stage] *= found.factor
+            # The interval rests on these, so no student's own marks may have a say in them.
+            for fold in range(len(by_fold)):
+                others = _weigh(seen.of(folds != fold), level)
+                held_out[version, folds == fold, stage] = others.logits(
+                    seen.of(folds == fold), level
+                )
     links[0] = 1
     path = TopicPath(
         [topics[row] for row in used],
@@ -173,19 +209,13 @@ def _links(evidence: Floats, given: Floats, learnable: Floats) -> Floats:
     return scaled
 
 
-def _weigh(
-    overall: Floats, linked: Floats, logits: Floats, targets: Targets
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Weights for all answers and for links, the linear path's factor, and each item's shift."""
-    students, items = np.nonzero(~np.isnan(targets.shares))
-    level = logits.mean(axis=0)
+def _weigh(seen: _Seen, level: Floats) -> _Weights:
+    students, items = np.nonzero(~np.isnan(seen.shares))
     terms = [
-        Term(overall[students] * _SIGNS, _OVERALL_PENALTY, floor=_FLOORS),
-        Term(linked[students, items] * _SIGNS, _PENALTY, floor=_FLOORS),
-        Term((logits - level)[students, items, None], _FACTOR_PENALTY, 1.0, 0.0),
+        Term(seen.overall[students] * _SIGNS, _OVERALL_PENALTY, floor=_FLOORS),
+        Term(seen.linked[students, items] * _SIGNS, _PENALTY, floor=_FLOORS),
+        Term((seen.logits - level)[students, items, None], _FACTOR_PENALTY, 1.0, 0.0),
         Term(one_hot(items, len(level)), _ITEM_PENALTY),
     ]
-    of_all, shared, factor, shifts = regress(
-        terms, targets.shares[students, items], offset=level[items]
-    )
-    return of_all * _SIGNS, shared * _SIGNS, factor, shifts
+    overall, linked, *rest = regress(terms, seen.shares[students, items], offset=level[items])
+    return _Weights(overall * _SIGNS, linked * _SIGNS, *rest)
