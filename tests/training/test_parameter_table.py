@@ -4,6 +4,9 @@ import io
 import pytest
 
 from learnstream.engine.bundle import Bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning.rows import FEATURES
+from learnstream.engine.replay import Replay
 from learnstream.schemas.errors import InputError
 from learnstream.training.parameter_table import (
     TABLES,
@@ -65,11 +68,17 @@ def test_a_bad_table_is_refused_with_its_row_and_cause(tmp_path, text, cause):
 
 def test_every_table_has_a_row_for_each_name():
     bundle = trained(simulated_answers(3), only="bkt,pfm,logistic", bkt_per_item=True).bundle
+    replay = Replay(Engine([bundle]))
+    list(replay.run(simulated_answers(10, seed=1)))
+    bundle = replay.learnt.bundle(bundle.course)
     rows = {name: {*map(len, parameter_table(bundle, name).values())} for name in TABLES}
     assert rows == {
         **{name: {5} for name in ("bkt", "pfm", "skills")},
         **{name: {24} for name in ("bkt-items", "items")},
         "blend": {4},
+        "learnt-items": {24},
+        "learnt-skills": {4},
+        "learnt-weights": {len(FEATURES)},
     }
 
 
