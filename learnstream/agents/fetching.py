@@ -7,12 +7,12 @@ gets all that has come by the time it is free, and no chunk grows old in a queue
 import asyncio
 import time
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError, TopicAuthorizationFailedError
 
-from learnstream.runtime.cluster.journal import Record
+from learnstream.runtime.cluster.journal import Record, student_of
 from learnstream.runtime.cluster.kafka.batches import Slice, unpack
 from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.runtime.cluster.kafka.client import CHUNK_BYTES, CHUNK_RECORDS, FETCH_BYTES
@@ -20,6 +20,7 @@ from learnstream.runtime.cluster.kafka.connection import Connection, Fetched, Pl
 
 SMALL_SHARE = 1024
 _MANY_PARTITIONS = 4
+_LONG_RUN = 128
 _AHEAD_BYTES = 256 * 1024
 _LONG_WAIT_MS, _SHORT_WAIT_MS = 250, 20
 _RETRY_SECONDS = 0.1
@@ -40,6 +41,12 @@ def shares(unread: Mapping[Place, int]) -> dict[Place, int]:
             given[place] = SMALL_SHARE
             room -= count
     return given | dict.fromkeys(behind[: CHUNK_RECORDS // share], share)
+
+
+def _is_one_students(records: Sequence[Record]) -> bool:
+    if len(records) < _LONG_RUN or not (student := student_of(records[0])):
+        return False
+    return student == student_of(records[len(records) // 2]) == student_of(records[-1])
 
 
 class _Buffer:
@@ -72,6 +79,9 @@ class _Buffer:
             if reached == end:
                 self.held.popleft()
                 self.size -= weight
+            # One student's events are modelled one after another, while everyone else waits.
+            if most_records <= SMALL_SHARE and _is_one_students(own):
+                break
         return self.cursor.chunk(records, reached), size
 
 

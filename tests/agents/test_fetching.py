@@ -49,4 +49,8 @@ def test_records_wait_until_they_are_taken_and_a_seek_drops_those_fetched_ahead(
             cursors[place].seek(2990)
             assert await offsets_taken(fetcher) == (2990, 3000)
 
+            await kafka.send({place: [(b"one student", b"record")] * 3000})
+            start, end = await offsets_taken(fetcher)
+            assert end - start < SMALL_SHARE / 2, "one student's flood comes in smaller chunks"
+
     asyncio.run(run())
