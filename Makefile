@@ -16,7 +16,9 @@ demo: .venv/installed ## a simulated class, live in the browser
 
 test: servers ## every test, on real Kafka and Redis
 	@$(REQUIRE) openssl node npm tsc chromium nginx
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	@# Compiles the kernels once, so that no test's timeout pays for it.
+	@$(BIN)/learnstream demo --headless --students 1 >/dev/null
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev ## format, style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -44,6 +44,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SERVERS.intersection(getattr(item, "fixturenames", ())):
             item.add_marker("integration")
+    # Files are handed out in this order. A long one at the end would leave the other cores idle.
+    slow = {item.path for item in items if item.get_closest_marker("integration")}
+    items.sort(key=lambda item: (item.path.parent.name != "faults", item.path not in slow))
 
 
 @pytest.fixture(scope="session")

@@ -89,11 +89,12 @@ def test_topics_keep_what_the_manual_says(stack):
     with stack.admin() as admin:
         resources = [ConfigResource("topic", name) for name in stack.topics]
         configs = admin.describe_configs(resources)["topic"]
-    week = str(7 * 24 * 3600 * 1000)
     for name, config in configs.items():
         kept = name in (stack.topics.journal, stack.topics.decisions)
         assert config["cleanup.policy"]["value"] == ("compact" if kept else "delete")
-        assert config["max.compaction.lag.ms" if kept else "retention.ms"]["value"] == week
+        days = 1 if name == stack.topics.evidence else 7
+        longest = config["max.compaction.lag.ms" if kept else "retention.ms"]["value"]
+        assert int(longest) == days * 24 * 3600 * 1000
 
 
 @pytest.mark.parametrize("command", [["export"], ["status"], ["rebuild"], ["erase", "s1"]])

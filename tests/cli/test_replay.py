@@ -38,12 +38,12 @@ def test_replay_reproduces_the_reference_traces(tmp_path):
 
 
 def test_outputs_have_the_fields_of_the_contract(log):
-    *_, prediction, decision = replay(log)
+    *_, prediction, decision = replay(log, "--predictor", "bkt")
     named = {"type", "course", "student_id", "event_id", "generation", "seq", "model"}
-    numbers = {"attempts", "p_correct", "p_mastery", "stop", "reason"}
+    numbers = {"attempts", "p_correct", "p_mastery", "forecast", "stop", "reason"}
     assert prediction.keys() == named | {"response", "skills"}
     assert prediction["response"].keys() == {"item", "correct", "predicted", "known"}
-    assert prediction["skills"]["slope"].keys() == numbers | {"known"}
+    assert prediction["skills"]["slope"].keys() == numbers | {"known", "review_at"}
     assert decision.keys() == named | numbers | {"skill", "policy"}
     assert (decision["type"], decision["reason"], decision["seq"]) == ("decision", "mastered", 3)
 

@@ -55,10 +55,10 @@ def bare(tmp_path):
 
 
 def test_worker_and_replay_serve_a_neural_bundle_without_torch(stack, simulated_files, bare):
-    worker = stack.start_worker("--model", BUNDLE, **bare)
+    worker = stack.start_worker("--model", BUNDLE, "--no-learn", **bare)
     stack.run("publish", simulated_files.events, **bare)
     replayed = json_lines(
-        run_cli("replay", simulated_files.events, "--model", BUNDLE, **bare).stdout
+        run_cli("replay", simulated_files.events, "--model", BUNDLE, "--no-learn", **bare).stdout
     )
     assert "posttest" in replayed[0]
     assert not compare_outputs(received(stack), replayed)
