@@ -67,7 +67,7 @@ class History:
                 self.arrivals.append(at)
         awaited = (voided | grades.keys()) - {event.event_id for event, _ in ordered}
         self.timeline = Timeline(
-            0, 0, frozenset(map(id_checksum, awaited)), renamed, attempts, graded
+            0, 0, tuple(sorted(map(id_checksum, awaited))), renamed, attempts, graded
         )
         """What later events must be checked against."""
 

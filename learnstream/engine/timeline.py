@@ -22,8 +22,8 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
     unsettled: int = 0
     """Late events and corrections that the state will show only after its next derivation."""
     derivations: int = 0
-    awaited: frozenset[int] = frozenset()
-    """Checksums of the ids that a void or regrade names, and that have not come yet."""
+    awaited: tuple[int, ...] = ()
+    """Sorted checksums of the ids that a void or regrade names, and that have not come yet."""
     renamed: dict[str, str] = {}
     attempts: RecentAttempts = ()
     graded: bytes = b""

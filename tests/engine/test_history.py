@@ -2,6 +2,7 @@
 
 import random
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -167,3 +168,11 @@ def test_a_disturbed_log_counts_as_the_clean_one(seed):
     assert list(corrected_log([*classmate, *sent, *sent[:9]])) == classmate + clean
     state = settled(sent).state
     assert standing(replace(state, timeline=None)) == standing(forward(clean)[0])
+
+
+def test_awaited_ids_are_stored_in_one_order_whatever_the_process():
+    """A set's order follows the hash seed, so a restore would not give the same bytes."""
+    voids = [void(f"missing-{n}") for n in range(20)]
+    stored = msgspec.to_builtins(settled(voids).state.timeline.awaited)
+    assert list(stored) == sorted(stored)
+    assert len(stored) == 20
