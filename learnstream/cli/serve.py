@@ -32,6 +32,7 @@ def serve(
 ) -> None:
     """Run the HTTP gateway and the class page: embedded, or with --kafka in front of a cluster."""
     import asyncio
+    import gc
 
     from threadpoolctl import threadpool_limits
 
@@ -52,6 +53,7 @@ def serve(
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
     async def announce(address: str) -> None:
+        gc.freeze()  # What start-up made stays for good, and each full collection would walk it.
         say(f"{kept}; tokens are {'required' if gateway.token_secret else 'off'}.")
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
