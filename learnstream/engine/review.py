@@ -10,6 +10,8 @@ REVIEW_BELOW = 0.85
 """A review is due when the chance on a typical item has faded to this."""
 
 _SOONEST, _LATEST = DAY / 2, 365 * DAY
+_STEP = 3600
+"""Rests are whole hours. Batch size can move a chance by 1e-6, and so a rest by seconds."""
 _MOST_FADING = 3.4
 """However sure the model is, a skill that has never been reviewed is due within a month."""
 _SLOWEST_RATE = 0.01
@@ -27,4 +29,4 @@ def review_time(answered_at: float, reading: Sequence[float], was_due: float | N
     fall = log(chance / (1 - chance) * (1 - REVIEW_BELOW) / REVIEW_BELOW)
     faded = min(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), _MOST_FADING)
     rest = rest_until(faded, reading[rows.LASTS])
-    return float(round(answered_at + min(max(rest, _SOONEST), _LATEST)))
+    return float(round(answered_at) + _STEP * round(min(max(rest, _SOONEST), _LATEST) / _STEP))
