@@ -20,7 +20,7 @@ spec:
           args: [worker, --http-host, 0.0.0.0, --http-port, "9470"]
           ports: [{name: http, containerPort: 9470}]
           resources:
-            requests: {cpu: "1", memory: 400Mi}  # A worker uses one core at most.
+            requests: {cpu: "1", memory: 700Mi}  # A worker uses one core at most.
             limits: {memory: 1Gi}
 ---
 apiVersion: policy/v1
