@@ -48,7 +48,11 @@ class TopicReader:
 
     def catch_up(self):
         """All the records that the topic has held up to now."""
-        ask = partial(self._consumer.end_offsets, self._partitions)
+
+        def ask():
+            self._consumer.topics()  # Asks for fresh metadata: a leader may have moved.
+            return self._consumer.end_offsets(self._partitions)
+
         ends = wait_until(partial(unless_kafka_is_busy, ask), f"the end offsets of {self.topic}")
 
         def at_end():
