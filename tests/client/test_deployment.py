@@ -74,6 +74,8 @@ def test_deployed_commands_pass_their_probes_and_export_all_that_monitoring_name
         for family in text_string_to_metric_families(get(f"{address}/metrics")):
             samples += family.samples
 
+    for name in ("learnstream_derivations_total", "learnstream_parameter_records_total"):
+        assert any(name in query for query in queries()), f"{name} is not on the dashboard"
     for query in queries():
         selectors = re.findall(r"\b((?:learnstream|process)_\w+)(?:\{(.*?)\})?", query)
         assert selectors, query
