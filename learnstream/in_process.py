@@ -13,8 +13,8 @@ from learnstream.engine.next_question import next_question
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState
-from learnstream.formats.rules import Rules, rules_for
-from learnstream.formats.sheets.course import read_items, read_prerequisites
+from learnstream.formats.rules import Rules, load_rules
+from learnstream.formats.sheets.course import read_prerequisites
 from learnstream.formats.sources import Source
 from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.events import Event, Timestamp, make_event
@@ -138,12 +138,11 @@ def live(
     engine, such as `policy="mastery"`, `learn=False` or `course="maths"`.
     """
     bundle = (model if isinstance(model, Model) else load(model or "starter")).bundle
-    reading, settings = settings_from(
-        {"course": bundle.course} | flags, RecordSettings, EngineSettings
-    )
-    items = {} if item_skills is None else read_items(item_skills, reading)
+    if flags.get("course") is None:
+        flags["course"] = bundle.course
+    reading, settings = settings_from(flags, RecordSettings, EngineSettings)
+    rules = load_rules(reading, item_skills)
     requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
-    rules = rules_for(items, reading.course or bundle.course)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
     return Live(engine, rules, Curriculum(rules.item_skills, requires))
 

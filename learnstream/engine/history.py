@@ -1,6 +1,6 @@
 """A student's history: their events put in time order and corrected, and the state that gives."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
@@ -104,6 +104,33 @@ def derive(
     return Derived(derived, news)
 
 
+def lifts(
+    engine: Engine,
+    key: StudentKey,
+    state: StudentState,
+    stops: Mapping[str, str],
+    learnt: Learnt | None,
+) -> dict[str, LastDecision]:
+    """Decisions that lift stops which this state does not have.
+
+    `stops` gives each skill the id of the event that its stop named, which its lift names too.
+    """
+    statuses = engine.view(key, state, learnt).status(stops).skills if stops else {}
+    return {
+        name: LastDecision(
+            reason=None,
+            event_id=stops[name],
+            seq=state.seq,
+            attempts=now.attempts,
+            p_correct=now.p_correct,
+            p_mastery=now.p_mastery,
+            group=state.group,
+            forecast=now.forecast,
+        )
+        for name, now in statuses.items()
+    }
+
+
 def trajectory(
     engine: Engine, key: StudentKey, arrivals: Iterable[Arrival], learnt: Learnt | None = None
 ) -> Iterator[tuple[Arrival, Applied]]:
@@ -204,18 +231,12 @@ def _with_stops_lifted(
 
     A skill with no answers left stays in the state for this alone, with no knowledge.
     """
-    lifted = {
-        name: was.decision
+    stops = {
+        name: was.decision.event_id
         for name, was in old.skills.items()
         if was.decision and not (name in new.skills and new.skills[name].decision)
     }
-    statuses = engine.view(key, new, learnt).status(lifted).skills if lifted else {}
     skills = dict(new.skills)
-    for name, was in lifted.items():
-        now = statuses[name]
-        chances = now.p_correct, now.p_mastery
-        lift = LastDecision(
-            None, was.event_id, new.seq, now.attempts, *chances, new.group, now.forecast
-        )
+    for name, lift in lifts(engine, key, new, stops, learnt).items():
         skills[name] = replace(skills.get(name, SkillState(knowledge=b"")), decision=lift)
     return replace(new, skills=skills)

@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
 from learnstream.formats.sheets.course import CourseItem, read_items
+from learnstream.formats.sources import Source
 from learnstream.schemas.canonical import edited
 from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import DEFAULT_COURSE, Event
@@ -34,15 +35,9 @@ class Rules(NamedTuple):
         return edited(event, skills=skills) if skills else event
 
 
-def rules_for(
-    items: Mapping[str, CourseItem], course: str | None = None, pass_mark: float | None = None
-) -> Rules:
-    """The rules of a course that has these items."""
+def load_rules(settings: RecordSettings, table: Source | None = None) -> Rules:
+    """The rules that the settings give. `table` stands in for the file of items that they name."""
+    table = settings.item_skills if table is None else table
+    items = {} if table is None else read_items(table, settings)
     skills = {name: item.skills for name, item in items.items() if item.skills}
-    return Rules(course or DEFAULT_COURSE, skills, pass_mark, items)
-
-
-def load_rules(settings: RecordSettings) -> Rules:
-    """The rules that the settings give, with their table of items read."""
-    items = {} if settings.item_skills is None else read_items(settings.item_skills, settings)
-    return rules_for(items, settings.course, settings.pass_mark)
+    return Rules(settings.course or DEFAULT_COURSE, skills, settings.pass_mark, items)

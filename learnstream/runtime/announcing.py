@@ -5,8 +5,9 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import lifts
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.state import LastDecision, StudentState
+from learnstream.engine.state import StudentState
 from learnstream.engine.views import as_decision
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Reason
@@ -77,9 +78,8 @@ def correction(
     if published is None:
         last = last if last and last.reason else None
     elif last is None:
-        last = (
-            _withdrawal(engine, key, state, skill, published, learnt) if published.reason else None
-        )
+        if published.reason:
+            last = lifts(engine, key, state, {skill: published.event_id}, learnt)[skill]
     else:
         superseded = published.generation == state.generation and published.seq < last.seq
         last = last if superseded or published.reason != last.reason else None
@@ -89,18 +89,3 @@ def correction(
         # This is news, and it is for the student's present teacher.
         last = msgspec.structs.replace(last, group=state.group)
     return as_decision(engine.course(key[0]), key, state.generation, skill, last)
-
-
-def _withdrawal(
-    engine: Engine,
-    key: StudentKey,
-    state: StudentState,
-    skill: str,
-    published: Published,
-    learnt: Learnt | None,
-) -> LastDecision:
-    """Lifts a stop that this model never made. It names the event that the stop named."""
-    now = engine.predict(key, state, [(None, (skill,))], learnt)[0].skills[skill]
-    return LastDecision(
-        None, published.event_id, state.seq, now.attempts, now.p_correct, now.p_mastery, state.group
-    )
