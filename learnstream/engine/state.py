@@ -1,6 +1,7 @@
 """All that is kept about one student. Its size does not grow with the number of events."""
 
 from struct import iter_unpack
+from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -129,17 +130,20 @@ def dump_state(state: StudentState) -> bytes:
     return _VERSION + _ENCODER.encode(state)
 
 
-def load_state(stored: bytes | memoryview) -> StudentState:
-    """The inverse of `dump_state`."""
+def load_state(
+    stored: bytes | memoryview, decoder: msgspec.msgpack.Decoder[Any] = _DECODER
+) -> StudentState:
+    """The inverse of `dump_state`. The decoder of a subclass may leave some fields undecoded."""
     if stored[:1] != _VERSION:
         raise OperationError(
             f"a stored state is not in format {STATE_FORMAT}; "
             "run the learnstream that wrote it, or `learnstream rebuild` with the active options"
         )
     try:
-        return _DECODER.decode(memoryview(stored)[1:])
+        state: StudentState = decoder.decode(memoryview(stored)[1:])
     except msgspec.DecodeError as error:
         raise OperationError(
             f"a stored state is damaged ({error}); "
             "run `learnstream rebuild` with the active options"
         ) from None
+    return state
