@@ -85,13 +85,15 @@ def split_score(model: PostTestModel, row: Floats) -> tuple[float, list[Part]]:
 def _effects_on_outputs(model: PostTestModel, working: Working) -> Floats:
     """A row for each of `_labels`. How complete the profile is belongs to the baseline."""
     tables, mix = model.tables, working.mix.astype(float)
-    into_hidden = working.inputs[:-1, None].astype(float) * tables.dense[:-1]
-    at_rest = tables.dense_bias + working.inputs[-1] * tables.dense[-1].astype(float)
-    steepness = _mean_slope(np.tanh, at_rest, at_rest + into_hidden.sum(axis=0))
-    effects = (into_hidden * steepness) @ tables.output
+    effects = np.zeros((tables.inputs - 1, len(tables.marks)))
+    if network := model.network:
+        into_hidden = working.inputs[:-1, None].astype(float) * network.dense[:-1]
+        at_rest = network.dense_bias + working.inputs[-1] * network.dense[-1].astype(float)
+        steepness = _mean_slope(np.tanh, at_rest, at_rest + into_hidden.sum(axis=0))
+        effects += (into_hidden * steepness) @ network.output
     if model.linear:
-        features = slice(len(tables.first_recurrent), len(effects))
-        ability = working.inputs[features] * (mix @ tables.weights)
+        features = slice(tables.units, len(effects))
+        ability = working.inputs[features] * (mix @ model.linear.weights)
         effects[features] += np.outer(ability, mix @ tables.slopes)
     if model.topics:
         return np.vstack([effects, working.by_topic[:, None] * tables.links])
@@ -107,7 +109,7 @@ def _mean_slope(curve: Callable[[Floats], Floats], start: Floats, end: Floats) -
 
 def _labels(model: PostTestModel) -> list[_Label]:
     """For the dense layer's inputs but the last, then for the topics."""
-    labels = [_ORDER] * len(model.tables.first_recurrent)
+    labels = [_ORDER] * model.tables.units
     if model.linear:
         labels += [_tally_label(model, tally) for tally in range(len(model.tallies.columns))]
     labels += [("profile", name) for name, _ in model.profile.columns]

@@ -1,9 +1,10 @@
 """Actions and answers as numbers."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ IGNORED = 1e30
 """The spread of an input that never varied in training, and so says nothing."""
 WRONG, RIGHT, MET = range(3)
 """What an event was to a topic. `MET` is any other contact: a later attempt, or an action on it."""
+
+Events = Sequence[AnyAction | AnyResponse | AnyProfile]
 
 _OPTIONAL_KINDS = ("target", "location", *ANSWER_KINDS)
 
@@ -90,18 +93,29 @@ def _standard(
 
 
 @compiled
+def _time_cells(
+    moves: Ints, students: Ints, gaps: Floats, usual_gap: float, elapsed: Floats
+) -> Floats:
+    """Rows (event, column, number) for `TIME_COLUMNS`. Moves `elapsed` on."""
+    cells = np.empty((len(moves), len(TIME_COLUMNS), 3))
+    for place, move in enumerate(moves):
+        gap = usual_gap if math.isnan(gaps[move]) else gaps[move]
+        elapsed[students[move]] += gap
+        for column, number in enumerate((gap, elapsed[students[move]])):
+            cells[place, column, 0], cells[place, column, 1] = move, column
+            cells[place, column, 2] = number
+    return cells.reshape(-1, 3)
+
+
+@compiled
 def _fill(
-    scores: Floats,
-    amounts: Floats,
-    cells: tuple[Ints, Ints, Floats, Floats],
-    floor: Floats,
-    span: Floats,
+    scores: Floats, amounts: Floats, cells: Floats, standard: Floats, floor: Floats, span: Floats
 ) -> None:
-    rows, columns, numbers, standard = cells
-    for place, column in enumerate(columns):
-        above = (numbers[place] - floor[column]) / span[column]
-        scores[rows[place], column] = standard[place]
-        amounts[rows[place], column] = min(max(above, 0.0), 1.0)
+    for place in range(len(cells)):
+        row, column = int(cells[place, 0]), int(cells[place, 1])
+        above = (cells[place, 2] - floor[column]) / span[column]
+        scores[row, column] = standard[place]
+        amounts[row, column] = min(max(above, 0.0), 1.0)
     for row in range(len(amounts)):
         amounts[row, -1] = 1
 
@@ -130,52 +144,56 @@ class Encoder(Composite):
     usual_gap: float | None
     """Stands in for a gap that is unknown. None if time is ignored."""
 
-    def encode(
-        self,
-        events: Sequence[AnyAction | AnyResponse | AnyProfile],
-        students: Iterable[int],
-        gaps: Iterable[float],
-        elapsed: list[float],
-    ) -> Encoded:
+    def encode(self, events: Events, students: Ints, gaps: Floats, elapsed: Floats) -> Encoded:
         """Also moves on each student's entry of `elapsed`. A profile has no tokens or numbers."""
-        token_row, column_of, usual_gap = self._token_rows.get, self._columns.get, self.usual_gap
-        tokens: list[int] = []
-        rows: list[int] = []
-        columns: list[int] = []
-        numbers: list[float] = []
-        for row, (event, student, gap) in enumerate(zip(events, students, gaps, strict=True)):
-            if event.type == "profile":
-                tokens += ABSENT, ABSENT, ABSENT
-                continue
-            verb, target, place = tokens_of(event)
-            tokens += (
-                token_row(verb, UNKNOWN),
-                token_row(target, UNKNOWN),
-                token_row(place, UNKNOWN),
+        tokens, column_of = ints(self._tokens(events)).reshape(-1, 3), self._columns.get
+        found: list[float] = []
+        for row, event in enumerate(events):
+            if event.type == "response" or (event.type == "action" and event.values):
+                for key, number in numbers_of(event):
+                    if (column := column_of(key)) is not None:
+                        found += row, column, number
+        cells = np.fromiter(found, float).reshape(-1, 3)
+        if self.usual_gap is not None:
+            moves = (tokens[:, 0] != ABSENT).nonzero()[0]
+            cells = np.concatenate(
+                [cells, _time_cells(moves, students, gaps, self.usual_gap, elapsed)]
             )
-            if usual_gap is not None:
-                gap = usual_gap if math.isnan(gap) else gap
-                elapsed[student] += gap
-                rows += row, row
-                columns += 0, 1
-                numbers += gap, elapsed[student]
-            for key, number in numbers_of(event):
-                if (column := column_of(key)) is not None:
-                    rows.append(row)
-                    columns.append(column)
-                    numbers.append(number)
         scores = np.zeros((len(events), len(self.columns)), np.float32)
         amounts = np.zeros((len(events), len(self.columns) + 1), np.float32)
-        places, given = ints(columns), np.array(numbers, float)
-        cells = ints(rows), places, given, self.scale.standard(places, given)
-        _fill(scores, amounts, cells, self.floor, self.span)
-        return Encoded(ints(tokens).reshape(-1, 3), scores, amounts)
+        standard = self.scale.standard(cells[:, 1].astype(np.intp), cells[:, 2].copy())
+        _fill(scores, amounts, cells, standard, self.floor, self.span)
+        return Encoded(tokens, scores, amounts)
 
     def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
         """How many of the actions' names, targets and locations are outside the vocabulary."""
-        known = self._token_rows
-        actions = (event for event in events if event.type == "action")
-        return sum(token not in known for action in actions for token in tokens_of(action))
+        return self._tokens([event for event in events if event.type == "action"]).count(UNKNOWN)
+
+    def _tokens(self, events: Events) -> list[int]:
+        """Three token rows for each event. Actions are most of a log, and skip making keys."""
+        row_of, (verb, target, place) = self._token_rows.get, self._rows_of_names
+        rows: list[int] = []
+        for event in events:
+            if event.type == "action":
+                rows += (
+                    verb(event.action, UNKNOWN),
+                    target(event.target, UNKNOWN),
+                    place(event.location, UNKNOWN),
+                )
+            elif event.type == "response":
+                rows += map(row_of, tokens_of(event), repeat(UNKNOWN))
+            else:
+                rows += ABSENT, ABSENT, ABSENT
+        return rows
+
+    @cached_property
+    def _rows_of_names(self) -> list[Callable[[str | None, int], int]]:
+        """A look-up for each of an action's three tokens."""
+        rows = self._token_rows.items()
+        return [
+            {name: row for (kind, name), row in rows if kind == wanted}.get
+            for wanted in ("action", "target", "location")
+        ]
 
     @cached_property
     def _token_rows(self) -> dict[Key, int]:

@@ -5,8 +5,16 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import compiled, formula
-from learnstream.engine.posttest.dense import add_product, lstm_step, tanh_in_place
+from learnstream.engine.compiled import compiled
+from learnstream.engine.posttest.dense import (
+    add_product,
+    add_rows,
+    aligned,
+    arithmetic,
+    dot,
+    lstm_step,
+    tanh_in_place,
+)
 from learnstream.engine.posttest.encoding import MET, RIGHT
 from learnstream.engine.posttest.tables import Tables
 
@@ -50,15 +58,20 @@ class Working(NamedTuple):
 
 def working_for(tables: Tables) -> Working:
     """Room for `forecast_row` to work in."""
-    inputs, hidden = tables.dense.shape
-    spare = 2 * inputs + len(tables.first_bias)
+    inputs, hidden = tables.inputs, len(tables.dense_bias)
+    spare = 3 * inputs + len(tables.first_bias)
     sizes = 2 * len(tables.stages), inputs, hidden, len(tables.links), len(tables.marks), spare
-    return Working(*(np.empty(size, np.float32) for size in sizes))
+    return Working(*(aligned(np.zeros(size)) for size in sizes))
 
 
 @compiled
 def advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbers: Floats) -> None:
     """Move `play` on in place, and write each event's forecast into its row of `numbers`."""
+    _advance(tables, play, moves, working, numbers)
+
+
+@arithmetic
+def _advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbers: Floats) -> None:
     contact = 0
     for event in range(len(moves.students)):
         row = play[moves.students[event]]
@@ -93,20 +106,22 @@ def note_contact(record: Floats, what: int) -> None:
         record[counted] = np.log1p(np.exp(record[counted]))
 
 
-@formula
+@arithmetic
 def spread_at(share: _Shares) -> _Shares:
     """The unit of an interval, at a share of the scale: errors are smaller near either end."""
     spread: _Shares = np.sqrt(share * (1 - share) + _CERTAIN_SPREAD)
     return spread
 
 
-@formula
-def attend(weights: Floats, bias: Floats, vector: Floats, sums: Floats, output: Floats) -> None:
-    """Take one step into a running softmax: its highest score, denominator and weighted sum."""
-    hidden, score = bias.copy(), 0.0
-    add_product(hidden, output, weights)
-    for unit in range(len(hidden)):
-        score += np.tanh(hidden[unit]) * vector[unit]
+@arithmetic
+def attend(scored: Floats, vector: Floats, sums: Floats, output: Floats) -> None:
+    """Take one step into a running softmax: its highest score, denominator and weighted sum.
+
+    `scored` is `W output + b`.
+    """
+    score = 0.0
+    for unit in range(len(vector)):
+        score += np.tanh(scored[unit]) * vector[unit]
     highest = max(sums[0], score)
     kept, weight = np.exp(sums[0] - highest), np.exp(score - highest)
     sums[0], sums[1] = highest, sums[1] * kept + weight
@@ -114,7 +129,7 @@ def attend(weights: Floats, bias: Floats, vector: Floats, sums: Floats, output: 
         sums[2 + unit] = sums[2 + unit] * kept + weight * output[unit]
 
 
-@formula
+@arithmetic
 def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
     totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
     verb, target, place = (
@@ -127,16 +142,16 @@ def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
             totals[tally] += amounts[column]
 
 
-@formula
+@arithmetic
 def _remember(tables: Tables, row: Floats, tokens: Ints, scores: Floats, spare: Floats) -> None:
     """Step both LSTM layers. The row begins with their hidden states, then their cells."""
-    units = len(tables.first_recurrent)
+    units = tables.units
     first, second, gates = row[:units], row[units : 2 * units], spare[: 4 * units]
     by_token = tables.token_gates
     verb, target, place = by_token[tokens[0]], by_token[tokens[1]], by_token[tokens[2]]
     for gate in range(len(gates)):
         gates[gate] = tables.first_bias[gate] + verb[gate] + target[gate] + place[gate]
-    add_product(gates, scores, tables.score_gates)
+    add_rows(gates, scores, tables.score_gates)
     add_product(gates, first, tables.first_recurrent)
     lstm_step(gates, first, row[2 * units : 3 * units])
     for gate in range(len(gates)):
@@ -146,17 +161,15 @@ def _remember(tables: Tables, row: Floats, tokens: Ints, scores: Floats, spare: 
     if len(tables.attention_vector):
         for unit in range(units):
             gates[unit] = first[unit] + second[unit]
+        output, scored = gates[:units], gates[units : units + len(tables.attention_bias)]
+        for unit in range(len(scored)):
+            scored[unit] = tables.attention_bias[unit]
+        add_rows(scored, output, tables.attention_weights)
         sums = row[4 * units : tables.clock_at].view(np.float64)
-        attend(
-            tables.attention_weights,
-            tables.attention_bias,
-            tables.attention_vector,
-            sums,
-            gates[:units],
-        )
+        attend(scored, tables.attention_vector, sums, output)
 
 
-@formula
+@arithmetic
 def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats) -> None:
     """Write the expected score, its interval's two ends, and each output's share."""
     hidden, outputs = working.hidden, working.outputs
@@ -164,7 +177,7 @@ def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats)
     _read_inputs(tables, row, working)
     for output in range(len(outputs)):
         outputs[output] = tables.output_bias[output]
-    if len(tables.weights):
+    if len(tables.linear):
         _add_linear_path(tables, working)
     if len(tables.links):
         _add_topic_path(tables, row[tables.records_at :], working)
@@ -172,7 +185,8 @@ def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats)
         hidden[unit] = tables.dense_bias[unit]
     add_product(hidden, working.inputs, tables.dense)
     tanh_in_place(hidden)
-    add_product(outputs, hidden, tables.output)
+    for output in range(len(outputs)):
+        outputs[output] += dot(hidden, tables.output[output])
 
     won = marks = 0.0
     for output, value in enumerate(outputs):
@@ -187,9 +201,9 @@ def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats)
         numbers[1 + end] = tables.lowest + min(max(won + margin * spread_at(won / marks), 0), marks)
 
 
-@formula
+@arithmetic
 def _pool(tables: Tables, row: Floats, inputs: Floats) -> None:
-    units = len(tables.first_recurrent)
+    units = tables.units
     if len(tables.attention_vector):
         sums = row[4 * units : tables.clock_at].view(np.float64)
         for unit in range(units):
@@ -199,12 +213,12 @@ def _pool(tables: Tables, row: Floats, inputs: Floats) -> None:
             inputs[unit] = row[unit] + row[units + unit]
 
 
-@formula
+@arithmetic
 def _read_inputs(tables: Tables, row: Floats, working: Working) -> None:
     """The tallies as rates, the profile with the mean for what is missing, and the stage."""
     totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
-    inputs, mix, stages = working.inputs[len(tables.first_recurrent) :], working.mix, tables.stages
-    if len(tables.weights):
+    inputs, mix, stages = working.inputs[tables.units :], working.mix, tables.stages
+    if len(tables.linear):
         per_event = 1 / max(totals[0], 1.0)
         for tally in range(len(totals)):
             inputs[tally] = totals[tally] * per_event
@@ -223,29 +237,26 @@ def _read_inputs(tables: Tables, row: Floats, working: Working) -> None:
         mix[stage], mix[len(stages) + stage] = near * (1 - completeness), near * completeness
 
 
-@formula
+@arithmetic
 def _add_linear_path(tables: Tables, working: Working) -> None:
     """Turns the inputs into features, in place, as the network reads them too."""
-    features, mix = working.inputs[len(tables.first_recurrent) : -1], working.mix
-    centre, reach = working.spare[: len(features)], working.spare[len(features) : 2 * len(features)]
-    working.spare.fill(0)
-    add_product(centre, mix, tables.centre)
-    add_product(reach, mix, tables.reach)
-    for column in range(len(features)):
+    features, mix = working.inputs[tables.units : -1], working.mix
+    count = len(features)
+    mixed = working.spare[: 3 * count]
+    mixed.fill(0)
+    add_rows(mixed, mix, tables.linear)
+    centre, reach, weights = mixed[:count], mixed[count : 2 * count], mixed[2 * count :]
+    for column in range(count):
         features[column] = (features[column] - centre[column]) / reach[column]
-        centre[column] = 0
     tanh_in_place(features)
-    weights, ability = centre, 0.0
-    add_product(weights, mix, tables.weights)
-    for column in range(len(features)):
-        ability += weights[column] * features[column]
+    ability = dot(weights, features)
     for stage, weight in enumerate(mix):
         for output in range(len(working.outputs) if weight else 0):
             line = tables.intercepts[stage, output] + tables.slopes[stage, output] * ability
             working.outputs[output] += weight * line
 
 
-@formula
+@arithmetic
 def _add_topic_path(tables: Tables, records: Floats, working: Working) -> None:
     working.by_topic.fill(0)
     for stage, weight in enumerate(working.mix):
@@ -257,4 +268,4 @@ def _add_topic_path(tables: Tables, records: Floats, working: Working) -> None:
                     * records[topic * RECORD_WIDTH + column]
                 )
             working.by_topic[topic] += weight * value
-    add_product(working.outputs, working.by_topic, tables.links)
+    add_rows(working.outputs, working.by_topic, tables.links)

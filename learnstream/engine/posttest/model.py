@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints, ints, published
 from learnstream.engine.posttest import kernels
-from learnstream.engine.posttest.encoding import Encoder, topics_of
+from learnstream.engine.posttest.encoding import Encoder, Events, topics_of
 from learnstream.engine.posttest.marking import Marking
 from learnstream.engine.posttest.parts import (
     Composite,
@@ -21,10 +22,8 @@ from learnstream.engine.posttest.parts import (
 from learnstream.engine.posttest.profile import ProfileEncoder
 from learnstream.engine.posttest.tables import Tables, tables_of
 from learnstream.engine.records import PostTestRecord
-from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyProfile, AnyResponse
+from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.outputs import PostTestForecast
-
-Events = Sequence[AnyAction | AnyResponse | AnyProfile]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +83,12 @@ class PostTestModel(Composite):
         `students` gives each event's row of `play`; `gaps` its seconds since the student's
         previous event, NaN where unknown.
         """
-        tables, who = self.tables, students.tolist()
+        tables = self.tables
         clocks = play.view(np.float64)[:, tables.clock_at // 2]
-        elapsed = clocks.tolist()
-        tokens, scores, amounts = self.encoder.encode(events, who, gaps.tolist(), elapsed)
+        elapsed = clocks.copy()
+        tokens, scores, amounts = self.encoder.encode(events, students, gaps, elapsed)
         clocks[:] = elapsed
-        profiles = self._profiles_after(play, who, events)
+        profiles = self._profiles_after(play, students, events)
         contacts = self._contacts(events)
         moves = kernels.Moves(students, tokens, scores, amounts, contacts, *profiles)
         numbers = np.empty((len(events), 3 + len(tables.marks)))
@@ -108,9 +107,7 @@ class PostTestModel(Composite):
         records = self._records(self.numbers(play))
         return [PostTestForecast.model_validate(record, from_attributes=True) for record in records]
 
-    def _profiles_after(
-        self, play: Floats, students: list[int], events: Events
-    ) -> tuple[Ints, Floats]:
+    def _profiles_after(self, play: Floats, students: Ints, events: Events) -> tuple[Ints, Floats]:
         """The last two fields of `kernels.Moves`."""
         profile_of = np.full(len(events), kernels.NO_PROFILE)
         given = [(place, event) for place, event in enumerate(events) if event.type == "profile"]
@@ -124,10 +121,10 @@ class PostTestModel(Composite):
         return profile_of, profiles
 
     def _contacts(self, events: Events) -> Ints:
-        rows = self._topic_rows
+        rows, names = self._topic_rows, self._topic_names
         found: list[int] = []
         for place, event in enumerate(events if rows else ()):
-            if event.type != "profile":
+            if event.type == "response" or (event.type == "action" and event.target in names):
                 what, topics = topics_of(event)
                 for topic in topics:
                     if topic in rows:
@@ -135,13 +132,20 @@ class PostTestModel(Composite):
         return ints(found).reshape(-1, 3)
 
     def _records(self, numbers: Floats) -> list[PostTestRecord]:
-        items = self.items
-        return [
-            PostTestRecord(
-                row[0], (row[1], row[2]), dict(zip(items, row[3:], strict=False)) or None
-            )
-            for row in published(numbers)
-        ]
+        scores, lows, highs, *shares = published(numbers.T)
+        intervals = zip(lows, highs, strict=True)
+        if not self.items:
+            return list(map(PostTestRecord, scores, intervals))
+        # Filling in copies of one dict, item by item, takes a third less than making each anew.
+        by_item = list(map(dict.copy, repeat(dict.fromkeys(self.items, 0.0), len(scores))))
+        for item, column in zip(self.items, shares, strict=True):
+            for own, share in zip(by_item, column, strict=True):
+                own[item] = share
+        return list(map(PostTestRecord, scores, intervals, by_item))
+
+    @cached_property
+    def _topic_names(self) -> set[str | None]:
+        return {topic[-1] for topic in self._topic_rows}
 
     @cached_property
     def _topic_rows(self) -> dict[Key, int]:

@@ -7,10 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.posttest.dense import Tiled, aligned, by_unit, tiled
 from learnstream.engine.posttest.parts import Attention, LinearPath, Network, TopicPath
 
 if TYPE_CHECKING:
     from learnstream.engine.posttest.model import PostTestModel
+
+_GATES = (
+    "token_gates",
+    "score_gates",
+    "first_bias",
+    "first_recurrent",
+    "second_gates",
+    "second_bias",
+)
+_TILED = "first_recurrent", "second_gates", "dense"
 
 
 class Tables(NamedTuple):
@@ -22,6 +33,9 @@ class Tables(NamedTuple):
     profile_at: int
     records_at: int
     width: int
+    units: int
+    inputs: int
+    """How many numbers each LSTM layer gives, and how many the dense layer reads."""
 
     counted: Bools
     tally_columns: Ints
@@ -33,9 +47,8 @@ class Tables(NamedTuple):
     shares_given: bool
     """Whether outputs are shares already, and not logits."""
 
-    centre: Floats
-    reach: Floats
-    weights: Floats
+    linear: Floats
+    """By stage: the centres, then the reaches, then the weights."""
     intercepts: Floats
     slopes: Floats
 
@@ -49,12 +62,13 @@ class Tables(NamedTuple):
     token_gates: Floats
     score_gates: Floats
     first_bias: Floats
-    first_recurrent: Floats
-    second_gates: Floats
+    first_recurrent: Tiled
+    second_gates: Tiled
     second_bias: Floats
-    dense: Floats
+    dense: Tiled
     dense_bias: Floats
     output: Floats
+    """Transposed: a row for each output."""
     output_bias: Floats
 
 
@@ -72,19 +86,27 @@ def tables_of(model: "PostTestModel") -> Tables:
     records = len(topics.topics) * topics.weights.shape[-1]
     *starts, end = accumulate([memory, 2, 2 * tallies, profile, records])
     arrays = {
-        **vars(linear),
+        "linear": np.hstack([linear.centre, linear.reach, linear.weights]),
+        "intercepts": linear.intercepts,
+        "slopes": linear.slopes,
         **{name: value for name, value in vars(network).items() if name != "attention"},
+        **{name: by_unit(getattr(network, name)) for name in _GATES},
         **{f"attention_{name}": value for name, value in vars(attention).items()},
+        "output": network.output.T,
         "links": topics.links,
         "topic_weights": topics.weights,
         "usual": topics.usual,
         "margins": model.margins,
     }
-    fields: dict[str, Any] = {name: _copy(array, np.float32) for name, array in arrays.items()}
+    fields: dict[str, Any] = {
+        name: (tiled if name in _TILED else aligned)(array) for name, array in arrays.items()
+    }
     fields.update(zip(Tables._fields, starts, strict=False))
     return Tables(
         **fields,
         width=end + end % 2,
+        units=units,
+        inputs=len(network.dense),
         counted=_copy(model.tallies.counted, bool),
         tally_columns=_copy(model.tallies.columns, np.intp),
         usually_known=float(model.profile.usually_known),

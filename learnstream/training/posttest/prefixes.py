@@ -69,7 +69,7 @@ def make_prefixes(plays: Sequence[Play], encoder: Encoder, profile: ProfileEncod
 def _encode(plays: Sequence[Play], encoder: Encoder) -> Encoded:
     return encoder.encode(
         [move for play in plays for move in play.moves],
-        [student for student, play in enumerate(plays) for _ in play.moves],
-        [gap for play in plays for gap in play.gaps],
-        elapsed=[0.0] * len(plays),
+        ints(student for student, play in enumerate(plays) for _ in play.moves),
+        np.array([gap for play in plays for gap in play.gaps]),
+        elapsed=np.zeros(len(plays)),
     )

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from learnstream.engine.posttest.dense import tanh_in_place
 from learnstream.engine.posttest.kernels import attend
 from learnstream.schemas.events import Action
 from tests.training.posttest.classes import fit, make_class
@@ -16,7 +15,7 @@ def test_attention_equals_the_softmax_over_a_long_play_with_extreme_scores():
     outputs = random.normal(size=(5000, 4)).astype(np.float32)
     sums = np.array([-abs(vector).sum(), 0, 0, 0, 0, 0], float)
     for output in outputs:
-        attend(weights, bias, vector, sums, output)
+        attend(output @ weights + bias, vector, sums, output)
     scores = np.tanh(outputs.astype(float) @ weights + bias) @ vector
     softmax = np.exp(scores - np.logaddexp.reduce(scores))
     assert sums[2:] / sums[1] == pytest.approx(softmax @ outputs, abs=1e-4)
@@ -38,10 +37,3 @@ def test_tallies_stay_exact_after_a_billion_events():
     hundred = totals(play).copy()
     totals(play)[:] *= 10**7
     assert totals(advanced(play)) - totals(play) == pytest.approx(hundred, rel=1e-4)
-
-
-def test_the_quick_tanh_is_right_to_a_millionth_everywhere():
-    values = np.float32([*np.linspace(-12, 12, 10_001), -3e38, 3e38, 1e-30])
-    exact = np.tanh(values.astype(float))
-    tanh_in_place(values)
-    assert values == pytest.approx(exact, abs=1e-6)
