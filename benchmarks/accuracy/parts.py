@@ -106,9 +106,13 @@ def _baselines(held: HeldOutPostTest, students: paper.PaperSplit, _repeat: int) 
 
 
 def _served(held: HeldOutPostTest, students: paper.PaperSplit, _repeat: int) -> None:
-    settings = students.settings.model_copy(update={"only": "posttest"})
+    """Of the skill models, the forecast reads only BKT, so the others are not fitted."""
+    played = list(events_of(students.training))
+    skilled = any(event.type == "response" and event.skills for event in played)
+    only = "bkt,posttest" if skilled else "posttest"
+    settings = students.settings.model_copy(update={"only": only})
     sheet = paper.only_students(students.sheet, students.training)
-    bundle, _ = pipeline.train(events_of(students.training), posttest=sheet, settings=settings)
+    bundle, _ = pipeline.train(played, posttest=sheet, settings=settings)
     held.add_served(bundle, students.held_out)
 
 

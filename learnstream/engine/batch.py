@@ -1,7 +1,7 @@
 """The batch step for one course."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import repeat
+from itertools import compress, repeat
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from learnstream.engine.drafts import Student
 from learnstream.engine.learning.beliefs import Evidence
 from learnstream.engine.learning.learner import Learner, pieces_of
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.learning.rows import P_CORRECT
+from learnstream.engine.learning.rows import P_CORRECT, P_MASTERY
 from learnstream.engine.ledger import Entry, Ledger, Note
 from learnstream.engine.model_run import ModelRun, Reading
 from learnstream.engine.outcomes import Applied, Refused, Step
@@ -100,7 +100,12 @@ class _Batch:
             students = ints([entry.student.row for entry in played])
             gaps = np.array([entry.gap for entry in played])
             play = self._course.play([one.was.play for one in self._ledger.students.values()])
-            self._forecasts = iter(model.advance(play, students, events, gaps))
+            asked = (e.event for e in entries if e and e.event.type in ("response", "resume"))
+            answered = [event.type == "response" for event in asked for _ in event.skills]
+            readings = compress(self._run.skills if self._run else (), answered)
+            mastery = np.array([reading[P_MASTERY] for reading in readings], float)
+            numbers = model.advance(play, students, events, gaps, mastery)
+            self._forecasts = iter(model.records(numbers))
             self._play = rows_to_bytes(play)
 
     def apply(self, entry: Entry | None) -> Applied | Refused:

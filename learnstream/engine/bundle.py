@@ -1,7 +1,7 @@
 """The bundle: everything that was fitted for one course."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,14 @@ class Bundle:
                 f"it has {', '.join([BEST, *members])}"
             )
         return Blend(members, {name: 1.0})
+
+    def for_forecasts(self) -> "Bundle":
+        """Only what the post-test forecast rests on: its model, and BKT if there is one."""
+        name = "bkt" if "bkt" in self.skill_models else min(self.skill_models)
+        models = {name: self.skill_models[name]}
+        return replace(
+            self, skill_models=models, blend_weights={name: 1.0}, forecasts={}, layer=None
+        )
 
     def knows(self, item: str | None, skills: tuple[str, ...]) -> bool:
         """Whether a question is predicted from fitted, rather than pooled, parameters."""

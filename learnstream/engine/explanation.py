@@ -13,7 +13,6 @@ import numpy as np
 from learnstream.engine.arrays import Floats, published
 from learnstream.engine.engine import Engine
 from learnstream.engine.posttest.encoding import (
-    ALL_ANSWERS,
     ANSWER_KINDS,
     FIRST_TOKEN,
     NUMBER,
@@ -22,6 +21,7 @@ from learnstream.engine.posttest.encoding import (
 from learnstream.engine.posttest.kernels import Working, working_for
 from learnstream.engine.posttest.model import PostTestModel
 from learnstream.engine.posttest.parts import Key
+from learnstream.engine.posttest.topics import ALL_ANSWERS
 from learnstream.engine.state import StudentState
 from learnstream.schemas.explanation import Explanation, Part, PartKind
 from learnstream.schemas.identity import StudentKey

@@ -79,15 +79,13 @@ def practised(served: Served) -> Practised:
 
 def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTestRecord]]:
     """For each share of play, every student's forecast as it stood then."""
-    # The skill models have no say in the forecast, and would be most of the work.
-    unskilled = Bundle(bundle.course, posttest=bundle.posttest)
     assert bundle.posttest is not None
     (first,) = bundle.posttest.read(bundle.posttest.start()[None])
     unplayed = PostTestRecord(first.expected_score, first.interval, first.items)
     forecasts = {share: dict.fromkeys(plays, unplayed) for share in SHARES_OF_PLAY}
     due = {student_id: _shares_by_seq(events) for student_id, events in plays.items()}
     latest = dict.fromkeys(plays, unplayed)
-    for prediction in _predictions(Replay(Engine([unskilled])), events_of(plays)):
+    for prediction in _predictions(Replay(Engine([bundle.for_forecasts()])), events_of(plays)):
         student_id = prediction.student_id
         latest[student_id] = prediction.posttest or latest[student_id]
         for share in due[student_id].get(prediction.seq, ()):

@@ -70,20 +70,11 @@ def train(
     with train_extra():
         for name in names:
             fitter(name)  # A missing library is named now, and not after other models' work.
-        # First, so that a sheet that cannot be used is refused before the longer work.
         if posttest is not None:
-            from learnstream.training.posttest.fit import fit_posttest
+            from learnstream.training.posttest.fit import fit_posttest, tested_plays
 
-            show = partial(progress, "Post-test model")
-            model, posttest_report = fit_posttest(
-                own,
-                posttest,
-                settings,
-                settings.seed,
-                show,
-                item_skills=item_skills,
-                networks=networks,
-            )
+            # A sheet that cannot be used is refused before the longer work.
+            tested_plays(own, posttest, settings)
         if names:
             from learnstream.training.skill_models import fit_skill_models
 
@@ -92,6 +83,17 @@ def train(
             # One thread sums in one order, so the bundle does not depend on the number of cores.
             with threadpool_limits(1):
                 bundle, skills_report = fit_skill_models(log, names, settings, show)
+        if posttest is not None:
+            model, posttest_report = fit_posttest(
+                own,
+                posttest,
+                settings,
+                settings.seed,
+                partial(progress, "Post-test model"),
+                item_skills=item_skills,
+                skills=bundle,
+                networks=networks,
+            )
 
     report = Report(repeats, conflicts, skills_report, posttest_report, left_out)
     provenance = _provenance(own, posttest, settings, report)

@@ -21,13 +21,10 @@ FIRST_TOKEN = 2
 NUMBER = "number"
 ANSWER_KINDS = ("answer", "right", "wrong", "retry")
 TIME_COLUMNS: tuple[Key, Key] = ((NUMBER, "time", "gap"), (NUMBER, "time", "elapsed"))
-ALL_ANSWERS: Key = ("answers",)
 WIDEST = 4.0
 """A number further from the mean than this many standard deviations counts as this far."""
 IGNORED = 1e30
 """The spread of an input that never varied in training, and so says nothing."""
-WRONG, RIGHT, MET = range(3)
-"""What an event was to a topic. `MET` is any other contact: a later attempt, or an action on it."""
 
 Events = Sequence[AnyAction | AnyResponse | AnyProfile]
 
@@ -53,14 +50,6 @@ def numbers_of(event: AnyAction | AnyResponse) -> Iterator[tuple[Key, float]]:
         outcome = _outcome(event)
         for skill in event.skills:
             yield (outcome, skill), 1.0
-
-
-def topics_of(event: AnyAction | AnyResponse) -> tuple[int, list[Key]]:
-    """What the event was, and to which topics. An action's target may name a skill or an item."""
-    if event.type == "action":
-        return MET, [("skill", event.target), ("item", event.target)]
-    topics = [ALL_ANSWERS, ("item", event.item), *(("skill", name) for name in event.skills)]
-    return MET if event.attempt != 1 else RIGHT if event.correct else WRONG, topics
 
 
 def _outcome(answer: AnyResponse) -> str:

@@ -15,17 +15,12 @@ from learnstream.engine.posttest.dense import (
     lstm_step,
     tanh_in_place,
 )
-from learnstream.engine.posttest.encoding import MET, RIGHT
 from learnstream.engine.posttest.tables import Tables
+from learnstream.engine.posttest.topics import RECORD_WIDTH, note_contact
 
-RECORD_WIDTH = 6
-RIGHTS, WRONGS, ANSWERS, CONTACTS, LATELY, TOUCHED = range(RECORD_WIDTH)
-"""A student's record on a topic: log(1 + count) of four kinds, a fading balance of right and
-wrong, and 1 once there is anything."""
 NO_PROFILE = -1
 
 _Shares = TypeVar("_Shares", float, Floats)
-_KEPT_LATELY = 0.7
 _CERTAIN_SPREAD = 0.05
 
 
@@ -37,7 +32,8 @@ class Moves(NamedTuple):
     scores: Floats
     amounts: Floats
     contacts: Ints
-    """A row (event, topic, what it was) for each topic of each event, in the events' order."""
+    """From `Topics.contacts`."""
+    mastery: Floats
     profile_of: Ints
     """For a profile event its row of `profiles`, and otherwise `NO_PROFILE`."""
     profiles: Floats
@@ -82,8 +78,7 @@ def _advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbe
             _tally(tables, row, moves.tokens[event], moves.amounts[event])
             _remember(tables, row, moves.tokens[event], moves.scores[event], working.spare)
         while contact < len(moves.contacts) and moves.contacts[contact, 0] == event:
-            first = tables.records_at + moves.contacts[contact, 1] * RECORD_WIDTH
-            note_contact(row[first:], moves.contacts[contact, 2])
+            note_contact(row[tables.records_at :], moves.contacts[contact], moves.mastery)
             contact += 1
         forecast_row(tables, row, working, numbers[event])
 
@@ -93,17 +88,6 @@ def forecast_rows(tables: Tables, play: Floats, working: Working, numbers: Float
     """`forecast_row` for each row. `working` is left as the last one had it."""
     for student in range(len(play)):
         forecast_row(tables, play[student], working, numbers[student])
-
-
-@compiled
-def note_contact(record: Floats, what: int) -> None:
-    """Add one event to a student's record on a topic."""
-    counted = CONTACTS if what == MET else ANSWERS
-    record[counted], record[TOUCHED] = np.log1p(np.exp(record[counted])), 1
-    if what != MET:
-        record[LATELY] += (1 - _KEPT_LATELY) * (2 * what - 1 - record[LATELY])
-        counted = RIGHTS if what == RIGHT else WRONGS
-        record[counted] = np.log1p(np.exp(record[counted]))
 
 
 @arithmetic

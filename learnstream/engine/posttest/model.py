@@ -7,13 +7,12 @@ from itertools import repeat
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints, ints, published
+from learnstream.engine.arrays import Floats, Ints, published
 from learnstream.engine.posttest import kernels
-from learnstream.engine.posttest.encoding import Encoder, Events, topics_of
+from learnstream.engine.posttest.encoding import Encoder, Events
 from learnstream.engine.posttest.marking import Marking
 from learnstream.engine.posttest.parts import (
     Composite,
-    Key,
     LinearPath,
     Network,
     Tallies,
@@ -21,6 +20,7 @@ from learnstream.engine.posttest.parts import (
 )
 from learnstream.engine.posttest.profile import ProfileEncoder
 from learnstream.engine.posttest.tables import Tables, tables_of
+from learnstream.engine.posttest.topics import Topics
 from learnstream.engine.records import PostTestRecord
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.outputs import PostTestForecast
@@ -76,12 +76,13 @@ class PostTestModel(Composite):
         return play[..., self.tables.profile_at : self.tables.records_at]
 
     def advance(
-        self, play: Floats, students: Ints, events: Events, gaps: Floats
-    ) -> list[PostTestRecord]:
-        """Move `play` on in place, and give the forecast after each event.
+        self, play: Floats, students: Ints, events: Events, gaps: Floats, mastery: Floats
+    ) -> Floats:
+        """Move `play` on in place, and give the `numbers` after each event.
 
         `students` gives each event's row of `play`; `gaps` its seconds since the student's
-        previous event, NaN where unknown.
+        previous event, NaN where unknown. `mastery` has the `p_mastery` of each skill of each
+        answer, just after it; NaN if the bundle has no BKT.
         """
         tables = self.tables
         clocks = play.view(np.float64)[:, tables.clock_at // 2]
@@ -89,11 +90,11 @@ class PostTestModel(Composite):
         tokens, scores, amounts = self.encoder.encode(events, students, gaps, elapsed)
         clocks[:] = elapsed
         profiles = self._profiles_after(play, students, events)
-        contacts = self._contacts(events)
-        moves = kernels.Moves(students, tokens, scores, amounts, contacts, *profiles)
+        contacts = self._topics.contacts(events)
+        moves = kernels.Moves(students, tokens, scores, amounts, contacts, mastery, *profiles)
         numbers = np.empty((len(events), 3 + len(tables.marks)))
         kernels.advance(tables, play, moves, kernels.working_for(tables), numbers)
-        return self._records(numbers)
+        return numbers
 
     def numbers(self, play: Floats, working: kernels.Working | None = None) -> Floats:
         """For each row: the expected score, its interval's two ends, then each item's share."""
@@ -104,7 +105,7 @@ class PostTestModel(Composite):
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""
-        records = self._records(self.numbers(play))
+        records = self.records(self.numbers(play))
         return [PostTestForecast.model_validate(record, from_attributes=True) for record in records]
 
     def _profiles_after(self, play: Floats, students: Ints, events: Events) -> tuple[Ints, Floats]:
@@ -120,18 +121,8 @@ class PostTestModel(Composite):
             latest[student], profile_of[place] = profile, number
         return profile_of, profiles
 
-    def _contacts(self, events: Events) -> Ints:
-        rows, names = self._topic_rows, self._topic_names
-        found: list[int] = []
-        for place, event in enumerate(events if rows else ()):
-            if event.type == "response" or (event.type == "action" and event.target in names):
-                what, topics = topics_of(event)
-                for topic in topics:
-                    if topic in rows:
-                        found += place, rows[topic], what
-        return ints(found).reshape(-1, 3)
-
-    def _records(self, numbers: Floats) -> list[PostTestRecord]:
+    def records(self, numbers: Floats) -> list[PostTestRecord]:
+        """Rows of `numbers` as outputs carry them."""
         scores, lows, highs, *shares = published(numbers.T)
         intervals = zip(lows, highs, strict=True)
         if not self.items:
@@ -144,10 +135,5 @@ class PostTestModel(Composite):
         return list(map(PostTestRecord, scores, intervals, by_item))
 
     @cached_property
-    def _topic_names(self) -> set[str | None]:
-        return {topic[-1] for topic in self._topic_rows}
-
-    @cached_property
-    def _topic_rows(self) -> dict[Key, int]:
-        topics = self.topics.topics if self.topics else ()
-        return {tuple(topic): row for row, topic in enumerate(topics)}
+    def _topics(self) -> Topics:
+        return Topics(self.topics.topics if self.topics else ())

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
+from learnstream.engine.bundle import Bundle
 from learnstream.engine.posttest.model import PostTestModel
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import AnyPlay
@@ -17,17 +18,35 @@ from learnstream.training.posttest.calibration import (
     held_out_correction,
 )
 from learnstream.training.posttest.groundwork import lay_groundwork
-from learnstream.training.posttest.plays import match_plays
+from learnstream.training.posttest.plays import Matched, mastery_along, match_plays
 from learnstream.training.posttest.prefixes import WITH_PROFILE
 from learnstream.training.posttest.profile_effects import profile_effects
 from learnstream.training.posttest.report import PostTestReport
-from learnstream.training.posttest.targets import make_targets
+from learnstream.training.posttest.targets import Targets, make_targets
 from learnstream.training.posttest.vocabulary import read_play
 
 FEWEST_RESULTS = 10
 
 _FOLDS = 5
 _DEFAULTS = PostTestSettings()
+_FIXED_BKT = Bundle()
+
+
+def tested_plays(
+    events: Iterable[AnyPlay], sheet: PostTestSheet, settings: PostTestSettings
+) -> tuple[Matched, Targets]:
+    """The plays and marks that would be fitted; an `InputError` if they cannot be."""
+    matched = match_plays(events, sheet)
+    if len(matched.plays) < FEWEST_RESULTS:
+        raise InputError(f"{matched.counts}; the post-test model needs {FEWEST_RESULTS}")
+    default = settings.posttest_model == DEFAULT_MODEL
+    loss = "multi-task" if default else VARIANTS[settings.posttest_model][0]
+    if not (sheet.items or default or loss == "single-task"):
+        raise InputError(
+            f"{settings.posttest_model} predicts each item, but the post-test has only totals; "
+            "use the default or a single-task model"
+        )
+    return matched, make_targets(sheet, [sheet.results[name] for name in matched.plays], loss)
 
 
 def fit_posttest(
@@ -38,24 +57,18 @@ def fit_posttest(
     progress: Callable[[float], None] = lambda _done: None,
     *,
     item_skills: Mapping[str, Sequence[str]] | None = None,
+    skills: Bundle = _FIXED_BKT,
     networks: bool = True,
 ) -> tuple[PostTestModel, PostTestReport]:
     """Fit to one course's events, in applying order. `progress` is told the share that is done.
 
-    `item_skills` may name the test's items. Only `networks` need torch.
+    `item_skills` may name the test's items. `skills` has the skill models that will be served
+    beside this one. Only `networks` need torch.
     """
-    matched = match_plays(events, sheet)
-    if len(matched.plays) < FEWEST_RESULTS:
-        raise InputError(f"{matched.counts}; the post-test model needs {FEWEST_RESULTS}")
-    plays = [read_play(own) for own in matched.plays.values()]
+    matched, targets = tested_plays(events, sheet, settings)
+    mastery = mastery_along(matched.plays, skills)
+    plays = [read_play(own, mastery[name]) for name, own in matched.plays.items()]
     default = settings.posttest_model == DEFAULT_MODEL
-    loss = "multi-task" if default else VARIANTS[settings.posttest_model][0]
-    if not (sheet.items or default or loss == "single-task"):
-        raise InputError(
-            f"{settings.posttest_model} predicts each item, but the post-test has only totals; "
-            "use the default or a single-task model"
-        )
-    targets = make_targets(sheet, [sheet.results[name] for name in matched.plays], loss)
     random = np.random.default_rng(seed)
     folds = _folds(targets.scores, random)
     work = lay_groundwork(plays, targets, folds, item_skills or {}, with_paths=default)
@@ -75,7 +88,7 @@ def fit_posttest(
         else:
             held_out = held_out_alone(outputs, targets, validation)
         network = export_network([one.module for one in members], work.token_rows, held_out.trust)
-        if loss == "uncertainty":
+        if not default and VARIANTS[settings.posttest_model][0] == "uncertainty":
             loss_weights = dict(zip(sheet.items, members[0].loss_weights.tolist(), strict=True))
     else:
         held_out = held_out_alone(work.offsets, targets, np.arange(len(plays)))

@@ -2,8 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from learnstream.engine.arrays import Floats
+from learnstream.engine.bundle import Bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.outcomes import Applied
+from learnstream.engine.replay import Replay
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
@@ -54,6 +62,25 @@ def match_plays(events: Iterable[AnyPlay], sheet: PostTestSheet) -> Matched:
     if not matched.plays:
         raise InputError(f"{matched.counts}; check the student ids, and any taken_at")
     return matched
+
+
+def mastery_along(plays: dict[str, list[AnyPlay]], skills: Bundle) -> dict[str, Floats]:
+    """For each student, the `p_mastery` that is served with each skill of each of their answers."""
+    answers = [
+        event
+        for own in plays.values()
+        for event in own
+        if event.type == "response" and event.skills
+    ]
+    found: dict[str, list[float | None]] = {student_id: [] for student_id in plays}
+    if answers:
+        engine = Engine([replace(skills.for_forecasts(), course=answers[0].course)])
+        for answer, (_, outcome) in zip(answers, Replay(engine).run(answers), strict=True):
+            served = outcome.record.skills if isinstance(outcome, Applied) else None
+            found[answer.student_id] += [
+                served[name].p_mastery if served else None for name in answer.skills
+            ]
+    return {student_id: np.array(own, float) for student_id, own in found.items()}
 
 
 def _has_play(events: list[AnyPlay]) -> bool:

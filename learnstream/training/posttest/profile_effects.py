@@ -26,7 +26,8 @@ def profile_effects(model: PostTestModel, plays: Sequence[Play]) -> dict[str, tu
             model.profile.update(profile, values)
     played = unplayed.copy()
     for play, row in zip(tried, played, strict=True):
-        model.advance(row[None], ints([0] * len(play.moves)), play.moves, np.array(play.gaps))
+        students = ints([0] * len(play.moves))
+        model.advance(row[None], students, play.moves, np.array(play.gaps), play.mastery)
 
     effects = {
         name: (_range(model, unplayed, name, values), _range(model, played, name, values))

@@ -13,16 +13,18 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from learnstream.engine.arrays import Bools, Floats, Ints, logit, sigmoid
-from learnstream.engine.posttest.encoding import ALL_ANSWERS, topics_of
-from learnstream.engine.posttest.kernels import (
+from learnstream.engine.posttest.parts import Key, TopicPath
+from learnstream.engine.posttest.topics import (
+    ALL_ANSWERS,
     ANSWERS,
-    LATELY,
+    LEVEL,
     RECORD_WIDTH,
     RIGHTS,
     WRONGS,
+    Topics,
     note_contact,
+    topics_of,
 )
-from learnstream.engine.posttest.parts import Key, TopicPath
 from learnstream.training.posttest.linear import LinearFit
 from learnstream.training.posttest.prefixes import WITH_PROFILE, Prefixes
 from learnstream.training.posttest.targets import Targets
@@ -40,7 +42,7 @@ _FACTOR_PENALTY = 2.0
 _ITEM_PENALTY = 0.5
 # With these, a right answer never counts for less than a wrong one.
 _SIGNS = np.where(np.arange(RECORD_WIDTH) == WRONGS, -1, 1)
-_FLOORS = np.where(np.isin(np.arange(RECORD_WIDTH), [RIGHTS, WRONGS, LATELY]), 0.0, -np.inf)
+_FLOORS = np.where(np.isin(np.arange(RECORD_WIDTH), [RIGHTS, WRONGS, LEVEL]), 0.0, -np.inf)
 
 
 class _Seen(NamedTuple):
@@ -145,7 +147,7 @@ def _candidates(
     skills_of: defaultdict[str | None, set[str]] = defaultdict(set)
     for play in plays:
         answers = [move for move in play.moves if move.type == "response"]
-        students.update({topic for answer in answers for topic in topics_of(answer)[1]})
+        students.update({topic for answer in answers for topic in topics_of(answer)})
         for answer in answers:
             skills_of[answer.item].update(answer.skills)
     named: list[set[Key]] = [
@@ -161,15 +163,14 @@ def _candidates(
 
 def records_of(plays: Sequence[Play], prefixes: Prefixes, topics: list[Key]) -> Floats:
     """Each student's record on each topic at each stage: students by stages by topics."""
-    rows = {topic: row for row, topic in enumerate(topics)}
+    numbered = Topics(topics)
     records = np.zeros((*prefixes.lengths.shape, len(topics), RECORD_WIDTH), np.float32)
     for play, lengths, own in zip(plays, prefixes.lengths, records, strict=True):
-        for stage, moves in enumerate(np.split(np.arange(len(play.moves)), lengths[:-1])):
+        contacts = numbered.contacts(play.moves)
+        for stage, part in enumerate(np.split(contacts, contacts[:, 0].searchsorted(lengths[:-1]))):
             own[stage] = own[stage - 1]
-            for move in moves:
-                what, touched = topics_of(play.moves[move])
-                for row in (rows[topic] for topic in touched if topic in rows):
-                    note_contact(own[stage, row], what)
+            for contact in part:
+                note_contact(own[stage].reshape(-1), contact, play.mastery)
     return records
 
 

@@ -44,11 +44,13 @@ class Play(NamedTuple):
     gaps: list[float]
     profiles: list[tuple[int, Values]]
     """Each with the number of moves before it."""
+    mastery: Floats
+    """For each skill of each answer."""
 
 
-def read_play(events: Iterable[AnyPlay]) -> Play:
+def read_play(events: Iterable[AnyPlay], mastery: Floats) -> Play:
     """One student's events as a `Play`. Every event moves the clock, as in the engine."""
-    play, clock = Play([], [], []), Clock()
+    play, clock = Play([], [], [], mastery), Clock()
     for event in events:
         clock, gap, _ = advance(clock, event.timestamp)
         if event.type == "profile":

@@ -27,7 +27,7 @@ def test_tallies_stay_exact_after_a_billion_events():
 
     def advanced(play):
         after = play.copy()
-        model.advance(after, np.zeros(100, np.intp), events, np.full(100, 0.3))
+        model.advance(after, np.zeros(100, np.intp), events, np.full(100, 0.3), np.zeros(0))
         return after
 
     def totals(play):

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 
+from learnstream.engine.bundle import Bundle
 from learnstream.schemas.events import Profile, Resume
 from learnstream.schemas.posttest_settings import VARIANTS
 from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.groundwork import lay_groundwork
 from learnstream.training.posttest.network import PostTestModule, Shape, export_network
-from learnstream.training.posttest.plays import match_plays
+from learnstream.training.posttest.plays import mastery_along, match_plays
 from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE
 from learnstream.training.posttest.targets import make_targets
 from learnstream.training.posttest.topics import records_of
@@ -21,10 +22,14 @@ def examples_of(work):
     return Examples(work.prefixes, work.targets, work.token_rows, work.context, work.offsets)
 
 
+def as_read(plays):
+    return list(map(read_play, plays.values(), mastery_along(plays, Bundle()).values()))
+
+
 def untrained(events, sheet, loss, attention, *, members=1, with_linear_path=False):
     plays = match_plays(events, sheet).plays
     targets = make_targets(sheet, [sheet.results[student] for student in plays], loss)
-    read, folds = list(map(read_play, plays.values())), np.arange(len(plays)) % 5
+    read, folds = as_read(plays), np.arange(len(plays)) % 5
     groundwork = lay_groundwork(read, targets, folds, {}, with_paths=with_linear_path)
     examples = examples_of(groundwork)
     torch.manual_seed(0)
@@ -106,7 +111,7 @@ def test_the_default_serves_its_two_paths_plus_the_mean_of_its_members(version):
     abilities = (examples.context[version, ..., :-1] * weights).sum(axis=-1, keepdims=True)
     logits = intercepts + slopes * abilities + 0.5 * outputs_in_torch(modules, examples, version)
     topics = groundwork.topics
-    records = records_of(list(map(read_play, plays.values())), examples.prefixes, topics.topics)
+    records = records_of(as_read(plays), examples.prefixes, topics.topics)
     weights, usual = (np.split(table, 2)[version] for table in (topics.weights, topics.usual))
     logits += (np.vecdot(records, weights) - usual) @ topics.links
     served = shares_served(groundwork, modules, plays, trust=0.5)

@@ -1,5 +1,6 @@
 """Each test item draws on the skills that bear on it, and a forecast says what it rests on."""
 
+from dataclasses import replace
 from functools import cache
 from random import Random
 
@@ -10,9 +11,13 @@ from learnstream.engine.bundle import Bundle
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.explanation import explain
+from learnstream.engine.posttest.topics import LEVEL, RECORD_WIDTH
 from learnstream.engine.state import StudentState
-from learnstream.schemas.events import Profile, Response
+from learnstream.evaluation.serving import serve_posttest
+from learnstream.schemas.events import Profile, Response, Resume
 from learnstream.schemas.posttest import PostTestSheet
+from learnstream.schemas.training import TrainSettings
+from learnstream.training import pipeline
 from learnstream.training.posttest.fit import fit_posttest
 from tests.training.posttest.classes import fit, make_class, numbers, result_of, serve
 
@@ -75,6 +80,47 @@ def test_a_matching_name_or_a_table_links_an_item_without_the_evidence_for_it(it
     events, sheet = class_with_separate_skills(12, items)
     path = fit_posttest(events, sheet, item_skills=table, networks=False)[0].topics
     assert [path.topics[1 + row][1] for row in path.links[1:].argmax(axis=0)] == list(SKILLS)
+
+
+@cache
+def trained(only):
+    events, sheet = class_with_separate_skills(60, SKILLS)
+    return pipeline.train(events, posttest=sheet, settings=TrainSettings(only=only)).bundle
+
+
+@pytest.mark.parametrize("only", ["bkt,pfm,posttest", "posttest"])
+def test_the_level_on_a_skill_is_the_mastery_that_the_skill_models_publish(only):
+    bundle, events = trained(only), knows_only_area()
+    events.insert(4, Resume(event_id="r", student_id="new", skills=("ratio", "area")))
+    both = {"event_id": "b", "skills": ("unheard of", "slope"), "correct": True}
+    events.append(Response(student_id="new", **both))
+    engine, model = Engine([bundle]), bundle.posttest
+    ((key, state),) = engine.step({}, events).states.items()
+    records = np.frombuffer(state.play, np.float32)[model.tables.records_at :]
+    levels = dict(zip(map(tuple, model.topics.topics), records[LEVEL::RECORD_WIDTH], strict=True))
+    status = engine.status(key, state)
+    for skill in SKILLS:
+        assert levels["skill", skill] == pytest.approx(status.skills[skill].p_mastery, abs=1e-6)
+    evaluated = serve_posttest(bundle, {"new": events})[1.0]["new"]
+    assert evaluated.items == pytest.approx(status.posttest.items, abs=1e-5)
+
+
+def test_a_forecast_follows_the_skill_models_and_not_the_choice_of_predictor():
+    def area(bundle, **flags):
+        outcomes = Engine([bundle], **flags).step({}, knows_only_area()).outcomes
+        return outcomes[-1].record.posttest.items["area"]
+
+    bundle = trained("bkt,pfm,posttest")
+    bkt = bundle.skill_models["bkt"]
+    never = replace(bkt, prior=0 * bkt.prior, learn=0 * bkt.learn)
+    doubting = replace(bundle, skill_models=bundle.skill_models | {"bkt": never})
+    assert area(bundle) == area(bundle, predictor="pfm") > area(doubting) + 0.02
+
+
+def test_a_bundle_without_bkt_still_tells_the_skills_apart():
+    outcomes = Engine([trained("pfm,posttest")]).step({}, knows_only_area()).outcomes
+    slope, area, ratio = outcomes[-1].record.posttest.items.values()
+    assert area > 0.2 + max(slope, ratio)
 
 
 def test_the_report_says_how_far_each_profile_column_moves_the_forecast():
