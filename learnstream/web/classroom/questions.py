@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from learnstream.engine.arrays import Ints
 from learnstream.engine.compiled import compiled
 from learnstream.engine.state import ITEM_KEY_BYTES, item_key
-from learnstream.web.classroom.standing import Pairs
+from learnstream.web.classroom.columns import Bytes, SkillColumns
 from learnstream.web.classroom.views import MissedQuestion
 
 _MOST_QUESTIONS = 20
@@ -42,12 +42,16 @@ class Misses:
         self._tallies = np.zeros((len(questions.keys), 2), np.int32)
         """For each slot, the students who tried its item and those who missed it."""
 
-    def add(self, sizes: Ints, pairs: Pairs, items: bytes) -> None:
-        """Count more students, given their numbers of pairs and all `SkillState.items` in order."""
+    def add(self, skills: SkillColumns) -> None:
+        """Count more students, from the `history` and `items` of their skills."""
         if self._questions.items:
-            histories, counts = pairs["history"].copy(), pairs["item_bytes"] // ITEM_KEY_BYTES
-            asked = np.frombuffer(items, "<u4")
-            _count(self._questions.keys, self._tallies, sizes, histories, counts, asked)
+            answers = (
+                skills.owners,
+                skills.whole("history"),
+                skills.data,
+                *skills.spans("items"),
+            )
+            _count(self._questions.keys, self._tallies, *answers)
 
     def most_missed(self, skill: str | None = None) -> list[MissedQuestion]:
         """The questions of one skill, or of all, that most students missed."""
@@ -68,23 +72,22 @@ class Misses:
 def _count(
     keys: NDArray[np.uint32],
     tallies: NDArray[np.int32],
-    sizes: Ints,
+    owners: Ints,
     histories: Ints,
-    counts: NDArray[np.uint8],
-    asked: NDArray[np.uint32],
+    data: Bytes,
+    starts: Ints,
+    lengths: Ints,
 ) -> None:
-    last_student = np.full(len(keys), -1, np.int32)
-    mask, pair, place = len(keys) - 1, 0, 0
-    for student, size in enumerate(sizes):
-        for _ in range(size):
-            for age in range(counts[pair]):
-                # An item that is not in the table ends in a free slot, whose tally nobody reads.
-                slot = asked[place] & mask
-                while keys[slot] != asked[place] and keys[slot]:
-                    slot = (slot + 1) & mask
-                is_latest = last_student[slot] != student
-                tallies[slot, 0] += is_latest
-                tallies[slot, 1] += is_latest & ~(histories[pair] >> age)
-                last_student[slot] = student
-                place += 1
-            pair += 1
+    last_student, mask = np.full(len(keys), -1, np.int32), len(keys) - 1
+    for pair, student in enumerate(owners):
+        for age in range(lengths[pair] // ITEM_KEY_BYTES):
+            at = starts[pair] + age * ITEM_KEY_BYTES
+            key = data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24
+            # An item that is not in the table ends in a free slot, whose tally nobody reads.
+            slot = key & mask
+            while keys[slot] != key and keys[slot]:
+                slot = (slot + 1) & mask
+            is_latest = last_student[slot] != student
+            tallies[slot, 0] += is_latest
+            tallies[slot, 1] += is_latest & ~(histories[pair] >> age)
+            last_student[slot] = student

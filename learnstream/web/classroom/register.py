@@ -1,24 +1,36 @@
 """Taking in a class's states a few at a time, and keeping only what the class page needs."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
-from math import nan
-from operator import attrgetter
-from struct import Struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from learnstream.engine.arrays import Floats, ints
 from learnstream.engine.course import Course
-from learnstream.engine.state import SkillState, StudentState
+from learnstream.engine.state import StudentState, load_state
 from learnstream.runtime.host import Student
+from learnstream.web.classroom.columns import SkillColumns
 from learnstream.web.classroom.questions import Misses, Questions
-from learnstream.web.classroom.standing import PAIR, PAIR_FIELDS, REASONS
+from learnstream.web.classroom.standing import PAIR, REASONS, Pairs
 
-_PACK = Struct("=" + "".join(PAIR_FIELDS.values())).pack
+_RAW_SKILLS = "skills", msgspec.Raw, msgspec.Raw(msgspec.msgpack.encode({}))
+_OUTLINE = msgspec.msgpack.Decoder(
+    msgspec.defstruct("Outline", [_RAW_SKILLS], bases=(StudentState,))
+)
+"""Decodes a state, but leaves its skills as they are stored, for `SkillColumns` to read."""
+_TIMES = {"at": "practised_at", "decided_at": "decision.at", "review_at": "review_at"}
+_FIELDS = [
+    "knowledge",
+    "online",
+    "attempts",
+    "history",
+    "items",
+    "decision.reason",
+    *_TIMES.values(),
+]
 
 
 class Summary(NamedTuple):
@@ -47,40 +59,38 @@ class Register:
         self.pairs = bytearray()
         """A `PAIR` for each student and skill that they have practised."""
         self.skills: defaultdict[str, int] = defaultdict(count().__next__)
-        self.skill_rows = array("i")
-        """Each pair's number in `skills`."""
+        self.skill_rows = bytearray()
+        """Each pair's number in `skills`, as a C int."""
         self.forecasts: list[Floats] = []
         """Part by part, each student's row of `PostTestModel.numbers`."""
 
     def add(self, students: Iterable[Student]) -> None:
         """Take in one part of the class."""
-        plays, sizes, pairs, items = [], [], [], []
+        states: dict[str, Any] = {}
         for student in students:
-            state = student.state
+            state = load_state(student.stored, _OUTLINE)
             self.course.check(state)
             # One whose events were all voided, or who was merged into another, has left the class.
-            if not state.seq:
-                continue
-            skills, start = _practised(state), len(self.skill_rows)
-            self.skill_rows.fromlist(list(map(self.skills.__getitem__, skills)))
-            own = slice(start, len(self.skill_rows))
-            self.students.append(_summary(student.student_id, state, own))
-            plays.append(state.play)
-            sizes.append(len(skills))
-            pairs.append(_packed(skills.values()))
-            items.append(b"".join([skill.items for skill in skills.values()]))
-        packed = b"".join(pairs)
-        self.pairs += packed
-        self.misses.add(ints(sizes), np.frombuffer(packed, PAIR), b"".join(items))
-        if plays and (test := self.course.bundle.posttest):
+            if state.seq:
+                states[student.student_id] = state
+        skills = SkillColumns([state.skills for state in states.values()], _FIELDS)
+        self.misses.add(skills)
+
+        # As `SkillState.is_practised`: the others are kept only for a lifted stop.
+        practised = np.flatnonzero(skills.whole("knowledge") | skills.whole("online"))
+        sizes = np.bincount(skills.owners[practised], minlength=len(states))
+        ends = len(self.pairs) // PAIR.itemsize + sizes.cumsum()
+        own = map(slice, (ends - sizes).tolist(), ends.tolist())
+        self.students += map(_summary, states, states.values(), own)
+        self.pairs += _pairs(skills).take(practised).data
+        names, places = skills.texts("name")
+        numbers = np.zeros(len(names), np.intc)
+        for place in np.flatnonzero(np.bincount(places[practised])).tolist():
+            numbers[place] = self.skills[names[place]]
+        self.skill_rows += numbers[places[practised]].data
+        if states and (test := self.course.bundle.posttest):
+            plays = [state.play for state in states.values()]
             self.forecasts.append(test.numbers(self.course.play(plays)))
-
-
-def _practised(state: StudentState) -> dict[str, SkillState]:
-    # A skill that is kept only for its lifted stop has no attempts. Counts are quicker to check.
-    if all(map(attrgetter("attempts"), state.skills.values())):
-        return state.skills
-    return {name: skill for name, skill in state.skills.items() if skill.is_practised}
 
 
 def _summary(student_id: str, state: StudentState, pairs: slice) -> Summary:
@@ -98,19 +108,11 @@ def _summary(student_id: str, state: StudentState, pairs: slice) -> Summary:
     )
 
 
-def _packed(skills: Iterable[SkillState]) -> bytes:
-    # Half a million pairs can pass through here, and `struct` packs them twice as fast as numpy.
-    return b"".join(
-        [
-            _PACK(
-                skill.attempts,
-                skill.history,
-                REASONS[(last := skill.decision) and last.reason],
-                skill.practised_at or nan,
-                (last and last.at) or nan,
-                skill.review_at or nan,
-                len(skill.items),
-            )
-            for skill in skills
-        ]
-    )
+def _pairs(skills: SkillColumns) -> Pairs:
+    pairs = np.empty(len(skills.owners), PAIR)
+    pairs["attempts"], pairs["history"] = skills.whole("attempts"), skills.whole("history")
+    for name, field in _TIMES.items():
+        pairs[name] = skills.floats(field)
+    reasons, places = skills.texts("decision.reason")
+    pairs["reason"] = ints(REASONS[reason or None] for reason in reasons)[places]
+    return pairs

@@ -17,16 +17,16 @@ STUCK, STRUGGLING, DUE, PRACTISING, STOPPED, MASTERED = range(len(STANDINGS))
 
 Pairs = NDArray[np.void]
 """One record for each student and skill that they have practised. Unknown times are NaN."""
-PAIR_FIELDS = {
-    "attempts": "i",
-    "history": "q",
-    "reason": "b",
-    "at": "d",
-    "decided_at": "d",
-    "review_at": "d",
-    "item_bytes": "B",
-}
-PAIR = np.dtype(list(PAIR_FIELDS.items()))
+PAIR = np.dtype(
+    [
+        ("attempts", "i4"),
+        ("history", "i8"),
+        ("reason", "i1"),
+        ("at", "f8"),
+        ("decided_at", "f8"),
+        ("review_at", "f8"),
+    ]
+)
 
 REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
 
