@@ -10,14 +10,16 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from learnstream.engine.curriculum import Curriculum
 from learnstream.engine.engine import Engine
 from learnstream.engine.next_question import next_question
-from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.outcomes import Applied
 from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState
 from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.sheets.course import read_prerequisites
 from learnstream.formats.sources import Source
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError, describe, naming_keywords
-from learnstream.schemas.events import Event, Timestamp, make_event
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.events import Event, Response, Timestamp, make_event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Output, StudentStatus
 from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
@@ -57,19 +59,22 @@ class Live:
         in each call, and the decisions that it changes come last. An invalid event raises
         `InputError` before any is applied; a refused one raises it after the others are.
         """
-        several = (events,) if isinstance(events, (dict, BaseModel, Mapping)) else events
-        checked = list(map(self._completed, several))
+        if isinstance(events, (Response, dict, BaseModel, Mapping)):
+            checked = [self._completed(events)]
+        else:
+            checked = list(map(self._completed, events))
         outputs: list[Output] = []
-        refusals = []
+        refusal = None
         for number, outcome in enumerate(self._replay.step(checked)):
             if isinstance(outcome, Applied):
-                outputs += outcome.prediction, *outcome.decisions
-            elif isinstance(outcome, Refused):
-                refusals.append(f"event {checked[number].event_id!r}: {outcome.cause}")
-        for event in checked:
-            outputs += self._replay.settle((event.course, event.student_id))
-        if refusals:
-            raise InputError(refusals[0])
+                outputs.append(outcome.prediction)
+                outputs += outcome.decisions
+            elif outcome and not refusal:
+                refusal = f"event {checked[number].event_id!r}: {outcome.cause}"
+        if self._replay.unsettled:
+            outputs += self._replay.settle()
+        if refusal:
+            raise InputError(refusal)
         return outputs
 
     def state(
@@ -112,9 +117,9 @@ class Live:
             self._engine, key, state, self._curriculum, request, learnt, _moment(at)
         )
 
-    def _completed(self, given: Given) -> Event:
-        event = make_event(dict(given)) if isinstance(given, (dict, Mapping)) else given
-        return self._rules.with_skills(self._rules.with_course(event))
+    def _completed(self, given: Given) -> EventStruct:
+        event = given if isinstance(given, Event) else make_event(dict(given))
+        return self._rules.with_skills(as_struct(self._rules.with_course(event)))
 
     def _student(self, student_id: str, course: str | None) -> tuple[StudentKey, StudentState]:
         if not isinstance(student_id, str):

@@ -11,7 +11,7 @@ Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
 _NEVER_CERTAIN = 1e-6
-_PUBLISHED_DECIMALS = 6
+PUBLISHED_DECIMALS = 6
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -34,7 +34,7 @@ def ints(values: Iterable[int]) -> Ints:
 
 def published(values: Floats) -> Any:
     """Nested lists of the numbers as outputs carry them."""
-    return values.astype(np.float64).round(_PUBLISHED_DECIMALS).tolist()
+    return values.astype(np.float64).round(PUBLISHED_DECIMALS).tolist()
 
 
 def rows_from_bytes(rows: list[bytes], dtype: type[np.floating[Any]], width: int) -> Floats:
@@ -44,4 +44,7 @@ def rows_from_bytes(rows: list[bytes], dtype: type[np.floating[Any]], width: int
 
 def rows_to_bytes(matrix: Floats) -> list[bytes]:
     """Each row of a matrix as it is stored."""
-    return list(map(np.ndarray.tobytes, matrix))
+    if not matrix.size:
+        return [b""] * len(matrix)
+    rows: list[bytes] = np.ascontiguousarray(matrix).view(f"V{matrix[0].nbytes}").ravel().tolist()
+    return rows

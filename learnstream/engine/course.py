@@ -7,6 +7,7 @@ import numpy as np
 from learnstream.engine.arrays import Floats, Ints, rows_from_bytes
 from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.bundle_files import bundle_id
+from learnstream.engine.forecast_json import ForecastWriter
 from learnstream.engine.learning.served import Online
 from learnstream.engine.outlook import ModelOutlook
 from learnstream.engine.policies.policy import Policy
@@ -19,8 +20,8 @@ from learnstream.schemas.errors import InputError, OperationError
 class Course:
     """Turns stored states into the arrays that its models read."""
 
-    def __init__(self, bundle: Bundle, predictor: str, policy: Policy) -> None:
-        self.bundle, self.policy = bundle, policy
+    def __init__(self, bundle: Bundle, predictor: str, policy: Policy, learns: bool = True) -> None:
+        self.bundle, self.policy, self.learns = bundle, policy, learns
         self.id = bundle_id(bundle)
         self.model = bundle.predictor(predictor)
         self._calibration = bundle.forecasts.get(predictor)
@@ -39,6 +40,7 @@ class Course:
         self._new_student = start.students.tobytes()
         self._new_skills = [row.tobytes() for row in start.skills]
         self._new_play = bundle.posttest.start().tobytes() if bundle.posttest else b""
+        self.forecast_writer = ForecastWriter(bundle.posttest.items if bundle.posttest else ())
 
     def check(self, state: StudentState) -> None:
         """A hidden state means nothing to other weights."""

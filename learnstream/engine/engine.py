@@ -16,9 +16,9 @@ from learnstream.engine.outcomes import Applied, Refused, Step
 from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.state import StudentState
 from learnstream.engine.views import Candidate, View, as_decision
-from learnstream.engine.workload import BATCH_WORK, in_batches, work_of
+from learnstream.engine.workload import BATCH_WORK, in_batches, total_work, work_of
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyPlay, ResponseStruct
+from learnstream.schemas.event_structs import AnyEvent, ResponseStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
@@ -51,7 +51,7 @@ class Engine:
         self.courses: dict[str, Course] = {}
         self._starter: Course | None = None
         for bundle in list(bundles) or [starter_bundle()]:
-            course = Course(bundle, predictor, self._policy)
+            course = Course(bundle, predictor, self._policy, learn)
             if course.id == _STARTER:
                 self._starter = course
             elif self.courses.setdefault(bundle.course, course) is not course:
@@ -75,18 +75,22 @@ class Engine:
     def step(
         self,
         states: Mapping[StudentKey, StudentState],
-        events: Sequence[AnyPlay],
+        events: Sequence[AnyEvent],
         learnt: Learnt | Learner | None = None,
         arrivals: Sequence[float | None] | None = None,
+        journalled: bool = False,
+        reuses: bool = False,
     ) -> Step:
         """Apply events in order. A student missing from `states` is new.
 
         Under a `Learnt`, or the priors, no argument changes and the step gives evidence. A
         `Learner` instead learns from each answer before the next is predicted. `arrivals` date
-        undated events for display, and change no output. `step_once` leaves out repeats.
+        undated events for display. `journalled` is for `step_once`, which leaves out repeats.
+        A caller that gives up `states` says `reuses`, and is spared a copy of each one's skills.
         """
-        if _is_one_batch(events) and (course := self.courses.get(events[0].course, self._starter)):
-            return step_course(course, states, events, arrivals, learnt, self.learns)
+        is_one_batch = len(events) == 1 or _is_one_batch(events)
+        if is_one_batch and (course := self.courses.get(events[0].course, self._starter)):
+            return step_course(course, states, events, arrivals, learnt, journalled, reuses)
         places: defaultdict[str, list[int]] = defaultdict(list)
         for place, event in enumerate(events):
             places[event.course].append(place)
@@ -102,7 +106,7 @@ class Engine:
                 current = ChainMap(changed, given) if changed else states
                 played = [events[place] for place in part]
                 came = arrivals and [arrivals[place] for place in part]
-                step = step_course(course, current, played, came, learnt, self.learns)
+                step = step_course(course, current, played, came, learnt, journalled, reuses)
                 changed |= step.states
                 outcomes.update(zip(part, step.outcomes, strict=True))
                 evidence += step.evidence
@@ -200,9 +204,7 @@ class Engine:
         return f"no bundle serves course {name!r}; there are bundles for {served}"
 
 
-def _is_one_batch(events: Sequence[AnyPlay]) -> bool:
+def _is_one_batch(events: Sequence[AnyEvent]) -> bool:
     """Whether the events are of one course, and `in_batches` would not split them."""
-    if len(events) < 2:
-        return bool(events)
     is_one_course = len({event.course for event in events}) == 1
-    return is_one_course and sum(map(work_of, events[:-1])) < BATCH_WORK
+    return is_one_course and total_work(events[:-1]) < BATCH_WORK

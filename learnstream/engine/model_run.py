@@ -18,6 +18,7 @@ from learnstream.engine.learning.served import Online, OnlineOutlook
 from learnstream.engine.learning.student import DAY
 from learnstream.engine.ledger import Ledger, Note
 from learnstream.engine.outlook import ModelOutlook, Outlook, Record
+from learnstream.engine.skills.model import Knowledge
 from learnstream.engine.skills.trace import trace
 from learnstream.engine.state import item_keys, solved_items
 from learnstream.engine.vocabulary import UNKNOWN
@@ -25,7 +26,9 @@ from learnstream.engine.vocabulary import UNKNOWN
 Reading = tuple[float, ...]
 """The columns of `rows.READING`."""
 
-_STUDENT, _PULL, _SLOT = rows.STUDENT.itemsize, rows.PULL.itemsize, rows.SLOT.itemsize
+_STUDENT, _PULL, _SLOT = (
+    Struct(f"{row.itemsize}s") for row in (rows.STUDENT, rows.PULL, rows.SLOT)
+)
 _CHANCE, _READING = Struct("dd"), Struct("d" * len(rows.READING))
 _NO_EVIDENCE = b"", b"", b""
 
@@ -41,8 +44,8 @@ class ModelRun:
     """A row for each pair, just after its question."""
     evidence: tuple[Buffer, Buffer, Buffer] = _NO_EVIDENCE
     """The last three fields of `Evidence`."""
-    _knowledge: tuple[list[bytes], list[bytes]] | None = None
-    _students = _slots = _pulls = b""
+    _knowledge: Knowledge | None = None
+    _online_rows: tuple[bytearray, bytearray, bytearray] | None = None
 
     def __init__(
         self, course: Course, ledger: Ledger, beliefs: Beliefs | None, learns: bool = False
@@ -62,18 +65,23 @@ class ModelRun:
         if online:
             outlook.listed = list(map(_record, notes, self.skills))
 
-    def stored_student(self, asker: int) -> tuple[bytes, bytes, bytes]:
-        """The trained models' row, the online model's row and the pull, after the last question."""
-        return (
-            self._knowledge[0][asker] if self._knowledge else b"",
-            self._students[asker * _STUDENT : (asker + 1) * _STUDENT],
-            self._pulls[asker * _PULL : (asker + 1) * _PULL],
-        )
-
-    def stored_slot(self, row: int) -> tuple[bytes, bytes]:
-        """The trained models' row and the online model's row."""
-        trained = self._knowledge[1][row] if self._knowledge else b""
-        return trained, self._slots[row * _SLOT : (row + 1) * _SLOT]
+    def store(self) -> None:
+        """Put the models' rows, as the last question left them, into the ledger's states."""
+        askers, slots = self._ledger.askers, self._ledger.slots
+        if final := self._knowledge:
+            for student, row in zip(askers, rows_to_bytes(final.students), strict=True):
+                student.state.knowledge = row
+            for slot, row in zip(slots, rows_to_bytes(final.skills), strict=True):
+                slot.state.knowledge = row
+        if self._online_rows:
+            students, pulls, skills = self._online_rows
+            for student in askers:
+                (student.state.online,) = _STUDENT.unpack_from(
+                    students, student.asker * _STUDENT.size
+                )
+                (student.state.pull,) = _PULL.unpack_from(pulls, student.asker * _PULL.size)
+            for slot in slots:
+                (slot.state.online,) = _SLOT.unpack_from(skills, slot.row * _SLOT.size)
 
     def _run_trained_models(self) -> ModelOutlook:
         course, ledger = self._course, self._ledger
@@ -81,10 +89,9 @@ class ModelRun:
         questions = answers.questions
         knowledge = course.knowledge(
             [student.was.knowledge for student in ledger.askers],
-            [(slot.name, slot.was.knowledge) for slot in ledger.slots],
+            [(slot.name, slot.state.knowledge) for slot in ledger.slots],
         )
-        before, after, final = trace(course.model, knowledge, answers)
-        self._knowledge = rows_to_bytes(final.students), rows_to_bytes(final.skills)
+        before, after, self._knowledge = trace(course.model, knowledge, answers)
         self._chances = course.model.predict(before, questions)
         return course.outlook(after.per_pair(questions), questions.skills, practice)
 
@@ -100,7 +107,7 @@ class ModelRun:
             students += student.was.online or online.new_student
             pulls += student.was.pull or online.new_pull
         for slot in ledger.slots:
-            slots += slot.was.online or online.new_slot
+            slots += slot.state.online or online.new_slot
         chances = bytearray(len(ledger.items) * _CHANCE.size)
         standings = bytearray(len(ledger.skills) * rows.STANDING.itemsize)
         evidence = follow(
@@ -119,7 +126,7 @@ class ModelRun:
             self._read,
             standings,
         )
-        self._students, self._slots, self._pulls = bytes(students), bytes(slots), bytes(pulls)
+        self._online_rows = students, pulls, slots
         self.predicted, self.evidence = _CHANCE.iter_unpack(chances), evidence or _NO_EVIDENCE
         self.outlook = OnlineOutlook(online.tuning, trained, ledger.practice, standings, self._read)
 
@@ -155,4 +162,4 @@ def _has_solved(
 
 def _before(notes: list[Note], readings: list[Reading], pair: int) -> float | None:
     earlier = notes[pair].earlier_pair
-    return readings[earlier][rows.P_CORRECT] if earlier >= 0 else notes[pair].slot.was.p_correct
+    return readings[earlier][rows.P_CORRECT] if earlier >= 0 else notes[pair].slot.state.p_correct

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import asdict
 from pydantic import BaseModel
 
+from learnstream.engine.forecast_json import forecast_of
 from learnstream.engine.records import PredictionRecord
 from learnstream.engine.state import StudentState
 from learnstream.schemas.identity import StudentKey
@@ -18,7 +19,20 @@ from learnstream.schemas.outputs import (
 )
 
 _Model = TypeVar("_Model", bound=BaseModel)
-_set = object.__setattr__
+_FIELD_NAMES: dict[type[BaseModel], set[str]] = {
+    model: set(model.model_fields)
+    for model in (Prediction, ResponseForecast, SkillStatus, PostTestForecast)
+}
+_new = object.__new__
+_set_fields, _set_given, _set_extra, _set_private = (
+    vars(BaseModel)[name].__set__
+    for name in (
+        "__dict__",
+        "__pydantic_fields_set__",
+        "__pydantic_extra__",
+        "__pydantic_private__",
+    )
+)
 
 
 class Applied(msgspec.Struct, gc=False):
@@ -40,18 +54,18 @@ class Applied(msgspec.Struct, gc=False):
             fields["skills"] = skills = {}
             for name, skill in record.skills.items():
                 skills[name] = _unchecked(SkillStatus, asdict(skill))
-        if record.posttest:
-            fields["posttest"] = _unchecked(PostTestForecast, asdict(record.posttest))
+        if forecast := forecast_of(record):
+            fields["posttest"] = _unchecked(PostTestForecast, asdict(forecast))
         return _unchecked(Prediction, fields)
 
 
 def _unchecked(model: type[_Model], fields: dict[str, Any]) -> _Model:
     """What `model_construct` gives for a value of every field, at a fraction of its cost."""
-    made = object.__new__(model)
-    _set(made, "__dict__", fields)
-    _set(made, "__pydantic_fields_set__", set(fields))
-    _set(made, "__pydantic_extra__", None)
-    _set(made, "__pydantic_private__", None)
+    made = _new(model)
+    _set_fields(made, fields)
+    _set_given(made, _FIELD_NAMES[model].copy())
+    _set_extra(made, None)
+    _set_private(made, None)
     return made
 
 

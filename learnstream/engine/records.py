@@ -47,7 +47,7 @@ class PredictionRecord(
     late: bool = False
     response: ResponseRecord | None = None
     skills: dict[str, SkillRecord] | None = None
-    posttest: PostTestRecord | None = None
+    posttest: msgspec.Raw | None = None
 
 
 dump_record = msgspec.json.Encoder().encode

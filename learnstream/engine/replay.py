@@ -1,5 +1,6 @@
 """The engine with its journal, states and learner in memory."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from learnstream.engine.engine import Engine
@@ -31,7 +32,9 @@ class Replay:
     def __init__(self, engine: Engine, items: Mapping[str, ItemPrior] | None = None) -> None:
         self.engine, self.learner = engine, Learner(engine, items=items)
         self.states: dict[StudentKey, StudentState] = {}
-        self._journals: dict[StudentKey, dict[str, bytes]] = {}
+        """A later step may change a state that is taken from here."""
+        self.unsettled: dict[StudentKey, None] = {}
+        self._journals: defaultdict[StudentKey, dict[str, bytes]] = defaultdict(dict)
 
     @property
     def learnt(self) -> Learnt:
@@ -44,26 +47,30 @@ class Replay:
         for batch in in_batches(events, work_of, batch_work):
             yield from zip(batch, self.step(batch), strict=True)
 
-    def step(self, events: Sequence[AnyEvent]) -> list[Outcome]:
+    def step(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:
         """Apply one batch. Late events and corrections show only after `settle`."""
-        marks, seen = [], {}
+        marks, seen, journals = [], {}, self._journals
         for event in events:
-            key = event.course, event.student_id
-            name = key, event.event_id
-            marks.append((name, canonical_json(event)))
-            if journal := self._journals.get(key):
-                seen[name] = journal.get(event.event_id)
-        step = step_once(self.engine, self.states, events, marks, seen, None, self.learner)
-        self.states |= step.states
+            key, event_id = (event.course, event.student_id), event.event_id
+            marks.append(((key, event_id), canonical_json(event)))
+            if event_id in journals[key]:
+                seen[key, event_id] = journals[key][event_id]
+        step = step_once(self.engine, self.states, events, marks, seen, None, self.learner, True)
         for (key, event_id), content in step.seen.items():
-            self._journals.setdefault(key, {})[event_id] = content
+            journals[key][event_id] = content
+        for key, state in step.states.items():
+            self.states[key] = state
+            if state.timeline and is_unsettled(state):
+                self.unsettled[key] = None
         return step.outcomes
 
-    def settle(self, key: StudentKey) -> list[Decision]:
-        """Derive the student again if they are unsettled, and give the decisions that changed."""
-        state = self.states.get(key)
-        if state is None or not is_unsettled(state):
-            return []
-        arrivals = (Arrival(read_canonical(content)) for content in self._journals[key].values())
-        self.states[key], decisions = derive(self.engine, key, state, arrivals, self.learnt)
-        return decisions
+    def settle(self) -> list[Decision]:
+        """Derive the unsettled students again, and give the decisions that changed."""
+        changed, students, self.unsettled = [], self.unsettled, {}
+        for key in students:
+            arrivals = (Arrival(read_canonical(own)) for own in self._journals[key].values())
+            self.states[key], news = derive(
+                self.engine, key, self.states[key], arrivals, self.learnt
+            )
+            changed += news
+        return changed

@@ -1,6 +1,6 @@
 """All that is kept about one student. Its size does not grow with the number of events."""
 
-from struct import iter_unpack
+from struct import Struct, iter_unpack
 from typing import Any
 from zlib import crc32
 
@@ -16,12 +16,17 @@ RECENT_ITEMS, SKILL_ITEMS = 12, 16
 """How many of the latest items are kept for a student, and for each of their skills."""
 ITEM_KEY_BYTES = 4
 
-
-class _Packed(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """Stored by position: a new field goes last and has a default, or the format changes."""
+_every_key = Struct(f"<{SKILL_ITEMS}I").unpack
 
 
-class LastDecision(_Packed, frozen=True):
+class _Packed(msgspec.Struct, array_like=True, gc=False):
+    """Stored by position: a new field goes last and has a default, or the format changes.
+
+    Only a step changes one, and only its own copy.
+    """
+
+
+class LastDecision(_Packed):
     """The latest decision on a skill, kept so that it can be published again exactly."""
 
     reason: Reason | None
@@ -36,7 +41,7 @@ class LastDecision(_Packed, frozen=True):
     """Unix time, like every `_at` field below except `answered_at`; None where unknown."""
 
 
-class SkillState(_Packed, frozen=True):
+class SkillState(_Packed):
     """One student's record on one skill. `answered_at` is on the student's `Clock`."""
 
     knowledge: bytes
@@ -64,7 +69,7 @@ class SkillState(_Packed, frozen=True):
         return self.decision.reason if self.decision else None
 
 
-class StudentState(_Packed, frozen=True):
+class StudentState(_Packed):
     """`StudentState(generation=n)` is a student with no events yet."""
 
     generation: int = 1
@@ -79,7 +84,6 @@ class StudentState(_Packed, frozen=True):
     grouped_at: float | None = None
     """The timestamp of the event that put the student in their group."""
     timeline: Timeline | None = None
-    """Kept by `engine.once` and `engine.history`; the batch step leaves it out."""
     online: bytes = b""
     pull: bytes = b""
     recent: tuple[int, ...] = ()
@@ -92,6 +96,8 @@ class StudentState(_Packed, frozen=True):
     """How many there have been."""
     peak: float | None = None
     """The highest expected post-test score of late."""
+    unread_skills: int = 0
+    """How many skills a host has left out of `skills`, as the events at hand name none of them."""
 
 
 def item_key(item: str | None) -> int:
@@ -110,9 +116,7 @@ def solved_items(items: bytes, history: int, enough: int) -> int:
     A right answer whose item is not known counts as a different one.
     """
     solved = set()
-    for place, (key,) in enumerate(
-        iter_unpack("<I", items.ljust(SKILL_ITEMS * ITEM_KEY_BYTES, b"\0"))
-    ):
+    for place, key in enumerate(_every_key(items.ljust(SKILL_ITEMS * ITEM_KEY_BYTES, b"\0"))):
         if history >> place & 1:
             solved.add(key or ~place)
             if len(solved) == enough:

@@ -5,15 +5,18 @@ from datetime import UTC, datetime
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 from typing_extensions import TypeIs
 
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.canonical import edited
-from learnstream.schemas.event_structs import AnyCorrection, AnyEvent, AnyPlay
+from learnstream.schemas.event_structs import AnyCorrection, AnyEvent, AnyPlay, ResumeStruct
 
 CLOCK_ERROR_SECONDS = 300.0
 """How far clocks and deliveries may differ before an event counts as late, or as misdated."""
 GRADES_REMEMBERED = 4096
+
+_NOT_A_FIRST_ATTEMPT = 2
 
 
 class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -28,6 +31,63 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
     attempts: RecentAttempts = ()
     graded: bytes = b""
     """Checksums of the latest answers' `attempt_id`, by which a regrade is noticed."""
+
+
+_NEW_TIMELINE = Timeline()
+
+Admitted = tuple[AnyPlay, Timeline | None, bool]
+"""What the models are given for an event, the timeline after it, and whether the event is late."""
+
+
+def admit(
+    event: AnyEvent,
+    moment: float | None,
+    arrived_at: float | None,
+    latest: float,
+    timeline: Timeline | None,
+) -> Admitted:
+    """Take the next event of a journal. `moment` is its timestamp, and `latest` its student's.
+
+    A late event or a correction changes no model. It leaves its student *unsettled*, until the
+    host has `history.derive` work that student out again.
+    """
+    if is_correction(event):
+        return _held(event, timeline)
+    if moment is not None:
+        if arrived_at is not None and moment > arrived_at + CLOCK_ERROR_SECONDS:
+            dated = dated_by_arrival(event, arrived_at)
+            return admit(dated, seconds_of(dated), None, latest, timeline)
+        if moment < latest - CLOCK_ERROR_SECONDS:
+            return _held(event, timeline, is_late=True)
+    if timeline:
+        if timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
+            return _held(event, timeline)
+        event = with_skills_renamed(event, timeline.renamed)
+    if event.type == "response":
+        if event.attempt_id:
+            timeline = timeline or _NEW_TIMELINE
+            if (graded := with_grade(timeline.graded, event.attempt_id)) is None:
+                return _held(event, timeline)
+            timeline = replace(timeline, graded=graded)
+        if event.attempt is None:
+            timeline = timeline or _NEW_TIMELINE
+            event, attempts = with_attempt_numbered(event, timeline.attempts)
+            timeline = replace(timeline, attempts=attempts)
+    return event, timeline, False
+
+
+def _held(event: AnyEvent, timeline: Timeline | None, is_late: bool = False) -> Admitted:
+    """A stand-in that takes a sequence number and gets a prediction, but decides nothing."""
+    timeline = timeline or _NEW_TIMELINE
+    stand_in: AnyPlay
+    if event.type == "response":
+        retry = edited(event, attempt=_NOT_A_FIRST_ATTEMPT, group=None, timestamp=None)
+        stand_in = with_skills_renamed(retry, timeline.renamed)
+    else:
+        stand_in = ResumeStruct(
+            event_id=event.event_id, student_id=event.student_id, course=event.course, skills=()
+        )
+    return stand_in, replace(timeline, unsettled=timeline.unsettled + 1), is_late
 
 
 def is_correction(event: AnyEvent) -> TypeIs[AnyCorrection]:

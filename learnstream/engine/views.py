@@ -123,7 +123,7 @@ class View(NamedTuple):
         ledger, run = self._read(typical)
         return {
             slot.name: SkillStatus.model_validate(
-                skill_record(slot.attempts, row, slot.was.reason, slot.review_at),
+                skill_record(slot.state.attempts, row, slot.state.reason, slot.state.review_at),
                 from_attributes=True,
             )
             for slot, row in zip(ledger.slots, run.skills, strict=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.forecast import FORECAST_HORIZON
+from learnstream.engine.forecast_json import forecast_of
 from learnstream.engine.learning.learner import ItemPrior
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.records import PostTestRecord, PredictionRecord
@@ -84,12 +85,14 @@ def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTe
     unplayed = PostTestRecord(first.expected_score, first.interval, first.items)
     forecasts = {share: dict.fromkeys(plays, unplayed) for share in SHARES_OF_PLAY}
     due = {student_id: _shares_by_seq(events) for student_id, events in plays.items()}
-    latest = dict.fromkeys(plays, unplayed)
+    latest: dict[str, PredictionRecord] = {}
     for prediction in _predictions(Replay(Engine([bundle.for_forecasts()])), events_of(plays)):
         student_id = prediction.student_id
-        latest[student_id] = prediction.posttest or latest[student_id]
+        if prediction.posttest is not None:
+            latest[student_id] = prediction
         for share in due[student_id].get(prediction.seq, ()):
-            forecasts[share][student_id] = latest[student_id]
+            if student_id in latest:
+                forecasts[share][student_id] = forecast_of(latest[student_id]) or unplayed
     return forecasts
 
 

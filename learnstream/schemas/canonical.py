@@ -12,12 +12,14 @@ from pydantic import BaseModel
 from pydantic_core import SchemaValidator
 
 from learnstream.schemas.event_structs import AnyEvent, EventStruct
-from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event
+from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event, within_limit
 from learnstream.schemas.limits import MAX_EVENT_BYTES
 
 _Event = TypeVar("_Event", bound=AnyEvent)
 _LIMITS = ("min_length", "max_length", "ge", "le")
 _PLAIN = {"str": str, "int": int, "float": float, "bool": bool, "datetime": str}
+
+_STRUCTS = {struct.type: struct for struct in get_args(EventStruct)}
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
@@ -25,10 +27,16 @@ read_canonical: Callable[[bytes], EventStruct] = msgspec.json.Decoder(EventStruc
 """The struct of an event that was validated before it was stored. Only types are checked."""
 
 
+def as_struct(event: Event) -> EventStruct:
+    """The event in the form whose fields are quickest to read and to encode."""
+    struct: EventStruct = msgspec.convert(vars(event), _STRUCTS[event.type])
+    return struct
+
+
 def canonical_json(event: AnyEvent) -> bytes:
     """The event as `dump_event` writes it, with its values in order of name."""
     if not isinstance(event, BaseModel):
-        return _encode_struct(event)
+        return within_limit(_encode_struct(event))
     values = vars(event).get("values", ())
     if len(values) > 1 and (names := sorted(values)) != list(values):
         event = edited(event, values={name: values[name] for name in names})

@@ -1,7 +1,7 @@
 """The events that games publish, and the corrections to them."""
 
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +20,8 @@ from learnstream.schemas import limits
 from learnstream.schemas.errors import InputError, describe
 
 DEFAULT_COURSE = "default"
+
+_Json = TypeVar("_Json", bound=bytes | str)
 
 
 def _written_as_a_date(moment: object) -> object:
@@ -157,7 +159,7 @@ EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discrimin
 
 def parse_event(record: bytes | str) -> Event:
     """Read one native JSON event, or raise `InputError` with the cause."""
-    _check_size(len(record))
+    within_limit(record)
     try:
         return EVENT_ADAPTER.validator.validate_json(record)  # type: ignore[no-any-return]
     except ValidationError as error:
@@ -175,9 +177,7 @@ def make_event(fields: dict[str, Any]) -> Event:
 def dump_event(event: Event) -> bytes:
     """The event as JSON that `parse_event` reads back; `InputError` if that would be too large."""
     fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
-    record = b'{"type":"%b",%b' % (event.type.encode(), fields[1:])
-    _check_size(len(record))
-    return record
+    return within_limit(b'{"type":"%b",%b' % (event.type.encode(), fields[1:]))
 
 
 def dump_with_course(event: Event) -> bytes:
@@ -188,6 +188,8 @@ def dump_with_course(event: Event) -> bytes:
     return b'%b,"course":"%b"}' % (record[:-1], DEFAULT_COURSE.encode())
 
 
-def _check_size(size: int) -> None:
-    if size > limits.MAX_EVENT_BYTES:
+def within_limit(record: _Json) -> _Json:
+    """The event's JSON, or `InputError` if it is too large."""
+    if (size := len(record)) > limits.MAX_EVENT_BYTES:
         raise InputError(f"the event has {size} bytes; the limit is {limits.MAX_EVENT_BYTES}")
+    return record

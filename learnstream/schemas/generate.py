@@ -33,6 +33,7 @@ _OUTPUT_NAMES = {
     outputs.PostTestForecast: "PostTestRecord",
     outputs.Prediction: "PredictionRecord",
 }
+_ALREADY_JSON = outputs.Prediction, "posttest"  # See `engine.forecast_json`.
 
 _Names = Mapping[Any, str]
 
@@ -70,7 +71,9 @@ def _struct(model: type[BaseModel], names: _Names, *options: str) -> str:
     is_output = model.__module__ == outputs.__name__
     for name, field in fields.items():
         default = "" if is_output and not field.exclude_if else _default(field)
-        lines.append(f"{name}: {_annotation(field.annotation, names)}{default}")
+        is_json = (model, name) == _ALREADY_JSON
+        kind = "msgspec.Raw | None" if is_json else _annotation(field.annotation, names)
+        lines.append(f"{name}: {kind}{default}")
     body = "".join(f"    {line}\n" for line in lines)
     return f"class {names[model]}(msgspec.Struct, {', '.join(settings)}):\n{body}"
 

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.forecast_json import forecast_of
 from learnstream.engine.history import corrected_log
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused
 from learnstream.engine.records import PredictionRecord
@@ -239,8 +240,8 @@ def _row(event: AnyPlay, prediction: PredictionRecord) -> dict[str, Any]:
     row = {name: getattr(event, name) for name in ("student_id", "event_id", "timestamp", "type")}
     if prediction.response:
         row |= msgspec.structs.asdict(prediction.response)
-    if prediction.posttest:
-        row["expected_score"] = prediction.posttest.expected_score
+    if forecast := forecast_of(prediction):
+        row["expected_score"] = forecast.expected_score
     statuses = (prediction.skills or {}).items()
     return row | {
         "skills": [{"skill": name} | msgspec.structs.asdict(status) for name, status in statuses]

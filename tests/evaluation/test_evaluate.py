@@ -93,7 +93,7 @@ def test_an_early_forecast_is_the_one_served_at_that_point(model):
     plays = {"sim-001": plays["sim-001"][:21], "sim-002": plays["sim-002"][1:21]}
     early = serve_posttest(model.bundle, plays)
     with_profile, without = (
-        [one.record.posttest.expected_score for one in outcomes(Engine([model.bundle]), events)]
+        [one.prediction.posttest.expected_score for one in outcomes(Engine([model.bundle]), events)]
         for events in plays.values()
     )
     for share, seen in {0.0: 0, 0.3: 6, 1.0: 20}.items():

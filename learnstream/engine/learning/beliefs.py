@@ -59,27 +59,26 @@ class Terms:
         self.names = ["", *names]
         self.rows: dict[str | None, int] = {name: row for row, name in enumerate(names, 1)}
         self._free: list[int] = []
-        self._characters = sum(map(len, names))
+        self._characters = 0
+        self._count_characters(sum(map(len, names)))
 
     def add(self, name: str, variance: float) -> int:
         """Give a new name a row, at its prior."""
         row = self._free.pop() if self._free else self._new_row()
         term = self.table[row]
         term["variance"], term["key"] = variance, item_key(name)
-        self._characters += len(name)
         self.names[row], self.rows[name] = name, row
+        self._count_characters(len(name))
         return row
 
     def drop(self, name: str) -> None:
         if row := self.rows.pop(name, 0):
-            self._characters -= len(name)
+            self._count_characters(-len(name))
             self.table[row], self.names[row] = 0, ""
             self._free.append(row)
 
     def trim(self) -> list[str]:
-        """Once the table is full, drop its least answered names; gives those."""
-        if len(self.rows) <= MOST_TERMS and self._characters <= MOST_CHARACTERS:
-            return []
+        """Drop the least answered names of a table that `is_full`; gives those."""
         names, table = self.named()
         order = np.lexsort((table["key"], -table["answers"], table["listed"] == 0))
         characters = np.array([len(name) for name in names])[order].cumsum()
@@ -115,6 +114,10 @@ class Terms:
         twin.table, twin.rows = self.table.copy(), self.rows.copy()
         twin.names, twin._free = self.names.copy(), self._free.copy()
         return twin
+
+    def _count_characters(self, added: int) -> None:
+        self._characters += added
+        self.is_full = len(self.rows) > MOST_TERMS or self._characters > MOST_CHARACTERS
 
     def _new_row(self) -> int:
         # The table grows first, so that a reader in another thread never finds a row beyond it.

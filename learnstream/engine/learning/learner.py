@@ -54,7 +54,8 @@ class Learner:
         """Every course is taught the `items` when it is first met."""
         self._items, self._met = items or {}, set[str]()
         self._engine, self.learnt = engine, learnt or Learnt(engine)
-        self._changed: dict[str, tuple[set[str | None], set[str | None]]] = {}
+        self._changed: defaultdict[str, tuple[set[str | None], set[str | None]]]
+        self._changed = defaultdict(lambda: (set(), set()))
 
     def fold(self, piece: bytes) -> None:
         """Learn from one piece of `Step.evidence`. One that other models gave is ignored."""
@@ -87,7 +88,7 @@ class Learner:
         undone: Buffer,
     ) -> None:
         """Tidy up after these were learnt from. A `new` item that took no pull is dropped."""
-        changed_items, changed_skills = self._changed_in(course)
+        changed_items, changed_skills = self._changed[course]
         changed_items.update(items)
         changed_skills.update(skills)
         terms = beliefs.items
@@ -99,8 +100,10 @@ class Learner:
             if not terms.table[terms.rows[name]]["answers"]:
                 terms.drop(name)
                 changed_items.discard(name)
-        changed_items.update(terms.trim())
-        changed_skills.update(beliefs.skills.trim())
+        if terms.is_full:
+            changed_items.update(terms.trim())
+        if beliefs.skills.is_full:
+            changed_skills.update(beliefs.skills.trim())
 
     def meet(self, course: str) -> None:
         """Teach the course this learner's items, unless that has been done."""
@@ -121,7 +124,7 @@ class Learner:
                 left = 1 if item.difficulty is None else _VARIANCE_LEFT_BY_A_DIFFICULTY
                 beliefs.items.add(name, left * online.item_variance(name))
             if _set(beliefs.items, name, ["listed", "prior", "guess"], (1, *listed[name])):
-                self._changed_in(course)[0].add(name)
+                self._changed[course][0].add(name)
             for skill in item.skills:
                 by_skill[skill].append(listed[name])
         for name, own in by_skill.items():
@@ -131,15 +134,13 @@ class Learner:
                 beliefs.skills.table["item_ease"][row] = prior
             guess *= not online.has_fitted_skill(name)
             if _set(beliefs.skills, name, ["listed", "guess"], (len(own), guess)):
-                self._changed_in(course)[1].add(name)
+                self._changed[course][1].add(name)
 
     def records(self) -> list[bytes]:
         """Parameter records of all that changed since the last call."""
-        changes, self._changed = self._changed, {}
+        changes = dict(self._changed)
+        self._changed.clear()
         return [one for course, own in changes.items() for one in self.learnt.records(course, *own)]
-
-    def _changed_in(self, course: str) -> tuple[set[str | None], set[str | None]]:
-        return self._changed.get(course) or self._changed.setdefault(course, (set(), set()))
 
     def _online(self, course: str) -> Online:
         online = self._engine.course(course).online

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from learnstream.engine.posttest.parts import (
 from learnstream.engine.posttest.profile import ProfileEncoder
 from learnstream.engine.posttest.tables import Tables, tables_of
 from learnstream.engine.posttest.topics import Topics
-from learnstream.engine.records import PostTestRecord
 from learnstream.schemas.event_structs import AnyPlay
 from learnstream.schemas.outputs import PostTestForecast
 
@@ -105,8 +103,14 @@ class PostTestModel(Composite):
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""
-        records = self.records(self.numbers(play))
-        return [PostTestForecast.model_validate(record, from_attributes=True) for record in records]
+        return [
+            PostTestForecast(
+                expected_score=score,
+                interval=(low, high),
+                items=dict(zip(self.items, shares, strict=False)) or None,
+            )
+            for score, low, high, *shares in published(self.numbers(play))
+        ]
 
     def _profiles_after(self, play: Floats, students: Ints, events: Events) -> tuple[Ints, Floats]:
         """The last two fields of `kernels.Moves`."""
@@ -120,19 +124,6 @@ class PostTestModel(Composite):
             self.profile.update(profile, event.values)
             latest[student], profile_of[place] = profile, number
         return profile_of, profiles
-
-    def records(self, numbers: Floats) -> list[PostTestRecord]:
-        """Rows of `numbers` as outputs carry them."""
-        scores, lows, highs, *shares = published(numbers.T)
-        intervals = zip(lows, highs, strict=True)
-        if not self.items:
-            return list(map(PostTestRecord, scores, intervals))
-        # Filling in copies of one dict, item by item, takes a third less than making each anew.
-        by_item = list(map(dict.copy, repeat(dict.fromkeys(self.items, 0.0), len(scores))))
-        for item, column in zip(self.items, shares, strict=True):
-            for own, share in zip(by_item, column, strict=True):
-                own[item] = share
-        return list(map(PostTestRecord, scores, intervals, by_item))
 
     @cached_property
     def _topics(self) -> Topics:

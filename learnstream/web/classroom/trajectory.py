@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from learnstream.engine.explanation import split_score
+from learnstream.engine.forecast_json import forecast_of
 from learnstream.engine.history import Arrival
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.policies.policy import Grounds, Policy
@@ -43,8 +44,8 @@ class Path:
         for (event, arrived_at), outcome in outcomes:
             at = event.timestamp or datetime.fromtimestamp(arrived_at or 0, UTC)
             record, correct = outcome.record, None
-            if record.posttest:
-                scores.append((record.seq, record.posttest.expected_score, at))
+            if forecast := forecast_of(record):
+                scores.append((record.seq, forecast.expected_score, at))
             if event.type == "response" and event.attempt == 1:
                 correct = event.correct
                 self.answers.append((at, correct))

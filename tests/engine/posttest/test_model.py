@@ -53,7 +53,7 @@ def test_a_stored_state_reads_as_its_last_forecast(model):
     engine = Engine([Bundle(posttest=model)])
     states, outcomes, _ = engine.step({}, PLAY)
     ((key, state),) = states.items()
-    forecasts = [engine.status(key, state).posttest, outcomes[-1].record.posttest]
+    forecasts = [engine.status(key, state).posttest, outcomes[-1].prediction.posttest]
     np.testing.assert_allclose(*numbers(forecasts), atol=1e-5, rtol=0)
     assert len(state.play) == model.start().nbytes
 

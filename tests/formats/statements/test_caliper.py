@@ -1,7 +1,7 @@
 import json
 
 from learnstream.engine.history import corrected_log
-from learnstream.formats.live import Rules, parse_json, parse_record
+from learnstream.formats.live import parse_json, parse_record
 from learnstream.formats.rules import Rules
 from learnstream.formats.sheets.course import CourseItem
 from tests.formats.samples import attempt, caliper_event, envelope, grade, json_lines, read, summary

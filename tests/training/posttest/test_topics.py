@@ -108,7 +108,7 @@ def test_the_level_on_a_skill_is_the_mastery_that_the_skill_models_publish(only)
 def test_a_forecast_follows_the_skill_models_and_not_the_choice_of_predictor():
     def area(bundle, **flags):
         outcomes = Engine([bundle], **flags).step({}, knows_only_area()).outcomes
-        return outcomes[-1].record.posttest.items["area"]
+        return outcomes[-1].prediction.posttest.items["area"]
 
     bundle = trained("bkt,pfm,posttest")
     bkt = bundle.skill_models["bkt"]
@@ -119,7 +119,7 @@ def test_a_forecast_follows_the_skill_models_and_not_the_choice_of_predictor():
 
 def test_a_bundle_without_bkt_still_tells_the_skills_apart():
     outcomes = Engine([trained("pfm,posttest")]).step({}, knows_only_area()).outcomes
-    slope, area, ratio = outcomes[-1].record.posttest.items.values()
+    slope, area, ratio = outcomes[-1].prediction.posttest.items.values()
     assert area > 0.2 + max(slope, ratio)
 
 
