@@ -5,7 +5,13 @@ from pathlib import Path
 
 from deploy.stack.server import HOST, Server, program
 
-DURABLE = {"appendonly": "yes", "maxmemory-policy": "noeviction", "save": ""}
+# States are mostly floats, which a rewrite of the append-only file would try in vain to compress.
+DURABLE = {
+    "appendonly": "yes",
+    "maxmemory-policy": "noeviction",
+    "save": "",
+    "rdbcompression": "no",
+}
 
 
 def flags(options: Mapping[str, str]) -> list[str]:

@@ -10,6 +10,8 @@ StudentKey = tuple[str, str]
 """(course, student_id): the owner of one state."""
 
 _ATTEMPT_ID = re.compile(rb',"attempt_id":"[0-9a-f]{16}"')
+# Copying a hash takes less time than setting one up.
+_new_event_digest, _new_content_digest = (blake2b(digest_size=size).copy for size in (8, 4))
 
 
 def student_digest(course: str, student_id: str) -> bytes:
@@ -19,7 +21,9 @@ def student_digest(course: str, student_id: str) -> bytes:
 
 def event_digest(event_id: str) -> bytes:
     """8 bytes that stand for an event id among those of one student."""
-    return blake2b(event_id.encode(), digest_size=8).digest()
+    digest = _new_event_digest()
+    digest.update(event_id.encode())
+    return digest.digest()
 
 
 def content_digest(event: AnyEvent) -> bytes:
@@ -29,8 +33,10 @@ def content_digest(event: AnyEvent) -> bytes:
 
 def json_digest(canonical: bytes) -> bytes:
     """The content digest of an event that is already canonical JSON."""
-    if b',"attempt_id":"' in canonical:
-        # Release 0.1.0 stored Caliper's grades without it.
-        canonical = _ATTEMPT_ID.sub(b"", canonical, 1)
-    # A live statement leaves its attempt to the engine, where a file's reader has numbered it.
-    return blake2b(canonical.replace(b',"attempt":null', b""), digest_size=4).digest()
+    if canonical.find(b',"attempt') >= 0:
+        # Release 0.1.0 stored Caliper's grades without an `attempt_id`. A live statement leaves
+        # its attempt to the engine, where a file's reader has numbered it.
+        canonical = _ATTEMPT_ID.sub(b"", canonical, 1).replace(b',"attempt":null', b"")
+    digest = _new_content_digest()
+    digest.update(canonical)
+    return digest.digest()

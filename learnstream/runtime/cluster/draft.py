@@ -77,6 +77,18 @@ class Draft:
         return {one.student for one in orders if self._counts(one)} & self.reading.students.keys()
 
     @property
+    def skills_to_read(self) -> dict[bytes, set[str] | None]:
+        """For split students: the skills that their events name, or None for all if derived."""
+        stored, wanted = self.reading.students, dict[bytes, set[str] | None]()
+        split = {key: one.state for key, one in stored.items() if one.state.unread_skills}
+        for item in self._events if split else ():
+            if (state := split.get(item.student)) and (names := getattr(item.event, "skills", ())):
+                renamed = state.timeline.renamed if state.timeline else {}
+                own = wanted[item.student] = wanted.get(item.student) or set()
+                own.update(map(renamed.get, names, names))
+        return wanted | dict.fromkeys(self.to_derive & split.keys())
+
+    @property
     def next_snapshot(self) -> tuple[int, ...]:
         for one in self._controls:
             if isinstance(one, ParameterRecord) and not one.version.changes:

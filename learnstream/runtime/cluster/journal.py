@@ -75,6 +75,7 @@ class Journaled(msgspec.Struct, gc=False):
     student: bytes
     name: bytes
     content: bytes
+    size: int
 
     @property
     def arrival(self) -> Arrival:
@@ -192,7 +193,7 @@ def read_record(record: Record) -> Found | None:
         if kind == EVENT and len(student) == STUDENT_KEY_LENGTH:
             event = read_canonical(body)
             name = student + event_digest(event.event_id)
-            return Journaled(record, event, student, name, json_digest(body))
+            return Journaled(record, event, student, name, json_digest(body), len(body))
         return _read_control(record, kind, body, student)
     except ValueError as error:
         return Unusable(record, InputError(f"the journal record is damaged: {error}"))

@@ -22,7 +22,7 @@ from learnstream.runtime.cluster.parameters import ParameterCache, read_snapshot
 from learnstream.runtime.cluster.portions import Portion
 from learnstream.runtime.cluster.redis.cache import StateCache
 from learnstream.runtime.cluster.redis.records import NO_PAST, Commit, Head, Outbox, Reading
-from learnstream.runtime.cluster.redis.store import Store
+from learnstream.runtime.cluster.redis.store import Store, Wanted
 from learnstream.runtime.cluster.switching import Restorer
 from learnstream.runtime.metrics import WorkerMetrics
 
@@ -199,7 +199,8 @@ class Modeler:
             and found.erasure not in readings[at].pasts.get(found.student, NO_PAST).erasures
         ]
         for at, mark in marks:
-            await obey_erasure(self._kafka, self._store, at, readings[at], mark)
+            whole = self._store.read({at: Wanted([mark.student])})[at]
+            await obey_erasure(self._kafka, self._store, at, whole, mark)
         return bool(marks)
 
     def _line_up(self, portion: Portion, reading: Reading) -> Draft | None:
@@ -226,8 +227,10 @@ class Modeler:
         return None
 
     async def _supply(self, draft: Draft) -> bool:
-        """Fetch what the draft needs from the journal; False if its head was replaced meanwhile."""
+        """Fetch what else the draft needs; False if its head was replaced meanwhile."""
         at = draft.chunk.partition
+        if skills := draft.skills_to_read:
+            self._store.read_skills(at, draft.reading, skills)
         draft.snapshot = await read_snapshot(self._kafka, draft.next_snapshot)
         if students := draft.to_derive:
             histories = await self.deriver.histories(at, draft.head, students)

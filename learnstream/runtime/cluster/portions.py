@@ -1,11 +1,11 @@
 """Portions: the parts of a chunk of the journal that are each applied by one commit."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple, Self
 
-from learnstream.engine.workload import work_of
+from learnstream.engine.workload import total_work
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.journal import (
     DeriveRecord,
@@ -18,6 +18,7 @@ from learnstream.runtime.cluster.journal import (
 from learnstream.runtime.cluster.kafka.chunks import Chunk
 from learnstream.runtime.cluster.redis.records import Reading
 from learnstream.runtime.cluster.redis.store import Wanted
+from learnstream.schemas.event_structs import EventStruct
 
 DERIVATIONS_AT_ONCE = 16
 _EVENTS_DERIVED_AT_ONCE = 4096
@@ -27,8 +28,8 @@ Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
 """A record that is no event, and that takes effect at its own offset."""
 
 
-def offset_of(found: Journaled | Control) -> int:
-    return found.record.offset
+offset_of: Callable[[Journaled | Control], int] = attrgetter("record.offset")
+event_of: Callable[[Journaled], EventStruct] = attrgetter("event")
 
 
 class Portion(NamedTuple):
@@ -56,11 +57,12 @@ class Portion(NamedTuple):
     def first(self, room: int) -> tuple["Portion", int]:
         """As much as one commit can take within this much work, and the work that it is."""
         part = self.between(self.chunk.start, self._end_of_one_commit())
-        work = [*accumulate(map(_work, part.events), initial=0)]
-        taken = bisect_left(work, room)
-        if taken < len(part.events):
-            return part.between(self.chunk.start, offset_of(part.events[taken])), work[taken]
-        return part, work[-1]
+        events = part.events
+        if (work := _work(events)) > room:
+            taken = bisect_left(range(len(events)), room, key=lambda some: _work(events[:some]))
+            if taken < len(events):
+                return part.between(part.chunk.start, offset_of(events[taken])), room
+        return part, work
 
     def within(self, reading: Reading) -> "Portion":
         """The part whose states were all read, and whose derivations have few enough events."""
@@ -96,7 +98,7 @@ class Portion(NamedTuple):
     def wanted(self, published: str) -> Wanted:
         """What to read for it, with the students in the order in which they first come."""
         students = dict.fromkeys([found.student for found in self._of_students()])
-        return Wanted([*students], [found.name for found in self.events], published)
+        return Wanted([*students], [found.name for found in self.events], published, False)
 
     def _of_students(self) -> Sequence[Journaled | ErasureRecord | DeriveRecord]:
         named = [one for one in self.controls if isinstance(one, ErasureRecord | DeriveRecord)]
@@ -118,5 +120,6 @@ class Portion(NamedTuple):
         return self.chunk.end
 
 
-def _work(found: Journaled) -> int:
-    return work_of(found.event) + len(found.record.value or b"") // _BYTES_PER_UNIT_OF_WORK
+def _work(events: Sequence[Journaled]) -> int:
+    size = sum(map(attrgetter("size"), events))
+    return total_work([*map(event_of, events)]) + size // _BYTES_PER_UNIT_OF_WORK

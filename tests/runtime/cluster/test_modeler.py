@@ -7,6 +7,7 @@ from itertools import count, repeat
 
 import pytest
 
+from learnstream.engine import ledger
 from learnstream.engine.engine import Engine
 from learnstream.engine.once import is_unsettled
 from learnstream.engine.replay import Replay
@@ -17,7 +18,7 @@ from learnstream.runtime.cluster import draft, journal, portions
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.redis import store as store_module
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Regrade, Void
+from learnstream.schemas.events import Action, Regrade, Rename, Response, Void
 from learnstream.schemas.topics import student_key
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import assert_equals_journal, stops, view, wipe
@@ -172,6 +173,33 @@ def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
         assert [state.seq for state in view(stack).everyone().values()] == [9] * 12
 
     in_rig(stack, Engine(learn=False), test)
+
+
+def test_a_student_with_many_skills_ends_as_if_all_were_read_each_time(stack, monkeypatch):
+    monkeypatch.setattr(generations.Pace, "is_due", lambda *_: True)
+    monkeypatch.setattr(ledger, "MAX_SKILLS_PER_STUDENT", 200)
+    chance, engine, events = random.Random(2), Engine(learn=False), []
+    for number in range(400):
+        about = {"event_id": f"e{number}", "student_id": "s1"}
+        skills = tuple(f"k{chance.randrange(20 + number)}" for _ in range(3))
+        if number % 90 == 60:
+            events.append(Rename(**about, skill=f"k{number // 90}", to=f"k{number // 90 + 10}"))
+        elif number % 130 == 129:
+            events.append(Void(**about, target=f"e{number - 9}"))
+        elif number % 7 == 0:
+            events.append(Action(**about, action="read"))
+        else:
+            events.append(Response(**about, skills=(*skills, "k0"), correct=number % 11 > 0))
+
+    async def test(rig):
+        for start in range(0, len(events), 8):
+            await rig.append(events[start : start + 8])
+            await rig.catch_up()
+        assert len(view(stack).everyone()[S1].skills) >= 200
+        assert stack.read(stack.topics.dead_letters)
+        assert_equals_journal(stack, engine)
+
+    in_rig(stack, engine, test)
 
 
 def test_priors_hold_from_a_courses_first_event_and_reach_other_courses_once_they_play(stack):

@@ -1,25 +1,31 @@
 """The states that a worker wrote last, so that it need not read them back."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
 
 from learnstream.runtime.cluster.redis.records import Commit, Past, Reading
 from learnstream.runtime.cluster.redis.store import Store, Wanted
-from learnstream.runtime.cluster.redis.students import Student
+from learnstream.runtime.cluster.redis.students import Student, is_split
 
-CACHE_BYTES = 128 * 1024 * 1024
+CACHE_BYTES = 96 * 1024 * 1024
 
-_BYTES_FOR_A_STUDENT, _BYTES_FOR_A_SKILL = 1000, 400
+_BYTES_FOR_A_STUDENT, _BYTES_FOR_A_SKILL = 2000, 600
 
 
 @dataclass
 class _Kept:
     token: str
     students: dict[bytes, Student] = field(default_factory=dict)
+    """Those who played longest ago come first."""
     pasts: dict[bytes, Past] = field(default_factory=dict)
-    sizes: dict[bytes, int] = field(default_factory=dict)
     size: int = 0
+
+    def take(self, keys: Iterable[bytes]) -> tuple[dict[bytes, Student], dict[bytes, Past]]:
+        students = {key: self.students.pop(key) for key in keys if key in self.students}
+        self.size -= _size(students.values())
+        return students, {key: self.pasts.pop(key) for key in self.pasts.keys() & students.keys()}
 
 
 class StateCache:
@@ -30,7 +36,7 @@ class StateCache:
         self._kept: dict[int, _Kept] = {}
 
     def read(self, wanted: Mapping[int, Wanted]) -> dict[int, Reading]:
-        """What `Store.read` gives, without asking Redis for the students who are kept."""
+        """What `Store.read` gives. Students who are kept are handed out, until `note` has them."""
         readings = self._store.read({at: self._lacking(at, own) for at, own in wanted.items()})
         outdated = {}
         for at in wanted.keys() & self._kept.keys():
@@ -38,10 +44,10 @@ class StateCache:
             if reading.head is None or reading.head.token != kept.token:
                 del self._kept[at]
                 outdated[at] = wanted[at]
-                continue
-            students = kept.students.keys() & wanted[at].students
-            reading.students.update({key: kept.students[key] for key in students})
-            reading.pasts.update({key: kept.pasts[key] for key in kept.pasts.keys() & students})
+            elif wanted[at].students:
+                students, pasts = kept.take(wanted[at].students)
+                reading.students.update(students)
+                reading.pasts.update(pasts)
         return readings | self._store.read(outdated) if outdated else readings
 
     def note(self, commit: Commit, pasts: Mapping[bytes, Past]) -> None:
@@ -49,15 +55,15 @@ class StateCache:
         kept = self._kept.get(commit.partition)
         if kept is None or kept.token != commit.expected:
             kept = self._kept[commit.partition] = _Kept("")
-        students = commit.changes.students
+        read = commit.changes.before | commit.changes.students
+        students = {key: one for key, one in read.items() if not is_split(one.state)}
         kept.token = commit.head.token
         kept.students |= students
         kept.pasts |= {key: pasts[key] for key in pasts.keys() & students.keys()}
-        for key, student in students.items():
-            size = _size(student)
-            kept.size += size - kept.sizes.get(key, 0)
-            kept.sizes[key] = size
-        self._trim()
+        kept.size += _size(students.values())
+        while sum(one.size for one in self._kept.values()) > CACHE_BYTES:
+            kept = max(self._kept.values(), key=attrgetter("size"))
+            kept.take([*islice(kept.students, len(kept.students) // 8 + 1)])
 
     def renew(self, partition: int, old_token: str, new_token: str) -> None:
         """Follow a write of this worker's that changed no student."""
@@ -74,21 +80,11 @@ class StateCache:
             students=[key for key in wanted.students if key not in kept.students]
         )
 
-    def _trim(self) -> None:
-        """Drop the students who were kept first, from the partitions that hold most."""
-        while sum(kept.size for kept in self._kept.values()) > CACHE_BYTES:
-            kept = max(self._kept.values(), key=lambda one: one.size)
-            for key in [*islice(kept.students, len(kept.students) // 8 + 1)]:
-                del kept.students[key]
-                kept.pasts.pop(key, None)
-                kept.size -= kept.sizes.pop(key)
 
-
-def _size(student: Student) -> int:
-    """Roughly the memory that a state takes. Its latest skill stands for the others."""
-    state = student.state
-    size = _BYTES_FOR_A_STUDENT + len(state.play) + len(state.knowledge)
-    if skills := state.skills:
-        name = next(reversed(skills))
-        size += len(skills) * (_BYTES_FOR_A_SKILL + len(name) + len(skills[name].knowledge))
-    return size
+def _size(students: Collection[Student]) -> int:
+    """Roughly the memory that their states take."""
+    size = _BYTES_FOR_A_STUDENT * len(students)
+    for student in students:
+        state = student.state
+        size += len(state.play) + len(state.knowledge) + _BYTES_FOR_A_SKILL * len(state.skills)
+    return size + sum(map(len, chain.from_iterable(map(attrgetter("state.skills"), students))))

@@ -21,10 +21,9 @@ from learnstream.runtime.cluster.redis.records import (
     load_past,
 )
 from learnstream.runtime.cluster.redis.students import (
-    Student,
-    dump_pages,
+    dump_skills,
     dump_student,
-    has_pages,
+    is_split,
     load_student,
 )
 
@@ -107,9 +106,9 @@ def _writes(commit: Commit) -> Iterator[_Write]:
             unsettled.append(key)
         if key in changes.derivations:
             yield "DEL", b"skills:" + key, ()
-        if has_pages(student.state):
+        if is_split(student.state):
             before = None if key in changes.derivations else changes.before.get(key)
-            yield "HSET", b"skills:" + key, _pages(student, before)
+            yield "HSET", b"skills:" + key, [*dump_skills(student.state, before)]
     yield "HSET", b"students", states
     yield "SREM", b"unsettled", [*changes.derivations]
     yield "SADD", b"unsettled", unsettled
@@ -120,8 +119,3 @@ def _writes(commit: Commit) -> Iterator[_Write]:
     if changes.replaced:
         yield "DEL", parameters_key(changes.replaced), ()
     yield "RPUSH", parameters_key(commit.head.version), changes.parameters
-
-
-def _pages(student: Student, before: Student | None) -> list[Any]:
-    stored = before.state if before and has_pages(before.state) else None
-    return [*chain.from_iterable(dump_pages(student.state, stored).items())]

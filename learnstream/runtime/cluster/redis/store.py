@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from hashlib import sha1
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ from learnstream.runtime.cluster.redis.records import (
     load_head,
     new_token,
 )
-from learnstream.runtime.cluster.redis.students import Stored
+from learnstream.runtime.cluster.redis.students import Stored, with_skills
 
 READ_BYTES = 32 * 1024 * 1024
 """About the most that one read takes of students' states."""
@@ -43,6 +43,8 @@ class Wanted(NamedTuple):
     students: Sequence[bytes] = ()
     names: Sequence[bytes] = ()
     published: str = "*"
+    whole: bool = True
+    """If not, split students come without their skills, and `read_skills` gets those needed."""
 
 
 class Store:
@@ -62,6 +64,22 @@ class Store:
         """Read these partitions. States are read only while `room` bytes last."""
         replies = zip(wanted, self._read(wanted, room), strict=True)
         return {at: scripts.load_reading(wanted[at].students, reply) for at, reply in replies}
+
+    def read_skills(
+        self, partition: int, reading: Reading, wanted: Mapping[bytes, Collection[str] | None]
+    ) -> None:
+        """Give split students of the reading these skills, or for None all of theirs.
+
+        They may be of a later head than the reading's. A commit on that reading then fails.
+        """
+        assert reading.head is not None
+        prefix = self._key(partition, f"{reading.head.space}:skills:").encode()
+        commands = [
+            ("HVALS", prefix + key) if names is None else ("HMGET", prefix + key, *names)
+            for key, names in wanted.items()
+        ]
+        for key, skills in zip(wanted, self.redis.run(commands), strict=True):
+            reading.students[key] = with_skills(reading.students[key], filter(None, skills))
 
     def pages(
         self, partition: int, students: Iterable[bytes]
@@ -191,11 +209,13 @@ class Store:
             self.redis.run([("UNLINK", key) for key in spaces if spaces[key][2] not in used])
 
     def _read(self, wanted: Mapping[int, Wanted], room: int = READ_BYTES) -> list[Any]:
-        room //= max(len(wanted), 1)
+        room, join = room // max(len(wanted), 1), b"".join
         return self.redis.run(
             [
-                self._script(scripts.READ, at, published, b"".join(students), b"".join(names), room)
-                for at, (students, names, published) in wanted.items()
+                self._script(
+                    scripts.READ, at, published, join(students), join(names), room, int(whole)
+                )
+                for at, (students, names, published, whole) in wanted.items()
             ]
         )
 

@@ -1,12 +1,11 @@
 """A student's state as Redis holds it.
 
-The skills of a student who has many are kept apart, in pages, and a commit writes only the pages
-that changed. So the cost of an event does not grow with the skills that its student has met.
+A student with many skills is *split*: each skill is kept apart, and a worker reads and writes only
+those that its events name. So the cost of an event does not grow with the skills that were met.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import compress, count, islice
-from operator import is_not, itemgetter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 
 import msgspec
 from msgspec.structs import replace
@@ -15,16 +14,22 @@ from learnstream.engine.state import SkillState, StudentState, dump_state, load_
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey
 
-MOST_SKILLS_WITHOUT_PAGES = 128
-_PAGE_SKILLS = 32
+MOST_SKILLS_IN_ONE_VALUE = 128
 
 Stored = bytes | tuple[bytes, Sequence[bytes]]
-"""What the read script gives for a student: their value, or their value and their pages."""
+"""What the read script gives for a student: their value, alone or with all their skills."""
 
 _encode = msgspec.msgpack.Encoder().encode
-_WHOLE = msgspec.msgpack.Decoder(tuple[StudentKey, memoryview])
-_PAGED = msgspec.msgpack.Decoder(tuple[StudentKey, memoryview, int])
-_PAGE = msgspec.msgpack.Decoder(tuple[int, dict[str, SkillState]])
+
+
+class _Value(msgspec.Struct, array_like=True, gc=False):
+    key: StudentKey
+    state: memoryview
+    split_skills: int = 0
+
+
+_VALUE = msgspec.msgpack.Decoder(_Value)
+_SKILL = msgspec.msgpack.Decoder(tuple[int, str, SkillState])
 _DAMAGED = "a stored state is damaged; run `learnstream rebuild` with the workers' options"
 
 
@@ -33,57 +38,75 @@ class Student(msgspec.Struct, gc=False):
 
     key: StudentKey
     state: StudentState
+    places: dict[str, int] | None = None
+    """If only some skills were read: where each stands in the order of them all."""
+
+
+def is_split(state: StudentState) -> bool:
+    return len(state.skills) + state.unread_skills > MOST_SKILLS_IN_ONE_VALUE
 
 
 def load_student(stored: Stored) -> Student:
+    """A split student who comes without skills has them all as `unread_skills`."""
+    value = _load_value(stored if isinstance(stored, bytes) else stored[0])
+    student = Student(value.key, load_state(value.state))
+    student.state.unread_skills = value.split_skills
+    if isinstance(stored, bytes):
+        return student
+    if len(stored[1]) != value.split_skills:
+        raise OperationError(_DAMAGED)
+    return Student(value.key, with_skills(student, stored[1]).state)
+
+
+def with_skills(student: Student, stored: Iterable[bytes]) -> Student:
+    """A split student, none of whose skills were read yet, with these."""
     try:
-        if isinstance(stored, bytes):
-            key, dumped = _WHOLE.decode(stored)
-            return Student(key, load_state(dumped))
-        key, dumped, skill_count = _PAGED.decode(stored[0])
-        pages = sorted(map(_PAGE.decode, stored[1]), key=itemgetter(0))
+        found = sorted(map(_SKILL.decode, stored))
     except msgspec.DecodeError:
         raise OperationError(_DAMAGED) from None
-    skills = {name: skill for _, page in pages for name, skill in page.items()}
-    if len(skills) != skill_count:
-        raise OperationError(_DAMAGED)
-    return Student(key, replace(load_state(dumped), skills=skills))
+    skills = {name: skill for _, name, skill in found}
+    unread = student.state.unread_skills - len(skills)
+    state = replace(student.state, skills=skills, unread_skills=unread)
+    return Student(student.key, state, {name: place for place, name, _ in found})
 
 
 def load_dumped(stored: Stored) -> tuple[StudentKey, bytes]:
     """The owner, and the state as `dump_state` gives it."""
-    if not isinstance(stored, bytes):
-        student = load_student(stored)
-        return student.key, dump_state(student.state)
-    try:
-        key, dumped = _WHOLE.decode(stored)
-    except msgspec.DecodeError:
-        raise OperationError(_DAMAGED) from None
-    return key, bytes(dumped)
-
-
-def has_pages(state: StudentState) -> bool:
-    return len(state.skills) > MOST_SKILLS_WITHOUT_PAGES
+    if isinstance(stored, bytes):
+        value = _load_value(stored)
+        return value.key, bytes(value.state)
+    student = load_student(stored)
+    return student.key, dump_state(student.state)
 
 
 def dump_student(student: Student) -> bytes:
-    """The student's value, which leaves out skills that are kept in pages."""
+    """The student's value, which leaves out the skills of one who is split."""
     state = student.state
-    if has_pages(state):
-        return _encode((student.key, dump_state(replace(state, skills={})), len(state.skills)))
-    return _encode((student.key, dump_state(state)))
+    if not is_split(state):
+        return _encode((student.key, dump_state(state)))
+    rest = dump_state(replace(state, skills={}, unread_skills=0))
+    return _encode((student.key, rest, len(state.skills) + state.unread_skills))
 
 
-def dump_pages(state: StudentState, stored: StudentState | None) -> dict[int, bytes]:
-    """The pages that differ from those of `stored`, whose skills are the first of the state's."""
-    new, old = state.skills, stored.skills if stored else {}
-    if new is old:
-        return {}
-    # The engine keeps the very object of each skill that it did not touch.
-    changed: Iterable[int] = compress(count(), map(is_not, new.values(), old.values()))
-    pages = sorted({place // _PAGE_SKILLS for place in (*changed, *range(len(old), len(new)))})
-    dumped, skills, passed = {}, iter(new.items()), 0
-    for page in pages:
-        skipped, passed = (page - passed) * _PAGE_SKILLS, page + 1
-        dumped[page] = _encode((page, dict(islice(skills, skipped, skipped + _PAGE_SKILLS))))
-    return dumped
+def dump_skills(state: StudentState, before: Student | None) -> Iterator[bytes]:
+    """The name and then the value of each skill of a split student that must be written.
+
+    With no `before`, or one who was not split, that is all of them.
+    """
+    old, places, known = {}, {}, 0
+    if before and before.places is not None:
+        old, places = before.state.skills, before.places
+        known = len(old) + before.state.unread_skills
+    new_places = count(known)
+    for name, skill in state.skills.items():
+        # The engine keeps the very object of each skill that it did not touch.
+        if skill is not old.get(name):
+            yield name.encode()
+            yield _encode((places[name] if name in places else next(new_places), name, skill))
+
+
+def _load_value(stored: bytes) -> _Value:
+    try:
+        return _VALUE.decode(stored)
+    except msgspec.DecodeError:
+        raise OperationError(_DAMAGED) from None

@@ -3,9 +3,9 @@
 import uuid
 from hashlib import blake2b
 
-import msgspec
 import pytest
 import redis
+from msgspec.structs import replace
 
 from learnstream.engine.state import SkillState, StudentState
 from learnstream.runtime.cluster.errors import UnavailableError
@@ -56,7 +56,7 @@ def name(student, number):
 
 def commit_of(store, partition=0, student=ANN, ids=(1,), group="7b", outbox=OUTBOX):
     head = store.head(partition)
-    new = msgspec.structs.replace(head, token=new_token(), offset=head.offset + len(ids))
+    new = replace(head, token=new_token(), offset=head.offset + len(ids))
     students = {student: Student(("default", "someone"), StudentState(seq=new.offset, group=group))}
     seen = [name(student, number) + number.to_bytes(4) + number.to_bytes(5) for number in ids]
     return Commit(partition, head.token, new, outbox, Changes(students, seen=seen))
@@ -76,7 +76,7 @@ def many_skills(count):
 
 def with_skills(commit, skills, before=None):
     student = commit.changes.students[ANN]
-    student.state = msgspec.structs.replace(student.state, skills=skills)
+    student.state = replace(student.state, skills=skills)
     commit.changes.before = before.changes.students if before else {}
     return commit
 
@@ -202,21 +202,30 @@ def test_a_script_that_fails_midway_is_noticed_until_the_keyspace_is_replaced(st
     assert not store.head(0).is_restoring
 
 
-def test_a_commit_writes_as_little_for_5000_skills_as_for_500_and_keeps_their_order(store):
+def test_a_worker_reads_and_writes_as_little_of_5000_skills_as_of_500_and_keeps_their_order(store):
     written = []
     for count in (100, 500, 5000):
         skills = many_skills(count)
-        store.commit([first := with_skills(commit_of(store), skills)])
-        changed = skills | {"skill-50": SkillState(b"new"), "another": SkillState(b"new")}
-        second = with_skills(commit_of(store), changed, before=first)
+        first = with_skills(commit_of(store), skills)
+        first.changes.derivations[ANN] = 1
+        store.commit([first])
+        reading = store.read({0: Wanted([ANN], whole=False)})[0]
+        if count > 100:
+            store.read_skills(0, reading, {ANN: ["skill-50", "skill-7", "another"]})
+            assert [*reading.students[ANN].state.skills] == ["skill-50", "skill-7"]
+        changed = {"another": SkillState(b"new"), "skill-50": SkillState(b"new")}
+        state, second = reading.students[ANN].state, commit_of(store)
+        second.changes.before = reading.students
+        second.changes.students[ANN].state = replace(state, skills=state.skills | changed)
         written.append(
             sum(len(one) for one in scripts.commit_arguments(second) if isinstance(one, bytes))
         )
         store.commit([second])
-        assert [*read(store).students[ANN].state.skills.items()] == [*changed.items()]
-    assert max(written[1:]) < written[0]
+        whole = read(store).students[ANN].state
+        assert ([*whole.skills.items()], whole.unread_skills) == ([*(skills | changed).items()], 0)
+    assert max(written[1:]) < written[0] / 10
 
-    derived = with_skills(commit_of(store), many_skills(200), before=second)
+    derived = with_skills(commit_of(store), many_skills(200), before=first)
     derived.changes.derivations[ANN] = 1
     store.commit([derived])
     assert read(store).students == derived.changes.students

@@ -4,7 +4,7 @@
 -- `body`, `outbox` and `unfinished`. The keys of its keyspace share its hash tag, and so its
 -- cluster slot, and start with `{PREFIX:PARTITION}:SPACE:`
 --
---   students      student key -> state          skills:KEY   page -> skills, if there are many
+--   students      student key -> state          skills:KEY   name -> skill, if the student is split
 --   seen:KEY:N    event digest -> content digest and journal offset
 --   counts        student key -> ids seen       others:KEY   offsets of the student's other records
 --   erased        student key -> erasures       derived      student key -> derivations

@@ -1,9 +1,9 @@
 -- Reads the head, with some students and some seen ids. It reads students, in the order given,
 -- only until their states pass a number of bytes.
 -- ARGV: the token whose outbox is not wanted (or *), student keys joined, event names joined
--- (each a student key and an event digest), the number of bytes.
+-- (each a student key and an event digest), the number of bytes, 1 to read split students' skills.
 if not space then return {} end
-local HAS_PAGES, AT_ONCE = 0x93, 64  -- A student with pages is a MessagePack array of three.
+local SPLIT, AT_ONCE = 0x93, 64  -- A split student is a MessagePack array of three.
 local outbox = ARGV[1] ~= '*' and ARGV[1] ~= token and redis.call('HGET', KEYS[1], 'outbox')
 
 local students, states, room = {}, {}, tonumber(ARGV[4])
@@ -15,10 +15,10 @@ while #states < #students and room > 0 do
   for _, state in ipairs(redis.call('HMGET', space .. 'students', unpack(students, first, last))) do
     if room <= 0 then break end
     room = room - (state and #state or 0)
-    if state and string.byte(state) == HAS_PAGES then
-      local pages = redis.call('HVALS', space .. 'skills:' .. students[#states + 1])
-      for _, page in ipairs(pages) do room = room - #page end
-      state = {state, pages}
+    if state and ARGV[5] == '1' and string.byte(state) == SPLIT then
+      local skills = redis.call('HVALS', space .. 'skills:' .. students[#states + 1])
+      for _, skill in ipairs(skills) do room = room - #skill end
+      state = {state, skills}
     end
     states[#states + 1] = state
   end
