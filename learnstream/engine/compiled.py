@@ -19,6 +19,9 @@ import numba
 from numba.core import caching
 from numba.extending import register_jitable
 
+from learnstream.engine.arrays import Floats
+
+_ARITHMETIC = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -32,6 +35,20 @@ def compiled(kernel: _Function) -> _Function:
 def formula(function: _Function) -> _Function:
     """A function that is compiled into the kernels that call it, and stays plain Python too."""
     return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def arithmetic(function: _Function) -> _Function:
+    """A `formula` that makes no arrays, and is faster for not counting references to any."""
+    return register_jitable(**_ARITHMETIC, fastmath={"contract"})(function)
+
+
+@register_jitable(**_ARITHMETIC, fastmath={"contract", "reassoc"})
+def dot(first: Floats, second: Floats) -> float:
+    """The dot product, summed in vector registers. A call into BLAS would cost more than it."""
+    total = first.dtype.type(0)
+    for place in range(len(first)):
+        total += first[place] * second[place]
+    return float(total)
 
 
 @cache

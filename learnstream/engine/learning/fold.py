@@ -3,21 +3,21 @@
 import numpy as np
 
 from learnstream.engine.arrays import Ints
-from learnstream.engine.compiled import compiled, formula
+from learnstream.engine.compiled import arithmetic, compiled, dot, formula
 from learnstream.engine.learning import rows
-from learnstream.engine.learning.gaussian import slope, spread, weighed
+from learnstream.engine.learning.gaussian import slope, spread
 from learnstream.engine.learning.pull import mix_rate
 from learnstream.engine.learning.rows import Row, Rows
 
 
-@formula
+@arithmetic
 def item_part(told: Row, item: Row, weights: Row) -> float:
     """All of an answer's logit that a typical item of the skill has only on average."""
     own = slice(rows.NEW_ITEM, rows.LEFT_ASIDE + 1)
-    return float(item.ease + item.prior + weighed(told.features[own], weights.mean[own]))
+    return float(item.ease + item.prior + dot(told.features[own], weights.mean[own]))
 
 
-@formula
+@arithmetic
 def _learn_skill(skill: Row, pull: float, gradient: float, information: float, tuning: Row) -> None:
     drift = tuning.skill_drift * (skill.variance < tuning.skill_variance)
     skill.ease += pull * skill.variance * gradient
@@ -25,7 +25,7 @@ def _learn_skill(skill: Row, pull: float, gradient: float, information: float, t
     skill.answers += pull
 
 
-@formula
+@arithmetic
 def _note_item(skill: Row, pull: float, item: Row, ease: float) -> None:
     skill.item_ease += pull * mix_rate(skill) * (ease - skill.item_ease)
     for place in range(rows.MOST_VARIETY):
@@ -34,18 +34,18 @@ def _note_item(skill: Row, pull: float, item: Row, ease: float) -> None:
             break
 
 
-@formula
+@arithmetic
 def _move_weight(weights: Row, row: int, step: float, tuning: Row) -> None:
     weights.mean[row] = min(max(weights.mean[row] + step, tuning.floor[row]), tuning.ceiling[row])
 
 
-@formula
+@arithmetic
 def _withdraw(
     told: Row, pairs: Rows, skill_rows: Ints, weights: Row, skills: Rows, tuning: Row
 ) -> None:
     """In a withdrawal, the features and the pairs' pulls are the totals to take back."""
     for row in range(rows.WIDTH):
-        _move_weight(weights, row, -weighed(told.features, weights.covariance[row]), tuning)
+        _move_weight(weights, row, -dot(told.features, weights.covariance[row]), tuning)
     for pair in range(len(pairs)):
         skill = skills[skill_rows[pair]]
         skill.ease -= skill.variance * pairs[pair].ease_pull
@@ -62,7 +62,7 @@ def learn(
         _withdraw(told, pairs, skill_rows, weights, skills, tuning)
         return
     share, direction = 1 / max(told.skills, 1), np.empty(rows.WIDTH)
-    logit = told.trained + item.ease + item.prior + weighed(told.features, weights.mean)
+    logit = told.trained + item.ease + item.prior + dot(told.features, weights.mean)
     variance, item_ease = told.variance + item.variance, item_part(told, item, weights)
     for pair in range(len(pairs)):
         skill = skills[skill_rows[pair]]
@@ -70,8 +70,8 @@ def learn(
         variance += share * share * skill.variance
     served = logit / spread(variance) ** tuning.alone
     for row in range(rows.WIDTH):
-        direction[row] = weighed(told.features, weights.covariance[row])
-    variance += weighed(told.features, direction)
+        direction[row] = dot(told.features, weights.covariance[row])
+    variance += dot(told.features, direction)
     gradient, information = slope(served, item.guess, told.correct, spread(variance))
 
     for row in range(rows.WIDTH):
@@ -96,7 +96,7 @@ def learn(
         item.answers += 1
 
 
-@formula
+@arithmetic
 def take_back(undone: Rows, items: Rows) -> None:
     """Reverse pulls on items, which are named by their keys. Notes each item's row in `undone`."""
     for number in range(len(undone)):

@@ -2,25 +2,24 @@
 
 import math
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.compiled import formula
+from learnstream.engine.compiled import arithmetic
 
 _LARGEST_LOGIT = 30.0
 
 
-@formula
+@arithmetic
 def spread(variance: float) -> float:
     """What an uncertain logit is divided by to give its mean chance (MacKay, 1992)."""
     return math.sqrt(1 + math.pi / 8 * variance)
 
 
-@formula
+@arithmetic
 def chance(logit: float, guess: float) -> float:
     """The chance of a right answer, where a blind guess has the chance `guess`."""
     return guess + (1 - guess) / (1 + math.exp(-min(max(logit, -_LARGEST_LOGIT), _LARGEST_LOGIT)))
 
 
-@formula
+@arithmetic
 def slope(logit: float, guess: float, correct: float, width: float) -> tuple[float, float]:
     """The gradient and the information of an answer, for a logit that was divided by `width`.
 
@@ -30,12 +29,3 @@ def slope(logit: float, guess: float, correct: float, width: float) -> tuple[flo
     known, right = chance(logit, 0.0), chance(logit, guess)
     telling = known / right / width
     return (correct - right) * telling, right * (1 - right) * telling**2
-
-
-@formula
-def weighed(features: Floats, weights: Floats) -> float:
-    """The dot product, without the call into BLAS that would cost more than it does."""
-    total = 0.0
-    for column in range(len(features)):
-        total += features[column] * weights[column]
-    return total

@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats
-from learnstream.engine.compiled import compiled, formula
+from learnstream.engine.compiled import arithmetic, compiled, dot
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.fold import item_part, learn, take_back
-from learnstream.engine.learning.gaussian import chance, slope, spread, weighed
+from learnstream.engine.learning.gaussian import chance, slope, spread
 from learnstream.engine.learning.pull import pull_on_item, pull_on_skill, pull_on_weights
 from learnstream.engine.learning.rows import Buffer, Row, Rows
 from learnstream.engine.learning.student import (
@@ -34,12 +34,12 @@ _LARGEST_SQUARE = 9.0
 _ANSWERS_TO_BE_KNOWN = 5
 
 
-@formula
+@arithmetic
 def _published(value: float) -> float:
     return float(np.rint(value * _DECIMALS) / _DECIMALS)
 
 
-@formula
+@arithmetic
 def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuning: Row) -> None:
     """Fill one row of `READING` from one of `STANDING`: the student on a typical item."""
     student, slot, skill, weights = of.student, of.slot, of.skill, of.weights
@@ -47,7 +47,7 @@ def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuni
     describe_skill(x, student, slot, rest, 1.0, tuning)
     # How long a skill is usually left aside is part of `item_ease`.
     x[rows.LEFT_ASIDE] = 0
-    logit = trained + weighed(x, weights) + skill.ease + skill.item_ease
+    logit = trained + dot(x, weights) + skill.ease + skill.item_ease
     logit -= tuning.hidden_fading * fading(rest, slot.lasts) * (slot.answers > 0)
     own = student.variance + slot.variance
     width = spread(tuning.own_spread * own + skill.variance + tuning.item_variance) ** tuning.alone
@@ -68,7 +68,7 @@ def _read(reading: Floats, x: Floats, of: Row, trained: float, rest: float, tuni
     reading[rows.LASTS], reading[rows.GUESS] = slot.lasts, skill.guess
 
 
-@formula
+@arithmetic
 def _against_usual(
     level: float, ability: float, variance: float, guess: float, correct: float, tuning: Row
 ) -> tuple[float, float, float]:
@@ -142,7 +142,7 @@ def follow(
         x[rows.ITEM_EASE], x[rows.EASE_SQUARED] = item.ease, min(item.ease**2, _LARGEST_SQUARE)
         x[rows.EASE_BY_ABILITY] = item.ease * math.tanh(ability)
         width = spread(tuning.own_spread * own + unsure)
-        served = (question.trained + weighed(x, weights.mean) + ease) / width**tuning.alone
+        served = (question.trained + dot(x, weights.mean) + ease) / width**tuning.alone
         predicted[number, 0] = _published(chance(served, item.guess))
         predicted[number, 1] = known or not question.unseen
 

@@ -9,9 +9,9 @@
 
 import math
 
-from learnstream.engine.compiled import formula
+from learnstream.engine.compiled import arithmetic, dot
 from learnstream.engine.learning import rows
-from learnstream.engine.learning.gaussian import chance, weighed
+from learnstream.engine.learning.gaussian import chance
 from learnstream.engine.learning.rows import Row, Rows
 
 _DOUBT_TO_DISTRUST, _MOST_DOUBT = 5.0, 12.0
@@ -21,19 +21,19 @@ _FULL_ON_WEIGHTS, _FULL_ON_A_SKILL = 150, 20
 _ANSWERS_BEFORE_RENEWAL, _OTHERS_FOR_RENEWAL = 128, 4
 
 
-@formula
+@arithmetic
 def _is_trusted(pull: Row) -> bool:
     is_varied = -_MOST_WRONG_IN_A_ROW < pull.run < _MOST_RIGHT_IN_A_ROW
     return bool(is_varied and pull.doubt < _DOUBT_TO_DISTRUST and pull.answers <= _FLOOD)
 
 
-@formula
+@arithmetic
 def _tapered(answers: float, in_full: int) -> float:
     """The most that an answer counts for. Any number of them add up to twice `in_full`."""
     return min((in_full / answers) ** 2, 1.0)
 
 
-@formula
+@arithmetic
 def _share_within(reach: float, so_far: float, together: float, step: float) -> float:
     """The largest multiple of a step that leaves a total within `reach`, or no further out.
 
@@ -43,13 +43,13 @@ def _share_within(reach: float, so_far: float, together: float, step: float) -> 
     return (math.sqrt(together**2 + step * room) - together) / step if step > 0 else 1.0
 
 
-@formula
+@arithmetic
 def mix_rate(skill: Row) -> float:
     """How much of one answer's item goes into the ease of the skill's typical item."""
     return float(1 / min(10 + skill.answers / 2, 1000))
 
 
-@formula
+@arithmetic
 def pull_on_weights(told: Row, pull: Row, gradient: float, weights: Row, tuning: Row) -> None:
     """Set the share of this answer that the weights may learn from. It is the first of the three.
 
@@ -69,8 +69,8 @@ def pull_on_weights(told: Row, pull: Row, gradient: float, weights: Row, tuning:
         return
     so_far = together = step = 0.0
     for row in range(rows.WIDTH):
-        of_step = weighed(told.features, weights.covariance[row]) * gradient
-        so_far += pull.weights[row] * weighed(pull.weights, weights.covariance[row])
+        of_step = dot(told.features, weights.covariance[row]) * gradient
+        so_far += pull.weights[row] * dot(pull.weights, weights.covariance[row])
         together += pull.weights[row] * of_step
         step += told.features[row] * gradient * of_step
     most = _tapered(pull.answers, _FULL_ON_WEIGHTS)
@@ -79,7 +79,7 @@ def pull_on_weights(told: Row, pull: Row, gradient: float, weights: Row, tuning:
         pull.weights[row] += told.weights_pull * gradient * told.features[row]
 
 
-@formula
+@arithmetic
 def pull_on_skill(
     told: Row, pull: Row, slot: Row, skill: Row, gradient: float, item_ease: float, tuning: Row
 ) -> None:
@@ -102,7 +102,7 @@ def pull_on_skill(
     slot.mix_pull += told.mix_pull * step
 
 
-@formula
+@arithmetic
 def pull_on_item(
     told: Row, pull: Row, key: int, gradient: float, served: float, item: Row, undone: Rows
 ) -> int:

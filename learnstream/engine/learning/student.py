@@ -7,7 +7,7 @@ shared weights. A feature therefore means the same whatever those weights have b
 import math
 
 from learnstream.engine.arrays import Floats
-from learnstream.engine.compiled import formula
+from learnstream.engine.compiled import arithmetic
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.rows import Row
 from learnstream.engine.skills.bkt import unmastered_after
@@ -19,7 +19,7 @@ _MOST_FADING = 4.0
 _SPACING_GAIN = 1.5
 
 
-@formula
+@arithmetic
 def fading(rest: float, lasts: float) -> float:
     """How far a skill has faded after `rest` seconds: a power law that begins after an hour."""
     return min(math.log1p((rest - _HOUR) / lasts), _MOST_FADING) if rest > _HOUR else 0.0
@@ -30,24 +30,24 @@ def rest_until(faded: float, lasts: float) -> float:
     return _HOUR + lasts * math.expm1(faded)
 
 
-@formula
+@arithmetic
 def fading_rate(slot: Row, weights: Floats) -> float:
     """The logits that the skill loses for each unit of `fading`."""
     return float(weights[rows.FADING] + weights[rows.FADING_STRENGTH] * _strength(slot))
 
 
-@formula
+@arithmetic
 def _strength(slot: Row) -> float:
     return float(slot.credit / (slot.credit + slot.blame + 0.5))
 
 
-@formula
+@arithmetic
 def _saturated(count: float, half: float) -> float:
     """A count on a scale from -1 to 1, so that no amount of practice outweighs all else."""
     return (count - half) / (count + half)
 
 
-@formula
+@arithmetic
 def practice_to_come(slot: Row, weights: Floats, tuning: Row) -> float:
     """The logits that a skill gains from being practised, by the last of the next five answers."""
     now = _saturated(slot.answers, tuning.half_practice)
@@ -56,7 +56,7 @@ def practice_to_come(slot: Row, weights: Floats, tuning: Row) -> float:
     )
 
 
-@formula
+@arithmetic
 def describe_student(x: Floats, student: Row, trained: float) -> None:
     """Start a row of features with those that no skill or item bears on."""
     x[:] = 0
@@ -66,7 +66,7 @@ def describe_student(x: Floats, student: Row, trained: float) -> None:
     x[rows.LAST_FEW], x[rows.LATELY] = student.last_few, student.lately
 
 
-@formula
+@arithmetic
 def describe_skill(
     x: Floats, student: Row, slot: Row, rest: float, share: float, tuning: Row
 ) -> None:
@@ -91,7 +91,7 @@ def describe_skill(
         x[rows.FADING_STRENGTH] -= share * faded * _strength(slot)
 
 
-@formula
+@arithmetic
 def move_student(
     student: Row, surprise: float, gradient: float, information: float, tuning: Row
 ) -> None:
@@ -104,7 +104,7 @@ def move_student(
     student.answers += 1
 
 
-@formula
+@arithmetic
 def move_slot(
     slot: Row, student: Row, surprise: float, gradient: float, information: float, tuning: Row
 ) -> None:
@@ -123,7 +123,7 @@ def move_slot(
     )
 
 
-@formula
+@arithmetic
 def end_rest(slot: Row, rest: float, correct: float, tuning: Row) -> None:
     """What has faded must be regained. A right answer after a rest makes the skill last longer."""
     if slot.answers and rest > _HOUR:

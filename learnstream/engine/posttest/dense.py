@@ -4,18 +4,15 @@ They are loops that the compiler turns into vector instructions. A library call 
 cost more than its arithmetic.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
 from learnstream.engine.arrays import Floats, Ints
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from learnstream.engine.compiled import arithmetic
 
 _ROWS, _COLUMNS = 8, 32
 _CACHE_LINE = 64
@@ -26,15 +23,6 @@ _ABOVE = tuple(np.array([78, 75075, 18378360, 1571349780, 45831035250, 316234143
 _BELOW = tuple(
     np.array([1, 3003, 1351350, 192972780, 9820936125, 151242416325, 316234143225], np.float32)
 )
-
-
-def arithmetic(function: _Function, liberty: str = "contract") -> _Function:
-    """A `compiled.formula` that makes no arrays, and so need not count references to any.
-
-    `liberty` is one of LLVM's fast-math flags. The default fuses a product with a sum.
-    """
-    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    return register_jitable(**options, fastmath={liberty})(function)
 
 
 def aligned(array: Floats) -> Floats:
@@ -112,15 +100,6 @@ def add_product(total: Floats, vector: Floats, matrix: Tiled) -> None:
         row, column = matrix.corners[tile, 0], matrix.corners[tile, 1]
         _add_tile(total[column:], vector[row:], matrix.tiles[tile])  # type: ignore[call-arg]
     add_rows(total, vector[len(vector) - len(matrix.rest) :], matrix.rest)
-
-
-@partial(arithmetic, liberty="reassoc")
-def dot(first: Floats, second: Floats) -> float:
-    """The dot product, summed in the order that suits the processor."""
-    total = np.float32(0)
-    for place in range(len(first)):
-        total += first[place] * second[place]
-    return float(total)
 
 
 @arithmetic

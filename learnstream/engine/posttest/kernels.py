@@ -5,13 +5,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import arithmetic, compiled, dot
 from learnstream.engine.posttest.dense import (
     add_product,
     add_rows,
     aligned,
-    arithmetic,
-    dot,
     lstm_step,
     tanh_in_place,
 )
