@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -78,15 +79,16 @@ class Draft:
 
     @property
     def skills_to_read(self) -> dict[bytes, set[str] | None]:
-        """For split students: the skills that their events name, or None for all if derived."""
-        stored, wanted = self.reading.students, dict[bytes, set[str] | None]()
-        split = {key: one.state for key, one in stored.items() if one.state.unread_skills}
-        for item in self._events if split else ():
-            if (state := split.get(item.student)) and (names := getattr(item.event, "skills", ())):
-                renamed = state.timeline.renamed if state.timeline else {}
-                own = wanted[item.student] = wanted.get(item.student) or set()
-                own.update(map(renamed.get, names, names))
-        return wanted | dict.fromkeys(self.to_derive & split.keys())
+        """For each stored student, the skills that their events name; None (all) if derived."""
+        stored, named = self.reading.students, defaultdict[bytes, set[str]](set)
+        for item in self._events:
+            event = item.event
+            if (event.type == "response" or event.type == "resume") and item.student in stored:
+                timeline, names = stored[item.student].state.timeline, event.skills
+                named[item.student].update(
+                    map(timeline.renamed.get, names, names) if timeline else names
+                )
+        return {key: own for key, own in named.items() if own} | dict.fromkeys(self.to_derive)
 
     @property
     def next_snapshot(self) -> tuple[int, ...]:
@@ -116,9 +118,12 @@ class Draft:
         if start < len(events) and self.is_silent(events[start]):
             end = min(end, self._silent_until)
         self._next = bisect_left(events, end, start, key=offset_of)
-        run, stored = events[start : self._next], self.reading.students
-        for item in run:
-            if item.student not in stored and item.student not in self._new:
+        run = events[start : self._next]
+        newcomers = set(map(attrgetter("student"), run)).difference(
+            self.reading.students, self._new
+        )
+        for item in run if newcomers else ():
+            if item.student in newcomers and item.student not in self._new:
                 key = self._new[item.student] = item.event.course, item.event.student_id
                 past = self.pasts.get(item.student, NO_PAST)
                 states[key] = StudentState(past.generation(self.head.switch))
@@ -151,7 +156,11 @@ class Draft:
         students = self._changes.students
         for student, before in self.reading.students.items():
             if (state := states[before.key]) is not before.state:
-                students[student] = Student(before.key, state)
+                students[student] = (
+                    Student(before.key, state)
+                    if student in self._changes.derivations
+                    else Student(before.key, state, before.packed, before.places)
+                )
         for student, key in self._new.items():
             if states[key].seq:
                 students[student] = Student(key, states[key])

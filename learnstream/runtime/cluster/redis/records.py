@@ -3,13 +3,14 @@
 import secrets
 import struct
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from learnstream.runtime.cluster.journal import DeriveRecord, Entry, ErasureRecord, Switch, Version
-from learnstream.runtime.cluster.redis.students import Student
+from learnstream.runtime.cluster.redis.students import Student, dump_student
 from learnstream.runtime.erasure import Erasure
 from learnstream.runtime.generations import generation
 from learnstream.schemas.errors import OperationError
@@ -117,7 +118,7 @@ class Indexed(NamedTuple):
     past: Past
 
 
-class Changes(msgspec.Struct):
+class Changes(msgspec.Struct, dict=True):
     """What a commit does to a keyspace."""
 
     students: dict[bytes, Student] = {}
@@ -132,6 +133,11 @@ class Changes(msgspec.Struct):
     """Records to add to those of the head's snapshot."""
     replaced: Version | None = None
     """The version that the partition had, if it has moved to another snapshot."""
+
+    @cached_property
+    def values(self) -> dict[bytes, bytes]:
+        """The students as Redis is to hold them. Ask only once they are all there."""
+        return {key: dump_student(student) for key, student in self.students.items()}
 
 
 class Commit(NamedTuple):

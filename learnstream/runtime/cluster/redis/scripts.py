@@ -22,9 +22,9 @@ from learnstream.runtime.cluster.redis.records import (
 )
 from learnstream.runtime.cluster.redis.students import (
     dump_skills,
-    dump_student,
     is_split,
     load_student,
+    skim_student,
 )
 
 _NAME_BYTES, _CONTENT_BYTES = STUDENT_KEY_LENGTH + 8, 4
@@ -50,16 +50,17 @@ def parameters_key(version: Version) -> bytes:
     return b"parameters:%d" % min(version.snapshot, default=0)
 
 
-def load_reading(students: Sequence[bytes], reply: list[Any]) -> Reading:
+def load_reading(students: Sequence[bytes], whole: bool, reply: list[Any]) -> Reading:
     """The reply of the read script."""
     if not reply:
         return Reading(None, {}, {}, {}, {})
     *head, outbox, states, erased, derived, seen = reply
     erased, derived, size = dict(erased), dict(derived), _NAME_BYTES + _CONTENT_BYTES
+    load = load_student if whole else skim_student
     return Reading(
         load_head(*head),
         load_outbox(outbox),
-        {key: load_student(state) for key, state in zip(students, states, strict=False) if state},
+        {key: load(state) for key, state in zip(students, states, strict=False) if state},
         {key: load_past(erased.get(key, b""), derived.get(key, b"0")) for key in erased | derived},
         {
             seen[at : at + _NAME_BYTES]: seen[at + _NAME_BYTES : at + size]
@@ -99,17 +100,15 @@ def commit_arguments(commit: Commit) -> list[Any]:
 
 
 def _writes(commit: Commit) -> Iterator[_Write]:
-    changes, states, unsettled = commit.changes, list[bytes](), list[bytes]()
+    changes, unsettled = commit.changes, list[bytes]()
+    for key in changes.derivations.keys() & changes.students.keys():
+        yield "DEL", b"skills:" + key, ()
     for key, student in changes.students.items():
-        states += key, dump_student(student)
         if student.state.timeline and is_unsettled(student.state):
             unsettled.append(key)
-        if key in changes.derivations:
-            yield "DEL", b"skills:" + key, ()
-        if is_split(student.state):
-            before = None if key in changes.derivations else changes.before.get(key)
-            yield "HSET", b"skills:" + key, [*dump_skills(student.state, before)]
-    yield "HSET", b"students", states
+        if student.state.skills and is_split(student.state):
+            yield "HSET", b"skills:" + key, [*dump_skills(student)]
+    yield "HSET", b"students", [*chain.from_iterable(changes.values.items())]
     yield "SREM", b"unsettled", [*changes.derivations]
     yield "SADD", b"unsettled", unsettled
     yield "HSET", b"derived", [*chain.from_iterable(changes.derivations.items())]

@@ -25,7 +25,12 @@ from learnstream.runtime.cluster.redis.records import (
     load_head,
     new_token,
 )
-from learnstream.runtime.cluster.redis.students import Stored, with_skills
+from learnstream.runtime.cluster.redis.students import (
+    Stored,
+    Student,
+    add_split_skills,
+    unpack_skills,
+)
 
 READ_BYTES = 32 * 1024 * 1024
 """About the most that one read takes of students' states."""
@@ -44,7 +49,7 @@ class Wanted(NamedTuple):
     names: Sequence[bytes] = ()
     published: str = "*"
     whole: bool = True
-    """If not, split students come without their skills, and `read_skills` gets those needed."""
+    """If not, the students are skimmed, and `read_skills` gets the skills that are needed."""
 
 
 class Store:
@@ -62,24 +67,30 @@ class Store:
 
     def read(self, wanted: Mapping[int, Wanted], room: int = READ_BYTES) -> dict[int, Reading]:
         """Read these partitions. States are read only while `room` bytes last."""
-        replies = zip(wanted, self._read(wanted, room), strict=True)
-        return {at: scripts.load_reading(wanted[at].students, reply) for at, reply in replies}
+        replies = zip(wanted.items(), self._read(wanted, room), strict=True)
+        return {
+            at: scripts.load_reading(own.students, own.whole, one) for (at, own), one in replies
+        }
 
     def read_skills(
         self, partition: int, reading: Reading, wanted: Mapping[bytes, Collection[str] | None]
     ) -> None:
-        """Give split students of the reading these skills, or for None all of theirs.
+        """Give skimmed students of the reading these skills, or for None all of theirs.
 
-        They may be of a later head than the reading's. A commit on that reading then fails.
+        A split student's may be of a later head than the reading's, on which a commit then fails.
         """
         assert reading.head is not None
-        prefix = self._key(partition, f"{reading.head.space}:skills:").encode()
-        commands = [
-            ("HVALS", prefix + key) if names is None else ("HMGET", prefix + key, *names)
-            for key, names in wanted.items()
-        ]
-        for key, skills in zip(wanted, self.redis.run(commands), strict=True):
-            reading.students[key] = with_skills(reading.students[key], filter(None, skills))
+        split: list[Student] = []
+        commands: list[Command] = []
+        for key, names in wanted.items():
+            if (student := reading.students[key]).places is None:
+                unpack_skills(student, names)
+            else:
+                name = self._key(partition, f"{reading.head.space}:skills:").encode() + key
+                split.append(student)
+                commands.append(("HVALS", name) if names is None else ("HMGET", name, *names))
+        for student, skills in zip(split, self.redis.run(commands) if split else (), strict=True):
+            add_split_skills(student, filter(None, skills))
 
     def pages(
         self, partition: int, students: Iterable[bytes]

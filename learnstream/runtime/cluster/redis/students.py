@@ -1,14 +1,15 @@
 """A student's state as Redis holds it.
 
-A student with many skills is *split*: each skill is kept apart, and a worker reads and writes only
-those that its events name. So the cost of an event does not grow with the skills that were met.
+A worker decodes only the skills that its events name. A student with many skills is also *split*:
+each is kept apart, and read and written alone. So an event's cost does not grow with their number.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from learnstream.engine.state import SkillState, StudentState, dump_state, load_state
 from learnstream.schemas.errors import OperationError
@@ -19,7 +20,7 @@ MOST_SKILLS_IN_ONE_VALUE = 128
 Stored = bytes | tuple[bytes, Sequence[bytes]]
 """What the read script gives for a student: their value, alone or with all their skills."""
 
-_encode = msgspec.msgpack.Encoder().encode
+_Kind = TypeVar("_Kind")
 
 
 class _Value(msgspec.Struct, array_like=True, gc=False):
@@ -28,8 +29,14 @@ class _Value(msgspec.Struct, array_like=True, gc=False):
     split_skills: int = 0
 
 
-_VALUE = msgspec.msgpack.Decoder(_Value)
-_SKILL = msgspec.msgpack.Decoder(tuple[int, str, SkillState])
+class _Skimmed(StudentState):
+    skills: dict[str, msgspec.Raw] = {}  # type: ignore[assignment]  # noqa: RUF012
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_VALUE, _SKIMMED = msgspec.msgpack.Decoder(_Value), msgspec.msgpack.Decoder(_Skimmed)
+_SKILL = msgspec.msgpack.Decoder(SkillState)
+_SPLIT_SKILL = msgspec.msgpack.Decoder(tuple[int, str, SkillState])
 _DAMAGED = "a stored state is damaged; run `learnstream rebuild` with the workers' options"
 
 
@@ -38,8 +45,10 @@ class Student(msgspec.Struct, gc=False):
 
     key: StudentKey
     state: StudentState
+    packed: dict[str, Any] | None = None
+    """If they were skimmed and are not split: all their skills, still encoded."""
     places: dict[str, int] | None = None
-    """If only some skills were read: where each stands in the order of them all."""
+    """If they were skimmed and are split: where each skill that was read stands among all."""
 
 
 def is_split(state: StudentState) -> bool:
@@ -47,33 +56,44 @@ def is_split(state: StudentState) -> bool:
 
 
 def load_student(stored: Stored) -> Student:
-    """A split student who comes without skills has them all as `unread_skills`."""
-    value = _load_value(stored if isinstance(stored, bytes) else stored[0])
-    student = Student(value.key, load_state(value.state))
-    student.state.unread_skills = value.split_skills
+    """The whole student."""
     if isinstance(stored, bytes):
-        return student
-    if len(stored[1]) != value.split_skills:
+        value = _decoded(_VALUE, stored)
+        return Student(value.key, load_state(value.state))
+    student = skim_student(stored[0])
+    add_split_skills(student, stored[1])
+    if student.state.unread_skills:
         raise OperationError(_DAMAGED)
-    return Student(value.key, with_skills(student, stored[1]).state)
+    return Student(student.key, student.state)
 
 
-def with_skills(student: Student, stored: Iterable[bytes]) -> Student:
-    """A split student, none of whose skills were read yet, with these."""
-    try:
-        found = sorted(map(_SKILL.decode, stored))
-    except msgspec.DecodeError:
-        raise OperationError(_DAMAGED) from None
-    skills = {name: skill for _, name, skill in found}
-    unread = student.state.unread_skills - len(skills)
-    state = replace(student.state, skills=skills, unread_skills=unread)
-    return Student(student.key, state, {name: place for place, name, _ in found})
+def skim_student(stored: bytes) -> Student:
+    """The student with all their skills unread."""
+    value = _decoded(_VALUE, stored)
+    state = StudentState(*astuple(load_state(value.state, _SKIMMED)))
+    packed, state.skills = state.skills, {}
+    state.unread_skills = value.split_skills or len(packed)
+    return Student(value.key, state, packed, {} if value.split_skills else None)
+
+
+def unpack_skills(student: Student, names: Collection[str] | None) -> None:
+    """Give a skimmed student who is not split these skills, or for None all."""
+    packed = student.packed or {}
+    found = packed if names is None else filter(packed.__contains__, names)
+    _add(student.state, {name: _decoded(_SKILL, packed[name]) for name in found})
+
+
+def add_split_skills(student: Student, stored: Iterable[bytes]) -> None:
+    """Give a skimmed student who is split the skills that were read for them."""
+    found = sorted(_decoded(_SPLIT_SKILL, one) for one in stored)
+    student.places = {name: place for place, name, _ in found}
+    _add(student.state, {name: skill for _, name, skill in found})
 
 
 def load_dumped(stored: Stored) -> tuple[StudentKey, bytes]:
     """The owner, and the state as `dump_state` gives it."""
     if isinstance(stored, bytes):
-        value = _load_value(stored)
+        value = _decoded(_VALUE, stored)
         return value.key, bytes(value.state)
     student = load_student(stored)
     return student.key, dump_state(student.state)
@@ -82,31 +102,31 @@ def load_dumped(stored: Stored) -> tuple[StudentKey, bytes]:
 def dump_student(student: Student) -> bytes:
     """The student's value, which leaves out the skills of one who is split."""
     state = student.state
-    if not is_split(state):
-        return _encode((student.key, dump_state(state)))
-    rest = dump_state(replace(state, skills={}, unread_skills=0))
-    return _encode((student.key, rest, len(state.skills) + state.unread_skills))
+    if (skills := len(state.skills) + state.unread_skills) > MOST_SKILLS_IN_ONE_VALUE:
+        return _encode(
+            (student.key, dump_state(replace(state, skills={}, unread_skills=0)), skills)
+        )
+    if student.packed:
+        state = replace(state, skills=student.packed | state.skills, unread_skills=0)
+    return _encode((student.key, dump_state(state)))
 
 
-def dump_skills(state: StudentState, before: Student | None) -> Iterator[bytes]:
-    """The name and then the value of each skill of a split student that must be written.
-
-    With no `before`, or one who was not split, that is all of them.
-    """
-    old, places, known = {}, {}, 0
-    if before and before.places is not None:
-        old, places = before.state.skills, before.places
-        known = len(old) + before.state.unread_skills
-    new_places = count(known)
-    for name, skill in state.skills.items():
-        # The engine keeps the very object of each skill that it did not touch.
-        if skill is not old.get(name):
-            yield name.encode()
-            yield _encode((places[name] if name in places else next(new_places), name, skill))
+def dump_skills(student: Student) -> Iterator[bytes]:
+    """The name and then the value of each skill of a split student that is to be written."""
+    skills: Mapping[str, Any] = (student.packed or {}) | student.state.skills
+    places = student.places or {}
+    new_places = count(0 if student.places is None else len(places) + student.state.unread_skills)
+    for name, skill in skills.items():
+        yield name.encode()
+        yield _encode((places[name] if name in places else next(new_places), name, skill))
 
 
-def _load_value(stored: bytes) -> _Value:
+def _add(state: StudentState, skills: dict[str, SkillState]) -> None:
+    state.skills, state.unread_skills = skills, state.unread_skills - len(skills)
+
+
+def _decoded(decoder: msgspec.msgpack.Decoder[_Kind], stored: bytes) -> _Kind:
     try:
-        return _VALUE.decode(stored)
+        return decoder.decode(stored)
     except msgspec.DecodeError:
         raise OperationError(_DAMAGED) from None

@@ -204,26 +204,26 @@ def test_a_script_that_fails_midway_is_noticed_until_the_keyspace_is_replaced(st
 
 def test_a_worker_reads_and_writes_as_little_of_5000_skills_as_of_500_and_keeps_their_order(store):
     written = []
-    for count in (100, 500, 5000):
+    for count in (100, 128, 500, 5000):
         skills = many_skills(count)
         first = with_skills(commit_of(store), skills)
         first.changes.derivations[ANN] = 1
         store.commit([first])
         reading = store.read({0: Wanted([ANN], whole=False)})[0]
-        if count > 100:
-            store.read_skills(0, reading, {ANN: ["skill-50", "skill-7", "another"]})
-            assert [*reading.students[ANN].state.skills] == ["skill-50", "skill-7"]
+        store.read_skills(0, reading, {ANN: ["skill-50", "skill-7", "another"]})
+        skimmed, second = reading.students[ANN], commit_of(store)
+        assert [*skimmed.state.skills] == ["skill-50", "skill-7"]
         changed = {"another": SkillState(b"new"), "skill-50": SkillState(b"new")}
-        state, second = reading.students[ANN].state, commit_of(store)
+        state = replace(skimmed.state, skills=skimmed.state.skills | changed)
         second.changes.before = reading.students
-        second.changes.students[ANN].state = replace(state, skills=state.skills | changed)
+        second.changes.students[ANN] = replace(skimmed, state=state)
         written.append(
             sum(len(one) for one in scripts.commit_arguments(second) if isinstance(one, bytes))
         )
         store.commit([second])
         whole = read(store).students[ANN].state
         assert ([*whole.skills.items()], whole.unread_skills) == ([*(skills | changed).items()], 0)
-    assert max(written[1:]) < written[0] / 10
+    assert max(written[2:]) < written[0] / 10
 
     derived = with_skills(commit_of(store), many_skills(200), before=first)
     derived.changes.derivations[ANN] = 1
@@ -239,10 +239,13 @@ def test_a_read_stops_at_its_limit_of_bytes_and_says_whom_it_left(store):
 
 
 def test_cached_states_serve_only_while_nobody_else_has_written(store, monkeypatch):
-    states, wanted = StateCache(store), {0: Wanted([ANN])}
+    states, wanted, asked = StateCache(store), {0: Wanted([ANN], whole=False)}, []
+    load = scripts.load_reading
+    monkeypatch.setattr(scripts, "load_reading", lambda *got: asked.extend(got[0]) or load(*got))
     store.commit([own := commit_of(store)])
     states.note(own, {})
-    assert states.read(wanted)[0].students[ANN] is own.changes.students[ANN]
+    assert states.read(wanted)[0].students[ANN].state == own.changes.students[ANN].state
+    assert asked == []
 
     store.commit([commit_of(store, ids=(2,), group="8a")])
     assert states.read(wanted)[0].students[ANN].state.group == "8a"
@@ -250,8 +253,8 @@ def test_cached_states_serve_only_while_nobody_else_has_written(store, monkeypat
     monkeypatch.setattr(cache, "CACHE_BYTES", 10)
     store.commit([own := commit_of(store, ids=(3,))])
     states.note(own, {})
-    reread = states.read(wanted)[0].students[ANN]
-    assert reread == own.changes.students[ANN] and reread is not own.changes.students[ANN]
+    assert states.read(wanted)[0].students[ANN].state == own.changes.students[ANN].state
+    assert asked == [ANN, ANN]
 
 
 def test_noeviction_is_accepted(store):
