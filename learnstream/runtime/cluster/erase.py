@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.histories import Trace, Tracer, by_partition, read_pasts, trace
@@ -11,7 +11,7 @@ from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
 from learnstream.runtime.cluster.redis.records import Reading
 from learnstream.runtime.cluster.redis.store import Store, Wanted
 from learnstream.runtime.cluster.switching import find_switch
-from learnstream.runtime.erasure import reach
+from learnstream.runtime.erasure import admits, reach
 from learnstream.schemas.topics import decision_key
 
 _PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
@@ -36,7 +36,10 @@ async def erase(
             await _shut_out(kafka, store, partition, own, reaches or {})
         ).items():
             removed[student] = len(erased.events)
-            tombstones[kafka.topics.journal, partition] += _journal_tombstones(erased)
+            tombstones[kafka.topics.journal, partition] += [
+                *_admitted_again(erased),
+                *_journal_tombstones(erased),
+            ]
     store.sweep()
 
     # 3. Tombstones.
@@ -44,22 +47,28 @@ async def erase(
     return removed
 
 
-async def finish_erasures(kafka: KafkaClient) -> None:
-    """Send the tombstones that an interrupted `erase` left out, without knowing whom it erased."""
+async def finish_erasures(kafka: KafkaClient, students: Collection[bytes] | None = None) -> None:
+    """Send what an interrupted `erase` left out, for these erased students or for all."""
     tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
     gone: dict[bytes, int] = {}
     for (_, partition), start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
-        erased = await read_pasts(kafka, partition, (journal.ERASURE,), start)
+        if students is None:
+            erased = [*await read_pasts(kafka, partition, (journal.ERASURE,), start)]
+        else:
+            partitions = kafka.journal.partitions
+            erased = [one for one in students if journal.partition_of(one, partitions) == partition]
         tracer = Tracer(kafka, partition, erased)
         if erased:
             await tracer.read_on()
         for student, own in tracer.traces.items():
-            mark = max(own.past.erasures).offset
+            # A trimmed journal may have lost the mark, and then all that came before it too.
+            mark = max((erasure.offset for erasure in own.past.erasures), default=0)
             if left := [found.record.key for found in own.events if found.record.offset < mark]:
-                tombstones[tracer.place] += [(key, None) for key in left]
+                tombstones[tracer.place] += [*_admitted_again(own), *((key, None) for key in left)]
                 if len(left) == len(own.events):
                     gone[student] = len(left)
-    await _send_tombstones(kafka, gone, tombstones)
+    if tombstones:
+        await _send_tombstones(kafka, gone, tombstones)
 
 
 async def _send_tombstones(
@@ -126,6 +135,21 @@ async def prompt_compaction(kafka: KafkaClient, store: Store, partition: int) ->
 def _reach(own: Trace) -> float:
     latest = max([time.time(), *(erasure.at for erasure in own.past.erasures)])
     return max(latest, reach(time.time(), (found.arrival for found in own.events)))
+
+
+def _admitted_again(own: Trace) -> list[Entry]:
+    """Copies of the events that stand before the last mark, but are dated after its reach.
+
+    A mark from another host can find such play here. The copies go in before the tombstones, so
+    the journal holds each event at every moment.
+    """
+    mark, suffixes = max(own.past.erasures), journal.unique_suffixes()
+    return [
+        (found.student + next(suffixes), found.record.value)
+        for found in own.events
+        if found.record.offset < mark.offset
+        and admits(found.event, mark.at, found.record.timestamp / 1000)
+    ]
 
 
 def _journal_tombstones(own: Trace) -> list[Entry]:

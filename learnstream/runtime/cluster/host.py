@@ -26,7 +26,6 @@ from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.cluster.state_reader import StateReader
 from learnstream.runtime.cluster.status import gather_status
 from learnstream.runtime.cluster.streams import Streams
-from learnstream.runtime.erasure import admits
 from learnstream.runtime.host import (
     REJECTED_AT,
     STUDENTS_AT_ONCE,
@@ -208,18 +207,7 @@ class ClusterHost(Host):
         return {key: removed[student_key(*key)] for key in keys}
 
     async def carry(self, marks: Sequence[Mark]) -> None:
-        # An erasure takes all of a student's events, so those that the mark admits are sent again.
-        admitted = [
-            event
-            for mark in marks
-            if mark.erased_at
-            for event, at in await histories.student_history(
-                self._kafka, self._store, mark.student.encode()
-            )
-            if admits(event, mark.erased_at, at or 0.0)
-        ]
         await carry(self._kafka, self._store, marks)
-        await self.amend(admitted)
 
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]

@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 
 from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.erase import erase
+from learnstream.runtime.cluster.erase import erase, finish_erasures
 from learnstream.runtime.cluster.histories import by_partition, pasts_of, read_pasts, scan
 from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.journal_checks import lost_journal
@@ -33,13 +33,18 @@ async def marks(
 
 
 async def carry(kafka: KafkaClient, store: Store, carried: Iterable[Mark]) -> None:
-    """Make each mark hold here. Doing it again changes nothing."""
+    """Make each mark hold here. Doing it again only finishes what was cut short."""
     switch, wanted = await _switch(kafka, store), {mark.student.encode(): mark for mark in carried}
-    reaches = {
-        student: plausible_reach(erased_at, time.time())
-        async for student, past in pasts_of(kafka, store, wanted)
-        if (erased_at := wanted[student].erased_at) is not None and _lacks(past, erased_at)
-    }
+    reaches, held = {}, set()
+    async for student, past in pasts_of(kafka, store, wanted):
+        if (erased_at := wanted[student].erased_at) is None:
+            continue
+        if past.erasures and max(past.erasures).at >= erased_at:
+            held.add(student)
+        else:
+            reaches[student] = plausible_reach(erased_at, time.time())
+    if held:
+        await finish_erasures(kafka, held)
     if reaches:
         await erase(kafka, store, reaches, reaches)
     for partition, students in by_partition(kafka, wanted):
@@ -74,7 +79,3 @@ async def _everyone(kafka: KafkaClient, switch: Switch) -> AsyncIterator[tuple[b
 
 def _reach(past: Past) -> float | None:
     return max(past.erasures).at if past.erasures else None
-
-
-def _lacks(past: Past, erased_at: float) -> bool:
-    return not past.erasures or max(past.erasures).at < erased_at

@@ -8,7 +8,7 @@ from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.once import is_unsettled
 from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.erase import erase
+from learnstream.runtime.cluster.erase import erase, finish_erasures
 from learnstream.runtime.cluster.histories import courses_of, student_history
 from learnstream.runtime.cluster.marks import carry, marks
 from learnstream.runtime.cluster.rebuild import rebuild
@@ -150,5 +150,45 @@ def test_carried_marks_raise_generations_and_erase_once_however_often_they_come(
         found = {key[1]: (state.generation, state.seq) for key, state in states.items()}
         assert found == {"kim": (7, 1), "s1": (3, 2)}
         assert set(await marks(rig.kafka, rig.store)) == set(carried)
+
+    in_rig(stack, Engine(learn=False), test)
+
+
+@pytest.mark.parametrize("finished_by_erase", [False, True])
+@pytest.mark.parametrize("records_sent", [1, 2, 4])
+def test_carrying_an_erasure_keeps_later_play_wherever_it_is_killed(
+    stack, monkeypatch, records_sent, finished_by_erase
+):
+    carried = [Mark(student=KIM.decode(), generation=2, erased_at=1000.0)]
+    later = answers("10", start=5, student_id="kim", timestamp=datetime.now(UTC))
+
+    async def test(rig):
+        await rig.append(answers("1", student_id="kim") + later)
+        await rig.catch_up()
+        send, room = rig.kafka.send, records_sent
+
+        async def send_until_killed(entries):
+            nonlocal room
+            sent = {place: own[:room] for place, own in entries.items()}
+            room -= sum(map(len, sent.values()))
+            ends = await send(sent)
+            if not room:
+                raise SystemError
+            return ends
+
+        with monkeypatch.context() as patch, pytest.raises(SystemError):
+            patch.setattr(rig.kafka, "send", send_until_killed)
+            await carry(rig.kafka, rig.store, carried)
+        await rig.catch_up()
+        if finished_by_erase:
+            await finish_erasures(rig.kafka)
+        await carry(rig.kafka, rig.store, carried)
+        await rig.catch_up()
+
+        history = await student_history(rig.kafka, rig.store, KIM)
+        assert [one.event.event_id for one in history] == ["e5", "e6"]
+        state = view(stack).everyone()[KEY]
+        assert (state.generation, state.seq, state.history) == (2, 2, 0b10)
+        assert '"e0"' not in str(compacted(stack, stack.topics.journal))
 
     in_rig(stack, Engine(learn=False), test)
