@@ -8,8 +8,10 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 import redis
 from kafka import KafkaProducer
+from kafka.errors import BrokerResponseError
 
 from learnstream.engine.engine import Engine
 from learnstream.runtime.cluster.kafka.topics import TopicAdmin
@@ -20,6 +22,8 @@ from tests.agents.helpers import (
     redis_contents,
     serve,
     stops,
+    trim,
+    trim_journal,
     view,
     wait_until_caught_up,
 )
@@ -93,3 +97,16 @@ def test_the_same_command_keeps_every_student_and_moves_them_to_the_new_starter(
 
     play(stack, answers("1", student_id="kim") + answers("1", start=99, student_id="ann"))
     assert [one["seq"] for one in stack.read_json(stack.topics.predictions)] == [15]
+
+
+def test_a_trimmed_journal_refuses_the_upgrade_and_leaves_all_as_that_release_had_it(stack):
+    server = install_released(stack)
+    with pytest.raises(BrokerResponseError):
+        trim(stack, stack.topics.journal, keep=5)
+    trim_journal(stack, keep=5)
+    before = redis_contents(server, stack.prefix), stack.read(stack.topics.journal)
+
+    worker = stack.start_worker(*SMALL)
+    assert worker.exit_status() == 1
+    assert "was trimmed" in worker.log
+    assert (redis_contents(server, stack.prefix), stack.read(stack.topics.journal)) == before
