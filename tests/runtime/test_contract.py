@@ -86,6 +86,19 @@ def test_a_decision_belongs_to_the_group_that_its_student_has_moved_to(host, cou
     assert host.listen(course, groups=("7a",)).heard == []
 
 
+def test_a_group_that_gets_a_student_back_hears_of_a_stop_lifted_meanwhile(host, course):
+    in_7a, everyone = host.listen(course, groups=("7a",)), host.listen(course)
+    host.post(answers(MASTERY, "ada", group="7a"), course)
+    assert told(in_7a.take(1)) == [("ada", "slope", "mastered", "7a")]
+    resume = {"type": "resume", "event_id": "r", "student_id": "ada", "skills": ["slope"]}
+    host.post([answer("ada", skills=["area"], group="7b"), resume], course)
+    wait_until(lambda: everyone.stops() == {} and everyone.heard)
+    assert in_7a.read() == []
+
+    host.post([answer("ada", skills=["area"], group="7a")], course)
+    assert told(in_7a.take(1)) == [("ada", "slope", None, "7a")]
+
+
 def test_only_the_streams_of_the_students_group_are_woken(host, course):
     with (
         host.plain.bell.listen(Audience(course, groups=("7a",))) as own,

@@ -36,7 +36,8 @@ class _Known:
     pupil: Pupil
     version: Version
     from_topic: bool = False
-    tombstoned: bool = False
+    tombstoned: frozenset[bytes | None] = frozenset()
+    """The keys of the tombstones since the student's last output."""
 
 
 class Entry(NamedTuple):
@@ -80,7 +81,7 @@ class RecentOutputs:
             former = known.pupil.group if version > known.version else None
             if version >= known.version:
                 known.pupil, known.version = pupil, version
-            known.from_topic, known.tombstoned = True, False
+            known.from_topic, known.tombstoned = True, frozenset()
             if known.pupil.group not in (None, former) and known.version[1] > 1:
                 self._append(known, "move", None, former)
         self._remember(student, known)
@@ -93,13 +94,15 @@ class RecentOutputs:
         self._entries = deque(
             kept for kept in self._entries if not (kept[2].record and kept[2].record.key in keys)
         )
-        pupils = []
+        struck: dict[Pupil, _Known] = {}
         for key in keys:
-            if (known := self._known.get(student_key_in(key))) and not known.tombstoned:
-                known.tombstoned = True
-                self._append(known, "tombstone")
-                pupils.append(known.pupil)
-        return pupils
+            # Both `erase` and a worker send them, and listeners need to hear only once.
+            if (known := self._known.get(student_key_in(key))) and key not in known.tombstoned:
+                known.tombstoned |= {key}
+                struck[known.pupil] = known
+        for known in struck.values():
+            self._append(known, "tombstone")
+        return [*struck]
 
     def after(self, cursor: str | None, audience: Audience) -> list[Entry] | None:
         """None if the cursor is not ours, or is older than what is kept."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import groupby
 
 import msgspec
 
@@ -37,19 +38,12 @@ class Streams:
     def take(self, records: list[Record]) -> None:
         """Follow records of the output topics, and wake the streams that they concern."""
         news: list[Pupil | None] = []
-        tombstones = set()
-        for record in records:
-            is_decision = record.topic == self._topics.decisions
-            if record.value is None:
-                tombstones.add(record.key)
-            elif is_decision or record.topic == self._topics.predictions:
-                # Whatever else is written to these topics is no concern of the gateway's.
-                with suppress(msgspec.DecodeError):
-                    news.append(
-                        self._recent.add(record, _SIGHTING.decode(record.value), is_decision)
-                    )
-        if tombstones:
-            news += self._recent.add_tombstones(tombstones)
+        # In order, since a decision after an erasure is a returned student's, and must stay.
+        for is_gone, run in groupby(records, lambda record: record.value is None):
+            if is_gone:
+                news += self._recent.add_tombstones({record.key for record in run})
+            else:
+                news += map(self._follow, run)
         self._host.bell.ring(filter(None, news))
 
     def start_afresh(self) -> None:
@@ -68,28 +62,39 @@ class Streams:
                 announcements.setdefault(one.record, one)
         return list(announcements.values()), reached
 
+    def _follow(self, record: Record) -> Pupil | None:
+        is_decision = record.topic == self._topics.decisions
+        if is_decision or record.topic == self._topics.predictions:
+            # Whatever else is written to these topics is no concern of the gateway's.
+            with suppress(msgspec.DecodeError):
+                return self._recent.add(record, _SIGHTING.decode(record.value or b""), is_decision)
+        return None
+
     async def _announced(self, entry: Entry) -> list[Announcement]:
         course, student_id, group = entry.pupil
         key = course, student_id
         if entry.record:
             return [Announcement(entry.cursor, addressed_to(group, entry.record.value or b""))]
+        news, (generation, seq) = [], entry.version
         if entry.kind == "tombstone":
             # A worker also tombstones a decision on a skill that a rebuild has left out.
-            erased = any(mark.erased_at for mark in await self._host.marks([key]))
-            return [erasure_notice(entry.cursor, course, student_key(*key), student_id)] * erased
+            if not any(mark.erased_at for mark in await self._host.marks([key])):
+                return []
+            news = [erasure_notice(RESET.cursor, course, student_key(*key), student_id)]
+        # After an erasure these are a returned student's: the tombstone may have been a rebuild's.
         student = await self._host.student(key)
-        stops = [
-            addressed_to(group, dump_output(one))
+        news += [
+            _addressed(one, group)
             for one in (self._host.engine.decisions(key, student.state) if student else ())
-            # Those made since the move come by the topic.
-            if one.stop and not (one.generation == entry.version[0] and one.seq >= entry.version[1])
+            # Those made since a move come by the topic.
+            if entry.kind == "tombstone" or one.generation != generation or one.seq < seq
         ]
-        return _together(stops, entry.cursor)
+        return _together(news, entry.cursor)
 
     async def _current(
         self, audience: Audience, reached: str, *, resuming: bool
     ) -> list[Announcement]:
-        engine, records = self._host.engine, list[bytes]()
+        engine, current = self._host.engine, list[Announcement]()
         known: list[tuple[Pupil, tuple[int, int]]] = []
 
         def add(students: list[Student]) -> None:
@@ -97,19 +102,22 @@ class Streams:
                 key, state = (audience.course, student.student_id), student.state
                 known.append((Pupil(*key, state.group), (state.generation, state.seq)))
                 decisions = _current_decisions(engine, key, state, resuming=resuming)
-                records.extend(addressed_to(state.group, dump_output(one)) for one in decisions)
+                current.extend(_addressed(one, state.group) for one in decisions)
 
         async for part in self._host.in_parts(audience):
             await asyncio.to_thread(add, part)
         for pupil, version in known:
             self._recent.note_state(student_key(pupil.course, pupil.student_id), pupil, version)
-        return [RESET] * resuming + _together(records, reached)
+        return [RESET] * resuming + _together(current, reached)
 
 
-def _together(records: list[bytes], cursor: str) -> list[Announcement]:
-    """A listener that is cut off before the last of these has to start again."""
-    unfinished = [Announcement(RESET.cursor, record) for record in records[:-1]]
-    return unfinished + [Announcement(cursor, record) for record in records[-1:]]
+def _addressed(decision: Decision, group: str | None) -> Announcement:
+    return Announcement(RESET.cursor, addressed_to(group, dump_output(decision)))
+
+
+def _together(news: list[Announcement], cursor: str) -> list[Announcement]:
+    """Only the last gets the cursor, so a listener that is cut off before it starts again."""
+    return news[:-1] + [last._replace(cursor=cursor) for last in news[-1:]]
 
 
 def _current_decisions(

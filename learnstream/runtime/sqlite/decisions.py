@@ -49,10 +49,12 @@ def announce(db: Connection, decisions: Iterable[Decision]) -> None:
 
 
 def announce_move(db: Connection, student: bytes, former_group: str | None) -> None:
-    """Repeat the student's stops, for the streams of the group that they have joined."""
+    """Repeat the student's decisions, for the streams of the group that they have joined.
+
+    Lifts are among them, since that group may have had the student, and the stop, before.
+    """
     for skill, record in _latest(db, student).items():
-        if _SAID.decode(record).reason:
-            _append(db, student, skill, record, "move", former_group)
+        _append(db, student, skill, record, "move", former_group)
 
 
 def announce_erasure(db: Connection, student: bytes) -> None:
@@ -140,7 +142,7 @@ def _among(audience: Audience) -> tuple[str, list[object]]:
 
 
 def _heard(audience: Audience, rows: Iterable[_Row]) -> Iterator[_Row]:
-    """A stop that a move repeated is only for those to whom the student, and the stop, are new."""
+    """A decision that a move repeated is only for those to whom both it and the student are new."""
     given = set()
     for row in rows:
         pupil = Pupil(audience.course, row.student_id, row.group)
