@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -147,6 +148,22 @@ def test_the_client_waits_out_a_rate_limit(page, tmp_path, site):
         assert seq >= 59 and set(page.evaluate("errors")) == {429}
 
 
+def test_a_signal_ends_the_wait_for_a_token_and_undefined_fields_are_filled(page, tmp_path, site):
+    with embedded(tmp_path, allow_origin=[site]) as api:
+        page.goto(site)
+        page.evaluate(CONNECT, [api.address, {"student": "ada"}])
+        outcomes = page.evaluate("""async () => {
+            const token = () => new Promise(() => {});
+            const hung = new client.constructor({ student: "bo", token });
+            const read = hung.state({ signal: AbortSignal.timeout(10) }).catch(({ name }) => name);
+            const fields = { correct: true, event_id: undefined, student_id: undefined };
+            const sent = await client.answer(fields).then(({ status }) => status, String);
+            const later = new Promise((resolve) => setTimeout(resolve, 5000, "still waiting"));
+            return [sent, await Promise.race([read, later])];
+        }""")
+    assert outcomes == ["applied", "TimeoutError"]
+
+
 def test_behind_nginx_the_client_outlasts_a_restart_and_its_token(
     page, gateway, site, course, tmp_path
 ):
@@ -249,6 +266,29 @@ def test_a_newcomer_plays_the_game_to_its_end_and_is_in_the_class(page, gateway)
 
         page.goto(page.get_by_text("Watch yourself").evaluate("link => link.href"))
         expect(page.get_by_text("<b>Zoë</b>").first).to_be_visible()
+
+
+def test_a_double_click_or_a_held_key_in_the_game_answers_one_question(page, tmp_path):
+    with embedded(tmp_path) as api:
+        page.goto(f"{api.address}/game/")
+        page.get_by_label("Your nickname").fill("ada")
+        page.keyboard.press("Enter")
+
+        def click(count):
+            page.mouse.down(click_count=count)
+            page.mouse.up(click_count=count)
+
+        page.get_by_role("button", name="0", exact=True).hover()
+        presses = [
+            partial(click, 1),
+            partial(click, 2),
+            *[partial(page.keyboard.down, "Enter")] * 2,
+        ]
+        for press in presses:
+            expect(page.locator("#question")).to_contain_text("Hop to")
+            press()
+        expect(page.locator("#question")).to_contain_text("Hop to")
+        assert api.student("ada").json()["seq"] == 2
 
 
 def test_the_game_in_the_manual_runs_to_mastery(page, tmp_path, site):

@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.runtime.hosts import opened
 from tests.web.classroom.lessons import ago, dated, rules_with, simulated
 from tests.web.gateways import Caller, answer, answers, embedded, serving
 
@@ -108,6 +109,36 @@ def test_a_resume_that_fails_says_so_beside_its_button_and_can_be_tried_again(pa
     last.get_by_role("button").click()
     expect(last).to_contain_text("Practice is resumed")
     assert len(stops(school, "s1")) == 8
+
+
+def test_a_student_who_came_back_after_an_erasure_can_be_resumed(page, tmp_path):
+    with embedded(tmp_path) as api:
+        api.publish(answer())
+        with opened(tmp_path) as host:
+            host.erase([(api.course, "s1")])
+        api.publish(dated(answers(STUCK), seconds=-5))
+        visit(page, api, "&student=s1")
+        page.get_by_role("button", name="Resume practice").click()
+        expect(page.locator("#attention [role=status]")).to_contain_text("resumed")
+        assert stops(api, "s1") == set()
+
+
+def test_a_failed_download_and_a_long_search_outlast_a_refresh(page, tmp_path):
+    with embedded(tmp_path) as api:
+        api.publish(answer())
+        visit(page, api)
+        page.route("**/v1/class.csv*", lambda route: route.abort(), times=1)
+        page.get_by_role("button", name="Download gradebook").click()
+        expect(page.get_by_text("could not be downloaded")).to_be_visible()
+        page.locator("#search").focus()
+        page.keyboard.insert_text("x" * 300)
+        expect(page.locator("#screen")).to_contain_text(
+            re.compile("Nobody matches|cannot be shown")
+        )
+        assert page.locator("#search").count() == 1
+        assert page.get_by_text("could not be downloaded").is_visible()
+        page.get_by_role("button", name="Download gradebook").click()
+        expect(page.get_by_text("could not be downloaded")).to_have_count(0)
 
 
 def test_reload_and_back_keep_the_place_and_a_student_opens_at_the_top(page, school):

@@ -57,6 +57,9 @@ def test_a_pasted_link_signs_in_and_a_bad_one_is_refused_in_a_teachers_words(pag
     page.goto(link("7b", seconds=-5))
     expect(page.get_by_text("This link has expired")).to_be_visible()
     expect(names(page)).to_have_count(0)
+    # The form must not pass for a signed-out browser, which she would walk away from.
+    assert page.get_by_text("still signed in").is_visible()
+    assert page.get_by_role("button", name="Sign out").is_visible()
     for pasted, shown in [
         (link("7b")[:-9], "Check that you have copied all of it"),
         (link(role="player", student="cy"), "This link is a student's"),

@@ -42,7 +42,7 @@ export class Gateway {
 
   // One request; a LearnstreamError unless it succeeds.
   async open(path, options) {
-    this.#held ??= typeof this.#token === "function" ? await this.#token() : this.#token;
+    this.#held ??= typeof this.#token === "function" ? await unlessAborted(this.#token(), options.signal) : this.#token;
     const headers = { ...options.headers, ...(this.#held && { Authorization: `Bearer ${this.#held}` }) };
     const reply = await fetch(this.address + path, { ...options, headers }).catch((cause) => {
       throw new Error(
@@ -103,6 +103,18 @@ class Attempt {
     clearTimeout(this.#timer);
     this.#controller.abort();
   }
+}
+
+// What the promise gives, unless the signal comes first.
+export function unlessAborted(promise, signal) {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    Promise.resolve(promise)
+      .then(resolve, reject)
+      .finally(() => signal?.removeEventListener("abort", abort));
+  });
 }
 
 // Ends early on the signal, or when the device comes back online.

@@ -35,7 +35,8 @@ export class Learnstream {
     // The gateway sorts a list by time, so a clock that is set back must not reorder events.
     this.#latest = Math.max(this.#latest, Date.now());
     const made = { event_id: randomId(), timestamp: new Date(this.#latest).toISOString() };
-    return this.#outbox.add({ ...this.#names, ...made, ...fields });
+    const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+    return this.#outbox.add({ ...this.#names, ...made, ...Object.fromEntries(given) });
   }
 
   flush({ signal } = {}) {

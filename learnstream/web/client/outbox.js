@@ -1,6 +1,6 @@
 // Events on their way to the gateway: in order, one request at a time, and stored until they arrive.
 
-import { LearnstreamError } from "./gateway.js";
+import { LearnstreamError, unlessAborted } from "./gateway.js";
 
 const EVENTS_AT_ONCE = 200;
 const CHARACTERS_AT_ONCE = 200_000;
@@ -44,15 +44,7 @@ export class Outbox {
 
   // Resolves when the events that are waiting now have been answered, whatever the answer.
   emptied(signal) {
-    return new Promise((resolve, reject) => {
-      signal?.throwIfAborted();
-      const abort = () => reject(signal.reason);
-      signal?.addEventListener("abort", abort);
-      Promise.allSettled([this.#queue.at(-1)?.result]).then(() => {
-        signal?.removeEventListener("abort", abort);
-        resolve();
-      });
-    });
+    return unlessAborted(Promise.allSettled([this.#queue.at(-1)?.result]), signal).then(() => {});
   }
 
   #enqueue(key, json) {

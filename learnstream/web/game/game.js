@@ -60,8 +60,10 @@ async function nextQuestion(client, stops) {
 // The number of the pad that the player picks.
 function hop() {
   return new Promise((resolve) => {
-    byId("pond").onclick = ({ target }) => {
-      if (target.localName !== "button") return;
+    // The next question comes at once, so a double click or a held key would answer it unseen.
+    byId("pond").onkeydown = ({ key, repeat }) => !(repeat && key === "Enter");
+    byId("pond").onclick = ({ target, detail: clicks }) => {
+      if (target.localName !== "button" || clicks > 1) return;
       document.querySelector(".frog").classList.remove("frog");
       target.classList.add("frog");
       resolve(Number(target.textContent));

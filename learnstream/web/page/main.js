@@ -31,11 +31,13 @@ let course = "";
 let shownKey = null;
 let build = null;
 let updatedAt = null;
+let downloadFailed = false;
 let round = 0;
 let timer;
 
 function clearScreen(...instead) {
   build = updatedAt = shownKey = null;
+  downloadFailed = false;
   forgetResumes();
   forgetPlaces();
   byId("screen").replaceChildren(...instead);
@@ -112,7 +114,7 @@ async function fetchScreen({ groups }) {
     columns: SKILL_COLUMNS,
     statuses: "false",
   });
-  return () => classScreen(view, title);
+  return () => classScreen(view, title, downloadFailed);
 }
 
 function present(screen) {
@@ -161,9 +163,19 @@ async function signInWith(token) {
     if (current()) refresh();
   } catch (error) {
     if (!current()) return;
-    askToSignIn(isFinal(error) ? error.message : "learnstream did not answer. Try again in a moment.");
-    if (!isFinal(error)) byId("link").value = token;
+    if (isFinal(error)) return refuseLink(error.message, current);
+    askToSignIn("learnstream did not answer. Try again in a moment.");
+    byId("link").value = token;
   }
+}
+
+// A refused link ends no earlier sign-in, and on a shared computer the teacher must see that.
+async function refuseLink(cause, current) {
+  const { viewer } = await get("v1/class/groups").catch(() => ({}));
+  if (!current()) return;
+  if (!viewer) return askToSignIn(cause);
+  askToSignIn([cause, " This browser is ", h("a", { href: "./" }, "still signed in"), " from before."]);
+  byId("sign-out").hidden = false;
 }
 
 async function leave() {
@@ -192,12 +204,15 @@ function followAddress() {
 }
 
 async function download(title) {
+  downloadFailed = false;
+  redraw();
   try {
     const href = URL.createObjectURL(await getFile("v1/class.csv", { course, group: chosen().group }));
     h("a", { href, download: `${title} gradebook.csv` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   } catch {
-    byId("download-problem")?.replaceChildren("The gradebook could not be downloaded. Try again.");
+    downloadFailed = true;
+    redraw();
   }
 }
 

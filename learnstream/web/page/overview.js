@@ -10,7 +10,7 @@ import { count, number, percent } from "./words.js";
 const FEW = 5;
 const FEW_IN_NEED = 6;
 
-export function classScreen(view, title) {
+export function classScreen(view, title, downloadFailed) {
   if (!view.students) return emptyClass();
   return [
     heading(
@@ -19,7 +19,11 @@ export function classScreen(view, title) {
       h("button", { "data-jump": "search" }, "Find a student"),
       h("button", { "data-download": title }, "Download gradebook"),
     ),
-    h("p", { id: "download-problem", class: "problem", role: "alert" }),
+    h(
+      "p",
+      { id: "download-problem", class: "problem", role: "alert" },
+      downloadFailed && "The gradebook could not be downloaded. Try again.",
+    ),
     h("div", { class: "columns" }, helpCard(view), reteachCard(view)),
     h("div", { class: "columns lesser" }, questionsCard(view.questions), reviewsCard(view), testCard(view)),
     studentsCard(view),

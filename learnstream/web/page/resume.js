@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { isFinal, post } from "./gateway.js";
+import { now } from "./words.js";
 
 const NEWS = {
   sending: "Resuming…",
@@ -9,7 +10,7 @@ const NEWS = {
   pending: "The resume is saved, and takes effect shortly.",
 };
 
-// By skill, for the student on the screen: {state, eventId, stop, problem}.
+// By skill, for the student on the screen: {state, event, stop, problem}.
 let resumes = new Map();
 export const forgetResumes = () => (resumes = new Map());
 export const wasResumed = (skill) => resumes.has(skill);
@@ -28,7 +29,12 @@ export function resumeButton(skill) {
     (skill.status.stop || used) &&
     h(
       "button",
-      { "data-resume": skill.name, "data-stop": skill.stopped_seq, "aria-disabled": used },
+      {
+        "data-resume": skill.name,
+        "data-stop": skill.stopped_seq,
+        "data-at": skill.practised_at,
+        "aria-disabled": used,
+      },
       used && state !== "sending" ? "Resumed ✓" : "Resume practice",
     )
   );
@@ -42,29 +48,43 @@ export function resumeNews(skill) {
 export async function resume(button, course, studentId, redraw) {
   if (button.getAttribute("aria-disabled") === "true") return;
   const [skill, stop, own] = [button.dataset.resume, Number(button.dataset.stop), resumes];
-  // A second try keeps the first one's id, in case the first did arrive.
+  // A second try sends the same event, in case the first did arrive.
   const earlier = own.get(skill);
-  const eventId =
-    earlier?.stop === stop ? earlier.eventId : `resume-${crypto.getRandomValues(new BigUint64Array(1))[0]}`;
+  const event = earlier?.stop === stop ? earlier.event : newResume(course, studentId, skill);
   const report = (news) => {
-    own.set(skill, { eventId, stop, ...news });
+    own.set(skill, { event, stop, ...news });
     redraw();
   };
   report({ state: "sending" });
   try {
-    const status = await post({
-      type: "resume",
-      event_id: eventId,
-      course,
-      student_id: studentId,
-      skills: [skill],
-    });
+    const status = await send(event, button.dataset.at);
     report({ state: status === "pending" ? "pending" : "done" });
   } catch (error) {
+    const cause = error.status === 422 ? error.message : "your sign-in does not allow it for this student";
     const problem = isFinal(error)
-      ? "Practice was not resumed: your sign-in does not allow it for this student."
+      ? `Practice was not resumed: ${cause}.`
       : "Practice may not have been resumed: learnstream did not answer. Try again.";
     report({ state: "failed", problem });
     button.closest("li").querySelector(".problem")?.scrollIntoView({ block: "nearest" });
+  }
+}
+
+const newResume = (course, studentId, skill) => ({
+  type: "resume",
+  event_id: `resume-${crypto.getRandomValues(new BigUint64Array(1))[0]}`,
+  course,
+  student_id: studentId,
+  skills: [skill],
+});
+
+// With no date, a resume follows every answer, whatever the game's clock says. But only dated events
+// count for a student who has come back after an erasure.
+async function send(event, practisedAt) {
+  try {
+    return await post(event);
+  } catch (error) {
+    if (error.status !== 422 || event.timestamp) throw error;
+    event.timestamp = new Date(Math.max(now(), Date.parse(practisedAt) + 1 || 0)).toISOString();
+    return post(event);
   }
 }

@@ -24,6 +24,7 @@ export function studentsCard(view) {
       h("input", {
         id: "search",
         type: "search",
+        maxlength: 200,
         placeholder: "Find a student",
         "aria-label": "Find a student",
         autocomplete: "off",
