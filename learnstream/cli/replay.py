@@ -34,7 +34,7 @@ def replay(
     write = sys.stdout.buffer.write
     refused: Counter[str] = Counter()
     applied = repeated = 0
-    for event, outcome in runner.run(events):
+    for event, outcome in runner.run(events, may_repeat=read.may_repeat):
         if isinstance(outcome, Applied):
             applied += 1
             write(dump_record(outcome.record) + b"\n")

@@ -36,6 +36,7 @@ from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
 _NEW_STUDENT, _NEW_SKILL = StudentState(), SkillState(knowledge=b"")
 _question, _pair = (Struct(f"{row.itemsize // 8}d").pack for row in (QUESTION, PAIR))
 _KEPT_ITEM_BYTES = (SKILL_ITEMS - 1) * ITEM_KEY_BYTES
+_KEPT_RECENT_BYTES = (RECENT_ITEMS - 1) * ITEM_KEY_BYTES
 
 
 class Slot(msgspec.Struct, gc=False):
@@ -227,11 +228,11 @@ class Ledger:
             state.attempts += 1
             state.history = remember(state.history, correct)
             state.answered_at, state.practised_at = now, at
-            if key in (recent := state.recent):
-                place = recent.index(key)
-                recent = recent[:place] + recent[place + 1 :]
             if key:
-                state.recent = (key,) + recent[: RECENT_ITEMS - 1]  # noqa: RUF005
+                recent = state.items
+                if (place := recent.find(packed)) % ITEM_KEY_BYTES == 0:
+                    recent = recent[:place] + recent[place + ITEM_KEY_BYTES :]
+                state.items = packed + recent[:_KEPT_RECENT_BYTES]
 
     def _resume(self, student: Student, skills: tuple[str, ...], now: float | None) -> None:
         for name in skills:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, derive
@@ -41,11 +42,12 @@ class Replay:
         return self.learner.learnt
 
     def run(
-        self, events: Iterable[AnyEvent], batch_work: int = BATCH_WORK
+        self, events: Iterable[AnyEvent], batch_work: int = BATCH_WORK, may_repeat: bool = True
     ) -> Iterator[tuple[AnyEvent, Outcome]]:
-        """Each event with its outcome."""
-        for batch in in_batches(events, work_of, batch_work):
-            yield from zip(batch, self.step(batch), strict=True)
+        """Each event with its outcome. A log that is known to repeat no id is not kept."""
+        step = self.step if may_repeat else self._step_new
+        batches = in_batches(events, work_of, batch_work)
+        return chain.from_iterable(zip(batch, step(batch), strict=True) for batch in batches)
 
     def step(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:
         """Apply one batch. Late events and corrections show only after `settle`."""
@@ -74,3 +76,8 @@ class Replay:
             )
             changed += news
         return changed
+
+    def _step_new(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:
+        step = self.engine.step(self.states, events, self.learner, journalled=True, reuses=True)
+        self.states |= step.states
+        return step.outcomes

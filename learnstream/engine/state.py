@@ -86,8 +86,8 @@ class StudentState(_Packed):
     timeline: Timeline | None = None
     online: bytes = b""
     pull: bytes = b""
-    recent: tuple[int, ...] = ()
-    """The `item_key` of the latest different items, newest first."""
+    items: bytes = b""
+    """The packed `item_key` of the latest different items, newest first."""
     active_at: float | None = None
     practised_at: float | None = None
     history: int = 0
@@ -98,6 +98,10 @@ class StudentState(_Packed):
     """The highest expected post-test score of late."""
     unread_skills: int = 0
     """How many skills a host has left out of `skills`, as the events at hand name none of them."""
+
+    @property
+    def recent(self) -> list[int]:
+        return item_keys(self.items)
 
 
 def item_key(item: str | None) -> int:

@@ -76,6 +76,14 @@ class Reading:
             for event in self._contents
         )
 
+    @property
+    def may_repeat(self) -> bool:
+        """False if it is known that no student has an id twice."""
+        rows, is_given = self._rows, self._rows["given_id"] > 0
+        names = rows["stem"] + np.where(is_given, 0, rows["rank"]).astype(np.uint64)
+        # A given id, as in a file that was converted earlier, can be one that is also derived.
+        return is_given.any() != is_given.all() or any(map(len, equal_rows(rows["student"], names)))
+
     def row_numbers(self) -> NDArray[np.uint32]:
         """Each event's row or line in its source. A frame's first row is 1."""
         return self._rows["number"]

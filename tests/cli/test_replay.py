@@ -1,8 +1,10 @@
 import csv
 import json
+import shutil
 
 import pytest
 
+from learnstream.formats.read import read_events
 from tests.shared_data import SHARED, needs_shared
 from tests.support.processes import run_cli
 
@@ -75,3 +77,17 @@ def test_an_id_with_other_content_is_reported_and_shown_as_text(tmp_path):
     assert len(done.stdout.splitlines()) == 1
     assert "other content" in done.stderr
     assert "\x1b" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "names", [("log.csv", "log.csv"), ("log.csv", "log.jsonl"), ("log.jsonl", "log.jsonl")]
+)
+def test_answers_that_stand_in_two_files_count_once_however_they_got_their_ids(tmp_path, names):
+    rows = "student_id,skills,correct,timestamp\ns1,a,1,2026-01-05T09:00:00Z\n"
+    (tmp_path / "log.csv").write_text(rows)
+    reading = read_events([tmp_path / "log.csv"])
+    (tmp_path / "log.jsonl").write_bytes(b"\n".join(reading.records()))
+    (tmp_path / "copy").mkdir()
+    second = shutil.copy(tmp_path / names[1], tmp_path / "copy")
+    assert not reading.may_repeat
+    assert [output["seq"] for output in replay(tmp_path / names[0], second)] == [1]
