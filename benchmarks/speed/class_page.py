@@ -23,13 +23,14 @@ from learnstream.schemas.identity import student_digest
 TARGETS = {"class_open_seconds": ("<=", 1), "class_open_megabytes": ("<=", 300)}
 STUDENTS, SKILLS = 5000, 100
 _PLAYED, _ITEMS_A_SKILL, _ANSWERS_A_SKILL = 20, 20, 12
+_REFRESHES = 6
 _OPENING = ["/", "/v1/class/groups", "/v1/class?course=default&columns=4&statuses=false"]
 
 Call = Callable[..., bytes]
 
 
 def measure(setup: Setup) -> dict[str, float]:
-    """The CPU of the page's first requests to a new `serve`, and that process's peak memory."""
+    """The CPU of the page's first requests to a new `serve`, and of later ones; its peak memory."""
     folder = setup.scratch / "class-page"
     folder.mkdir()
     items = [(f"q{s}-{n}", f"skill {s}") for s in range(SKILLS) for n in range(_ITEMS_A_SKILL)]
@@ -70,6 +71,8 @@ def measure(setup: Setup) -> dict[str, float]:
         return {
             "class_open_seconds": opening,
             "class_open_megabytes": _peak_megabytes(server),
+            "class_refresh_seconds": cost(*_OPENING[1:] * _REFRESHES)[0] / _REFRESHES,
+            "class_refresh_megabytes": _peak_megabytes(server),
             "gradebook_seconds": cost("/v1/class.csv")[0],
         }
 

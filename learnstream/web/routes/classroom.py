@@ -2,8 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 
@@ -38,6 +41,9 @@ MAX_STUDENTS = 5000
 router = APIRouter(prefix="/v1/class")
 
 _Course = Annotated[Identifier | None, Query(description="Default: the token's, or `--course`.")]
+_Result = TypeVar("_Result")
+# Each thread keeps the memory that it has used, so with several a page that refreshes would grow.
+_CLASS_THREAD = ThreadPoolExecutor(1)
 
 
 @router.get("/groups", summary="Courses and groups")
@@ -76,8 +82,8 @@ async def overview(
     """Who needs help, skills to reteach, reviews, missed questions, and a page of students."""
     host, name = gateway.host, course or _usual_course(gateway, grant)
     roll = await _roll(gateway, grant, name, group)
-    view = await asyncio.to_thread(
-        class_view, roll, search=search, order=order, page=page, columns=columns
+    view = await _apart(
+        lambda: class_view(roll, search=search, order=order, page=page, columns=columns)
     )
     if not statuses:
         return view
@@ -112,7 +118,7 @@ async def one_skill(
     roll = await _roll(gateway, grant, course or _usual_course(gateway, grant), group)
     if skill not in roll.skills:
         raise HTTPException(404, "skill: none of these students has practised it")
-    return await asyncio.to_thread(skill_view, roll, skill)
+    return await _apart(lambda: skill_view(roll, skill))
 
 
 @router.get("/student", summary="One student's trajectory", response_model=Trajectory)
@@ -161,8 +167,12 @@ async def _roll(gateway: Gateway, grant: Grant | None, course: str, group: str |
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
     register = Register(host.engine.course(course), gateway.questions)
     async for part in host.in_parts(audience):
-        await asyncio.to_thread(register.add, part)
-    return await asyncio.to_thread(_roll_of, gateway, register)
+        await _apart(partial(register.add, part))
+    return await _apart(lambda: _roll_of(gateway, register))
+
+
+async def _apart(work: Callable[[], _Result]) -> _Result:
+    return await asyncio.wrap_future(_CLASS_THREAD.submit(work))
 
 
 def _roll_of(gateway: Gateway, register: Register) -> Roll:
