@@ -97,8 +97,9 @@ def _value(data: Bytes, at: int) -> tuple[Any, Any, Any, Any]:
     """
     kind, number = _FORMATS[data[at], 0], np.int64(_FORMATS[data[at], 1])
     start = at + 1 + _FORMATS[data[at], 2]
+    # An unsigned place is quicker, since it cannot count from the end.
     for place in range(at + 1, start):
-        number = number << 8 | data[place]
+        number = number << 8 | data[np.uintp(place)]
     return kind, number, start, start + number * (kind == _BYTES)
 
 
@@ -148,7 +149,7 @@ def _distinct(data: Bytes, starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
     for row in range(len(starts)):
         start, length, slot = starts[row], lengths[row], 0
         for at in range(start, start + length):
-            slot = slot * 257 + data[at]
+            slot = slot * 257 + data[np.uintp(at)]
         while True:
             slot = (slot + 1) & (len(table) - 1)
             if table[slot] < 0:

@@ -81,8 +81,9 @@ def _count(
     last_student, mask = np.full(len(keys), -1, np.int32), len(keys) - 1
     for pair, student in enumerate(owners):
         for age in range(lengths[pair] // ITEM_KEY_BYTES):
-            at = starts[pair] + age * ITEM_KEY_BYTES
-            key = data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24
+            key = 0
+            for byte in range(ITEM_KEY_BYTES):
+                key |= data[np.uintp(starts[pair] + age * ITEM_KEY_BYTES + byte)] << 8 * byte
             # An item that is not in the table ends in a free slot, whose tally nobody reads.
             slot = key & mask
             while keys[slot] != key and keys[slot]:
