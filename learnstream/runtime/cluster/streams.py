@@ -56,11 +56,15 @@ class Streams:
         reached, entries = self._recent.cursor, self._recent.after(cursor, audience)
         if entries is None:
             return await self._current(audience, reached, resuming=bool(cursor)), reached
-        announcements: dict[bytes, Announcement] = {}
+        announcements, told = [], set[bytes]()
         for entry in entries:
             for one in await self._announced(entry):
-                announcements.setdefault(one.record, one)
-        return list(announcements.values()), reached
+                if one.kind == "erasure":
+                    told.clear()
+                if one.record not in told:
+                    told.add(one.record)
+                    announcements.append(one)
+        return announcements, reached
 
     def _follow(self, record: Record) -> Pupil | None:
         is_decision = record.topic == self._topics.decisions
@@ -71,25 +75,39 @@ class Streams:
         return None
 
     async def _announced(self, entry: Entry) -> list[Announcement]:
-        course, student_id, group = entry.pupil
-        key = course, student_id
+        group, (generation, seq) = entry.pupil.group, entry.version
         if entry.record:
             return [Announcement(entry.cursor, addressed_to(group, entry.record.value or b""))]
-        news, (generation, seq) = [], entry.version
         if entry.kind == "tombstone":
-            # A worker also tombstones a decision on a skill that a rebuild has left out.
-            if not any(mark.erased_at for mark in await self._host.marks([key])):
-                return []
-            news = [erasure_notice(RESET.cursor, course, student_key(*key), student_id)]
-        # After an erasure these are a returned student's: the tombstone may have been a rebuild's.
-        student = await self._host.student(key)
-        news += [
+            return _together(await self._erasure(entry.pupil), entry.cursor)
+        earlier = [
             _addressed(one, group)
-            for one in (self._host.engine.decisions(key, student.state) if student else ())
-            # Those made since a move come by the topic.
-            if entry.kind == "tombstone" or one.generation != generation or one.seq < seq
+            for one in await self._decisions(entry.pupil)
+            # Those made since the move come by the topic.
+            if one.generation != generation or one.seq < seq
         ]
-        return _together(news, entry.cursor)
+        return _together(earlier, entry.cursor)
+
+    async def _erasure(self, pupil: Pupil) -> list[Announcement]:
+        """A notice, if the student was ever erased, and then their decisions since they returned.
+
+        A worker also tombstones a skill that a rebuild has left out, so the erasure may be old.
+        """
+        key = pupil.course, pupil.student_id
+        marks = [mark for mark in await self._host.marks([key]) if mark.erased_at]
+        if not marks:
+            return []
+        notice = erasure_notice(RESET.cursor, pupil.course, student_key(*key), pupil.student_id)
+        # The erased state itself can stay in Redis for a moment after its tombstones.
+        since = (
+            one for one in await self._decisions(pupil) if one.generation >= marks[0].generation
+        )
+        return [notice, *(_addressed(one, pupil.group) for one in since)]
+
+    async def _decisions(self, pupil: Pupil) -> list[Decision]:
+        key = pupil.course, pupil.student_id
+        student = await self._host.student(key)
+        return self._host.engine.decisions(key, student.state) if student else []
 
     async def _current(
         self, audience: Audience, reached: str, *, resuming: bool

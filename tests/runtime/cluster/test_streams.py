@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -64,5 +65,12 @@ def test_the_tombstone_of_a_skill_that_a_rebuild_dropped_hides_no_later_erasure(
 def test_such_a_tombstone_leaves_a_student_who_was_once_erased_their_stops(stream):
     stream.host.erase([ADA])
     assert stream.after([record("slope")]) == ["erasure"]
-    assert stream.after(stream.play(STUCK, timestamp=from_now(seconds=5))) == ["wheel_spinning"]
-    assert stream.after([record("dropped")])[-1:] != ["erasure"]
+    stop = stream.play(STUCK, timestamp=from_now(seconds=5))
+    assert stream.after([*stop, record("dropped")])[-1] == "wheel_spinning"
+
+
+def test_a_state_that_outlasts_its_tombstones_for_a_moment_is_not_told_again(stream, monkeypatch):
+    lingering = AsyncMock(return_value=stream.host.student(ADA))
+    stream.host.erase([ADA])
+    monkeypatch.setattr(stream.host.plain, "student", lingering)
+    assert stream.after([record("slope")]) == ["erasure"]
