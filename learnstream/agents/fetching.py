@@ -21,7 +21,7 @@ from learnstream.runtime.cluster.kafka.connection import Connection, Fetched, Pl
 SMALL_SHARE = 1024
 _MANY_PARTITIONS = 4
 _LONG_RUN = 128
-_AHEAD_BYTES = 256 * 1024
+_AHEAD_BYTES = 768 * 1024
 _LONG_WAIT_MS, _SHORT_WAIT_MS = 250, 20
 _RETRY_SECONDS = 0.1
 _SILENCE_SECONDS = 10
@@ -55,7 +55,7 @@ class _Buffer:
     def __init__(self, cursor: Cursor, end: int) -> None:
         self.cursor, self.next_offset, self.end = cursor, cursor.fetched, end
         self.held: deque[tuple[Iterator[Slice], int, int]] = deque()
-        """For each fetch: its slices, the offset that follows them, and its bytes."""
+        """For each fetch: its slices, the offset that follows them, and the bytes left."""
         self.seeks, self.size, self.heard_at = cursor.seeks, 0, -float("inf")
 
     @property
@@ -76,9 +76,10 @@ class _Buffer:
             reached, own, own_size = next(slices)
             records += own
             size += own_size
+            used = weight if reached == end else min(own_size, weight)
+            self.held[0], self.size = (slices, end, weight - used), self.size - used
             if reached == end:
                 self.held.popleft()
-                self.size -= weight
             # One student's events are modelled one after another, while everyone else waits.
             if most_records <= SMALL_SHARE and _is_one_students(own):
                 break

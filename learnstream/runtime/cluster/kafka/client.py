@@ -29,7 +29,9 @@ CHUNK_BYTES = 4 * 1024 * 1024
 FETCH_BYTES = 1024 * 1024
 
 _BATCH_BYTES = 512 * 1024
-_JOURNAL_BATCH_BYTES = 64 * 1024  # Reading one record of a history fetches its whole batch.
+# Reading one record of a history fetches its whole batch. But in smaller ones a chunk would reach
+# the modeler in pieces, and each student's state would be stored once for every piece.
+_JOURNAL_BATCH_BYTES = 192 * 1024
 _FEW_BATCHES_BYTES = 8 * 1024
 _USUAL_RECORD_BYTES = 300
 _RECORDS_WORTH_A_FETCH = 200
