@@ -13,7 +13,7 @@ from learnstream.runtime.cluster.redis.records import Commit, Past, Reading
 from learnstream.runtime.cluster.redis.store import Store, Wanted
 from learnstream.runtime.cluster.redis.students import skim_student
 
-CACHE_BYTES = 80 * 1024 * 1024
+CACHE_BYTES = 64 * 1024 * 1024
 
 _BYTES_BESIDE_A_VALUE = 200
 
