@@ -22,7 +22,7 @@ from learnstream.schemas.event_structs import EventStruct
 
 DERIVATIONS_AT_ONCE = 16
 _EVENTS_DERIVED_AT_ONCE = 4096
-_BYTES_PER_UNIT_OF_WORK = 256
+_BYTES_PER_UNIT_OF_WORK, _WORK_OF_A_STATE = 256, 5
 
 Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
 """A record that is no event, and that takes effect at its own offset."""
@@ -55,13 +55,11 @@ class Portion(NamedTuple):
         return cls(chunk, events, controls, switches)
 
     def first(self, room: int) -> tuple["Portion", int]:
-        """As much as one commit can take within this much work, and the work that it is."""
+        """About as much as one commit can take within this much work, and the work that it is."""
         part = self.between(self.chunk.start, self._end_of_one_commit())
-        events = part.events
-        if (work := _work(events)) > room:
-            taken = bisect_left(range(len(events)), room, key=lambda some: _work(events[:some]))
-            if taken < len(events):
-                return part.between(part.chunk.start, offset_of(events[taken])), room
+        while (work := _work(part.events)) > room and len(part.events) > 1:
+            fitting = max(len(part.events) * room * 7 // (work * 8), 1)
+            part = part.between(part.chunk.start, offset_of(part.events[fitting]))
         return part, work
 
     def within(self, reading: Reading) -> "Portion":
@@ -122,4 +120,5 @@ class Portion(NamedTuple):
 
 def _work(events: Sequence[Journaled]) -> int:
     size = sum(map(attrgetter("size"), events))
-    return total_work([*map(event_of, events)]) + size // _BYTES_PER_UNIT_OF_WORK
+    states = _WORK_OF_A_STATE * len(set(map(attrgetter("student"), events)))
+    return total_work([*map(event_of, events)]) + size // _BYTES_PER_UNIT_OF_WORK + states
