@@ -6,6 +6,16 @@ from graphlib import CycleError, TopologicalSorter
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.questions import Candidate
 
+BySkills = dict[tuple[str, ...], list[str]]
+
+
+def by_skills(items: Iterable[tuple[str, tuple[str, ...]]]) -> BySkills:
+    """The items that have each set of skills, in the order given."""
+    groups: BySkills = {}
+    for item, skills in items:
+        groups.setdefault(skills, []).append(item)
+    return groups
+
 
 class Curriculum:
     """The skills of each item, and the skills that each skill requires first.
@@ -20,6 +30,7 @@ class Curriculum:
         requires: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
         self.items = {item: tuple(skills) for item, skills in (items or {}).items()}
+        self.by_skills = by_skills(self.items.items())
         self.requires = {skill: tuple(needed) for skill, needed in (requires or {}).items()}
         try:
             order = list(TopologicalSorter(self.requires).static_order())

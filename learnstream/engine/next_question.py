@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from learnstream.engine.curriculum import Curriculum
+from learnstream.engine.curriculum import BySkills, Curriculum, by_skills
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning.learnt import Learnt
 from learnstream.engine.state import StudentState, item_key
@@ -24,6 +24,8 @@ _FOR_EACH_SKILL_AHEAD = -0.15
 """For an unmastered skill, and again for each in the chain that waits for it, up to a limit."""
 _MOST_AHEAD = 5
 
+_ENOUGH_ITEMS = 200
+"""In a large course, only the most pressing skills that have this many items are weighed."""
 _REST_SECONDS = 6 * 3600
 _NAMES_SHOWN = 5
 
@@ -41,18 +43,23 @@ def next_question(
     questions = _offered(curriculum, request)
     asked_for = request.skills
     if asked_for is None:
-        asked_for = [name for _, skills in questions for name in skills]
+        asked_for = [name for skills in questions for name in skills]
     view = engine.view(key, state, learnt, at)
     progress = _Progress(state, curriculum, at, view.course.policy.declares_mastery)
     wanted = set(filter(progress.needs_practice, set(asked_for)))
-    askable = [
-        (item, skills)
-        for item, skills in questions
+    haste = {name: progress.haste(name) for name in wanted}
+    askable = {
+        skills: min([haste.get(name, 0) for name in skills])
+        for skills in questions
         if not wanted.isdisjoint(skills) and not progress.obstacles(skills)
-    ]
+    }
     if not askable:
         return _what_remains(progress, dict.fromkeys(asked_for), questions)
-    haste = {name: progress.haste(name) for name in wanted}
+    shortlist: list[Candidate] = []
+    for skills in sorted(askable, key=askable.__getitem__):
+        if len(shortlist) >= _ENOUGH_ITEMS:
+            break
+        shortlist += [(item, skills) for item in questions[skills]]
     penalties = dict.fromkeys(state.recent, _ASKED_LATELY)
     penalties.update(zip(state.recent, _JUST_ASKED, strict=False))
 
@@ -62,10 +69,10 @@ def next_question(
             abs(chance - request.target)
             + penalties.get(item_key(item), 0)
             + (0 if known else _NOT_YET_KNOWN)
-            + min([haste.get(name, 0) for name in skills])
+            + askable[skills]
         )
 
-    options = zip(askable, view.chances(askable), strict=True)
+    options = zip(shortlist, view.chances(shortlist), strict=True)
     (item, skills), (chance, _) = min(options, key=distance)
     own = [name for name in skills if name in wanted]
     practised = [name for name in own if not progress.is_due(name)]
@@ -120,25 +127,26 @@ class _Progress:
         ]
 
 
-def _offered(curriculum: Curriculum, request: NextRequest) -> list[Candidate]:
+def _offered(curriculum: Curriculum, request: NextRequest) -> BySkills:
     if request.candidates is None:
         if not curriculum.items:
             raise InputError(
                 f"there are no items to choose from; give candidates, or {option('item_skills')}"
             )
-        return list(curriculum.items.items())
-    questions = curriculum.questions(request.candidates)
-    for number, (item, skills) in enumerate(questions):
+        return curriculum.by_skills
+    questions = []
+    for number, (item, skills) in enumerate(curriculum.questions(request.candidates)):
         if not item or not skills:
             raise InputError(
                 f"candidates.{number}: needs an item, and skills unless {option('item_skills')} "
                 "gives them"
             )
-    return questions
+        questions.append((item, skills))
+    return by_skills(questions)
 
 
 def _what_remains(
-    progress: _Progress, asked_for: Iterable[str], questions: list[Candidate]
+    progress: _Progress, asked_for: Iterable[str], questions: BySkills
 ) -> NextQuestion:
     left = [name for name in asked_for if name not in progress.mastered or progress.is_due(name)]
     causes = _root_causes(progress, left, questions)
@@ -164,10 +172,10 @@ def _what_remains(
     )
 
 
-def _root_causes(progress: _Progress, left: list[str], questions: list[Candidate]) -> list[str]:
+def _root_causes(progress: _Progress, left: list[str], questions: BySkills) -> list[str]:
     """Of the skills left and those that they wait for, the ones that wait for no other."""
     behind = {name: progress.obstacles((name,)) for name in left}
-    for _, skills in questions:
+    for skills in questions:
         for name in behind.keys() & skills:
             behind[name] += progress.obstacles(skills)
     reached, causes = list(left), []
