@@ -5,14 +5,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import arithmetic, compiled, dot
-from learnstream.engine.posttest.dense import (
-    add_product,
-    add_rows,
-    aligned,
-    lstm_step,
-    tanh_in_place,
-)
+from learnstream.engine.compiled import arithmetic, compiled, dot, formula
+from learnstream.engine.posttest.dense import add_product, add_rows, lstm_step, tanh_in_place
 from learnstream.engine.posttest.tables import Tables
 from learnstream.engine.posttest.topics import RECORD_WIDTH, note_contact
 
@@ -50,18 +44,25 @@ class Working(NamedTuple):
     spare: Floats
 
 
+@formula
 def working_for(tables: Tables) -> Working:
     """Room for `forecast_row` to work in."""
-    inputs, hidden = tables.inputs, len(tables.dense_bias)
-    spare = 3 * inputs + len(tables.first_bias)
-    sizes = 2 * len(tables.stages), inputs, hidden, len(tables.links), len(tables.marks), spare
-    return Working(*(aligned(np.zeros(size)) for size in sizes))
+    return Working(
+        np.zeros(2 * len(tables.stages), np.float32),
+        np.zeros(tables.inputs, np.float32),
+        np.zeros(len(tables.dense_bias), np.float32),
+        np.zeros(len(tables.links), np.float32),
+        np.zeros(len(tables.marks), np.float32),
+        np.zeros(3 * tables.inputs + len(tables.first_bias), np.float32),
+    )
 
 
 @compiled
-def advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbers: Floats) -> None:
-    """Move `play` on in place, and write each event's forecast into its row of `numbers`."""
-    _advance(tables, play, moves, working, numbers)
+def advance(tables: Tables, play: Floats, moves: Moves) -> Floats:
+    """Move `play` on in place, and give a row of `forecast_row`'s numbers for each event."""
+    numbers = np.empty((len(moves.students), 3 + len(tables.marks)))
+    _advance(tables, play, moves, working_for(tables), numbers)
+    return numbers
 
 
 @arithmetic

@@ -90,9 +90,7 @@ class PostTestModel(Composite):
         profiles = self._profiles_after(play, students, events)
         contacts = self._topics.contacts(events)
         moves = kernels.Moves(students, tokens, scores, amounts, contacts, mastery, *profiles)
-        numbers = np.empty((len(events), 3 + len(tables.marks)))
-        kernels.advance(tables, play, moves, kernels.working_for(tables), numbers)
-        return numbers
+        return kernels.advance(tables, play, moves)
 
     def numbers(self, play: Floats, working: kernels.Working | None = None) -> Floats:
         """For each row: the expected score, its interval's two ends, then each item's share."""
