@@ -140,6 +140,17 @@ def test_a_skill_that_others_wait_for_comes_before_one_that_holds_nothing_up():
     assert learnstream.live(prerequisites=ORDER).next("s1", candidates=own).item == "tally"
 
 
+def test_a_large_course_still_offers_the_most_pressing_skill_and_its_nearest_item():
+    rows = [
+        {"item": f"{skill}-{n}", "skills": f"s{skill}", "difficulty": (n + 1) / 300}
+        for skill in range(3)
+        for n in range(250)
+    ]
+    order = pl.DataFrame({"skill": ["s0"], "requires": ["s2"]})
+    engine = learnstream.live(item_skills=pl.DataFrame(rows), prerequisites=order)
+    assert engine.next("s1", target=0.01).item == "2-249"
+
+
 def test_the_caller_narrows_the_choice():
     engine = course()
     own = [{"item": "add-1"}, {"item": "puzzle", "skills": ["shapes"]}]

@@ -15,7 +15,6 @@ from learnstream.engine.learning.layer import FADING_OF_A_MASTERED_SKILL
 from learnstream.engine.learning.online import follow
 from learnstream.engine.learning.rows import Buffer
 from learnstream.engine.learning.served import Online, OnlineOutlook
-from learnstream.engine.learning.student import DAY
 from learnstream.engine.ledger import Ledger, Note
 from learnstream.engine.outlook import ModelOutlook, Outlook, Record
 from learnstream.engine.skills.model import Knowledge
@@ -139,7 +138,8 @@ class ModelRun:
             known = 1 - np.frombuffer(ledger.questions, rows.QUESTION)["unseen"]
             self.predicted = iter(published(np.array([self._chances, known]).T))
             readings[:, rows.P_CORRECT] = published(trained.now)
-            readings[:, rows.FADING_RATE], readings[:, rows.LASTS] = FADING_OF_A_MASTERED_SKILL, DAY
+            readings[:, rows.FADING_RATE] = FADING_OF_A_MASTERED_SKILL
+            readings[:, rows.LASTS] = np.nan
         mastery, now = trained.mastery, readings[:, rows.P_CORRECT]
         readings[:, rows.FORECAST] = published(trained.forecast_from(now))
         readings[:, rows.P_MASTERY] = np.nan if mastery is None else published(mastery)

@@ -15,7 +15,8 @@ from learnstream.schemas.questions import NextQuestion, NextRequest
 # Each is added to an item's distance from the target.
 _JUST_ASKED = (9.0, 6.0, 3.0)
 """For the latest items, newest first: they come again only if there is nothing else."""
-_ASKED_LATELY = 0.1
+_ASKED_LATELY = 0.2
+"""Without variety, a strong student meets only a skill's hardest items, and is mastered late."""
 _NOT_YET_KNOWN = -0.1
 """A new item gets turns ahead of a slightly better one, so that its ease is learnt."""
 _RESTED = -1.0

@@ -48,12 +48,26 @@ def test_predict_at_a_time_is_what_an_answer_at_that_time_is_predicted(engine, s
 
 
 @engines
-def test_a_mastered_skill_fades_and_is_due_when_it_has_faded_to_the_threshold(engine):
+def test_a_mastered_skill_fades_and_is_due_by_the_time_it_has_faded_to_the_threshold(engine):
     replay = played(lesson("10111111111"), engine)
     fresh = status(replay, after(200))
     assert fresh.reason == "mastered"
-    assert status(replay, fresh.review_at).p_correct == pytest.approx(REVIEW_BELOW, abs=0.02)
+    assert fresh.review_at == after(200 + DAY / 2)
+    assert status(replay, fresh.review_at).p_correct > REVIEW_BELOW - 0.02
     assert status(replay, after(300 * DAY)).p_correct < fresh.p_correct - 0.1
+
+
+def test_a_skill_with_a_long_span_is_due_when_it_has_faded_to_the_threshold():
+    replay = played(lesson("11111") + lesson("110111", day=20))
+    fresh = status(replay, after(20 * DAY + 100))
+    assert fresh.reason == "mastered"
+    assert after(21 * DAY) < fresh.review_at < after(34 * DAY)
+    assert status(replay, fresh.review_at).p_correct == pytest.approx(REVIEW_BELOW, abs=0.005)
+
+
+def test_a_model_that_keeps_no_span_does_not_ask_for_a_review_every_day():
+    replay = played(lesson("1" * 12), Engine([TRAINED], predictor="pfm"))
+    assert after(2 * DAY) < status(replay, after(220)).review_at < after(30 * DAY)
 
 
 def test_a_skill_that_is_not_mastered_or_has_no_times_has_no_review():
