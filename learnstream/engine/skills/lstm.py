@@ -5,17 +5,23 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints, sigmoid
-from learnstream.engine.skills.evidence import STUDENT_SUMS, added, time_shares
+from learnstream.engine.skills.evidence import STUDENT_SUMS, TIME_KNOTS, added, time_shares
 from learnstream.engine.skills.logistic import Features, LogisticTracer, chances
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 
 _SUMS = len(STUDENT_SUMS)
 
 
-def question_inputs(features: Features, questions: Questions, logits: Floats) -> Floats:
+def question_inputs(
+    features: Features, questions: Questions, logits: Floats, longest_pause: float | None
+) -> Floats:
     """What the head reads of a question. The first column is 1, and carries the bias."""
     parts = [features.questions, questions.mean(features.pairs), logits[:, None]]
-    return np.concatenate(parts, axis=1, dtype=np.float32)
+    inputs = np.concatenate(parts, axis=1, dtype=np.float32)
+    if longest_pause is not None:
+        end = features.questions.shape[1]
+        inputs[questions.pause > longest_pause, end - len(TIME_KNOTS) : end] = 0
+    return inputs
 
 
 def answer_inputs(questions: Questions, correct: Bools, expected: Floats) -> Floats:
@@ -45,6 +51,9 @@ class LSTMTracer(LogisticTracer):
     head_weights: Floats
     output_weights: Floats
     output_bias: Floats
+    longest_pause: float | None = None
+    """The heads read a longer pause as unknown. Such pauses come once a sitting: too seldom for a
+    network to tell what every skill has lost from the chance and the warming up of one answer."""
 
     def start(self, students: int, skills: Ints) -> Knowledge:
         networks, _, gates = self.gate_weights.shape
@@ -58,7 +67,7 @@ class LSTMTracer(LogisticTracer):
             return chances(logits, knowledge, questions)
         hidden, _ = self._memory(knowledge)
         vectors = self._vectors(questions)
-        inputs = self._for_each(question_inputs(features, questions, logits))
+        inputs = self._for_each(question_inputs(features, questions, logits, self.longest_pause))
         read = np.concatenate([hidden, vectors, inputs], axis=2) @ self.head_weights
         corrections = np.maximum(read, 0) @ self.output_weights + self.output_bias
         return chances(logits + corrections[:, :, 0].mean(axis=0), knowledge, questions)

@@ -22,6 +22,8 @@ _SKILLS_HIDDEN = 0.015
 _ITEMS_HIDDEN = 0.02
 _TIMES_HIDDEN = 0.05
 """The shares of questions that are shown without them, so that such questions are learnt too."""
+_PAUSES_HIDDEN = 0.15
+"""Further pauses are hidden alone, so that the LSTM learns to take an unknown one as average."""
 
 
 class Seen(NamedTuple):
@@ -84,9 +86,10 @@ def _partly_hidden(log: AnswerLog, random: np.random.Generator) -> Questions:
     no_skill = (random.random(len(log.slot_skills)) < _SKILLS_HIDDEN)[log.answers.slots]
     no_item = (random.random(len(log)) < _ITEMS_HIDDEN) | (questions.total(no_skill * 1.0) > 0)
     no_time = random.random(len(log)) < _TIMES_HIDDEN
+    no_pause = no_time | (random.random(len(log)) < _PAUSES_HIDDEN)
     return questions._replace(
         items=np.where(no_item, UNKNOWN, questions.items),
-        pause=np.where(no_time, np.nan, questions.pause),
+        pause=np.where(no_pause, np.nan, questions.pause),
         skills=np.where(no_skill, UNKNOWN, questions.skills),
         rest=np.where(no_time[questions.owners], np.nan, questions.rest),
     )

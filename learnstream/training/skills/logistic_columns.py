@@ -45,7 +45,7 @@ _SIGNS = {CREDIT: 1, RIGHT: 1, BLAME: -1, WRONG: -1}
 _USUAL_EVIDENCE = 0.15
 _LATELY = 0.9
 _A_BREAK = np.log1p(3600)
-_FIRM = 5.0
+_FIRM, _LOOSE = 5.0, 0.1
 
 
 def columns(*, particular: bool, timed: bool) -> list[Column]:
@@ -58,14 +58,16 @@ def columns(*, particular: bool, timed: bool) -> list[Column]:
     of_questions = [plain, *of_student]
     of_pairs = [plain, *(_of_sum(Group.SKILL, added) for added, _ in SKILL_SUMS[:-1])]
     if particular:
-        times = [time] * len(TIME_KNOTS) * timed
         # A long pause comes before only the first answer of a sitting. What that one answer shows
         # is mostly warming up, which must not be taken for what all of the sitting's skills lost.
-        pauses = [
-            time._replace(firmness=_FIRM) if knot > _A_BREAK else time for knot in TIME_KNOTS
-        ] * timed
+        # That loss belongs to their long rests, which are few and have large effects.
+        pauses, rests = (
+            [time._replace(firmness=long) if knot > _A_BREAK else time for knot in TIME_KNOTS]
+            * timed
+            for long in (_FIRM, _LOOSE)
+        )
         of_questions += [Column(Group.ITEM, 1.0, 1), item, item, plain, plain, *pauses]
-        of_pairs += [plain, *(column._replace(usual=0.0) for column in of_pairs[-2:]), *times]
+        of_pairs += [plain, *(column._replace(usual=0.0) for column in of_pairs[-2:]), *rests]
     return of_questions + of_pairs
 
 

@@ -26,6 +26,7 @@ _STUDENTS_FOR_A_VECTOR = 40
 """With fewer, a network that knows the item can tell a student's own answer from its absence in
 the item's ease, which comes from the other students."""
 _MOST_ITEM_VECTORS = 10_000
+_PAUSES_READ = 0.98
 _BATCHES = (32, 64)
 """The fewest and most windows in a step. A large log takes the larger, which costs less."""
 _STEPS_IN_A_PASS = 48
@@ -46,19 +47,25 @@ def fit_lstm(task: Task) -> LSTMTracer:
     base = fit_logistic(task)
     if task.folds:
         return _together(base, [cast(LSTMTracer, models["lstm"]) for models in task.folds])
-    item_rows = frequent_item_rows(task.log)
-    training = Windows(task.log, task.once(fit_with_features)[1], item_rows, UNITS)
+    item_rows, longest = frequent_item_rows(task.log), _longest_pause(task.log)
+    training = Windows(task.log, task.once(fit_with_features)[1], item_rows, UNITS, longest)
     with _repeatably(int(task.random().integers(2**32))):
         network = Network(item_rows.max() + 1, task.log.skills.rows, training.steps)
         if task.validation:
             seen = seen_by(base, task.validation)
-            network = _train(network, training, Windows(task.validation, seen, item_rows, UNITS))
-    return served(base, network, item_rows)
+            network = _train(
+                network, training, Windows(task.validation, seen, item_rows, UNITS, longest)
+            )
+    return served(base, network, item_rows, longest)
 
 
-def served(base: LogisticTracer, network: Network, item_rows: Ints) -> LSTMTracer:
+def served(
+    base: LogisticTracer, network: Network, item_rows: Ints, longest_pause: float | None
+) -> LSTMTracer:
     """The network in numpy."""
-    return LSTMTracer(**vars(base), item_rows=item_rows[:, None], **network.arrays())
+    return LSTMTracer(
+        **vars(base), item_rows=item_rows[:, None], longest_pause=longest_pause, **network.arrays()
+    )
 
 
 def frequent_item_rows(log: AnswerLog) -> Ints:
@@ -73,16 +80,25 @@ def frequent_item_rows(log: AnswerLog) -> Ints:
     return rows
 
 
+def _longest_pause(log: AnswerLog) -> float | None:
+    known = log.questions.pause[~np.isnan(log.questions.pause)]
+    return float(np.quantile(known, _PAUSES_READ)) if len(known) else None
+
+
 def _together(base: LogisticTracer, folds: Sequence[LSTMTracer]) -> LSTMTracer:
     firsts = np.cumsum([0, *(len(fold.item_vectors) for fold in folds[:-1])])
-    stacked = vars(folds[0]).keys() - vars(base).keys() - {"item_rows", "skill_vectors"}
+    stacked = (
+        vars(folds[0]).keys() - vars(base).keys() - {"item_rows", "skill_vectors", "longest_pause"}
+    )
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(fold, name) for fold in folds]) for name in stacked
     }
+    read = (fold.longest_pause for fold in folds if fold.longest_pause is not None)
     return LSTMTracer(
         **vars(base),
         item_rows=np.hstack([fold.item_rows for fold in folds]) + firsts,
         skill_vectors=np.hstack([fold.skill_vectors for fold in folds]),
+        longest_pause=min(read, default=None),
         **arrays,
     )
 

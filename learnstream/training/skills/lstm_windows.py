@@ -34,7 +34,9 @@ class Windows:
     drawn from all over the course, however unequal the students' lengths.
     """
 
-    def __init__(self, log: AnswerLog, seen: Seen, item_rows: Ints, units: int) -> None:
+    def __init__(
+        self, log: AnswerLog, seen: Seen, item_rows: Ints, units: int, longest_pause: float | None
+    ) -> None:
         questions = seen.questions
         counts = questions.skill_counts()
         skills = np.full((len(log), max(counts.max(), 1)), log.skills.rows, np.int32)
@@ -42,7 +44,7 @@ class Windows:
         self.steps = Steps(
             torch.from_numpy(item_rows[questions.items]),
             torch.from_numpy(skills),
-            torch.from_numpy(question_inputs(seen.features, questions, seen.logits)),
+            torch.from_numpy(question_inputs(seen.features, questions, seen.logits, longest_pause)),
             torch.from_numpy(answer_inputs(questions, log.correct, seen.expected)),
             _float32(seen.logits),
             _float32(log.correct * 1.0),

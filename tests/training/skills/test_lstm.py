@@ -4,17 +4,20 @@ import torch
 
 from learnstream.engine.skills.blend import Blend
 from learnstream.engine.skills.logistic import chances
+from learnstream.schemas.events import Response
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills import lstm, lstm_windows
 from learnstream.training.skills.logistic import fit_logistic, seen_by
 from learnstream.training.skills.lstm_network import UNITS, Network
 from learnstream.training.skills.task import Task
-from tests.engine.helpers import answers
-from tests.training.answers import default_training, simulated_answers, trained
+from tests.engine.helpers import after, answers
+from tests.training.answers import default_training, predicted, simulated_answers, trained
+
+LONGEST_PAUSE = 60.0
 
 
 def random_network(log, base, item_rows):
-    windows = lstm_windows.Windows(log, seen_by(base, log), item_rows, UNITS)
+    windows = lstm_windows.Windows(log, seen_by(base, log), item_rows, UNITS, LONGEST_PAUSE)
     network = Network(item_rows.max() + 1, log.skills.rows, windows.steps).eval()
     for weight in network.parameters():
         torch.nn.init.normal_(weight, std=0.15)
@@ -36,7 +39,7 @@ def test_stepping_served_networks_equals_torch(window, monkeypatch):
     for item_rows in (own_rows, own_rows // 2):
         network, windows = random_network(log, base, item_rows)
         in_torch.append(logits_in_turn(network, windows))
-        folds.append({"lstm": lstm.served(base, network, item_rows)})
+        folds.append({"lstm": lstm.served(base, network, item_rows, LONGEST_PAUSE)})
 
     model = lstm.fit_lstm(Task(log, folds=folds))
     before = log.traced(model).before
@@ -57,6 +60,28 @@ def test_the_lstm_learns_an_order_that_counts_cannot_show():
     scores = trained(events, only="logistic,lstm").report.skills.validation.scores
     assert scores["lstm"].log_loss < scores["logistic"].log_loss - 0.1
     assert scores["best"].log_loss < scores["logistic"].log_loss - 0.1
+
+
+def test_the_networks_do_not_read_the_pause_before_a_sitting():
+    """Everyone misses the first question of their second day, and has forgotten nothing."""
+    random = np.random.default_rng(0)
+    events = [
+        Response(
+            event_id=f"e{turn}",
+            student_id=f"s{student}",
+            skills=(f"skill {random.integers(25)}",),
+            correct=bool(turn != 40 and random.random() < 0.8),
+            timestamp=after(random.uniform(0, 15) + 20 * turn + 24 * 3600 * (turn >= 40)),
+        )
+        for student in range(60)
+        for turn in range(80)
+    ]
+    bundle = trained(events, only="logistic,lstm").bundle
+    assert 30 < bundle.skill_models["lstm"].longest_pause < 40
+    logistic, networks = (
+        predicted(bundle, events[:800], name)[40::80].mean() for name in ("logistic", "lstm")
+    )
+    assert networks > logistic - 0.05
 
 
 def test_a_blend_keeps_the_logistic_tracers_sums_once_but_only_if_they_are_the_same():
