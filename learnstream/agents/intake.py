@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
 
 from learnstream.formats.live import RecentOwners, Rules, VoidError, parse_record
 from learnstream.runtime.cluster import journal
@@ -17,8 +16,6 @@ from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.topics import student_key
-
-_STUDENTS_REMEMBERED = 2**15
 
 Outgoing = defaultdict[Place, list[Entry]]
 
@@ -40,7 +37,6 @@ class Intake:
         )
         self._suffixes = journal.unique_suffixes()
         self._owners = RecentOwners()
-        self._home = lru_cache(_STUDENTS_REMEMBERED)(self._find_home)
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """An input offset counts as done only once its events or its dead letter are stored."""
@@ -57,7 +53,7 @@ class Intake:
 
     def _sort(self, chunk: Chunk, outgoing: Outgoing) -> None:
         """Put each of the chunk's events with those for its student's partition."""
-        home, suffixes, header = self._home, self._suffixes, journal.EVENT
+        suffixes, partitions, topic = self._suffixes, self._partitions, self._kafka.topics.journal
         complete = self._rules.with_skills if self._rules.item_skills else None
         # Only the full parser can tell an event that names the default course from one with none.
         unsure = None if self._rules.course == DEFAULT_COURSE else DEFAULT_COURSE
@@ -67,15 +63,9 @@ class Intake:
                 [native] if native and native[0] != unsure else self._read(chunk, record, outgoing)
             )
             for course, student_id, json in events:
-                student, place = home(course, student_id)
-                outgoing[place].append((student + next(suffixes), header + json))
-
-    def _find_home(self, course: str, student_id: str) -> tuple[bytes, Place]:
-        student = student_key(course, student_id)
-        return student, (
-            self._kafka.topics.journal,
-            journal.partition_of(student, self._partitions),
-        )
+                student = student_key(course, student_id)
+                own = outgoing[topic, journal.partition_of(student, partitions)]
+                own.append((student + next(suffixes), journal.EVENT + json))
 
     def _read(self, chunk: Chunk, record: Record, outgoing: Outgoing) -> list[Canonical]:
         """The record's usable events with their JSON. The rest of it becomes a dead letter."""

@@ -11,12 +11,16 @@ StudentKey = tuple[str, str]
 
 _ATTEMPT_ID = re.compile(rb',"attempt_id":"[0-9a-f]{16}"')
 # Copying a hash takes less time than setting one up.
-_new_event_digest, _new_content_digest = (blake2b(digest_size=size).copy for size in (8, 4))
+_new_student_digest, _new_event_digest, _new_content_digest = (
+    blake2b(digest_size=size).copy for size in (16, 8, 4)
+)
 
 
 def student_digest(course: str, student_id: str) -> bytes:
     """16 bytes that stand for a student in keys. The length prefix keeps any two pairs apart."""
-    return blake2b(f"{len(course)}:{course}{student_id}".encode(), digest_size=16).digest()
+    digest = _new_student_digest()
+    digest.update(f"{len(course)}:{course}{student_id}".encode())
+    return digest.digest()
 
 
 def event_digest(event_id: str) -> bytes:

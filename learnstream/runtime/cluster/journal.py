@@ -145,7 +145,7 @@ def partition_of(student: bytes, partitions: int) -> int:
 def unique_suffixes() -> Iterator[bytes]:
     """Endings that keep compaction from ever taking one append for another."""
     run = secrets.token_hex(8).encode()
-    return (b":%b%x" % (run, number) for number in count())
+    return map((b":%b%%x" % run).__mod__, count())
 
 
 def erasure_entry(student: bytes, at: float, derivations: int) -> Entry:

@@ -22,7 +22,7 @@ from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 
-_TIMEOUT_SECONDS = 10
+_TIMEOUT_SECONDS, _READ_BYTES = 10, 256 * 1024
 # The volatile policies evict only keys that have an expiry, and none of ours may have one.
 _SAFE_POLICIES = {"noeviction", "volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"}
 _CHECK_IT = "; check that it runs, and the address and TLS settings"
@@ -99,6 +99,7 @@ class RedisClient:
             options: dict[str, Any] = {
                 "socket_timeout": _TIMEOUT_SECONDS,
                 "socket_connect_timeout": _TIMEOUT_SECONDS,
+                "socket_read_size": _READ_BYTES,
                 "retry": Retry(NoBackoff(), 1),
                 "protocol": 2,
             }
