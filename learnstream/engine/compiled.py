@@ -102,6 +102,11 @@ class _Storage(caching.CompileResultCacheImpl):
 class _Cache(caching.FunctionCache):
     _impl_class = _Storage
 
+    def __init__(self, kernel: Callable[..., Any]) -> None:
+        super().__init__(kernel)  # type: ignore[no-untyped-call]
+        # An old index may name a class that is gone. As another version, it is not unpickled.
+        self._cache_file._version += _source_digest(sys.modules[kernel.__module__]).hex()
+
     def save_overload(self, signature: object, result: object) -> None:
         # A read-only or full disk only means that the next process compiles too.
         with suppress(OSError):

@@ -9,12 +9,23 @@ import pytest
 KERNEL = """
 from learnstream.engine.compiled import compiled
 from learnstream.trial.helper import offset
+given = 1
 
 @compiled
 def kernel(number):
     return number + offset()
 """
 HELPER = "from learnstream.engine.compiled import formula\n@formula\ndef offset():\n    return {}\n"
+WITH_A_CLASS = """
+from collections import namedtuple
+from learnstream.engine.compiled import compiled
+{name} = namedtuple("{name}", "number")
+given = {name}(1)
+
+@compiled
+def kernel(row):
+    return row.number
+"""
 # Even root, whom permissions do not stop, then finds every folder unwritable.
 READ_ONLY = """
 import tempfile
@@ -25,8 +36,8 @@ tempfile.TemporaryFile = refuse
 RUN = """
 import sys, learnstream
 learnstream.__path__.append(sys.argv[1])
-from learnstream.trial.kernel import kernel
-print(kernel(1), "loaded" if kernel.stats.cache_hits else "compiled")
+from learnstream.trial.kernel import *
+print(kernel(given), "loaded" if kernel.stats.cache_hits else "compiled")
 """
 
 
@@ -48,3 +59,9 @@ def test_a_kernel_is_loaded_from_a_read_only_cache_until_a_formula_in_another_fi
     assert run(10) == "11 compiled"
     assert run(10, READ_ONLY) == "11 loaded"
     assert run(20, READ_ONLY) == "21 compiled"
+
+
+def test_a_kernel_is_compiled_again_once_the_class_of_its_argument_is_renamed(run, tmp_path):
+    for name in "Old", "New":
+        (tmp_path / "trial" / "kernel.py").write_text(WITH_A_CLASS.format(name=name))
+        assert run(0) == "1 compiled"
