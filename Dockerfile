@@ -10,9 +10,7 @@ COPY --from=build /opt/learnstream /opt/learnstream
 ENV PATH=/opt/learnstream/bin:$PATH PYTHONUNBUFFERED=1
 # The kernels are compiled now, for any processor, so that no container compiles at its start.
 ENV NUMBA_CACHE_DIR=/opt/kernels NUMBA_CPU_NAME=generic
-RUN python -c "from learnstream.engine.bundle_files import load_bundle; \
-from learnstream.engine.engine import Engine; from learnstream.web.demo import BUNDLE; \
-Engine().warm_up(); Engine([load_bundle(BUNDLE)]).warm_up()" && chmod -R a+rX /opt/kernels
+RUN python -m learnstream.web.precompile && chmod -R a+rX /opt/kernels
 RUN useradd --uid 10001 --home-dir /data --create-home learnstream \
     && ln -s "$(python -c 'import learnstream.web.demo as demo; print(demo.BUNDLE)')" /opt/demo-bundle
 USER 10001

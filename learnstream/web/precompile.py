@@ -1,0 +1,23 @@
+"""`python -m learnstream.web.precompile`: compiles the kernels that workers and gateways run.
+
+An image does this as it is built, since a read-only container could not keep the result.
+"""
+
+from learnstream.engine.bundle import starter_bundle
+from learnstream.engine.bundle_files import load_bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.state import dump_state
+from learnstream.runtime.host import Student
+from learnstream.schemas.events import Response
+from learnstream.web.classroom.questions import Questions
+from learnstream.web.classroom.register import Register
+from learnstream.web.demo import BUNDLE
+
+if __name__ == "__main__":
+    answer = Response(event_id="e1", student_id="s1", item="q1", skills=("slope",), correct=True)
+    for bundle in starter_bundle(), load_bundle(BUNDLE):
+        engine = Engine([bundle])
+        engine.warm_up()
+        (state,) = engine.step({}, [answer]).states.values()
+        register = Register(engine.course(answer.course), Questions({"q1": answer.skills}))
+        register.add([Student(answer.student_id, dump_state(state))])
