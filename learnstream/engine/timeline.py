@@ -59,10 +59,8 @@ def admit(
             return admit(dated, seconds_of(dated), None, latest, timeline)
         if moment < latest - CLOCK_ERROR_SECONDS:
             return _held(event, timeline, is_late=True)
-    if timeline:
-        if timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
-            return _held(event, timeline)
-        event = with_skills_renamed(event, timeline.renamed)
+    if timeline and timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
+        return _held(event, timeline)
     if event.type == "response":
         if event.attempt_id:
             timeline = timeline or _NEW_TIMELINE
@@ -73,6 +71,8 @@ def admit(
             timeline = timeline or _NEW_TIMELINE
             event, attempts = with_attempt_numbered(event, timeline.attempts)
             timeline = replace(timeline, attempts=attempts)
+    if timeline:  # Last, since `_held` renames too, and a new name can be another skill's old one.
+        event = with_skills_renamed(event, timeline.renamed)
     return event, timeline, False
 
 

@@ -81,6 +81,13 @@ def test_a_held_answer_makes_no_other_late_whatever_the_batch():
     assert together == forward([between], forward([first, regrading])[0])[0]
 
 
+def test_a_held_answer_is_renamed_once_when_its_skill_took_a_name_that_another_left():
+    first = answer(1, attempt_id="a")
+    state, _ = settled([first, rename("rise", "gradient"), rename("slope", "rise")])
+    state, (held,) = forward([answer(2, False, attempt_id="a")], state)
+    assert [*held.record.skills] == [*state.skills] == ["rise"]
+
+
 def test_a_date_well_after_the_arrival_counts_as_the_arrival():
     events = [answer(1, True, 500 * WEEK, group="7a"), answer(2, True, 60, group="7b")]
     arrivals = [after(0).timestamp(), after(60).timestamp()]
