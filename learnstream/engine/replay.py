@@ -14,6 +14,7 @@ from learnstream.engine.state import StudentState
 from learnstream.engine.workload import BATCH_WORK, in_batches, work_of
 from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.events import within_limit
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision
 
@@ -54,7 +55,7 @@ class Replay:
         marks, seen, journals = [], {}, self._journals
         for event in events:
             key, event_id = (event.course, event.student_id), event.event_id
-            marks.append(((key, event_id), canonical_json(event)))
+            marks.append(((key, event_id), within_limit(canonical_json(event))))
             if event_id in journals[key]:
                 seen[key, event_id] = journals[key][event_id]
         step = step_once(self.engine, self.states, events, marks, seen, None, self.learner, True)

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import SchemaValidator
 
 from learnstream.schemas.event_structs import AnyEvent, EventStruct
-from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event, within_limit
+from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event
 from learnstream.schemas.limits import MAX_EVENT_BYTES
 
 _Event = TypeVar("_Event", bound=AnyEvent)
@@ -36,7 +36,7 @@ def as_struct(event: Event) -> EventStruct:
 def canonical_json(event: AnyEvent) -> bytes:
     """The event as `dump_event` writes it, with its values in order of name."""
     if not isinstance(event, BaseModel):
-        return within_limit(_encode_struct(event))
+        return _encode_struct(event)
     values = vars(event).get("values", ())
     if len(values) > 1 and (names := sorted(values)) != list(values):
         event = edited(event, values={name: values[name] for name in names})

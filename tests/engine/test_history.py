@@ -10,7 +10,10 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, History, corrected_log, derive, trajectory
 from learnstream.engine.once import is_unsettled, step_once
 from learnstream.engine.state import StudentState, dump_state, load_state
-from learnstream.schemas.events import Regrade, Rename, Response, Resume, Void
+from learnstream.engine.timeline import dated_by_arrival
+from learnstream.schemas.canonical import canonical_json, edited, read_canonical
+from learnstream.schemas.events import Action, Regrade, Rename, Response, Resume, Void
+from learnstream.schemas.limits import MAX_EVENT_BYTES
 from learnstream.schemas.settings import PolicySettings
 from tests.engine.helpers import after
 
@@ -183,3 +186,13 @@ def test_awaited_ids_are_stored_in_one_order_whatever_the_process():
     stored = msgspec.to_builtins(settled(voids).state.timeline.awaited)
     assert list(stored) == sorted(stored)
     assert len(stored) == 20
+
+
+def test_a_misdated_event_at_the_size_limit_can_be_written_with_its_longer_arrival():
+    values = {f"v{n}": "" for n in range(500)}
+    event = Action(event_id="e1", student_id="s1", action="a", timestamp=after(WEEK), values=values)
+    share, rest = divmod(MAX_EVENT_BYTES - len(canonical_json(event)), len(values))
+    values = dict.fromkeys(values, "x" * share) | {"v0": "x" * (share + rest)}
+    stored = read_canonical(canonical_json(edited(event, values=values)))
+    dated = dated_by_arrival(stored, after(0.5).timestamp())
+    assert read_canonical(canonical_json(dated)).timestamp == after(0.5)
