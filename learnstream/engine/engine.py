@@ -85,7 +85,8 @@ class Engine:
 
         Under a `Learnt`, or the priors, no argument changes and the step gives evidence. A
         `Learner` instead learns from each answer before the next is predicted. `arrivals` date
-        undated events for display. `journalled` is for `step_once`, which leaves out repeats.
+        undated events for display. `journalled` events may be late or misdated: see `admit` in
+        `timeline`. No id is checked here; `step_once` leaves out repeats.
         A caller that gives up `states` says `reuses`, and is spared a copy of each one's skills.
         """
         is_one_batch = len(events) == 1 or _is_one_batch(events)

@@ -1,4 +1,4 @@
-"""Stepping forward through a journal: each event id once, and only what is in time order."""
+"""Stepping forward through a journal: each event id once for its student."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar

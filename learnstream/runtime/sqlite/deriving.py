@@ -7,7 +7,6 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, derive
 from learnstream.engine.learning.learner import Learner
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.once import step_once
 from learnstream.engine.state import StudentState
 from learnstream.runtime.sqlite import journal, students
 from learnstream.schemas.identity import StudentKey
@@ -45,5 +44,4 @@ def step_again(
 ) -> dict[StudentKey, StudentState]:
     """The states that these events change. The journal holds no repeats, so none is looked for."""
     events, arrivals = [one.event for one in journalled], [one.at or 0.0 for one in journalled]
-    all_new = [(place, b"new") for place in range(len(events))]
-    return step_once(engine, states, events, all_new, {}, arrivals, learnt).states
+    return engine.step(states, events, learnt, arrivals, journalled=True).states
