@@ -45,7 +45,7 @@ class Replay:
     def run(
         self, events: Iterable[AnyEvent], batch_work: int = BATCH_WORK, may_repeat: bool = True
     ) -> Iterator[tuple[AnyEvent, Outcome]]:
-        """Each event with its outcome. A log that is known to repeat no id is not kept."""
+        """Each event with its outcome. A log that repeats no id is not kept, so cannot `settle`."""
         step = self.step if may_repeat else self._step_new
         batches = in_batches(events, work_of, batch_work)
         return chain.from_iterable(zip(batch, step(batch), strict=True) for batch in batches)

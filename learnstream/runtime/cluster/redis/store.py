@@ -26,11 +26,13 @@ from learnstream.runtime.cluster.redis.records import (
     new_token,
 )
 from learnstream.runtime.cluster.redis.students import (
+    DAMAGED,
     Stored,
     Student,
     add_split_skills,
     unpack_skills,
 )
+from learnstream.schemas.errors import OperationError
 
 READ_BYTES = 32 * 1024 * 1024
 """About the most that one read takes of students' states."""
@@ -89,7 +91,12 @@ class Store:
                 name = self._key(partition, f"{reading.head.space}:skills:").encode() + key
                 split.append(student)
                 commands.append(("HVALS", name) if names is None else ("HMGET", name, *names))
-        for student, skills in zip(split, self.redis.run(commands) if split else (), strict=True):
+                commands.append(("HLEN", name))
+        replies = self.redis.run(commands) if split else []
+        for student, skills, count in zip(split, replies[::2], replies[1::2], strict=True):
+            # A skill that was lost must not pass for a new one.
+            if count != student.state.unread_skills and self.head(partition) == reading.head:
+                raise OperationError(DAMAGED)
             add_split_skills(student, filter(None, skills))
 
     def pages(

@@ -37,7 +37,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _VALUE, _SKIMMED = msgspec.msgpack.Decoder(_Value), msgspec.msgpack.Decoder(_Skimmed)
 _SKILL = msgspec.msgpack.Decoder(SkillState)
 _SPLIT_SKILL = msgspec.msgpack.Decoder(tuple[int, str, SkillState])
-_DAMAGED = "a stored state is damaged; run `learnstream rebuild` with the workers' options"
+DAMAGED = "a stored state is damaged; run `learnstream rebuild` with the workers' options"
 
 
 class Student(msgspec.Struct, gc=False):
@@ -63,7 +63,7 @@ def load_student(stored: Stored) -> Student:
     student = skim_student(stored[0])
     add_split_skills(student, stored[1])
     if student.state.unread_skills:
-        raise OperationError(_DAMAGED)
+        raise OperationError(DAMAGED)
     return Student(student.key, student.state)
 
 
@@ -129,4 +129,4 @@ def _decoded(decoder: msgspec.msgpack.Decoder[_Kind], stored: bytes) -> _Kind:
     try:
         return decoder.decode(stored)
     except msgspec.DecodeError:
-        raise OperationError(_DAMAGED) from None
+        raise OperationError(DAMAGED) from None

@@ -231,6 +231,16 @@ def test_a_worker_reads_and_writes_as_little_of_5000_skills_as_of_500_and_keeps_
     assert read(store).students == derived.changes.students
 
 
+def test_skills_that_redis_lost_are_not_taken_for_new_unless_the_commit_is_bound_to_fail(store):
+    store.commit([with_skills(commit_of(store), many_skills(300))])
+    first, second = (store.read({0: Wanted([ANN], whole=False)})[0] for _ in range(2))
+    store.redis.run([("DEL", *keys_of(store, f"{store.head(0).space}:skills"))])
+    with pytest.raises(OperationError, match="damaged"):
+        store.read_skills(0, first, {ANN: ["skill-7"]})
+    store.erase(0, mark(9))
+    store.read_skills(0, second, {ANN: ["skill-7"]})
+
+
 def test_a_read_stops_at_its_limit_of_bytes_and_says_whom_it_left(store):
     store.commit([with_skills(commit_of(store), many_skills(300))])
     store.commit([commit_of(store, student=BEN)])
