@@ -14,7 +14,7 @@ _STEP = 3600
 """Rests are whole hours. Batch size can move a chance by 1e-6, and so a rest by seconds."""
 _SHARE_OF_THE_SPAN = 0.5
 """However sure the model is, a rest is at most this share of the skill's span. So a skill that was
-mastered in one sitting is due the next day, and each review that goes well puts off the next."""
+mastered in one sitting is due in twelve hours, and each good review puts off the next."""
 _MOST_FADING = 3.4
 """Under a model that keeps no span, this makes every review due within a month."""
 _SLOWEST_RATE = 0.01
