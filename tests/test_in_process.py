@@ -151,6 +151,18 @@ def test_a_large_course_still_offers_the_most_pressing_skill_and_its_nearest_ite
     assert engine.next("s1", target=0.01).item == "2-249"
 
 
+def test_a_due_review_is_weighed_however_many_skills_are_open():
+    rows = [
+        {"item": f"{skill}-{n}", "skills": f"s{skill}", "difficulty": 0.9 if skill else 0.1}
+        for skill in range(30)
+        for n in range(12)
+    ]
+    engine = learnstream.live(item_skills=pl.DataFrame(rows))
+    for n in range(10):
+        engine.apply(answer(f"0-{n}", at=MORNING + timedelta(seconds=20 * n)))
+    assert engine.next("s1", target=0.99, at=MORNING + timedelta(days=1)).kind == "review"
+
+
 def test_the_caller_narrows_the_choice():
     engine = course()
     own = [{"item": "add-1"}, {"item": "puzzle", "skills": ["shapes"]}]

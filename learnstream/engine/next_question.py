@@ -26,7 +26,8 @@ _FOR_EACH_SKILL_AHEAD = -0.15
 _MOST_AHEAD = 5
 
 _ENOUGH_ITEMS = 200
-"""In a large course, only the most pressing skills that have this many items are weighed."""
+"""In a large course, only the most pressing skills that have this many items are weighed.
+Reviews have as many again: they press less than new skills, which would crowd them out for good."""
 _REST_SECONDS = 6 * 3600
 _NAMES_SHOWN = 5
 
@@ -57,10 +58,11 @@ def next_question(
     if not askable:
         return _what_remains(progress, dict.fromkeys(asked_for), questions)
     shortlist: list[Candidate] = []
+    due, taken = set(filter(progress.is_due, wanted)), {True: 0, False: 0}
     for skills in sorted(askable, key=askable.__getitem__):
-        if len(shortlist) >= _ENOUGH_ITEMS:
-            break
-        shortlist += [(item, skills) for item in questions[skills]]
+        if taken[is_review := not due.isdisjoint(skills)] < _ENOUGH_ITEMS:
+            taken[is_review] += len(questions[skills])
+            shortlist += [(item, skills) for item in questions[skills]]
     penalties = dict.fromkeys(state.recent, _ASKED_LATELY)
     penalties.update(zip(state.recent, _JUST_ASKED, strict=False))
 
