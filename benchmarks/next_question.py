@@ -95,6 +95,7 @@ class Result(NamedTuple):
     too_early: float
     miss: float
     miss_of_random_items: float
+    miss_of_best_items: float
     known: float
     known_in_fixed_order: float
 
@@ -131,7 +132,8 @@ def compare(kind: type[Child], students: int, seed: int) -> Result:
         len(tutor.misses) / students,
         tutor.too_early,
         fmean(tutor.misses),
-        fmean(tutor.random_misses),
+        fmean(map(fmean, tutor.possible_misses)),
+        fmean(map(min, tutor.possible_misses)),
         fmean(known),
         fmean(fixed),
     )
@@ -145,8 +147,8 @@ class _AdaptiveTutor:
         self.too_early = 0
         self.misses: list[float] = []
         """How far each question's true chance was from the target."""
-        self.random_misses: list[float] = []
-        """The same for a random item of that skill."""
+        self.possible_misses: list[list[float]] = []
+        """The same for every item of that skill."""
 
     def lesson(self, children: list[Child], day: int) -> list[int]:
         for child in children:
@@ -165,7 +167,7 @@ class _AdaptiveTutor:
         self.too_early += not mastered.issuperset(REQUIRES[item.skill])
         self.misses.append(abs(child.chance(item) - TARGET))
         others = (one for one in self._items.values() if one.skill == item.skill)
-        self.random_misses.append(fmean(abs(child.chance(one) - TARGET) for one in others))
+        self.possible_misses.append([abs(child.chance(one) - TARGET) for one in others])
         correct = child.answer(item, day)
         self._engine.apply(
             Response(**self._names(child), timestamp=now, item=name, correct=correct)
@@ -204,7 +206,9 @@ def main() -> None:
         gains = [one.known - one.known_in_fixed_order for one in results]
         means = Result(*map(fmean, zip(*results, strict=True)))._asdict()
         print(f"{name}:", ", ".join(f"{key} {value:.3g}" for key, value in means.items()))
-        print("  gain in each course:", " ".join(f"{gain:+.3f}" for gain in gains), flush=True)
+        print("  gain in each course:", " ".join(f"{gain:+.3f}" for gain in gains))
+        leads = (f"{one.miss_of_random_items - one.miss:+.3f}" for one in results)
+        print("  nearer the target in each course:", *leads, flush=True)
 
 
 if __name__ == "__main__":
