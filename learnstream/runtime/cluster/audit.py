@@ -31,9 +31,11 @@ class _Seen(NamedTuple):
 
     last: Said | None
     highest: Said | None
+    highest_record: bytes | None
 
 
-_NOTHING = _Seen(None, None)
+_NOTHING = _Seen(None, None, None)
+_RECORDS_LOOKED_BACK = 20_000
 _SAID = msgspec.json.Decoder(Said)
 
 
@@ -65,8 +67,7 @@ class Auditor:
         place = (self._kafka.topics.decisions, partition)
         topic_id, end = self._kafka.layout[place[0]].id, (await self._kafka.ends([place]))[place]
         whole, start = self.is_whole(partition), self.audited[partition].offset
-        first = (await self._kafka.starts([place]))[place]
-        published = await self._read(partition, head, first if whole else max(start, first), end)
+        published = await self._read(partition, head, 0 if whole else start, end)
         students = set(published).union(self._store.student_keys(partition, head) if whole else ())
         entries: list[Entry] = []
         learnt = self._parameters.stored(self._store, partition, head)
@@ -87,10 +88,13 @@ class Auditor:
     async def _read(
         self, partition: int, head: Head, start: int, end: int
     ) -> dict[bytes, dict[bytes, _Seen]]:
+        """By student, the keys that have a record from `start` on."""
+        place = self._kafka.topics.decisions, partition
+        # After a derivation, only the topic has the very decision that an old one has just hidden.
+        first = max(start - _RECORDS_LOOKED_BACK, (await self._kafka.starts([place]))[place])
+        seen: dict[bytes, _Seen] = {}
         published: dict[bytes, dict[bytes, _Seen]] = {}
-        async for records in self._kafka.read(
-            (self._kafka.topics.decisions, partition), start, end
-        ):
+        async for records in self._kafka.read(place, first, end):
             for record in records:
                 student = journal.student_of(record)
                 try:
@@ -99,9 +103,13 @@ class Auditor:
                 except ValueError:
                     continue  # Not a decision: someone else's record, and not ours to mend.
                 if record.key and home == partition and len(student) == journal.STUDENT_KEY_LENGTH:
-                    own = published.setdefault(student, {})
-                    highest = own.get(record.key, _NOTHING).highest
-                    own[record.key] = _Seen(said, said and max(said, highest or said, key=_rank))
+                    before = seen.get(record.key, _NOTHING)
+                    if said and before.highest and _rank(said) < _rank(before.highest):
+                        seen[record.key] = before._replace(last=said)
+                    else:
+                        seen[record.key] = _Seen(said, said, record.value)
+                    if record.offset >= start:
+                        published.setdefault(student, {})[record.key] = seen[record.key]
         return published
 
     def _mend(
@@ -110,14 +118,14 @@ class Auditor:
         engine, owner, state = self._parameters.engine, student.key, student.state
         skills = {decision_key(*owner, name): name for name in state.skills}
         for key in seen.keys() | skills.keys() if whole else seen:
-            last, highest = seen.get(key, _NOTHING)
+            last, highest, highest_record = seen.get(key, _NOTHING)
             if highest and _rank(highest) > (state.generation, state.seq):
                 continue  # Redis lost writes, and applying them again will publish this again.
             if key in skills:
-                for said in (last, highest):
-                    if decision := correction(engine, owner, state, skills[key], said, learnt):
-                        yield key, dump_output(decision)
-                        break
+                if decision := correction(engine, owner, state, skills[key], highest, learnt):
+                    yield key, dump_output(decision)
+                elif last != highest:
+                    yield key, highest_record
             elif last:
                 yield key, None
 

@@ -19,6 +19,7 @@ from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.redis import store as store_module
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Action, Regrade, Rename, Response, Void
+from learnstream.schemas.settings import PolicySettings
 from learnstream.schemas.topics import student_key
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import assert_equals_journal, stops, view, wipe
@@ -120,6 +121,25 @@ def test_a_late_upload_is_derived_once_it_pauses_and_announces_only_what_changed
         assert [await rig.modeler.audit(at) for at in rig.delivered] == [0, 0]
 
     in_rig(stack, Engine(learn=False), test)
+
+
+@pytest.mark.parametrize("stale", [0, 1], ids=["the same reason", "another reason"])
+def test_an_old_decision_sent_after_a_derivation_is_followed_by_the_very_latest(stack, stale):
+    at = journal.partition_of(student_key(*S1), 2)
+
+    async def test(rig):
+        await rig.append(answers("11101110111111"))
+        await rig.catch_up()
+        await rig.modeler.audit(at)
+        await rig.append([Void(event_id="v", student_id="s1", target="e13")])
+        await rig.catch_up()
+        sent = stack.read(stack.topics.decisions)
+        assert [json.loads(one.value)["stop"] for one in sent] == [True, False, True, False, True]
+        await rig.kafka.send({(stack.topics.decisions, at): [(sent[0].key, sent[stale].value)]})
+        assert await rig.modeler.audit(at) == 1
+        assert stack.read(stack.topics.decisions)[-1].value == sent[-1].value
+
+    in_rig(stack, Engine(policy=PolicySettings(policy="streak"), learn=False), test)
 
 
 def test_a_commit_that_redis_stops_midway_is_restored_and_each_output_comes_once(stack):
