@@ -28,7 +28,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def compiled(kernel: _Function) -> _Function:
     """A kernel: compiled at its first call, and kept on disk for later processes."""
     dispatcher = numba.njit(kernel, error_model="numpy")
-    dispatcher._cache = _Cache(kernel)  # type: ignore[no-untyped-call]
+    dispatcher._cache = _Cache(kernel)
     return cast(_Function, dispatcher)
 
 
