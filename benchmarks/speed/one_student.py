@@ -4,9 +4,8 @@ import asyncio
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median
@@ -32,12 +31,14 @@ TARGETS = {
 _EVENTS = 1000
 _CLASSMATES = (19, 199)
 """Each sends an event between two of the student's, so the history is spread over the journal."""
-_ROUNDS = 5
 _REST_SECONDS = 2.5
 """Longer than the host makes a student of this size wait between derivations."""
+_ROUNDS_AND_REST = {"correct": (5, _REST_SECONDS), "export": (25, 0), "export_command": (5, 0)}
 _PATIENCE_SECONDS = 60
 _KEY = ("default", "one")
 _START = datetime(2026, 1, 5, tzinfo=UTC)
+
+_Job = Callable[[int], Awaitable[None]]
 
 
 def measure(setup: Setup) -> dict[str, float]:
@@ -49,21 +50,24 @@ def measure(setup: Setup) -> dict[str, float]:
 
 
 async def _on(setup: Setup, kind: str) -> dict[str, float]:
-    seconds: defaultdict[str, list[float]] = defaultdict(list)
-    for classmates in _CLASSMATES:
-        async with _serving(setup, kind, classmates) as (host, flags):
+    """The two journals take turns, which spreads the machine's slow moments over both."""
+    async with AsyncExitStack() as stack:
+        sides = [await stack.enter_async_context(_serving(setup, kind, n)) for n in _CLASSMATES]
+        for (host, _), classmates in zip(sides, _CLASSMATES, strict=True):
             for events in _journal(classmates):
                 await host.amend(events)
             while not (await host.status())["caught_up"]:
                 await asyncio.sleep(0.5)
-            jobs = {"correct": _correct, "export": _export}
-            for name, job in (jobs | {"export_command": partial(_export_command, flags)}).items():
-                seconds[name].append(await _median_of_rounds(host, job))
-            if classmates == _CLASSMATES[-1]:
-                figures = await _late_upload(host)
-    for job, (small, large) in seconds.items():
-        figures |= {f"{job}_seconds": large, f"{job}_ratio": large / small}
-    return figures
+        jobs: dict[str, list[_Job]] = {
+            "correct": [partial(_correct, host) for host, _ in sides],
+            "export": [partial(_export, host) for host, _ in sides],
+            "export_command": [partial(_export_command, flags) for _, flags in sides],
+        }
+        figures = {}
+        for name, own in jobs.items():
+            small, large = await _medians(own, *_ROUNDS_AND_REST[name])
+            figures |= {f"{name}_seconds": large, f"{name}_ratio": large / small}
+        return figures | await _late_upload(sides[-1][0])
 
 
 @asynccontextmanager
@@ -92,14 +96,15 @@ def _journal(classmates: int) -> Iterator[list[Event]]:
             events = []
 
 
-async def _median_of_rounds(host: Host, job: Callable[[Host, int], Awaitable[None]]) -> float:
-    times = []
-    for number in range(_ROUNDS):
-        await asyncio.sleep(_REST_SECONDS if job is _correct else 0)
-        began = time.perf_counter()
-        await job(host, number)
-        times.append(time.perf_counter() - began)
-    return median(times)
+async def _medians(jobs: list[_Job], rounds: int, rest: float) -> list[float]:
+    times: list[list[float]] = [[] for _ in jobs]
+    for number in range(rounds):
+        await asyncio.sleep(rest)
+        for job, own in zip(jobs, times, strict=True):
+            began = time.perf_counter()
+            await job(number)
+            own.append(time.perf_counter() - began)
+    return [*map(median, times)]
 
 
 async def _correct(host: Host, number: int) -> None:

@@ -8,7 +8,7 @@ import gzip
 import io
 import struct
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -34,6 +34,9 @@ _CODEC_BITS = 0b111
 _SHORTEST_RECORD_BYTES = 7
 _RECORD_START_BYTES = 21  # At most, for a record's length, attributes, timestamp and offset.
 _INT = struct.Struct(">i")
+
+Only = Container[int] | None
+"""The offsets of the records to keep; None for all."""
 
 
 class _Stream(Protocol):
@@ -89,7 +92,7 @@ def pack(entries: Sequence[Entry], timestamp: int, size: int) -> Iterator[BatchB
 
 
 def unpack(
-    data: bytes, start: int, aborted: Iterable[tuple[int, int]] = ()
+    data: bytes, start: int, aborted: Iterable[tuple[int, int]] = (), only: Only = None
 ) -> tuple[Iterator[Slice], int]:
     """The records of a fetch from offset `start` on, and the offset where their last slice ends.
 
@@ -100,11 +103,15 @@ def unpack(
         end = at + _LENGTH_AT + _INT.size + _INT.unpack_from(data, at + _LENGTH_AT)[0]
         batches.append((parser.next_batch(), memoryview(data)[at:end]))
         at = end
-    return _slices(batches, start, aborted), batches[-1][0].next_offset if batches else start
+    end = batches[-1][0].next_offset if batches else start
+    return _slices(batches, start, aborted, only), end
 
 
 def _slices(
-    batches: Iterable[tuple[Any, memoryview]], start: int, aborted: Iterable[tuple[int, int]]
+    batches: Iterable[tuple[Any, memoryview]],
+    start: int,
+    aborted: Iterable[tuple[int, int]],
+    only: Only,
 ) -> Iterator[Slice]:
     coming, aborting = sorted(aborted, key=itemgetter(1), reverse=True), set()
     for batch, data in batches:
@@ -116,9 +123,8 @@ def _slices(
             aborting.discard(batch.producer_id)
         elif not (batch.is_transactional and batch.producer_id in aborting):
             codec = data[_FORMAT_AT] >= 2 and data[_CODEC_AT] & _CODEC_BITS
-            for records, size in (
-                _pieces(batch, data, codec) if codec else [(list(batch), len(data))]
-            ):
+            for piece, size in _pieces(batch, data, codec) if codec else [(batch, len(data))]:
+                records = [*piece] if only is None else [one for one in piece if one.offset in only]
                 first = bisect_left(records, start, key=attrgetter("offset"))
                 for at in range(first, len(records), _SLICE_RECORDS):
                     own = records[at : at + _SLICE_RECORDS]

@@ -152,10 +152,10 @@ class KafkaClient:
         for at, offset in enumerate(ordered):
             if offset >= reached:
                 slices, reached = await self.connection.read(
-                    place, offset, _bytes_to_fetch(ordered, at)
+                    place, offset, _bytes_to_fetch(ordered, at), wanted
                 )
                 self.on_progress()
-                found += [one for own in slices for one in own.records if one.offset in wanted]
+                found += [one for own in slices for one in own.records]
         return found
 
     def _batch_bytes(self, topic: str) -> int:

@@ -14,7 +14,7 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
 from learnstream.runtime.cluster.errors import UnavailableError
-from learnstream.runtime.cluster.kafka.batches import Slice, unpack
+from learnstream.runtime.cluster.kafka.batches import Only, Slice, unpack
 from learnstream.runtime.cluster.kafka.failover import add_failover
 from learnstream.runtime.cluster.kafka.topics import LARGEST_RECORD_BYTES, Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
@@ -108,7 +108,9 @@ class Connection:
             for own in partitions
         }
 
-    async def read(self, place: Place, offset: int, size: int) -> tuple[Iterator[Slice], int]:
+    async def read(
+        self, place: Place, offset: int, size: int, only: Only = None
+    ) -> tuple[Iterator[Slice], int]:
         """At least one batch from `offset` on, and the offset that follows."""
 
         async def request() -> tuple[Iterator[Slice], int]:
@@ -116,7 +118,7 @@ class Connection:
             for own in (await self.fetch(self.leader(place), {place: offset}, size, 0)).values():
                 if own.error:
                     raise for_code(own.error)()
-                slices, end = unpack(own.data, offset, own.aborted)
+                slices, end = unpack(own.data, offset, own.aborted, only)
                 if end > offset:
                     return slices, end
             raise RequestTimedOutError(f"{place[0]} sent nothing")
