@@ -48,12 +48,22 @@ def step_course(
         if student.was.model != model:
             course.check(student.was)
     run, evidence = _run_skill_models(course, name, ledger, learnt) if ledger.items else (None, [])
-    if run:
-        readings = zip(ledger.notes, run.skills, course.policy.reasons(run.outlook), strict=True)
-        run.store()
     posttest = course.bundle.posttest
     forecasts = _run_posttest_model(posttest, course, ledger, entries, run) if posttest else None
+    outcomes = _outcomes(course, ledger, entries, run, forecasts)
+    return Step(_changed_states(model, name, ledger, run, reuses), outcomes, evidence)
 
+
+def _outcomes(
+    course: Course,
+    ledger: Ledger,
+    entries: list[Entry | None],
+    run: ModelRun | None,
+    forecasts: Iterator[tuple[float, Raw]] | None,
+) -> list[Applied | Refused]:
+    """Hand the models' numbers out to the entries, and settle the stops in their order."""
+    if run:
+        readings = zip(ledger.notes, run.skills, course.policy.reasons(run.outlook), strict=True)
     outcomes: list[Applied | Refused] = []
     for entry in entries:
         if entry is None:
@@ -61,13 +71,13 @@ def step_course(
             continue
         event, state = entry.event, entry.student.state
         record = PredictionRecord(
-            course=name,
+            course=event.course,
             student_id=event.student_id,
             group=entry.group,
             event_id=event.event_id,
             generation=state.generation,
             seq=entry.seq,
-            model=model,
+            model=course.id,
             late=entry.late,
         )
         outcomes.append(outcome := Applied(record))
@@ -85,17 +95,24 @@ def step_course(
                 record.skills = statuses = {}
                 for skill in event.skills:
                     statuses[skill] = _decide(course, event, entry.at, outcome, *next(readings))
+    return outcomes
 
+
+def _changed_states(
+    model: str, course: str, ledger: Ledger, run: ModelRun | None, reuses: bool
+) -> dict[StudentKey, StudentState]:
+    if run:
+        run.store()
     changed = {}
     for student_id, student in ledger.students.items():
         if (state := student.state).seq != student.was.seq:
-            state.model, changed[name, student_id] = model, state
+            state.model, changed[course, student_id] = model, state
             if student.slots:
                 if not (reuses and state.skills):
                     state.skills = state.skills.copy()
                 for slot in student.slots.values():
                     state.skills[slot.name] = slot.state
-    return Step(changed, outcomes, evidence)
+    return changed
 
 
 def _run_skill_models(
