@@ -48,11 +48,11 @@ def test_what_is_served_or_erased_during_a_rebuild_is_not_lost(folder, demo_engi
     with opened(folder, Engine()) as host:
         host.post(answers("11", "plays") + events[2:] + answers("1", "gone"))
 
-        def step_while_serving(*arguments):
+        def step_while_serving(*arguments, **named):
             monkeypatch.undo()
             host.erase([("default", "gone")])
             host.post([answer("plays"), *events[:2], answer("new")])
-            return step(*arguments)
+            return step(*arguments, **named)
 
         monkeypatch.setattr(demo_engine, "step", step_while_serving)
         assert rebuild(folder, demo_engine).students == 3
@@ -70,7 +70,9 @@ def test_a_rebuild_takes_heavy_events_a_few_at_a_time(folder, monkeypatch):
     with opened(folder, engine) as host:
         host.post(answers("1" * 600, skills=[f"skill-{number}" for number in range(64)]))
     step = engine.step
-    monkeypatch.setattr(engine, "step", lambda *given: sizes.append(len(given[1])) or step(*given))
+    monkeypatch.setattr(
+        engine, "step", lambda *given, **named: sizes.append(len(given[1])) or step(*given, **named)
+    )
     rebuild(folder, engine)
     assert sum(sizes) == 600 and max(sizes) < 300
 
