@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -118,12 +117,9 @@ class Draft:
         if start < len(events) and self.is_silent(events[start]):
             end = min(end, self._silent_until)
         self._next = bisect_left(events, end, start, key=offset_of)
-        run = events[start : self._next]
-        newcomers = set(map(attrgetter("student"), run)).difference(
-            self.reading.students, self._new
-        )
-        for item in run if newcomers else ():
-            if item.student in newcomers and item.student not in self._new:
+        run, stored = events[start : self._next], self.reading.students
+        for item in run:
+            if item.student not in stored and item.student not in self._new:
                 key = self._new[item.student] = item.event.course, item.event.student_id
                 past = self.pasts.get(item.student, NO_PAST)
                 states[key] = StudentState(past.generation(self.head.switch))

@@ -102,10 +102,9 @@ def load_dumped(stored: Stored) -> tuple[StudentKey, bytes]:
 def dump_student(student: Student) -> bytes:
     """The student's value, which leaves out the skills of one who is split."""
     state = student.state
-    if (skills := len(state.skills) + state.unread_skills) > MOST_SKILLS_IN_ONE_VALUE:
-        return _encode(
-            (student.key, dump_state(replace(state, skills={}, unread_skills=0)), skills)
-        )
+    if is_split(state):
+        rest = dump_state(replace(state, skills={}, unread_skills=0))
+        return _encode((student.key, rest, len(state.skills) + state.unread_skills))
     if student.packed:
         state = replace(state, skills=student.packed | state.skills, unread_skills=0)
     return _encode((student.key, dump_state(state)))
