@@ -71,8 +71,7 @@ class Live:
                 outputs += outcome.decisions
             elif outcome and not refusal:
                 refusal = f"event {checked[number].event_id!r}: {outcome.cause}"
-        if self._replay.unsettled:
-            outputs += self._replay.settle()
+        outputs += self._replay.settle()
         if refusal:
             raise InputError(refusal)
         return outputs

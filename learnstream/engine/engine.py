@@ -1,22 +1,20 @@
 """The engine that workers, `replay`, `evaluate` and `serve` all call."""
 
-from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Self, cast
+from typing import Self
 
-from learnstream.engine.batch import step_course
 from learnstream.engine.bundle import BEST, Bundle, starter_bundle
 from learnstream.engine.bundle_files import bundle_id, load_bundle
 from learnstream.engine.course import Course
 from learnstream.engine.description import FIXED_STARTER, Description, differences
 from learnstream.engine.learning.learner import Learner
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.outcomes import Applied, Refused, Step
+from learnstream.engine.outcomes import Step
 from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.state import StudentState
+from learnstream.engine.stepper import Stepper
 from learnstream.engine.views import Candidate, View, as_decision
-from learnstream.engine.workload import BATCH_WORK, in_batches, total_work, work_of
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import AnyEvent, ResponseStruct
 from learnstream.schemas.identity import StudentKey
@@ -79,7 +77,6 @@ class Engine:
         learnt: Learnt | Learner | None = None,
         arrivals: Sequence[float | None] | None = None,
         journalled: bool = False,
-        reuses: bool = False,
     ) -> Step:
         """Apply events in order. A student missing from `states` is new.
 
@@ -87,31 +84,10 @@ class Engine:
         `Learner` instead learns from each answer before the next is predicted. `arrivals` date
         undated events for display. `journalled` events may be late or misdated: see `admit` in
         `timeline`. No id is checked here; `step_once` leaves out repeats.
-        A caller that gives up `states` says `reuses`, and is spared a copy of each one's skills.
         """
-        is_one_batch = len(events) == 1 or _is_one_batch(events)
-        if is_one_batch and (course := self.courses.get(events[0].course, self._starter)):
-            return step_course(course, states, events, arrivals, learnt, journalled, reuses)
-        places: defaultdict[str, list[int]] = defaultdict(list)
-        for place, event in enumerate(events):
-            places[event.course].append(place)
-        changed: dict[StudentKey, StudentState] = {}
-        outcomes: dict[int, Applied | Refused] = {}
-        evidence: list[bytes] = []
-        for name, own in places.items():
-            if not (course := self.courses.get(name, self._starter)):
-                outcomes |= dict.fromkeys(own, Refused("unknown_course", self._no_bundle(name)))
-                continue
-            for part in in_batches(own, lambda place: work_of(events[place])):
-                given = cast(dict[StudentKey, StudentState], states)
-                current = ChainMap(changed, given) if changed else states
-                played = [events[place] for place in part]
-                came = arrivals and [arrivals[place] for place in part]
-                step = step_course(course, current, played, came, learnt, journalled, reuses)
-                changed |= step.states
-                outcomes.update(zip(part, step.outcomes, strict=True))
-                evidence += step.evidence
-        return Step(changed, [outcomes[place] for place in range(len(events))], evidence)
+        stepper = Stepper(self, states, journalled)
+        outcomes = stepper.step(events, arrivals, learnt)
+        return Step(stepper.close(), outcomes, stepper.evidence)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first real event does not wait."""
@@ -127,11 +103,16 @@ class Engine:
     def serves(self, course: str) -> bool:
         return self._starter is not None or course in self.courses
 
+    def why_not(self, course: str) -> str:
+        """The words for a course that is not served."""
+        served = ", ".join(map(repr, self.courses))
+        return f"no bundle serves course {course!r}; there are bundles for {served}"
+
     def course(self, name: str) -> Course:
         """What serves this course; `InputError` if nothing does."""
         course = self.courses.get(name, self._starter)
         if course is None:
-            raise InputError(self._no_bundle(name))
+            raise InputError(self.why_not(name))
         return course
 
     def view(
@@ -197,15 +178,5 @@ class Engine:
 
     def _course_of(self, key: StudentKey, state: StudentState) -> Course:
         course = self.course(key[0])
-        course.check(state)
+        state.check_model(course.id)
         return course
-
-    def _no_bundle(self, name: str) -> str:
-        served = ", ".join(map(repr, self.courses))
-        return f"no bundle serves course {name!r}; there are bundles for {served}"
-
-
-def _is_one_batch(events: Sequence[AnyEvent]) -> bool:
-    """Whether the events are of one course, and `in_batches` would not split them."""
-    is_one_course = len({event.course for event in events}) == 1
-    return is_one_course and total_work(events[:-1]) < BATCH_WORK

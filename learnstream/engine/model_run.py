@@ -1,165 +1,174 @@
-"""Running a course's models over a ledger's questions."""
+"""Running a course's skill models over a batch of questions."""
 
-from collections.abc import Iterator
-from functools import partial
-from struct import Struct
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from learnstream.engine.arrays import logit, published, rows_to_bytes
-from learnstream.engine.bundle import Bundle
+from learnstream.engine import books
+from learnstream.engine.arrays import PUBLISHED_DECIMALS, Bools, Floats, Ints, logit
 from learnstream.engine.course import Course
 from learnstream.engine.learning import rows
 from learnstream.engine.learning.beliefs import Beliefs
 from learnstream.engine.learning.layer import FADING_OF_A_MASTERED_SKILL
-from learnstream.engine.learning.online import follow
-from learnstream.engine.learning.rows import Buffer
-from learnstream.engine.learning.served import Online, OnlineOutlook
-from learnstream.engine.ledger import Ledger, Note
+from learnstream.engine.learning.online import Told, follow
+from learnstream.engine.learning.served import OnlineOutlook
+from learnstream.engine.ledger import Batch
 from learnstream.engine.outlook import ModelOutlook, Outlook, Record
-from learnstream.engine.skills.model import Knowledge
+from learnstream.engine.practice import Practice
+from learnstream.engine.roster import Roster
 from learnstream.engine.skills.trace import trace
-from learnstream.engine.state import item_keys, solved_items
 from learnstream.engine.vocabulary import UNKNOWN
 
-Reading = tuple[float, ...]
-"""The columns of `rows.READING`."""
+Reading = tuple[Any, ...]
+"""A row of `books.PAIR` from its `reading` on."""
 
-_STUDENT, _PULL, _SLOT = (
-    Struct(f"{row.itemsize}s") for row in (rows.STUDENT, rows.PULL, rows.SLOT)
-)
-_CHANCE, _READING = Struct("dd"), Struct("d" * len(rows.READING))
-_NO_EVIDENCE = b"", b"", b""
+_read_chances = books.packing(books.QUESTION, first="predicted").iter_unpack
+_read_pairs = books.packing(books.PAIR, first="reading").iter_unpack
+_record_of = itemgetter(books.ATTEMPTS, books.HISTORY, rows.FORECAST)
+_STANDING_BYTES = rows.STANDING.itemsize
 
 
-class ModelRun:
-    """The models' numbers for a ledger's questions."""
+class ModelRun(Outlook):
+    """The models' numbers for a batch, and the outlook of each pair just after its question.
 
-    predicted: Iterator[tuple[float, float]]
-    """For each question: its chance, and whether it is known."""
-    skills: list[Reading]
+    What a policy asks row by row is answered without arrays, which for most answers are never made.
+    """
+
+    readings: list[Reading]
     """One for each pair."""
-    outlook: Outlook
-    """A row for each pair, just after its question."""
-    evidence: tuple[Buffer, Buffer, Buffer] = _NO_EVIDENCE
-    """The last three fields of `Evidence`."""
-    _knowledge: Knowledge | None = None
-    _online_rows: tuple[bytearray, bytearray, bytearray] | None = None
+    evidence: Told | None = None
 
     def __init__(
-        self, course: Course, ledger: Ledger, beliefs: Beliefs | None, learns: bool = False
+        self,
+        course: Course,
+        roster: Roster,
+        batch: Batch,
+        beliefs: Beliefs | None,
+        learns: bool = False,
     ) -> None:
         """If it `learns`, `beliefs` change with each answer, and must have a row for each name."""
-        self._course, self._ledger = course, ledger
-        self._read = bytearray(len(ledger.skills) * _READING.size)
-        trained = self._run_trained_models() if course.reads_trained_models else None
+        self._course, self._batch, self.is_calibrated = course, batch, course.is_calibrated
+        self._trained = self._run_trained_models(roster) if course.reads_trained_models else None
         if online := course.online:
-            self._run_online_model(online, beliefs or online.prior, trained, learns)
-        if trained:
-            self._read_trained_models(trained)
-        self.skills = list(_READING.iter_unpack(self._read))
-        outlook, notes = self.outlook, ledger.notes
-        outlook.solved = partial(_has_solved, course.bundle, notes, self.skills)
-        outlook.before = partial(_before, notes, self.skills)
-        if online:
-            outlook.listed = list(map(_record, notes, self.skills))
+            beliefs = beliefs or online.prior
+            self._standings = bytearray(len(batch.slots) * _STANDING_BYTES)
+            self.evidence = follow(
+                batch.questions,
+                batch.pairs,
+                beliefs.term_rows(batch.items, batch.skills),
+                roster.askers,
+                roster.slots,
+                beliefs.weights,
+                beliefs.items.table,
+                beliefs.skills.table,
+                online.tuning,
+                learns,
+                self._standings,
+            )
+        else:
+            books.keep_chances(batch.questions, batch.pairs, roster.slots)
+        if self._trained:
+            self._read_trained_models(self._trained)
+        self.readings = [*_read_pairs(batch.pairs)]
 
-    def store(self) -> None:
-        """Put the models' rows, as the last question left them, into the ledger's states."""
-        askers, slots = self._ledger.askers, self._ledger.slots
-        if final := self._knowledge:
-            for student, row in zip(askers, rows_to_bytes(final.students), strict=True):
-                student.state.knowledge = row
-            for slot, row in zip(slots, rows_to_bytes(final.skills), strict=True):
-                slot.state.knowledge = row
-        if self._online_rows:
-            students, pulls, skills = self._online_rows
-            for student in askers:
-                (student.state.online,) = _STUDENT.unpack_from(
-                    students, student.asker * _STUDENT.size
-                )
-                (student.state.pull,) = _PULL.unpack_from(pulls, student.asker * _PULL.size)
-            for slot in slots:
-                (slot.state.online,) = _SLOT.unpack_from(skills, slot.row * _SLOT.size)
+    def chances(self) -> Iterator[tuple[float, float]]:
+        """For each question: its chance, and whether it is known."""
+        return _read_chances(self._batch.questions)
 
-    def _run_trained_models(self) -> ModelOutlook:
-        course, ledger = self._course, self._ledger
-        answers, practice = ledger.answers()
-        questions = answers.questions
-        knowledge = course.knowledge(
-            [student.was.knowledge for student in ledger.askers],
-            [(slot.name, slot.state.knowledge) for slot in ledger.slots],
+    def mastery_of_answers(self) -> Floats:
+        """The published `p_mastery` of each pair but those of resumes."""
+        pairs = self._pairs
+        mastery: Floats = pairs["reading"][pairs["resumes"] == 0, rows.P_MASTERY]
+        return mastery
+
+    def records(self) -> Iterable[Record]:
+        return map(_record_of, self.readings)
+
+    def guess(self, row: int) -> float:
+        guess: float = self.readings[row][rows.GUESS]
+        return guess
+
+    def has_moved(self, row: int, by: float) -> bool:
+        reading = self.readings[row]
+        return bool(abs(reading[rows.P_CORRECT] - reading[books.BEFORE]) >= by)
+
+    def has_solved(self, row: int, items: int) -> bool:
+        reading = self.readings[row]
+        if (solved := reading[books.SOLVED]) >= items:
+            return True
+        trained_on = self._course.bundle.variety.get(self._batch.skills[row], 0)
+        return bool(solved >= max(reading[books.MET], reading[rows.VARIETY], trained_on))
+
+    @cached_property
+    def practice(self) -> Practice:  # type: ignore[override]
+        return self._batch.practice()
+
+    @property
+    def now(self) -> Floats:
+        return self._outlook.now
+
+    @property
+    def mastery(self) -> Floats | None:
+        return self._outlook.mastery
+
+    @property
+    def forecast(self) -> Floats:
+        return self._outlook.forecast
+
+    def after(self, correct: Bools) -> Outlook:
+        return self._outlook.after(correct)
+
+    def take(self, chosen: Ints | Bools) -> Outlook:
+        return self._outlook.take(chosen)
+
+    def numbers(self) -> Floats:
+        return self._outlook.numbers()
+
+    @cached_property
+    def _outlook(self) -> Outlook:
+        if not (online := self._course.online):
+            assert self._trained is not None
+            return self._trained
+        readings = self._pairs["reading"]
+        return OnlineOutlook(
+            online.tuning, self._trained, self._batch.practice, self._standings, readings
         )
-        before, after, self._knowledge = trace(course.model, knowledge, answers)
-        self._chances = course.model.predict(before, questions)
-        return course.outlook(after.per_pair(questions), questions.skills, practice)
 
-    def _run_online_model(
-        self, online: Online, beliefs: Beliefs, trained: ModelOutlook | None, learns: bool
-    ) -> None:
-        ledger = self._ledger
-        if trained:
-            np.frombuffer(ledger.questions, rows.QUESTION)["trained"] = logit(self._chances)
-            np.frombuffer(ledger.pairs, rows.PAIR)["trained"] = logit(trained.now)
-        students, slots, pulls = bytearray(), bytearray(), bytearray()
-        for student in ledger.askers:
-            students += student.was.online or online.new_student
-            pulls += student.was.pull or online.new_pull
-        for slot in ledger.slots:
-            slots += slot.state.online or online.new_slot
-        chances = bytearray(len(ledger.items) * _CHANCE.size)
-        standings = bytearray(len(ledger.skills) * rows.STANDING.itemsize)
-        evidence = follow(
-            ledger.questions,
-            ledger.pairs,
-            beliefs.term_rows(ledger.items, ledger.skills),
-            students,
-            slots,
-            pulls,
-            beliefs.weights,
-            beliefs.items.table,
-            beliefs.skills.table,
-            online.tuning,
-            learns,
-            chances,
-            self._read,
-            standings,
-        )
-        self._online_rows = students, pulls, slots
-        self.predicted, self.evidence = _CHANCE.iter_unpack(chances), evidence or _NO_EVIDENCE
-        self.outlook = OnlineOutlook(online.tuning, trained, ledger.practice, standings, self._read)
+    @property
+    def _pairs(self) -> rows.Rows:
+        return np.frombuffer(self._batch.pairs, books.PAIR)
 
-    def _read_trained_models(self, trained: ModelOutlook) -> None:
-        """Fill in their columns of the readings. With no online model, reviews follow the prior."""
-        ledger = self._ledger
-        readings = np.frombuffer(self._read).reshape(-1, len(rows.READING))
-        if not self._course.online:
-            self.outlook = trained
-            known = 1 - np.frombuffer(ledger.questions, rows.QUESTION)["unseen"]
-            self.predicted = iter(published(np.array([self._chances, known]).T))
-            readings[:, rows.P_CORRECT] = published(trained.now)
+    def _run_trained_models(self, roster: Roster) -> ModelOutlook:
+        """Gives the online model their logits. With none, their own chances are published."""
+        course, answers = self._course, self._batch.answers(self._course.bundle.timed)
+        asked = answers.questions
+        before, after, *_ = trace(course.model, roster.knowledge(), answers)
+        chances = course.model.predict(before, asked)
+        outlook = course.outlook(after.per_pair(asked), asked.skills, self.practice)
+        questions, pairs = np.frombuffer(self._batch.questions, books.QUESTION), self._pairs
+        if course.online:
+            questions["trained"], pairs["trained"] = logit(chances), logit(outlook.now)
+        else:
+            questions["predicted"], questions["known"] = _rounded(chances), 1 - questions["unseen"]
+            readings = pairs["reading"]
+            readings[:, rows.P_CORRECT] = _rounded(outlook.now)
+            # Reviews then follow the prior.
             readings[:, rows.FADING_RATE] = FADING_OF_A_MASTERED_SKILL
             readings[:, rows.LASTS] = np.nan
-        mastery, now = trained.mastery, readings[:, rows.P_CORRECT]
-        readings[:, rows.FORECAST] = published(trained.forecast_from(now))
-        readings[:, rows.P_MASTERY] = np.nan if mastery is None else published(mastery)
-        readings[np.frombuffer(ledger.pairs, rows.PAIR)["skill"] != UNKNOWN, rows.KNOWN] = 1
+        return outlook
+
+    def _read_trained_models(self, trained: ModelOutlook) -> None:
+        """Fill in the columns of the readings that are always theirs."""
+        pairs = self._pairs
+        readings, mastery = pairs["reading"], trained.mastery
+        now = readings[:, rows.P_CORRECT].copy()
+        readings[:, rows.FORECAST] = _rounded(trained.forecast_from(now))
+        readings[:, rows.P_MASTERY] = np.nan if mastery is None else _rounded(mastery)
+        readings[pairs["skill"] != UNKNOWN, rows.KNOWN] = 1
 
 
-def _record(note: Note, reading: Reading) -> Record:
-    return note.attempts, note.history, reading[rows.FORECAST]
-
-
-def _has_solved(
-    bundle: Bundle, notes: list[Note], readings: list[Reading], pair: int, wanted: int
-) -> bool:
-    note = notes[pair]
-    if (solved := solved_items(note.items, note.history, wanted)) == wanted:
-        return True
-    met = len(set(item_keys(note.items)) - {0})
-    return solved >= max(met, bundle.variety.get(note.slot.name, 0), readings[pair][rows.VARIETY])
-
-
-def _before(notes: list[Note], readings: list[Reading], pair: int) -> float | None:
-    earlier = notes[pair].earlier_pair
-    return readings[earlier][rows.P_CORRECT] if earlier >= 0 else notes[pair].slot.state.p_correct
+def _rounded(chances: Floats) -> Floats:
+    return chances.astype(np.float64, copy=False).round(PUBLISHED_DECIMALS)

@@ -38,13 +38,12 @@ def step_once(
     seen: Mapping[Name, bytes | None],
     arrivals: Sequence[float] | None = None,
     learnt: Learnt | Learner | None = None,
-    reuses: bool = False,
 ) -> StepOnce[Name]:
     """Step the events whose names are not in `seen`.
 
     Each event's mark is a name for its student and id together, and its content digest. Its
     arrival is the Unix time that the journal holds for it; events from a file have none.
-    `learnt` and `reuses` are as in `Engine.step`.
+    `learnt` is as in `Engine.step`.
     """
     repeats: dict[int, Refused | None] = {}
     newly_seen: dict[Name, bytes] = {}
@@ -55,11 +54,17 @@ def step_once(
         elif engine.serves(events[place].course):
             newly_seen[name] = content
     if not repeats:
-        step = engine.step(states, events, learnt, arrivals, True, reuses)
+        step = engine.step(states, events, learnt, arrivals, journalled=True)
         return StepOnce(step.states, step.outcomes, newly_seen, step.evidence)
     new = [place for place in range(len(events)) if place not in repeats]
     arrivals = arrivals and [arrivals[place] for place in new]
-    step = engine.step(states, [events[place] for place in new], learnt, arrivals, True, reuses)
-    outcomes = dict(zip(new, step.outcomes, strict=True)) | repeats
-    in_order = [outcomes[place] for place in range(len(events))]
-    return StepOnce(step.states, in_order, newly_seen, step.evidence)
+    step = engine.step(states, [events[place] for place in new], learnt, arrivals, journalled=True)
+    return StepOnce(step.states, among_repeats(step.outcomes, repeats), newly_seen, step.evidence)
+
+
+def among_repeats(
+    outcomes: Sequence[Applied | Refused | None], repeats: Mapping[int, Refused | None]
+) -> list[Applied | Refused | None]:
+    """The outcomes of the new events, with those of the repeats back in their places."""
+    new, places = iter(outcomes), range(len(outcomes) + len(repeats))
+    return [repeats[place] if place in repeats else next(new) for place in places]

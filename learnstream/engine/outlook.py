@@ -21,12 +21,8 @@ class Outlook(ABC):
     practice: Practice
     is_calibrated: bool
     """Whether `forecast` was fitted or learnt, rather than being `now`."""
-    solved: Callable[[int, int], bool] | None = None
-    """What `has_solved` asks. None in an outlook on imagined answers, whose items all differ."""
     before: Callable[[int], float | None] | None = None
     """For a row: `now` as it was after the skill's previous answer, where that is known."""
-    listed: list[Record] | None = None
-    """What `records` gives, where that is at hand without arrays."""
 
     @property
     @abstractmethod
@@ -62,8 +58,6 @@ class Outlook(ABC):
 
     def records(self) -> Iterable[Record]:
         """Each row as plain numbers, for a policy that goes row by row."""
-        if self.listed is not None:
-            return self.listed
         attempts, history = self.practice
         return zip(attempts.tolist(), history.tolist(), self.forecast.tolist(), strict=True)
 
@@ -77,8 +71,11 @@ class Outlook(ABC):
         return before is not None and abs(self.now.item(row) - before) >= by
 
     def has_solved(self, row: int, items: int) -> bool:
-        """Whether that many different items were lately right, or as many as the skill has."""
-        return self.solved is None or self.solved(row, items)
+        """Whether that many different items were lately right, or as many as the skill has.
+
+        The items of imagined answers all differ.
+        """
+        return True
 
 
 class ModelOutlook(Outlook):

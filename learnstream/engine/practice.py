@@ -5,12 +5,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.compiled import formula
 from learnstream.schemas.settings import HISTORY_LENGTH
 
 _History = TypeVar("_History", int, Ints)
 _KEPT = (1 << HISTORY_LENGTH) - 1
 
 
+@formula
 def remember(history: _History, correct: _History) -> _History:
     """The history after one more answer: 1 for right, 0 for wrong."""
     return (history << 1 | correct) & _KEPT

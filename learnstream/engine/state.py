@@ -1,6 +1,6 @@
 """All that is kept about one student. Its size does not grow with the number of events."""
 
-from struct import Struct, iter_unpack
+from struct import iter_unpack
 from typing import Any
 from zlib import crc32
 
@@ -12,11 +12,7 @@ from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 
 STATE_FORMAT = 1
-RECENT_ITEMS, SKILL_ITEMS = 12, 16
-"""How many of the latest items are kept for a student, and for each of their skills."""
 ITEM_KEY_BYTES = 4
-
-_every_key = Struct(f"<{SKILL_ITEMS}I").unpack
 
 
 class _Packed(msgspec.Struct, array_like=True, gc=False):
@@ -53,7 +49,7 @@ class SkillState(_Packed):
     decision: LastDecision | None = None
     online: bytes = b""
     items: bytes = b""
-    """The packed `item_key` of each of the latest first attempts, newest first."""
+    """The packed `item_key` of each of the latest first attempts, in the order of `history`."""
     practised_at: float | None = None
     review_at: float | None = None
     p_correct: float | None = None
@@ -101,31 +97,21 @@ class StudentState(_Packed):
 
     @property
     def recent(self) -> list[int]:
-        return item_keys(self.items)
+        """`items`, unpacked."""
+        return [key for (key,) in iter_unpack("<I", self.items)]
+
+    def check_model(self, model: str) -> None:
+        """A hidden state means nothing to other weights."""
+        if self.model != model and self.seq:
+            raise OperationError(
+                f"a stored state was made by bundle {self.model}, not {model}; "
+                "serve that bundle, or switch with `learnstream rebuild`"
+            )
 
 
 def item_key(item: str | None) -> int:
     """A 32-bit stand-in for an item's name; 0 only for an answer that names no item."""
     return (crc32(item.encode()) or 1) if item else 0
-
-
-def item_keys(items: bytes) -> list[int]:
-    """`SkillState.items` unpacked: the nth key goes with bit n of `SkillState.history`."""
-    return [key for (key,) in iter_unpack("<I", items)]
-
-
-def solved_items(items: bytes, history: int, enough: int) -> int:
-    """How many different items were lately answered right, counting no further than `enough`.
-
-    A right answer whose item is not known counts as a different one.
-    """
-    solved = set()
-    for place, key in enumerate(_every_key(items.ljust(SKILL_ITEMS * ITEM_KEY_BYTES, b"\0"))):
-        if history >> place & 1:
-            solved.add(key or ~place)
-            if len(solved) == enough:
-                break
-    return len(solved)
 
 
 _VERSION = bytes([STATE_FORMAT])

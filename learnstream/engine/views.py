@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from learnstream.engine.books import ATTEMPTS
 from learnstream.engine.course import Course
 from learnstream.engine.learning.beliefs import Beliefs
-from learnstream.engine.ledger import Ledger
-from learnstream.engine.model_run import ModelRun
+from learnstream.engine.ledger import Batch
+from learnstream.engine.model_run import ModelRun, Reading
 from learnstream.engine.outlook import Outlook
 from learnstream.engine.records import SkillRecord
 from learnstream.engine.state import LastDecision, StudentState
@@ -25,13 +26,11 @@ Candidate = tuple[str | None, tuple[str, ...]]
 """(item, skills) of a question that a tutor might ask."""
 
 
-def skill_record(
-    attempts: int, reading: Sequence[float], reason: Reason | None, review_at: float | None
-) -> SkillRecord:
-    """A skill's status, from its row of `learning.rows.READING`."""
+def skill_record(reading: Reading, reason: Reason | None, review_at: float | None) -> SkillRecord:
+    """A skill's status."""
     p_correct, forecast, p_mastery, known = reading[:4]
     return SkillRecord(
-        attempts,
+        reading[ATTEMPTS],
         p_correct,
         p_mastery if p_mastery == p_mastery else None,
         known > 0,
@@ -110,28 +109,26 @@ class View(NamedTuple):
         return [
             (chance, known > 0)
             for part in in_batches(candidates, lambda candidate: 1 + len(candidate[1]))
-            for chance, known in self._read(part)[1].predicted
+            for chance, known in self._read(part)[1].chances()
         ]
 
     def outlook(self, skill: str) -> Outlook:
         """What a policy would be asked about the skill, in one row."""
-        return self._read([(None, (skill,))])[1].outlook
+        return self._read([(None, (skill,))])[1]
 
     def _statuses(self, names: Iterable[str]) -> dict[str, SkillStatus]:
         if not (typical := [(None, (name,)) for name in dict.fromkeys(names)]):
             return {}
-        ledger, run = self._read(typical)
+        batch, run = self._read(typical)
         return {
             slot.name: SkillStatus.model_validate(
-                skill_record(slot.state.attempts, row, slot.state.reason, slot.state.review_at),
+                skill_record(row, slot.decision.reason if slot.decision else None, slot.review_at),
                 from_attributes=True,
             )
-            for slot, row in zip(ledger.slots, run.skills, strict=True)
+            for slot, row in zip(batch.slots, run.readings, strict=True)
         }
 
-    def _read(self, candidates: Sequence[Candidate]) -> tuple[Ledger, ModelRun]:
-        ledger = Ledger(self.course.bundle, {self.key: self.state})
-        student = ledger.enrol(*self.key)
-        for item, skills in candidates:
-            ledger.imagine(student, item, skills, self.at)
-        return ledger, ModelRun(self.course, ledger, self.beliefs)
+    def _read(self, candidates: Sequence[Candidate]) -> tuple[Batch, ModelRun]:
+        ledger = self.course.ledger(self.key[0], {self.key: self.state})
+        batch = ledger.imagine(self.key[1], candidates, self.at)
+        return batch, ModelRun(self.course, ledger.roster, batch, self.beliefs)

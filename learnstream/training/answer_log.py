@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.bundle import Bundle
 from learnstream.engine.ledger import Ledger
 from learnstream.engine.practice import Practice
+from learnstream.engine.roster import Newcomer
 from learnstream.engine.skills.model import Questions, SkillModel
 from learnstream.engine.skills.trace import Answers, Trace, trace
 from learnstream.engine.vocabulary import Vocabulary
@@ -39,11 +41,10 @@ class AnswerLog:
         skills = Vocabulary(sorted({skill for _, names, _ in kinds for skill in names}))
         items = Vocabulary(sorted({item for item, _, _ in kinds if item is not None}))
         timed = any(is_dated for _, _, is_dated in kinds)
-        ledger = Ledger(Bundle(skills=skills, items=items, timed=timed), {})
-        for event in events:
-            ledger.add(event)
-        answers, practice = ledger.answers()
-        return cls(skills, items, timed, answers, practice).where(answers.counted)
+        ledger = Ledger("", Bundle(skills=skills, items=items), Newcomer(), {})
+        batch = ledger.take(zip(events, repeat(None)))
+        answers = batch.answers(timed)
+        return cls(skills, items, timed, answers, batch.practice()).where(answers.counted)
 
     def __len__(self) -> int:
         return len(self.correct)

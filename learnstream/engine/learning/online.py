@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from learnstream.engine import books
 from learnstream.engine.arrays import Bools, Floats
 from learnstream.engine.compiled import arithmetic, compiled, dot
 from learnstream.engine.learning import rows
@@ -86,41 +87,36 @@ def follow(
     asked: Buffer,
     paired: Buffer,
     terms: Buffer,
-    own_students: Buffer,
-    own_slots: Buffer,
-    own_pulls: Buffer,
+    of_askers: Buffer,
+    of_slots: Buffer,
     shared_weights: Rows,
     items: Rows,
     skills: Rows,
     tunings: Rows,
     learns: bool,
-    chances: Buffer,
-    read: Buffer,
     stood: Buffer,
 ) -> Told | None:
     """Predict each question, take in its answer if it is counted, then read its skills.
 
-    `terms` gives each question's row of `items`, then each pair's row of `skills`. The `own` rows
-    change in place. If it `learns`, so do the shared ones, after each answer, and the only
-    evidence given is of pulls taken back. The last three are filled: with each question's chance
-    and whether it is known, and with each pair's `READING` and `STANDING`.
+    `terms` gives each question's row of `items`, then each pair's row of `skills`. The rows of
+    `books` change in place. If it `learns`, so do the shared ones, after each answer, and the only
+    evidence given is of pulls taken back. `stood` is filled with each pair's `STANDING`.
     """
-    questions, pairs = np.frombuffer(asked, rows.QUESTION), np.frombuffer(paired, rows.PAIR)
-    students, slots = np.frombuffer(own_students, rows.STUDENT), np.frombuffer(own_slots, rows.SLOT)
-    pulls, standings = np.frombuffer(own_pulls, rows.PULL), np.frombuffer(stood, rows.STANDING)
-    predicted = np.frombuffer(chances, np.float64).reshape(len(questions), 2)
-    readings = np.frombuffer(read, np.float64).reshape(len(pairs), len(rows.READING))
+    questions, pairs = np.frombuffer(asked, books.QUESTION), np.frombuffer(paired, books.PAIR)
+    askers, slots = np.frombuffer(of_askers, books.ASKER), np.frombuffer(of_slots, books.SLOT)
+    standings = np.frombuffer(stood, rows.STANDING)
     term_rows = np.frombuffer(terms, np.int64)
     weights, tuning = shared_weights[0], tunings[0]
     skill_rows, x = term_rows[len(questions) :], np.empty(rows.WIDTH)
     evidence = np.empty(len(questions), rows.ANSWER_EVIDENCE)
     pair_evidence = np.empty(len(pairs), rows.PAIR_EVIDENCE)
-    undone = np.empty(len(questions) + len(pulls) * rows.UNDOABLE, rows.UNDONE)
+    pulling = min(len(questions), len(askers))
+    undone = np.empty(len(questions) + pulling * rows.UNDOABLE, rows.UNDONE)
     last = answers = answer_pairs = undone_count = 0
     for number in range(len(questions)):
         question, item = questions[number], items[term_rows[number]]
-        student = students[int(question.student)]
-        first, last = last, last + int(question.skills)
+        student, pull = askers[question.asker].online, askers[question.asker].pull
+        first, last = last, last + question.skills
         share = 1 / max(question.skills, 1)
 
         describe_student(x, student, question.trained)
@@ -132,7 +128,7 @@ def follow(
         ease, unsure, own = item.ease + item.prior, item.variance, float(student.variance)
         known = item.answers >= _ANSWERS_TO_BE_KNOWN if question.key else first < last
         for pair in range(first, last):
-            slot, skill = slots[int(pairs[pair].slot)], skills[skill_rows[pair]]
+            slot, skill = slots[pairs[pair].slot].online, skills[skill_rows[pair]]
             describe_skill(x, student, slot, pairs[pair].rest, share, tuning)
             known &= skill.answers >= _ANSWERS_TO_BE_KNOWN
             ease += share * skill.ease
@@ -143,11 +139,11 @@ def follow(
         x[rows.EASE_BY_ABILITY] = item.ease * math.tanh(ability)
         width = spread(tuning.own_spread * own + unsure)
         served = (question.trained + dot(x, weights.mean) + ease) / width**tuning.alone
-        predicted[number, 0] = _published(chance(served, item.guess))
-        predicted[number, 1] = known or not question.unseen
+        question.predicted = _published(chance(served, item.guess))
+        question.known = known or not question.unseen
 
         if question.counted:
-            correct, told, pull = question.correct, evidence[answers], pulls[int(question.student)]
+            correct, told = float(question.correct), evidence[answers]
             told.correct, told.skills, told.trained = correct, last - first, question.trained
             told.variance = tuning.own_spread * own
             for column in range(rows.WIDTH):
@@ -157,11 +153,11 @@ def follow(
             told_pairs = pair_evidence[answer_pairs : answer_pairs + last - first]
             item_ease = item_part(told, item, weights)
             for pair in range(first, last):
-                slot, skill = slots[int(pairs[pair].slot)], skills[skill_rows[pair]]
+                slot, skill = slots[pairs[pair].slot].online, skills[skill_rows[pair]]
                 of_pair = told_pairs[pair - first]
                 pull_on_skill(of_pair, pull, slot, skill, share * gradient, item_ease, tuning)
             room = undone[undone_count:]
-            taken = pull_on_item(told, pull, int(question.key), gradient, served, item, room)
+            taken = pull_on_item(told, pull, question.key, gradient, served, item, room)
             undone_count += taken
 
             level = question.trained + weights.mean[rows.CONSTANT] + ease
@@ -170,7 +166,7 @@ def follow(
             )
             move_student(student, surprise, gradient, information, tuning)
             for pair in range(first, last):
-                slot = slots[int(pairs[pair].slot)]
+                slot = slots[pairs[pair].slot].online
                 end_rest(slot, pairs[pair].rest, correct, tuning)
                 move_slot(slot, student, surprise, share * gradient, share**2 * information, tuning)
 
@@ -182,12 +178,13 @@ def follow(
 
         for pair in range(first, last):
             standing = standings[pair]
-            standing.student, standing.slot = student, slots[int(pairs[pair].slot)]
+            standing.student, standing.slot = student, slots[pairs[pair].slot].online
             standing.skill = skills[skill_rows[pair]]
             for column in range(rows.WIDTH):
                 standing.weights[column] = weights.mean[column]
             rest = 0.0 if question.counted else pairs[pair].rest
-            _read(readings[pair], x, standing, pairs[pair].trained, rest, tuning)
+            _read(pairs[pair].reading, x, standing, pairs[pair].trained, rest, tuning)
+    books.keep_chances(asked, paired, of_slots)
     if not answers and not undone_count:
         return None
     return (

@@ -125,10 +125,6 @@ SKILL = _record(
 )
 """`item_ease` and `guess` are those of a typical item. `listed` counts its items in the table."""
 
-QUESTION = _record("f8", "student skills counted correct key repeat trained unseen item pause")
-"""`repeat` is 1 or -1 if the student lately got this item right or wrong. `item`, like a pair's
-`skill`, is a row of the bundle's vocabulary, which only trained models read."""
-PAIR = _record("f8", "slot rest trained skill")
 STANDING = np.dtype(
     [("slot", SLOT), ("skill", SKILL), ("weights", "f8", WIDTH), ("student", STUDENT)]
 )

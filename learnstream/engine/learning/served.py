@@ -44,7 +44,6 @@ class Online:
         student["variance"], slot["variance"] = tuning["student_variance"], tuning["slot_variance"]
         slot["unmastered"], slot["lasts"] = 1 - tuning["prior"], DAY
         self.new_student, self.new_slot = student.tobytes(), slot.tobytes()
-        self.new_pull = bytes(rows.PULL.itemsize)
 
     def has_fitted(self, item: str) -> bool:
         """Whether the trained models already know the item's ease."""
@@ -100,20 +99,15 @@ class OnlineOutlook(Outlook):
         trained: ModelOutlook | None,
         practice: Callable[[], Practice],
         standings: Buffer,
-        readings: Buffer,
+        readings: Floats,
     ) -> None:
-        """No array is made until it is asked for, which for most answers is never."""
         self._tuning, self._trained, self._practice = tuning, trained, practice
-        self._standings, self._read = standings, readings
+        self._standings, self._readings = standings, readings
         self.is_calibrated = trained.is_calibrated if trained else True
 
     @cached_property
     def practice(self) -> Practice:  # type: ignore[override]
         return self._practice()
-
-    @cached_property
-    def _readings(self) -> Floats:
-        return np.frombuffer(self._read).reshape(-1, len(rows.READING))
 
     @property
     def now(self) -> Floats:
@@ -135,7 +129,7 @@ class OnlineOutlook(Outlook):
         logits = np.zeros((2, len(correct)))
         if self._trained and trained:
             logits[:] = logit(self._trained.now), logit(trained.now)
-        standings, readings = bytearray(self._standings), np.empty_like(self._readings)
+        standings, readings = bytearray(self._standings), np.empty(self._readings.shape)
         imagine(standings, correct, logits, self._tuning, readings)
         if trained:
             readings[:, rows.FORECAST] = trained.forecast_from(readings[:, rows.P_CORRECT])

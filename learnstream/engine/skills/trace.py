@@ -35,7 +35,7 @@ def trace(model: SkillModel, knowledge: Knowledge, answers: Answers) -> Trace:
     if not answers.counted.any():
         read = Knowledge(knowledge.students[answers.students], knowledge.skills[answers.slots])
         return Trace(read, read, knowledge)
-    final = Knowledge(knowledge.students.copy(), knowledge.skills.copy())
+    final = knowledge
     if len(set(answers.students.tolist())) == len(answers.students):
         return Trace(*_advance(model, final, answers), final)
 

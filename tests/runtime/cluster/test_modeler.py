@@ -7,7 +7,7 @@ from itertools import count, repeat
 
 import pytest
 
-from learnstream.engine import ledger
+from learnstream.engine import roster
 from learnstream.engine.engine import Engine
 from learnstream.engine.once import is_unsettled
 from learnstream.engine.replay import Replay
@@ -197,7 +197,7 @@ def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
 
 def test_a_student_with_many_skills_ends_as_if_all_were_read_each_time(stack, monkeypatch):
     monkeypatch.setattr(generations.Pace, "is_due", lambda *_: True)
-    monkeypatch.setattr(ledger, "MAX_SKILLS_PER_STUDENT", 200)
+    monkeypatch.setattr(roster, "MAX_SKILLS_PER_STUDENT", 200)
     chance, engine, events = random.Random(2), Engine(learn=False), []
     for number in range(400):
         about = {"event_id": f"e{number}", "student_id": "s1"}
