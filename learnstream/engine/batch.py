@@ -1,7 +1,6 @@
 """The batch step for one course."""
 
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from learnstream.engine.course import Course
 from learnstream.engine.learning.beliefs import Evidence
 from learnstream.engine.learning.learner import Learner, pieces_of
 from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.ledger import Batch, Ledger
+from learnstream.engine.ledger import UNDATED, Batch, Ledger
 from learnstream.engine.model_run import ModelRun
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.posttest.model import PostTestModel
@@ -19,12 +18,12 @@ from learnstream.engine.review import review_time
 from learnstream.engine.roster import Roster, Slot
 from learnstream.engine.state import LastDecision
 from learnstream.engine.views import as_decision, skill_record
+from learnstream.engine.vocabulary import UNKNOWN
 from learnstream.engine.workload import BATCH_WORK
 from learnstream.schemas.event_structs import AnyEvent
 
 _EVENTS_THAT_A_PEAK_LASTS = 50
 _MOST_EVENTS = _MOST_PAIRS = BATCH_WORK // 2
-_UNDATED = repeat(None)
 _NO_MASTERY = np.empty(0)
 
 
@@ -38,10 +37,9 @@ def step_course(
 ) -> list[Applied | Refused]:
     """Batch by batch: keep the books, run each model over it all, then decide event by event."""
     outcomes: list[Applied | Refused] = []
+    came = iter(arrivals) if arrivals else UNDATED
     while (start := len(outcomes)) < len(events):
-        end = start + _MOST_EVENTS
-        came = arrivals[start:end] if arrivals else _UNDATED
-        batch = ledger.take(zip(events[start:end], came, strict=False), _MOST_PAIRS)
+        batch = ledger.take(events[start : start + _MOST_EVENTS], came, _MOST_PAIRS)
         run = None
         if batch.asked:
             run = _run_skill_models(course, ledger.roster, batch, learnt, evidence)
@@ -64,13 +62,16 @@ def _run_skill_models(
     online = course.online if course.learns and items else None
     if isinstance(learnt, Learner):
         learner, learnt = learnt, learnt.learnt
-        learner.meet(name)
-        if online and (beliefs := learnt.own(name)):
-            new = online.make_room(beliefs, items, skills)
-            run = ModelRun(course, roster, batch, beliefs, True)
+        if online and (beliefs := learner.own(name)):
+            terms, new = beliefs.term_rows(batch.items, batch.skills), []
+            if UNKNOWN in terms:
+                new = online.make_room(beliefs, items, skills)
+                terms = beliefs.term_rows(batch.items, batch.skills)
+            run = ModelRun(course, roster, batch, beliefs, terms)
             undone = run.evidence[2] if run.evidence else b""
             learner.note(name, beliefs, items, skills, new, undone)
             return run
+        learner.meet(name)
     run = ModelRun(course, roster, batch, learnt.of(name) if learnt else None)
     if online and run.evidence:
         evidence += pieces_of(name, course.id, Evidence(items, skills, *map(bytes, run.evidence)))
@@ -80,9 +81,9 @@ def _run_skill_models(
 def _answer(course: Course, batch: Batch, run: ModelRun) -> None:
     """Hand the skill models' numbers out to the records, and settle the stops in their order."""
     policy, slots, readings, pair = course.policy, batch.slots, run.readings, 0
-    found = policy.reasons(run)
-    for (event, outcome, at), (predicted, known) in zip(batch.asked, run.chances(), strict=True):
-        record = outcome.record
+    found, chances = policy.reasons(run), run.chances()
+    for event, outcome, at in batch.asked:
+        record, (predicted, known) = outcome.record, next(chances)
         if event.type == "response":
             record.response = ResponseRecord(event.item, event.correct, predicted, known > 0)
         if not event.skills:

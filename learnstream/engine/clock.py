@@ -28,5 +28,5 @@ def advance(clock: Clock, timestamp: datetime | None) -> tuple[Clock, float, boo
     # Measuring from `latest` keeps a late event from stretching the next gap. Falling back to
     # `previous` keeps one timestamp from the far future from stopping the clock for good.
     since, latest = (latest, now) if now >= latest else (previous, latest)
-    gap = min(now - since, LONGEST_GAP_SECONDS)
+    gap = now - since if now - since < LONGEST_GAP_SECONDS else LONGEST_GAP_SECONDS
     return Clock(clock.elapsed + gap, now, latest), gap, False

@@ -3,9 +3,10 @@
 Training and reading a state go through the same ledger, so they see exactly what a step does.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from math import nan
+from itertools import repeat
+from math import inf, nan
 
 import msgspec
 import numpy as np
@@ -31,6 +32,8 @@ from learnstream.schemas.event_structs import (
 )
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
+
+UNDATED = repeat(None)
 
 _TOO_MANY_SKILLS = Refused(
     "too_many_skills", f"the student would have more than {MAX_SKILLS_PER_STUDENT} skills"
@@ -111,11 +114,15 @@ class Ledger:
         """Whether it has left a student for a derivation."""
 
     def take(
-        self, events: Iterable[tuple[AnyEvent, float | None]], most_pairs: float = float("inf")
+        self,
+        events: Iterable[AnyEvent],
+        arrivals: Iterator[float | None] = UNDATED,
+        most_pairs: float = inf,
     ) -> Batch:
-        """Record events, each with its arrival, until the batch has that many pairs."""
-        batch, roster, model, plays = Batch(), self.roster, *self._newcomer[:2]
-        for given, arrived_at in events:
+        """Record events, and take an arrival for each, until the batch has that many pairs."""
+        batch, roster, new = Batch(), self.roster, self._newcomer
+        for given in events:
+            arrived_at = next(arrivals)
             student = roster.students.get(given.student_id) or roster.enrol(given.student_id)
             state, timestamp = student.state, given.timestamp
             clock, gap, late = advance(state.clock, timestamp)
@@ -151,13 +158,13 @@ class Ledger:
                 event_id=event.event_id,
                 generation=state.generation,
                 seq=state.seq,
-                model=model,
+                model=new.model,
                 late=late,
             )
             batch.outcomes.append(outcome := Applied(record))
             if event.type != "resume":
                 state.active_at = at or state.active_at
-                if plays:
+                if new.play:
                     batch.played.append((event, student.row, gap, record, state))
             if event.type == "response" or event.type == "resume":
                 batch.asked.append((event, outcome, at))

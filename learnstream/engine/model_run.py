@@ -14,6 +14,7 @@ from learnstream.engine.learning import rows
 from learnstream.engine.learning.beliefs import Beliefs
 from learnstream.engine.learning.layer import FADING_OF_A_MASTERED_SKILL
 from learnstream.engine.learning.online import Told, follow
+from learnstream.engine.learning.rows import Buffer
 from learnstream.engine.learning.served import OnlineOutlook
 from learnstream.engine.ledger import Batch
 from learnstream.engine.outlook import ModelOutlook, Outlook, Record
@@ -47,9 +48,9 @@ class ModelRun(Outlook):
         roster: Roster,
         batch: Batch,
         beliefs: Beliefs | None,
-        learns: bool = False,
+        terms_to_learn: Buffer = None,
     ) -> None:
-        """If it `learns`, `beliefs` change with each answer, and must have a row for each name."""
+        """Given their `term_rows` for the batch to learn in, `beliefs` change with each answer."""
         self._course, self._batch, self.is_calibrated = course, batch, course.is_calibrated
         self._trained = self._run_trained_models(roster) if course.reads_trained_models else None
         if online := course.online:
@@ -58,14 +59,14 @@ class ModelRun(Outlook):
             self.evidence = follow(
                 batch.questions,
                 batch.pairs,
-                beliefs.term_rows(batch.items, batch.skills),
+                terms_to_learn or beliefs.term_rows(batch.items, batch.skills),
                 roster.askers,
                 roster.slots,
                 beliefs.weights,
                 beliefs.items.table,
                 beliefs.skills.table,
                 online.tuning,
-                learns,
+                terms_to_learn is not None,
                 self._standings,
             )
         else:

@@ -64,12 +64,14 @@ class Replay:
     def step(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:
         """Apply one batch. Late events and corrections show only after `settle`."""
         repeats: dict[int, Refused | None] = {}
-        contents = [*map(within_limit, map(canonical_json, events))]
+        contents = []
+        for event in events:
+            contents.append(within_limit(canonical_json(event)))
         for place, event in enumerate(events):
             journal = self._journals[event.course, event.student_id]
             if earlier := journal.get(event.event_id):
                 repeats[place] = repeat_outcome(earlier, contents[place])
-            elif self.engine.serves(event.course):
+            elif journal or self.engine.serves(event.course):
                 journal[event.event_id] = contents[place]
         if not repeats:
             return self._stepper.step(events, None, self.learner)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -20,7 +20,7 @@ _NEW_STUDENT, _NEW_SKILL = StudentState(), SkillState(knowledge=b"")
 _ASKER, _SLOT = books.packing(books.ASKER), books.packing(books.SLOT)
 
 
-class Newcomer(NamedTuple):
+class Newcomer(msgspec.Struct, frozen=True):
     """The models' rows before any event. Those of a model that is not run are empty."""
 
     model: str = ""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from learnstream.engine.books import ATTEMPTS
 from learnstream.engine.course import Course
 from learnstream.engine.learning.beliefs import Beliefs
+from learnstream.engine.learning.rows import FORECAST, KNOWN, P_CORRECT, P_MASTERY
 from learnstream.engine.ledger import Batch
 from learnstream.engine.model_run import ModelRun, Reading
 from learnstream.engine.outlook import Outlook
@@ -28,15 +29,15 @@ Candidate = tuple[str | None, tuple[str, ...]]
 
 def skill_record(reading: Reading, reason: Reason | None, review_at: float | None) -> SkillRecord:
     """A skill's status."""
-    p_correct, forecast, p_mastery, known = reading[:4]
+    p_mastery = reading[P_MASTERY]
     return SkillRecord(
         reading[ATTEMPTS],
-        p_correct,
+        reading[P_CORRECT],
         p_mastery if p_mastery == p_mastery else None,
-        known > 0,
+        reading[KNOWN] > 0,
         reason is not None,
         reason,
-        forecast,
+        reading[FORECAST],
         datetime.fromtimestamp(review_at, UTC) if review_at else None,
     )
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -42,7 +41,7 @@ class AnswerLog:
         items = Vocabulary(sorted({item for item, _, _ in kinds if item is not None}))
         timed = any(is_dated for _, _, is_dated in kinds)
         ledger = Ledger("", Bundle(skills=skills, items=items), Newcomer(), {})
-        batch = ledger.take(zip(events, repeat(None)))
+        batch = ledger.take(events)
         answers = batch.answers(timed)
         return cls(skills, items, timed, answers, batch.practice()).where(answers.counted)
 

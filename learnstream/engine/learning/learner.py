@@ -60,8 +60,7 @@ class Learner:
     def fold(self, piece: bytes) -> None:
         """Learn from one piece of `Step.evidence`. One that other models gave is ignored."""
         course, layout, evidence = _PIECES.decode(piece)
-        self.meet(course)
-        if not (beliefs := self.learnt.own(course, layout)):
+        if not (beliefs := self.own(course, layout)):
             return
         online, items, skills = self._online(course), beliefs.items, beliefs.skills
         new = online.make_room(beliefs, evidence.items, evidence.skills)
@@ -104,6 +103,12 @@ class Learner:
             changed_items.update(terms.trim())
         if beliefs.skills.is_full:
             changed_skills.update(beliefs.skills.trim())
+
+    def own(self, course: str, layout: str | None = None) -> Beliefs | None:
+        """The parameters to change, as `Learnt.own` gives them, once the course has been met."""
+        if self._items:
+            self.meet(course)
+        return self.learnt.own(course, layout)
 
     def meet(self, course: str) -> None:
         """Teach the course this learner's items, unless that has been done."""
