@@ -12,6 +12,7 @@ from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.settings import EngineSettings
 
 _REFUSALS_SHOWN = 10
+_LINES_AT_ONCE = 256
 _YOUNG_OBJECTS = 200_000
 
 
@@ -31,22 +32,31 @@ def replay(
     # States are long-lived and hold no cycles, so frequent collections only cost time.
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
-    write = sys.stdout.buffer.write
+    lines: list[bytes] = []
     refused: Counter[str] = Counter()
     applied = repeated = 0
     for event, outcome in runner.run(events, may_repeat=read.may_repeat):
         if isinstance(outcome, Applied):
             applied += 1
-            write(dump_record(outcome.record) + b"\n")
-            for decision in outcome.decisions:
-                write(dump_output(decision) + b"\n")
+            lines.append(dump_record(outcome.record))
+            if outcome.decisions:
+                lines += map(dump_output, outcome.decisions)
+            if len(lines) >= _LINES_AT_ONCE:
+                _print(lines)
         elif isinstance(outcome, Refused):
             refused[outcome.kind] += 1
             if refused[outcome.kind] <= _REFUSALS_SHOWN:
                 say(f"event {event.event_id!r} of {event.student_id!r} refused: {outcome.cause}")
         else:
             repeated += 1
-    sys.stdout.flush()
+    _print(lines)
     say(f"Applied {applied} events; {repeated} were repeats and {refused.total()} were refused.")
     if refused.keys() - {"conflict"}:
         raise InputError("some events could not be applied; the causes are above")
+
+
+def _print(lines: list[bytes]) -> None:
+    """Write the lines out, and empty the list."""
+    sys.stdout.buffer.write(b"\n".join([*lines, b""]))
+    sys.stdout.flush()
+    lines.clear()

@@ -116,7 +116,7 @@ def _keep_slot(slot: Row, question: Row, pair: Row) -> None:
         _count(slot, question)
         _put_first(slot, question.key, min(slot.items_kept, SKILL_ITEMS - 1))
     pair.attempts, pair.history = slot.attempts, slot.history
-    for age in range(SKILL_ITEMS):
+    for age in range(min(slot.attempts, SKILL_ITEMS)):
         key = slot.items[age]
         pair.met += key != 0 and _place_of(slot.items, key, age) == age
         # A right answer whose item is not known counts as a different one.
