@@ -100,7 +100,8 @@ class Deriver:
             if min(own.applied, default=start) >= start
         }
         # Any of these that is missing was erased, by a mark that is still to come.
-        records = await self._kafka.read_at(place, chain.from_iterable(whole.values()))
+        reading = self._kafka.read_at(place, chain.from_iterable(whole.values()))
+        records = [one async for some in reading for one in some]
         histories: dict[bytes, list[Arrival]] = {student: [] for student in whole}
         for found in map(journal.read_record, records):
             if not isinstance(found, Journaled) or found.student not in histories:

@@ -74,7 +74,8 @@ class Tracer:
         """Read those of the skipped records that a trimmed journal still has."""
         start = (await self._kafka.starts([self.place]))[self.place]
         self.is_trimmed = start > min(offsets, default=self._next)
-        self._note(await self._kafka.read_at(self.place, [at for at in offsets if at >= start]))
+        async for records in self._kafka.read_at(self.place, [at for at in offsets if at >= start]):
+            self._note(records)
 
     async def read_on(self, end: int | None = None) -> None:
         """Read every record that is left, by default to the present end."""

@@ -68,7 +68,7 @@ async def write_snapshot(kafka: KafkaClient, parts: Sequence[bytes]) -> tuple[in
 async def read_snapshot(kafka: KafkaClient, snapshot: Sequence[int]) -> list[bytes]:
     """The parts at these offsets."""
     place = (kafka.topics.journal, SWITCH_PARTITION)
-    records = await kafka.read_at(place, snapshot) if snapshot else []
+    records = [one async for some in kafka.read_at(place, snapshot) for one in some]
     parts = [journal.body_of(record, journal.SNAPSHOT_PART) or b"" for record in records]
     if len(parts) < len(snapshot):
         raise lost_journal(kafka, f"has lost the learnt parameters at offset {snapshot[0]}")

@@ -69,7 +69,7 @@ class Register:
         states: dict[str, Any] = {}
         for student in students:
             state = load_state(student.stored, _OUTLINE)
-            self.course.check(state)
+            state.check_model(self.course.id)
             # One whose events were all voided, or who was merged into another, has left the class.
             if state.seq:
                 states[student.student_id] = state

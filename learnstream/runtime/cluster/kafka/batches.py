@@ -8,10 +8,12 @@ import gzip
 import io
 import struct
 from bisect import bisect_left
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, Protocol
 
+import google_crc32c
 import lz4.frame
 import zstandard
 from aiokafka.codec import snappy_decode
@@ -27,16 +29,14 @@ from learnstream.schemas.errors import InputError
 
 _PIECE_BYTES = 256 * 1024
 _SLICE_RECORDS = 256
-# Where a batch has its length, its format, the byte that names its codec, and its count of records.
-_LENGTH_AT, _FORMAT_AT, _CODEC_AT, _COUNT_AT = 8, 16, 22, 57
+# Where a batch has its format, its checksum and the bytes that this covers, the byte that names its
+# codec, the distance from its first offset to its last, and its count of records.
+_FORMAT_AT, _CRC_AT, _CHECKED_AT, _CODEC_AT, _LAST_AT, _COUNT_AT = 16, 17, 21, 22, 23, 57
 _HEADER_BYTES = 61
 _CODEC_BITS = 0b111
 _SHORTEST_RECORD_BYTES = 7
 _RECORD_START_BYTES = 21  # At most, for a record's length, attributes, timestamp and offset.
-_INT = struct.Struct(">i")
-
-Only = Container[int] | None
-"""The offsets of the records to keep; None for all."""
+_INT, _OFFSET_AND_LENGTH = struct.Struct(">I"), struct.Struct(">qi")
 
 
 class _Stream(Protocol):
@@ -92,39 +92,63 @@ def pack(entries: Sequence[Entry], timestamp: int, size: int) -> Iterator[BatchB
 
 
 def unpack(
-    data: bytes, start: int, aborted: Iterable[tuple[int, int]] = (), only: Only = None
+    data: bytes, start: int, aborted: Iterable[tuple[int, int]] = ()
 ) -> tuple[Iterator[Slice], int]:
     """The records of a fetch from offset `start` on, and the offset where their last slice ends.
 
     `aborted` holds the producer and the first offset of each transaction to leave out.
     """
-    parser, batches, at = MemoryRecords(data), [], 0
-    while parser.has_next():
-        end = at + _LENGTH_AT + _INT.size + _INT.unpack_from(data, at + _LENGTH_AT)[0]
-        batches.append((parser.next_batch(), memoryview(data)[at:end]))
-        at = end
+    parser, whole = MemoryRecords(data), memoryview(data)
+    batches = [(parser.next_batch(), whole[at:end]) for _, at, end in _spans(data)]
     end = batches[-1][0].next_offset if batches else start
-    return _slices(batches, start, aborted, only), end
+    return _slices(batches, start, aborted), end
+
+
+def pick(data: bytes, offsets: Sequence[int]) -> tuple[list[Record], int]:
+    """The records of a fetch from the journal at these offsets, and how far they were sought.
+
+    The offsets are in order. Other batches, and what follows a batch's last one, are not parsed.
+    """
+    found, reached = list[Record](), 0
+    for first, at, end in _spans(data):
+        if reached > offsets[-1]:
+            break
+        reached = first + _INT.unpack_from(data, at + _LAST_AT)[0] + 1
+        if wanted := set(offsets[bisect_left(offsets, first) : bisect_left(offsets, reached)]):
+            own = memoryview(data)[at:end]
+            for piece, _ in _checked_pieces(DefaultRecordBatch(own), own):
+                found += [
+                    one for one in islice(piece, max(wanted) - first + 1) if one.offset in wanted
+                ]
+    return found, reached
+
+
+def _spans(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each whole batch's first offset, and where it starts and ends. A fetch may cut the last."""
+    at = 0
+    while at + _OFFSET_AND_LENGTH.size <= len(data):
+        first, length = _OFFSET_AND_LENGTH.unpack_from(data, at)
+        if length <= 0:
+            raise CorruptRecordException("a batch has no length")
+        if (end := at + _OFFSET_AND_LENGTH.size + length) > len(data):
+            return
+        yield first, at, end
+        at = end
 
 
 def _slices(
-    batches: Iterable[tuple[Any, memoryview]],
-    start: int,
-    aborted: Iterable[tuple[int, int]],
-    only: Only,
+    batches: Iterable[tuple[Any, memoryview]], start: int, aborted: Iterable[tuple[int, int]]
 ) -> Iterator[Slice]:
     coming, aborting = sorted(aborted, key=itemgetter(1), reverse=True), set()
     for batch, data in batches:
-        if not batch.validate_crc():
-            raise CorruptRecordException("a batch does not match its checksum")
+        pieces = _checked_pieces(batch, data)
         while coming and coming[-1][1] < batch.next_offset:
             aborting.add(coming.pop()[0])
         if batch.is_control_batch:
             aborting.discard(batch.producer_id)
         elif not (batch.is_transactional and batch.producer_id in aborting):
-            codec = data[_FORMAT_AT] >= 2 and data[_CODEC_AT] & _CODEC_BITS
-            for piece, size in _pieces(batch, data, codec) if codec else [(batch, len(data))]:
-                records = [*piece] if only is None else [one for one in piece if one.offset in only]
+            for piece, size in pieces:
+                records = [*piece]
                 first = bisect_left(records, start, key=attrgetter("offset"))
                 for at in range(first, len(records), _SLICE_RECORDS):
                     own = records[at : at + _SLICE_RECORDS]
@@ -135,8 +159,20 @@ def _slices(
             yield Slice(start, (), 0)
 
 
-def _pieces(batch: Any, data: memoryview, codec: int) -> Iterator[tuple[Sequence[Record], int]]:
-    """The records of a compressed batch, a few at a time, with the bytes that they take."""
+def _checked_pieces(batch: Any, data: memoryview) -> Iterable[tuple[Iterable[Record], int]]:
+    """The batch's records, all at once unless they are compressed, with the bytes they take."""
+    if data[_FORMAT_AT] < 2:
+        codec, is_sound = 0, batch.validate_crc()
+    else:
+        codec, (checksum,) = data[_CODEC_AT] & _CODEC_BITS, _INT.unpack_from(data, _CRC_AT)
+        is_sound = google_crc32c.value(bytes(data[_CHECKED_AT:])) == checksum
+    if not is_sound:
+        raise CorruptRecordException("a batch does not match its checksum")
+    return _expanded(batch, data, codec) if codec else [(batch, len(data))]
+
+
+def _expanded(batch: Any, data: memoryview, codec: int) -> Iterator[tuple[Sequence[Record], int]]:
+    """The records of a compressed batch, a few at a time."""
     stream = _EXPANDERS[codec](bytes(data[_HEADER_BYTES:]))
     (left,), header, held = _INT.unpack_from(data, _COUNT_AT), bytearray(data[:_HEADER_BYTES]), b""
     header[_CODEC_AT] &= ~_CODEC_BITS

@@ -2,8 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections import deque
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import Self, TypeVar
 
 from learnstream.broker.admin import OUTAGE_SECONDS
@@ -34,7 +45,8 @@ _BATCH_BYTES = 512 * 1024
 _JOURNAL_BATCH_BYTES = 192 * 1024
 _FEW_BATCHES_BYTES = 8 * 1024
 _USUAL_RECORD_BYTES = 300
-_RECORDS_WORTH_A_FETCH = 200
+_RECORDS_WORTH_A_FETCH = 700
+_FETCHES_AHEAD = 4
 
 _Answer = TypeVar("_Answer")
 
@@ -145,17 +157,31 @@ class KafkaClient:
                     chunk, size = [], 0
                     self.on_progress()
 
-    async def read_at(self, place: Place, offsets: Iterable[int]) -> list[Record]:
-        """The records that still exist at these offsets, in order. Long gaps are not read."""
-        wanted, found, reached = set(offsets), list[Record](), 0
-        ordered = sorted(wanted)
-        for at, offset in enumerate(ordered):
-            if offset >= reached:
-                slices, reached = await self.connection.read(
-                    place, offset, _bytes_to_fetch(ordered, at), wanted
-                )
-                self.on_progress()
-                found += [one for own in slices for one in own.records]
+    async def read_at(self, place: Place, offsets: Iterable[int]) -> AsyncIterator[list[Record]]:
+        """The records that still exist at these offsets, in order. Long gaps are not read.
+
+        The broker works on the next few fetches while the caller works on the last.
+        """
+        runs = _runs(sorted(set(offsets)))
+        reads = (asyncio.create_task(self._read_run(place, run)) for run in runs)
+        ahead = deque(islice(reads, _FETCHES_AHEAD))
+        try:
+            while ahead:
+                ahead += islice(reads, 1)
+                yield await ahead.popleft()
+        finally:
+            for read in ahead:
+                read.cancel()
+            await asyncio.gather(*ahead, return_exceptions=True)
+
+    async def _read_run(self, place: Place, offsets: Sequence[int]) -> list[Record]:
+        found: list[Record] = []
+        while offsets:
+            size = _FEW_BATCHES_BYTES + (offsets[-1] - offsets[0]) * _USUAL_RECORD_BYTES
+            records, reached = await self.connection.read_at(place, offsets, size)
+            found += records
+            offsets = offsets[bisect_left(offsets, reached) :]
+            self.on_progress()
         return found
 
     def _batch_bytes(self, topic: str) -> int:
@@ -163,14 +189,17 @@ class KafkaClient:
         return min(wanted, self.layout[topic].largest_batch)
 
 
-def _bytes_to_fetch(offsets: Sequence[int], first: int) -> int:
-    """The bytes to fetch from one of these offsets on, which take in those that follow closely."""
-    last, most = first, offsets[first] + FETCH_BYTES // _USUAL_RECORD_BYTES
-    while last + 1 < len(offsets) and offsets[last + 1] <= min(
-        offsets[last] + _RECORDS_WORTH_A_FETCH, most
-    ):
-        last += 1
-    return max(_FEW_BATCHES_BYTES, (offsets[last] - offsets[first]) * _USUAL_RECORD_BYTES)
+def _runs(offsets: Sequence[int]) -> Iterator[Sequence[int]]:
+    """The offsets in runs, which each lie so close that one fetch should take them all."""
+    first = 0
+    for at in range(1, len(offsets) + 1):
+        if (
+            at == len(offsets)
+            or offsets[at] - offsets[at - 1] > _RECORDS_WORTH_A_FETCH
+            or offsets[at] - offsets[first] > FETCH_BYTES // _USUAL_RECORD_BYTES
+        ):
+            yield offsets[first:at]
+            first = at
 
 
 async def _asked(question: Callable[..., _Answer], *arguments: object) -> _Answer:

@@ -14,7 +14,8 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
 from learnstream.runtime.cluster.errors import UnavailableError
-from learnstream.runtime.cluster.kafka.batches import Only, Slice, unpack
+from learnstream.runtime.cluster.journal import Record
+from learnstream.runtime.cluster.kafka.batches import Slice, pick, unpack
 from learnstream.runtime.cluster.kafka.failover import add_failover
 from learnstream.runtime.cluster.kafka.topics import LARGEST_RECORD_BYTES, Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
@@ -108,19 +109,29 @@ class Connection:
             for own in partitions
         }
 
-    async def read(
-        self, place: Place, offset: int, size: int, only: Only = None
-    ) -> tuple[Iterator[Slice], int]:
+    async def read(self, place: Place, offset: int, size: int) -> tuple[Iterator[Slice], int]:
         """At least one batch from `offset` on, and the offset that follows."""
+        return await self._read(
+            place, offset, size, lambda own: unpack(own.data, offset, own.aborted)
+        )
 
-        async def request() -> tuple[Iterator[Slice], int]:
+    async def read_at(
+        self, place: Place, offsets: Sequence[int], size: int
+    ) -> tuple[list[Record], int]:
+        """The same from the first of these offsets on, but only the records at them."""
+        return await self._read(place, offsets[0], size, lambda own: pick(own.data, offsets))
+
+    async def _read(
+        self, place: Place, offset: int, size: int, parse: Callable[[Fetched], tuple[_Answer, int]]
+    ) -> tuple[_Answer, int]:
+        async def request() -> tuple[_Answer, int]:
             await self._producer.partitions_for(place[0])
             for own in (await self.fetch(self.leader(place), {place: offset}, size, 0)).values():
                 if own.error:
                     raise for_code(own.error)()
-                slices, end = unpack(own.data, offset, own.aborted, only)
+                records, end = parse(own)
                 if end > offset:
-                    return slices, end
+                    return records, end
             raise RequestTimedOutError(f"{place[0]} sent nothing")
 
         return await self._retried(request)

@@ -18,6 +18,7 @@ from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
 
 from learnstream.broker.admin import SILENCE_SECONDS
+from learnstream.runtime.cluster.kafka.replies import Replies
 
 _METADATA_MS = 3000
 _HEAD_START_SECONDS = 1.0
@@ -51,7 +52,11 @@ class _FailoverClient(AIOKafkaClient):  # type: ignore[misc]
             return known
         try:
             async with asyncio.timeout(SILENCE_SECONDS), self._connecting[node, group]:
-                return await super()._get_conn(node, group=group)
+                former = self._conns.get((node, group))
+                connection = await super()._get_conn(node, group=group)
+                if connection and connection is not former:
+                    Replies(connection)
+                return connection
         except TimeoutError:
             self.force_metadata_update()
             return None
