@@ -1,7 +1,6 @@
 """How much work events are, so that a batch is bounded whatever its events hold."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import repeat
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from learnstream.schemas.event_structs import AnyEvent
@@ -17,15 +16,6 @@ def work_of(event: AnyEvent) -> int:
     """One unit for the event, one for each of its skills, and one for every eight values."""
     skills, values = getattr(event, "skills", ()), getattr(event, "values", ())
     return 1 + len(skills) + len(values) // _VALUES_PER_UNIT
-
-
-def total_work(events: Sequence[AnyEvent]) -> int:
-    """The same for many events at a third of the cost, with their values counted together."""
-    skills, values = (
-        sum(map(len, map(getattr, events, repeat(name), repeat(()))))
-        for name in ("skills", "values")
-    )
-    return len(events) + skills + values // _VALUES_PER_UNIT
 
 
 def in_batches(

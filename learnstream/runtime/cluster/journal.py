@@ -29,6 +29,7 @@ SWITCH_PARTITION = 0
 """Holds the switches, so that one append decides for every partition, and the snapshots."""
 
 _HEADER = len(EVENT)
+_BYTES_PER_UNIT_OF_WORK = 256
 
 Entry = tuple[bytes | None, bytes | None]
 """(key, value) of a record to send. No value makes a tombstone."""
@@ -75,7 +76,8 @@ class Journaled(msgspec.Struct, gc=False):
     student: bytes
     name: bytes
     content: bytes
-    size: int
+    work: int
+    """A unit for the event, one for each of its skills, and more for its bytes."""
 
     @property
     def arrival(self) -> Arrival:
@@ -193,7 +195,8 @@ def read_record(record: Record) -> Found | None:
         if kind == EVENT and len(student) == STUDENT_KEY_LENGTH:
             event = read_canonical(body)
             name = student + event_digest(event.event_id)
-            return Journaled(record, event, student, name, json_digest(body), len(body))
+            work = 1 + len(getattr(event, "skills", ())) + len(body) // _BYTES_PER_UNIT_OF_WORK
+            return Journaled(record, event, student, name, json_digest(body), work)
         return _read_control(record, kind, body, student)
     except ValueError as error:
         return Unusable(record, InputError(f"the journal record is damaged: {error}"))

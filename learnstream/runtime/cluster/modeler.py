@@ -231,7 +231,8 @@ class Modeler:
         at = draft.chunk.partition
         if skills := draft.skills_to_read:
             self._store.read_skills(at, draft.reading, skills)
-        draft.snapshot = await read_snapshot(self._kafka, draft.next_snapshot)
+        if parts := draft.next_snapshot:
+            draft.snapshot = await read_snapshot(self._kafka, parts)
         if students := draft.to_derive:
             histories = await self.deriver.histories(at, draft.head, students)
             if histories is None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple, Self
 
-from learnstream.engine.workload import total_work
 from learnstream.runtime.cluster import journal
 from learnstream.runtime.cluster.journal import (
     DeriveRecord,
@@ -18,18 +17,16 @@ from learnstream.runtime.cluster.journal import (
 from learnstream.runtime.cluster.kafka.chunks import Chunk
 from learnstream.runtime.cluster.redis.records import Reading
 from learnstream.runtime.cluster.redis.store import Wanted
-from learnstream.schemas.event_structs import EventStruct
 
 DERIVATIONS_AT_ONCE = 16
 _EVENTS_DERIVED_AT_ONCE = 4096
-_BYTES_PER_UNIT_OF_WORK, _WORK_OF_A_STATE = 256, 5
+_WORK_OF_A_STATE = 5
 
 Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
 """A record that is no event, and that takes effect at its own offset."""
 
 
 offset_of: Callable[[Journaled | Control], int] = attrgetter("record.offset")
-event_of: Callable[[Journaled], EventStruct] = attrgetter("event")
 
 
 class Portion(NamedTuple):
@@ -119,6 +116,5 @@ class Portion(NamedTuple):
 
 
 def _work(events: Sequence[Journaled]) -> int:
-    size = sum(map(attrgetter("size"), events))
-    states = _WORK_OF_A_STATE * len(set(map(attrgetter("student"), events)))
-    return total_work([*map(event_of, events)]) + size // _BYTES_PER_UNIT_OF_WORK + states
+    states = _WORK_OF_A_STATE * len({one.student for one in events})
+    return sum([one.work for one in events]) + states
