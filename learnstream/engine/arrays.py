@@ -1,7 +1,7 @@
 """Array types and the few numeric helpers that all models share."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,20 +10,23 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 
+Numbers = TypeVar("Numbers", float, Floats)
+"""One number in a kernel, or an array of them outside."""
+
 _NEVER_CERTAIN = 1e-6
 PUBLISHED_DECIMALS = 6
 
 
-def sigmoid(logits: Floats) -> Floats:
+def sigmoid(logits: Numbers) -> Numbers:
     """Written with tanh, which cannot overflow."""
-    chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * logits)
+    chances: Numbers = 0.5 + 0.5 * np.tanh(0.5 * logits)
     return chances
 
 
-def logit(chances: Floats) -> Floats:
+def logit(chances: Numbers) -> Numbers:
     """The inverse of `sigmoid`, kept finite at 0 and 1."""
     clipped = np.minimum(np.maximum(chances, _NEVER_CERTAIN), 1 - _NEVER_CERTAIN)
-    logits: Floats = np.log(clipped / (1 - clipped))
+    logits: Numbers = np.log(clipped / (1 - clipped))
     return logits
 
 

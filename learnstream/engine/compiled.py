@@ -19,7 +19,7 @@ import numba
 from numba.core import caching
 from numba.extending import register_jitable
 
-from learnstream.engine.arrays import Floats
+from learnstream.engine.arrays import Floats, logit, sigmoid
 
 _ARITHMETIC = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -27,9 +27,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 def compiled(kernel: _Function) -> _Function:
     """A kernel: compiled at its first call, and kept on disk for later processes."""
-    dispatcher = numba.njit(kernel, error_model="numpy")
-    dispatcher._cache = _Cache(kernel)
-    return cast(_Function, dispatcher)
+    return _kept(kernel, error_model="numpy")
+
+
+def in_place(kernel: _Function) -> _Function:
+    """A kernel that makes no arrays, and writes into its arguments. A call costs half as much."""
+    return _kept(kernel, **_ARITHMETIC, fastmath={"contract"})
 
 
 def formula(function: _Function) -> _Function:
@@ -42,6 +45,10 @@ def arithmetic(function: _Function) -> _Function:
     return register_jitable(**_ARITHMETIC, fastmath={"contract"})(function)
 
 
+arithmetic(sigmoid)
+arithmetic(logit)
+
+
 @register_jitable(**_ARITHMETIC, fastmath={"contract", "reassoc"})
 def dot(first: Floats, second: Floats) -> float:
     """The dot product, summed in vector registers. A call into BLAS would cost more than it."""
@@ -49,6 +56,12 @@ def dot(first: Floats, second: Floats) -> float:
     for place in range(len(first)):
         total += first[place] * second[place]
     return float(total)
+
+
+def _kept(kernel: _Function, **options: Any) -> _Function:
+    dispatcher = numba.njit(kernel, **options)
+    dispatcher._cache = _Cache(kernel)
+    return cast(_Function, dispatcher)
 
 
 @cache
@@ -65,16 +78,7 @@ def _used_by(module: ModuleType) -> list[object]:
     return [value for value in values if callable(value) or isinstance(value, ModuleType)]
 
 
-class _Stamped:
-    def __init__(self, function: Callable[..., Any], file: str) -> None:
-        super().__init__(function, file)  # type: ignore[call-arg]
-        self._module = sys.modules[function.__module__]
-
-    def get_source_stamp(self) -> bytes:
-        return _source_digest(self._module)
-
-
-class _Given(_Stamped, caching.UserProvidedCacheLocator):
+class _Given(caching.UserProvidedCacheLocator):
     """`NUMBA_CACHE_DIR`, which need not be writable."""
 
     def ensure_cache_path(self) -> None:
@@ -82,21 +86,18 @@ class _Given(_Stamped, caching.UserProvidedCacheLocator):
             super().ensure_cache_path()  # type: ignore[no-untyped-call]
 
 
-class _BesideSource(_Stamped, caching.InTreeCacheLocator):
-    pass
-
-
-class _InHome(_Stamped, caching.UserWideCacheLocator):
-    pass
-
-
-class _ReadOnly(_BesideSource):
+class _ReadOnly(caching.InTreeCacheLocator):
     def ensure_cache_path(self) -> None:
         pass
 
 
 class _Storage(caching.CompileResultCacheImpl):
-    _locator_classes = [_Given, _BesideSource, _InHome, _ReadOnly]  # noqa: RUF012
+    _locator_classes = [  # noqa: RUF012
+        _Given,
+        caching.InTreeCacheLocator,
+        caching.UserWideCacheLocator,
+        _ReadOnly,
+    ]
 
 
 class _Cache(caching.FunctionCache):
@@ -106,6 +107,8 @@ class _Cache(caching.FunctionCache):
         super().__init__(kernel)  # type: ignore[no-untyped-call]
         # An old index may name a class that is gone. As another version, it is not unpickled.
         self._cache_file._version += _source_digest(sys.modules[kernel.__module__]).hex()
+        # Some versions of numba stamp it with the file's time, which an image does not keep.
+        self._cache_file._source_stamp = None
 
     def save_overload(self, signature: object, result: object) -> None:
         # A read-only or full disk only means that the next process compiles too.

@@ -146,7 +146,7 @@ class ModelRun(Outlook):
         """Gives the online model their logits. With none, their own chances are published."""
         course, answers = self._course, self._batch.answers(self._course.bundle.timed)
         asked = answers.questions
-        before, after, *_ = trace(course.model, roster.knowledge(), answers)
+        before, after = trace(course.model, roster.knowledge(), answers)
         chances = course.model.predict(before, asked)
         outlook = course.outlook(after.per_pair(asked), asked.skills, self.practice)
         questions, pairs = np.frombuffer(self._batch.questions, books.QUESTION), self._pairs

@@ -58,7 +58,7 @@ def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerL
     """Serve the validation `log` with models that were fitted on `training`."""
     questions, typical = log.questions, Questions.typical(log.questions.skills)
     logits, typical_logits = {}, {}
-    before, after, _ = log.traced(Blend(models, {}))
+    before, after = log.traced(Blend(models, {}))
     after = after.per_pair(questions)
     for name in models:
         model = Blend(models, {name: 1.0})

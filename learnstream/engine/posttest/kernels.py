@@ -6,7 +6,7 @@ import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints
 from learnstream.engine.compiled import arithmetic, compiled, dot, formula
-from learnstream.engine.posttest.dense import add_product, add_rows, lstm_step, tanh_in_place
+from learnstream.engine.dense import add_product, add_rows, lstm_step, tanh_in_place
 from learnstream.engine.posttest.tables import Tables
 from learnstream.engine.posttest.topics import RECORD_WIDTH, note_contact
 

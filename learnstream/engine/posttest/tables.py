@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.posttest.dense import Tiled, aligned, by_unit, tiled
+from learnstream.engine.dense import Tiled, aligned, by_unit, tiled
 from learnstream.engine.posttest.parts import Attention, LinearPath, Network, TopicPath
 
 if TYPE_CHECKING:

@@ -4,17 +4,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.compiled import compiled, formula
+from learnstream.engine.arrays import Floats, Ints
+from learnstream.engine.compiled import formula, in_place
 from learnstream.engine.parameters import ALWAYS_STORED, Parameters
-from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.engine.skills.model import Knowledge, Questions
+from learnstream.engine.skills.trace import Answers, Columns, Follower, Trace
 from learnstream.engine.vocabulary import UNKNOWN
 
 AS_THE_SKILL = -1.0
 
 
 @dataclass(frozen=True, eq=False)
-class BKT(Parameters, SkillModel):
+class BKT(Parameters, Follower):
     """Each parameter has one value per skill row; row `UNKNOWN` holds the pooled values.
 
     The state is P(not mastered). P(mastered) would round to exactly 1 after a long run of right
@@ -40,12 +41,10 @@ class BKT(Parameters, SkillModel):
         without_skill = _chance(1 - self.prior[UNKNOWN], self.guess[UNKNOWN], self.slip[UNKNOWN])
         return np.where(counts, questions.total(per_pair) / np.maximum(counts, 1), without_skill)
 
-    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
-        skills, right = questions.skills, correct[questions.owners]
-        guess, slip = self._guess_and_slip(questions)
-        learn, forget = self.learn[skills], self.forget[skills]
-        after = _each_after(knowledge.skills[:, 0], right, learn, guess, slip, forget)
-        return Knowledge(knowledge.students, after[:, None])
+    def follow(self, running: Knowledge, answers: Answers, traced: Trace, at: Columns) -> None:
+        skills, (guess, slip) = answers.questions.skills, self._guess_and_slip(answers.questions)
+        rates = self.learn[skills], guess, slip, self.forget[skills]
+        _follow(running.skills, answers, traced, at.skills, rates)
 
     def mastery(self, knowledge: Knowledge) -> Floats:
         return 1 - knowledge.skills[:, 0]
@@ -55,7 +54,7 @@ class BKT(Parameters, SkillModel):
         if self.by_item is None:
             return guess, slip
         own = self.by_item[questions.items[questions.owners]].T
-        guess, slip = np.where(own == AS_THE_SKILL, (guess, slip), own)
+        guess, slip = np.ascontiguousarray(np.where(own == AS_THE_SKILL, (guess, slip), own))
         return guess, slip
 
 
@@ -71,16 +70,19 @@ def unmastered_after(
     return posterior * (1 - learn) + (1 - posterior) * forget
 
 
-@compiled
-def _each_after(
-    unmastered: Floats, right: Bools, learn: Floats, guess: Floats, slip: Floats, forget: Floats
-) -> Floats:
-    after = np.empty(len(unmastered))
-    for at in range(len(after)):
-        after[at] = unmastered_after(
-            unmastered[at], right[at], learn[at], guess[at], slip[at], forget[at]
-        )
-    return after
+@in_place
+def _follow(
+    slots: Floats, answers: Answers, traced: Trace, column: int, rates: tuple[Floats, ...]
+) -> None:
+    learn, guess, slip, forget = rates
+    for pair, answer in enumerate(answers.questions.owners):
+        unmastered = traced.before.skills[pair, column] = slots[answers.slots[pair], column]
+        if answers.counted[answer]:
+            right = answers.correct[answer]
+            unmastered = unmastered_after(
+                unmastered, right, learn[pair], guess[pair], slip[pair], forget[pair]
+            )
+        traced.after.skills[pair, column] = slots[answers.slots[pair], column] = unmastered
 
 
 def _chance(unmastered: Floats, guess: Floats, slip: Floats) -> Floats:

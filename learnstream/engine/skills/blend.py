@@ -7,23 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints, ints, logit, sigmoid
+from learnstream.engine.arrays import Floats, Ints, logit, sigmoid
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.engine.skills.trace import Answers, Columns, Follower, Trace, follow
 
 
 class _Member(NamedTuple):
     """A model, with its columns of the blend's knowledge."""
 
     model: SkillModel
-    students: slice
-    skills: slice
+    first: Columns
+    end: Columns
 
     def part(self, knowledge: Knowledge) -> Knowledge:
-        return Knowledge(knowledge.students[:, self.students], knowledge.skills[:, self.skills])
+        """Contiguous, or its kernels would be compiled once for one row and again for several."""
+        students, skills = self.first.up_to(self.end, knowledge)
+        return Knowledge(np.ascontiguousarray(students), np.ascontiguousarray(skills))
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(SkillModel):
+class Blend(Follower):
     """Predicts with a weighted sum of its members' logits.
 
     Every member is updated whatever its weight, so a state depends on the bundle and not on the
@@ -35,59 +38,47 @@ class Blend(SkillModel):
     intercept: float = 0.0
 
     def start(self, students: int, skills: Ints) -> Knowledge:
-        return _joined([keeper.model.start(students, skills) for keeper in self._keepers])
-
-    def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
-        (first, weight), *others = self._weighted
-        chances = first.model.predict(first.part(knowledge), questions)
-        if weight == 1 and not others and not self.intercept:
-            return chances
-        logits = weight * logit(chances) + self.intercept
-        for member, weight in others:
-            logits += weight * logit(member.model.predict(member.part(knowledge), questions))
-        return sigmoid(logits)
-
-    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
-        return _joined(
-            [each.model.update(each.part(knowledge), questions, correct) for each in self._keepers]
+        parts = [keeper.model.start(students, skills) for keeper in self._keepers]
+        return Knowledge(
+            np.concatenate([part.students for part in parts], axis=1, dtype=np.float32),
+            np.concatenate([part.skills for part in parts], axis=1, dtype=np.float64),
         )
 
+    def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
+        members, weights = zip(*self._weighted, strict=True)
+        chances = [each.model.predict(each.part(knowledge), questions) for each in members]
+        if weights == (1,) and not self.intercept:
+            return chances[0]
+        logits: Floats = (logit(np.array(chances)).T * weights).sum(axis=1)
+        return sigmoid(logits + self.intercept)
+
+    def follow(self, running: Knowledge, answers: Answers, traced: Trace, at: Columns) -> None:
+        for model, first, _ in self._keepers:
+            own = Columns(at.students + first.students, at.skills + first.skills)
+            follow(model, running, answers, traced, own)
+
     def mastery(self, knowledge: Knowledge) -> Floats | None:
-        opinions = (keeper.model.mastery(keeper.part(knowledge)) for keeper in self._keepers)
-        return next((mastery for mastery in opinions if mastery is not None), None)
+        for keeper in self._keepers:
+            if (mastery := keeper.model.mastery(keeper.part(knowledge))) is not None:
+                return mastery
+        return None
 
     @cached_property
     def _keepers(self) -> list[_Member]:
         """The members that keep columns. One that another contains reads the other's."""
-        keepers, students, skills = [], 0, 0
+        keepers, first = [], Columns()
         for model in self.members.values():
             if not any(other.contains(model) for other in self.members.values()):
-                keepers.append(_placed(model, students, skills))
-                students, skills = keepers[-1].students.stop, keepers[-1].skills.stop
+                keepers.append(_Member(model, first, first.past(model)))
+                first = keepers[-1].end
         return keepers
 
     @cached_property
     def _weighted(self) -> list[tuple[_Member, float]]:
         return [
-            (_placed(model, keeper.students.start, keeper.skills.start), weight)
+            (_Member(model, keeper.first, keeper.first.past(model)), weight)
             for name, model in self.members.items()
             if (weight := self.weights.get(name))
             for keeper in self._keepers
             if keeper.model is model or keeper.model.contains(model)
         ]
-
-
-def _placed(model: SkillModel, students: int, skills: int) -> _Member:
-    student_width, skill_width = (part.shape[1] for part in model.start(0, ints([])))
-    return _Member(
-        model, slice(students, students + student_width), slice(skills, skills + skill_width)
-    )
-
-
-def _joined(parts: list[Knowledge]) -> Knowledge:
-    if len(parts) == 1:
-        return parts[0]
-    return Knowledge(
-        np.concatenate([part.students for part in parts], axis=1, dtype=np.float32),
-        np.concatenate([part.skills for part in parts], axis=1, dtype=np.float64),
-    )

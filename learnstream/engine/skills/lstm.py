@@ -1,13 +1,18 @@
 """LSTM knowledge tracing over items and skills (after Piech et al., 2015)."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints, sigmoid
-from learnstream.engine.skills.evidence import STUDENT_SUMS, TIME_KNOTS, added, time_shares
+from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.compiled import arithmetic, dot, in_place
+from learnstream.engine.dense import Tiled, add_product, aligned, by_unit, copy, lstm_step, tiled
+from learnstream.engine.skills.evidence import KNOTS, STUDENT_SUMS, add_answers, share_time
 from learnstream.engine.skills.logistic import Features, LogisticTracer, chances
-from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.engine.skills.model import Knowledge, Questions, SkillModel, end_of_pairs
+from learnstream.engine.skills.trace import Answers, Columns, Trace
 
 _SUMS = len(STUDENT_SUMS)
 
@@ -16,18 +21,36 @@ def question_inputs(
     features: Features, questions: Questions, logits: Floats, longest_pause: float | None
 ) -> Floats:
     """What the head reads of a question. The first column is 1, and carries the bias."""
-    parts = [features.questions, questions.mean(features.pairs), logits[:, None]]
-    inputs = np.concatenate(parts, axis=1, dtype=np.float32)
-    if longest_pause is not None:
-        end = features.questions.shape[1]
-        inputs[questions.pause > longest_pause, end - len(TIME_KNOTS) : end] = 0
+    width = features.questions.shape[1] + features.pairs.shape[1] + 1
+    inputs = np.zeros((len(logits), width), np.float32)
+    longest = np.inf if longest_pause is None else float(longest_pause)
+    _of_questions(*features, questions.owners, questions.pause, logits, longest, inputs)
     return inputs
 
 
 def answer_inputs(questions: Questions, correct: Bools, expected: Floats) -> Floats:
     """What the LSTM reads of an answer. The first column is its surprise."""
-    signed = 2 * np.array([correct - expected, correct - 0.5, expected - 0.5]).T
-    return np.concatenate([signed, time_shares(questions.pause)], axis=1, dtype=np.float32)
+    inputs = np.zeros((len(correct), 3 + KNOTS), np.float32)
+    _of_answers(questions.pause, correct, expected, inputs)
+    return inputs
+
+
+class _Layer(NamedTuple):
+    """The gates or the heads of all networks, as one wide layer.
+
+    It reads the networks' vectors of the question, their hidden states, then what they share.
+    """
+
+    item_rows: Ints
+    item_vectors: Floats
+    skill_vectors: Floats
+    weights: Tiled
+    bias: Floats
+    inputs: int
+
+    def room(self) -> tuple[Floats, Floats]:
+        """For one question's inputs, and its outputs."""
+        return np.empty(self.inputs, np.float32), np.empty(len(self.bias), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +60,8 @@ class LSTMTracer(LogisticTracer):
     The networks correct real questions only. For a typical one they would guess which item comes
     next in the course, and `p_correct` could then fall after a right answer.
 
-    Arrays that start with the networks' axis are multiplied in one call. A student's row is the
-    logistic tracer's, then each network's hidden state and cell.
+    The weights start with the networks' axis. A student's row is the logistic tracer's, then each
+    network's hidden state, then each one's cell.
     """
 
     item_rows: Ints
@@ -61,30 +84,20 @@ class LSTMTracer(LogisticTracer):
         return Knowledge(row, super().start(students, skills).skills)
 
     def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
-        features = self.features(_sums(knowledge), questions)
+        features = self.features(knowledge, questions)
         logits = self.logits(features, questions)
-        if not questions.particular:
-            return chances(logits, knowledge, questions)
-        hidden, _ = self._memory(knowledge)
-        vectors = self._vectors(questions)
-        inputs = self._for_each(question_inputs(features, questions, logits, self.longest_pause))
-        read = np.concatenate([hidden, vectors, inputs], axis=2) @ self.head_weights
-        corrections = np.maximum(read, 0) @ self.output_weights + self.output_bias
-        return chances(logits + corrections[:, :, 0].mean(axis=0), knowledge, questions)
-
-    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
-        expected = self.expected(questions)
-        sums, skills = added(_sums(knowledge), questions, correct, expected)
-        students = knowledge.students.copy()
-        students[:, :_SUMS] = sums
-        after = Knowledge(students, skills)
         if questions.particular:
-            hidden, cell = self._memory(after)
-            vectors, inputs = self._vectors(questions), answer_inputs(questions, correct, expected)
-            parts = [vectors, vectors * inputs[:, :1], self._for_each(inputs), hidden]
-            gates = np.concatenate(parts, axis=2) @ self.gate_weights + self.gate_bias
-            hidden[:], cell[:] = _lstm_step(gates, cell)
-        return after
+            inputs = question_inputs(features, questions, logits, self.longest_pause)
+            heads, output = self._heads, self._output
+            _correct(heads, *output, knowledge.students, questions, inputs, *heads.room(), logits)
+        return chances(logits, knowledge, questions)
+
+    def follow(self, running: Knowledge, answers: Answers, traced: Trace, at: Columns) -> None:
+        expected, gates = self.expected(answers.questions), self._gates
+        add_answers(running, answers, traced, at, expected)
+        inputs = answer_inputs(answers.questions, answers.correct, expected)
+        rows = running.students, traced.before.students, traced.after.students
+        _remember(gates, *rows, at.students + _SUMS, answers, inputs, *gates.room())
 
     def contains(self, other: SkillModel) -> bool:
         return type(other) is LogisticTracer and all(
@@ -92,29 +105,138 @@ class LSTMTracer(LogisticTracer):
             for field in fields(other)
         )
 
-    def _memory(self, knowledge: Knowledge) -> Floats:
-        """A view of (hidden and cell, networks, questions, units)."""
-        networks, _, gates = self.gate_weights.shape
-        shape = len(knowledge.students), 2, networks, gates // 4
-        return knowledge.students[:, _SUMS:].reshape(shape).transpose(1, 2, 0, 3)
+    @cached_property
+    def _gates(self) -> _Layer:
+        width, units = self.item_vectors.shape[1], self.gate_weights.shape[2] // 4
+        parts = np.split(by_unit(self.gate_weights), [width, 2 * width, -units], axis=1)
+        vectors, surprised, shared, hidden = parts
+        return self._layer([vectors, hidden, surprised], shared, by_unit(self.gate_bias))
 
-    def _vectors(self, questions: Questions) -> Floats:
-        of_items = self.item_vectors[self.item_rows[questions.items]]
-        vectors: Floats = of_items + questions.mean(self.skill_vectors[questions.skills])
-        return vectors.swapaxes(0, 1)
+    @cached_property
+    def _heads(self) -> _Layer:
+        width, units = self.item_vectors.shape[1], self.gate_weights.shape[2] // 4
+        hidden, vectors, shared = np.split(self.head_weights, [units, units + width], axis=1)
+        return self._layer([vectors, hidden], shared, np.zeros(self.output_weights.shape))
 
-    def _for_each(self, inputs: Floats) -> Floats:
-        return inputs[None].repeat(len(self.gate_weights), axis=0)
+    @cached_property
+    def _output(self) -> tuple[Floats, float]:
+        """The weights and the bias that give the mean of the heads."""
+        weights = self.output_weights.ravel() / len(self.output_weights)
+        return aligned(weights), float(self.output_bias.mean(dtype=float))
+
+    def _layer(self, own: list[Floats], shared: Floats, bias: Floats) -> _Layer:
+        apart = np.eye(len(shared))[:, None, :, None]
+        blocks = [*(part[:, :, None] * apart for part in own), shared.swapaxes(0, 1)]
+        weights = np.vstack([block.reshape(-1, bias.size) for block in blocks])
+        vectors = map(aligned, (self.item_vectors, self.skill_vectors))
+        item_rows = np.array(self.item_rows, np.intp, order="C")
+        return _Layer(item_rows, *vectors, tiled(weights), aligned(bias.ravel()), len(weights))
 
 
-def _sums(knowledge: Knowledge) -> Knowledge:
-    return Knowledge(knowledge.students[:, :_SUMS], knowledge.skills)
+@in_place
+def _of_questions(
+    of_questions: Floats,
+    of_pairs: Floats,
+    owners: Ints,
+    pause: Floats,
+    logits: Floats,
+    longest_pause: float,
+    inputs: Floats,
+) -> None:
+    last, width = np.intp(0), of_questions.shape[1]
+    for question in range(len(inputs)):
+        first, last = last, end_of_pairs(owners, question, last)
+        for column in range(width - KNOTS if pause[question] > longest_pause else width):
+            inputs[question, column] = of_questions[question, column]
+        for column in range(of_pairs.shape[1]):
+            total = 0.0
+            for pair in range(first, last):
+                total += of_pairs[pair, column] / (last - first)
+            inputs[question, width + column] = total
+        inputs[question, -1] = logits[question]
 
 
-def _lstm_step(gates: Floats, cell: Floats) -> tuple[Floats, Floats]:
-    """The next (hidden, cell), as in `torch.nn.LSTM`. `gates` is `W x + U h + b`, in its order."""
-    size = cell.shape[-1]
-    opened = sigmoid(gates)
-    candidate = np.tanh(gates[..., 2 * size : 3 * size])
-    next_cell = opened[..., size : 2 * size] * cell + opened[..., :size] * candidate
-    return opened[..., 3 * size :] * np.tanh(next_cell), next_cell
+@in_place
+def _of_answers(pause: Floats, correct: Bools, expected: Floats, inputs: Floats) -> None:
+    for answer, chance in enumerate(expected):
+        row, right = inputs[answer], 1.0 * correct[answer]
+        row[0], row[1], row[2] = 2 * (right - chance), 2 * right - 1, 2 * chance - 1
+        share_time(pause[answer], row)
+
+
+@in_place
+def _remember(
+    layer: _Layer,
+    students: Floats,
+    before: Floats,
+    after: Floats,
+    at: int,
+    answers: Answers,
+    inputs: Floats,
+    read: Floats,
+    gates: Floats,
+) -> None:
+    """Step the networks' memory, which begins at that column, along the answers."""
+    last, units, questions = np.intp(0), len(gates) // 4, answers.questions
+    for answer, student in enumerate(answers.students):
+        first, last = last, end_of_pairs(questions.owners, answer, last)
+        memory = students[student, at : at + 2 * units]
+        copy(memory, before[answer, at:])
+        if questions.particular and answers.counted[answer]:
+            item, skills = questions.items[answer], questions.skills[first:last]
+            _apply(layer, item, skills, memory[:units], inputs[answer], read, gates)
+            lstm_step(gates, memory[:units], memory[units:])
+        copy(memory, after[answer, at:])
+
+
+@in_place
+def _correct(
+    layer: _Layer,
+    weights: Floats,
+    bias: float,
+    students: Floats,
+    questions: Questions,
+    inputs: Floats,
+    read: Floats,
+    heads: Floats,
+    logits: Floats,
+) -> None:
+    """Add the networks' mean correction to the logits."""
+    last, units = np.intp(0), (students.shape[1] - _SUMS) // 2
+    for question, item in enumerate(questions.items):
+        first, last = last, end_of_pairs(questions.owners, question, last)
+        hidden = students[question, _SUMS : _SUMS + units]
+        _apply(layer, item, questions.skills[first:last], hidden, inputs[question], read, heads)
+        for unit in range(len(heads)):
+            heads[unit] = 0 if heads[unit] < 0 else heads[unit]
+        logits[question] += dot(heads, weights) + bias
+
+
+@arithmetic
+def _apply(
+    layer: _Layer,
+    item: int,
+    skills: Ints,
+    hidden: Floats,
+    shared: Floats,
+    read: Floats,
+    outputs: Floats,
+) -> None:
+    """Gather the layer's inputs for one question in `read`, and work out its outputs."""
+    networks, width = layer.skill_vectors.shape[1:]
+    for network in range(networks):
+        vector = read[network * width :]
+        copy(layer.item_vectors[layer.item_rows[item, network]], vector)
+        for skill in skills:
+            for place in range(width):
+                vector[place] += layer.skill_vectors[skill, network, place] / np.float32(
+                    len(skills)
+                )
+    copy(hidden, read[networks * width :])
+    # Only the gates have room for these: the vectors again, times the surprise.
+    surprised = read[networks * width + len(hidden) : len(read) - len(shared)]
+    for place in range(len(surprised)):
+        surprised[place] = read[place] * shared[0]
+    copy(shared, read[len(read) - len(shared) :])
+    copy(layer.bias, outputs)
+    add_product(outputs, read, layer.weights)

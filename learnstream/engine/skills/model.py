@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.compiled import arithmetic
 from learnstream.engine.vocabulary import UNKNOWN
 
 
@@ -31,7 +32,7 @@ class Questions(NamedTuple):
     def typical(cls, skills: Ints) -> Self:
         """One question on each skill, with no particular item and no particular time."""
         no_time = np.full(len(skills), np.nan)
-        items, owners = np.full_like(skills, UNKNOWN), np.arange(len(skills))
+        items, owners = np.full(len(skills), UNKNOWN), np.arange(len(skills))
         return cls(items, no_time, owners, skills, no_time, particular=False)
 
     def total(self, per_pair: Floats) -> Floats:
@@ -53,6 +54,14 @@ class Questions(NamedTuple):
 
     def skill_counts(self) -> Ints:
         return np.bincount(self.owners, minlength=len(self.items))
+
+
+@arithmetic
+def end_of_pairs(owners: Ints, question: int, first: int) -> int:
+    """Where the question's pairs end, given where they begin."""
+    while first < len(owners) and owners[first] == question:
+        first += 1
+    return first
 
 
 class Knowledge(NamedTuple):

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints, sigmoid
+from learnstream.engine.arrays import Floats, Ints, sigmoid
+from learnstream.engine.compiled import in_place
 from learnstream.engine.parameters import Parameters
-from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.engine.skills.model import Knowledge, Questions
+from learnstream.engine.skills.trace import Answers, Columns, Follower, Trace
 
 
 @dataclass(frozen=True, eq=False)
-class PFM(Parameters, SkillModel):
+class PFM(Parameters, Follower):
     """`sigmoid(intercept + sum over skills of (ease + gain * rights + loss * wrongs))`."""
 
     intercept: float
@@ -26,6 +28,14 @@ class PFM(Parameters, SkillModel):
         terms = self.ease[skills] + self.gain[skills] * rights + self.loss[skills] * wrongs
         return sigmoid(self.intercept + questions.total(terms))
 
-    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
-        counted = correct[questions.owners, None] == (True, False)
-        return Knowledge(knowledge.students, knowledge.skills + counted)
+    def follow(self, running: Knowledge, answers: Answers, traced: Trace, at: Columns) -> None:
+        _count(running.skills, answers, traced, at.skills)
+
+
+@in_place
+def _count(slots: Floats, answers: Answers, traced: Trace, first: int) -> None:
+    for pair, answer in enumerate(answers.questions.owners):
+        for column, outcome in (first, True), (first + 1, False):
+            count = traced.before.skills[pair, column] = slots[answers.slots[pair], column]
+            count += answers.counted[answer] and answers.correct[answer] == outcome
+            traced.after.skills[pair, column] = slots[answers.slots[pair], column] = count

@@ -1,12 +1,13 @@
 """Running a skill model along many students' answers. Serving and training both use this."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Ints
+from learnstream.engine.arrays import Bools, Ints, ints
 from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
 
 
@@ -23,43 +24,80 @@ class Answers(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """Knowledge before and after each answer, and of each student and slot at the end."""
+    """Knowledge before and after each answer."""
 
     before: Knowledge
     after: Knowledge
-    final: Knowledge
 
 
-def trace(model: SkillModel, knowledge: Knowledge, answers: Answers) -> Trace:
-    """Update `knowledge` with the answers, one wave of students at a time."""
-    if not answers.counted.any():
-        read = Knowledge(knowledge.students[answers.students], knowledge.skills[answers.slots])
-        return Trace(read, read, knowledge)
-    final = knowledge
-    if len(set(answers.students.tolist())) == len(answers.students):
-        return Trace(*_advance(model, final, answers), final)
+class Columns(NamedTuple):
+    """Where a model's columns begin, in knowledge that it shares with others."""
 
-    before = Knowledge(final.students[answers.students], final.skills[answers.slots])
-    after = Knowledge(np.empty_like(before.students), np.empty_like(before.skills))
-    for rows, pairs, wave in _waves(answers):
-        old, new = _advance(model, final, wave)
-        before.students[rows], before.skills[pairs] = old
-        after.students[rows], after.skills[pairs] = new
-    return Trace(before, after, final)
+    students: int = 0
+    skills: int = 0
+
+    def past(self, model: SkillModel) -> "Columns":
+        """Where the model's columns end, if they begin here."""
+        students, skills = model.start(0, ints([]))
+        return Columns(self.students + students.shape[1], self.skills + skills.shape[1])
+
+    def up_to(self, end: "Columns", knowledge: Knowledge) -> Knowledge:
+        """A view of these columns."""
+        students, skills = knowledge
+        return Knowledge(
+            students[:, self.students : end.students], skills[:, self.skills : end.skills]
+        )
 
 
-def _advance(model: SkillModel, running: Knowledge, wave: Answers) -> tuple[Knowledge, Knowledge]:
-    """Write one answer of each student into `running`; their knowledge before it, and after."""
-    questions, correct, counted, students, slots = wave
-    old = Knowledge(running.students[students], running.skills[slots])
-    new = model.update(old, questions, correct)
-    if not counted.all():
+class Follower(SkillModel):
+    """A model that takes a whole batch of answers at once, however many each student gave."""
+
+    @abstractmethod
+    def follow(self, running: Knowledge, answers: Answers, traced: Trace, at: Columns) -> None:
+        """Update its columns of `running` answer by answer, and fill its columns of `traced`.
+
+        The three may be one array, so an answer's `before` is written first.
+        """
+
+    @final
+    def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
+        new = Knowledge(knowledge.students.copy(), knowledge.skills.copy())
+        rows = np.arange(len(new.students)), np.arange(len(new.skills))
+        answers = Answers(questions, correct.copy(), np.ones(len(correct), bool), *rows)
+        self.follow(new, answers, Trace(new, new), Columns())
+        return new
+
+
+def trace(model: SkillModel, running: Knowledge, answers: Answers) -> Trace:
+    """Update `running` with the answers, in place. Only the rows that they name are touched."""
+    of_students = len(answers.students), running.students.shape[1]
+    of_pairs = len(answers.slots), running.skills.shape[1]
+    traced = Trace(
+        Knowledge(np.empty(of_students, np.float32), np.empty(of_pairs)),
+        Knowledge(np.empty(of_students, np.float32), np.empty(of_pairs)),
+    )
+    follow(model, running, answers, traced, Columns())
+    return traced
+
+
+def follow(
+    model: SkillModel, running: Knowledge, answers: Answers, traced: Trace, at: Columns
+) -> None:
+    """`Follower.follow` for any model. Others are updated one wave of students at a time."""
+    if isinstance(model, Follower):
+        model.follow(running, answers, traced, at)
+        return
+    end = at.past(model)
+    own, before, after = (at.up_to(end, knowledge) for knowledge in (running, *traced))
+    for rows, pairs, (questions, correct, counted, students, slots) in _waves(answers):
+        old = Knowledge(own.students[students], own.skills[slots])
+        new = model.update(old, questions, correct)
         new = Knowledge(
             np.where(counted[:, None], new.students, old.students),
             np.where(counted[questions.owners, None], new.skills, old.skills),
         )
-    running.students[students], running.skills[slots] = new
-    return old, new
+        before.students[rows], before.skills[pairs] = old
+        after.students[rows], after.skills[pairs] = own.students[students], own.skills[slots] = new
 
 
 def in_waves(students: Ints) -> tuple[Ints, list[slice]]:
@@ -78,7 +116,7 @@ def in_waves(students: Ints) -> tuple[Ints, list[slice]]:
 
 def _waves(answers: Answers) -> Iterator[tuple[Ints, Ints, Answers]]:
     """Each wave, after the rows of its answers and of its pairs."""
-    (items, pause, owners, skills, rest, _), correct, counted, students, slots = answers
+    (items, pause, owners, skills, rest, particular), correct, counted, students, slots = answers
     order, waves = in_waves(students)
     places = order.argsort()[owners]
     pair_order = places.argsort(kind="stable")
@@ -86,7 +124,7 @@ def _waves(answers: Answers) -> Iterator[tuple[Ints, Ints, Answers]]:
     pair_edges = places.searchsorted([0, *(wave.stop for wave in waves)]).tolist()
     for wave, (first, last) in zip(waves, pairwise(pair_edges), strict=True):
         rows, pairs, own = order[wave], pair_order[first:last], places[first:last] - wave.start
-        questions = Questions(items[rows], pause[rows], own, skills[pairs], rest[pairs])
+        questions = Questions(items[rows], pause[rows], own, skills[pairs], rest[pairs], particular)
         yield (
             rows,
             pairs,

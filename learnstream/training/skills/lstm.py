@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from itertools import count, islice
 from typing import Any, cast
 
@@ -87,9 +88,8 @@ def _longest_pause(log: AnswerLog) -> float | None:
 
 def _together(base: LogisticTracer, folds: Sequence[LSTMTracer]) -> LSTMTracer:
     firsts = np.cumsum([0, *(len(fold.item_vectors) for fold in folds[:-1])])
-    stacked = (
-        vars(folds[0]).keys() - vars(base).keys() - {"item_rows", "skill_vectors", "longest_pause"}
-    )
+    own = {field.name for field in fields(LSTMTracer)} - vars(base).keys()
+    stacked = own - {"item_rows", "skill_vectors", "longest_pause"}
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(fold, name) for fold in folds]) for name in stacked
     }

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from learnstream.engine.posttest.dense import add_product, tanh_in_place, tiled
+from learnstream.engine.dense import add_product, tanh_in_place, tiled
 
 compiled_product = numba.njit(lambda total, vector, matrix: add_product(total, vector, matrix))
 

@@ -84,6 +84,13 @@ def _add_tile(_typing: Any, total: Any, vector: Any, tile: Any) -> Any:
 
 
 @arithmetic
+def copy(source: Floats, target: Floats) -> None:
+    """`target[: len(source)] = source`, which numba would do through a temporary array."""
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@arithmetic
 def add_rows(total: Floats, vector: Floats, matrix: Floats) -> None:
     """`total += vector @ matrix`, for a vector that is mostly zeros."""
     for row in range(len(vector)):
