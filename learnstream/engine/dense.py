@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from learnstream.engine.arrays import Floats, Ints
 from learnstream.engine.compiled import arithmetic
@@ -84,7 +85,7 @@ def _add_tile(_typing: Any, total: Any, vector: Any, tile: Any) -> Any:
 
 
 @arithmetic
-def copy(source: Floats, target: Floats) -> None:
+def copy(source: NDArray[Any], target: NDArray[Any]) -> None:
     """`target[: len(source)] = source`, which numba would do through a temporary array."""
     for place in range(len(source)):
         target[place] = source[place]

@@ -1,7 +1,7 @@
 """Actions and answers as numbers."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints, ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.arrays import Floats, Ints, Numbers
+from learnstream.engine.compiled import arithmetic, in_place
 from learnstream.engine.parameters import Parameters
 from learnstream.engine.posttest.parts import Composite, Key
 from learnstream.engine.vocabulary import UNKNOWN
@@ -39,17 +39,19 @@ def tokens_of(event: AnyAction | AnyResponse) -> tuple[Key, Key, Key]:
     return ("answer", outcome), (outcome, event.item), ("location", event.location)
 
 
-def numbers_of(event: AnyAction | AnyResponse) -> Iterator[tuple[Key, float]]:
+def numbers_of(event: AnyAction | AnyResponse) -> list[tuple[Key, float]]:
     """The event's values by column. A text value, or an answer's skill, is a 1 in its own."""
+    numbers: list[tuple[Key, float]] = []
     for name, value in event.values.items():
         if isinstance(value, str):
-            yield ("text", name.casefold(), value.casefold()), 1.0
+            numbers.append((("text", name.casefold(), value.casefold()), 1.0))
         else:
-            yield (NUMBER, name.casefold()), value
+            numbers.append(((NUMBER, name.casefold()), value))
     if event.type == "response":
         outcome = _outcome(event)
         for skill in event.skills:
-            yield (outcome, skill), 1.0
+            numbers.append(((outcome, skill), 1.0))
+    return numbers
 
 
 def _outcome(answer: AnyResponse) -> str:
@@ -66,47 +68,14 @@ class Scale(Parameters):
 
     def standard(self, columns: Ints, numbers: Floats) -> Floats:
         """Each number as a standard score of its column."""
-        scores: Floats = _standard(numbers, columns, self.unit, self.centre, self.spread)
-        return scores
+        return _standard(numbers, self.unit[columns], self.centre[columns], self.spread[columns])
 
 
-@compiled
-def _standard(
-    numbers: Floats, columns: Ints, unit: Floats, centre: Floats, spread: Floats
-) -> Floats:
-    scores = np.empty(len(numbers))
-    for place, column in enumerate(columns):
-        score = (np.arcsinh(numbers[place] / unit[column]) - centre[column]) / spread[column]
-        scores[place] = -WIDEST if score < -WIDEST else WIDEST if score > WIDEST else score
-    return scores
-
-
-@compiled
-def _time_cells(
-    moves: Ints, students: Ints, gaps: Floats, usual_gap: float, elapsed: Floats
-) -> Floats:
-    """Rows (event, column, number) for `TIME_COLUMNS`. Moves `elapsed` on."""
-    cells = np.empty((len(moves), len(TIME_COLUMNS), 3))
-    for place, move in enumerate(moves):
-        gap = usual_gap if math.isnan(gaps[move]) else gaps[move]
-        elapsed[students[move]] += gap
-        for column, number in enumerate((gap, elapsed[students[move]])):
-            cells[place, column, 0], cells[place, column, 1] = move, column
-            cells[place, column, 2] = number
-    return cells.reshape(-1, 3)
-
-
-@compiled
-def _fill(
-    scores: Floats, amounts: Floats, cells: Floats, standard: Floats, floor: Floats, span: Floats
-) -> None:
-    for place in range(len(cells)):
-        row, column = int(cells[place, 0]), int(cells[place, 1])
-        above = (cells[place, 2] - floor[column]) / span[column]
-        scores[row, column] = standard[place]
-        amounts[row, column] = min(max(above, 0.0), 1.0)
-    for row in range(len(amounts)):
-        amounts[row, -1] = 1
+@arithmetic
+def _standard(number: Numbers, unit: Numbers, centre: Numbers, spread: Numbers) -> Numbers:
+    score = (np.arcsinh(number / unit) - centre) / spread
+    within: Numbers = np.minimum(np.maximum(score, -WIDEST), WIDEST)
+    return within
 
 
 class Encoded(NamedTuple):
@@ -133,37 +102,19 @@ class Encoder(Composite):
     usual_gap: float | None
     """Stands in for a gap that is unknown. None if time is ignored."""
 
-    def encode(self, events: Events, students: Ints, gaps: Floats, elapsed: Floats) -> Encoded:
-        """Also moves on each student's entry of `elapsed`. A profile has no tokens or numbers."""
-        tokens, column_of = ints(self._tokens(events)).reshape(-1, 3), self._columns.get
-        found: list[float] = []
-        for row, event in enumerate(events):
-            if event.type == "response" or (event.type == "action" and event.values):
-                for key, number in numbers_of(event):
-                    if (column := column_of(key)) is not None:
-                        found += row, column, number
-        cells = np.fromiter(found, float).reshape(-1, 3)
-        if self.usual_gap is not None:
-            moves = (tokens[:, 0] != ABSENT).nonzero()[0]
-            cells = np.concatenate(
-                [cells, _time_cells(moves, students, gaps, self.usual_gap, elapsed)]
-            )
-        scores = np.zeros((len(events), len(self.columns)), np.float32)
-        amounts = np.zeros((len(events), len(self.columns) + 1), np.float32)
-        standard = self.scale.standard(cells[:, 1].astype(np.intp), cells[:, 2].copy())
-        _fill(scores, amounts, cells, standard, self.floor, self.span)
-        return Encoded(tokens, scores, amounts)
+    def encode(
+        self, events: Events, students: Ints, gaps: Floats, sums: Floats, clock: int = 0
+    ) -> Encoded:
+        """A profile has no tokens or numbers.
 
-    def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
-        """How many of the actions' names, targets and locations are outside the vocabulary."""
-        return self._tokens([event for event in events if event.type == "action"]).count(UNKNOWN)
-
-    def _tokens(self, events: Events) -> list[int]:
-        """Three token rows for each event. Actions are most of a log, and skip making keys."""
-        row_of, (verb, target, place) = self._token_rows.get, self._rows_of_names
+        `sums[student, clock]` is the student's elapsed time, and is moved on.
+        """
+        row_of, column_of = self._token_rows.get, self._columns.get
+        verb, target, place = self._rows_of_names
         rows: list[int] = []
-        for event in events:
-            if event.type == "action":
+        cells: list[float] = []
+        for row, event in enumerate(events):
+            if event.type == "action":  # Most of a log, so spared the keys of `tokens_of`.
                 rows += (
                     verb(event.action, UNKNOWN),
                     target(event.target, UNKNOWN),
@@ -173,10 +124,41 @@ class Encoder(Composite):
                 rows += map(row_of, tokens_of(event), repeat(UNKNOWN))
             else:
                 rows += ABSENT, ABSENT, ABSENT
-        return rows
+                continue
+            for key, number in numbers_of(event):
+                if (column := column_of(key)) is not None:
+                    cells += row, column, number
+        encoded = Encoded(
+            np.fromiter(rows, np.intp, len(rows)).reshape(-1, 3),
+            np.zeros((len(events), len(self.columns)), np.float32),
+            np.zeros((len(events), len(self.columns) + 1), np.float32),
+        )
+        found = np.fromiter(cells, float, len(cells))
+        usual_gap = math.nan if self.usual_gap is None else float(self.usual_gap)
+        _fill(*encoded, self._sizes, found, students, gaps, usual_gap, sums, clock)
+        return encoded
+
+    def unknown_tokens(self, events: Iterable[AnyPlay]) -> int:
+        """How many of the actions' names, targets and locations are outside the vocabulary."""
+        verb, target, place = self._rows_of_names
+        unknown = 0
+        for event in events:
+            if event.type == "action":
+                unknown += (
+                    (verb(event.action) is None)
+                    + (target(event.target) is None)
+                    + (place(event.location) is None)
+                )
+        return unknown
 
     @cached_property
-    def _rows_of_names(self) -> list[Callable[[str | None, int], int]]:
+    def _sizes(self) -> Floats:
+        """For each column: the fields of its scale, its floor and its span."""
+        scale = self.scale
+        return np.stack([scale.unit, scale.centre, scale.spread, self.floor, self.span], axis=1)
+
+    @cached_property
+    def _rows_of_names(self) -> list[Callable[..., int]]:
         """A look-up for each of an action's three tokens."""
         rows = self._token_rows.items()
         return [
@@ -192,3 +174,36 @@ class Encoder(Composite):
     @cached_property
     def _columns(self) -> dict[Key, int]:
         return {tuple(key): column for column, key in enumerate(self.columns)}
+
+
+@in_place
+def _fill(
+    tokens: Ints,
+    scores: Floats,
+    amounts: Floats,
+    sizes: Floats,
+    cells: Floats,
+    students: Ints,
+    gaps: Floats,
+    usual_gap: float,
+    sums: Floats,
+    clock: int,
+) -> None:
+    """`cells` are (event, column, number), end to end. With no usual gap, time is ignored."""
+    for at in range(0, len(cells), 3):
+        event = int(cells[at])
+        _put(scores[event], amounts[event], sizes, int(cells[at + 1]), cells[at + 2])
+    for event, student in enumerate(students):
+        amounts[event, -1] = 1
+        if tokens[event, 0] != ABSENT and not math.isnan(usual_gap):
+            gap = usual_gap if math.isnan(gaps[event]) else gaps[event]
+            sums[student, clock] += gap
+            for column, number in enumerate((gap, sums[student, clock])):
+                _put(scores[event], amounts[event], sizes, column, number)
+
+
+@arithmetic
+def _put(scores: Floats, amounts: Floats, sizes: Floats, column: int, number: float) -> None:
+    unit, centre, spread, floor, span = sizes[column]
+    scores[column] = _standard(number, unit, centre, spread)
+    amounts[column] = min(max((number - floor) / span, 0.0), 1.0)

@@ -1,18 +1,16 @@
 """The post-test model's arithmetic, compiled: one event into a student's row, and its forecast."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.compiled import arithmetic, compiled, dot, formula
-from learnstream.engine.dense import add_product, add_rows, lstm_step, tanh_in_place
+from learnstream.engine.arrays import Floats, Ints, Numbers
+from learnstream.engine.compiled import arithmetic, dot, in_place
+from learnstream.engine.dense import add_product, add_rows, copy, lstm_step, tanh_in_place
+from learnstream.engine.posttest.encoding import ABSENT, Encoded
 from learnstream.engine.posttest.tables import Tables
 from learnstream.engine.posttest.topics import RECORD_WIDTH, note_contact
 
-NO_PROFILE = -1
-
-_Shares = TypeVar("_Shares", float, Floats)
 _CERTAIN_SPREAD = 0.05
 
 
@@ -20,15 +18,20 @@ class Moves(NamedTuple):
     """A batch of encoded events."""
 
     students: Ints
-    tokens: Ints
-    scores: Floats
-    amounts: Floats
+    encoded: Encoded
     contacts: Ints
     """From `Topics.contacts`."""
     mastery: Floats
-    profile_of: Ints
-    """For a profile event its row of `profiles`, and otherwise `NO_PROFILE`."""
     profiles: Floats
+    """A row (event, column, score) for each value that a profile gives, in order."""
+
+    @classmethod
+    def idle(cls, students: int) -> Self:
+        """An empty profile for each student, which changes nothing and gives their forecast."""
+        tokens, no_numbers = np.full((students, 3), ABSENT), np.empty((students, 0), np.float32)
+        no_contacts, no_values = np.empty((0, 4), np.intp), np.empty((0, 3))
+        encoded = Encoded(tokens, no_numbers, no_numbers)
+        return cls(np.arange(students), encoded, no_contacts, np.empty(0), no_values)
 
 
 class Working(NamedTuple):
@@ -44,9 +47,8 @@ class Working(NamedTuple):
     spare: Floats
 
 
-@formula
 def working_for(tables: Tables) -> Working:
-    """Room for `forecast_row` to work in."""
+    """Room for `advance` to work in."""
     return Working(
         np.zeros(2 * len(tables.stages), np.float32),
         np.zeros(tables.inputs, np.float32),
@@ -57,42 +59,29 @@ def working_for(tables: Tables) -> Working:
     )
 
 
-@compiled
-def advance(tables: Tables, play: Floats, moves: Moves) -> Floats:
-    """Move `play` on in place, and give a row of `forecast_row`'s numbers for each event."""
-    numbers = np.empty((len(moves.students), 3 + len(tables.marks)))
-    _advance(tables, play, moves, working_for(tables), numbers)
-    return numbers
-
-
-@arithmetic
-def _advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbers: Floats) -> None:
-    contact = 0
+@in_place
+def advance(tables: Tables, play: Floats, moves: Moves, working: Working, numbers: Floats) -> None:
+    """Move `play` on, and fill a row of `numbers` for each event."""
+    tokens, scores, amounts = moves.encoded
+    contact = value = 0
     for event in range(len(moves.students)):
         row = play[moves.students[event]]
-        if moves.profile_of[event] != NO_PROFILE:
-            for column, score in enumerate(moves.profiles[moves.profile_of[event]]):
-                row[tables.profile_at + column] = score
-        else:
-            _tally(tables, row, moves.tokens[event], moves.amounts[event])
-            _remember(tables, row, moves.tokens[event], moves.scores[event], working.spare)
+        if tokens[event, 0] != ABSENT:
+            _tally(tables, row, tokens[event], amounts[event])
+            _remember(tables, row, tokens[event], scores[event], working.spare)
+        while value < len(moves.profiles) and moves.profiles[value, 0] == event:
+            row[tables.profile_at + int(moves.profiles[value, 1])] = moves.profiles[value, 2]
+            value += 1
         while contact < len(moves.contacts) and moves.contacts[contact, 0] == event:
             note_contact(row[tables.records_at :], moves.contacts[contact], moves.mastery)
             contact += 1
-        forecast_row(tables, row, working, numbers[event])
-
-
-@compiled
-def forecast_rows(tables: Tables, play: Floats, working: Working, numbers: Floats) -> None:
-    """`forecast_row` for each row. `working` is left as the last one had it."""
-    for student in range(len(play)):
-        forecast_row(tables, play[student], working, numbers[student])
+        _forecast(tables, row, working, numbers[event])
 
 
 @arithmetic
-def spread_at(share: _Shares) -> _Shares:
+def spread_at(share: Numbers) -> Numbers:
     """The unit of an interval, at a share of the scale: errors are smaller near either end."""
-    spread: _Shares = np.sqrt(share * (1 - share) + _CERTAIN_SPREAD)
+    spread: Numbers = np.sqrt(share * (1 - share) + _CERTAIN_SPREAD)
     return spread
 
 
@@ -120,9 +109,10 @@ def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
         tables.counted[tokens[1]],
         tables.counted[tokens[2]],
     )
-    for tally, column in enumerate(tables.tally_columns):
-        if verb[tally] | target[tally] | place[tally]:
-            totals[tally] += amounts[column]
+    for tally in range(len(totals)):
+        # A product, as a branch here would often be guessed wrong.
+        is_counted = verb[tally] | target[tally] | place[tally]
+        totals[tally] += is_counted * amounts[tables.tally_columns[tally]]
 
 
 @arithmetic
@@ -137,35 +127,31 @@ def _remember(tables: Tables, row: Floats, tokens: Ints, scores: Floats, spare: 
     add_rows(gates, scores, tables.score_gates)
     add_product(gates, first, tables.first_recurrent)
     lstm_step(gates, first, row[2 * units : 3 * units])
-    for gate in range(len(gates)):
-        gates[gate] = tables.second_bias[gate]
+    copy(tables.second_bias, gates)
     add_product(gates, row[: 2 * units], tables.second_gates)
     lstm_step(gates, second, row[3 * units : 4 * units])
     if len(tables.attention_vector):
         for unit in range(units):
             gates[unit] = first[unit] + second[unit]
         output, scored = gates[:units], gates[units : units + len(tables.attention_bias)]
-        for unit in range(len(scored)):
-            scored[unit] = tables.attention_bias[unit]
+        copy(tables.attention_bias, scored)
         add_rows(scored, output, tables.attention_weights)
         sums = row[4 * units : tables.clock_at].view(np.float64)
         attend(scored, tables.attention_vector, sums, output)
 
 
 @arithmetic
-def forecast_row(tables: Tables, row: Floats, working: Working, numbers: Floats) -> None:
+def _forecast(tables: Tables, row: Floats, working: Working, numbers: Floats) -> None:
     """Write the expected score, its interval's two ends, and each output's share."""
     hidden, outputs = working.hidden, working.outputs
     _pool(tables, row, working.inputs)
     _read_inputs(tables, row, working)
-    for output in range(len(outputs)):
-        outputs[output] = tables.output_bias[output]
+    copy(tables.output_bias, outputs)
     if len(tables.linear):
         _add_linear_path(tables, working)
     if len(tables.links):
         _add_topic_path(tables, row[tables.records_at :], working)
-    for unit in range(len(hidden)):
-        hidden[unit] = tables.dense_bias[unit]
+    copy(tables.dense_bias, hidden)
     add_product(hidden, working.inputs, tables.dense)
     tanh_in_place(hidden)
     for output in range(len(outputs)):

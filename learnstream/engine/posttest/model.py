@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -82,22 +83,17 @@ class PostTestModel(Composite):
         previous event, NaN where unknown. `mastery` has the `p_mastery` of each skill of each
         answer, just after it; NaN if the bundle has no BKT.
         """
-        tables = self.tables
-        clocks = play.view(np.float64)[:, tables.clock_at // 2]
-        elapsed = clocks.copy()
-        tokens, scores, amounts = self.encoder.encode(events, students, gaps, elapsed)
-        clocks[:] = elapsed
-        profiles = self._profiles_after(play, students, events)
-        contacts = self._topics.contacts(events)
-        moves = kernels.Moves(students, tokens, scores, amounts, contacts, mastery, *profiles)
-        return kernels.advance(tables, play, moves)
+        sums, clock = play.view(np.float64), self.tables.clock_at // 2
+        encoded = self.encoder.encode(events, students, gaps, sums, clock)
+        contacts, profiles = self._topics.contacts(events), self._profile_cells(events)
+        return self._run(play, kernels.Moves(students, encoded, contacts, mastery, profiles))
 
     def numbers(self, play: Floats, working: kernels.Working | None = None) -> Floats:
-        """For each row: the expected score, its interval's two ends, then each item's share."""
-        numbers = np.empty((len(play), 3 + len(self.tables.marks)))
-        working = working or kernels.working_for(self.tables)
-        kernels.forecast_rows(self.tables, play, working, numbers)
-        return numbers
+        """For each row: the expected score, its interval's two ends, then each item's share.
+
+        `working` is left as the last row had it.
+        """
+        return self._run(play, kernels.Moves.idle(len(play)), working)
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""
@@ -110,18 +106,21 @@ class PostTestModel(Composite):
             for score, low, high, *shares in published(self.numbers(play))
         ]
 
-    def _profiles_after(self, play: Floats, students: Ints, events: Events) -> tuple[Ints, Floats]:
-        """The last two fields of `kernels.Moves`."""
-        profile_of = np.full(len(events), kernels.NO_PROFILE)
-        given = [(place, event) for place, event in enumerate(events) if event.type == "profile"]
-        profiles = np.empty((len(given), len(self.profile.columns)), np.float32)
-        latest: dict[int, Floats] = {}
-        for number, (place, event) in enumerate(given):
-            student, profile = students[place], profiles[number]
-            profile[:] = latest.get(student, self.profiles(play[student]))
-            self.profile.update(profile, event.values)
-            latest[student], profile_of[place] = profile, number
-        return profile_of, profiles
+    def _run(
+        self, play: Floats, moves: kernels.Moves, working: kernels.Working | None = None
+    ) -> Floats:
+        numbers = np.empty((len(moves.students), 3 + len(self.tables.marks)))
+        working = working or kernels.working_for(self.tables)
+        kernels.advance(self.tables, play, moves, working, numbers)
+        return numbers
+
+    def _profile_cells(self, events: Events) -> Floats:
+        cells: list[tuple[float, ...]] = []
+        for place, event in enumerate(events):
+            if event.type == "profile":
+                columns, scores = self.profile.encode(event.values)
+                cells += zip(repeat(place), columns.tolist(), scores.tolist())
+        return np.array(cells, float).reshape(-1, 3)
 
     @cached_property
     def _topics(self) -> Topics:

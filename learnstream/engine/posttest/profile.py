@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, ints
+from learnstream.engine.arrays import Floats, Ints, ints
 from learnstream.engine.posttest.encoding import Scale
 from learnstream.engine.posttest.parts import Composite
 
@@ -41,13 +41,18 @@ class ProfileEncoder(Composite):
 
     def update(self, profile: Floats, values: Mapping[str, float | str]) -> None:
         """Replace, in place, the columns that `values` names."""
+        columns, scores = self.encode(values)
+        profile[columns] = scores
+
+    def encode(self, values: Mapping[str, float | str]) -> tuple[Ints, Floats]:
+        """The columns that `values` names, and their scores."""
         numbers = {
             column: number_in(text, value)
             for name, value in folded(values)
             for column, text in self.by_name.get(name, ())
         }
         columns = ints(numbers)
-        profile[columns] = self.scale.standard(columns, np.fromiter(numbers.values(), float))
+        return columns, self.scale.standard(columns, np.fromiter(numbers.values(), float))
 
     @cached_property
     def by_name(self) -> dict[str, list[tuple[int, str | None]]]:

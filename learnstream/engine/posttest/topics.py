@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from learnstream.engine.arrays import Floats, Ints, ints
-from learnstream.engine.compiled import compiled
+from learnstream.engine.compiled import in_place
 from learnstream.engine.posttest.encoding import Events
 from learnstream.engine.posttest.parts import Key
 from learnstream.schemas.event_structs import AnyResponse
@@ -61,7 +61,7 @@ class Topics:
         return ints(found).reshape(-1, 4)
 
 
-@compiled
+@in_place
 def note_contact(records: Floats, contact: Ints, mastery: Floats) -> None:
     """Add one row of `Topics.contacts` to a student's records, which lie end to end."""
     record, what, pair = records[contact[1] * RECORD_WIDTH :], contact[2], contact[3]

@@ -46,11 +46,13 @@ class Blend(Follower):
 
     def predict(self, knowledge: Knowledge, questions: Questions) -> Floats:
         members, weights = zip(*self._weighted, strict=True)
-        chances = [each.model.predict(each.part(knowledge), questions) for each in members]
+        chances: list[Floats] = [
+            each.model.predict(each.part(knowledge), questions) for each in members
+        ]
         if weights == (1,) and not self.intercept:
             return chances[0]
-        logits: Floats = (logit(np.array(chances)).T * weights).sum(axis=1)
-        return sigmoid(logits + self.intercept)
+        logits: Floats = (logit(np.array(chances)).T * weights).sum(axis=1) + self.intercept
+        return sigmoid(logits)
 
     def follow(self, running: Knowledge, answers: Answers, traced: Trace, at: Columns) -> None:
         for model, first, _ in self._keepers:

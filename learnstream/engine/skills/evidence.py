@@ -61,7 +61,7 @@ class Difficulty:
 def _expect(
     questions: Questions, skill_ease: Floats, item_terms: Floats, ease: float, expected: Floats
 ) -> None:
-    last = np.intp(0)
+    last = 0
     for question, item in enumerate(questions.items):
         first, last = last, end_of_pairs(questions.owners, question, last)
         level = ease + item_terms[item, ITEM_EASE]
@@ -76,7 +76,7 @@ def add_answers(
 ) -> None:
     """`Follower.follow` for the sums."""
     before, after = traced
-    last = np.intp(0)
+    last = 0
     for answer, student in enumerate(answers.students):
         first, last = last, end_of_pairs(answers.questions.owners, answer, last)
         right, counted = 1.0 * answers.correct[answer], answers.counted[answer]

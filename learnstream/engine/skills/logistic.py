@@ -27,7 +27,7 @@ _USUAL_SHORTFALL = 0.3
 # Where the columns of a typical question end, and then those of a real one before its time.
 _STUDENT_END, _SKILL_END = 1 + len(STUDENT_SUMS), len(SKILL_SUMS)
 _ITEM_END, _CLOSENESS_END = _STUDENT_END + ITEM_SURENESS + 2, _SKILL_END + 3
-_NO_WEIGHTS = np.zeros(0)
+_NO_WEIGHTS: Floats = np.zeros(0)
 
 
 def chances(logits: Floats, knowledge: Knowledge, questions: Questions) -> Floats:
@@ -108,7 +108,7 @@ def _describe(
     of_pairs: Floats,
 ) -> None:
     """Fill as many columns as the features have."""
-    last = np.intp(0)
+    last = 0
     for question, item in enumerate(questions.items):
         first, last = last, end_of_pairs(questions.owners, question, last)
         row = of_questions[question]
@@ -146,7 +146,7 @@ def _weigh(
     by_skill: Floats,
     logits: Floats,
 ) -> None:
-    last = np.intp(0)
+    last = 0
     for question in range(len(logits)):
         first, last = last, end_of_pairs(owners, question, last)
         row = of_questions[question]
@@ -159,7 +159,7 @@ def _weigh(
 
 @in_place
 def _lower(logits: Floats, skills: Floats, owners: Ints, lowered: Floats) -> None:
-    last = np.intp(0)
+    last = 0
     for question, logit in enumerate(logits):
         first, last = last, end_of_pairs(owners, question, last)
         ceiling = 1 + _USUAL_SHORTFALL

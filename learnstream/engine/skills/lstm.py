@@ -125,12 +125,18 @@ class LSTMTracer(LogisticTracer):
         return aligned(weights), float(self.output_bias.mean(dtype=float))
 
     def _layer(self, own: list[Floats], shared: Floats, bias: Floats) -> _Layer:
+        """`own` weighs the inputs that each network has to itself, which the others give 0."""
         apart = np.eye(len(shared))[:, None, :, None]
         blocks = [*(part[:, :, None] * apart for part in own), shared.swapaxes(0, 1)]
         weights = np.vstack([block.reshape(-1, bias.size) for block in blocks])
-        vectors = map(aligned, (self.item_vectors, self.skill_vectors))
-        item_rows = np.array(self.item_rows, np.intp, order="C")
-        return _Layer(item_rows, *vectors, tiled(weights), aligned(bias.ravel()), len(weights))
+        return _Layer(
+            np.array(self.item_rows, np.intp, order="C"),
+            aligned(self.item_vectors),
+            aligned(self.skill_vectors),
+            tiled(weights),
+            aligned(bias.ravel()),
+            len(weights),
+        )
 
 
 @in_place
@@ -143,7 +149,7 @@ def _of_questions(
     longest_pause: float,
     inputs: Floats,
 ) -> None:
-    last, width = np.intp(0), of_questions.shape[1]
+    last, width = 0, of_questions.shape[1]
     for question in range(len(inputs)):
         first, last = last, end_of_pairs(owners, question, last)
         for column in range(width - KNOTS if pause[question] > longest_pause else width):
@@ -177,7 +183,7 @@ def _remember(
     gates: Floats,
 ) -> None:
     """Step the networks' memory, which begins at that column, along the answers."""
-    last, units, questions = np.intp(0), len(gates) // 4, answers.questions
+    last, units, questions = 0, len(gates) // 4, answers.questions
     for answer, student in enumerate(answers.students):
         first, last = last, end_of_pairs(questions.owners, answer, last)
         memory = students[student, at : at + 2 * units]
@@ -202,7 +208,7 @@ def _correct(
     logits: Floats,
 ) -> None:
     """Add the networks' mean correction to the logits."""
-    last, units = np.intp(0), (students.shape[1] - _SUMS) // 2
+    last, units = 0, (students.shape[1] - _SUMS) // 2
     for question, item in enumerate(questions.items):
         first, last = last, end_of_pairs(questions.owners, question, last)
         hidden = students[question, _SUMS : _SUMS + units]

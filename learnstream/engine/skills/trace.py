@@ -89,6 +89,10 @@ def follow(
         return
     end = at.past(model)
     own, before, after = (at.up_to(end, knowledge) for knowledge in (running, *traced))
+    if not answers.counted.any():
+        before.students[:] = after.students[:] = own.students[answers.students]
+        before.skills[:] = after.skills[:] = own.skills[answers.slots]
+        return
     for rows, pairs, (questions, correct, counted, students, slots) in _waves(answers):
         old = Knowledge(own.students[students], own.skills[slots])
         new = model.update(old, questions, correct)

@@ -71,5 +71,5 @@ def _encode(plays: Sequence[Play], encoder: Encoder) -> Encoded:
         [move for play in plays for move in play.moves],
         ints(student for student, play in enumerate(plays) for _ in play.moves),
         np.array([gap for play in plays for gap in play.gaps]),
-        elapsed=np.zeros(len(plays)),
+        np.zeros((len(plays), 1)),
     )
