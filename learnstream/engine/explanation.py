@@ -38,7 +38,7 @@ _NO_CHANGE = 1e-9
 def explain(engine: Engine, key: StudentKey, state: StudentState) -> Explanation | None:
     """Why the student's forecast is what it is; None if the course has no post-test model."""
     course = engine.course(key[0])
-    course.check(state)
+    state.check_model(course.id)
     if (model := course.bundle.posttest) is None:
         return None
     row = np.frombuffer(state.play, np.float32).copy() if state.play else model.start()

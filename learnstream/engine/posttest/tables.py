@@ -108,7 +108,7 @@ def tables_of(model: "PostTestModel") -> Tables:
         units=units,
         inputs=len(network.dense),
         counted=_copy(model.tallies.counted, bool),
-        tally_columns=_copy(model.tallies.columns, np.uint32),
+        tally_columns=_copy(model.tallies.columns, np.intp),
         usually_known=float(model.profile.usually_known),
         stages=_copy(model.stages, float),
         marks=_copy(model.marking.marks, float),

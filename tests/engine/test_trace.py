@@ -1,0 +1,67 @@
+"""A model that is written in numpy is traced as the compiled ones are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from learnstream.engine.bundle_files import load_bundle
+from learnstream.engine.skills.blend import Blend
+from learnstream.engine.skills.model import Questions, SkillModel
+from learnstream.engine.skills.trace import trace
+from learnstream.training.answer_log import AnswerLog
+from learnstream.web.demo import BUNDLE
+from tests.training.answers import simulated_answers
+
+MODELS = load_bundle(BUNDLE).skill_models
+LOG = AnswerLog.read(simulated_answers(5))
+
+
+@dataclass(frozen=True, eq=False)
+class InNumpy(SkillModel):
+    """Shows only the three documented methods of a model."""
+
+    model: SkillModel
+
+    def start(self, students, skills):
+        return self.model.start(students, skills)
+
+    def predict(self, knowledge, questions):
+        return self.model.predict(knowledge, questions)
+
+    def update(self, knowledge, questions, correct):
+        return self.model.update(knowledge, questions, correct)
+
+
+def blends(name):
+    members = {key: MODELS[key] for key in ("bkt", "lstm", "pfm")}
+    return Blend(members, {}), Blend(members | {name: InNumpy(members[name])}, {})
+
+
+def same(first, second):
+    return all(map(np.array_equal, first, second))
+
+
+@pytest.mark.parametrize("name", ["bkt", "lstm", "pfm"])
+@pytest.mark.parametrize("share_counted", [0, 0.7, 1])
+def test_waves_give_exactly_what_a_kernel_gives(name, share_counted):
+    counted = np.random.default_rng(0).random(len(LOG)) < share_counted
+    results = []
+    for model in blends(name):
+        running = model.start(LOG.students, LOG.slot_skills)
+        trace(model, running, LOG.answers)
+        results.append([*trace(model, running, LOG.answers._replace(counted=counted)), running])
+    assert all(map(same, *results))
+    before, after, _ = results[0]
+    assert (before.students != after.students).any(axis=1).tolist() == counted.tolist()
+
+
+@pytest.mark.parametrize("particular", [False, True])
+def test_a_blend_updates_such_a_member_and_leaves_its_argument(particular):
+    compiled, mixed = blends("lstm")
+    questions = Questions.typical(np.arange(3))._replace(particular=particular)
+    knowledge, correct = mixed.start(3, questions.skills), np.array([True, False, True])
+    after = mixed.update(knowledge, questions, correct)
+    assert same(after, compiled.update(knowledge, questions, correct))
+    assert same(knowledge, mixed.start(3, questions.skills))
+    assert not same(after, knowledge)
