@@ -45,6 +45,7 @@ def arithmetic(function: _Function) -> _Function:
     return register_jitable(**_ARITHMETIC, fastmath={"contract"})(function)
 
 
+# Their own module cannot import this one.
 arithmetic(sigmoid)
 arithmetic(logit)
 

@@ -109,17 +109,23 @@ class Encoder(Composite):
 
         `sums[student, clock]` is the student's elapsed time, and is moved on.
         """
-        row_of, column_of = self._token_rows.get, self._columns.get
+        row_of, column_of, named = self._token_rows.get, self._columns.get, self._named_columns
         verb, target, place = self._rows_of_names
         rows: list[int] = []
         cells: list[float] = []
         for row, event in enumerate(events):
-            if event.type == "action":  # Most of a log, so spared the keys of `tokens_of`.
+            if event.type == "action":  # Most of a log, so spared the making of keys.
                 rows += (
                     verb(event.action, UNKNOWN),
                     target(event.target, UNKNOWN),
                     place(event.location, UNKNOWN),
                 )
+                for name, value in event.values.items():
+                    if isinstance(value, str) or name not in named:
+                        break  # `numbers_of` then gives all of them, below.
+                    cells += row, named[name], value
+                else:
+                    continue
             elif event.type == "response":
                 rows += map(row_of, tokens_of(event), repeat(UNKNOWN))
             else:
@@ -174,6 +180,11 @@ class Encoder(Composite):
     @cached_property
     def _columns(self) -> dict[Key, int]:
         return {tuple(key): column for column, key in enumerate(self.columns)}
+
+    @cached_property
+    def _named_columns(self) -> dict[str | None, int]:
+        """The columns of numbers, by the name that `numbers_of` leaves as it is."""
+        return {key[1]: column for key, column in self._columns.items() if key[:-1] == (NUMBER,)}
 
 
 @in_place

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from learnstream.engine.arrays import Floats, Ints, Numbers
 from learnstream.engine.compiled import arithmetic, dot, in_place
@@ -104,15 +105,13 @@ def attend(scored: Floats, vector: Floats, sums: Floats, output: Floats) -> None
 @arithmetic
 def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
     totals = row[tables.tallies_at : tables.profile_at].view(np.float64)
-    verb, target, place = (
-        tables.counted[tokens[0]],
-        tables.counted[tokens[1]],
-        tables.counted[tokens[2]],
-    )
-    for tally in range(len(totals)):
-        # A product, as a branch here would often be guessed wrong.
-        is_counted = verb[tally] | target[tally] | place[tally]
-        totals[tally] += is_counted * amounts[tables.tally_columns[tally]]
+    counted = tables.counted
+    for word in range(counted.shape[1]):
+        bits = counted[tokens[0], word] | counted[tokens[1], word] | counted[tokens[2], word]
+        while bits:
+            tally = 64 * word + trailing_zeros(bits)
+            totals[tally] += amounts[tables.tally_columns[tally]]
+            bits &= bits - 1
 
 
 @arithmetic

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.engine.arrays import Floats, Ints
 from learnstream.engine.dense import Tiled, aligned, by_unit, tiled
 from learnstream.engine.posttest.parts import Attention, LinearPath, Network, TopicPath
 
@@ -37,7 +37,8 @@ class Tables(NamedTuple):
     inputs: int
     """How many numbers each LSTM layer gives, and how many the dense layer reads."""
 
-    counted: Bools
+    counted: Ints
+    """For each token row, a bit for each tally, 64 to a word."""
     tally_columns: Ints
     usually_known: float
     stages: Floats
@@ -85,6 +86,7 @@ def tables_of(model: "PostTestModel") -> Tables:
     memory = 4 * units + (2 * (2 + units) if network.attention else 0)
     records = len(topics.topics) * topics.weights.shape[-1]
     *starts, end = accumulate([memory, 2, 2 * tallies, profile, records])
+    counted = np.pad(model.tallies.counted, ((0, 0), (0, -tallies % 64)))
     arrays = {
         "linear": np.hstack([linear.centre, linear.reach, linear.weights]),
         "intercepts": linear.intercepts,
@@ -107,7 +109,7 @@ def tables_of(model: "PostTestModel") -> Tables:
         width=end + end % 2,
         units=units,
         inputs=len(network.dense),
-        counted=_copy(model.tallies.counted, bool),
+        counted=_copy(np.packbits(counted, axis=1, bitorder="little"), np.uint8).view("<i8"),
         tally_columns=_copy(model.tallies.columns, np.intp),
         usually_known=float(model.profile.usually_known),
         stages=_copy(model.stages, float),
