@@ -109,7 +109,7 @@ def _tally(tables: Tables, row: Floats, tokens: Ints, amounts: Floats) -> None:
     for word in range(counted.shape[1]):
         bits = counted[tokens[0], word] | counted[tokens[1], word] | counted[tokens[2], word]
         while bits:
-            tally = 64 * word + trailing_zeros(bits)
+            tally = 64 * word + trailing_zeros(bits)  # type: ignore[call-arg]
             totals[tally] += amounts[tables.tally_columns[tally]]
             bits &= bits - 1
 

@@ -151,3 +151,15 @@ def test_the_state_for_a_game_of_the_papers_size_is_under_3_kb():
     model, _ = fit(events, sheet, epochs=1)
     assert len(model.tallies.columns) == 256
     assert model.start().nbytes < 3 * 1024
+
+
+def test_an_actions_number_is_read_whatever_its_case_and_whatever_stands_beside_it(model):
+    def after(**values):
+        return served(
+            model, [Action(event_id="e", student_id=STUDENT, action="read", values=values)]
+        )
+
+    plain = after(seconds=40.0)
+    assert (plain != after(seconds=2.0)).any()
+    assert (plain == after(Seconds=40.0)).all()
+    assert (plain == after(seconds=40.0, unheard_of="text")).all()
