@@ -21,3 +21,4 @@ if __name__ == "__main__":
         (state,) = engine.step({}, [answer]).states.values()
         register = Register(engine.course(answer.course), Questions({"q1": answer.skills}))
         register.add([Student(answer.student_id, dump_state(state))])
+    Engine([load_bundle(BUNDLE)], predictor="bkt").warm_up()  # Nothing learns on top of this.
