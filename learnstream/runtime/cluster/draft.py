@@ -52,10 +52,11 @@ class Draft:
     def __init__(
         self, portion: Portion, reading: Reading, head: Head, learnt: Learnt, letter_limit: int
     ) -> None:
+        self._given = portion, reading, head, learnt, letter_limit
         self.chunk, self.reading, self.head = portion.chunk, reading, head
         self.learnt, self.version, self.pasts = learnt, head.version, dict(reading.pasts)
         self._silent_until = max(head.silent_until, self.chunk.cursor.done)
-        self._changes = Changes(before=reading.students)
+        self._changes = Changes(before=reading.students, may_repeat=reading.is_presumed)
         self.outputs = Outputs(self.chunk, letter_limit)
         self._new: dict[bytes, StudentKey] = {}
 
@@ -70,6 +71,12 @@ class Draft:
         self._controls, self._events, self._next = deque(unapplied.controls), unapplied.events, 0
         if any(past.erasures for past in self.pasts.values()):
             self._events = [*filter(self._survives, self._events)]
+
+    def anew(self) -> "Draft":
+        """The same draft, with what the modeler gave it, before any run was taken."""
+        draft = Draft(*self._given)
+        draft.histories, draft.snapshot = self.histories, self.snapshot
+        return draft
 
     @property
     def to_derive(self) -> set[bytes]:

@@ -70,9 +70,7 @@ class Modeler:
     async def _commit_portions(self, portions: Mapping[int, Portion]) -> list[Chunk]:
         """The commit protocol. It gives the ranges that are done with; others are tried again."""
         # 1. Read each head, with the states and the seen ids that its portion needs.
-        readings = self._states.read(
-            {at: portion.wanted(self._published(at)) for at, portion in portions.items()}
-        )
+        readings = self._read(portions)
         portions = {at: portion.within(readings[at]) for at, portion in portions.items()}
         if await self._obey_controls(portions, readings):
             return []
@@ -92,21 +90,40 @@ class Modeler:
 
         # 5. Write head, outbox and states together, where the head is still the one read.
         written = self._store.commit(commits)
-        won = {
-            draft: commit for draft, commit, ok in zip(drafts, commits, written, strict=True) if ok
-        }
-        self._metrics.recoveries["conflict"].inc(len(drafts) - len(won))
+        won = {}
+        for draft, commit, ok in zip(drafts, commits, written, strict=True):
+            if ok:
+                won[draft] = commit
+            else:
+                self._states.doubt(commit.partition)
+                self._metrics.recoveries["conflict"].inc(not draft.reading.is_presumed)
 
         # 6. Publish and await delivery. Only then may the group's offset move.
         await self.publish([*won.values()])
+        self._keep_evidence([*won], is_all=all(written))
         for draft, commit in won.items():
             self._finish(draft, commit)
-            # Partitions share their evidence, and a lost commit's answers must not count twice.
-            if all(written):
-                self._evidence += [
-                    (commit.head.switch.number, piece) for piece in draft.outputs.evidence
-                ]
         return done + [draft.chunk for draft in won]
+
+    def _read(self, portions: Mapping[int, Portion]) -> dict[int, Reading]:
+        """For a few plain events of students that are kept, the commit checks what a read would."""
+        readings, asked = {}, {}
+        for at, portion in portions.items():
+            wanted = portion.wanted(self._published(at))
+            is_plain = not (portion.controls or portion.switches)
+            if is_plain and (presumed := self._states.presume(at, portion.chunk.start, wanted)):
+                readings[at] = presumed
+            else:
+                asked[at] = wanted
+        return readings | self._states.read(asked)
+
+    def _keep_evidence(self, drafts: Sequence[Draft], is_all: bool) -> None:
+        if not is_all:
+            # Partitions share their evidence, and a lost commit's answers must not count twice.
+            drafts = [draft.anew() for draft in drafts]
+            work_out(self._engine, self._parameters, drafts)
+        for draft in drafts:
+            self._evidence += [(draft.head.switch.number, one) for one in draft.outputs.evidence]
 
     async def deliver_outbox(
         self, portions: Mapping[int, Portion], readings: Mapping[int, Reading]
@@ -171,7 +188,7 @@ class Modeler:
             head = msgspec.structs.replace(head, audited=audited)
             if written := self._store.rewrite(partition, head, {}):
                 self.heads[partition] = written
-                self._states.renew(partition, head.token, written.token)
+                self._states.renew(partition, head, written)
                 self._with_outbox.discard(partition)
 
     def _published(self, partition: int) -> str:

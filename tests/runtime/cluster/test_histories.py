@@ -37,13 +37,13 @@ def test_a_history_costs_its_own_records_and_includes_those_not_applied_yet(stac
             await rig.append(crowd)
         await rig.catch_up()
         await rig.append(hers[3:])
-        fetch, fetched = rig.kafka.connection.read, []
+        fetch, fetched = rig.kafka.connection.fetch, []
 
         async def counted(*arguments):
             fetched.append(arguments)
             return await fetch(*arguments)
 
-        monkeypatch.setattr(rig.kafka.connection, "read", counted)
+        monkeypatch.setattr(rig.kafka.connection, "fetch", counted)
         by_index = await student_history(rig.kafka, rig.store, KIM)
         assert [one.event.event_id for one in by_index] == ["e0", "e1", "e2", "e3"]
         assert len(fetched) == 4

@@ -300,3 +300,33 @@ def test_one_commit_is_bounded_however_much_a_chunk_holds(stack, monkeypatch, li
         )
 
     in_rig(stack, Engine(learn=False), test)
+
+
+def test_few_events_of_known_students_need_no_read_and_a_repeat_still_counts_once(stack):
+    owners = {journal.partition_of(student_key("default", f"s{n}"), 2): f"s{n}" for n in range(9)}
+    first, second = (dated("1011", student_id=owner) for owner in owners.values())
+
+    async def test(rig):
+        await rig.append([first[0], second[0]])
+        await rig.catch_up()
+        reads, read = [], rig.store.read
+        rig.store.read = lambda wanted: reads.append([*wanted]) or read(wanted)
+        await rig.append([first[1], second[1]])
+        await rig.apply_once()
+        assert reads == []
+
+        await rig.append([first[0], first[2], second[2]])
+        await rig.apply_once()
+        assert reads == [[next(iter(owners))]]
+        assert [state.seq for state in view(stack).everyone().values()] == [3, 3]
+        await rig.learn()
+        await rig.catch_up()
+        assert view(stack).learnt(rig.engine).answers("default") == 6
+
+        wipe(stack)
+        await rig.append([first[3], second[3]])
+        await rig.catch_up()
+        assert_equals_journal(stack, rig.engine)
+        assert len(stack.read(stack.topics.predictions)) == 8
+
+    in_rig(stack, Engine(), test)

@@ -9,22 +9,33 @@ from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
 
-from learnstream.runtime.cluster.redis.records import Commit, Past, Reading
+from learnstream.runtime.cluster.redis.records import Commit, Head, Past, Reading
 from learnstream.runtime.cluster.redis.store import Store, Wanted
 from learnstream.runtime.cluster.redis.students import skim_student
 
 CACHE_BYTES = 64 * 1024 * 1024
 
 _BYTES_BESIDE_A_VALUE = 200
+_FEW_EVENTS, _READS_AFTER_A_REPEAT = 32, 64
 
 
 @dataclass
 class _Kept:
-    token: str
+    head: Head
     values: dict[bytes, bytes] = field(default_factory=dict)
     """Those of the students who played longest ago come first."""
     pasts: dict[bytes, Past] = field(default_factory=dict)
     size: int = 0
+    doubt: int = 0
+    """How many more portions are read from Redis, since repeats tend to come together."""
+
+    def fill(self, reading: Reading, students: Iterable[bytes]) -> Reading:
+        for key in students:
+            if value := self.values.get(key):
+                reading.students[key] = skim_student(value)
+                if key in self.pasts:
+                    reading.pasts[key] = self.pasts[key]
+        return reading
 
     def drop(self, students: Iterable[bytes]) -> None:
         values = self.values
@@ -40,27 +51,45 @@ class StateCache:
 
     def read(self, wanted: Mapping[int, Wanted]) -> dict[int, Reading]:
         """What `Store.read` gives of skimmed students, without asking Redis for those kept."""
-        readings = self._store.read({at: self._lacking(at, own) for at, own in wanted.items()})
-        outdated = {}
+        asked = {at: self._lacking(at, own) for at, own in wanted.items()}
+        readings, outdated = self._store.read(asked) if asked else {}, {}
         for at in wanted.keys() & self._kept.keys():
             kept, reading = self._kept[at], readings[at]
-            if reading.head is None or reading.head.token != kept.token:
+            if reading.head is None or reading.head.token != kept.head.token:
                 del self._kept[at]
                 outdated[at] = wanted[at]
-                continue
-            for key in wanted[at].students:
-                if value := kept.values.get(key):
-                    reading.students[key] = skim_student(value)
-                    if key in kept.pasts:
-                        reading.pasts[key] = kept.pasts[key]
+            else:
+                kept.doubt = (
+                    _READS_AFTER_A_REPEAT if reading.seen else kept.doubt - bool(wanted[at].names)
+                )
+                kept.fill(reading, wanted[at].students)
         return readings | self._store.read(outdated) if outdated else readings
+
+    def presume(self, partition: int, offset: int, wanted: Wanted) -> Reading | None:
+        """The reading of a few events from this offset on, unless another has written or one of
+        them is a repeat. Their commit finds that out. None if Redis must be asked."""
+        kept = self._kept.get(partition)
+        if (
+            kept
+            and kept.doubt <= 0
+            and kept.head.offset == offset
+            and 0 < len(wanted.names) <= _FEW_EVENTS
+            and all(map(kept.values.__contains__, wanted.students))
+        ):
+            return kept.fill(Reading(kept.head, {}, {}, {}, {}, is_presumed=True), wanted.students)
+        return None
+
+    def doubt(self, partition: int) -> None:
+        """Presume nothing of the partition for a while, as a commit failed."""
+        if kept := self._kept.get(partition):
+            kept.doubt = _READS_AFTER_A_REPEAT
 
     def note(self, commit: Commit, pasts: Mapping[bytes, Past]) -> None:
         """Keep the students of a commit that was written. `pasts` are as it left them."""
         kept = self._kept.get(commit.partition)
-        if kept is None or kept.token != commit.expected:
-            kept = self._kept[commit.partition] = _Kept("")
-        values, kept.token = commit.changes.values, commit.head.token
+        if kept is None or kept.head.token != commit.expected:
+            kept = self._kept[commit.partition] = _Kept(commit.head)
+        values, kept.head = commit.changes.values, commit.head
         kept.drop(values)
         kept.values |= values
         kept.pasts |= {key: pasts[key] for key in pasts.keys() & values.keys()}
@@ -70,10 +99,10 @@ class StateCache:
             kept.drop([*islice(kept.values, len(kept.values) // 8 + 1)])
             kept.pasts = {key: past for key, past in kept.pasts.items() if key in kept.values}
 
-    def renew(self, partition: int, old_token: str, new_token: str) -> None:
+    def renew(self, partition: int, old: Head, new: Head) -> None:
         """Follow a write of this worker's that changed no student."""
-        if (kept := self._kept.get(partition)) and kept.token == old_token:
-            kept.token = new_token
+        if (kept := self._kept.get(partition)) and kept.head.token == old.token:
+            kept.head = new
 
     def keep_only(self, partitions: Collection[int]) -> None:
         self._kept = {at: kept for at, kept in self._kept.items() if at in partitions}

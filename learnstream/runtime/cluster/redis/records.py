@@ -106,6 +106,8 @@ class Reading(NamedTuple):
     """The content digest of each event that was asked about and has been applied."""
     unread: Sequence[bytes] = ()
     """The students who were asked for last, and whose states would have been too much at once."""
+    is_presumed: bool = False
+    """Whether Redis was not asked, so that `head` may be old and `seen` may lack some."""
 
 
 class Indexed(NamedTuple):
@@ -126,6 +128,8 @@ class Changes(msgspec.Struct, dict=True):
     """The students as they were read."""
     seen: list[bytes] = []
     """For each applied event, its name, its content digest and its offset, joined."""
+    may_repeat: bool = False
+    """Whether nobody has looked for those names yet. If one is there, the commit fails."""
     others: dict[bytes, list[int]] = {}
     derivations: dict[bytes, int] = {}
     unserved: set[str] = set()

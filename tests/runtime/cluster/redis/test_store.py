@@ -89,7 +89,15 @@ def test_a_commit_is_read_back_whole(store):
     commit = commit_of(store)
     assert store.commit([commit]) == [True]
     seen = {name(ANN, 1): b"\0\0\0\1"}
-    assert read(store, ids=(1, 2)) == (commit.head, OUTBOX, commit.changes.students, {}, seen, [])
+    assert read(store, ids=(1, 2)) == (
+        commit.head,
+        OUTBOX,
+        commit.changes.students,
+        {},
+        seen,
+        [],
+        False,
+    )
     assert read(store, published=commit.head.token).outbox == {}
 
 
@@ -156,7 +164,7 @@ def test_taking_over_a_shadow_keeps_the_outbox_and_lets_the_old_space_be_swept(s
     filled = shadow.head(0)
     store.install(0, old, filled, {}, shadow=filled)
     store.sweep()
-    assert read(store) == (filled, OUTBOX, {}, erased, {}, [])
+    assert read(store) == (filled, OUTBOX, {}, erased, {}, [], False)
     assert BEN in read(store, student=BEN).students
     assert shadow.head(0) is None
     assert keys_of(store, old.space) == []
