@@ -89,10 +89,12 @@ def test_a_recreated_decisions_topic_is_mended_and_gets_the_current_stops(stack,
     worker.freeze() if running else worker.stop()
     stack.recreate(stack.topics.decisions, 1)
     worker.thaw() if running else serve(stack)
+    with closing(TopicAdmin(stack.kafka)) as admin:
+        # A reader that opens while the topic grows can wait out its request timeout.
+        wait_until(lambda: admin.layout()[stack.topics.decisions].partitions == 2, stack.logs)
+        assert admin.layout()[stack.topics.decisions].cleanup == "compact"
     wait_until(lambda: stops(stack) == true_stops(Engine(learn=False), events), stack.logs)
     assert {record.partition for record in stack.read(stack.topics.decisions)} == {0, 1}
-    with closing(TopicAdmin(stack.kafka)) as admin:
-        assert admin.layout()[stack.topics.decisions].cleanup == "compact"
 
 
 def test_a_worker_that_lost_an_input_topic_exits_and_the_next_creates_it(stack):
