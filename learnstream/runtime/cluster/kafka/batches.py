@@ -9,7 +9,7 @@ import io
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import compress
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -114,13 +114,22 @@ def pick(data: bytes, offsets: Sequence[int]) -> tuple[list[Record], int]:
         if reached > offsets[-1]:
             break
         reached = first + _INT.unpack_from(data, at + _LAST_AT)[0] + 1
-        if wanted := set(offsets[bisect_left(offsets, first) : bisect_left(offsets, reached)]):
-            own = memoryview(data)[at:end]
-            for piece, _ in _checked_pieces(DefaultRecordBatch(own), own):
-                found += [
-                    one for one in islice(piece, max(wanted) - first + 1) if one.offset in wanted
-                ]
+        if wanted := offsets[bisect_left(offsets, first) : bisect_left(offsets, reached)]:
+            found += _picked(memoryview(data)[at:end], wanted)
     return found, reached
+
+
+def _picked(data: memoryview, offsets: Sequence[int]) -> list[Record]:
+    batch = DefaultRecordBatch(data)
+    pieces, first = _checked_pieces(batch, data), batch.base_offset
+    is_dense = _INT.unpack_from(data, _COUNT_AT)[0] == batch.next_offset - first
+    if is_dense and not batch.compression_type:
+        chosen = bytearray(offsets[-1] - first + 1)
+        for offset in offsets:
+            chosen[offset - first] = 1
+        return [*compress(batch, chosen)]
+    wanted = set(offsets)
+    return [one for piece, _ in pieces for one in piece if one.offset in wanted]
 
 
 def _spans(data: bytes) -> Iterator[tuple[int, int, int]]:

@@ -45,8 +45,8 @@ _BATCH_BYTES = 512 * 1024
 _JOURNAL_BATCH_BYTES = 192 * 1024
 _FEW_BATCHES_BYTES = 8 * 1024
 _USUAL_RECORD_BYTES = 300
-_RECORDS_WORTH_A_FETCH = 700
-_FETCHES_AHEAD = 4
+_RECORDS_WORTH_A_FETCH = 1000
+_FETCHES_AHEAD = 8
 
 _Answer = TypeVar("_Answer")
 
@@ -177,7 +177,9 @@ class KafkaClient:
     async def _read_run(self, place: Place, offsets: Sequence[int]) -> list[Record]:
         found: list[Record] = []
         while offsets:
-            size = _FEW_BATCHES_BYTES + (offsets[-1] - offsets[0]) * _USUAL_RECORD_BYTES
+            # A fetch starts with the whole of the first offset's batch, and may cut the last one.
+            slack = min(_FEW_BATCHES_BYTES * len(offsets), _JOURNAL_BATCH_BYTES // 3)
+            size = slack + (offsets[-1] - offsets[0]) * _USUAL_RECORD_BYTES
             records, reached = await self.connection.read_at(place, offsets, size)
             found += records
             offsets = offsets[bisect_left(offsets, reached) :]
