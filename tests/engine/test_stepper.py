@@ -1,0 +1,65 @@
+"""Students who stay open across steps end as those who are stored after every event."""
+
+import random
+
+import pytest
+
+from learnstream.engine.bundle_files import load_bundle
+from learnstream.engine.engine import Engine
+from learnstream.engine.replay import Replay
+from learnstream.engine.state import dump_state, item_key, load_state
+from learnstream.schemas.events import Action, Response, Resume
+from learnstream.web.demo import BUNDLE
+from tests.engine.helpers import after
+
+
+def varied_events(count, chance):
+    for number in range(count):
+        skills = tuple(chance.sample(["microbes", "slope", "area"], chance.randrange(3)))
+        common = {
+            "event_id": f"e{number}",
+            "student_id": f"s{chance.randrange(3)}",
+            "timestamp": chance.choice([None, after(40 * number)]),
+        }
+        if (kind := chance.random()) < 0.02 and skills:
+            yield Resume(**common, skills=skills)
+        elif kind < 0.2:
+            yield Action(**common, action="walk")
+        else:
+            item = chance.choice([None, *(f"q{at}" for at in range(20))])
+            right, attempt = chance.random() < 0.8, chance.choice([1, 1, 1, 2])
+            yield Response(**common, skills=skills, item=item, correct=right, attempt=attempt)
+
+
+@pytest.mark.parametrize("predictor", [None, "best", "bkt"])
+def test_reading_the_states_between_steps_changes_nothing(predictor):
+    bundles = [load_bundle(BUNDLE)] if predictor else []
+    engine, chance = Engine(bundles, predictor=predictor or "best", learn=False), random.Random(1)
+    events, stored, alone = list(varied_events(400, chance)), {}, []
+    for event in events:
+        step = engine.step({key: load_state(one) for key, one in stored.items()}, [event])
+        stored |= {key: dump_state(state) for key, state in step.states.items()}
+        alone += step.outcomes
+
+    replay, together = Replay(engine), []
+    while len(together) < len(events):
+        together += replay.step(events[len(together) :][: chance.randint(1, 30)])
+        if chance.random() < 0.3:
+            assert sum(state.seq for state in replay.states.values()) == len(together)
+    assert any(outcome.decisions for outcome in alone)
+    assert together == alone
+    assert {key: dump_state(state) for key, state in replay.states.items()} == stored
+
+
+def test_a_state_keeps_the_latest_different_items_and_a_skill_every_latest_one():
+    items = [f"q{number}" for number in [*range(20), 15, 19, 19, 2]]
+    events = [
+        Response(event_id=f"e{at}", student_id="s1", item=item, skills=("slope",), correct=True)
+        for at, item in enumerate(items)
+    ]
+    (state,) = Engine().step({}, events).states.values()
+    newest_first = [*map(item_key, reversed(items))]
+    assert state.recent == [*dict.fromkeys(newest_first)][:12]
+    assert state.skills["slope"].items == b"".join(
+        key.to_bytes(4, "little") for key in newest_first[:16]
+    )
