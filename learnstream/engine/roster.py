@@ -134,9 +134,9 @@ class Roster:
         slot = student.slots[name] = Slot(row, name, was.contrary, was.decision, was.review_at)
         return slot
 
-    def close(self, reuses: bool = False) -> dict[StudentKey, StudentState]:
-        """The states that changed. If it `reuses`, their tables of skills are the old states'."""
-        new, changed = self._new, {}
+    def close(self, changed: dict[StudentKey, StudentState], reuses: bool) -> None:
+        """Add the states that changed. If it `reuses`, their tables of skills are the old ones."""
+        new = self._new
         plays = rows_to_bytes(self.plays()) if new.play else None
         knowledge = [*map(rows_to_bytes, self.knowledge())] if new.skill_knowledge else None
         for student_id, student in self.students.items():
@@ -148,7 +148,6 @@ class Roster:
                     if student.slots and not (reuses and state.skills):
                         state.skills = state.skills.copy()
                     self._close_books(student, knowledge)
-        return changed
 
     def _close_books(self, student: Student, knowledge: list[list[bytes]] | None) -> None:
         state, is_online = student.state, bool(self._new.online)

@@ -58,7 +58,7 @@ class Stepper:
         ledgers, self._open, self.has_unsettled = self._open.values(), {}, False
         changed: dict[StudentKey, StudentState] = {}
         for _, ledger in ledgers:
-            changed |= ledger.roster.close(reuses)
+            ledger.roster.close(changed, reuses)
         return changed
 
     def _step_each_course(

@@ -20,7 +20,7 @@ from learnstream.runtime.cluster.redis.store import Wanted
 
 DERIVATIONS_AT_ONCE = 16
 _EVENTS_DERIVED_AT_ONCE = 4096
-_WORK_OF_A_STATE = 5
+_WORK_OF_A_STATE = 8
 
 Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
 """A record that is no event, and that takes effect at its own offset."""

@@ -30,6 +30,18 @@ _CHECK_IT = "; check that it runs, and the address and TLS settings"
 Command = Sequence[Any]
 
 
+class _Packer:
+    """Spells a command with one copy of its arguments. The client's own makes three."""
+
+    def pack(self, name: str | bytes, *arguments: object) -> list[bytes]:
+        words = (name.encode() if isinstance(name, str) else name).split()
+        parts = [b"*%d" % (len(words) + len(arguments))]
+        for argument in (*words, *arguments):
+            spelt = argument if isinstance(argument, bytes) else str(argument).encode()
+            parts += b"$%d" % len(spelt), spelt
+        return [b"\r\n".join([*parts, b""])]
+
+
 class RedisClient:
     """A connection that is made on first use, and is safe to share between threads."""
 
@@ -105,6 +117,8 @@ class RedisClient:
             }
             if settings.redis_ca_file:
                 options["ssl_ca_certs"] = str(settings.redis_ca_file)
+            if not settings.redis_cluster:  # A cluster's client does not pass it on.
+                options["command_packer"] = _Packer()
             kind = redis.RedisCluster if settings.redis_cluster else redis.Redis
             client = self._client = kind.from_url(settings.redis, **options)
         return client
