@@ -23,7 +23,6 @@ from learnstream.engine.workload import BATCH_WORK
 from learnstream.schemas.event_structs import AnyEvent
 
 _EVENTS_THAT_A_PEAK_LASTS = 50
-_MOST_EVENTS = _MOST_PAIRS = BATCH_WORK // 2
 _NO_MASTERY = np.empty(0)
 
 
@@ -37,9 +36,9 @@ def step_course(
 ) -> list[Applied | Refused]:
     """Batch by batch: keep the books, run each model over it all, then decide event by event."""
     outcomes: list[Applied | Refused] = []
-    came = iter(arrivals) if arrivals else UNDATED
-    while (start := len(outcomes)) < len(events):
-        batch = ledger.take(events[start : start + _MOST_EVENTS], came, _MOST_PAIRS)
+    left, came = iter(events), iter(arrivals) if arrivals else UNDATED
+    while len(outcomes) < len(events):
+        batch = ledger.take(left, came, BATCH_WORK)
         run = None
         if batch.asked:
             run = _run_skill_models(course, ledger.roster, batch, learnt, evidence)

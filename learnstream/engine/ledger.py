@@ -23,6 +23,7 @@ from learnstream.engine.skills.trace import Answers
 from learnstream.engine.state import StudentState, item_key
 from learnstream.engine.timeline import admit, is_correction
 from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.engine.workload import work_of
 from learnstream.schemas.event_structs import (
     AnyAction,
     AnyEvent,
@@ -117,9 +118,9 @@ class Ledger:
         self,
         events: Iterable[AnyEvent],
         arrivals: Iterator[float | None] = UNDATED,
-        most_pairs: float = inf,
+        room: float = inf,
     ) -> Batch:
-        """Record events, and take an arrival for each, until the batch has that many pairs."""
+        """Record events, and take an arrival for each, until their work has used up the room."""
         batch, roster, new = Batch(), self.roster, self._newcomer
         for given in events:
             arrived_at = next(arrivals)
@@ -176,8 +177,8 @@ class Ledger:
                     self._ask(batch, student, event.item, event.skills, now, event.correct, at)
                 else:
                     self._ask(batch, student, event.item, event.skills, now)
-                if len(batch.slots) >= most_pairs:
-                    break
+            if (room := room - work_of(event)) <= 0:
+                break
         return self._kept(batch)
 
     def imagine(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, derive
@@ -12,6 +12,7 @@ from learnstream.engine.once import among_repeats, is_unsettled
 from learnstream.engine.outcomes import Applied, Refused, repeat_outcome
 from learnstream.engine.state import StudentState
 from learnstream.engine.stepper import Stepper
+from learnstream.engine.workload import BATCH_WORK, in_batches, work_of
 from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import within_limit
@@ -20,8 +21,6 @@ from learnstream.schemas.outputs import Decision
 
 Outcome = Applied | Refused | None
 """What became of an event. None is a repeat."""
-
-_EVENTS_AT_ONCE = 4096
 
 
 class Replay:
@@ -54,11 +53,11 @@ class Replay:
         return self._states
 
     def run(
-        self, events: Iterable[AnyEvent], at_once: int = _EVENTS_AT_ONCE, may_repeat: bool = True
+        self, events: Iterable[AnyEvent], batch_work: int = BATCH_WORK, may_repeat: bool = True
     ) -> Iterator[tuple[AnyEvent, Outcome]]:
         """Each event with its outcome. A log that repeats no id is not kept, so cannot `settle`."""
-        step, left = self.step if may_repeat else self._step_new, iter(events)
-        batches = iter(lambda: [*islice(left, at_once)], [])
+        step = self.step if may_repeat else self._step_new
+        batches = in_batches(events, work_of, batch_work)
         return chain.from_iterable(zip(batch, step(batch), strict=True) for batch in batches)
 
     def step(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:

@@ -11,7 +11,7 @@ REVIEW_BELOW = 0.85
 
 _SOONEST, _LATEST = DAY / 2, 365 * DAY
 _STEP = 3600
-"""Rests are whole hours. Batch size can move a chance by 1e-6, and so a rest by seconds."""
+"""Rests are whole hours. Rounding can move a chance by 1e-6, and so a rest by seconds."""
 _SHARE_OF_THE_SPAN = 0.5
 """However sure the model is, a rest is at most this share of the skill's span. So a skill that was
 mastered in one sitting is due in twelve hours, and each good review puts off the next."""

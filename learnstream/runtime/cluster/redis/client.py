@@ -33,11 +33,11 @@ Command = Sequence[Any]
 class _Packer:
     """Spells a command with one copy of its arguments. The client's own makes three."""
 
-    def pack(self, name: str | bytes, *arguments: object) -> list[bytes]:
+    def pack(self, name: str | bytes, *arguments: str | float | bytes) -> list[bytes]:
         words = (name.encode() if isinstance(name, str) else name).split()
         parts = [b"*%d" % (len(words) + len(arguments))]
         for argument in (*words, *arguments):
-            spelt = argument if isinstance(argument, bytes) else str(argument).encode()
+            spelt = str(argument).encode() if isinstance(argument, (str, int, float)) else argument
             parts += b"$%d" % len(spelt), spelt
         return [b"\r\n".join([*parts, b""])]
 
