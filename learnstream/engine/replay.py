@@ -14,6 +14,7 @@ from learnstream.engine.state import StudentState
 from learnstream.engine.stepper import Stepper
 from learnstream.engine.workload import BATCH_WORK, in_batches, work_of
 from learnstream.schemas.canonical import canonical_json, read_canonical
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import AnyEvent
 from learnstream.schemas.events import within_limit
 from learnstream.schemas.identity import StudentKey
@@ -37,6 +38,7 @@ class Replay:
         self._states: dict[StudentKey, StudentState] = {}
         self._stepper = Stepper(engine, self._states, journalled=True)
         self._unsettled: dict[StudentKey, None] = {}
+        self._is_midway = False
         self._journals: defaultdict[StudentKey, dict[str, bytes]] = defaultdict(dict)
 
     @property
@@ -46,10 +48,12 @@ class Replay:
     @property
     def states(self) -> dict[StudentKey, StudentState]:
         """Made when they are asked for. A later step may change a state that is taken from here."""
+        self._begin()
         for key, state in self._stepper.close(reuses=True).items():
             self._states[key] = state
             if is_unsettled(state):
                 self._unsettled[key] = None
+        self._is_midway = False
         return self._states
 
     def run(
@@ -66,16 +70,18 @@ class Replay:
         contents = []
         for event in events:
             contents.append(within_limit(canonical_json(event)))
+        self._begin()
         for place, event in enumerate(events):
             journal = self._journals[event.course, event.student_id]
             if earlier := journal.get(event.event_id):
                 repeats[place] = repeat_outcome(earlier, contents[place])
             elif journal or self.engine.serves(event.course):
                 journal[event.event_id] = contents[place]
-        if not repeats:
-            return self._stepper.step(events, None, self.learner)
-        new = [event for place, event in enumerate(events) if place not in repeats]
-        return among_repeats(self._step_new(new), repeats)
+        if repeats:
+            events = [event for place, event in enumerate(events) if place not in repeats]
+        outcomes = self._stepper.step(events, None, self.learner)
+        self._is_midway = False
+        return among_repeats(outcomes, repeats) if repeats else outcomes
 
     def settle(self) -> list[Decision]:
         """Derive the unsettled students again, and give the decisions that changed."""
@@ -90,4 +96,16 @@ class Replay:
         return changed
 
     def _step_new(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:
-        return self._stepper.step(events, None, self.learner)
+        self._begin()
+        outcomes = self._stepper.step(events, None, self.learner)
+        self._is_midway = False
+        return outcomes
+
+    def _begin(self) -> None:
+        """Students are changed in place, so an interruption leaves some of them half changed."""
+        if self._is_midway:
+            raise OperationError(
+                "an earlier call was interrupted while it changed students, so their numbers "
+                "would be wrong; start a new engine, and apply the events again"
+            )
+        self._is_midway = True

@@ -159,6 +159,7 @@ class Roster:
         if knowledge:
             state.knowledge = knowledge[0][student.asker]
         for name, slot in student.slots.items():
+            was = state.skills.get(name, _NEW_SKILL)
             skill = state.skills[name] = SkillState(
                 knowledge[1][slot.row] if knowledge else b"",
                 contrary=slot.contrary,
@@ -168,7 +169,7 @@ class Roster:
             online, p_correct, _ = _close_book(
                 skill, _SLOT.unpack_from(self.slots, slot.row * _SLOT.size)
             )
-            skill.online = online if is_online else b""
+            skill.online = online if is_online else was.online
             skill.p_correct = p_correct if p_correct == p_correct else None
 
 

@@ -1,16 +1,19 @@
 """Students who stay open across steps end as those who are stored after every event."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
 
 from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
+from learnstream.engine.policies.calibrated import Calibrated
 from learnstream.engine.replay import Replay
 from learnstream.engine.state import dump_state, item_key, load_state
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Action, Response, Resume
 from learnstream.web.demo import BUNDLE
-from tests.engine.helpers import after
+from tests.engine.helpers import after, answers
 
 
 def varied_events(count, chance):
@@ -63,3 +66,14 @@ def test_a_state_keeps_the_latest_different_items_and_a_skill_every_latest_one()
     assert state.skills["slope"].items == b"".join(
         key.to_bytes(4, "little") for key in newest_first[:16]
     )
+
+
+def test_after_an_interrupted_step_no_number_is_given(monkeypatch):
+    replay, events = Replay(Engine()), answers("1" * 12)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Calibrated, "reasons", Mock(side_effect=KeyboardInterrupt))
+        replay.step(events)
+    with pytest.raises(OperationError, match="interrupted"):
+        replay.step(events)
+    with pytest.raises(OperationError, match="interrupted"):
+        replay.states.get(("default", "s1"))

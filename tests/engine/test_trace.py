@@ -1,6 +1,6 @@
 """A model that is written in numpy is traced as the compiled ones are."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ import pytest
 from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.skills.blend import Blend
 from learnstream.engine.skills.model import Questions, SkillModel
+from learnstream.engine.skills.pfm import PFM
 from learnstream.engine.skills.trace import trace
 from learnstream.training.answer_log import AnswerLog
 from learnstream.web.demo import BUNDLE
@@ -65,3 +66,13 @@ def test_a_blend_updates_such_a_member_and_leaves_its_argument(particular):
     assert same(after, compiled.update(knowledge, questions, correct))
     assert same(knowledge, mixed.start(3, questions.skills))
     assert not same(after, knowledge)
+
+
+def test_a_subclass_of_a_compiled_model_is_traced_by_its_own_update():
+    class Halving(PFM):
+        def update(self, knowledge, questions, correct):
+            after = super().update(knowledge, questions, correct)
+            return after._replace(skills=after.skills / 2)
+
+    model = Halving(*astuple(MODELS["pfm"]))
+    assert 0.9 < LOG.traced(model).after.skills.sum(axis=1).max() <= 1

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple, final
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,6 @@ class Follower(SkillModel):
         The three may be one array, so an answer's `before` is written first.
         """
 
-    @final
     def update(self, knowledge: Knowledge, questions: Questions, correct: Bools) -> Knowledge:
         new = Knowledge(knowledge.students.copy(), knowledge.skills.copy())
         rows = np.arange(len(new.students)), np.arange(len(new.skills))
@@ -84,7 +83,8 @@ def follow(
     model: SkillModel, running: Knowledge, answers: Answers, traced: Trace, at: Columns
 ) -> None:
     """`Follower.follow` for any model. Others are updated one wave of students at a time."""
-    if isinstance(model, Follower):
+    # A subclass that has its own `update` must be served by it.
+    if isinstance(model, Follower) and type(model).update is Follower.update:
         model.follow(running, answers, traced, at)
         return
     end = at.past(model)

@@ -73,7 +73,7 @@ class Draft:
             self._events = [*filter(self._survives, self._events)]
 
     def anew(self) -> "Draft":
-        """The same draft, with what the modeler gave it, before any run was taken."""
+        """The same draft, with its histories and snapshot, before any run was taken."""
         draft = Draft(*self._given)
         draft.histories, draft.snapshot = self.histories, self.snapshot
         return draft

@@ -95,7 +95,6 @@ class Modeler:
             if ok:
                 won[draft] = commit
             else:
-                self._states.doubt(commit.partition)
                 self._metrics.recoveries["conflict"].inc(not draft.reading.is_presumed)
 
         # 6. Publish and await delivery. Only then may the group's offset move.

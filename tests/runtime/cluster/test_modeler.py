@@ -14,7 +14,7 @@ from learnstream.engine.replay import Replay
 from learnstream.engine.workload import BATCH_WORK, work_of
 from learnstream.formats.sheets.course import CourseItem
 from learnstream.runtime import generations
-from learnstream.runtime.cluster import draft, journal, portions
+from learnstream.runtime.cluster import draft, journal, portions, switching
 from learnstream.runtime.cluster.errors import UnavailableError
 from learnstream.runtime.cluster.redis import store as store_module
 from learnstream.schemas.errors import OperationError
@@ -302,9 +302,35 @@ def test_one_commit_is_bounded_however_much_a_chunk_holds(stack, monkeypatch, li
     in_rig(stack, Engine(learn=False), test)
 
 
-def test_few_events_of_known_students_need_no_read_and_a_repeat_still_counts_once(stack):
+def answers_in_each_partition():
     owners = {journal.partition_of(student_key("default", f"s{n}"), 2): f"s{n}" for n in range(9)}
-    first, second = (dated("1011", student_id=owner) for owner in owners.values())
+    return (dated("1011", student_id=owners[at]) for at in (0, 1))
+
+
+def test_a_head_that_was_presumed_in_vain_is_read_the_next_time(stack):
+    first, second = answers_in_each_partition()
+
+    async def test(rig):
+        await rig.append([first[0], second[0]])
+        await rig.catch_up()
+        switch = await switching.next_switch(rig.kafka, rig.engine, rig.priors, rig.switch)
+        await switching.append_switch(rig.kafka, rig.store, switch)
+        await rig.append([second[1]])
+        install, installs = rig.store.install, count()
+
+        def bounded(*arguments, **keywords):
+            assert next(installs) < 10, "the modeler goes round in circles"
+            install(*arguments, **keywords)
+
+        rig.store.install = bounded
+        await rig.catch_up()
+        assert sorted(state.seq for state in view(stack).everyone().values()) == [1, 2]
+
+    in_rig(stack, Engine(), test)
+
+
+def test_few_events_of_known_students_need_no_read_and_a_repeat_still_counts_once(stack):
+    first, second = answers_in_each_partition()
 
     async def test(rig):
         await rig.append([first[0], second[0]])
@@ -317,7 +343,7 @@ def test_few_events_of_known_students_need_no_read_and_a_repeat_still_counts_onc
 
         await rig.append([first[0], first[2], second[2]])
         await rig.apply_once()
-        assert reads == [[next(iter(owners))]]
+        assert reads == [[0]]
         assert [state.seq for state in view(stack).everyone().values()] == [3, 3]
         await rig.learn()
         await rig.catch_up()

@@ -54,7 +54,7 @@ class _FailoverClient(AIOKafkaClient):  # type: ignore[misc]
             async with asyncio.timeout(SILENCE_SECONDS), self._connecting[node, group]:
                 former = self._conns.get((node, group))
                 connection = await super()._get_conn(node, group=group)
-                if connection and connection is not former:
+                if connection and connection is not former and connection.connected():
                     Replies(connection)
                 return connection
         except TimeoutError:

@@ -16,7 +16,7 @@ from learnstream.runtime.cluster.redis.students import skim_student
 CACHE_BYTES = 64 * 1024 * 1024
 
 _BYTES_BESIDE_A_VALUE = 200
-_FEW_EVENTS, _READS_AFTER_A_REPEAT = 32, 64
+_FEW_EVENTS, _READS_AFTER_DOUBT = 32, 64
 
 
 @dataclass
@@ -60,14 +60,16 @@ class StateCache:
                 outdated[at] = wanted[at]
             else:
                 kept.doubt = (
-                    _READS_AFTER_A_REPEAT if reading.seen else kept.doubt - bool(wanted[at].names)
+                    _READS_AFTER_DOUBT if reading.seen else kept.doubt - bool(wanted[at].names)
                 )
                 kept.fill(reading, wanted[at].students)
         return readings | self._store.read(outdated) if outdated else readings
 
     def presume(self, partition: int, offset: int, wanted: Wanted) -> Reading | None:
-        """The reading of a few events from this offset on, unless another has written or one of
-        them is a repeat. Their commit finds that out. None if Redis must be asked."""
+        """The likely reading for a few events from this offset on; None if Redis must be asked.
+
+        It is wrong if another has written, or an event is a repeat. Their commit finds that out.
+        """
         kept = self._kept.get(partition)
         if (
             kept
@@ -76,13 +78,9 @@ class StateCache:
             and 0 < len(wanted.names) <= _FEW_EVENTS
             and all(map(kept.values.__contains__, wanted.students))
         ):
+            kept.doubt = _READS_AFTER_DOUBT  # Unless `note` hears that the commit was written.
             return kept.fill(Reading(kept.head, {}, {}, {}, {}, is_presumed=True), wanted.students)
         return None
-
-    def doubt(self, partition: int) -> None:
-        """Presume nothing of the partition for a while, as a commit failed."""
-        if kept := self._kept.get(partition):
-            kept.doubt = _READS_AFTER_A_REPEAT
 
     def note(self, commit: Commit, pasts: Mapping[bytes, Past]) -> None:
         """Keep the students of a commit that was written. `pasts` are as it left them."""
@@ -90,6 +88,8 @@ class StateCache:
         if kept is None or kept.head.token != commit.expected:
             kept = self._kept[commit.partition] = _Kept(commit.head)
         values, kept.head = commit.changes.values, commit.head
+        if commit.changes.may_repeat:
+            kept.doubt = 0
         kept.drop(values)
         kept.values |= values
         kept.pasts |= {key: pasts[key] for key in pasts.keys() & values.keys()}
