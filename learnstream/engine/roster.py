@@ -67,7 +67,10 @@ class _Matrix:
         """A writable view, which must be let go before more rows are added."""
         if added := self.added:
             joined = bytearray().join(added)
-            self._joined = self._joined.__iadd__(joined) if self._joined else joined
+            if self._joined:
+                self._joined += joined
+            else:
+                self._joined = joined
             self._count, self.added = self._count + len(added), []
         return np.frombuffer(self._joined, self._kind).reshape(self._count, self._width)
 
@@ -85,12 +88,8 @@ class Roster:
         newcomer: Newcomer,
         states: Mapping[StudentKey, StudentState],
     ) -> None:
-        self.course, self._vocabulary, self._new, self._states = (
-            course,
-            vocabulary,
-            newcomer,
-            states,
-        )
+        self.course, self._vocabulary = course, vocabulary
+        self._new, self._states = newcomer, states
         self.students: dict[str, Student] = {}
         self.askers, self.slots = bytearray(), bytearray()
         """Rows of `books.ASKER`, and of `books.SLOT`."""
