@@ -1,10 +1,7 @@
 """A worker process, from its checks at the start to its last log line."""
 
 import asyncio
-import ctypes
-import gc
 import logging
-import platform
 import signal
 import time
 import traceback
@@ -19,6 +16,7 @@ from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.description import name_bundles
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
+from learnstream.runtime import tuning
 from learnstream.runtime.cluster import journal_checks, switching
 from learnstream.runtime.cluster.kafka.client import KafkaClient
 from learnstream.runtime.cluster.redis.client import RedisClient
@@ -27,9 +25,6 @@ from learnstream.runtime.cluster.relearning import Priors
 from learnstream.runtime.metrics import WorkerMetrics
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
-
-_YOUNG_OBJECTS = 200_000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +39,7 @@ def run_worker(
     threadpool_limits(1)
     engine.warm_up()
     try:
-        asyncio.run(_serve(engine, rules, kafka, store, own))
+        tuning.run(_serve(engine, rules, kafka, store, own))
     except (InputError, OperationError):
         raise
     except Exception as error:
@@ -77,7 +72,7 @@ async def _serve(
         for number in (signal.SIGTERM, signal.SIGINT):
             # The loop's own add_signal_handler does not exist on Windows.
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(agents.stop))
-        _tune_memory()
+        tuning.tune_memory_for_batches()
         await agents.run()
 
 
@@ -92,17 +87,6 @@ def _start_metrics(engine: Engine, settings: WorkerSettings, watchdog: Watchdog)
         metrics.model.labels(course, model).set(1)
     serve_health(settings, watchdog, registry)
     return metrics
-
-
-def _tune_memory() -> None:
-    # A chunk makes many objects and few cycles, so frequent collections would find nothing.
-    gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
-    # glibc would give each chunk's buffers back to the kernel, and fault them in again.
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * 1024 * 1024)
-        mallopt(_M_TRIM_THRESHOLD, 128 * 1024 * 1024)
 
 
 def _set_up_logging() -> None:

@@ -1,6 +1,5 @@
 """`learnstream replay`."""
 
-import gc
 import sys
 from collections import Counter
 
@@ -13,7 +12,6 @@ from learnstream.schemas.settings import EngineSettings
 
 _REFUSALS_SHOWN = 10
 _LINES_AT_ONCE = 256
-_YOUNG_OBJECTS = 200_000
 
 
 def replay(
@@ -25,13 +23,12 @@ def replay(
     from learnstream.engine.outcomes import Applied, Refused
     from learnstream.engine.records import dump_record
     from learnstream.engine.replay import Replay
+    from learnstream.runtime.tuning import tune_memory_for_batches
 
     models, read = Engine.from_settings(engine), reading_of(files, reading, profile)
     runner = Replay(models, read.rules.items)
     events = corrected_log(read.structs()) if read.may_need_correction else read.structs()
-    # States are long-lived and hold no cycles, so frequent collections only cost time.
-    gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    tune_memory_for_batches()
     lines: list[bytes] = []
     refused: Counter[str] = Counter()
     applied = repeated = 0

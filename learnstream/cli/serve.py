@@ -31,7 +31,6 @@ def serve(
     data: _DataFolder = Path("learnstream-data"),
 ) -> None:
     """Run the HTTP gateway and the class page: embedded, or with --kafka in front of a cluster."""
-    import asyncio
     import gc
 
     from threadpoolctl import threadpool_limits
@@ -41,6 +40,7 @@ def serve(
     from learnstream.formats.live import load_rules
     from learnstream.formats.sheets.course import read_prerequisites
     from learnstream.formats.sheets.students import read_names
+    from learnstream.runtime import tuning
     from learnstream.runtime.opening import Cluster, open_host
     from learnstream.web.server import run_gateway
 
@@ -58,4 +58,4 @@ def serve(
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
     with threadpool_limits(1):
-        asyncio.run(run_gateway(host, gateway, rules, announce, curriculum=curriculum, names=names))
+        tuning.run(run_gateway(host, gateway, rules, announce, curriculum=curriculum, names=names))

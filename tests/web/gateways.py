@@ -13,6 +13,7 @@ import httpx
 
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
+from learnstream.runtime import tuning
 from learnstream.runtime.sqlite.host import EmbeddedHost
 from learnstream.web.server import run_gateway
 from learnstream.web.settings import GatewaySettings
@@ -69,7 +70,7 @@ def serving(host, /, rules=None, names=None, **settings):
             serve = run_gateway(
                 host, chosen, rules or Rules(), until_finished, stop_after=True, names=names
             )
-            asyncio.run(serve)
+            tuning.run(serve)
         except Exception as error:
             address.set_exception(error)
 

@@ -1,6 +1,5 @@
 """A modeler and a learner in the test's own process, on real servers, driven a chunk at a time."""
 
-import asyncio
 from collections import defaultdict
 from contextlib import asynccontextmanager
 from itertools import repeat
@@ -8,6 +7,7 @@ from itertools import repeat
 from prometheus_client import CollectorRegistry
 
 from learnstream.agents.learner import LearnerAgent
+from learnstream.runtime import tuning
 from learnstream.runtime.cluster import journal, switching
 from learnstream.runtime.cluster.kafka.chunks import Cursor
 from learnstream.runtime.cluster.kafka.client import KafkaClient
@@ -29,7 +29,7 @@ def in_rig(stack, engine, test, items=None):
         async with _opened(stack, engine, Priors(items)) as rig:
             await test(rig)
 
-    asyncio.run(run())
+    tuning.run(run())
 
 
 @asynccontextmanager

@@ -24,7 +24,7 @@ from learnstream.schemas.errors import OperationError
 Place = tuple[str, int]
 """(topic, partition)."""
 
-_REPLY_BYTES = 64 * 1024 * 1024
+_REPLY_BYTES = 3 * 1024 * 1024  # It is copied twice as it is read. A larger batch still comes.
 _READ_COMMITTED = 1
 _RETRY_SECONDS = 0.1
 

@@ -1,6 +1,6 @@
-"""aiokafka's connections, made to get past a broker that is frozen.
+"""aiokafka's connections, made to get past a broker that is frozen or that resets them.
 
-Such a broker takes connections and never replies. aiokafka would wait out its request timeout for
+A frozen broker takes connections and never replies. aiokafka would wait out its request timeout for
 every question that happens to go there, and make no other connection meanwhile. This uses private
 parts of aiokafka, which is pinned for that reason.
 """
@@ -8,8 +8,8 @@ parts of aiokafka, which is pinned for that reason.
 import asyncio
 import random
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Coroutine, Hashable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -39,11 +39,16 @@ class _FailoverClient(AIOKafkaClient):  # type: ignore[misc]
         own = super().bootstrap
 
         async def attempt() -> bool:
-            await own()  # It tries the addresses in a random order.
+            with _closed_is_lost():
+                await own()  # It tries the addresses in a random order.
             return True
 
         if not await _first_answer([attempt] * _BOOTSTRAP_ATTEMPTS):
             raise KafkaConnectionError("no broker answers")
+
+    async def send(self, *request: Any, **options: Any) -> Any:
+        with _closed_is_lost():
+            return await super().send(*request, **options)
 
     async def _get_conn(
         self, node: int | None, *, group: Hashable = ConnectionGroup.DEFAULT
@@ -81,6 +86,17 @@ class _FailoverClient(AIOKafkaClient):  # type: ignore[misc]
     async def _metadata_of(self, node: int, request: MetadataRequest) -> Any:
         metadata = await self.send(node, request)
         return metadata if metadata.brokers else None
+
+
+@contextmanager
+def _closed_is_lost() -> Iterator[None]:
+    """uvloop refuses a write just after a reset, with an error that aiokafka would not retry."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "the handler is closed" not in str(error):
+            raise
+        raise KafkaConnectionError("the connection was reset") from None
 
 
 async def _first_answer(attempts: Iterable[Callable[[], Coroutine[Any, Any, Any]]]) -> Any:
