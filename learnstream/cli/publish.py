@@ -3,9 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import Annotated
 
 import typer
+from msgspec.json import encode
 
 from learnstream.cli.messages import say
 from learnstream.cli.operating import operate
@@ -16,6 +18,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, parse_event
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.reading import ReadSettings
+from learnstream.schemas.topics import student_key
 from learnstream.web.settings import TokenSettings
 
 _BODY_BYTES = 256 * 1024
@@ -43,17 +46,19 @@ def publish(
     """Send logs or an export to the workers or a gateway. Sending a file twice changes nothing."""
     read = reading_of(files, reading, profile, sending=True)
     # The engine numbers open attempts itself, since it has the student's earlier answers too.
-    marks, records = read.marks, read.records(numbered=False)
+    marks, events = read.marks, read.structs(numbered=False)
     if gateway:
-        _to_gateway(gateway, token or _operators_token(tokens), marks, records)
+        _to_gateway(gateway, token or _operators_token(tokens), marks, map(encode, events))
     else:
-        from learnstream.client import Publisher
+        from learnstream.broker import Writer
 
         if marks:
             operate(Cluster(kafka, redis), lambda host: host.carry(marks))
             _say_carried(marks)
-        with Publisher(kafka) as publisher:
-            count = publisher.publish(map(parse_event, records))
+        with closing(Writer(kafka, kafka.topics.gameplay)) as writer:
+            count = writer.write(
+                (student_key(event.course, event.student_id), encode(event)) for event in events
+            )
         say(f"Published {count} events to {kafka.topics.gameplay}.")
 
 

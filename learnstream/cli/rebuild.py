@@ -36,9 +36,11 @@ def rebuild(
     from learnstream.engine.engine import Engine
     from learnstream.evaluation.switching import compare
     from learnstream.formats.live import load_rules
+    from learnstream.runtime.tuning import tune_memory_for_batches
 
     engine, items = Engine.from_settings(settings), load_rules(reading).items or None
     where = chosen_host(context, kafka, redis, data)
+    tune_memory_for_batches()
     if dry_run:
         _print(operate(where, lambda host: compare(host, engine, drop_courses), items))
         say("Nothing was changed. To switch, run this again without --dry-run.")

@@ -55,17 +55,20 @@ class Reading:
     def __iter__(self) -> Iterator[Event]:
         return map(parse_event, self.records())
 
-    def structs(self) -> Iterable[EventStruct]:
-        """The same events at a fifth of the cost. This too can be iterated again."""
-        return _Again(lambda: self._spool.events(self._rows, self._contents))
+    def structs(self, *, numbered: bool = True) -> Iterable[EventStruct]:
+        """The same events at a fifth of the cost. This too can be iterated again.
 
-    def records(self, *, numbered: bool = True) -> Iterator[bytes]:
-        """The same as native JSON. Unless `numbered`, an unstated attempt is left to the engine."""
+        Unless `numbered`, an unstated attempt is left to the engine.
+        """
         rows = self._rows
         if not numbered and (rows["what"] != self._unnumbered).any():
             rows = rows.copy()
             rows["what"] = self._unnumbered
-        return map(encode, self._spool.events(rows, self._contents))
+        return _Again(lambda: self._spool.events(rows, self._contents))
+
+    def records(self) -> Iterator[bytes]:
+        """The same as native JSON."""
+        return map(encode, self.structs())
 
     @property
     def may_need_correction(self) -> bool:

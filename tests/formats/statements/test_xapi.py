@@ -130,7 +130,7 @@ def test_a_stated_attempt_wins_unless_it_is_only_a_key(both_ways, stated, attemp
 
 def test_publishing_leaves_open_attempts_to_the_engine(save):
     reading = read_events(save(json_lines(statement(1), statement(2))))
-    assert [json.loads(one)["attempt"] for one in reading.records(numbered=False)] == [None, None]
+    assert [one.attempt for one in reading.structs(numbered=False)] == [None, None]
 
 
 @pytest.mark.parametrize(
