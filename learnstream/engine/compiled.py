@@ -1,18 +1,18 @@
 """Decorators for code that numba compiles, and the cache that spares users the wait.
 
 Numba's own cache is replaced for two reasons. It notices a change only in a kernel's own file, so
-after an upgrade it could run old formulas from another. And it refuses a folder that it cannot
+after an upgrade it could run old formulas or constants from another. And it refuses a folder that it cannot
 write to, even one that was filled when the image was built.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from inspect import getfile, getmodule
+from inspect import getfile
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -22,6 +22,7 @@ from numba.extending import register_jitable
 from learnstream.engine.arrays import Floats, logit, sigmoid
 
 _ARITHMETIC = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_IMPORT = re.compile(r"^from (learnstream\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -66,17 +67,27 @@ def _kept(kernel: _Function, **options: Any) -> _Function:
 
 
 @cache
-def _source_digest(module: ModuleType) -> bytes:
-    """Of the module, and of each of ours that it takes a function from or imports whole."""
-    homes = {getmodule(getattr(value, "py_func", value)) for value in _used_by(module)}
-    ours = [one for one in homes if one and one.__name__.startswith("learnstream.")]
-    others = sorted(_source_digest(one) for one in ours if one is not module)
-    return sha256(b"".join([Path(getfile(module)).read_bytes(), *others])).digest()
+def _source_digest(name: str) -> str:
+    """Of a module, and of all of ours that it imports, directly or through others."""
+    found, waiting = set[str](), {name}
+    while waiting:
+        found |= waiting
+        waiting = {other for one in waiting for other in _imports(one)} - found
+    return sha256("".join(map(_source, sorted(found))).encode()).hexdigest()
 
 
-def _used_by(module: ModuleType) -> list[object]:
-    values = vars(module).values()
-    return [value for value in values if callable(value) or isinstance(value, ModuleType)]
+@cache
+def _imports(name: str) -> set[str]:
+    """Read from the text, since a constant does not say where it came from."""
+    names = set[str]()
+    for home, taken in _IMPORT.findall(_source(name)):
+        names |= {home, *(f"{home}.{one}" for one in re.findall(r"\w+", taken))}
+    return names & sys.modules.keys()
+
+
+@cache
+def _source(name: str) -> str:
+    return Path(getfile(sys.modules[name])).read_text("utf-8")
 
 
 class _Given(caching.UserProvidedCacheLocator):
@@ -107,7 +118,7 @@ class _Cache(caching.FunctionCache):
     def __init__(self, kernel: Callable[..., Any]) -> None:
         super().__init__(kernel)  # type: ignore[no-untyped-call]
         # An old index may name a class that is gone. As another version, it is not unpickled.
-        self._cache_file._version += _source_digest(sys.modules[kernel.__module__]).hex()
+        self._cache_file._version += _source_digest(kernel.__module__)
         # Some versions of numba stamp it with the file's time, which an image does not keep.
         self._cache_file._source_stamp = None
 

@@ -16,6 +16,7 @@ def kernel(number):
     return number + offset()
 """
 HELPER = "from learnstream.engine.compiled import formula\n@formula\ndef offset():\n    return {}\n"
+WITH_A_CONSTANT = KERNEL.replace("offset()", "offset")
 WITH_A_CLASS = """
 from collections import namedtuple
 from learnstream.engine.compiled import compiled
@@ -81,8 +82,8 @@ def run(tmp_path):
     (tmp_path / "trial").mkdir()
     (tmp_path / "trial" / "kernel.py").write_text(KERNEL)
 
-    def run(offset, prelude=""):
-        (tmp_path / "trial" / "helper.py").write_text(HELPER.format(offset))
+    def run(offset, prelude="", helper=HELPER):
+        (tmp_path / "trial" / "helper.py").write_text(helper.format(offset))
         env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
         command = [sys.executable, "-c", prelude + RUN, tmp_path]
         return subprocess.check_output(command, env=env, text=True).strip()
@@ -94,6 +95,12 @@ def test_a_kernel_is_loaded_from_a_read_only_cache_until_a_formula_in_another_fi
     assert run(10) == "11 compiled"
     assert run(10, READ_ONLY) == "11 loaded"
     assert run(20, READ_ONLY) == "21 compiled"
+
+
+def test_a_kernel_is_compiled_again_once_a_constant_from_another_file_changes(run, tmp_path):
+    (tmp_path / "trial" / "kernel.py").write_text(WITH_A_CONSTANT)
+    assert run(10, helper="offset = {}") == "11 compiled"
+    assert run(20, helper="offset = {}") == "21 compiled"
 
 
 def test_a_kernel_is_still_loaded_when_its_file_has_only_another_time(run, tmp_path):

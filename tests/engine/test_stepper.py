@@ -68,6 +68,16 @@ def test_a_state_keeps_the_latest_different_items_and_a_skill_every_latest_one()
     )
 
 
+def test_a_predictor_that_does_not_learn_keeps_what_the_learning_one_stored():
+    bundle, events = load_bundle(BUNDLE), answers("1101")
+    learnt = Engine([bundle]).step({}, events[:3]).states
+    (before,) = learnt.values()
+    (later,) = Engine([bundle], predictor="bkt").step(learnt, events[3:]).states.values()
+    assert later.skills["slope"].attempts == 4
+    assert later.skills["slope"].online == before.skills["slope"].online != b""
+    assert later.online == before.online != b""
+
+
 def test_after_an_interrupted_step_no_number_is_given(monkeypatch):
     replay, events = Replay(Engine()), answers("1" * 12)
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):

@@ -275,6 +275,20 @@ def test_cached_states_serve_only_while_nobody_else_has_written(store, monkeypat
     assert asked == [ANN, ANN]
 
 
+def test_a_reading_is_presumed_again_only_once_its_commit_is_known_to_be_written(store):
+    states, wanted = StateCache(store), Wanted([ANN], [name(ANN, 2)], whole=False)
+    store.commit([own := commit_of(store)])
+    states.note(own, {})
+    assert states.presume(0, 1, wanted).head == own.head
+    assert states.presume(0, 1, wanted) is None, "after an error, Redis may have it or not"
+
+    own = commit_of(store, ids=(2,))
+    own.changes.may_repeat = True
+    assert store.commit([own]) == [True]
+    states.note(own, {})
+    assert states.presume(0, 2, wanted).head == own.head
+
+
 def test_noeviction_is_accepted(store):
     store.redis.check_no_eviction()
 
