@@ -1,8 +1,8 @@
 """Decorators for code that numba compiles, and the cache that spares users the wait.
 
 Numba's own cache is replaced for two reasons. It notices a change only in a kernel's own file, so
-after an upgrade it could run old formulas or constants from another. And it refuses a folder that it cannot
-write to, even one that was filled when the image was built.
+after an upgrade it could run old formulas or constants from another. And it refuses a folder that
+it cannot write to, even one that was filled when the image was built.
 """
 
 import re

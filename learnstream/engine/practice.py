@@ -6,10 +6,10 @@ import numpy as np
 
 from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.engine.compiled import formula
-from learnstream.schemas import settings  # Whole, so that the kernels' cache follows it.
+from learnstream.schemas.settings import HISTORY_LENGTH
 
 _History = TypeVar("_History", int, Ints)
-_KEPT = (1 << settings.HISTORY_LENGTH) - 1
+_KEPT = (1 << HISTORY_LENGTH) - 1
 
 
 @formula
