@@ -102,12 +102,14 @@ def load_dumped(stored: Stored) -> tuple[StudentKey, bytes]:
 def dump_student(student: Student) -> bytes:
     """The student's value, which leaves out the skills of one who is split."""
     state = student.state
+    split: tuple[int, ...] = ()
     if is_split(state):
-        rest = dump_state(replace(state, skills={}, unread_skills=0))
-        return _encode((student.key, rest, len(state.skills) + state.unread_skills))
-    if student.packed:
+        split = (len(state.skills) + state.unread_skills,)
+        state = replace(state, skills={}, unread_skills=0)
+    elif student.packed:
         state = replace(state, skills=student.packed | state.skills, unread_skills=0)
-    return _encode((student.key, dump_state(state)))
+    # Copied, since msgspec leaves half as much again unused, and the cache would keep that too.
+    return memoryview(_encode((student.key, dump_state(state), *split))).tobytes()
 
 
 def dump_skills(student: Student) -> Iterator[bytes]:

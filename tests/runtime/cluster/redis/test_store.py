@@ -1,5 +1,6 @@
 """The store, on one Redis and on a cluster of three."""
 
+import tracemalloc
 import uuid
 from hashlib import blake2b
 
@@ -15,7 +16,7 @@ from learnstream.runtime.cluster.redis.cache import StateCache
 from learnstream.runtime.cluster.redis.client import RedisClient
 from learnstream.runtime.cluster.redis.records import Changes, Commit, Head, Past, new_token
 from learnstream.runtime.cluster.redis.store import Store, Wanted
-from learnstream.runtime.cluster.redis.students import Student
+from learnstream.runtime.cluster.redis.students import Student, dump_student
 from learnstream.runtime.erasure import Erasure
 from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
@@ -273,6 +274,15 @@ def test_cached_states_serve_only_while_nobody_else_has_written(store, monkeypat
     states.note(own, {})
     assert states.read(wanted)[0].students[ANN].state == own.changes.students[ANN].state
     assert asked == [ANN, ANN]
+
+
+def test_a_value_takes_no_more_memory_than_the_cache_counts():
+    student = Student(("default", "someone"), StudentState(play=bytes(5000)))
+    tracemalloc.start()
+    values = [dump_student(student) for _ in range(100)]
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert taken < 1.1 * sum(map(len, values))
 
 
 def test_a_reading_is_presumed_again_only_once_its_commit_is_known_to_be_written(store):
