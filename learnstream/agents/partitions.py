@@ -79,12 +79,13 @@ class AssignedPartitions:
                 await membership.check()
             if membership.assignment is not self._assignment:
                 await self._place(membership)
-            while not (deliveries := self._deliveries()):
+            while True:
                 if self._assignment is None or not self._assignment.active:
                     await asyncio.sleep(_RETRY_SECONDS)
                     return []
+                # First, or nothing new would be fetched until the agents had run out of records.
                 await self._receive()
-                if time.monotonic() - began > _POLL_SECONDS:
+                if (deliveries := self._deliveries()) or time.monotonic() - began > _POLL_SECONDS:
                     break
         self.polls_heard += self._fetcher.is_heard()
         return deliveries

@@ -1,8 +1,12 @@
 import asyncio
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from learnstream.agents.fetching import SMALL_SHARE, Fetcher, shares
+from learnstream.agents.partitions import AssignedPartitions
+from learnstream.runtime.cluster.journal import Switch
 from learnstream.runtime.cluster.kafka.chunks import Cursor
 from learnstream.runtime.cluster.kafka.client import CHUNK_RECORDS, KafkaClient
 
@@ -54,3 +58,28 @@ def test_records_wait_until_they_are_taken_and_a_seek_drops_those_fetched_ahead(
             assert end - start < SMALL_SHARE / 2, "one student's flood comes in smaller chunks"
 
     asyncio.run(run())
+
+
+def test_a_new_record_is_fetched_while_an_agent_works_through_a_flood(stack):
+    flooded, quiet = (stack.topics.gameplay, 0), (stack.topics.gameplay, 1)
+    assignment = SimpleNamespace(tps=[flooded, quiet], active=True)
+    membership, taken = SimpleNamespace(assignment=assignment, check=AsyncMock()), []
+
+    async def take_a_turn(assigned):
+        for delivery in await assigned.fetch(membership):
+            taken.extend(chunk.partition for chunk in delivery.take() for _ in chunk.records)
+
+    async def run():
+        async with KafkaClient.open(stack.kafka) as kafka, asyncio.timeout(100):
+            kafka.layout = kafka.admin.prepare(2)
+            await kafka.send({flooded: [(b"one student", b"record")] * 20_000})
+            assigned = AssignedPartitions(kafka, Switch(0, {}, 2), lambda _: 0, False)
+            while not taken:
+                await take_a_turn(assigned)
+            await kafka.send({quiet: [(b"another", b"record")]})
+            while 1 not in taken:
+                await take_a_turn(assigned)
+                await kafka.ends([quiet])  # As an agent waits for the broker in each turn.
+
+    asyncio.run(run())
+    assert taken.index(1) < 19_000
