@@ -125,6 +125,7 @@ class Live:
             raise InputError("student_id must be text")
         key = course or self._rules.course, student_id
         self._replay.learner.meet(key[0])
+        self._replay.settle()  # In case `apply` was interrupted before it could.
         return key, self._replay.states.get(key) or StudentState()
 
 

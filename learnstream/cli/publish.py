@@ -15,7 +15,7 @@ from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
 from learnstream.runtime.opening import Cluster
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import DEFAULT_COURSE, parse_event
+from learnstream.schemas.events import DEFAULT_COURSE, parse_event, within_limit
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.topics import student_key
@@ -57,7 +57,8 @@ def publish(
             _say_carried(marks)
         with closing(Writer(kafka, kafka.topics.gameplay)) as writer:
             count = writer.write(
-                (student_key(event.course, event.student_id), encode(event)) for event in events
+                (student_key(one.course, one.student_id), within_limit(encode(one)))
+                for one in events
             )
         say(f"Published {count} events to {kafka.topics.gameplay}.")
 

@@ -88,11 +88,13 @@ class Replay:
         changed: list[Decision] = []
         if self._unsettled or self._stepper.has_unsettled:
             states = self.states
+            self._begin()
             students, self._unsettled = self._unsettled, {}
             for key in students:
                 arrivals = (Arrival(read_canonical(own)) for own in self._journals[key].values())
                 states[key], news = derive(self.engine, key, states[key], arrivals, self.learnt)
                 changed += news
+            self._is_midway = False
         return changed
 
     def _step_new(self, events: Sequence[AnyEvent]) -> Sequence[Outcome]:

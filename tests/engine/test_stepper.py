@@ -5,13 +5,14 @@ from unittest.mock import Mock
 
 import pytest
 
+import learnstream
 from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.policies.calibrated import Calibrated
 from learnstream.engine.replay import Replay
 from learnstream.engine.state import dump_state, item_key, load_state
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Action, Response, Resume
+from learnstream.schemas.events import Action, Response, Resume, Void
 from learnstream.web.demo import BUNDLE
 from tests.engine.helpers import after, answers
 
@@ -87,3 +88,21 @@ def test_after_an_interrupted_step_no_number_is_given(monkeypatch):
         replay.step(events)
     with pytest.raises(OperationError, match="interrupted"):
         replay.states.get(("default", "s1"))
+
+
+def test_after_an_interrupted_derivation_no_number_is_given(monkeypatch):
+    replay, events = Replay(Engine()), answers("111")
+    replay.step([*events, Void(event_id="v", student_id="s1", target=events[0].event_id)])
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr("learnstream.engine.replay.derive", Mock(side_effect=KeyboardInterrupt))
+        replay.settle()
+    with pytest.raises(OperationError, match="interrupted"):
+        replay.states.get(("default", "s1"))
+
+
+def test_a_void_shows_even_if_its_call_was_interrupted_before_the_derivation(monkeypatch):
+    live, events = learnstream.live(), answers("111")
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Replay, "settle", Mock(side_effect=KeyboardInterrupt))
+        live.apply([*events, Void(event_id="v", student_id="s1", target=events[0].event_id)])
+    assert live.state("s1").skills["slope"].attempts == 2

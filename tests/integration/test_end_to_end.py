@@ -78,6 +78,16 @@ def test_two_real_courses_are_trained_and_served_side_by_side(stack, tmp_path):
     assert sum(len(output.get("posttest", {}).get("items", ())) == 16 for output in outputs) == 3000
 
 
+def test_publish_refuses_a_row_that_its_items_skills_take_past_the_limit(stack, tmp_path):
+    log, items = tmp_path / "log.csv", tmp_path / "items.csv"
+    header = ",".join(f"values.v{number}" for number in range(64))
+    log.write_text(f"student_id,item,correct,{header}\ns1,q1,1" + f",{'x' * 1000}" * 64)
+    items.write_text("item,skills\nq1," + "|".join(f"{number}{'y' * 200}" for number in range(8)))
+    stack.start_worker()
+    refused = stack.run("publish", log, "--item-skills", items, exits=None)
+    assert refused.returncode and "the limit is 65536" in refused.stderr
+
+
 def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack):
     played = simulate_class(12, seed=5, steps=150).events
     events = [dump_event(event) for event in played]

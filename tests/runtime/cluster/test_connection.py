@@ -51,3 +51,17 @@ def test_a_reply_does_not_grow_with_the_number_of_partitions_that_are_behind(sta
         assert FETCH_BYTES < sum(len(own.data) for own in fetched.values()) < 4 * FETCH_BYTES
 
     on_kafka(stack, 12, test)
+
+
+def test_a_reply_is_filled_in_the_order_asked_so_that_no_topic_starves_another(stack):
+    async def test(kafka, places):
+        (idle, *flooded), waiting = places, (kafka.topics.responses, 0)
+        await kafka.send(dict.fromkeys([*flooded, waiting], [(None, b"x" * 1000)] * 1000))
+        offsets = dict.fromkeys([idle, waiting, *flooded], 0)
+        fetched = await kafka.connection.fetch(
+            kafka.connection.leader(idle), offsets, FETCH_BYTES, 0
+        )
+        assert fetched.keys() == offsets.keys()
+        assert len(fetched[waiting].data) > 1000 * 1000
+
+    on_kafka(stack, 6, test)

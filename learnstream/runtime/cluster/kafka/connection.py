@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -95,11 +96,15 @@ class Connection:
     async def fetch(
         self, leader: int | None, offsets: Mapping[Place, int], size: int, wait_ms: int
     ) -> dict[Place, Fetched]:
-        """One request, for `size` bytes or one batch of each partition. Raises `KafkaError`."""
-        wanted = defaultdict(list)
-        for (topic, partition), offset in offsets.items():
-            wanted[topic].append((partition, offset, size))
-        request = FetchRequest(wait_ms, 1, _REPLY_BYTES, _READ_COMMITTED, list(wanted.items()))
+        """One request, for `size` bytes or one batch of each partition. Raises `KafkaError`.
+
+        The reply's room goes to them in the order given, so a topic may be named more than once.
+        """
+        wanted = [
+            (topic, [(place[1], offsets[place], size) for place in places])
+            for topic, places in groupby(offsets, itemgetter(0))
+        ]
+        request = FetchRequest(wait_ms, 1, _REPLY_BYTES, _READ_COMMITTED, wanted)
         # Kafka answers a connection's requests in turn, so one that may wait needs its own.
         reply = await self._client.send(leader, request, group="waits" if wait_ms else "reads")
         aborted = -3 if reply.API_VERSION >= 11 else -2
