@@ -82,7 +82,7 @@ def test_publish_refuses_a_row_that_its_items_skills_take_past_the_limit(stack, 
     log, items = tmp_path / "log.csv", tmp_path / "items.csv"
     header = ",".join(f"values.v{number}" for number in range(64))
     log.write_text(f"student_id,item,correct,{header}\ns1,q1,1" + f",{'x' * 1000}" * 64)
-    items.write_text("item,skills\nq1," + "|".join(f"{number}{'y' * 200}" for number in range(8)))
+    items.write_text("item,skills\nq1," + "~~".join(f"{number}{'y' * 200}" for number in range(8)))
     stack.start_worker()
     refused = stack.run("publish", log, "--item-skills", items, exits=None)
     assert refused.returncode and "the limit is 65536" in refused.stderr
