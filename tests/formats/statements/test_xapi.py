@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.json import encode
 
 from learnstream.engine.history import corrected_log
 from learnstream.formats.live import Rules, parse_json
@@ -130,7 +131,8 @@ def test_a_stated_attempt_wins_unless_it_is_only_a_key(both_ways, stated, attemp
 
 def test_publishing_leaves_open_attempts_to_the_engine(save):
     reading = read_events(save(json_lines(statement(1), statement(2))))
-    assert [one.attempt for one in reading.structs(numbered=False)] == [None, None]
+    sent = map(encode, reading.structs(numbered=False))
+    assert [json.loads(one)["attempt"] for one in sent] == [None, None]
 
 
 @pytest.mark.parametrize(
