@@ -7,15 +7,13 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from learnstream.engine.curriculum import Curriculum
 from learnstream.engine.engine import Engine
-from learnstream.engine.next_question import next_question
 from learnstream.engine.outcomes import Applied
-from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState
 from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.sheets.course import read_prerequisites
 from learnstream.formats.sources import Source
+from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.event_structs import EventStruct
@@ -26,6 +24,8 @@ from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, N
 from learnstream.schemas.reading import RecordSettings
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.api import Model, load, settings_from
+from learnstream.tutoring.curriculum import Curriculum
+from learnstream.tutoring.next_question import next_question
 
 Given = Event | Mapping[str, Any]
 """An event, or a dict of its fields."""
@@ -50,7 +50,7 @@ class Live:
 
     def __init__(self, engine: Engine, rules: Rules, curriculum: Curriculum) -> None:
         self._engine, self._rules, self._curriculum = engine, rules, curriculum
-        self._replay = Replay(engine, rules.items)
+        self._replay = MemoryHost(engine, rules.items)
 
     def apply(self, events: Given | Iterable[Given]) -> list[Output]:
         """Apply one event or several, and give each one's prediction and then its decisions.
@@ -111,10 +111,9 @@ class Live:
         """The question to ask. `skills`, `candidates` and `target` narrow the choice."""
         request = _checked(_REQUEST, choice, "next")
         key, state = self._student(student_id, course)
-        learnt = self._replay.learnt
-        return next_question(
-            self._engine, key, state, self._curriculum, request, learnt, _moment(at)
-        )
+        moment = _moment(at)
+        view = self._engine.view(key, state, self._replay.learnt, moment)
+        return next_question(view, self._curriculum, request, moment)
 
     def _completed(self, given: Given) -> EventStruct:
         event = given if isinstance(given, Event) else make_event(dict(given))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from learnstream.engine.bundle_files import MANIFEST, WEIGHTS, bundle_id, load_bundle, save_bundle
+from learnstream.models.bundle_files import MANIFEST, WEIGHTS, bundle_id, load_bundle, save_bundle
 from learnstream.whole_files import whole_file, write_whole
 from tests.engine.helpers import bkt_bundle
 

@@ -9,8 +9,8 @@ import polars as pl
 from benchmarks.accuracy.data import BUILD, Files, files
 from benchmarks.accuracy.results import Result, load, save
 from benchmarks.meter import measure
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import load_bundle
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import load_bundle
 
 
 def train(name: str) -> Result:

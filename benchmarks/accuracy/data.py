@@ -12,7 +12,7 @@ from learnstream.evaluation.paper import PaperSplit
 from learnstream.evaluation.plays import Plays, assign_folds, by_student, split
 from learnstream.formats.read import read_events
 from learnstream.formats.sheets.posttest import read_posttest
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation import simulate_class
@@ -64,7 +64,7 @@ def files(name: str, part: str = "train") -> Files:
     return Files(*(folder / part / f"{table}.csv.gz" for table in tables))
 
 
-def events(name: str, part: str) -> list[AnyPlay]:
+def events(name: str, part: str) -> list[PlayStruct]:
     return list(corrected_log(read_events(files(name, part).events).structs()))
 
 

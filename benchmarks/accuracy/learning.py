@@ -11,17 +11,17 @@ import numpy as np
 from benchmarks.accuracy import cost
 from benchmarks.accuracy.data import events, files
 from benchmarks.accuracy.results import Result
-from learnstream.engine.bundle import Bundle, starter_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import corrected_log
-from learnstream.engine.replay import Replay
 from learnstream.evaluation.findings import answer_findings
 from learnstream.evaluation.held_out import HeldOutAnswers
 from learnstream.evaluation.plays import by_student
 from learnstream.evaluation.serving import practised, serve_log
 from learnstream.formats.read import read_events
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle import Bundle, starter_bundle
 from learnstream.schemas.canonical import edited
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation.tutored import Tutored, make_course, tutor_classes
@@ -36,7 +36,7 @@ DELAYS = {"within an hour": timedelta(hours=1), "up to two days": timedelta(days
 LONGEST_DELAY = "later"
 
 
-def auc_of(engine: Engine, log: Sequence[AnyPlay]) -> float:
+def auc_of(engine: Engine, log: Sequence[PlayStruct]) -> float:
     given, predicted, _ = practised(serve_log(engine, log))
     return _auc(predicted, [one.correct for one in given])
 
@@ -45,7 +45,7 @@ def _auc(predicted: Sequence[float], right: Sequence[bool]) -> float:
     return AreaUnderCurve(np.array(predicted), np.array(right))(np.ones(len(right)))
 
 
-def in_classes(log: Sequence[AnyPlay]) -> list[AnyPlay]:
+def in_classes(log: Sequence[PlayStruct]) -> list[PlayStruct]:
     """One class after another, whose students take turns, without timestamps."""
     plays = list(by_student(log).values())
     return [
@@ -96,7 +96,7 @@ def closed_loop() -> Result:
 
 def true_masteries_kept(bundle: Bundle, tutored: Tutored) -> float:
     """Of the true masteries of a log, the share that stand when this bundle replays it."""
-    replay = Replay(Engine([bundle]))
+    replay = MemoryHost(Engine([bundle]))
     list(replay.run(tutored.answers))
     return fmean(
         replay.states[bundle.course, stop.student_id].skills[stop.skill].reason == "mastered"
@@ -106,9 +106,9 @@ def true_masteries_kept(bundle: Bundle, tutored: Tutored) -> float:
 
 
 def _tutored(bundle: Bundle, choices: int | None, seed: int) -> Tutored:
-    replay = Replay(Engine([bundle]))
+    replay = MemoryHost(Engine([bundle]))
 
-    def judge(answers: list[AnyPlay]) -> list[str | None]:
+    def judge(answers: list[PlayStruct]) -> list[str | None]:
         return [done.record.skills[event.skills[0]].reason for event, done in replay.run(answers)]
 
     return tutor_classes(judge, make_course(100, choices=choices), seed)
@@ -133,7 +133,7 @@ def delays() -> Result:
     return {name: _forecast_the_test(bundle) for name, bundle in bundles.items()}
 
 
-def _with_later(part: str) -> list[AnyPlay]:
+def _with_later(part: str) -> list[PlayStruct]:
     practice = files("cloze", part).events
     both = read_events([practice, practice.with_name("later.csv.gz")])
     return list(corrected_log(both.structs()))
@@ -141,7 +141,7 @@ def _with_later(part: str) -> list[AnyPlay]:
 
 def _forecast_the_test(bundle: Bundle) -> Result:
     engine, stream = Engine([bundle]), _with_later("test")
-    replay, practice = Replay(engine), by_student(events("cloze", "test"))
+    replay, practice = MemoryHost(engine), by_student(events("cloze", "test"))
     later = {
         student: play[len(practice[student]) :] for student, play in by_student(stream).items()
     }

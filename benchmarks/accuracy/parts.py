@@ -8,7 +8,6 @@ import numpy as np
 from benchmarks.accuracy import cost, learning
 from benchmarks.accuracy.data import ANSWER_SETS, BUILD, STUDIES, WITH_TOTALS, events
 from benchmarks.accuracy.results import Result
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.evaluation import paper
 from learnstream.evaluation.drawing import write_plots
@@ -23,6 +22,7 @@ from learnstream.evaluation.stopping_plots import (
     StoppingStudy,
     correlation,
 )
+from learnstream.models.bundle import Bundle
 from learnstream.schemas.settings import EngineSettings, PolicySettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.training import pipeline

@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.speed.wire import Record
-from learnstream.engine.bundle_files import save_bundle
+from learnstream.models.bundle_files import save_bundle
 from learnstream.schemas.events import Event, Response, dump_event
 from learnstream.schemas.topics import student_key
 from learnstream.simulation import SimulatedStudent, simulate_class

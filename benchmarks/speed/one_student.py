@@ -13,10 +13,10 @@ from statistics import median
 from benchmarks.speed.load import Crowd
 from benchmarks.speed.pipeline import running
 from benchmarks.speed.setup import Setup
-from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.runtime.host import Audience, Host
-from learnstream.runtime.opening import Cluster, open_host
+from learnstream.hosts.host import Audience, Host
+from learnstream.hosts.opening import Cluster, open_host
+from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.events import Event, Response, Void, parse_event
 from learnstream.simulation import SimulatedStudent

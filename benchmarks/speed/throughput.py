@@ -33,12 +33,12 @@ _HISTORY_STUDENTS, _LONG_HISTORY, _SHORT_HISTORY, _HISTORY_TURNS = 100, 10_000, 
 _SCHOLARS, _FEW_SKILLS, _MANY_SKILLS, _SCHOLAR_TURNS = 200, 500, 5000, 50
 _REBALANCE_SECONDS = 10
 _COMPONENTS = {
-    "profile_posttest_us": ("engine.posttest",),
-    "profile_engine_us": ("engine",),
-    "profile_redis_us": ("runtime.cluster.redis",),
+    "profile_posttest_us": ("models.posttest",),
+    "profile_engine_us": ("engine", "models", "tutoring"),
+    "profile_redis_us": ("hosts.cluster.redis",),
     "profile_intake_us": ("agents.intake", "schemas.canonical", "schemas.events", "formats"),
     "profile_kafka_us": (
-        "runtime.cluster.kafka",
+        "hosts.cluster.kafka",
         "agents.fetching",
         "agents.faust_hooks",
         "agents.partitions",

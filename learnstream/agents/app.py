@@ -14,16 +14,16 @@ from learnstream.agents.partitions import AssignedPartitions
 from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.runtime.cluster.erase import prompt_compaction
-from learnstream.runtime.cluster.errors import UnavailableError
-from learnstream.runtime.cluster.journal import Switch
-from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
-from learnstream.runtime.cluster.modeler import Modeler
-from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.relearning import Priors
-from learnstream.runtime.cluster.switching import Restorer
-from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.hosts.cluster.erase import prompt_compaction
+from learnstream.hosts.cluster.errors import UnavailableError
+from learnstream.hosts.cluster.journal import Switch
+from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
+from learnstream.hosts.cluster.modeler import Modeler
+from learnstream.hosts.cluster.redis.store import Store
+from learnstream.hosts.cluster.relearning import Priors
+from learnstream.hosts.cluster.switching import Restorer
+from learnstream.hosts.metrics import WorkerMetrics
 
 _TICK_SECONDS = 1.0
 _QUICK_TICK_SECONDS = 0.25

@@ -16,10 +16,10 @@ from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
-from learnstream.runtime.cluster.kafka.chunks import Chunk
-from learnstream.runtime.cluster.kafka.client import Place
-from learnstream.runtime.cluster.kafka.failover import add_failover
-from learnstream.runtime.cluster.kafka.topics import Committed, group_id
+from learnstream.hosts.cluster.kafka.chunks import Chunk
+from learnstream.hosts.cluster.kafka.client import Place
+from learnstream.hosts.cluster.kafka.failover import add_failover
+from learnstream.hosts.cluster.kafka.topics import Committed, group_id
 from learnstream.schemas.connection import KafkaSettings
 
 _Result = TypeVar("_Result")

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError, TopicAuthorizationFailedError
 
-from learnstream.runtime.cluster.journal import Record, student_of
-from learnstream.runtime.cluster.kafka.batches import Slice, unpack
-from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.client import CHUNK_BYTES, CHUNK_RECORDS, FETCH_BYTES
-from learnstream.runtime.cluster.kafka.connection import Connection, Fetched, Place
+from learnstream.hosts.cluster.journal import Record, student_of
+from learnstream.hosts.cluster.kafka.batches import Slice, unpack
+from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.hosts.cluster.kafka.client import CHUNK_BYTES, CHUNK_RECORDS, FETCH_BYTES
+from learnstream.hosts.cluster.kafka.connection import Connection, Fetched, Place
 
 SMALL_SHARE = 1024
 _MANY_PARTITIONS = 4

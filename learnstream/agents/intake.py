@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from learnstream.formats.live import RecentOwners, Rules, VoidError, parse_record
-from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.dead_letters import dead_letter
-from learnstream.runtime.cluster.journal import Entry, Record
-from learnstream.runtime.cluster.kafka.batches import Oversized
-from learnstream.runtime.cluster.kafka.chunks import Chunk
-from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
-from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.hosts.cluster import journal
+from learnstream.hosts.cluster.dead_letters import dead_letter
+from learnstream.hosts.cluster.journal import Entry, Record
+from learnstream.hosts.cluster.kafka.batches import Oversized
+from learnstream.hosts.cluster.kafka.chunks import Chunk
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
+from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.schemas.canonical import Canonical, canonical_json, canonicalise
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from math import inf
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning.learner import Learner
-from learnstream.runtime.cluster import journal
-from learnstream.runtime.cluster.journal import SWITCH_PARTITION, Entry, Switch, Version
-from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.client import KafkaClient
-from learnstream.runtime.cluster.parameters import newest_parameters, packed, write_snapshot
-from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.relearning import Priors
-from learnstream.runtime.cluster.switching import Restorer
-from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.engine.learning import Learner
+from learnstream.hosts.cluster import journal
+from learnstream.hosts.cluster.journal import SWITCH_PARTITION, Entry, Switch, Version
+from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.hosts.cluster.parameters import newest_parameters, packed, write_snapshot
+from learnstream.hosts.cluster.redis.store import Store
+from learnstream.hosts.cluster.relearning import Priors
+from learnstream.hosts.cluster.switching import Restorer
+from learnstream.hosts.metrics import WorkerMetrics
 
 EVIDENCE_PARTITION = 0
 """Whoever holds this partition of the evidence topic is the one learner."""

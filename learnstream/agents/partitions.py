@@ -13,12 +13,12 @@ from aiokafka.errors import KafkaError
 
 from learnstream.agents.faust_hooks import Delivery, Membership
 from learnstream.agents.fetching import Fetcher
-from learnstream.runtime.cluster import journal_checks
-from learnstream.runtime.cluster.errors import UnavailableError
-from learnstream.runtime.cluster.journal import Switch
-from learnstream.runtime.cluster.kafka.chunks import Chunk, Cursor
-from learnstream.runtime.cluster.kafka.client import KafkaClient, Place
-from learnstream.runtime.cluster.kafka.topics import Committed, same_topic
+from learnstream.hosts.cluster import journal_checks
+from learnstream.hosts.cluster.errors import UnavailableError
+from learnstream.hosts.cluster.journal import Switch
+from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
+from learnstream.hosts.cluster.kafka.topics import Committed, same_topic
 from learnstream.schemas.errors import OperationError
 
 _POLL_SECONDS = 0.25

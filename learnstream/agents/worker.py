@@ -16,13 +16,13 @@ from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.description import name_bundles
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.runtime import tuning
-from learnstream.runtime.cluster import journal_checks, switching
-from learnstream.runtime.cluster.kafka.client import KafkaClient
-from learnstream.runtime.cluster.redis.client import RedisClient
-from learnstream.runtime.cluster.redis.store import Store
-from learnstream.runtime.cluster.relearning import Priors
-from learnstream.runtime.metrics import WorkerMetrics
+from learnstream.hosts import tuning
+from learnstream.hosts.cluster import journal_checks, switching
+from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.hosts.cluster.redis.client import RedisClient
+from learnstream.hosts.cluster.redis.store import Store
+from learnstream.hosts.cluster.relearning import Priors
+from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 

@@ -13,21 +13,21 @@ from pydantic import TypeAdapter, ValidationError
 from learnstream.cli.messages import say
 from learnstream.cli.operating import DataFolder, chosen_host, operate
 from learnstream.cli.options import with_settings
-from learnstream.runtime.opening import HostSettings
+from learnstream.hosts.opening import HostSettings
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, describe
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Timestamp
 
 if TYPE_CHECKING:
-    from learnstream.runtime.host import Host
+    from learnstream.hosts.host import Host
 
 _Course = Annotated[str | None, typer.Option(help="Default: the one course that this concerns.")]
 _DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Print the events that would do it, and change nothing.")
 ]
-_Steps = list[list[AnyEvent]]
+_Steps = list[list[EventStruct]]
 
 app = typer.Typer(no_args_is_help=True, help="Correct students' histories. Safe to run again.")
 
@@ -49,8 +49,8 @@ def void(
     data: DataFolder = None,
 ) -> None:
     """Take events out of histories: a student's between two times, or everyone's on an item."""
-    from learnstream.runtime import amendments
-    from learnstream.runtime.finding import find_student
+    from learnstream.hosts import amendments
+    from learnstream.hosts.finding import find_student
 
     period = amendments.Period(_time("--from", since), _time("--until", until))
     if not (item or (student and any(period))):
@@ -92,11 +92,11 @@ def regrade(
 ) -> None:
     """Give the answers that match a table's rows the grades that it holds."""
     from learnstream.formats.sheets.grades import GradeTable
-    from learnstream.runtime import amendments
+    from learnstream.hosts import amendments
 
     grades = GradeTable(table, item, by)
 
-    def matches(event: AnyEvent) -> bool:
+    def matches(event: EventStruct) -> bool:
         return event.type == "response" and grades.grade(event) is not None
 
     async def plan(host: "Host") -> _Steps:
@@ -121,8 +121,8 @@ def merge(
     data: DataFolder = None,
 ) -> None:
     """Join two accounts of one student."""
-    from learnstream.runtime import amendments
-    from learnstream.runtime.finding import find_student
+    from learnstream.hosts import amendments
+    from learnstream.hosts.finding import find_student
 
     if student == into:
         raise InputError("give two different ids")
@@ -148,7 +148,7 @@ def rename(
     data: DataFolder = None,
 ) -> None:
     """Count everyone's answers on a skill under another name."""
-    from learnstream.runtime import amendments
+    from learnstream.hosts import amendments
 
     if skill == to:
         raise InputError("give two different names")

@@ -18,7 +18,7 @@ from learnstream.schemas.dead_letters import UNTRUSTED, DeadLetter, Origin
 from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from learnstream.runtime.host import Host
+    from learnstream.hosts.host import Host
 
 
 def dead_letters(

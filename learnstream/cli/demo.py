@@ -70,10 +70,10 @@ def _host(port: int, students: int, headless: bool) -> None:
 
     from threadpoolctl import threadpool_limits
 
-    from learnstream.engine.bundle_files import load_bundle
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import Rules
-    from learnstream.runtime.sqlite.host import EmbeddedHost
+    from learnstream.hosts.sqlite.host import EmbeddedHost
+    from learnstream.models.bundle_files import load_bundle
     from learnstream.web.demo import BUNDLE, ITEM_SKILLS, LESSON_OVER, DemoSettings
     from learnstream.web.server import run_gateway
 

@@ -31,8 +31,8 @@ def erase(
     data: DataFolder = None,
 ) -> None:
     """Remove a student's state, events and decisions for good."""
-    from learnstream.runtime.finding import group_members, students_to_erase
-    from learnstream.runtime.host import Host
+    from learnstream.hosts.finding import group_members, students_to_erase
+    from learnstream.hosts.host import Host
 
     if (student_id is None) == (group is None):
         raise InputError("give a student's id or --group, and not both")

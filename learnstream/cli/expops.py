@@ -10,7 +10,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import EngineSettings
 
 if TYPE_CHECKING:
-    from learnstream.engine.bundle import Bundle
+    from learnstream.models.bundle import Bundle
 
 
 def expops(
@@ -25,8 +25,8 @@ def expops(
     ] = None,
 ) -> None:
     """The expected number of questions that a policy gives a new student, for each skill."""
-    from learnstream.engine.bundle import starter_bundle
     from learnstream.evaluation.expops_report import report_expops
+    from learnstream.models.bundle import starter_bundle
     from learnstream.training.extra import train_extra
     from learnstream.training.progress import progress_bars
 
@@ -46,7 +46,7 @@ def expops(
 
 def one_bundle(settings: EngineSettings) -> "Bundle | None":
     """The bundle that `--model` names, if any, for a command that looks at one course."""
-    from learnstream.engine.bundle_files import load_bundle
+    from learnstream.models.bundle_files import load_bundle
 
     if len(settings.model) > 1:
         raise InputError("give --model once: this looks at one course at a time")

@@ -22,8 +22,8 @@ def export(
     data: DataFolder = None,
 ) -> None:
     """Print the journal as JSON Lines, for `replay`, `train`, or `publish` to another host."""
-    from learnstream.runtime.finding import find_student
-    from learnstream.runtime.host import Host
+    from learnstream.hosts.finding import find_student
+    from learnstream.hosts.host import Host
 
     if course and student is None:
         raise InputError("--course needs --student")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from learnstream.runtime.opening import Cluster, HostSettings, open_host
+from learnstream.hosts.opening import Cluster, HostSettings, open_host
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from learnstream.runtime.host import Host, Items
+    from learnstream.hosts.host import Host, Items
 
 DataFolder = Annotated[
     Path | None,

@@ -9,13 +9,13 @@ import typer
 
 from learnstream.cli.messages import say
 from learnstream.cli.operating import DataFolder, chosen_host, given_by, operate
-from learnstream.runtime.opening import HostSettings
+from learnstream.hosts.opening import HostSettings
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from learnstream.engine.bundle import Bundle
-    from learnstream.runtime.host import Host
+    from learnstream.hosts.host import Host
+    from learnstream.models.bundle import Bundle
 
 
 def parameters(
@@ -45,7 +45,7 @@ def parameters(
     data: DataFolder = None,
 ) -> None:
     """Print fitted or learnt parameters as CSV. `train --bkt-params` reads the bkt table."""
-    from learnstream.engine.bundle_files import load_bundle, save_bundle
+    from learnstream.models.bundle_files import load_bundle, save_bundle
     from learnstream.training.parameter_table import parameter_table, write_csv
 
     bundle = load_bundle(model) if model else None
@@ -65,7 +65,7 @@ def parameters(
 def _as_learnt(settings: HostSettings, served: "Bundle | None", course: str | None) -> "Bundle":
     """The course's bundle, with what the installation has learnt inside it."""
     from learnstream.engine.engine import Engine
-    from learnstream.runtime.finding import choose_courses
+    from learnstream.hosts.finding import choose_courses
 
     async def read(host: "Host") -> "Bundle":
         found = {name for name, _ in await host.groups()}

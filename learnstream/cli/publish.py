@@ -12,7 +12,7 @@ from msgspec.json import encode
 from learnstream.cli.messages import say
 from learnstream.cli.operating import operate
 from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
-from learnstream.runtime.opening import Cluster
+from learnstream.hosts.opening import Cluster
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, parse_event, within_limit
@@ -66,7 +66,7 @@ def publish(
 def _to_gateway(
     address: str, token: str | None, marks: Sequence[Mark], records: Iterable[bytes]
 ) -> None:
-    from learnstream.engine.workload import in_batches
+    from learnstream.schemas.workload import in_batches
     from learnstream.web.remote import Remote
 
     remote = Remote(address, token)

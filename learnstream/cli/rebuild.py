@@ -36,7 +36,7 @@ def rebuild(
     from learnstream.engine.engine import Engine
     from learnstream.evaluation.switching import compare
     from learnstream.formats.live import load_rules
-    from learnstream.runtime.tuning import tune_memory_for_batches
+    from learnstream.hosts.tuning import tune_memory_for_batches
 
     engine, items = Engine.from_settings(settings), load_rules(reading).items or None
     where = chosen_host(context, kafka, redis, data)

@@ -21,12 +21,12 @@ def replay(
     from learnstream.engine.engine import Engine
     from learnstream.engine.history import corrected_log
     from learnstream.engine.outcomes import Applied, Refused
-    from learnstream.engine.records import dump_record
-    from learnstream.engine.replay import Replay
-    from learnstream.runtime.tuning import tune_memory_for_batches
+    from learnstream.hosts.memory import MemoryHost
+    from learnstream.hosts.tuning import tune_memory_for_batches
+    from learnstream.schemas.output_structs import dump_record
 
     models, read = Engine.from_settings(engine), reading_of(files, reading, profile)
-    runner = Replay(models, read.rules.items)
+    runner = MemoryHost(models, read.rules.items)
     events = corrected_log(read.structs()) if read.may_need_correction else read.structs()
     tune_memory_for_batches()
     lines: list[bytes] = []

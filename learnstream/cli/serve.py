@@ -35,13 +35,13 @@ def serve(
 
     from threadpoolctl import threadpool_limits
 
-    from learnstream.engine.curriculum import Curriculum
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import load_rules
     from learnstream.formats.sheets.course import read_prerequisites
     from learnstream.formats.sheets.students import read_names
-    from learnstream.runtime import tuning
-    from learnstream.runtime.opening import Cluster, open_host
+    from learnstream.hosts import tuning
+    from learnstream.hosts.opening import Cluster, open_host
+    from learnstream.tutoring.curriculum import Curriculum
     from learnstream.web.server import run_gateway
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data

@@ -72,7 +72,7 @@ def _outputs(
 
 def _records(kafka: KafkaSettings, topic: str, history: bool, follow: bool) -> Iterator[bytes]:
     from learnstream.broker import Reader
-    from learnstream.runtime.cluster.journal import EVENT
+    from learnstream.hosts.cluster.journal import EVENT
 
     header = EVENT if topic == kafka.topics.journal else b""
     with closing(Reader(kafka, [topic], from_start=history)) as reader:

@@ -32,7 +32,7 @@ def train(
     ] = None,
 ) -> None:
     """Fit every model that the logs allow, and write them as a bundle for one course."""
-    from learnstream.engine.bundle_files import bundle_id, save_bundle
+    from learnstream.models.bundle_files import bundle_id, save_bundle
     from learnstream.training import pipeline
     from learnstream.training.parameter_table import bundle_from_bkt_table
     from learnstream.training.progress import progress_bars

@@ -1,137 +1,245 @@
-"""The batch step for one course."""
+"""The bookkeeping that needs no model: clocks, counts, and the questions that the models will read.
 
-from collections.abc import Sequence
+Training and reading a state go through the same ledger, so they see exactly what a step does.
+"""
 
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import repeat
+from math import inf, nan
+
+import msgspec
 import numpy as np
 
-from learnstream.engine.arrays import ints
-from learnstream.engine.course import Course
-from learnstream.engine.learning.beliefs import Evidence
-from learnstream.engine.learning.learner import Learner, pieces_of
-from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.ledger import UNDATED, Batch, Ledger
-from learnstream.engine.model_run import ModelRun
 from learnstream.engine.outcomes import Applied, Refused
-from learnstream.engine.posttest.model import PostTestModel
-from learnstream.engine.records import ResponseRecord, SkillRecord
-from learnstream.engine.review import review_time
-from learnstream.engine.roster import Roster, Slot
-from learnstream.engine.state import LastDecision
-from learnstream.engine.views import as_decision, skill_record
-from learnstream.engine.vocabulary import UNKNOWN
-from learnstream.engine.workload import BATCH_WORK
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.engine.state import StudentState
+from learnstream.engine.state_table import Newcomer, Roster, Slot, Student
+from learnstream.engine.timeline import admit, advance, is_correction
+from learnstream.models.bundle import Bundle
+from learnstream.models.online import books
+from learnstream.models.practice import Practice
+from learnstream.models.skills.model import Questions
+from learnstream.models.skills.trace import Answers
+from learnstream.models.vocabulary import UNKNOWN, item_key
+from learnstream.schemas.event_structs import (
+    ActionStruct,
+    EventStruct,
+    ProfileStruct,
+    ResponseStruct,
+    ResumeStruct,
+)
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
+from learnstream.schemas.output_structs import PredictionRecord
+from learnstream.schemas.workload import work_of
 
-_EVENTS_THAT_A_PEAK_LASTS = 50
-_NO_MASTERY = np.empty(0)
+UNDATED = repeat(None)
+
+_TOO_MANY_SKILLS = Refused(
+    "too_many_skills", f"the student would have more than {MAX_SKILLS_PER_STUDENT} skills"
+)
+_question = books.packing(books.QUESTION, last="at").pack
+_pair = books.packing(books.PAIR, last="slot").pack
+
+Asked = tuple[ResponseStruct | ResumeStruct, Applied, float | None]
+"""An event that is a question, its outcome, and its Unix time: its timestamp, or its arrival."""
+Played = tuple[
+    ResponseStruct | ActionStruct | ProfileStruct, int, float, PredictionRecord, StudentState
+]
+"""An event for the post-test model, its student's row, the gap before it, and what it fills in."""
 
 
-def step_course(
-    course: Course,
-    ledger: Ledger,
-    events: Sequence[AnyEvent],
-    arrivals: Sequence[float | None] | None,
-    learnt: Learnt | Learner | None,
-    evidence: list[bytes],
-) -> list[Applied | Refused]:
-    """Batch by batch: keep the books, run each model over it all, then decide event by event."""
+class Batch(msgspec.Struct, gc=False):
+    """Events that the ledger has taken, and that the models have yet to see."""
+
     outcomes: list[Applied | Refused] = []
-    left, came = iter(events), iter(arrivals) if arrivals else UNDATED
-    while len(outcomes) < len(events):
-        batch = ledger.take(left, came, BATCH_WORK)
-        run = None
-        if batch.asked:
-            run = _run_skill_models(course, ledger.roster, batch, learnt, evidence)
-            _answer(course, batch, run)
-        if batch.played and (posttest := course.bundle.posttest):
-            _run_posttest_model(posttest, course, ledger.roster, batch, run)
-        outcomes += batch.outcomes
-    return outcomes
+    """One for each event. Its record has no numbers yet."""
+    played: list[Played] = []
+    asked: list[Asked] = []
+    items: list[str | None] = []
+    """For each question."""
+    skills: list[str] = []
+    slots: list[Slot] = []
+    """For each pair."""
+    questions: bytearray = bytearray()
+    pairs: bytearray = bytearray()
+    """Rows of `books.QUESTION`, and of `books.PAIR`."""
+    all_count: bool = True
+
+    def counted(self) -> tuple[list[str | None], list[str]]:
+        """`items` and `skills`, for first attempts only."""
+        if self.all_count:
+            return self.items, self.skills
+        counts = [outcome.counted for _, outcome, _ in self.asked]
+        items = [item for item, counted in zip(self.items, counts, strict=True) if counted]
+        return items, [name for one, of, _ in self.asked if of.counted for name in one.skills]
+
+    def practice(self) -> Practice:
+        """Each pair's record just after its question."""
+        pairs = np.frombuffer(self.pairs, books.PAIR)
+        return Practice(pairs["attempts"].copy(), pairs["history"].copy())
+
+    def answers(self, timed: bool) -> Answers:
+        """The questions as trained skill models read them."""
+        questions = np.frombuffer(self.questions, books.QUESTION)
+        pairs = np.frombuffer(self.pairs, books.PAIR)
+        times = [questions["pause"].copy(), pairs["rest"].copy()]
+        pause, rest = times if timed else (np.full_like(one, nan) for one in times)
+        owners = np.arange(len(questions)).repeat(questions["skills"])
+        return Answers(
+            Questions(questions["item"].copy(), pause, owners, pairs["skill"].copy(), rest),
+            questions["correct"] > 0,
+            questions["counted"] > 0,
+            questions["asker"].copy(),
+            pairs["slot"].copy(),
+        )
 
 
-def _run_skill_models(
-    course: Course,
-    roster: Roster,
-    batch: Batch,
-    learnt: Learnt | Learner | None,
-    evidence: list[bytes],
-) -> ModelRun:
-    """Adds to the evidence, unless a learner takes it or nothing is to be learnt."""
-    name, (items, skills) = roster.course, batch.counted()
-    online = course.online if course.learns and items else None
-    if isinstance(learnt, Learner):
-        learner, learnt = learnt, learnt.learnt
-        if online and (beliefs := learner.own(name)):
-            terms, new = beliefs.term_rows(batch.items, batch.skills), []
-            if UNKNOWN in terms:
-                new = online.make_room(beliefs, items, skills)
-                terms = beliefs.term_rows(batch.items, batch.skills)
-            run = ModelRun(course, roster, batch, beliefs, terms)
-            undone = run.evidence[2] if run.evidence else b""
-            learner.note(name, beliefs, items, skills, new, undone)
-            return run
-        learner.meet(name)
-    run = ModelRun(course, roster, batch, learnt.of(name) if learnt else None)
-    if online and run.evidence:
-        evidence += pieces_of(name, course.id, Evidence(items, skills, *map(bytes, run.evidence)))
-    return run
+class Ledger:
+    """Takes one course's events in order. Each answer and each resume becomes a question.
+
+    Events that are `journalled` may be late, and are first put to `timeline.admit`.
+    """
+
+    def __init__(
+        self,
+        course: str,
+        bundle: Bundle,
+        newcomer: Newcomer,
+        states: Mapping[StudentKey, StudentState],
+        journalled: bool = False,
+    ) -> None:
+        self.roster = Roster(course, bundle.skills, newcomer, states)
+        self._bundle, self._newcomer, self._journalled = bundle, newcomer, journalled
+        self._has_names = bundle.skills.names or bundle.items.names
+        self.has_unsettled = False
+        """Whether it has left a student for a derivation."""
+
+    def take(
+        self,
+        events: Iterable[EventStruct],
+        arrivals: Iterator[float | None] = UNDATED,
+        room: float = inf,
+    ) -> Batch:
+        """Record events, and take an arrival for each, until their work has used up the room."""
+        batch, roster, new = Batch(), self.roster, self._newcomer
+        for given in events:
+            arrived_at = next(arrivals)
+            student = roster.students.get(given.student_id) or roster.enrol(given.student_id)
+            state, timestamp = student.state, given.timestamp
+            clock, gap, late = advance(state.clock, timestamp)
+            timeline = state.timeline
+            if self._journalled or is_correction(given):
+                moment = clock.previous if timestamp else None
+                event, timeline, is_held = admit(
+                    given, moment, arrived_at, state.clock.latest, timeline
+                )
+                if event is not given:
+                    clock, gap, late = advance(state.clock, timestamp := event.timestamp)
+                    late |= is_held
+            else:
+                event = given
+            if (
+                (event.type == "response" or event.type == "resume")
+                and len(event.skills) > student.room
+                and len({*event.skills}.difference(student.slots, state.skills)) > student.room
+            ):
+                batch.outcomes.append(_TOO_MANY_SKILLS)
+                continue
+            at = clock.previous if timestamp else arrived_at
+            state.seq += 1
+            state.clock, state.timeline = clock, timeline
+            if timeline and timeline.unsettled:
+                self.has_unsettled = True
+            if (group := event.group) and group != state.group:
+                _regroup(state, group, at if timestamp else None)
+            record = PredictionRecord(
+                course=event.course,
+                student_id=event.student_id,
+                group=state.group,
+                event_id=event.event_id,
+                generation=state.generation,
+                seq=state.seq,
+                model=new.model,
+                late=late,
+            )
+            batch.outcomes.append(outcome := Applied(record))
+            if event.type != "resume":
+                state.active_at = at or state.active_at
+                if new.play:
+                    batch.played.append((event, student.row, gap, record, state))
+            if event.type == "response" or event.type == "resume":
+                batch.asked.append((event, outcome, at))
+                now = clock.elapsed if timestamp else nan
+                if event.type == "resume":
+                    self._ask(batch, student, None, event.skills, now, resumes=True)
+                elif event.attempt == 1:
+                    outcome.counted = True
+                    self._ask(batch, student, event.item, event.skills, now, event.correct, at)
+                else:
+                    self._ask(batch, student, event.item, event.skills, now)
+            if (room := room - work_of(event)) <= 0:
+                break
+        return self._kept(batch)
+
+    def imagine(
+        self,
+        student_id: str,
+        candidates: Iterable[tuple[str | None, tuple[str, ...]]],
+        at: datetime | None,
+    ) -> Batch:
+        """Ask each (item, skills) as an answer with that timestamp would, and change nothing."""
+        batch, student = Batch(), self.roster.enrol(student_id)
+        now = advance(student.state.clock, at)[0].elapsed if at else nan
+        for item, skills in candidates:
+            self._ask(batch, student, item, skills, now)
+        return self._kept(batch)
+
+    def _ask(
+        self,
+        batch: Batch,
+        student: Student,
+        item: str | None,
+        skills: tuple[str, ...],
+        now: float,
+        correct: bool | None = None,
+        at: float | None = None,
+        resumes: bool = False,
+    ) -> None:
+        """`correct` is None for a question that changes no count. `now` is on their clock."""
+        if student.asker < 0:
+            self.roster.open_asker(student)
+        row, unseen = UNKNOWN, True
+        if self._has_names:
+            row, unseen = self._bundle.items.row(item), not self._bundle.knows(item, skills)
+        if not (counted := correct is not None):
+            batch.all_count = False
+        batch.items.append(item)
+        batch.questions += _question(
+            student.asker,
+            len(skills),
+            counted,
+            correct or 0,
+            resumes,
+            item_key(item),
+            row,
+            unseen,
+            now,
+            nan if at is None else at,
+        )
+        batch.skills += skills
+        for name in skills:
+            slot = student.slots.get(name) or self.roster.open_slot(student, name)
+            batch.slots.append(slot)
+            batch.pairs += _pair(slot.row)
+
+    def _kept(self, batch: Batch) -> Batch:
+        if batch.items:
+            books.keep_books(batch.questions, batch.pairs, self.roster.askers, self.roster.slots)
+        return batch
 
 
-def _answer(course: Course, batch: Batch, run: ModelRun) -> None:
-    """Hand the skill models' numbers out to the records, and settle the stops in their order."""
-    policy, slots, readings, pair = course.policy, batch.slots, run.readings, 0
-    found, chances = policy.reasons(run), run.chances()
-    for event, outcome, at in batch.asked:
-        record, (predicted, known) = outcome.record, next(chances)
-        if event.type == "response":
-            record.response = ResponseRecord(event.item, event.correct, predicted, known > 0)
-        if not event.skills:
-            continue
-        record.skills = statuses = {}
-        for name in event.skills:
-            slot, reading = slots[pair], readings[pair]
-            held = reason = slot.decision.reason if slot.decision else None
-            if event.type != "response":
-                reason, slot.contrary, slot.review_at = None, 0, None
-            elif outcome.counted:
-                stop = held, slot.contrary
-                reason, slot.contrary = policy.settle(stop, found[pair], event.correct)
-                fades = reason == "mastered" and event.timestamp
-                slot.review_at = review_time(at, reading, slot.review_at) if fades and at else None
-            status = statuses[name] = skill_record(reading, reason, slot.review_at)
-            if reason != held:
-                _decide(course, outcome, slot, status, at)
-            pair += 1
-
-
-def _decide(
-    course: Course, outcome: Applied, slot: Slot, status: SkillRecord, at: float | None
-) -> None:
-    record = outcome.record
-    last = slot.decision = LastDecision(
-        status.reason,
-        record.event_id,
-        record.seq,
-        status.attempts,
-        status.p_correct,
-        status.p_mastery,
-        record.group,
-        status.forecast,
-        at,
-    )
-    key = record.course, record.student_id
-    outcome.decisions += (as_decision(course, key, record.generation, slot.name, last),)
-
-
-def _run_posttest_model(
-    model: PostTestModel, course: Course, roster: Roster, batch: Batch, run: ModelRun | None
-) -> None:
-    """Give each record its forecast, and keep each student's peak."""
-    events, students, gaps, records, states = zip(*batch.played, strict=True)
-    mastery = run.mastery_of_answers() if run else _NO_MASTERY
-    numbers = model.advance(roster.plays(), ints(students), events, np.array(gaps), mastery)
-    forecasts = course.forecast_writer(numbers)
-    for record, state, (score, forecast) in zip(records, states, forecasts, strict=True):
-        record.posttest, peak = forecast, state.peak or 0.0
-        peak -= (peak - score) / _EVENTS_THAT_A_PEAK_LASTS
-        state.peak = score if score >= peak else peak
+def _regroup(state: StudentState, group: str, at: float | None) -> None:
+    # An old upload must not hand the student back to a former teacher.
+    if at is None or state.grouped_at is None or at >= state.grouped_at:
+        state.group, state.grouped_at = group, at

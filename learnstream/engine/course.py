@@ -4,20 +4,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints, rows_from_bytes, rows_to_bytes
-from learnstream.engine.bundle import BEST, Bundle
-from learnstream.engine.bundle_files import bundle_id
-from learnstream.engine.forecast_json import ForecastWriter
-from learnstream.engine.learning.served import Online
-from learnstream.engine.ledger import Ledger
+from learnstream.engine.batch import Ledger
 from learnstream.engine.outlook import ModelOutlook
-from learnstream.engine.policies.policy import Policy
-from learnstream.engine.practice import Practice
-from learnstream.engine.roster import Newcomer
-from learnstream.engine.skills.model import Knowledge
 from learnstream.engine.state import StudentState
+from learnstream.engine.state_table import Newcomer
+from learnstream.models.arrays import Floats, Ints, rows_from_bytes, rows_to_bytes
+from learnstream.models.bundle import BEST, Bundle
+from learnstream.models.bundle_files import bundle_id
+from learnstream.models.online.served import Online
+from learnstream.models.practice import Practice
+from learnstream.models.skills.model import Knowledge
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.identity import StudentKey
+from learnstream.tutoring.policies.policy import Policy
 
 
 class Course:
@@ -47,7 +46,6 @@ class Course:
             rows_to_bytes(start.skills) if self.reads_trained_models else (),
             *((self.online.new_student, self.online.new_slot) if self.online else ()),
         )
-        self.forecast_writer = ForecastWriter(bundle.posttest.items if bundle.posttest else ())
 
     def ledger(
         self, name: str, states: Mapping[StudentKey, StudentState], journalled: bool = False

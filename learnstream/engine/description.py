@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from learnstream.engine.policies.registry import POLICIES
+from learnstream.tutoring.policies.registry import POLICIES
 
 Description = dict[str, Any]
 

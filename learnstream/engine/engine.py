@@ -4,22 +4,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Self
 
-from learnstream.engine.bundle import BEST, Bundle, starter_bundle
-from learnstream.engine.bundle_files import bundle_id, load_bundle
 from learnstream.engine.course import Course
 from learnstream.engine.description import FIXED_STARTER, Description, differences
-from learnstream.engine.learning.learner import Learner
-from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Step
-from learnstream.engine.policies.registry import make_policy
 from learnstream.engine.state import StudentState
-from learnstream.engine.stepper import Stepper
-from learnstream.engine.views import Candidate, View, as_decision
+from learnstream.engine.step import Stepper
+from learnstream.engine.view import View, as_decision
+from learnstream.models.bundle import BEST, Bundle, starter_bundle
+from learnstream.models.bundle_files import bundle_id, load_bundle
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyEvent, ResponseStruct
+from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
+from learnstream.tutoring.curriculum import Candidate
+from learnstream.tutoring.policies.registry import make_policy
 
 _STARTER = bundle_id(starter_bundle())
 
@@ -73,7 +73,7 @@ class Engine:
     def step(
         self,
         states: Mapping[StudentKey, StudentState],
-        events: Sequence[AnyEvent],
+        events: Sequence[EventStruct],
         learnt: Learnt | Learner | None = None,
         arrivals: Sequence[float | None] | None = None,
         journalled: bool = False,

@@ -10,19 +10,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, published
 from learnstream.engine.engine import Engine
-from learnstream.engine.posttest.encoding import (
+from learnstream.engine.state import StudentState
+from learnstream.models.arrays import Floats, published
+from learnstream.models.posttest.encoding import (
     ANSWER_KINDS,
     FIRST_TOKEN,
     NUMBER,
     TIME_COLUMNS,
 )
-from learnstream.engine.posttest.kernels import Working, working_for
-from learnstream.engine.posttest.model import PostTestModel
-from learnstream.engine.posttest.parts import Key
-from learnstream.engine.posttest.topics import ALL_ANSWERS
-from learnstream.engine.state import StudentState
+from learnstream.models.posttest.kernels import Working, working_for
+from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.parts import Key
+from learnstream.models.posttest.topics import ALL_ANSWERS
 from learnstream.schemas.explanation import Explanation, Part, PartKind
 from learnstream.schemas.identity import StudentKey
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning.learnt import Learnt
+from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.engine.timeline import (
@@ -24,7 +24,7 @@ from learnstream.engine.timeline import (
 )
 from learnstream.schemas.attempts import RecentAttempts
 from learnstream.schemas.canonical import edited
-from learnstream.schemas.event_structs import AnyEvent, AnyPlay, AnyRename
+from learnstream.schemas.event_structs import EventStruct, PlayStruct, RenameStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision
 
@@ -34,7 +34,7 @@ _EVENTS_AT_ONCE = 2048
 class Arrival(NamedTuple):
     """An event in a journal, and the Unix time at which it came; None for one from a file."""
 
-    event: AnyEvent
+    event: EventStruct
     at: float | None = None
 
 
@@ -45,7 +45,7 @@ class History:
     """
 
     def __init__(self, arrivals: Iterable[Arrival]) -> None:
-        self.events: list[AnyPlay] = []
+        self.events: list[PlayStruct] = []
         """What the models read: in time order, less the voided, regraded and renamed."""
         self.arrivals: list[float | None] = []
         """When each of `events` came."""
@@ -139,13 +139,13 @@ def trajectory(
         yield from steps
 
 
-def corrected_log(log: Iterable[AnyEvent]) -> Iterator[AnyPlay]:
+def corrected_log(log: Iterable[EventStruct]) -> Iterator[PlayStruct]:
     """A log of many students as it counts. It is read up to three times, so it is no iterator.
 
     A student with corrections, late events or unnumbered attempts gets their corrected history,
     in the places that their events had. Everyone else's events pass unchanged, repeats included.
     """
-    own: dict[StudentKey, dict[str, AnyEvent]] = {key: {} for key in _needing_correction(log)}
+    own: dict[StudentKey, dict[str, EventStruct]] = {key: {} for key in _needing_correction(log)}
     for event in log if own else ():
         if (by_id := own.get((event.course, event.student_id))) is not None:
             by_id.setdefault(event.event_id, event)
@@ -157,7 +157,7 @@ def corrected_log(log: Iterable[AnyEvent]) -> Iterator[AnyPlay]:
             yield event
 
 
-def _needing_correction(log: Iterable[AnyEvent]) -> set[StudentKey]:
+def _needing_correction(log: Iterable[EventStruct]) -> set[StudentKey]:
     found: set[StudentKey] = set()
     latest: dict[StudentKey, float] = {}
     for event in log:
@@ -187,7 +187,7 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
     return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
 
 
-def _grades(events: Iterable[AnyEvent]) -> tuple[dict[str, bool], dict[str, str]]:
+def _grades(events: Iterable[EventStruct]) -> tuple[dict[str, bool], dict[str, str]]:
     """The last mark of each regraded id; and for each answer that only regrades, its attempt's."""
     marks: list[tuple[str, bool]] = []
     firsts: dict[str, str] = {}
@@ -203,7 +203,7 @@ def _grades(events: Iterable[AnyEvent]) -> tuple[dict[str, bool], dict[str, str]
     return {regrading.get(target, target): correct for target, correct in marks}, regrading
 
 
-def _present_names(renames: Iterable[AnyRename]) -> dict[str, str]:
+def _present_names(renames: Iterable[RenameStruct]) -> dict[str, str]:
     names: dict[str, str] = {}
     for rename in renames:
         moved = {old: rename.to if new == rename.skill else new for old, new in names.items()}

@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from learnstream.engine import books
-from learnstream.engine.arrays import PUBLISHED_DECIMALS, Bools, Floats, Ints, logit
+from learnstream.engine.batch import Batch
 from learnstream.engine.course import Course
-from learnstream.engine.learning import rows
-from learnstream.engine.learning.beliefs import Beliefs
-from learnstream.engine.learning.layer import FADING_OF_A_MASTERED_SKILL
-from learnstream.engine.learning.online import Told, follow
-from learnstream.engine.learning.rows import Buffer
-from learnstream.engine.learning.served import OnlineOutlook
-from learnstream.engine.ledger import Batch
-from learnstream.engine.outlook import ModelOutlook, Outlook, Record
-from learnstream.engine.practice import Practice
-from learnstream.engine.roster import Roster
-from learnstream.engine.skills.trace import trace
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.engine.outlook import ModelOutlook, OnlineOutlook
+from learnstream.engine.state_table import Roster
+from learnstream.models.arrays import PUBLISHED_DECIMALS, Bools, Floats, Ints, logit
+from learnstream.models.online import books, rows
+from learnstream.models.online.beliefs import Beliefs
+from learnstream.models.online.layer import FADING_OF_A_MASTERED_SKILL
+from learnstream.models.online.online import Told, follow
+from learnstream.models.online.rows import Buffer
+from learnstream.models.practice import Practice
+from learnstream.models.skills.trace import trace
+from learnstream.models.vocabulary import UNKNOWN
+from learnstream.tutoring.outlook import Outlook, Record
 
 Reading = tuple[Any, ...]
 """A row of `books.PAIR` from its `reading` on."""

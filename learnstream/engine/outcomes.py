@@ -6,10 +6,9 @@ import msgspec
 from msgspec.structs import asdict
 from pydantic import BaseModel
 
-from learnstream.engine.forecast_json import forecast_of
-from learnstream.engine.records import PredictionRecord
 from learnstream.engine.state import StudentState
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.output_structs import PredictionRecord
 from learnstream.schemas.outputs import (
     Decision,
     PostTestForecast,
@@ -54,7 +53,7 @@ class Applied(msgspec.Struct, gc=False):
             fields["skills"] = skills = {}
             for name, skill in record.skills.items():
                 skills[name] = _unchecked(SkillStatus, asdict(skill))
-        if forecast := forecast_of(record):
+        if forecast := record.posttest:
             fields["posttest"] = _unchecked(PostTestForecast, asdict(forecast))
         return _unchecked(Prediction, fields)
 

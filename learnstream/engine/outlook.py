@@ -1,81 +1,19 @@
-"""What a policy may ask about a student and a skill, without knowing the model behind it."""
+"""The outlooks of the trained models and of the online one: what a policy asks of them."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.forecast import Forecast
-from learnstream.engine.practice import Practice
-from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
-
-Record = tuple[int, int, float]
-"""A row's attempts, their history and its forecast."""
-
-
-class Outlook(ABC):
-    """One row for each student-skill pair."""
-
-    practice: Practice
-    is_calibrated: bool
-    """Whether `forecast` was fitted or learnt, rather than being `now`."""
-    before: Callable[[int], float | None] | None = None
-    """For a row: `now` as it was after the skill's previous answer, where that is known."""
-
-    @property
-    @abstractmethod
-    def now(self) -> Floats:
-        """The chance of answering a typical item right."""
-
-    @property
-    @abstractmethod
-    def mastery(self) -> Floats | None:
-        """BKT's P(mastered), where the bundle has BKT."""
-
-    @property
-    @abstractmethod
-    def forecast(self) -> Floats:
-        """The share right over the next five answers."""
-
-    @abstractmethod
-    def after(self, correct: Bools) -> "Outlook":
-        """The outlook after one more answer to a typical item."""
-
-    @abstractmethod
-    def take(self, chosen: Ints | Bools) -> "Outlook":
-        """The outlook of some of the rows."""
-
-    @abstractmethod
-    def numbers(self) -> Floats:
-        """All that the model remembers of each row: equal rows have equal futures."""
-
-    def branches(self) -> "Outlook":
-        """Twice the rows: all of them after a right answer, then all after a wrong one."""
-        rows = np.arange(len(self.now))
-        return self.take(np.concatenate([rows, rows])).after(np.repeat([True, False], len(rows)))
-
-    def records(self) -> Iterable[Record]:
-        """Each row as plain numbers, for a policy that goes row by row."""
-        attempts, history = self.practice
-        return zip(attempts.tolist(), history.tolist(), self.forecast.tolist(), strict=True)
-
-    def guess(self, row: int) -> float:
-        """The chance of a blind guess at a typical item, where the course says so; else 0."""
-        return 0.0
-
-    def has_moved(self, row: int, by: float) -> bool:
-        """Whether the latest answer is known to have changed `now` by that much."""
-        before = self.before(row) if self.before else None
-        return before is not None and abs(self.now.item(row) - before) >= by
-
-    def has_solved(self, row: int, items: int) -> bool:
-        """Whether that many different items were lately right, or as many as the skill has.
-
-        The items of imagined answers all differ.
-        """
-        return True
+from learnstream.models.arrays import Bools, Floats, Ints, logit
+from learnstream.models.forecast import Forecast
+from learnstream.models.online import rows
+from learnstream.models.online.online import imagine
+from learnstream.models.online.rows import Buffer, Rows
+from learnstream.models.practice import Practice
+from learnstream.models.skills.model import Knowledge, Questions, SkillModel
+from learnstream.tutoring.outlook import Outlook
 
 
 class ModelOutlook(Outlook):
@@ -129,3 +67,64 @@ class ModelOutlook(Outlook):
     @cached_property
     def _questions(self) -> Questions:
         return Questions.typical(self._skills)
+
+
+class OnlineOutlook(Outlook):
+    """The outlook of the online model, alone or on top of the `trained` models' outlook."""
+
+    def __init__(
+        self,
+        tuning: Rows,
+        trained: ModelOutlook | None,
+        practice: Callable[[], Practice],
+        standings: Buffer,
+        readings: Floats,
+    ) -> None:
+        self._tuning, self._trained, self._practice = tuning, trained, practice
+        self._standings, self._readings = standings, readings
+        self.is_calibrated = trained.is_calibrated if trained else True
+
+    @cached_property
+    def practice(self) -> Practice:  # type: ignore[override]
+        return self._practice()
+
+    @property
+    def now(self) -> Floats:
+        return self._readings[:, rows.P_CORRECT]
+
+    @property
+    def mastery(self) -> Floats | None:
+        return self._trained.mastery if self._trained else self._readings[:, rows.P_MASTERY]
+
+    @property
+    def forecast(self) -> Floats:
+        return self._readings[:, rows.FORECAST]
+
+    def guess(self, row: int) -> float:
+        return self._readings.item(row, rows.GUESS)
+
+    def after(self, correct: Bools) -> "OnlineOutlook":
+        trained = self._trained and self._trained.after(correct)
+        logits = np.zeros((2, len(correct)))
+        if self._trained and trained:
+            logits[:] = logit(self._trained.now), logit(trained.now)
+        standings, readings = bytearray(self._standings), np.empty(self._readings.shape)
+        imagine(standings, correct, logits, self._tuning, readings)
+        if trained:
+            readings[:, rows.FORECAST] = trained.forecast_from(readings[:, rows.P_CORRECT])
+        practice = partial(self.practice.after, correct)
+        after = OnlineOutlook(self._tuning, trained, practice, standings, readings)
+        after.before = self.now.item
+        return after
+
+    def take(self, chosen: Ints | Bools) -> "OnlineOutlook":
+        trained = self._trained and self._trained.take(chosen)
+        practice = partial(self.practice.take, chosen)
+        standings = np.frombuffer(self._standings, f"V{rows.STANDING.itemsize}")[chosen].tobytes()
+        return OnlineOutlook(self._tuning, trained, practice, standings, self._readings[chosen])
+
+    def numbers(self) -> Floats:
+        own: Floats = structured_to_unstructured(
+            np.frombuffer(self._standings, rows.STANDING)[["student", "slot"]]
+        )
+        return np.hstack([own, self._trained.numbers()]) if self._trained else own

@@ -2,17 +2,14 @@
 
 from struct import iter_unpack
 from typing import Any
-from zlib import crc32
 
 import msgspec
 
-from learnstream.engine.clock import Clock
-from learnstream.engine.timeline import Timeline
+from learnstream.engine.timeline import Clock, Timeline
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 
 STATE_FORMAT = 1
-ITEM_KEY_BYTES = 4
 
 
 class _Packed(msgspec.Struct, array_like=True, gc=False):
@@ -109,11 +106,6 @@ class StudentState(_Packed):
             )
 
 
-def item_key(item: str | None) -> int:
-    """A 32-bit stand-in for an item's name; 0 only for an answer that names no item."""
-    return (crc32(item.encode()) or 1) if item else 0
-
-
 _VERSION = bytes([STATE_FORMAT])
 _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(StudentState)
@@ -141,3 +133,8 @@ def load_state(
             "run `learnstream rebuild` with the active options"
         ) from None
     return state
+
+
+def is_unsettled(state: StudentState) -> bool:
+    """Whether the student has late events or corrections that only a derivation will show."""
+    return state.timeline is not None and state.timeline.unsettled > 0

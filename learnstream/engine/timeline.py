@@ -1,5 +1,6 @@
 """What stepping forward must remember so that it agrees with a student's corrected history."""
 
+import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from zlib import crc32
@@ -10,7 +11,39 @@ from typing_extensions import TypeIs
 
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.canonical import edited
-from learnstream.schemas.event_structs import AnyCorrection, AnyEvent, AnyPlay, ResumeStruct
+from learnstream.schemas.event_structs import (
+    CorrectionStruct,
+    EventStruct,
+    PlayStruct,
+    ResumeStruct,
+)
+
+LONGEST_GAP_SECONDS = 366 * 24 * 3600.0
+
+
+class Clock(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """`elapsed` is the sum of all gaps; the others are the last and the highest timestamp."""
+
+    elapsed: float = 0.0
+    previous: float | None = None
+    latest: float = 0.0
+
+
+def advance(clock: Clock, timestamp: datetime | None) -> tuple[Clock, float, bool]:
+    """The clock after an event, the seconds since the one before (NaN if unknown), and lateness."""
+    if timestamp is None:
+        return clock, math.nan, False
+    now, previous, latest = timestamp.timestamp(), clock.previous, clock.latest
+    if previous is None:
+        return Clock(clock.elapsed, now, now), math.nan, False
+    if now < previous:
+        return Clock(clock.elapsed, now, latest), 0.0, True
+    # Measuring from `latest` keeps a late event from stretching the next gap. Falling back to
+    # `previous` keeps one timestamp from the far future from stopping the clock for good.
+    since, latest = (latest, now) if now >= latest else (previous, latest)
+    gap = now - since if now - since < LONGEST_GAP_SECONDS else LONGEST_GAP_SECONDS
+    return Clock(clock.elapsed + gap, now, latest), gap, False
+
 
 CLOCK_ERROR_SECONDS = 300.0
 """How far clocks and deliveries may differ before an event counts as late, or as misdated."""
@@ -35,12 +68,12 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 _NEW_TIMELINE = Timeline()
 
-Admitted = tuple[AnyPlay, Timeline | None, bool]
+Admitted = tuple[PlayStruct, Timeline | None, bool]
 """What the models are given for an event, the timeline after it, and whether the event is late."""
 
 
 def admit(
-    event: AnyEvent,
+    event: EventStruct,
     moment: float | None,
     arrived_at: float | None,
     latest: float,
@@ -76,10 +109,10 @@ def admit(
     return event, timeline, False
 
 
-def _held(event: AnyEvent, timeline: Timeline | None, is_late: bool = False) -> Admitted:
+def _held(event: EventStruct, timeline: Timeline | None, is_late: bool = False) -> Admitted:
     """A stand-in that takes a sequence number and gets a prediction, but decides nothing."""
     timeline = timeline or _NEW_TIMELINE
-    stand_in: AnyPlay
+    stand_in: PlayStruct
     if event.type == "response":
         retry = edited(event, attempt=_NOT_A_FIRST_ATTEMPT, group=None, timestamp=None)
         stand_in = with_skills_renamed(retry, timeline.renamed)
@@ -90,7 +123,7 @@ def _held(event: AnyEvent, timeline: Timeline | None, is_late: bool = False) -> 
     return stand_in, replace(timeline, unsettled=timeline.unsettled + 1), is_late
 
 
-def is_correction(event: AnyEvent) -> TypeIs[AnyCorrection]:
+def is_correction(event: EventStruct) -> TypeIs[CorrectionStruct]:
     """Whether the event is a void, a regrade or a rename."""
     return event.type in ("void", "regrade", "rename")
 
@@ -106,7 +139,7 @@ def with_grade(graded: bytes, attempt_id: str) -> bytes | None:
     return None if checksum in graded else (graded + checksum)[-4 * GRADES_REMEMBERED :]
 
 
-def dated_by_arrival(event: AnyEvent, arrived_at: float | None) -> AnyEvent:
+def dated_by_arrival(event: EventStruct, arrived_at: float | None) -> EventStruct:
     """The event, with a timestamp that is well after its arrival replaced by the arrival."""
     stated = event.timestamp
     if stated and arrived_at is not None and stated.timestamp() > arrived_at + CLOCK_ERROR_SECONDS:
@@ -114,7 +147,7 @@ def dated_by_arrival(event: AnyEvent, arrived_at: float | None) -> AnyEvent:
     return event
 
 
-def with_skills_renamed(event: AnyPlay, renamed: Mapping[str, str]) -> AnyPlay:
+def with_skills_renamed(event: PlayStruct, renamed: Mapping[str, str]) -> PlayStruct:
     """The event with each of its skills under its present name."""
     if (event.type == "response" or event.type == "resume") and renamed.keys() & event.skills:
         names = (renamed.get(name, name) for name in event.skills)
@@ -122,7 +155,9 @@ def with_skills_renamed(event: AnyPlay, renamed: Mapping[str, str]) -> AnyPlay:
     return event
 
 
-def with_attempt_numbered(event: AnyPlay, recent: RecentAttempts) -> tuple[AnyPlay, RecentAttempts]:
+def with_attempt_numbered(
+    event: PlayStruct, recent: RecentAttempts
+) -> tuple[PlayStruct, RecentAttempts]:
     """The event with its attempt stated, if it is an answer, and `recent` after it."""
     if event.type != "response" or event.attempt is not None:
         return event, recent
@@ -130,6 +165,6 @@ def with_attempt_numbered(event: AnyPlay, recent: RecentAttempts) -> tuple[AnyPl
     return edited(event, attempt=attempt), recent
 
 
-def seconds_of(event: AnyEvent) -> float | None:
+def seconds_of(event: EventStruct) -> float | None:
     """The event's timestamp as Unix time."""
     return event.timestamp.timestamp() if event.timestamp else None

@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVR
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.records import PostTestRecord
 from learnstream.evaluation.play_features import Columns, Summary
 from learnstream.evaluation.posttest_scores import RIGHT_FROM, Forecasts
+from learnstream.models.arrays import Floats
+from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.schemas.posttest import PostTestSheet
 
 SAME_FOR_EVERYONE = ("mean", "majority")

@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints, ints
-from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.course import Course
-from learnstream.engine.outlook import Outlook
-from learnstream.engine.policies.mastery import Mastery
-from learnstream.engine.policies.policy import Policy
-from learnstream.engine.policies.registry import make_policy
-from learnstream.engine.policies.similarity import PredictiveSimilarity
 from learnstream.engine.state import StudentState
-from learnstream.engine.views import View
+from learnstream.engine.view import View
+from learnstream.models.arrays import Floats, Ints, ints
+from learnstream.models.bundle import BEST, Bundle
 from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings
+from learnstream.tutoring.outlook import Outlook
+from learnstream.tutoring.policies.mastery import Mastery
+from learnstream.tutoring.policies.policy import Policy
+from learnstream.tutoring.policies.registry import make_policy
+from learnstream.tutoring.policies.similarity import PredictiveSimilarity
 
 MOST_QUESTIONS = 100
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import bundle_id
 from learnstream.evaluation.expops import MOST_QUESTIONS, Prescription, Run
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import PolicySettings

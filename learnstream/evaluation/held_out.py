@@ -7,21 +7,21 @@ from functools import cache
 
 import polars as pl
 
-from learnstream.engine.bundle import BEST, Bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning.learner import ItemPrior
-from learnstream.engine.policies.registry import POLICIES
-from learnstream.engine.records import PostTestRecord
+from learnstream.engine.learning import ItemPrior
 from learnstream.evaluation import paper
 from learnstream.evaluation.baselines import forecast_with_baselines
 from learnstream.evaluation.play_features import summarise
 from learnstream.evaluation.plays import Plays
 from learnstream.evaluation.posttest_scores import Forecasts
 from learnstream.evaluation.serving import Pair, Practised, practised, serve_log, serve_posttest
-from learnstream.schemas.event_structs import AnyPlay, AnyResponse
+from learnstream.models.bundle import BEST, Bundle
+from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
+from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.frames import steps_frame
+from learnstream.tutoring.policies.registry import POLICIES
 
 SERVED = "served"
 """The bundle's own post-test model, among the baselines and the paper's networks."""
@@ -33,13 +33,13 @@ class HeldOutAnswers:
 
     settings: EngineSettings
     items: Mapping[str, ItemPrior] | None = None
-    answers: list[AnyResponse] = field(default_factory=list)
+    answers: list[ResponseStruct] = field(default_factory=list)
     predicted: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     pairs: defaultdict[str, list[Pair]] = field(default_factory=lambda: defaultdict(list))
     steps: pl.DataFrame = field(default_factory=lambda: steps_frame([]))
     """Under the chosen predictor and policy."""
 
-    def add(self, bundle: Bundle, events: Sequence[AnyPlay]) -> None:
+    def add(self, bundle: Bundle, events: Sequence[PlayStruct]) -> None:
         """Serve new students, in the order of their log."""
         if not any(event.type == "response" for event in events):
             return

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.bundle import Bundle
 from learnstream.evaluation.plays import Plays, events_of
 from learnstream.evaluation.posttest_scores import Forecasts
 from learnstream.evaluation.serving import serve_posttest
+from learnstream.models.bundle import Bundle
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.posttest_settings import VARIANTS
 from learnstream.schemas.training import TrainSettings

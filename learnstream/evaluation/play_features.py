@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.clock import Clock, advance
-from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyResponse
+from learnstream.engine.timeline import Clock, advance
+from learnstream.models.arrays import Floats
+from learnstream.schemas.event_structs import ActionStruct, PlayStruct, ResponseStruct
 
 Summary = dict[tuple[str, ...], float]
 """Features by name. A name begins with its kind."""
@@ -17,7 +17,7 @@ _MOST_COLUMNS_OF_A_KIND = 200
 _LONGEST_PAUSE_SECONDS = 1800.0
 
 
-def summarise(events: Sequence[AnyPlay]) -> Summary:
+def summarise(events: Sequence[PlayStruct]) -> Summary:
     """The paper's features, counts of each action over play time, and the profile.
 
     Targets, locations and answers are counted likewise, and numeric values summed: a model should
@@ -59,7 +59,7 @@ class Columns:
         return np.array([[summary.get(*column) for column in absent] for summary in summaries])
 
 
-def _counted(move: AnyAction | AnyResponse) -> Iterator[tuple[str, ...]]:
+def _counted(move: ActionStruct | ResponseStruct) -> Iterator[tuple[str, ...]]:
     if move.location:
         yield "location", move.location
     if move.type == "action":
@@ -72,7 +72,7 @@ def _counted(move: AnyAction | AnyResponse) -> Iterator[tuple[str, ...]]:
         yield from (("skill", skill, outcome) for skill in move.skills)
 
 
-def _sums(moves: Sequence[AnyAction | AnyResponse]) -> Summary:
+def _sums(moves: Sequence[ActionStruct | ResponseStruct]) -> Summary:
     """On a log scale, since durations and counts have long tails."""
     sums: defaultdict[tuple[str, ...], float] = defaultdict(float)
     for move in moves:
@@ -84,7 +84,7 @@ def _sums(moves: Sequence[AnyAction | AnyResponse]) -> Summary:
     return {name: math.copysign(math.log1p(abs(total)), total) for name, total in sums.items()}
 
 
-def _minutes_played(events: Sequence[AnyPlay]) -> float:
+def _minutes_played(events: Sequence[PlayStruct]) -> float:
     """Time between sessions is not play."""
     clock, seconds = Clock(), 0.0
     for event in events:

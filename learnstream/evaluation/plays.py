@@ -6,20 +6,20 @@ from itertools import chain
 from random import Random
 
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
 
-Plays = Mapping[str, Sequence[AnyPlay]]
+Plays = Mapping[str, Sequence[PlayStruct]]
 """Each student's events in order, without repeats."""
 
 
-def by_student(events: Iterable[AnyPlay]) -> Plays:
+def by_student(events: Iterable[PlayStruct]) -> Plays:
     plays = defaultdict(list)
     for event in events:
         plays[event.student_id].append(event)
     return dict(plays)
 
 
-def events_of(plays: Plays) -> Iterator[AnyPlay]:
+def events_of(plays: Plays) -> Iterator[PlayStruct]:
     return chain.from_iterable(plays.values())
 
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.records import PostTestRecord
 from learnstream.evaluation.report import EarlyScores, PostTestScores
 from learnstream.evaluation.scores import calibration_curve
+from learnstream.models.arrays import Floats, Ints
+from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.training import metrics
 

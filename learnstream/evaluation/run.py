@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from learnstream.engine.bundle import BEST, Bundle
-from learnstream.engine.bundle_files import bundle_id
-from learnstream.engine.policies.registry import make_policy
 from learnstream.evaluation import findings, paper
 from learnstream.evaluation.evaluation import Evaluation
 from learnstream.evaluation.held_out import SERVED, HeldOutAnswers, HeldOutPostTest
 from learnstream.evaluation.plays import Plays, assign_folds, by_student, events_of, split
 from learnstream.evaluation.report import Report
 from learnstream.formats.rules import Rules
+from learnstream.models.bundle import BEST, Bundle
+from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.evaluation import USUAL_FOLDS, EvaluationSettings
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
@@ -26,6 +25,7 @@ from learnstream.training import pipeline
 from learnstream.training.metrics import Bootstrap
 from learnstream.training.posttest.plays import match_plays
 from learnstream.training.progress import Progress
+from learnstream.tutoring.policies.registry import make_policy
 
 
 class Plan(NamedTuple):
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
 
 def run_evaluation(
-    events: Iterable[AnyEvent],
+    events: Iterable[EventStruct],
     sheet: PostTestSheet | None,
     bundle: Bundle | None,
     plan: Plan,
@@ -75,7 +75,7 @@ class _Run:
 
     def __init__(
         self,
-        events: Sequence[AnyEvent],
+        events: Sequence[EventStruct],
         sheet: PostTestSheet | None,
         plan: Plan,
         progress: Progress | None,

@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
 from learnstream.evaluation.report import AnswerScores, CalibrationBin, PolicyScores, StopScores
 from learnstream.evaluation.serving import Pair
+from learnstream.models.arrays import Bools, Floats, Ints
 from learnstream.schemas.outputs import Reason
 from learnstream.training import metrics
 

@@ -7,20 +7,19 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.forecast import FORECAST_HORIZON
-from learnstream.engine.forecast_json import forecast_of
-from learnstream.engine.learning.learner import ItemPrior
+from learnstream.engine.learning import ItemPrior
 from learnstream.engine.outcomes import Applied, Refused
-from learnstream.engine.records import PostTestRecord, PredictionRecord
-from learnstream.engine.replay import Replay
 from learnstream.evaluation.plays import Plays, events_of
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle import Bundle
+from learnstream.models.forecast import FORECAST_HORIZON
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyPlay, AnyResponse
+from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
+from learnstream.schemas.output_structs import PostTestRecord, PredictionRecord
 from learnstream.schemas.outputs import Reason
 
-Served = list[tuple[AnyPlay, PredictionRecord]]
+Served = list[tuple[PlayStruct, PredictionRecord]]
 
 SHARES_OF_PLAY = tuple(tenth / 10 for tenth in range(11))
 
@@ -41,13 +40,13 @@ class Pair:
 class Practised(NamedTuple):
     """The first attempts, with what was predicted for them and decided after them."""
 
-    answers: list[AnyResponse]
+    answers: list[ResponseStruct]
     predicted: list[float]
     pairs: list[Pair]
 
 
 def serve_log(
-    engine: Engine, events: Sequence[AnyPlay], items: Mapping[str, ItemPrior] | None = None
+    engine: Engine, events: Sequence[PlayStruct], items: Mapping[str, ItemPrior] | None = None
 ) -> Served:
     """One course's events with their predictions, as `replay` gives them."""
     order: Sequence[int] = range(len(events))
@@ -55,7 +54,7 @@ def serve_log(
         # Where nothing is learnt students are independent, and are quickest stepped side by side.
         turns = defaultdict[str, Iterator[int]](count)
         order = sorted(order, key=[next(turns[one.student_id]) for one in events].__getitem__)
-    records = _predictions(Replay(engine, items), (events[place] for place in order))
+    records = _predictions(MemoryHost(engine, items), (events[place] for place in order))
     by_place = dict(zip(order, records, strict=True))
     return [(event, by_place[place]) for place, event in enumerate(events)]
 
@@ -86,17 +85,17 @@ def serve_posttest(bundle: Bundle, plays: Plays) -> dict[float, dict[str, PostTe
     forecasts = {share: dict.fromkeys(plays, unplayed) for share in SHARES_OF_PLAY}
     due = {student_id: _shares_by_seq(events) for student_id, events in plays.items()}
     latest: dict[str, PredictionRecord] = {}
-    for prediction in _predictions(Replay(Engine([bundle.for_forecasts()])), events_of(plays)):
+    for prediction in _predictions(MemoryHost(Engine([bundle.for_forecasts()])), events_of(plays)):
         student_id = prediction.student_id
         if prediction.posttest is not None:
             latest[student_id] = prediction
         for share in due[student_id].get(prediction.seq, ()):
             if student_id in latest:
-                forecasts[share][student_id] = forecast_of(latest[student_id]) or unplayed
+                forecasts[share][student_id] = latest[student_id].posttest or unplayed
     return forecasts
 
 
-def _shares_by_seq(events: Sequence[AnyPlay]) -> dict[int, list[float]]:
+def _shares_by_seq(events: Sequence[PlayStruct]) -> dict[int, list[float]]:
     """A profile is not play: one that comes first has been seen at share 0."""
     playing = [seq for seq, event in enumerate(events) if event.type != "profile"]
     seen_before = [*playing, len(events)]
@@ -106,7 +105,7 @@ def _shares_by_seq(events: Sequence[AnyPlay]) -> dict[int, list[float]]:
     return shares
 
 
-def _predictions(replay: Replay, events: Iterable[AnyPlay]) -> Iterator[PredictionRecord]:
+def _predictions(replay: MemoryHost, events: Iterable[PlayStruct]) -> Iterator[PredictionRecord]:
     for event, outcome in replay.run(events):
         if isinstance(outcome, Refused):
             raise InputError(f"event {event.event_id!r} of {event.student_id!r}: {outcome.cause}")

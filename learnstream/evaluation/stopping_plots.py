@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from learnstream.engine.arrays import Bools, Floats
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.skills.bkt import BKT
 from learnstream.evaluation.drawing import GUIDE, Plot, draw
 from learnstream.evaluation.expops import MOST_QUESTIONS, Prescription
+from learnstream.models.arrays import Bools, Floats
+from learnstream.models.bundle import Bundle
+from learnstream.models.skills.bkt import BKT
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import PolicySettings
 from learnstream.training.tables import figure, visible

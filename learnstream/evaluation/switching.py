@@ -6,11 +6,11 @@ import numpy as np
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import corrected_log
-from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import dated_by_arrival
-from learnstream.runtime.host import Audience, Host
-from learnstream.runtime.switches import chances_of, check_courses_kept
+from learnstream.hosts.host import Audience, Host
+from learnstream.hosts.memory import MemoryHost
+from learnstream.hosts.switches import chances_of, check_courses_kept
 from learnstream.schemas.outputs import Reason
 from learnstream.training.metrics import AreaUnderCurve
 
@@ -54,7 +54,7 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
     arrivals = [arrival async for part in host.journal() for arrival in part]
     arrivals.sort(key=lambda arrival: arrival.at or 0.0)  # A cluster gives a partition at a time.
     log = list(corrected_log([dated_by_arrival(*arrival) for arrival in arrivals]))
-    replay = Replay(engine, host.items)
+    replay = MemoryHost(engine, host.items)
     new = chances_of(replay, log)
 
     students, playing, changes = 0, 0, []

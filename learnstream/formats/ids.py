@@ -12,7 +12,7 @@ from hashlib import blake2b
 
 from msgspec.json import encode
 
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import EventStruct
 
 PENDING = "\0pending"
 """Stands in for an id until the event's content and rank are known."""
@@ -37,7 +37,7 @@ def spell_type(kind: str) -> bytes:
     return b"(%a" % kind
 
 
-def spell_content(event: AnyEvent) -> bytes:
+def spell_content(event: EventStruct) -> bytes:
     """The type's own fields. Play leaves out the group, which a later export may change."""
     own: tuple[object, ...]
     if event.type == "response":
@@ -76,7 +76,7 @@ def stems(
     return b"".join(found)
 
 
-def fingerprint(event: AnyEvent) -> int:
+def fingerprint(event: EventStruct) -> int:
     """The stem of one event."""
     spelt = (
         [spell_type(event.type)],

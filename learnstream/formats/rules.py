@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 from learnstream.formats.sheets.course import CourseItem, read_items
 from learnstream.formats.sources import Source
 from learnstream.schemas.canonical import edited
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.reading import RecordSettings
 
-_Event = TypeVar("_Event", bound=AnyEvent)
+_Event = TypeVar("_Event", bound=EventStruct)
 
 
 class Rules(NamedTuple):
@@ -28,7 +28,7 @@ class Rules(NamedTuple):
         return event.model_copy(update={"course": self.course})
 
     def with_skills(self, event: _Event) -> _Event:
-        answer: AnyEvent = event
+        answer: EventStruct = event
         if answer.type != "response" or answer.skills:
             return event
         skills = self.item_skills.get(answer.item or "")

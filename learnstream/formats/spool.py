@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from learnstream.formats import ids
 from learnstream.formats.event_rows import ROW, Rows
-from learnstream.schemas.event_structs import AnyEvent, EventStruct
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey
 
@@ -97,7 +97,7 @@ class Spool:
             self._whos.append(found)
         return found
 
-    def what(self, event: AnyEvent) -> What:
+    def what(self, event: EventStruct) -> What:
         struct, own = _SHAPES[event.type]
         fields = {field: getattr(event, field) for field in own}
         found: What | None = self._known.get(name := (event.type, *fields.values()))
@@ -143,7 +143,7 @@ class Spool:
         return rows
 
     def rows_of(
-        self, numbers: Sequence[int], events: Sequence[AnyEvent], orders: Sequence[float] | None
+        self, numbers: Sequence[int], events: Sequence[EventStruct], orders: Sequence[float] | None
     ) -> Rows:
         """The rows of whole events. One whose id is `PENDING` gets the stem of a derived one."""
         parts = (

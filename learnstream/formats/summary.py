@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
 
 _NAMES_SHOWN = 200
@@ -39,7 +39,7 @@ class Summary:
     """The headings of the grade sheets that were read as logs."""
     _skills: dict[str, None] = field(default_factory=dict)
 
-    def count(self, event: AnyEvent, times: int) -> None:
+    def count(self, event: EventStruct, times: int) -> None:
         self.types[event.type] += times
         if times and event.type == "response":
             self._skills.update(dict.fromkeys(event.skills))

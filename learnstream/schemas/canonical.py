@@ -11,11 +11,11 @@ import msgspec
 from pydantic import BaseModel
 from pydantic_core import SchemaValidator
 
-from learnstream.schemas.event_structs import AnyEvent, EventStruct
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event
 from learnstream.schemas.limits import MAX_EVENT_BYTES
 
-_Event = TypeVar("_Event", bound=AnyEvent)
+_Event = TypeVar("_Event", bound=EventStruct)
 _LIMITS = ("min_length", "max_length", "ge", "le")
 _PLAIN = {"str": str, "int": int, "float": float, "bool": bool, "datetime": str}
 
@@ -33,7 +33,7 @@ def as_struct(event: Event) -> EventStruct:
     return struct
 
 
-def canonical_json(event: AnyEvent) -> bytes:
+def canonical_json(event: EventStruct) -> bytes:
     """The event as `dump_event` writes it, with its values in order of name."""
     if not isinstance(event, BaseModel):
         return _encode_struct(event)
@@ -43,7 +43,7 @@ def canonical_json(event: AnyEvent) -> bytes:
     return dump_event(event)
 
 
-def _encode_struct(event: AnyEvent) -> bytes:
+def _encode_struct(event: EventStruct) -> bytes:
     if event.course is not DEFAULT_COURSE and event.course == DEFAULT_COURSE:
         # msgspec leaves out only the very object that is the default.
         event = edited(event, course=DEFAULT_COURSE)
@@ -65,7 +65,7 @@ Canonical = tuple[str, str, bytes]
 
 
 def canonicalise(
-    record: bytes, complete: Callable[[AnyEvent], AnyEvent] | None = None
+    record: bytes, complete: Callable[[EventStruct], EventStruct] | None = None
 ) -> Canonical | None:
     """What `parse_event`, `complete` and `canonical_json` would give, at a fifth of the cost.
 

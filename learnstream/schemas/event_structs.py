@@ -8,8 +8,6 @@ from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
-from learnstream.schemas import events
-
 
 class ResponseStruct(
     msgspec.Struct,
@@ -141,6 +139,8 @@ class RenameStruct(
     to: str
 
 
+PlayStruct = ResponseStruct | ActionStruct | ProfileStruct | ResumeStruct
+CorrectionStruct = VoidStruct | RegradeStruct | RenameStruct
 EventStruct = (
     ResponseStruct
     | ActionStruct
@@ -150,14 +150,3 @@ EventStruct = (
     | RegradeStruct
     | RenameStruct
 )
-# Code that is given either form names both, so that mypy checks it against each.
-AnyResponse = events.Response | ResponseStruct
-AnyAction = events.Action | ActionStruct
-AnyProfile = events.Profile | ProfileStruct
-AnyResume = events.Resume | ResumeStruct
-AnyVoid = events.Void | VoidStruct
-AnyRegrade = events.Regrade | RegradeStruct
-AnyRename = events.Rename | RenameStruct
-AnyPlay = AnyResponse | AnyAction | AnyProfile | AnyResume
-AnyCorrection = AnyVoid | AnyRegrade | AnyRename
-AnyEvent = AnyResponse | AnyAction | AnyProfile | AnyResume | AnyVoid | AnyRegrade | AnyRename

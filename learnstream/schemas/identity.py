@@ -4,7 +4,7 @@ import re
 from hashlib import blake2b
 
 from learnstream.schemas.canonical import canonical_json
-from learnstream.schemas.event_structs import AnyEvent
+from learnstream.schemas.event_structs import EventStruct
 
 StudentKey = tuple[str, str]
 """(course, student_id): the owner of one state."""
@@ -30,7 +30,7 @@ def event_digest(event_id: str) -> bytes:
     return digest.digest()
 
 
-def content_digest(event: AnyEvent) -> bytes:
+def content_digest(event: EventStruct) -> bytes:
     """4 bytes that tell a repeat from another event under the same id, however it was spelt."""
     return json_digest(canonical_json(event))
 

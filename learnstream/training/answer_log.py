@@ -7,15 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.ledger import Ledger
-from learnstream.engine.practice import Practice
-from learnstream.engine.roster import Newcomer
-from learnstream.engine.skills.model import Questions, SkillModel
-from learnstream.engine.skills.trace import Answers, Trace, trace
-from learnstream.engine.vocabulary import Vocabulary
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.engine.batch import Ledger
+from learnstream.engine.state_table import Newcomer
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.bundle import Bundle
+from learnstream.models.practice import Practice
+from learnstream.models.skills.model import Questions, SkillModel
+from learnstream.models.skills.trace import Answers, Trace, trace
+from learnstream.models.vocabulary import Vocabulary
+from learnstream.schemas.event_structs import PlayStruct
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class AnswerLog:
     """For each pair, its record just after the answer."""
 
     @classmethod
-    def read(cls, events: Sequence[AnyPlay]) -> Self:
+    def read(cls, events: Sequence[PlayStruct]) -> Self:
         """From one course's events, in applying order and without repeats."""
         kinds = {
             (event.item, event.skills, event.timestamp is not None)

@@ -12,21 +12,20 @@ import polars as pl
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.forecast_json import forecast_of
 from learnstream.engine.history import corrected_log
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused
-from learnstream.engine.records import PredictionRecord
-from learnstream.engine.replay import Replay
 from learnstream.engine.timeline import is_correction
 from learnstream.formats.read import Reading, read_events
 from learnstream.formats.sheets.posttest import SheetReader
 from learnstream.formats.sources import Source
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import load_bundle, save_bundle
 from learnstream.schemas.errors import InputError, describe, naming_keywords
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.schemas.output_structs import PredictionRecord
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.schemas.settings import EngineSettings, Settings
@@ -53,8 +52,8 @@ _COLUMNS: dict[str, Any] = {
 
 class _Replayed(NamedTuple):
     reading: Reading
-    served: list[tuple[AnyPlay, PredictionRecord]]
-    replay: Replay
+    served: list[tuple[PlayStruct, PredictionRecord]]
+    replay: MemoryHost
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +122,7 @@ class Model:
             if one_course
             else events
         )
-        replay = Replay(
+        replay = MemoryHost(
             Engine([self.bundle], predictor=engine.predictor, policy=engine, learn=engine.learn),
             reading.rules.items,
         )
@@ -236,11 +235,11 @@ def _as_field(value: Any, annotation: Any) -> Any:
     return list(map(str, value if isinstance(value, list | tuple) else [value]))
 
 
-def _row(event: AnyPlay, prediction: PredictionRecord) -> dict[str, Any]:
+def _row(event: PlayStruct, prediction: PredictionRecord) -> dict[str, Any]:
     row = {name: getattr(event, name) for name in ("student_id", "event_id", "timestamp", "type")}
     if prediction.response:
         row |= msgspec.structs.asdict(prediction.response)
-    if forecast := forecast_of(prediction):
+    if forecast := prediction.posttest:
         row["expected_score"] = forecast.expected_score
     statuses = (prediction.skills or {}).items()
     return row | {

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from learnstream.engine.arrays import Ints, ints
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.skills.bkt import BKT
-from learnstream.engine.vocabulary import Vocabulary
+from learnstream.models.arrays import Ints, ints
+from learnstream.models.bundle import Bundle
+from learnstream.models.skills.bkt import BKT
+from learnstream.models.vocabulary import Vocabulary
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Skills
 from learnstream.schemas.training import BKTSettings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats
+from learnstream.models.arrays import Bools, Floats
 from learnstream.training.regression import Term, log_loss, regress
 
 _PENALTY = 30.0

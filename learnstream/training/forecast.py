@@ -11,15 +11,15 @@ from operator import itemgetter
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.forecast import FORECAST_HORIZON, Forecast, forecast_features
 from learnstream.engine.outlook import ModelOutlook
-from learnstream.engine.policies.calibrated import Calibrated
-from learnstream.engine.skills.model import Knowledge, Questions, SkillModel
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.forecast import FORECAST_HORIZON, Forecast, forecast_features
+from learnstream.models.skills.model import Knowledge, Questions, SkillModel
 from learnstream.schemas.settings import PolicySettings
 from learnstream.training.answer_log import sums_before
 from learnstream.training.regression import Term, one_hot, regress
 from learnstream.training.validation import HeldOut
+from learnstream.tutoring.policies.calibrated import Calibrated
 
 # For the columns of `forecast_features`. The floors keep a wrong answer from raising a forecast.
 _WITHOUT_DATA = np.array([1.0, 1, 0, 0, 0, 0, 0])

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from learnstream.engine.records import PredictionRecord
 from learnstream.formats.reading import Reading
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
+from learnstream.schemas.output_structs import PredictionRecord
 
 SourceRows = Mapping[tuple[str, str], int]
 """By student and event id, the row of the source that an event came from."""
@@ -58,7 +58,7 @@ def with_source_rows(frame: pl.DataFrame, rows: SourceRows) -> pl.DataFrame:
     return frame.with_columns(pl.Series("row", list(map(rows.get, events)), pl.Int64))
 
 
-def steps_frame(served: Iterable[tuple[AnyPlay, PredictionRecord]]) -> pl.DataFrame:
+def steps_frame(served: Iterable[tuple[PlayStruct, PredictionRecord]]) -> pl.DataFrame:
     """A row for each skill of each answer or resume, with the skill's status after it."""
     rows: list[tuple[object, ...]] = []
     unskilled = (None,) * (1 + len(STATUS_COLUMNS))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
+from learnstream.models.arrays import Bools, Floats, Ints
 
 CONFIDENCE = 0.95
 

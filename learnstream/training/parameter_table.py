@@ -8,17 +8,17 @@ from typing import Any, TextIO, TypeVar
 
 import numpy as np
 
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning.layer import STARTER_PARAMETERS
-from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.skills.bkt import BKT
-from learnstream.engine.skills.evidence import ITEM_EASE
-from learnstream.engine.skills.logistic import LogisticTracer
-from learnstream.engine.skills.pfm import PFM
-from learnstream.engine.vocabulary import Vocabulary
+from learnstream.engine.learning import Learnt
 from learnstream.formats.sheets.rows import Row, read_rows
 from learnstream.formats.sources import Source
+from learnstream.models.bundle import Bundle
+from learnstream.models.online.layer import STARTER_PARAMETERS
+from learnstream.models.skills.bkt import BKT
+from learnstream.models.skills.evidence import ITEM_EASE
+from learnstream.models.skills.logistic import LogisticTracer
+from learnstream.models.skills.pfm import PFM
+from learnstream.models.vocabulary import Vocabulary
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.training import BKT_PARAMETERS
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from learnstream.engine.bundle import Bundle, starter_bundle
-from learnstream.engine.bundle_files import bundle_id
 from learnstream.engine.history import corrected_log
+from learnstream.models.bundle import Bundle, starter_bundle
+from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.errors import InputError, option
-from learnstream.schemas.event_structs import AnyEvent, AnyPlay
+from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.identity import content_digest
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.posttest_settings import PostTestSettings
@@ -38,7 +38,7 @@ class Trained(NamedTuple):
 
 
 def train(
-    events: Iterable[AnyEvent],
+    events: Iterable[EventStruct],
     *,
     posttest: PostTestSheet | None = None,
     settings: TrainSettings | None = None,
@@ -132,7 +132,9 @@ def _possible(wanted: list[str], log: AnswerLog, *, named: bool) -> list[str]:
     return names
 
 
-def events_for(bundle: Bundle | None, events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
+def events_for(
+    bundle: Bundle | None, events: list[EventStruct], course: str | None
+) -> list[EventStruct]:
     """The events of the bundle's course. The starter, like no bundle, takes any one course."""
     own = bundle and course_of(bundle)
     if own and events and all(event.course != own for event in events):
@@ -148,7 +150,7 @@ def course_of(bundle: Bundle) -> str | None:
     return None if bundle_id(bundle) == bundle_id(starter_bundle()) else bundle.course
 
 
-def of_one_course(events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
+def of_one_course(events: list[EventStruct], course: str | None) -> list[EventStruct]:
     """The named course's events; without a name, the logs must have only one course."""
     courses = list(dict.fromkeys(event.course for event in events))
     if not courses:
@@ -165,9 +167,9 @@ def of_one_course(events: list[AnyEvent], course: str | None) -> list[AnyEvent]:
     return [event for event in events if event.course == course]
 
 
-def as_counted(events: Sequence[AnyEvent]) -> tuple[list[AnyPlay], int, int]:
+def as_counted(events: Sequence[EventStruct]) -> tuple[list[PlayStruct], int, int]:
     """One course's corrected history; then the counts of repeats, and of ids used twice."""
-    firsts: dict[tuple[str, str], AnyEvent] = {}
+    firsts: dict[tuple[str, str], EventStruct] = {}
     conflicts = 0
     for event in events:
         first = firsts.setdefault((event.student_id, event.event_id), event)
@@ -175,7 +177,7 @@ def as_counted(events: Sequence[AnyEvent]) -> tuple[list[AnyPlay], int, int]:
     return list(corrected_log(firsts.values())), len(events) - len(firsts) - conflicts, conflicts
 
 
-def events_digest(events: Iterable[AnyPlay]) -> str:
+def events_digest(events: Iterable[PlayStruct]) -> str:
     """The SHA-256 of the events as native JSON Lines."""
     digest = sha256()
     for event in events:
@@ -184,7 +186,10 @@ def events_digest(events: Iterable[AnyPlay]) -> str:
 
 
 def _provenance(
-    events: list[AnyPlay], posttest: PostTestSheet | None, settings: TrainSettings, report: Report
+    events: list[PlayStruct],
+    posttest: PostTestSheet | None,
+    settings: TrainSettings,
+    report: Report,
 ) -> dict[str, Any]:
     inputs = {"events": events_digest(events)}
     if posttest is not None:

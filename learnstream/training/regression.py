@@ -11,8 +11,8 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 from scipy.special import expit
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.skills.model import Questions
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.skills.model import Questions
 
 _MOST_STEPS = 50
 _SMALLEST_STEP = 1e-4

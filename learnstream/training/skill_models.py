@@ -6,10 +6,10 @@ from itertools import count
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
-from learnstream.engine.bundle import BEST, Bundle, starter_models
-from learnstream.engine.skills.model import SkillModel
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.models.arrays import Bools, Floats, logit, sigmoid
+from learnstream.models.bundle import BEST, Bundle, starter_models
+from learnstream.models.skills.model import SkillModel
+from learnstream.models.vocabulary import UNKNOWN
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import Weighting, equal_weights, fit_blend

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints, logit
-from learnstream.engine.forecast import FORECAST_HORIZON
-from learnstream.engine.practice import Practice
-from learnstream.engine.skills.blend import Blend
-from learnstream.engine.skills.model import Questions, SkillModel
+from learnstream.models.arrays import Bools, Floats, Ints, logit
+from learnstream.models.forecast import FORECAST_HORIZON
+from learnstream.models.practice import Practice
+from learnstream.models.skills.blend import Blend
+from learnstream.models.skills.model import Questions, SkillModel
 from learnstream.training.answer_log import AnswerLog
 
 _FOLDS = 4

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fastapi import HTTPException
 
-from learnstream.runtime.host import Audience, Host
+from learnstream.hosts.host import Audience, Host
 from learnstream.schemas.events import Event
 from learnstream.web.tokens import Grant
 

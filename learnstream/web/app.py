@@ -13,10 +13,10 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from learnstream.engine.curriculum import Curriculum
 from learnstream.formats.live import Rules
-from learnstream.runtime.host import Host
+from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.api_document import api_document
 from learnstream.web.classroom.questions import Questions
 from learnstream.web.guard import SiteGuard

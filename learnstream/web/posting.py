@@ -8,11 +8,11 @@ from typing import Literal, TypeVar
 from fastapi import Request
 
 from learnstream.engine.outcomes import Refused
-from learnstream.engine.workload import in_batches, work_of
-from learnstream.runtime.erasure import ERASED_CAUSE
-from learnstream.runtime.host import Host, Outcome
+from learnstream.hosts.erasure import ERASED_CAUSE
+from learnstream.hosts.host import Host, Outcome
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event
+from learnstream.schemas.workload import in_batches, work_of
 from learnstream.web.access import postable
 from learnstream.web.routes.context import Gateway, read_body
 from learnstream.web.tokens import Grant

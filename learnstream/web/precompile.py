@@ -3,11 +3,11 @@
 An image does this as it is built, since a read-only container could not keep the result.
 """
 
-from learnstream.engine.bundle import starter_bundle
-from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import dump_state
-from learnstream.runtime.host import Student
+from learnstream.hosts.host import Student
+from learnstream.models.bundle import starter_bundle
+from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.events import Response
 from learnstream.web.classroom.questions import Questions
 from learnstream.web.classroom.register import Register

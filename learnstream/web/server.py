@@ -10,10 +10,10 @@ import h11
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from learnstream.engine.curriculum import Curriculum
 from learnstream.formats.live import Rules
-from learnstream.runtime.host import Host
+from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.app import create_app
 from learnstream.web.guard import is_loopback
 from learnstream.web.settings import GatewaySettings
@@ -89,7 +89,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self.companion.cancel()
-        self._host.bell.close()
+        self._host.notifier.close()
         await super().shutdown(sockets)
 
     def handle_exit(self, sig: int, frame: object) -> None:

@@ -14,7 +14,7 @@ from learnstream.engine.history import Arrival
 from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.formats.live import Received, VoidError, applying_order
 from learnstream.formats.statements.records import NATIVE, student_of
-from learnstream.runtime.host import Audience, Host, Outcome, Rejected
+from learnstream.hosts.host import Audience, Host, Outcome, Rejected
 from learnstream.schemas.dead_letters import UNTRUSTED
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Void

@@ -12,8 +12,8 @@ import redis
 from kafka.admin import ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
-from learnstream.engine.replay import Replay
-from learnstream.runtime.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.state_reader import StateReader
+from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.events import dump_event, parse_event
 from tests.support.comparing import alike, compare_outputs
 from tests.support.journal_replay import replay_journal
@@ -31,7 +31,7 @@ def serve(stack, *options):
 def patched(code):
     """A launcher that runs `code` on the modules of the agents, and then the command."""
     start = "import os; from learnstream.agents import app"
-    start += "; from learnstream.runtime.cluster import rebuild"
+    start += "; from learnstream.hosts.cluster import rebuild"
     return sys.executable, "-c", f"{start}\n{code}\nimport learnstream.__main__"
 
 
@@ -51,7 +51,7 @@ def view(stack):
 
 
 def assert_states_equal_replay(stack, engine, events, generation=1):
-    replay = Replay(engine)
+    replay = MemoryHost(engine)
     list(replay.run(events))
     stored = view(stack).everyone()
     assert stored.keys() == replay.states.keys()
@@ -84,7 +84,7 @@ def stops(stack):
 
 
 def true_stops(engine, events):
-    replay = Replay(engine)
+    replay = MemoryHost(engine)
     list(replay.run(events))
     return {
         (student_id, name): skill.reason

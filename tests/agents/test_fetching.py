@@ -6,9 +6,9 @@ import pytest
 
 from learnstream.agents.fetching import SMALL_SHARE, Fetcher, shares
 from learnstream.agents.partitions import AssignedPartitions
-from learnstream.runtime.cluster.journal import Switch
-from learnstream.runtime.cluster.kafka.chunks import Cursor
-from learnstream.runtime.cluster.kafka.client import CHUNK_RECORDS, KafkaClient
+from learnstream.hosts.cluster.journal import Switch
+from learnstream.hosts.cluster.kafka.chunks import Cursor
+from learnstream.hosts.cluster.kafka.client import CHUNK_RECORDS, KafkaClient
 
 
 def partitions(topic, count, unread):

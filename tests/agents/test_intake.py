@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kafka import KafkaProducer
 
-from learnstream.engine.bundle_files import save_bundle
 from learnstream.engine.engine import Engine
+from learnstream.models.bundle_files import save_bundle
 from learnstream.schemas.events import dump_event
 from tests.agents.helpers import assert_states_equal_replay, exported, metric, serve, view
 from tests.engine.helpers import answers, bkt_bundle

@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.util import calc_crc32c, encode_varint
 
-from learnstream.runtime.cluster.kafka.batches import Oversized, unpack
+from learnstream.hosts.cluster.kafka.batches import Oversized, unpack
 from tests.agents.helpers import serve
 from tests.support.waiting import wait_until
 

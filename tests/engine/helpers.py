@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.replay import Replay
-from learnstream.engine.skills.bkt import BKT
-from learnstream.engine.vocabulary import Vocabulary
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle import Bundle
+from learnstream.models.skills.bkt import BKT
+from learnstream.models.vocabulary import Vocabulary
 from learnstream.schemas.events import Response
 from learnstream.schemas.settings import PolicySettings
 
@@ -44,7 +44,7 @@ def answers(pattern, *, start=0, student_id="s1", skills=("slope",), **fields):
 
 
 def outcomes(engine, events, batch_size=1000):
-    return [outcome for _, outcome in Replay(engine).run(events, batch_size)]
+    return [outcome for _, outcome in MemoryHost(engine).run(events, batch_size)]
 
 
 def reasons(engine, events, skill="slope"):

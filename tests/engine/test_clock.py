@@ -1,6 +1,6 @@
 import math
 
-from learnstream.engine.clock import LONGEST_GAP_SECONDS, Clock, advance
+from learnstream.engine.timeline import LONGEST_GAP_SECONDS, Clock, advance
 from tests.engine.helpers import after
 
 CENTURY = 100 * 365 * 24 * 3600

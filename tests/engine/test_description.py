@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from learnstream.engine.bundle_files import bundle_id, load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.policies.policy import Policy, where
-from learnstream.engine.policies.registry import POLICIES
-from learnstream.engine.skills.bkt import BKT
+from learnstream.models.bundle_files import bundle_id, load_bundle
+from learnstream.models.skills.bkt import BKT
 from learnstream.schemas.settings import EngineSettings
+from learnstream.tutoring.policies.policy import Policy, where
+from learnstream.tutoring.policies.registry import POLICIES
 from tests.engine.helpers import answers, bkt_bundle, engine_for, outcomes
 
 BUNDLE = bkt_bundle(0.2, 0.1, 0.2, 0.1)

@@ -3,10 +3,10 @@ import tracemalloc
 
 import pytest
 
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.outcomes import CONFLICT, Applied
-from learnstream.engine.replay import Replay
 from learnstream.engine.state import StudentState, dump_state
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle import Bundle
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import Action, Response, Resume
 from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
@@ -145,7 +145,7 @@ def test_a_student_at_the_skill_limit_can_still_practise_known_skills():
 
 
 def test_status_and_stored_decisions_repeat_what_was_published():
-    replay = Replay(engine_for(Bundle()))
+    replay = MemoryHost(engine_for(Bundle()))
     skills, decisions = {}, {}
     for event, outcome in replay.run(mixed_events(400)):
         assert isinstance(outcome, Applied)

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, History, corrected_log, derive, trajectory
-from learnstream.engine.once import is_unsettled, step_once
-from learnstream.engine.state import StudentState, dump_state, load_state
+from learnstream.engine.state import StudentState, dump_state, is_unsettled, load_state
 from learnstream.engine.timeline import dated_by_arrival
+from learnstream.journal.processor import step_once
 from learnstream.schemas.canonical import canonical_json, edited, read_canonical
 from learnstream.schemas.events import Action, Regrade, Rename, Response, Resume, Void
 from learnstream.schemas.limits import MAX_EVENT_BYTES

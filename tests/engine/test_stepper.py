@@ -6,13 +6,14 @@ from unittest.mock import Mock
 import pytest
 
 import learnstream
-from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.policies.calibrated import Calibrated
-from learnstream.engine.replay import Replay
-from learnstream.engine.state import dump_state, item_key, load_state
+from learnstream.engine.state import dump_state, load_state
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle_files import load_bundle
+from learnstream.models.vocabulary import item_key
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Action, Response, Resume, Void
+from learnstream.tutoring.policies.calibrated import Calibrated
 from learnstream.web.demo import BUNDLE
 from tests.engine.helpers import after, answers
 
@@ -45,7 +46,7 @@ def test_reading_the_states_between_steps_changes_nothing(predictor):
         stored |= {key: dump_state(state) for key, state in step.states.items()}
         alone += step.outcomes
 
-    replay, together = Replay(engine), []
+    replay, together = MemoryHost(engine), []
     while len(together) < len(events):
         together += replay.step(events[len(together) :][: chance.randint(1, 30)])
         if chance.random() < 0.3:
@@ -80,7 +81,7 @@ def test_a_predictor_that_does_not_learn_keeps_what_the_learning_one_stored():
 
 
 def test_after_an_interrupted_step_no_number_is_given(monkeypatch):
-    replay, events = Replay(Engine()), answers("1" * 12)
+    replay, events = MemoryHost(Engine()), answers("1" * 12)
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(Calibrated, "reasons", Mock(side_effect=KeyboardInterrupt))
         replay.step(events)
@@ -91,10 +92,10 @@ def test_after_an_interrupted_step_no_number_is_given(monkeypatch):
 
 
 def test_after_an_interrupted_derivation_no_number_is_given(monkeypatch):
-    replay, events = Replay(Engine()), answers("111")
+    replay, events = MemoryHost(Engine()), answers("111")
     replay.step([*events, Void(event_id="v", student_id="s1", target=events[0].event_id)])
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr("learnstream.engine.replay.derive", Mock(side_effect=KeyboardInterrupt))
+        patched.setattr("learnstream.hosts.memory.derive", Mock(side_effect=KeyboardInterrupt))
         replay.settle()
     with pytest.raises(OperationError, match="interrupted"):
         replay.states.get(("default", "s1"))
@@ -103,6 +104,6 @@ def test_after_an_interrupted_derivation_no_number_is_given(monkeypatch):
 def test_a_void_shows_even_if_its_call_was_interrupted_before_the_derivation(monkeypatch):
     live, events = learnstream.live(), answers("111")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(Replay, "settle", Mock(side_effect=KeyboardInterrupt))
+        patched.setattr(MemoryHost, "settle", Mock(side_effect=KeyboardInterrupt))
         live.apply([*events, Void(event_id="v", student_id="s1", target=events[0].event_id)])
     assert live.state("s1").skills["slope"].attempts == 2

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import bundle_id, load_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import load_state
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import bundle_id, load_bundle
 from learnstream.schemas.events import parse_event
 from tests.support.comparing import alike
 

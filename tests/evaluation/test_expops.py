@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import save_bundle
-from learnstream.engine.skills.pfm import PFM
 from learnstream.evaluation.expops import Prescription
 from learnstream.evaluation.expops_report import report_expops
 from learnstream.evaluation.stopping_plots import StoppingStudy
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import save_bundle
+from learnstream.models.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import PolicySettings
 from tests.engine.helpers import answers, bkt_bundle, engine_for, reasons

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from learnstream.engine.records import PostTestRecord
 from learnstream.evaluation.posttest_scores import score_posttest
 from learnstream.evaluation.scores import score_answers
+from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.training.metrics import AreaUnderCurve, Bootstrap
 

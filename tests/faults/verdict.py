@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.topics import decision_key
 from tests.support.comparing import alike, compare_outputs

@@ -77,8 +77,8 @@ def _lay_traps(owner, name, folder):
 
 
 def _switch_off(safeguard):
-    from learnstream.runtime.cluster.modeler import Modeler
-    from learnstream.runtime.cluster.redis.store import Store
+    from learnstream.hosts.cluster.modeler import Modeler
+    from learnstream.hosts.cluster.redis.store import Store
 
     commit = Store.commit
 
@@ -106,8 +106,8 @@ def main():
     from learnstream.agents.intake import Intake
     from learnstream.agents.partitions import AssignedPartitions
     from learnstream.cli import app
-    from learnstream.runtime.cluster.modeler import Modeler
-    from learnstream.runtime.cluster.redis.store import Store
+    from learnstream.hosts.cluster.modeler import Modeler
+    from learnstream.hosts.cluster.redis.store import Store
 
     if safeguard := os.environ["FAULTS_WITHOUT"]:
         _switch_off(safeguard)

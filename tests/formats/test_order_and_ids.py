@@ -2,8 +2,8 @@ import pytest
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import CONFLICT
-from learnstream.engine.replay import Replay
 from learnstream.formats.read import read_events
+from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.errors import InputError
 from tests.formats.samples import json_lines, native, read, summary
 
@@ -98,7 +98,7 @@ def test_a_new_class_or_skill_table_does_not_make_old_rows_new(save):
 def test_one_id_with_two_contents_is_reported_and_both_are_passed_on(save):
     path = save("event_id,student_id,item,correct\ne1,s,a,1\ne1,s,a,1\ne1,t,a,0\ne1,s,a,0\n")
     assert "Conflict: 1 event reused an id with other content, first 'e1' of 's'" in summary(path)
-    assert [outcome for _, outcome in Replay(Engine()).run(read(path))][2] == CONFLICT
+    assert [outcome for _, outcome in MemoryHost(Engine()).run(read(path))][2] == CONFLICT
 
 
 def test_the_course_option_leaves_a_named_course_alone(save):

@@ -6,9 +6,9 @@ from itertools import islice
 
 import pytest
 
-from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.runtime.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.state_reader import StateReader
+from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class

@@ -9,7 +9,7 @@ import redis
 from deploy.stack.redis import Redis
 from deploy.stack.server import HOST, free_port
 from learnstream.broker import admin as broker_admin
-from learnstream.runtime.cluster.redis.client import RedisClient
+from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import OperationError
 from tests.agents.helpers import play, serve

@@ -9,7 +9,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import learnstream
-from learnstream.engine.bundle_files import load_bundle
+from learnstream.models.bundle_files import load_bundle
 from learnstream.web.demo import BUNDLE
 from tests.support.comparing import compare_outputs, json_lines
 from tests.support.processes import run_cli

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from learnstream.engine.history import derive
-from learnstream.engine.learning.learnt import Learnt
-from learnstream.engine.once import step_once
+from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState
-from learnstream.engine.workload import in_batches, work_of
-from learnstream.runtime.cluster import journal
-from learnstream.runtime.erasure import survives
+from learnstream.hosts.cluster import journal
+from learnstream.hosts.erasure import survives
+from learnstream.journal.processor import step_once
+from learnstream.schemas.workload import in_batches, work_of
 
 
 class Replayed(NamedTuple):

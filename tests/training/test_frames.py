@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import learnstream
-from learnstream.engine.bundle_files import bundle_id
+from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.events import Regrade, Rename, Resume, Void, dump_event
 from tests.engine.helpers import answers
 from tests.shared_data import SHARED, needs_shared

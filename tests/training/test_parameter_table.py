@@ -3,10 +3,10 @@ import io
 
 import pytest
 
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning.rows import FEATURES
-from learnstream.engine.replay import Replay
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.bundle import Bundle
+from learnstream.models.online.rows import FEATURES
 from learnstream.schemas.errors import InputError
 from learnstream.training.parameter_table import (
     TABLES,
@@ -68,7 +68,7 @@ def test_a_bad_table_is_refused_with_its_row_and_cause(tmp_path, text, cause):
 
 def test_every_table_has_a_row_for_each_name():
     bundle = trained(simulated_answers(3), only="bkt,pfm,logistic", bkt_per_item=True).bundle
-    replay = Replay(Engine([bundle]))
+    replay = MemoryHost(Engine([bundle]))
     list(replay.run(simulated_answers(10, seed=1)))
     bundle = replay.learnt.bundle(bundle.course)
     rows = {name: {*map(len, parameter_table(bundle, name).values())} for name in TABLES}

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from learnstream.engine.bundle_files import bundle_id, save_bundle
-from learnstream.engine.forecast_json import forecast_of
+from learnstream.models.bundle_files import bundle_id, save_bundle
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Action, Resume
 from learnstream.schemas.training import TrainSettings
@@ -111,7 +110,7 @@ def test_a_post_test_is_fitted_beside_the_skill_models_with_progress_for_each():
         settings=TrainSettings(only="bkt", posttest_epochs=1),
         progress=shown.__setitem__,
     )
-    assert forecast_of(served(bundle, simulated.events[:1])[0]).expected_score > 0
+    assert served(bundle, simulated.events[:1])[0].posttest.expected_score > 0
     assert report.posttest.lines()[-1] in str(report)
     assert shown == {"Post-test model": 1, "Skill models": 1}
     assert "sim-0" not in json.dumps(bundle.provenance)

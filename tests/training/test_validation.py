@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.practice import Practice
-from learnstream.engine.replay import Replay
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.practice import Practice
 from learnstream.simulation.tutored import make_course, tutor_classes
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import fit_blend
@@ -103,7 +103,7 @@ def test_answers_that_a_stop_cut_off_are_not_read_as_wrong():
 
 
 def test_training_on_a_log_made_under_the_starters_stops_keeps_its_true_masteries():
-    starter = Replay(Engine())
+    starter = MemoryHost(Engine())
 
     def judge(batch):
         return [done.record.skills[one.skills[0]].reason for one, done in starter.run(batch)]
@@ -111,7 +111,7 @@ def test_training_on_a_log_made_under_the_starters_stops_keeps_its_true_masterie
     log, stops = tutor_classes(judge, make_course(skills=4), classes=3)
     bundle = trained(log, only="bkt,logistic").bundle
     assert bundle.variety == dict.fromkeys(make_course(skills=4), 5)
-    replay = Replay(Engine([bundle]))
+    replay = MemoryHost(Engine([bundle]))
     list(replay.run(log))
     kept = [
         replay.states["default", stop.student_id].skills[stop.skill].reason == "mastered"

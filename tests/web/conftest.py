@@ -10,9 +10,9 @@ from uuid import uuid4
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from learnstream.engine.bundle_files import load_bundle
 from learnstream.engine.engine import Engine
-from learnstream.runtime.opening import Cluster, open_host
+from learnstream.hosts.opening import Cluster, open_host
+from learnstream.models.bundle_files import load_bundle
 from learnstream.web.demo import BUNDLE
 from tests.support.installation import Installation
 from tests.web.gateways import SECRET, Caller, serving, token

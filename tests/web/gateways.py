@@ -13,8 +13,8 @@ import httpx
 
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
-from learnstream.runtime import tuning
-from learnstream.runtime.sqlite.host import EmbeddedHost
+from learnstream.hosts import tuning
+from learnstream.hosts.sqlite.host import EmbeddedHost
 from learnstream.web.server import run_gateway
 from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, sign

@@ -6,8 +6,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.replay import Replay
 from learnstream.formats.live import MAX_RECORD_BYTES
+from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.events import make_event
 from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
 from learnstream.schemas.outputs import dump_output
@@ -20,7 +20,7 @@ def test_each_event_gets_the_outputs_that_replay_gives(api):
     events = answers("1" * 10 + "0" * 20 + "1" * 5, skills=["a", "b"]) + mastering("s2")
     results = api.publish(events[:20]) + [api.publish(event)[0] for event in events[20:]]
 
-    replayed = Replay(Engine(learn=False)).run(
+    replayed = MemoryHost(Engine(learn=False)).run(
         make_event(one | {"course": api.course}) for one in events
     )
     expected = [

@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 
 from deploy.stack.server import free_port
 from learnstream.engine.engine import Engine
-from learnstream.runtime.opening import open_host
+from learnstream.hosts.opening import open_host
 from learnstream.schemas.outputs import Reason
-from tests.runtime.hosts import opened
+from tests.hosts.hosts import opened
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, embedded, mastering, serving, token
 from tests.web.proxy import Nginx, another_site

@@ -3,8 +3,8 @@
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.opening import Cluster, open_host
-from tests.runtime.hosts import opened
+from learnstream.hosts.opening import Cluster, open_host
+from tests.hosts.hosts import opened
 from tests.support.waiting import wait_until
 from tests.web.gateways import Caller, answer, mastering, serving, spinning
 

@@ -4,12 +4,12 @@ import asyncio
 import re
 import sys
 
-from learnstream.engine.replay import Replay
 from learnstream.formats.read import read_events
+from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.events import make_event
 from learnstream.web.demo.lesson import Lesson
 from learnstream.web.remote import Remote
-from tests.runtime.hosts import exported_events
+from tests.hosts.hosts import exported_events
 from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, embedded
@@ -66,7 +66,7 @@ def test_no_student_answers_on_a_stopped_skill_and_a_second_lesson_has_new_stude
             asyncio.run(Lesson(Remote(api.address, None), 3, live=False).play())
         assert api.overview().json()["students"] == 6
     stopped = set()
-    for event, outcome in Replay(demo_engine).run(map(make_event, exported_events(tmp_path))):
+    for event, outcome in MemoryHost(demo_engine).run(map(make_event, exported_events(tmp_path))):
         if event.type == "response":
             assert (event.student_id, *event.skills) not in stopped
         stopped |= {(decision.student_id, decision.skill) for decision in outcome.decisions}

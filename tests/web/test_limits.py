@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.sqlite.host import EmbeddedHost
+from learnstream.hosts.sqlite.host import EmbeddedHost
 from learnstream.schemas.errors import OperationError
 from learnstream.web import limits, posting, server
 from learnstream.web.routes import events

@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.runtime.hosts import opened
+from tests.hosts.hosts import opened
 from tests.web.classroom.lessons import ago, dated, rules_with, simulated
 from tests.web.gateways import Caller, answer, answers, embedded, serving
 

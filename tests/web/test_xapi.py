@@ -8,9 +8,9 @@ import pytest
 import tincan
 
 from learnstream.engine.engine import Engine
-from learnstream.runtime.cluster.host import ClusterHost
-from learnstream.runtime.opening import open_host
-from learnstream.runtime.sqlite.host import EmbeddedHost
+from learnstream.hosts.cluster.host import ClusterHost
+from learnstream.hosts.opening import open_host
+from learnstream.hosts.sqlite.host import EmbeddedHost
 from tests.support.processes import run_cli
 from tests.web.gateways import SECRET, Caller, embedded, serving, token
 from tests.web.samples import caliper_grade, xapi_answer

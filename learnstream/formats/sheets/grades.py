@@ -6,7 +6,7 @@ from learnstream.formats.sheets.rows import Row, read_rows
 from learnstream.formats.sources import Source
 from learnstream.formats.summary import shown
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyResponse
+from learnstream.schemas.event_structs import ResponseStruct
 
 _NAMES = ("item", "student_id", "event_id")
 _TRUTH = TypeAdapter(bool)
@@ -43,7 +43,7 @@ class GradeTable:
         """Where the rows are that no answer has matched so far."""
         return list(self._unmatched.values())
 
-    def grade(self, answer: AnyResponse) -> bool | None:
+    def grade(self, answer: ResponseStruct) -> bool | None:
         """None if no row matches."""
         if self._item not in (None, answer.item):
             return None

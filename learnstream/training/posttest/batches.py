@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.posttest.encoding import ABSENT
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.models.arrays import Floats, Ints
+from learnstream.models.posttest.encoding import ABSENT
+from learnstream.models.vocabulary import UNKNOWN
 from learnstream.training.posttest.prefixes import Prefixes
 from learnstream.training.posttest.targets import Targets
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.posttest.kernels import spread_at
+from learnstream.models.arrays import Floats, Ints
+from learnstream.models.posttest.kernels import spread_at
 from learnstream.training.posttest.prefixes import WITH_PROFILE
 from learnstream.training.posttest.targets import Targets
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learnstream.engine.arrays import Floats, Ints, logit
+from learnstream.models.arrays import Floats, Ints, logit
 from learnstream.schemas.posttest_settings import Attention, Loss
 from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.network import PostTestModule, Shape

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from learnstream.engine.arrays import Floats, Ints
+from learnstream.models.arrays import Floats, Ints
 from learnstream.schemas.posttest_settings import DEFAULT_MODEL, VARIANTS, PostTestSettings
 from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.descent import Member, Recipe, outputs_for, train_member

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.posttest.model import PostTestModel
+from learnstream.models.arrays import Floats, Ints
+from learnstream.models.bundle import Bundle
+from learnstream.models.posttest.model import PostTestModel
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.posttest_settings import DEFAULT_MODEL, VARIANTS, PostTestSettings
 from learnstream.training.posttest.calibration import (
@@ -33,7 +33,7 @@ _FIXED_BKT = Bundle()
 
 
 def tested_plays(
-    events: Iterable[AnyPlay], sheet: PostTestSheet, settings: PostTestSettings
+    events: Iterable[PlayStruct], sheet: PostTestSheet, settings: PostTestSettings
 ) -> tuple[Matched, Targets]:
     """The plays and marks that would be fitted; an `InputError` if they cannot be."""
     matched = match_plays(events, sheet)
@@ -50,7 +50,7 @@ def tested_plays(
 
 
 def fit_posttest(
-    events: Iterable[AnyPlay],
+    events: Iterable[PlayStruct],
     sheet: PostTestSheet,
     settings: PostTestSettings = _DEFAULTS,
     seed: int = 0,

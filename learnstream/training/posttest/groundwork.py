@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.posttest.encoding import FIRST_TOKEN, Encoder
-from learnstream.engine.posttest.model import PostTestModel
-from learnstream.engine.posttest.parts import LinearPath, Network, Tallies, TopicPath
-from learnstream.engine.posttest.profile import ProfileEncoder
+from learnstream.models.arrays import Floats, Ints
+from learnstream.models.posttest.encoding import FIRST_TOKEN, Encoder
+from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.parts import LinearPath, Network, Tallies, TopicPath
+from learnstream.models.posttest.profile import ProfileEncoder
 from learnstream.training.posttest.linear import fit_linear
 from learnstream.training.posttest.prefixes import Prefixes, make_prefixes
 from learnstream.training.posttest.tallies import fit_tallies, of_answers, play_counter

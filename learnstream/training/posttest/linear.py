@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Bools, Floats, logit, sigmoid
-from learnstream.engine.posttest.encoding import IGNORED
-from learnstream.engine.posttest.parts import LinearPath
+from learnstream.models.arrays import Bools, Floats, logit, sigmoid
+from learnstream.models.posttest.encoding import IGNORED
+from learnstream.models.posttest.parts import LinearPath
 from learnstream.training.posttest.prefixes import WITH_PROFILE, WITHOUT_PROFILE, Prefixes
 from learnstream.training.posttest.ridge import fit_ridge
 from learnstream.training.posttest.targets import Targets

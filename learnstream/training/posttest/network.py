@@ -8,8 +8,8 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor, nn
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.posttest import parts
+from learnstream.models.arrays import Floats
+from learnstream.models.posttest import parts
 from learnstream.schemas.posttest_settings import Attention
 
 _GATES = 4

@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied
-from learnstream.engine.replay import Replay
+from learnstream.hosts.memory import MemoryHost
+from learnstream.models.arrays import Floats
+from learnstream.models.bundle import Bundle
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import AnyPlay
+from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 
 
 class Matched(NamedTuple):
     """The tested students' events from before their test, and counts of what was left out."""
 
-    plays: dict[str, list[AnyPlay]]
+    plays: dict[str, list[PlayStruct]]
     log_students: int
     sheet_students: int
     events_after_test: int
@@ -33,7 +33,7 @@ class Matched(NamedTuple):
         )
 
 
-def match_plays(events: Iterable[AnyPlay], sheet: PostTestSheet) -> Matched:
+def match_plays(events: Iterable[PlayStruct], sheet: PostTestSheet) -> Matched:
     """The students with a result and some play before it, in the order of their ids."""
     by_student = defaultdict(list)
     for event in events:
@@ -64,7 +64,7 @@ def match_plays(events: Iterable[AnyPlay], sheet: PostTestSheet) -> Matched:
     return matched
 
 
-def mastery_along(plays: dict[str, list[AnyPlay]], skills: Bundle) -> dict[str, Floats]:
+def mastery_along(plays: dict[str, list[PlayStruct]], skills: Bundle) -> dict[str, Floats]:
     """For each student, the `p_mastery` that is served with each skill of each of their answers."""
     answers = [
         event
@@ -75,7 +75,7 @@ def mastery_along(plays: dict[str, list[AnyPlay]], skills: Bundle) -> dict[str, 
     found: dict[str, list[float | None]] = {student_id: [] for student_id in plays}
     if answers:
         engine = Engine([replace(skills.for_forecasts(), course=answers[0].course)])
-        for answer, (_, outcome) in zip(answers, Replay(engine).run(answers), strict=True):
+        for answer, (_, outcome) in zip(answers, MemoryHost(engine).run(answers), strict=True):
             served = outcome.record.skills if isinstance(outcome, Applied) else None
             found[answer.student_id] += [
                 served[name].p_mastery if served else None for name in answer.skills
@@ -83,7 +83,7 @@ def mastery_along(plays: dict[str, list[AnyPlay]], skills: Bundle) -> dict[str, 
     return {student_id: np.array(own, float) for student_id, own in found.items()}
 
 
-def _has_play(events: list[AnyPlay]) -> bool:
+def _has_play(events: list[PlayStruct]) -> bool:
     return any(event.type in ("action", "response") for event in events)
 
 
@@ -91,7 +91,7 @@ def _has_marks(result: PostTestResult) -> bool:
     return result.total is not None or any(share is not None for share in result.shares)
 
 
-def _before(events: list[AnyPlay], result: PostTestResult) -> list[AnyPlay]:
+def _before(events: list[PlayStruct], result: PostTestResult) -> list[PlayStruct]:
     """An event with no timestamp goes with the one before it."""
     if result.taken_at is None:
         return events

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints, ints
-from learnstream.engine.posttest.encoding import FIRST_TOKEN, Encoded, Encoder
-from learnstream.engine.posttest.profile import ProfileEncoder
+from learnstream.models.arrays import Floats, Ints, ints
+from learnstream.models.posttest.encoding import FIRST_TOKEN, Encoded, Encoder
+from learnstream.models.posttest.profile import ProfileEncoder
 from learnstream.schemas.errors import InputError
 from learnstream.training.posttest.vocabulary import FEWEST_STUDENTS, Play
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, ints
-from learnstream.engine.posttest.model import PostTestModel
-from learnstream.engine.posttest.profile import folded
+from learnstream.models.arrays import Floats, ints
+from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.profile import folded
 from learnstream.training.posttest.vocabulary import FEWEST_STUDENTS, Play
 
 _STUDENTS_TRIED = 100

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.special import logsumexp, softmax
 
-from learnstream.engine.arrays import Floats
+from learnstream.models.arrays import Floats
 
 _EXPLAINED = np.concatenate([[0, 0.01, 0.025], np.arange(0.05, 0.96, 0.05), [0.99]])
 """The share of the score's variance that the features might explain."""

@@ -3,15 +3,15 @@
 import numpy as np
 from scipy import sparse
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.posttest.encoding import (
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.posttest.encoding import (
     ANSWER_KINDS,
     FIRST_TOKEN,
     NUMBER,
     TIME_COLUMNS,
     Encoder,
 )
-from learnstream.engine.posttest.parts import Tallies
+from learnstream.models.posttest.parts import Tallies
 from learnstream.training.posttest.prefixes import Prefixes
 from learnstream.training.posttest.vocabulary import FEWEST_STUDENTS
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats
-from learnstream.engine.posttest.marking import Marking
+from learnstream.models.arrays import Bools, Floats
+from learnstream.models.posttest.marking import Marking
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.posttest_settings import Loss

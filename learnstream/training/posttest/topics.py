@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr
 
-from learnstream.engine.arrays import Bools, Floats, Ints, logit, sigmoid
-from learnstream.engine.posttest.parts import Key, TopicPath
-from learnstream.engine.posttest.topics import (
+from learnstream.models.arrays import Bools, Floats, Ints, logit, sigmoid
+from learnstream.models.posttest.parts import Key, TopicPath
+from learnstream.models.posttest.topics import (
     ALL_ANSWERS,
     ANSWERS,
     LEVEL,

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.clock import Clock, advance
-from learnstream.engine.posttest.encoding import (
+from learnstream.engine.timeline import Clock, advance
+from learnstream.models.arrays import Floats
+from learnstream.models.posttest.encoding import (
     IGNORED,
     NUMBER,
     TIME_COLUMNS,
@@ -21,9 +21,9 @@ from learnstream.engine.posttest.encoding import (
     numbers_of,
     tokens_of,
 )
-from learnstream.engine.posttest.parts import Key
-from learnstream.engine.posttest.profile import Column, ProfileEncoder, folded, number_in
-from learnstream.schemas.event_structs import AnyAction, AnyPlay, AnyResponse
+from learnstream.models.posttest.parts import Key
+from learnstream.models.posttest.profile import Column, ProfileEncoder, folded, number_in
+from learnstream.schemas.event_structs import ActionStruct, PlayStruct, ResponseStruct
 
 FEWEST_STUDENTS = 5
 MOST_TOKENS = 512
@@ -40,7 +40,7 @@ Values = dict[str, float | str]
 class Play(NamedTuple):
     """One student's events as the model is given them."""
 
-    moves: list[AnyAction | AnyResponse]
+    moves: list[ActionStruct | ResponseStruct]
     gaps: list[float]
     profiles: list[tuple[int, Values]]
     """Each with the number of moves before it."""
@@ -48,7 +48,7 @@ class Play(NamedTuple):
     """For each skill of each answer."""
 
 
-def read_play(events: Iterable[AnyPlay], mastery: Floats) -> Play:
+def read_play(events: Iterable[PlayStruct], mastery: Floats) -> Play:
     """One student's events as a `Play`. Every event moves the clock, as in the engine."""
     play, clock = Play([], [], [], mastery), Clock()
     for event in events:

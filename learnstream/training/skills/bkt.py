@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.learning.layer import STARTER_PARAMETERS
-from learnstream.engine.skills.bkt import AS_THE_SKILL, BKT
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.online.layer import STARTER_PARAMETERS
+from learnstream.models.skills.bkt import AS_THE_SKILL, BKT
+from learnstream.models.vocabulary import UNKNOWN
 from learnstream.schemas.training import BKT_PARAMETERS, BKTSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.bkt_em import Rules, climb

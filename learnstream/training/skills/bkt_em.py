@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, Ints
+from learnstream.models.arrays import Floats, Ints
 from learnstream.training.skills.bkt_expectation import (
     FORGET,
     GUESS,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.compiled import compiled, formula
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.compiled import compiled, formula
 
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)
 TINY = 1e-300

@@ -6,8 +6,8 @@ with the weight of the histories that have reached mastery, and nothing is smoot
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.compiled import compiled, formula
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.compiled import compiled, formula
 from learnstream.training.skills.bkt_expectation import (
     GUESS,
     LEARN,

@@ -12,8 +12,8 @@ ends under 0.5. Forgetting only lowers it.
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats
-from learnstream.engine.compiled import compiled, formula
+from learnstream.models.arrays import Floats
+from learnstream.models.compiled import compiled, formula
 from learnstream.training.skills.bkt_expectation import (
     FORGET,
     GUESS,

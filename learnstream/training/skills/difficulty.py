@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Floats, sigmoid
-from learnstream.engine.skills.evidence import Difficulty
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.models.arrays import Floats, sigmoid
+from learnstream.models.skills.evidence import Difficulty
+from learnstream.models.vocabulary import UNKNOWN
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.regression import Term, mean_by_skill, one_hot, regress
 

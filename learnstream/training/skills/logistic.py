@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats
-from learnstream.engine.skills.logistic import Features, LogisticTracer
-from learnstream.engine.skills.model import Questions
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.models.arrays import Bools, Floats
+from learnstream.models.skills.logistic import Features, LogisticTracer
+from learnstream.models.skills.model import Questions
+from learnstream.models.vocabulary import UNKNOWN
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.regression import Term, mean_by_skill, regress
 from learnstream.training.skills.difficulty import fit_difficulty

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.engine.skills.evidence import (
+from learnstream.models.skills.evidence import (
     BLAME,
     CREDIT,
     RIGHT,

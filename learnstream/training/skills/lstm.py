@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from learnstream.engine.arrays import Ints
-from learnstream.engine.skills.logistic import LogisticTracer
-from learnstream.engine.skills.lstm import LSTMTracer
-from learnstream.engine.vocabulary import UNKNOWN
+from learnstream.models.arrays import Ints
+from learnstream.models.skills.logistic import LogisticTracer
+from learnstream.models.skills.lstm import LSTMTracer
+from learnstream.models.vocabulary import UNKNOWN
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.logistic import fit_logistic, fit_with_features, seen_by
 from learnstream.training.skills.lstm_network import UNITS, Network

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learnstream.engine.arrays import Floats, Ints
-from learnstream.engine.skills.lstm import answer_inputs, question_inputs
+from learnstream.models.arrays import Floats, Ints
+from learnstream.models.skills.lstm import answer_inputs, question_inputs
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.logistic import Seen
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from learnstream.engine.skills.pfm import PFM
+from learnstream.models.skills.pfm import PFM
 from learnstream.training.answer_log import sums_before
 from learnstream.training.regression import Term, by_skill, one_hot, regress
 from learnstream.training.skills.task import Task

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pkgutil import resolve_name
 
-from learnstream.engine.skills.model import SkillModel
+from learnstream.models.skills.model import SkillModel
 from learnstream.training.skills.task import Task
 
 # Named rather than imported, so that torch is loaded only for a model that needs it.

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from learnstream.engine.skills.model import SkillModel
+from learnstream.models.skills.model import SkillModel
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Floats, Ints, ints
-from learnstream.engine.compiled import compiled, formula
 from learnstream.engine.state import LastDecision, SkillState
+from learnstream.models.arrays import Floats, Ints, ints
+from learnstream.models.compiled import compiled, formula
 from learnstream.schemas.errors import OperationError
 
 Bytes = NDArray[np.uint8]

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints
-from learnstream.engine.practice import Practice
+from learnstream.models.arrays import Bools, Floats, Ints
+from learnstream.models.practice import Practice
 from learnstream.web.classroom.names import folded
 from learnstream.web.classroom.roll import Roll
 from learnstream.web.classroom.standing import (

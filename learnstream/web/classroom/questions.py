@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Ints
-from learnstream.engine.compiled import compiled
-from learnstream.engine.state import ITEM_KEY_BYTES, item_key
+from learnstream.models.arrays import Ints
+from learnstream.models.compiled import compiled
+from learnstream.models.vocabulary import ITEM_KEY_BYTES, item_key
 from learnstream.web.classroom.columns import Bytes, SkillColumns
 from learnstream.web.classroom.views import MissedQuestion
 

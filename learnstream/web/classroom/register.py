@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from learnstream.engine.arrays import Floats, ints
 from learnstream.engine.course import Course
 from learnstream.engine.state import StudentState, load_state
-from learnstream.runtime.host import Student
+from learnstream.hosts.host import Student
+from learnstream.models.arrays import Floats, ints
 from learnstream.web.classroom.columns import SkillColumns
 from learnstream.web.classroom.questions import Misses, Questions
 from learnstream.web.classroom.standing import PAIR, REASONS, Pairs

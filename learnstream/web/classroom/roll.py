@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from learnstream.engine.arrays import Bools, Floats, Ints, ints
-from learnstream.engine.practice import Practice
+from learnstream.models.arrays import Bools, Floats, Ints, ints
+from learnstream.models.practice import Practice
 from learnstream.web.classroom.names import natural_order
 from learnstream.web.classroom.register import Register
 from learnstream.web.classroom.standing import (

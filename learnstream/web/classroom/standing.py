@@ -7,8 +7,8 @@ from typing import NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.engine.arrays import Bools, Ints
-from learnstream.engine.practice import Practice
+from learnstream.models.arrays import Bools, Ints
+from learnstream.models.practice import Practice
 from learnstream.schemas.outputs import Reason
 from learnstream.web.classroom.views import Standing
 

@@ -6,13 +6,12 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from learnstream.engine.explanation import split_score
-from learnstream.engine.forecast_json import forecast_of
 from learnstream.engine.history import Arrival
 from learnstream.engine.outcomes import Applied
-from learnstream.engine.policies.policy import Grounds, Policy
 from learnstream.engine.state import LastDecision, SkillState
-from learnstream.engine.views import View
+from learnstream.engine.view import View
 from learnstream.schemas.outputs import Decision, Reason
+from learnstream.tutoring.policies.policy import Grounds, Policy
 from learnstream.web.classroom.roll import Roll
 from learnstream.web.classroom.standing import moment
 from learnstream.web.classroom.views import Answer, SkillStory, Trajectory
@@ -44,7 +43,7 @@ class Path:
         for (event, arrived_at), outcome in outcomes:
             at = event.timestamp or datetime.fromtimestamp(arrived_at or 0, UTC)
             record, correct = outcome.record, None
-            if forecast := forecast_of(record):
+            if forecast := record.posttest:
                 scores.append((record.seq, forecast.expected_score, at))
             if event.type == "response" and event.attempt == 1:
                 correct = event.correct

@@ -11,8 +11,8 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 
 from learnstream.engine.history import trajectory as outputs_of
-from learnstream.runtime.audience import Audience
-from learnstream.runtime.host import Host
+from learnstream.hosts.audience import Audience
+from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable

@@ -14,11 +14,11 @@ from pydantic import BeforeValidator
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from learnstream.engine.curriculum import Curriculum
 from learnstream.formats.live import MAX_RECORD_BYTES, Rules
-from learnstream.runtime.host import Host
+from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
+from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.classroom.questions import Questions
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics

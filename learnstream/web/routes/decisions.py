@@ -10,7 +10,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, HTTPException, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from learnstream.runtime.host import Announcement, Audience
+from learnstream.hosts.host import Announcement, Audience
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
@@ -57,8 +57,8 @@ async def decisions(
     cursor, last_id = last_event_id or first_after or None, None
     yield ServerSentEvent(retry=_RETRY_MS)
     # A failed host ends the stream; the listener comes back with its last id, and misses nothing.
-    with suppress(OperationError), host.bell.listen(audience) as rung:
-        while not host.bell.closed and time.time() < expires:
+    with suppress(OperationError), host.notifier.listen(audience) as rung:
+        while not host.notifier.closed and time.time() < expires:
             rung.clear()
             from_the_start = cursor is None
             announcements, cursor = await host.decisions(audience, cursor)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import unwrap
-from learnstream.runtime.host import Host
+from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event, Identifier
 from learnstream.schemas.identity import StudentKey

@@ -12,15 +12,15 @@ from pydantic import BeforeValidator, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from learnstream.engine.explanation import explain
-from learnstream.engine.next_question import next_question
 from learnstream.engine.state import StudentState
-from learnstream.runtime.host import Audience, Host, Student
+from learnstream.hosts.host import Audience, Host, Student
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Timestamp
 from learnstream.schemas.explanation import Explanation
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, StudentStatus
 from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
+from learnstream.tutoring.next_question import next_question
 from learnstream.web.access import readable
 from learnstream.web.api_document import documented_body
 from learnstream.web.posting import parsed_body
@@ -132,7 +132,9 @@ async def choose_next(
     async with parsed_body(gateway, request, lambda body: parse(body or b"{}")) as asked:
         found, learnt = await find_student(host, grant, key), await host.learnt()
         return await _computed(
-            lambda: next_question(host.engine, key, _state(found), curriculum, asked, learnt, at)
+            lambda: next_question(
+                host.engine.view(key, _state(found), learnt, at), curriculum, asked, at
+            )
         )
 
 

@@ -6,9 +6,8 @@ from random import Random
 
 import numpy as np
 
-from learnstream.engine.bundle import Bundle
 from learnstream.engine.engine import Engine
-from learnstream.engine.forecast_json import forecast_of
+from learnstream.models.bundle import Bundle
 from learnstream.schemas.events import Action, Profile, Response
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.posttest_settings import PostTestSettings
@@ -71,7 +70,7 @@ def serve(model, events, batch=None):
         changed, outcomes, _ = engine.step(states, events[first : first + batch])
         states |= changed
         for outcome in outcomes:
-            forecasts[outcome.record.student_id].append(forecast_of(outcome.record))
+            forecasts[outcome.record.student_id].append(outcome.record.posttest)
     return dict(forecasts)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from learnstream.engine.bundle import Bundle
+from learnstream.models.bundle import Bundle
 from learnstream.schemas.events import Profile, Resume
 from learnstream.schemas.posttest_settings import VARIANTS
 from learnstream.training.posttest.batches import Examples

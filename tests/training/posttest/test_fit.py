@@ -5,8 +5,8 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import bundle_id
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Action
 from learnstream.schemas.posttest_settings import VARIANTS, PostTestSettings

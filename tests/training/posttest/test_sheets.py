@@ -6,8 +6,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import bundle_id
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Action, Profile
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet

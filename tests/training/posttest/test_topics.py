@@ -7,13 +7,13 @@ from random import Random
 import numpy as np
 import pytest
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.explanation import explain
-from learnstream.engine.posttest.topics import LEVEL, RECORD_WIDTH
 from learnstream.engine.state import StudentState
 from learnstream.evaluation.serving import serve_posttest
+from learnstream.models.bundle import Bundle
+from learnstream.models.bundle_files import load_bundle, save_bundle
+from learnstream.models.posttest.topics import LEVEL, RECORD_WIDTH
 from learnstream.schemas.events import Profile, Response, Resume
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings

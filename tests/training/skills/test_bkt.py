@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from learnstream.engine.bundle import Bundle
-from learnstream.engine.skills.bkt import BKT
 from learnstream.formats.read import read_events
+from learnstream.models.bundle import Bundle
+from learnstream.models.skills.bkt import BKT
 from learnstream.schemas.events import Response
 from learnstream.schemas.training import BKT_PARAMETERS, TrainSettings
 from learnstream.training.answer_log import AnswerLog

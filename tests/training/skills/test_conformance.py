@@ -6,19 +6,19 @@ from itertools import product
 import numpy as np
 import pytest
 
-from learnstream.engine.arrays import logit
-from learnstream.engine.bundle_files import load_bundle, save_bundle
 from learnstream.engine.engine import Engine
 from learnstream.engine.outlook import ModelOutlook
-from learnstream.engine.practice import Practice
-from learnstream.engine.skills.model import Knowledge, Questions
-from learnstream.engine.skills.registry import SKILL_MODELS
 from learnstream.engine.state import dump_state, load_state
+from learnstream.models.arrays import logit
+from learnstream.models.bundle_files import load_bundle, save_bundle
+from learnstream.models.practice import Practice
+from learnstream.models.skills.model import Knowledge, Questions
+from learnstream.models.skills.registry import SKILL_MODELS
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.regression import log_loss
 from learnstream.training.skills.registry import FITTERS
 from tests.engine.helpers import answers
-from tests.engine.learning.classes import played
+from tests.models.online.classes import played
 from tests.training.answers import (
     changed,
     default_training,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from learnstream.engine.skills.evidence import ITEM_EASE, ITEM_UNSEEN
+from learnstream.models.skills.evidence import ITEM_EASE, ITEM_UNSEEN
 from learnstream.schemas.events import Response
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.difficulty import fit_difficulty

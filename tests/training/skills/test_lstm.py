@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from learnstream.engine.skills.blend import Blend
-from learnstream.engine.skills.logistic import chances
+from learnstream.models.skills.blend import Blend
+from learnstream.models.skills.logistic import chances
 from learnstream.schemas.events import Response
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills import lstm, lstm_windows

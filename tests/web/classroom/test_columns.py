@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import LastDecision, SkillState, StudentState, dump_state
-from learnstream.runtime.host import Student
+from learnstream.hosts.host import Student
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 from learnstream.web.classroom.columns import SkillColumns

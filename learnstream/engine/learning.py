@@ -1,0 +1,314 @@
+"""The learner, which folds evidence into the shared parameters and says what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+import msgspec
+import numpy as np
+
+from learnstream.models.arrays import logit
+from learnstream.models.bundle import Bundle
+from learnstream.models.online import rows
+from learnstream.models.online.beliefs import PIECE_BYTES, Beliefs, Evidence, Record, Terms
+from learnstream.models.online.fold import fold
+from learnstream.models.online.layer import USUAL_LOGIT
+from learnstream.models.online.rows import Buffer
+from learnstream.models.online.served import Online
+from learnstream.schemas.errors import OperationError
+
+if TYPE_CHECKING:
+    from learnstream.engine.engine import Engine
+
+_encode = msgspec.msgpack.Encoder().encode
+_RECORDS = msgspec.msgpack.Decoder(Record)
+
+
+class Learnt:
+    """Starts at the engine's priors, and changes through parameter records. It names no student."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._courses: dict[str, Beliefs] = {}
+        self._owned: set[str] = set()
+        """The courses whose parameters no copy shares."""
+
+    def of(self, course: str) -> Beliefs | None:
+        """The course's parameters, for reading; None while they are its priors."""
+        return self._courses.get(course)
+
+    def own(self, course: str, layout: str | None = None) -> Beliefs | None:
+        """The course's parameters, for changing; None if it has none, or none of that layout."""
+        if layout is None and course in self._owned:
+            return self._courses[course]
+        served = self._engine.course(course) if self._engine.serves(course) else None
+        if not (served and served.prior and layout in (None, served.id)):
+            return None
+        if course not in self._owned:
+            self._courses[course] = self._courses.get(course, served.prior).copy()
+            self._owned.add(course)
+        return self._courses[course]
+
+    def apply(self, record: bytes) -> None:
+        """Take over the record's values. One that was made for other models is ignored."""
+        try:
+            read = _RECORDS.decode(record)
+        except msgspec.DecodeError as error:
+            raise OperationError(
+                f"a parameter record is damaged ({error}); run `learnstream rebuild`"
+            ) from None
+        if beliefs := self.own(read.course, read.layout):
+            beliefs.apply(read)
+
+    def records(
+        self, course: str, items: Iterable[str | None], skills: Iterable[str | None]
+    ) -> list[bytes]:
+        """Records of the course's weights, and of those items and skills."""
+        beliefs, layout = self._courses[course], self._engine.course(course).id
+        records = [Record(course, layout, items=piece) for piece in beliefs.items.changes(items)]
+        records += [Record(course, layout, skills=one) for one in beliefs.skills.changes(skills)]
+        return list(map(_encode, [*records, Record(course, layout, beliefs.weights.tobytes())]))
+
+    def snapshot(self) -> list[bytes]:
+        """Records that turn a new `Learnt` into this one."""
+        snapshot = []
+        for course, beliefs in self._courses.items():
+            prior = self._engine.course(course).prior
+            assert prior is not None
+            # A name that the bundle starts with may have been dropped since.
+            items, skills = (
+                beliefs.items.rows | prior.items.rows,
+                beliefs.skills.rows | prior.skills.rows,
+            )
+            snapshot += self.records(course, items, skills)
+        return snapshot
+
+    def copy(self) -> Self:
+        """A course's parameters are shared with the copy until either changes them."""
+        twin = type(self)(self._engine)
+        twin._courses, self._owned = self._courses.copy(), set()
+        return twin
+
+    def answers(self, course: str) -> int:
+        """The version of the course's parameters: how many answers they were learnt from."""
+        beliefs = self._read(course)
+        return int(beliefs.weights["answers"][0]) if beliefs else 0
+
+    def item_answers(self, course: str, item: str) -> int:
+        """How many answers the item's ease was learnt from."""
+        beliefs = self._read(course)
+        return (
+            int(beliefs.items.table["answers"][beliefs.items.rows.get(item, 0)]) if beliefs else 0
+        )
+
+    def bundle(self, course: str) -> Bundle:
+        """The course's bundle, starting from what has been learnt."""
+        served, beliefs = self._engine.course(course), self._read(course)
+        layer = beliefs.inside(served.online.layer) if beliefs and served.online else None
+        return replace(served.bundle, course=course, layer=layer or served.bundle.layer)
+
+    def tables(self, course: str) -> dict[str, list[dict[str, Any]]]:
+        """The items, skills and weights for a person to read: logits, and their deviations."""
+        if not (beliefs := self._read(course)):
+            return {"items": [], "skills": [], "weights": []}
+        weights = beliefs.weights[0]
+        deviations = np.sqrt(np.diag(weights["covariance"])).tolist()
+        return {
+            "items": _table("item", beliefs.items, "prior"),
+            "skills": _table("skill", beliefs.skills, "item_ease"),
+            "weights": [
+                {"term": name, "weight": weight, "deviation": deviation}
+                for name, weight, deviation in zip(
+                    rows.FEATURES, weights["mean"].tolist(), deviations, strict=True
+                )
+            ],
+        }
+
+    def _read(self, course: str) -> Beliefs | None:
+        return self._courses.get(course) or self._engine.course(course).prior
+
+
+def _table(kind: str, terms: Terms, added: str) -> list[dict[str, Any]]:
+    names, table = terms.named()
+    columns = table["ease"] + table[added], np.sqrt(table["variance"]), table["answers"].round()
+    return [
+        {kind: name, "ease": ease, "deviation": deviation, "answers": int(answers)}
+        for name, ease, deviation, answers in sorted(
+            zip(names, *(column.tolist() for column in columns), strict=True)
+        )
+    ]
+
+
+if TYPE_CHECKING:
+    from learnstream.engine.engine import Engine
+
+_SUREST_PRIOR = 0.03
+_HARDER_FOR_GUESSING = 1.5
+# A share right is a mean over students, so an average one's logit lies further from zero.
+_SPREAD_OF_STUDENTS = 1.15
+_VARIANCE_LEFT_BY_A_DIFFICULTY = 0.4
+_PIECES = msgspec.msgpack.Decoder(tuple[str, str, Evidence])
+
+
+class ItemPrior(Protocol):
+    """What a course's table says about an item."""
+
+    @property
+    def skills(self) -> tuple[str, ...]: ...
+    @property
+    def difficulty(self) -> float | None: ...
+    @property
+    def choices(self) -> int | None: ...
+
+
+class Learner:
+    """Changes `learnt` in place. It reads no clock and does no I/O: equal inputs, equal records.
+
+    Give it to `Engine.step` to learn from each answer at once. Otherwise `fold` a step's evidence.
+    """
+
+    def __init__(
+        self,
+        engine: "Engine",
+        learnt: Learnt | None = None,
+        items: Mapping[str, ItemPrior] | None = None,
+    ) -> None:
+        """Every course is taught the `items` when it is first met."""
+        self._items, self._met = items or {}, set[str]()
+        self._engine, self.learnt = engine, learnt or Learnt(engine)
+        self._changed: defaultdict[str, tuple[set[str | None], set[str | None]]]
+        self._changed = defaultdict(lambda: (set(), set()))
+
+    def fold(self, piece: bytes) -> None:
+        """Learn from one piece of `Step.evidence`. One that other models gave is ignored."""
+        course, layout, evidence = _PIECES.decode(piece)
+        if not (beliefs := self.own(course, layout)):
+            return
+        online, items, skills = self._online(course), beliefs.items, beliefs.skills
+        new = online.make_room(beliefs, evidence.items, evidence.skills)
+        undone = np.frombuffer(evidence.undone, rows.UNDONE).copy()
+        fold(
+            np.frombuffer(evidence.answers, rows.ANSWER_EVIDENCE).copy(),
+            np.frombuffer(evidence.pairs, rows.PAIR_EVIDENCE).copy(),
+            undone,
+            np.array(beliefs.term_rows(evidence.items, evidence.skills)),
+            beliefs.weights,
+            items.table,
+            skills.table,
+            online.tuning,
+        )
+        self.note(course, beliefs, evidence.items, evidence.skills, new, undone)
+
+    def note(
+        self,
+        course: str,
+        beliefs: Beliefs,
+        items: Sequence[str | None],
+        skills: Sequence[str],
+        new: Sequence[str],
+        undone: Buffer,
+    ) -> None:
+        """Tidy up after these were learnt from. A `new` item that took no pull is dropped."""
+        changed_items, changed_skills = self._changed[course]
+        changed_items.update(items)
+        changed_skills.update(skills)
+        terms = beliefs.items
+        if len(undone):
+            changed_items.update(
+                terms.names[row] for row in np.frombuffer(undone, rows.UNDONE)["row"].tolist()
+            )
+        for name in new:
+            if not terms.table[terms.rows[name]]["answers"]:
+                terms.drop(name)
+                changed_items.discard(name)
+        if terms.is_full:
+            changed_items.update(terms.trim())
+        if beliefs.skills.is_full:
+            changed_skills.update(beliefs.skills.trim())
+
+    def own(self, course: str, layout: str | None = None) -> Beliefs | None:
+        """The parameters to change, as `Learnt.own` gives them, once the course has been met."""
+        if self._items:
+            self.meet(course)
+        return self.learnt.own(course, layout)
+
+    def meet(self, course: str) -> None:
+        """Teach the course this learner's items, unless that has been done."""
+        if self._items and course not in self._met:
+            self._met.add(course)
+            self.teach(course, self._items)
+
+    def teach(self, course: str, items: Mapping[str, ItemPrior]) -> None:
+        """Take the priors of the course's table. Items that it does not name keep theirs."""
+        if not (items and (beliefs := self.learnt.own(course))):
+            return
+        online, listed = self._online(course), {}
+        by_skill: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+        for name, item in items.items():
+            # A trained model has already fitted the ease and the guessing of the items it knows.
+            listed[name] = (0.0, 0.0) if online.has_fitted(name) else _priors(item)
+            if name not in beliefs.items.rows:
+                left = 1 if item.difficulty is None else _VARIANCE_LEFT_BY_A_DIFFICULTY
+                beliefs.items.add(name, left * online.item_variance(name))
+            if _set(beliefs.items, name, ["listed", "prior", "guess"], (1, *listed[name])):
+                self._changed[course][0].add(name)
+            for skill in item.skills:
+                by_skill[skill].append(listed[name])
+        for name, own in by_skill.items():
+            prior, guess = map(fmean, zip(*own, strict=True))
+            if name not in beliefs.skills.rows:
+                row = beliefs.skills.add(name, online.skill_variance(name))
+                beliefs.skills.table["item_ease"][row] = prior
+            guess *= not online.has_fitted_skill(name)
+            if _set(beliefs.skills, name, ["listed", "guess"], (len(own), guess)):
+                self._changed[course][1].add(name)
+
+    def records(self) -> list[bytes]:
+        """Parameter records of all that changed since the last call."""
+        changes = dict(self._changed)
+        self._changed.clear()
+        return [one for course, own in changes.items() for one in self.learnt.records(course, *own)]
+
+    def _online(self, course: str) -> Online:
+        online = self._engine.course(course).online
+        assert online is not None
+        return online
+
+
+def pieces_of(course: str, layout: str, evidence: Evidence) -> Iterator[bytes]:
+    """The evidence as `Learner.fold` takes it, halved until each piece is of bounded size."""
+    piece, half = msgspec.msgpack.encode((course, layout, evidence)), len(evidence.items) // 2
+    if len(piece) <= PIECE_BYTES or not half:
+        yield piece
+        return
+    counts = np.frombuffer(evidence.answers, rows.ANSWER_EVIDENCE, half)["skills"]
+    pairs, undone = int(counts.sum()), len(evidence.undone) // rows.UNDONE.itemsize // 2
+    cuts = (
+        half,
+        pairs,
+        half * rows.ANSWER_EVIDENCE.itemsize,
+        pairs * rows.PAIR_EVIDENCE.itemsize,
+        undone * rows.UNDONE.itemsize,
+    )
+    parts = list(zip(msgspec.structs.astuple(evidence), cuts, strict=True))
+    yield from pieces_of(course, layout, Evidence(*(part[:cut] for part, cut in parts)))
+    yield from pieces_of(course, layout, Evidence(*(part[cut:] for part, cut in parts)))
+
+
+def _priors(item: ItemPrior) -> tuple[float, float]:
+    """The item's ease above that of an unknown one, and the chance of guessing it."""
+    guess = 1 / item.choices if item.choices and item.choices > 1 else 0.0
+    if item.difficulty is None:
+        # Questions with few choices are made harder, so guessing adds little to the share right.
+        return -_HARDER_FOR_GUESSING * guess, guess
+    known = np.clip(1 - item.difficulty / (1 - guess), _SUREST_PRIOR, 1 - _SUREST_PRIOR)
+    return float(logit(known)) * _SPREAD_OF_STUDENTS - USUAL_LOGIT, guess
+
+
+def _set(terms: Terms, name: str, columns: list[str], values: tuple[float, ...]) -> bool:
+    """Whether that changed anything."""
+    table, row = terms.table[columns], terms.rows[name]
+    was, table[row] = table[row].item(), values
+    return bool(was != values)

@@ -1,0 +1,146 @@
+"""Reading a state without changing it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from learnstream.engine.batch import Batch
+from learnstream.engine.course import Course
+from learnstream.engine.model_run import ModelRun, Reading
+from learnstream.engine.state import LastDecision, SkillState, StudentState
+from learnstream.models.online.beliefs import Beliefs
+from learnstream.models.online.books import ATTEMPTS
+from learnstream.models.online.rows import FORECAST, KNOWN, P_CORRECT, P_MASTERY
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.output_structs import SkillRecord
+from learnstream.schemas.outputs import (
+    CandidateForecast,
+    Decision,
+    Reason,
+    SkillStatus,
+    StudentStatus,
+)
+from learnstream.schemas.workload import in_batches
+from learnstream.tutoring.curriculum import Candidate
+from learnstream.tutoring.outlook import Outlook
+from learnstream.tutoring.policies.policy import Policy
+
+
+def skill_record(reading: Reading, reason: Reason | None, review_at: float | None) -> SkillRecord:
+    """A skill's status."""
+    p_mastery = reading[P_MASTERY]
+    return SkillRecord(
+        reading[ATTEMPTS],
+        reading[P_CORRECT],
+        p_mastery if p_mastery == p_mastery else None,
+        reading[KNOWN] > 0,
+        reason is not None,
+        reason,
+        reading[FORECAST],
+        datetime.fromtimestamp(review_at, UTC) if review_at else None,
+    )
+
+
+def as_decision(
+    course: Course, key: StudentKey, generation: int, skill: str, last: LastDecision
+) -> Decision:
+    """A stored decision as it is published."""
+    return Decision(
+        course=key[0],
+        student_id=key[1],
+        group=last.group,
+        skill=skill,
+        event_id=last.event_id,
+        generation=generation,
+        seq=last.seq,
+        model=course.id,
+        stop=last.reason is not None,
+        reason=last.reason,
+        policy=course.policy.settings.policy,
+        attempts=last.attempts,
+        p_correct=last.p_correct,
+        p_mastery=last.p_mastery,
+        forecast=last.forecast,
+    )
+
+
+class View(NamedTuple):
+    """One student at one moment, under the given parameters. With no moment, nothing has faded."""
+
+    course: Course
+    key: StudentKey
+    state: StudentState
+    beliefs: Beliefs | None
+    at: datetime | None
+
+    @property
+    def policy(self) -> Policy:
+        return self.course.policy
+
+    @property
+    def skills(self) -> Mapping[str, SkillState]:
+        return self.state.skills
+
+    @property
+    def recent_items(self) -> list[int]:
+        return self.state.recent
+
+    def status(self, skills: Iterable[str] | None = None) -> StudentStatus:
+        """The post-test forecast, and these skills or else all that the student has practised."""
+        state, model = self.state, self.course.bundle.posttest
+        if skills is None:
+            skills = (name for name, skill in state.skills.items() if skill.is_practised)
+        return StudentStatus(
+            course=self.key[0],
+            student_id=self.key[1],
+            group=state.group,
+            generation=state.generation,
+            seq=state.seq,
+            model=self.course.id,
+            skills=self._statuses(skills),
+            posttest=model.read(self.course.play([state.play]))[0] if model else None,
+        )
+
+    def forecasts(self, candidates: Sequence[Candidate]) -> list[CandidateForecast]:
+        """The chance of each question if it were asked next, with the status of its skills."""
+        statuses = self._statuses({name: None for _, skills in candidates for name in skills})
+        return [
+            CandidateForecast(
+                item=item,
+                predicted=chance,
+                known=known,
+                skills={name: statuses[name] for name in skills},
+            )
+            for (item, skills), (chance, known) in zip(
+                candidates, self.chances(candidates), strict=True
+            )
+        ]
+
+    def chances(self, candidates: Sequence[Candidate]) -> list[tuple[float, bool]]:
+        """Each question's chance, and whether its item and skills are known."""
+        return [
+            (chance, known > 0)
+            for part in in_batches(candidates, lambda candidate: 1 + len(candidate[1]))
+            for chance, known in self._read(part)[1].chances()
+        ]
+
+    def outlook(self, skill: str) -> Outlook:
+        """What a policy would be asked about the skill, in one row."""
+        return self._read([(None, (skill,))])[1]
+
+    def _statuses(self, names: Iterable[str]) -> dict[str, SkillStatus]:
+        if not (typical := [(None, (name,)) for name in dict.fromkeys(names)]):
+            return {}
+        batch, run = self._read(typical)
+        return {
+            slot.name: SkillStatus.model_validate(
+                skill_record(row, slot.decision.reason if slot.decision else None, slot.review_at),
+                from_attributes=True,
+            )
+            for slot, row in zip(batch.slots, run.readings, strict=True)
+        }
+
+    def _read(self, candidates: Sequence[Candidate]) -> tuple[Batch, ModelRun]:
+        ledger = self.course.ledger(self.key[0], {self.key: self.state})
+        batch = ledger.imagine(self.key[1], candidates, self.at)
+        return batch, ModelRun(self.course, ledger.roster, batch, self.beliefs)

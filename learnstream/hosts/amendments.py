@@ -1,0 +1,154 @@
+"""Corrections in bulk, as the events that make them.
+
+Each is planned from the corrected histories, and an event's id follows from what it corrects. So a
+second run finds only what is left to do, and repeats what may still be on its way.
+"""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import msgspec
+
+from learnstream.engine.history import Arrival, History
+from learnstream.engine.timeline import dated_by_arrival, is_correction, seconds_of
+from learnstream.hosts.erasure import admits
+from learnstream.hosts.finding import choose_courses
+from learnstream.hosts.host import Host
+from learnstream.schemas.canonical import edited
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.event_structs import EventStruct, PlayStruct, ResponseStruct
+from learnstream.schemas.events import make_event
+from learnstream.schemas.identity import StudentKey
+
+Grades = Callable[[ResponseStruct], bool | None]
+"""An answer's right grade; None leaves it as it is."""
+
+
+class Period(NamedTuple):
+    """From `since` to just before `until`. None leaves that end open."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def holds(self, event: EventStruct, arrived_at: float | None) -> bool:
+        moment = seconds_of(event) or arrived_at or 0.0
+        return (self.since is None or self.since.timestamp() <= moment) and (
+            self.until is None or moment < self.until.timestamp()
+        )
+
+
+class _Student:
+    """One student's history, and the corrections that can be added to it."""
+
+    def __init__(self, key: StudentKey, arrivals: Sequence[Arrival]) -> None:
+        self.key, self.history = key, History(arrivals)
+        self.events = [dated_by_arrival(*arrival) for arrival in arrivals]
+        # The latest date puts a correction after all others, and past the reach of any erasure.
+        self._date = max(filter(None, (event.timestamp for event in self.events)), default=None)
+        self._earlier = Counter(
+            event.skill if event.type == "rename" else event.target
+            for event in self.events
+            if is_correction(event)
+        )
+        self._attempts: dict[str | None, list[str]] = {}
+        for event in self.events:
+            if event.type == "response" and event.attempt_id:
+                self._attempts.setdefault(event.attempt_id, []).append(event.event_id)
+
+    def correction(self, kind: str, subject: str, **fields: Any) -> EventStruct:
+        # The count lets the same thing be corrected, put back, and corrected again.
+        event_id = _derived_id(kind, subject, self._earlier[subject], fields)
+        owner = {"course": self.key[0], "student_id": self.key[1], "timestamp": self._date}
+        return make_event({"type": kind, "event_id": event_id, **owner, **fields})
+
+    def voids(self, event: PlayStruct) -> list[EventStruct]:
+        """Of the event, and first of any answers that regrade it, which would take its place."""
+        attempt = event.attempt_id if event.type == "response" else None
+        targets = [other for other in self._attempts.get(attempt, ()) if other != event.event_id]
+        return [self.correction("void", one, target=one) for one in [*targets, event.event_id]]
+
+
+async def voids(
+    host: Host, keys: Iterable[StudentKey], item: str | None, period: Period
+) -> list[EventStruct]:
+    """Void the students' events in the period: all of them, or their answers to one item."""
+    return [
+        void
+        async for student in _students(host, keys)
+        for event, at in zip(student.history.events, student.history.arrivals, strict=True)
+        if period.holds(event, at) and (item is None or answers(event, item))
+        for void in student.voids(event)
+    ]
+
+
+async def regrades(host: Host, keys: Iterable[StudentKey], grades: Grades) -> list[EventStruct]:
+    """Regrade those of the students' answers that now have another grade."""
+    return [
+        student.correction("regrade", event.event_id, target=event.event_id, correct=grade)
+        async for student in _students(host, keys)
+        for event in student.history.events
+        if event.type == "response" and (grade := grades(event)) not in (None, event.correct)
+    ]
+
+
+async def renames(host: Host, keys: Iterable[StudentKey], skill: str, to: str) -> list[EventStruct]:
+    """Rename the skill for those of the students who have it."""
+    return [
+        student.correction("rename", skill, skill=skill, to=to)
+        async for student in _students(host, keys)
+        if any(names_skill(event, skill) for event in student.history.events)
+    ]
+
+
+async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStruct]]:
+    """Copies of the source's events for the other student, then voids. Apply them in that order."""
+    old, new = [student async for student in _students(host, [source, (source[0], into)])]
+    # The copies must not move the student to the group of their other account.
+    group = {"group": None} if any(event.group for event in new.events) else {}
+    held = {event.event_id for event in new.events}
+    copies: list[EventStruct] = [
+        edited(event, student_id=into, event_id=event_id, **group)
+        for event in old.history.events
+        if (event_id := _derived_id("merge", source[1], 0, {"of": event.event_id})) not in held
+    ]
+    for mark in await host.marks([new.key]):
+        if mark.erased_at and not all(admits(one, mark.erased_at, float("inf")) for one in copies):
+            raise InputError(f"{into!r} was once erased, and would refuse the older events")
+    return [copies, [void for event in old.history.events for void in old.voids(event)]]
+
+
+async def students_with(
+    host: Host, course: str | None, subject: str, matches: Callable[[EventStruct], bool]
+) -> list[StudentKey]:
+    """Those with a matching event: in this course, or in the only one that has any."""
+    keys = {
+        (event.course, event.student_id)
+        async for arrivals in host.journal()
+        for event, _ in arrivals
+        if matches(event)
+    }
+    found, given = {name for name, _ in keys}, [course] if course else []
+    (chosen,) = choose_courses(host, subject, found, given)
+    return sorted(key for key in keys if key[0] == chosen)
+
+
+def answers(event: EventStruct, item: str) -> bool:
+    return event.type == "response" and event.item == item
+
+
+def names_skill(event: EventStruct, skill: str) -> bool:
+    """Whether the event is on the skill, or gives another skill this name."""
+    return event.to == skill if event.type == "rename" else skill in getattr(event, "skills", ())
+
+
+async def _students(host: Host, keys: Iterable[StudentKey]) -> AsyncIterator[_Student]:
+    for key in keys:
+        yield _Student(key, await host.history(key))
+
+
+def _derived_id(kind: str, subject: str, earlier: int, fields: Mapping[str, Any]) -> str:
+    digest = blake2b(msgspec.json.encode([subject, earlier, fields]), digest_size=12)
+    return f"{kind}-{digest.hexdigest()}"

@@ -1,0 +1,187 @@
+"""Removing students from Redis, the journal and the decisions topic. No worker need be running."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+from learnstream.hosts.cluster import journal
+from learnstream.hosts.cluster.histories import Trace, Tracer, by_partition, read_pasts, trace
+from learnstream.hosts.cluster.journal import DeriveRecord, Entry, ErasureRecord
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
+from learnstream.hosts.cluster.redis.records import Reading
+from learnstream.hosts.cluster.redis.store import Store, Wanted
+from learnstream.hosts.cluster.switching import find_switch
+from learnstream.hosts.erasure import admits, reach
+from learnstream.schemas.topics import decision_key
+
+_PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
+
+
+async def erase(
+    kafka: KafkaClient,
+    store: Store,
+    students: Iterable[bytes],
+    reaches: Mapping[bytes, float] | None = None,
+) -> dict[bytes, int]:
+    """Erase the students, and say how many events each had. If it is cut short, run it again.
+
+    `reaches` gives the time up to which an erasure shuts events out, where that is not now.
+    """
+    # This refuses a journal with added partitions, where the mark could miss the student.
+    await find_switch(kafka, store)
+    removed: dict[bytes, int] = {}
+    tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
+    for partition, own in by_partition(kafka, students):
+        for student, erased in (
+            await _shut_out(kafka, store, partition, own, reaches or {})
+        ).items():
+            removed[student] = len(erased.events)
+            tombstones[kafka.topics.journal, partition] += [
+                *_admitted_again(erased),
+                *_journal_tombstones(erased),
+            ]
+    store.sweep()
+
+    # 3. Tombstones.
+    await _send_tombstones(kafka, removed, tombstones)
+    return removed
+
+
+async def finish_erasures(kafka: KafkaClient, students: Collection[bytes] | None = None) -> None:
+    """Send what an interrupted `erase` left out, for these erased students or for all."""
+    tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
+    gone: dict[bytes, int] = {}
+    for (_, partition), start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
+        if students is None:
+            erased = [*await read_pasts(kafka, partition, (journal.ERASURE,), start)]
+        else:
+            partitions = kafka.journal.partitions
+            erased = [one for one in students if journal.partition_of(one, partitions) == partition]
+        tracer = Tracer(kafka, partition, erased)
+        if erased:
+            await tracer.read_on()
+        for student, own in tracer.traces.items():
+            # A trimmed journal may have lost the mark, and then all that came before it too.
+            mark = max((erasure.offset for erasure in own.past.erasures), default=0)
+            if left := [found.record.key for found in own.events if found.record.offset < mark]:
+                tombstones[tracer.place] += [*_admitted_again(own), *((key, None) for key in left)]
+                if len(left) == len(own.events):
+                    gone[student] = len(left)
+    if tombstones:
+        await _send_tombstones(kafka, gone, tombstones)
+
+
+async def _send_tombstones(
+    kafka: KafkaClient, students: Mapping[bytes, int], journals: Mapping[Place, list[Entry]]
+) -> None:
+    # A decision that a worker publishes after these is undone by its audit.
+    for place, start in (await kafka.starts(kafka.places(kafka.topics.decisions))).items():
+        await kafka.send({place: await _decision_tombstones(kafka, place, start, students)})
+    await kafka.send(journals)
+
+
+async def _shut_out(
+    kafka: KafkaClient,
+    store: Store,
+    partition: int,
+    students: list[bytes],
+    reaches: Mapping[bytes, float],
+) -> dict[bytes, Trace]:
+    tracer = await trace(kafka, store, partition, students)
+    if any(own.past.erasures for own in tracer.traces.values()):
+        # That erasure emptied the index, and may have been cut short before its tombstones.
+        tracer = Tracer(kafka, partition, students)
+        await tracer.read_on()
+
+    # 1. The marks: from here on every reader of the journal shuts the students out.
+    marks = [
+        journal.erasure_entry(student, reaches.get(student, _reach(own)), own.past.derivations)
+        for student, own in tracer.traces.items()
+    ]
+    await tracer.read_on(end=(await kafka.send({tracer.place: marks}))[tracer.place])
+
+    # 2. Redis: the keyspace that is served, one that a rebuild is filling, and the outbox.
+    for own in tracer.traces.values():
+        for mark in own.marks:
+            store.shadow().erase(partition, mark)
+            store.erase(partition, mark)
+    _clear_outbox(store, partition, tuple(students))
+    return tracer.traces
+
+
+async def obey_erasure(
+    kafka: KafkaClient, store: Store, partition: int, reading: Reading, mark: ErasureRecord
+) -> None:
+    """Do a worker's part at a mark that Redis does not know of."""
+    # `erase` does this too, but a Redis that lost its last writes may have published since.
+    if reading.head and not reading.head.is_restoring and mark.student in reading.students:
+        student = reading.students[mark.student]
+        decided = [name for name, skill in student.state.skills.items() if skill.decision]
+        tombstones = [(decision_key(*student.key, name), None) for name in decided]
+        await kafka.send({(kafka.topics.decisions, partition): tombstones})
+    store.erase(partition, mark)
+
+
+async def prompt_compaction(kafka: KafkaClient, store: Store, partition: int) -> None:
+    """Append to a partition that had an erasure lately, in case nothing else does.
+
+    Kafka never compacts a partition's newest segment, and starts another only on an append.
+    """
+    if store.last_erased_at(partition) > time.time() - _PROMPT_SECONDS:
+        topics = (kafka.topics.journal, kafka.topics.decisions)
+        await kafka.send({(topic, partition): [(b"compact", None)] for topic in topics})
+
+
+def _reach(own: Trace) -> float:
+    latest = max([time.time(), *(erasure.at for erasure in own.past.erasures)])
+    return max(latest, reach(time.time(), (found.arrival for found in own.events)))
+
+
+def _admitted_again(own: Trace) -> list[Entry]:
+    """Copies of the events that stand before the last mark, but are dated after its reach.
+
+    A mark from another host can find such play here. The copies go in before the tombstones, so
+    the journal holds each event at every moment.
+    """
+    mark, suffixes = max(own.past.erasures), journal.unique_suffixes()
+    return [
+        (found.student + next(suffixes), found.record.value)
+        for found in own.events
+        if found.record.offset < mark.offset
+        and admits(found.event, mark.at, found.record.timestamp / 1000)
+    ]
+
+
+def _journal_tombstones(own: Trace) -> list[Entry]:
+    """A derive record that came after the count in the mark was taken must go on counting."""
+    kept = max(mark.derivations for mark in own.marks)
+    return [
+        (key, None)
+        for key, found in own.records.items()
+        if not (isinstance(found, DeriveRecord) and found.number > kept)
+    ]
+
+
+async def _decision_tombstones(
+    kafka: KafkaClient, place: Place, start: int, students: Mapping[bytes, int]
+) -> list[Entry]:
+    """One for each key of these students that has none yet."""
+    last: dict[bytes | None, bytes | None] = {}
+    async for records in kafka.read(place, start):
+        last |= {one.key: one.value for one in records if journal.student_of(one) in students}
+    return [(key, None) for key, value in last.items() if value is not None]
+
+
+def _clear_outbox(store: Store, partition: int, students: tuple[bytes, ...]) -> None:
+    """If this loses to another writer, that one has replaced the outbox."""
+    reading = store.read({partition: Wanted(published="")})[partition]
+    if reading.head and reading.outbox:
+        others = {
+            role: [
+                (key, value)
+                for key, value in entries
+                if not (value and key and key.startswith(students))
+            ]
+            for role, entries in reading.outbox.items()
+        }
+        store.rewrite(partition, reading.head, others)

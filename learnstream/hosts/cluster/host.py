@@ -1,0 +1,252 @@
+"""The cluster host: it publishes to Kafka, and reads what the workers make of it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from learnstream.broker import Reader, Record, Writer
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
+from learnstream.engine.learning import Learnt
+from learnstream.hosts.batching import Batcher
+from learnstream.hosts.cluster import erase, histories
+from learnstream.hosts.cluster.dead_letters import dead_letter
+from learnstream.hosts.cluster.follower import Follower
+from learnstream.hosts.cluster.inbox import name_of
+from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.hosts.cluster.marks import carry, marks
+from learnstream.hosts.cluster.posting import Posting
+from learnstream.hosts.cluster.rebuild import rebuild
+from learnstream.hosts.cluster.relearning import Priors
+from learnstream.hosts.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.status import gather_status
+from learnstream.hosts.cluster.streams import Streams
+from learnstream.hosts.host import (
+    REJECTED_AT,
+    STUDENTS_AT_ONCE,
+    Announcement,
+    Audience,
+    Host,
+    Items,
+    Outcome,
+    Rebuilt,
+    Rejected,
+    Student,
+)
+from learnstream.hosts.switches import Chances, check_active
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.dead_letters import DeadLetter, Origin
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.event_structs import EventStruct, PlayStruct
+from learnstream.schemas.events import Event, dump_with_course, parse_event
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.marks import Mark
+from learnstream.schemas.outputs import Prediction
+from learnstream.schemas.topics import student_key
+
+_START_SECONDS = 10
+_READY_SECONDS = 5
+
+_Result = TypeVar("_Result")
+
+
+class ClusterHost(Host):
+    """A host on Kafka and Redis. It keeps nothing that matters, so many can run side by side."""
+
+    def __init__(
+        self,
+        engine: Engine | None,
+        kafka: KafkaSettings,
+        redis: RedisSettings,
+        wait_seconds: float,
+        items: Items | None = None,
+    ) -> None:
+        super().__init__(engine, items)
+        self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
+        self._settings, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
+        self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
+        self._store = self._states.store
+        self._probe: asyncio.Future[Any] | None = None
+        self._spent_tokens = f"{{{kafka.prefix}:links}}"
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with KafkaClient.open(self._settings) as self._kafka:
+            _ = self._kafka.journal  # Names a wrong prefix, before a vaguer error can.
+            yield
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        topics, soon = self._settings.topics, asyncio.get_running_loop().call_soon_threadsafe
+        outputs = [topics.predictions, topics.decisions, topics.dead_letters]
+        listen = partial(Reader, self._settings, outputs, from_start=False)
+        follower = Follower(
+            listen, lambda got: soon(self._take, got), lambda: soon(self._streams.start_afresh)
+        )
+        async with AsyncExitStack() as stack:
+            writer = stack.enter_context(closing(Writer(self._settings, topics.gameplay)))
+            await self._await_workers()
+            await asyncio.to_thread(self.engine.warm_up)
+            await stack.enter_async_context(self.connected())
+            batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
+            self._posting = Posting(self.engine, self._states, batcher, topics, self._wait_seconds)
+            stack.callback(follower.stop)
+            follower.start(listen())
+            yield
+
+    async def check(self) -> None:
+        # Kafka keeps events while Redis is away, or while the workers have other models.
+        if self._probe is None or self._probe.done():
+            # Checks share one question, since an unanswered one holds a thread for a minute.
+            places = self._kafka.places(self._settings.topics.gameplay)
+            self._probe = asyncio.gather(self._kafka.ends(places), return_exceptions=True)
+        try:
+            async with asyncio.timeout(_READY_SECONDS):
+                (answer,) = await asyncio.shield(self._probe)
+        except TimeoutError:
+            raise OperationError(f"Kafka at {self._settings.kafka} does not answer") from None
+        if isinstance(answer, BaseException):
+            raise answer
+
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+        return await self._posting.apply(events)
+
+    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+        pairs = zip(events, await self._posting.standings(events), strict=True)
+        return [event for event, standing in pairs if standing == "conflict"]
+
+    async def decisions(
+        self, audience: Audience, cursor: str | None
+    ) -> tuple[list[Announcement], str]:
+        return await self._streams.read(audience, cursor)
+
+    async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
+        origin, limit = Origin(topic=REJECTED_AT, partition=0, offset=0), self._kafka.letter_limit
+        letters = [
+            (None, dead_letter(kind, cause, origin, key and student_key(*key), record, limit))
+            for kind, cause, record, key in rejected
+        ]
+        await self._kafka.send({(self._settings.topics.dead_letters, 0): letters})
+
+    async def spend(self, token_id: str, until: float) -> bool:
+        # Scores stand in for expiries, under which a full Redis could evict the key.
+        expired = ("ZREMRANGEBYSCORE", self._spent_tokens, "-inf", time.time())
+        add = ("ZADD", self._spent_tokens, "NX", until, token_id)
+        return bool((await asyncio.to_thread(self._store.redis.run, [expired, add]))[1])
+
+    async def spent(self, token_id: str) -> bool:
+        score = ("ZSCORE", self._spent_tokens, token_id)
+        return await asyncio.to_thread(self._store.redis.run, [score]) != [None]
+
+    async def student(self, key: StudentKey) -> Student | None:
+        stored = await self._read(lambda: self._states.stored([key]))
+        return Student(key[1], stored[key]) if stored else None
+
+    async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
+        members = await self._read(lambda: self._states.members(course, group))
+        for start in range(0, len(members), STUDENTS_AT_ONCE):
+            part = members[start : start + STUDENTS_AT_ONCE]
+            stored = await self._read(partial(self._states.stored_under, part))
+            yield [Student(student_id, state) for (_, student_id), state in stored.items()]
+
+    async def groups(self) -> dict[tuple[str, str | None], int]:
+        return await asyncio.to_thread(self._states.groups)
+
+    async def history(self, key: StudentKey) -> list[Arrival]:
+        return await histories.student_history(self._kafka, self._store, student_key(*key))
+
+    async def learnt(self) -> Learnt:
+        return await asyncio.to_thread(self._states.learnt, self.engine)
+
+    async def journal(self) -> AsyncIterator[list[Arrival]]:
+        async for part in histories.export_events(self._kafka):
+            yield part
+
+    async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
+        students = None if keys is None else [student_key(*key) for key in keys]
+        return await marks(self._kafka, self._store, students)
+
+    async def courses_of(self, student_id: str) -> set[str]:
+        return await histories.courses_of(self._kafka, self._store, student_id)
+
+    async def live_chances(self, log: Sequence[PlayStruct]) -> Chances:
+        # The journal holds no bundle to replay, so these are the predictions that were served.
+        active, chances = self._states.engine(), {}
+        for served in self._backlog(self._settings.topics.predictions, Prediction):
+            if served.response and served.model == active["bundles"].get(
+                served.course, active["starter"]
+            ):
+                chances[name_of(served)] = served.response.predicted
+        return chances
+
+    async def dead_letters(self) -> AsyncIterator[DeadLetter]:
+        for letter in self._backlog(self._settings.topics.dead_letters, DeadLetter):
+            yield letter
+
+    async def status(self) -> dict[str, Any]:
+        return await gather_status(self._kafka, self._store)
+
+    async def amend(self, events: Sequence[EventStruct]) -> None:
+        def publish() -> None:
+            with closing(Writer(self._settings, self._settings.topics.gameplay)) as writer:
+                _publish(writer, [parse_event(canonical_json(event)) for event in events])
+
+        if events:
+            await asyncio.to_thread(publish)
+
+    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        if not keys:
+            await erase.finish_erasures(self._kafka)
+        removed = await erase.erase(self._kafka, self._store, [student_key(*key) for key in keys])
+        return {key: removed[student_key(*key)] for key in keys}
+
+    async def carry(self, marks: Sequence[Mark]) -> None:
+        await carry(self._kafka, self._store, marks)
+
+    async def rebuild(
+        self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    ) -> Rebuilt:
+        students, changed, is_new = await rebuild(
+            self._kafka, self._store, engine, drop_courses, report, Priors(self.items)
+        )
+        restart = "Start workers with the same options; the old ones exit."
+        return Rebuilt(students, changed, restart if is_new else "The workers carry on.")
+
+    async def _await_workers(self) -> None:
+        """Workers that start with the gateway have topics a moment before they have states."""
+        for _ in range(_START_SECONDS):
+            with suppress(OperationError):
+                self._states.engine()
+                break
+            await asyncio.sleep(1)
+        check_active(self._states.engine(), self.engine)
+
+    def _backlog(self, topic: str, kind: type[_Result]) -> Iterator[_Result]:
+        schema = TypeAdapter(kind)
+        with closing(Reader(self._settings, [topic], from_start=True)) as reader:
+            yield from (record.parsed(schema) for record in reader.backlog() if record.value)
+
+    async def _read(self, read: Callable[[], _Result]) -> _Result:
+        """Read states, which a gateway with other models than the workers' must not serve."""
+
+        def checked() -> _Result:
+            if self._serves:
+                check_active(self._states.engine(), self.engine)
+            return read()
+
+        return await asyncio.to_thread(checked)
+
+    def _take(self, records: list[Record]) -> None:
+        self._posting.take(records)
+        self._streams.take(records)
+
+
+def _publish(writer: Writer, events: list[Event]) -> list[Event]:
+    writer.write((student_key(one.course, one.student_id), dump_with_course(one)) for one in events)
+    return events

@@ -1,0 +1,229 @@
+"""The journal's records. They are stored for good, so a change here is a new format number.
+
+A key is the student's key (or a word, where the record is no student's), a colon and a value
+unique to the append. A value is `LS`, the format that brought its kind, a letter, and a body.
+"""
+
+import secrets
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple, Protocol
+from zlib import crc32
+
+import msgspec
+
+from learnstream.engine.history import Arrival
+from learnstream.hosts.erasure import Erasure, plausible_reach
+from learnstream.hosts.switches import Description
+from learnstream.schemas.canonical import read_canonical
+from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.identity import event_digest, json_digest
+
+JOURNAL_FORMAT = 2
+EVENT, ERASURE, DERIVATION = b"LS1E", b"LS1X", b"LS2D"
+FORMAT_1_SWITCH, SWITCH = b"LS1S", b"LS2S"
+SNAPSHOT_PART, PARAMETERS = b"LS2B", b"LS2P"
+STUDENT_KEY_LENGTH = 32
+SWITCH_PARTITION = 0
+"""Holds the switches, so that one append decides for every partition, and the snapshots."""
+
+_HEADER = len(EVENT)
+_BYTES_PER_UNIT_OF_WORK = 256
+
+Entry = tuple[bytes | None, bytes | None]
+"""(key, value) of a record to send. No value makes a tombstone."""
+
+
+class Record(Protocol):
+    """A record as it was read from Kafka. `timestamp` is in milliseconds."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+
+
+class Switch(msgspec.Struct, frozen=True):
+    """The models and settings that serve. Number 0 is the first worker's; a rebuild adds one."""
+
+    number: int
+    engine: Description
+    partitions: int
+    snapshot: tuple[int, ...] = ()
+    """The parameters that every partition starts from, as in `Version`."""
+    format: int = 1
+
+
+class Version(NamedTuple):
+    """One exact value of the learnt parameters. A later one compares higher."""
+
+    snapshot: tuple[int, ...] = ()
+    """Where the parts of a snapshot are in the switches' partition. With none, the priors hold."""
+    changes: int = 0
+    """How many parameter records were applied on top of it."""
+
+
+class Journaled(msgspec.Struct, gc=False):
+    """An event in the journal. `name` stands for its student and id together."""
+
+    record: Record
+    event: EventStruct
+    student: bytes
+    name: bytes
+    content: bytes
+    work: int
+    """A unit for the event, one for each of its skills, and more for its bytes."""
+
+    @property
+    def arrival(self) -> Arrival:
+        return Arrival(self.event, self.record.timestamp / 1000)
+
+
+class ErasureRecord(msgspec.Struct, gc=False):
+    """An erasure mark. It keeps the number of derivations, whose records go with the events."""
+
+    record: Record
+    student: bytes
+    erasure: Erasure
+    derivations: int
+
+
+class DeriveRecord(msgspec.Struct, gc=False):
+    """The order to derive a student. It counts only if they have had fewer than `number`."""
+
+    record: Record
+    student: bytes
+    number: int
+
+
+class ParameterRecord(msgspec.Struct, gc=False):
+    """The learner's step to a version: a change, or with no changes the move to a new snapshot."""
+
+    record: Record
+    switch: int
+    version: Version
+    change: bytes
+
+    def follows(self, switch: Switch, version: Version) -> bool:
+        """Whether it is next. Repeats, and the records of a learner that was replaced, are not."""
+        if self.version.changes:
+            is_next = self.version == (version.snapshot, version.changes + 1)
+        else:
+            is_next = self.version > version
+        return is_next and self.switch == switch.number
+
+
+class Unusable(msgspec.Struct, gc=False):
+    """A record that is damaged, or that learnstream did not write."""
+
+    record: Record
+    error: InputError
+
+
+Found = Journaled | ErasureRecord | DeriveRecord | ParameterRecord | Switch | Unusable
+
+
+class _ErasureBody(msgspec.Struct, omit_defaults=True):
+    at: float
+    derivations: int = 0
+
+
+class _DeriveBody(msgspec.Struct):
+    number: int
+
+
+_PARAMETER_BODY = msgspec.msgpack.Decoder(tuple[int, Version, bytes])
+
+
+def partition_of(student: bytes, partitions: int) -> int:
+    return int(student[:8], 16) % partitions
+
+
+def unique_suffixes() -> Iterator[bytes]:
+    """Endings that keep compaction from ever taking one append for another."""
+    run = secrets.token_hex(8).encode()
+    return map((b":%b%%x" % run).__mod__, count())
+
+
+def erasure_entry(student: bytes, at: float, derivations: int) -> Entry:
+    return _entry(student, ERASURE, msgspec.json.encode(_ErasureBody(at, derivations)))
+
+
+def derive_entry(student: bytes, number: int) -> Entry:
+    return _entry(student, DERIVATION, msgspec.json.encode(_DeriveBody(number)))
+
+
+def switch_entry(switch: Switch) -> Entry:
+    return _entry(b"switch", SWITCH, msgspec.json.encode(switch))
+
+
+def snapshot_entry(part: bytes) -> Entry:
+    return _entry(b"snapshot", SNAPSHOT_PART, part)
+
+
+def parameter_entry(switch: Switch, version: Version, change: bytes) -> Entry:
+    body = msgspec.msgpack.encode((switch.number, version, change))
+    return _entry(b"parameters", PARAMETERS, body)
+
+
+def _entry(key: bytes, kind: bytes, body: bytes) -> Entry:
+    return key + next(unique_suffixes()), kind + body
+
+
+def student_of(record: Record) -> bytes:
+    return (record.key or b"")[:STUDENT_KEY_LENGTH]
+
+
+def body_of(record: Record, kind: bytes) -> bytes | None:
+    """What follows the header in a record of this kind; all of the value in any other."""
+    value = record.value
+    return value[_HEADER:] if value and value.startswith(kind) else value
+
+
+def read_record(record: Record) -> Found | None:
+    """None for a tombstone, and for a snapshot's part, which counts only where it is named."""
+    value = record.value
+    if value is None:
+        return None
+    kind, body, student = value[:_HEADER], value[_HEADER:], (record.key or b"")[:STUDENT_KEY_LENGTH]
+    try:
+        if kind == EVENT and len(student) == STUDENT_KEY_LENGTH:
+            event = read_canonical(body)
+            name = student + event_digest(event.event_id)
+            work = 1 + len(getattr(event, "skills", ())) + len(body) // _BYTES_PER_UNIT_OF_WORK
+            return Journaled(record, event, student, name, json_digest(body), work)
+        return _read_control(record, kind, body, student)
+    except ValueError as error:
+        return Unusable(record, InputError(f"the journal record is damaged: {error}"))
+
+
+def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> Found | None:
+    if kind == PARAMETERS:
+        return ParameterRecord(record, *_PARAMETER_BODY.decode(body))
+    if kind == DERIVATION and len(student) == STUDENT_KEY_LENGTH:
+        return DeriveRecord(record, student, msgspec.json.decode(body, type=_DeriveBody).number)
+    if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:
+        mark = msgspec.json.decode(body, type=_ErasureBody)
+        erasure = Erasure(record.offset, plausible_reach(mark.at, record.timestamp / 1000))
+        return ErasureRecord(record, student, erasure, mark.derivations)
+    if kind in (SWITCH, FORMAT_1_SWITCH):
+        return msgspec.json.decode(body, type=Switch)
+    if kind == SNAPSHOT_PART:
+        return None
+    if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9" and kind != DERIVATION:
+        raise OperationError(
+            f"the journal's record at offset {record.offset} is in a later format; "
+            "upgrade learnstream"
+        )
+    cause = "the record was written straight to the journal; send it to an input topic"
+    return Unusable(record, InputError(cause))
+
+
+def fingerprint(record: Record) -> tuple[int, int]:
+    """The offset and a checksum, which tell this record from another at the same place."""
+    return record.offset, crc32(record.value or b"", crc32(record.key or b""))

@@ -1,0 +1,126 @@
+"""Posting events to a cluster: they go to Kafka, and the request waits for the workers' outputs."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from learnstream.broker import Record
+from learnstream.client import is_about
+from learnstream.engine.engine import Engine
+from learnstream.engine.outcomes import CONFLICT, Refused, repeat_outcome
+from learnstream.hosts.batching import Batcher
+from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
+from learnstream.hosts.cluster.state_reader import Standing, StateReader
+from learnstream.hosts.host import Outcome
+from learnstream.schemas.dead_letters import DeadLetter
+from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.events import Event, parse_event
+from learnstream.schemas.identity import content_digest
+from learnstream.schemas.outputs import OUTPUT_ADAPTER
+from learnstream.schemas.topics import Topics
+
+_SETTLED: dict[Standing, Outcome] = {"applied": None, "conflict": CONFLICT, "erased": "erased"}
+
+
+class Posting:
+    """Sends the events that are new, and matches the outputs that come back to their requests."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        states: StateReader,
+        batcher: Batcher[Event],
+        topics: Topics,
+        wait_seconds: float,
+    ) -> None:
+        self._engine, self._states, self._batcher = engine, states, batcher
+        self._topics, self._wait_seconds, self._inboxes = topics, wait_seconds, Inboxes()
+
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+        # Listening comes first, so an earlier copy that is applied meanwhile is not missed.
+        with self._inboxes.open(events) as inbox:
+            standings = await self.standings(events)
+            firsts: dict[EventName, Event] = {}
+            for event, standing in zip(events, standings, strict=True):
+                if standing == "new":
+                    firsts.setdefault(name_of(event), event)
+            if new := list(firsts.values()):
+                await self._batcher.submit(new)
+                if not await self._outputs_came(inbox, new):
+                    inbox = Inbox()
+                # Another event with the same id may have been ahead of ours on the way.
+                later = await self.standings(events)
+                standings = [
+                    "conflict" if now == "conflict" and not _given_skills(inbox, event) else then
+                    for event, then, now in zip(events, standings, later, strict=True)
+                ]
+        return [
+            _SETTLED[standing] if standing != "new" else _outcome(inbox, event, firsts)
+            for event, standing in zip(events, standings, strict=True)
+        ]
+
+    def take(self, records: list[Record]) -> None:
+        """Hand records of the output topics to the requests that wait for them."""
+        for record in records:
+            if record.value and (inboxes := self._inboxes.waiting_for(record.key)):
+                with suppress(ValidationError, InputError):
+                    if record.topic == self._topics.dead_letters:
+                        _pass_on_refusal(DeadLetter.model_validate_json(record.value), inboxes)
+                    else:
+                        output = OUTPUT_ADAPTER.validate_json(record.value)
+                        for inbox in inboxes:
+                            inbox.add(output)
+
+    async def standings(self, events: Sequence[Event]) -> list[Standing]:
+        try:
+            return await asyncio.to_thread(self._states.standing, events)
+        except OperationError:
+            # Kafka can keep the events until Redis is back, and the workers notice any repeats.
+            return ["new"] * len(events)
+
+    async def _outputs_came(self, inbox: Inbox, events: list[Event]) -> bool:
+        """Only the states can say whether decisions are still on their way behind a prediction."""
+        waiting = list(events)
+
+        def all_answered() -> bool:
+            while waiting and inbox.outcome(waiting[-1]) != "pending":
+                waiting.pop()
+            return not waiting
+
+        with suppress(TimeoutError, OperationError):
+            async with asyncio.timeout(self._wait_seconds):
+                await inbox.until(all_answered)
+                keys = {(event.course, event.student_id) for event in events}
+                states = await asyncio.to_thread(self._states.states, keys)
+                latest = [one for key in keys for one in self._engine.decisions(key, states[key])]
+                await inbox.until(lambda: not any(map(inbox.awaits, latest)))
+                return True
+        return False
+
+
+def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
+    """Redis shows every other refusal."""
+    if letter.kind == "too_many_skills":
+        for inbox in inboxes:
+            inbox.refuse(parse_event(letter.value or b""), Refused("too_many_skills", letter.cause))
+
+
+def _given_skills(inbox: Inbox, event: Event) -> bool:
+    """Whether the workers' table of items filled this answer in, which changes its digest."""
+    outputs = inbox.outcome(event)
+    if event.type != "response" or event.skills or not isinstance(outputs, list):
+        return False
+    return any(one.type == "prediction" and one.skills and is_about(one, event) for one in outputs)
+
+
+def _outcome(inbox: Inbox, event: Event, firsts: dict[EventName, Event]) -> Outcome:
+    """Of several events with one id in a request, only the first was sent."""
+    first = firsts[name_of(event)]
+    outcome = inbox.outcome(first)
+    if first is event:
+        return outcome
+    if conflict := repeat_outcome(content_digest(first), content_digest(event)):
+        return conflict
+    return "pending" if outcome == "pending" else None

@@ -1,0 +1,197 @@
+"""What is kept in Redis for a journal partition. A change here is a new `STORE_FORMAT`."""
+
+import secrets
+import struct
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from learnstream.hosts.cluster.journal import DeriveRecord, Entry, ErasureRecord, Switch, Version
+from learnstream.hosts.cluster.redis.students import Student, dump_student
+from learnstream.hosts.erasure import Erasure
+from learnstream.hosts.generations import generation
+from learnstream.schemas.errors import OperationError
+
+STORE_FORMAT = 2
+"""Format 1 has no index of offsets and no parameters. It is read, and workers replace it."""
+OFFSET_BYTES = 5
+
+Outbox = dict[str, list[Entry]]
+"""Records to publish, by the topic's field in `Topics`."""
+
+_ERASURE = struct.Struct(">qd")
+_OUTBOX = msgspec.msgpack.Decoder(Outbox)
+
+
+def new_token() -> str:
+    """A value for a head's token. A counter would repeat after Redis lost its last writes."""
+    return secrets.token_hex(8)
+
+
+class Audited(NamedTuple):
+    """How far a partition of this decisions topic is known to be right."""
+
+    topic_id: str
+    offset: int
+
+
+NEVER_AUDITED = Audited("", 0)
+
+
+class Head(msgspec.Struct, frozen=True, kw_only=True):
+    """How far a partition has been applied, and under what."""
+
+    format: int = STORE_FORMAT
+    token: str
+    """Changes with every write."""
+    space: str
+    """Names the keyspace that holds the students. A rebuild or a restore fills a new one."""
+    switch: Switch
+    journal_id: str
+    offset: int = 0
+    """Of the next record to apply."""
+    fingerprint: tuple[int, int] | None = None
+    silent_until: int = 0
+    """Outputs for offsets below this were delivered before the keyspace was filled."""
+    audited: Audited = NEVER_AUDITED
+    version: Version = Version()
+    """Of the parameters at `offset`."""
+    unfinished: bool = False
+    """Whether a script failed midway, so that the keyspace must be restored."""
+
+    @property
+    def is_restoring(self) -> bool:
+        return self.offset < self.silent_until or self.unfinished
+
+    @property
+    def has_index(self) -> bool:
+        return self.format == STORE_FORMAT and not self.unfinished
+
+    @property
+    def delivered(self) -> int:
+        """The offset below which all outputs are on their topics or in the outbox."""
+        return max(self.offset, self.silent_until)
+
+
+class Past(msgspec.Struct, frozen=True, gc=False):
+    """What has raised a student's generation. It outlasts their state."""
+
+    erasures: tuple[Erasure, ...] = ()
+    derivations: int = 0
+
+    def generation(self, switch: Switch) -> int:
+        return generation(switch.number, len(self.erasures), self.derivations)
+
+    def after(self, found: ErasureRecord | DeriveRecord) -> "Past":
+        if isinstance(found, DeriveRecord):
+            return Past(self.erasures, max(self.derivations, found.number))
+        erasures = tuple(sorted({*self.erasures, found.erasure}))
+        return Past(erasures, max(self.derivations, found.derivations))
+
+
+NO_PAST = Past()
+
+
+class Reading(NamedTuple):
+    """One partition as it stood under `head`. Students are by their key in the journal."""
+
+    head: Head | None
+    outbox: Outbox
+    students: dict[bytes, Student]
+    pasts: dict[bytes, Past]
+    seen: dict[bytes, bytes]
+    """The content digest of each event that was asked about and has been applied."""
+    unread: Sequence[bytes] = ()
+    """The students who were asked for last, and whose states would have been too much at once."""
+    is_presumed: bool = False
+    """Whether Redis was not asked, so that `head` may be old and `seen` may lack some."""
+
+
+class Indexed(NamedTuple):
+    """The offsets of one student's journal records since their last erasure, in order."""
+
+    applied: list[int]
+    """Of the first event with each id."""
+    others: list[int]
+    """Of repeats, refused records and derive records."""
+    past: Past
+
+
+class Changes(msgspec.Struct, dict=True):
+    """What a commit does to a keyspace."""
+
+    students: dict[bytes, Student] = {}
+    before: dict[bytes, Student] = {}
+    """The students as they were read."""
+    seen: list[bytes] = []
+    """For each applied event, its name, its content digest and its offset, joined."""
+    may_repeat: bool = False
+    """Whether nobody has looked for those names yet. If one is there, the commit fails."""
+    others: dict[bytes, list[int]] = {}
+    derivations: dict[bytes, int] = {}
+    unserved: set[str] = set()
+    parameters: list[bytes] = []
+    """Records to add to those of the head's snapshot."""
+    replaced: Version | None = None
+    """The version that the partition had, if it has moved to another snapshot."""
+
+    @cached_property
+    def values(self) -> dict[bytes, bytes]:
+        """The students as Redis is to hold them. Ask only once they are all there."""
+        return {key: dump_student(student) for key, student in self.students.items()}
+
+
+class Commit(NamedTuple):
+    """A write that happens whole if the head's token is still `expected`, or else not at all."""
+
+    partition: int
+    expected: str
+    head: Head
+    outbox: Outbox
+    changes: Changes
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+def load_head(token: bytes, body: bytes, unfinished: bytes | None) -> Head:
+    try:
+        if msgspec.json.decode(body, type=_Format).format > STORE_FORMAT:
+            raise OperationError("Redis is in a later format; upgrade learnstream")
+        head = msgspec.json.decode(body, type=Head)
+    except msgspec.DecodeError:
+        raise OperationError(
+            "a head in Redis is damaged; delete this prefix's keys, and a worker restores them"
+        ) from None
+    # An erasure, or a script that failed, replaces the token without rewriting the body.
+    return replace(head, token=token.decode(), unfinished=bool(unfinished))
+
+
+def dump_outbox(outbox: Outbox) -> bytes:
+    return msgspec.msgpack.encode(outbox) if any(outbox.values()) else b""
+
+
+def load_outbox(stored: bytes | None) -> Outbox:
+    return _OUTBOX.decode(stored) if stored else {}
+
+
+def dump_erasures(erasures: Sequence[Erasure]) -> bytes:
+    return b"".join(_ERASURE.pack(*erasure) for erasure in erasures)
+
+
+def load_erasures(stored: bytes) -> tuple[Erasure, ...]:
+    return tuple(Erasure(*fields) for fields in _ERASURE.iter_unpack(stored))
+
+
+def load_past(erasures: bytes, derivations: bytes) -> Past:
+    return Past(load_erasures(erasures), int(derivations))
+
+
+def load_offsets(joined: bytes, stride: int = OFFSET_BYTES) -> list[int]:
+    """The offsets that end each `stride` bytes, in order."""
+    ends = range(stride, len(joined) + 1, stride)
+    return sorted(int.from_bytes(joined[end - OFFSET_BYTES : end]) for end in ends)

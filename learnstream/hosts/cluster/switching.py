@@ -1,0 +1,159 @@
+"""Switches: finding and appending them, and keeping each partition's head under the active one."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from learnstream.engine.engine import Engine
+from learnstream.hosts.cluster import histories, journal, journal_checks
+from learnstream.hosts.cluster.errors import UnavailableError
+from learnstream.hosts.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch, Version
+from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.hosts.cluster.parameters import packed, read_snapshot, write_snapshot
+from learnstream.hosts.cluster.redis.records import Head, new_token
+from learnstream.hosts.cluster.redis.store import Store
+from learnstream.hosts.cluster.relearning import Priors, relearn
+from learnstream.hosts.switches import check_active, describe
+from learnstream.schemas.errors import OperationError
+
+_log = logging.getLogger(__name__)
+
+
+async def find_switch(kafka: KafkaClient, store: Store) -> Switch | None:
+    """The active switch: the journal's first with the highest number. Redis shortens the search."""
+    head = store.head(SWITCH_PARTITION)
+    if head:
+        journal_checks.check_identity(kafka, head)
+    active, start = (head.switch, head.offset) if head else (None, 0)
+    kinds = journal.SWITCH, journal.FORMAT_1_SWITCH
+    async for found in histories.scan(kafka, SWITCH_PARTITION, kinds, start):
+        if isinstance(found, Switch) and (active is None or found.number > active.number):
+            active = found
+    if active:
+        journal_checks.check_partitions(kafka, active)
+    return active
+
+
+async def next_switch(
+    kafka: KafkaClient, engine: Engine, priors: Priors, old: Switch | None
+) -> Switch:
+    """A switch to this engine, with the parameters that it learns from the journal so far."""
+    await journal_checks.check_untrimmed(kafka)
+    learnt = await relearn(kafka, engine, priors)
+    snapshot = await write_snapshot(kafka, packed(learnt.snapshot()))
+    number = old.number + 1 if old else 0
+    return Switch(number, describe(engine), kafka.journal.partitions, snapshot, JOURNAL_FORMAT)
+
+
+async def append_switch(kafka: KafkaClient, store: Store, switch: Switch) -> Switch:
+    """Append a switch, and give the active one: of two with one number, the earlier wins."""
+    await kafka.send({(kafka.topics.journal, SWITCH_PARTITION): [journal.switch_entry(switch)]})
+    return await find_switch(kafka, store) or switch
+
+
+async def join(kafka: KafkaClient, store: Store, engine: Engine, priors: Priors) -> Switch:
+    """The active switch, if it is this engine's.
+
+    The first worker of all makes its own active. So does the first to meet a journal of format 1,
+    whose students are then restored under it.
+    """
+    switch = await find_switch(kafka, store)
+    if switch is None or switch.format < JOURNAL_FORMAT:
+        if switch:
+            if not engine.upgrades(switch.engine):
+                check_active(switch.engine, engine)
+            _log.info("Upgrading: every student's history is read and applied again")
+        switch = await append_switch(kafka, store, await next_switch(kafka, engine, priors, switch))
+    check_active(switch.engine, engine)
+    return switch
+
+
+async def open_keyspace(
+    kafka: KafkaClient,
+    store: Store,
+    partition: int,
+    replaced: Head | None,
+    switch: Switch,
+    silent_until: int,
+) -> None:
+    """Start an empty keyspace. It knows the erasures from the start, so nobody reappears."""
+    erased = await histories.read_pasts(kafka, partition, (journal.ERASURE,))
+    head = Head(
+        token=new_token(),
+        space=new_token(),
+        switch=switch,
+        journal_id=kafka.journal.id,
+        silent_until=silent_until,
+        version=Version(switch.snapshot),
+    )
+    store.install(partition, replaced, head, erased, await read_snapshot(kafka, switch.snapshot))
+
+
+class Restorer:
+    """Replaces heads that are missing, unfinished or of an earlier switch.
+
+    It follows the switches that keep its engine, and raises at one that does not.
+    """
+
+    def __init__(self, kafka: KafkaClient, store: Store, engine: Engine, switch: Switch) -> None:
+        self._kafka, self._store, self._engine, self.switch = kafka, store, engine, switch
+        self._left_keyspaces = False
+
+    async def sweep(self) -> None:
+        """Delete the keyspaces that were replaced. They may hold students who were erased since."""
+        if self._left_keyspaces:
+            self._left_keyspaces = False
+            try:
+                await asyncio.to_thread(self._store.sweep)
+            except UnavailableError:
+                self._left_keyspaces = True
+
+    def follow(self, switches: Iterable[Switch]) -> None:
+        for switch in switches:
+            if switch.number > self.switch.number:
+                check_active(switch.engine, self._engine)
+                self.switch = switch
+
+    def is_current(self, head: Head | None) -> bool:
+        if head is None:
+            return False
+        journal_checks.check_identity(self._kafka, head)
+        self.follow([head.switch])
+        return head.switch.number == self.switch.number and not head.unfinished
+
+    async def replace(self, heads: Mapping[int, Head | None], delivered: Mapping[int, int]) -> None:
+        """Give each partition a rebuild's keyspace, or an empty one to fill without outputs."""
+        kafka, store = self._kafka, self._store
+        active = await find_switch(kafka, store)
+        if active is None:
+            raise journal_checks.lost_journal(kafka, "is empty")
+        self.follow([active])
+        for partition, head in heads.items():
+            silent_until = max(delivered[partition], head.delivered if head else 0)
+            shadow = store.shadow().head(partition)
+            if shadow and shadow.switch == self.switch and not shadow.unfinished:
+                taken = msgspec.structs.replace(
+                    shadow, token=new_token(), silent_until=silent_until
+                )
+                store.install(partition, head, taken, {}, shadow=shadow)
+            else:
+                if silent_until:
+                    _log.warning("Restoring partition %d from the journal", partition)
+                await open_keyspace(kafka, store, partition, head, self.switch, silent_until)
+            self._left_keyspaces |= bool(head or silent_until)
+
+
+class ShadowKeeper(Restorer):
+    """The restorer of a rebuild, whose keyspaces stay under its switch, or the rebuild fails."""
+
+    def follow(self, switches: Iterable[Switch]) -> None:
+        pass
+
+    def is_current(self, head: Head | None) -> bool:
+        if head is None or head.switch != self.switch or head.unfinished:
+            raise OperationError(
+                "another rebuild began, or Redis lost this one's work; nothing was switched"
+            )
+        return True

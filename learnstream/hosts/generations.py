@@ -1,0 +1,36 @@
+"""A student's generation, and the pace of the derivations that raise it."""
+
+from collections.abc import Iterable
+
+from learnstream.engine.history import Arrival
+from learnstream.schemas.workload import work_of
+
+_SHORTEST_REST_SECONDS = 1.0
+_REST_SECONDS_PER_WORK = 0.001
+
+
+def generation(switches: int, marked: int = 0, derivations: int = 0) -> int:
+    """A student's generation. Nothing lowers these counts, so it never goes backwards.
+
+    `marked` is what the student's marks add: one for each erasure, the derivations that went
+    with the erased events, and any steps that an export carried here.
+    """
+    return 1 + switches + marked + derivations
+
+
+class Pace:
+    """Spaces out each student's derivations, so that a late upload's events are taken together.
+
+    The first is due at once. After one, the student rests for a time that grows with their history.
+    """
+
+    def __init__(self) -> None:
+        self._resting: dict[bytes, float] = {}
+
+    def is_due(self, student: bytes, now: float) -> bool:
+        return self._resting.get(student, now) <= now
+
+    def note_derived(self, student: bytes, history: Iterable[Arrival], now: float) -> None:
+        work = sum(work_of(event) for event, _ in history)
+        self._resting = {other: until for other, until in self._resting.items() if until > now}
+        self._resting[student] = now + max(_SHORTEST_REST_SECONDS, work * _REST_SECONDS_PER_WORK)

@@ -1,0 +1,240 @@
+"""The host: the place where students are kept, as the routes and the commands use it."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Literal, NamedTuple
+
+from prometheus_client import CollectorRegistry
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
+from learnstream.engine.learning import ItemPrior, Learnt
+from learnstream.engine.outcomes import Refused
+from learnstream.engine.state import StudentState, is_unsettled, load_state
+from learnstream.engine.timeline import dated_by_arrival
+from learnstream.hosts.announcing import Announcement as Announcement
+from learnstream.hosts.audience import Audience as Audience
+from learnstream.hosts.notifier import Notifier
+from learnstream.hosts.switches import Chances
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.dead_letters import DeadLetter
+from learnstream.schemas.event_structs import EventStruct, PlayStruct
+from learnstream.schemas.events import Event
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.marks import Mark
+from learnstream.schemas.outputs import Output
+
+Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
+"""An applied event has its prediction, then its decisions. None is a repeat. A pending event is
+safely stored, and its outputs have not come yet."""
+
+Items = Mapping[str, ItemPrior]
+"""The table of `--item-skills`."""
+
+STUDENTS_AT_ONCE = 100
+REJECTED_AT = "gateway"
+"""In the origin of a dead letter that came over HTTP, this stands for the topic."""
+
+_SETTLING_SECONDS = 3.0
+_SETTLING_POLL_SECONDS = 0.05
+
+
+class Student(NamedTuple):
+    """A student who has at least one event. Equal `stored` bytes mean an unchanged state."""
+
+    student_id: str
+    stored: bytes
+
+    @property
+    def state(self) -> StudentState:
+        """Decoded at each use, so that a whole class can be held in little memory."""
+        return load_state(self.stored)
+
+
+class Rejected(NamedTuple):
+    """A record that its sender cannot be told of, to keep as a dead letter."""
+
+    kind: str
+    cause: str
+    record: bytes
+    student: StudentKey | None = None
+
+
+class Rebuilt(NamedTuple):
+    """What a rebuild did, and what is left for the operator to do."""
+
+    students: int
+    changed_decisions: int
+    next_step: str
+
+
+class Host(ABC):
+    """Students on SQLite, or on Kafka and Redis. `opening.open_host` chooses between the two.
+
+    Operators call it inside `connected`, and need no engine. A gateway calls it inside `running`.
+    Methods raise `OperationError` while the storage cannot be used.
+    """
+
+    engine: Engine
+    """A rebuild may replace it while the host runs."""
+    place: str
+    """Where the students are, for a message."""
+
+    def __init__(self, engine: Engine | None, items: Items | None) -> None:
+        if engine:
+            self.engine = engine
+        self.items = items
+        self.notifier, self.registry = Notifier(), CollectorRegistry()
+
+    @abstractmethod
+    def connected(self) -> AbstractAsyncContextManager[None]: ...
+
+    @abstractmethod
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Connected, and serving with the engine that the host was opened with."""
+
+    # Serving
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Return if events can be accepted."""
+
+    @abstractmethod
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+        """Apply events in order. Once it returns, a crash loses none that were not refused."""
+
+    @abstractmethod
+    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+        """Those whose student is known to have other content under their id. Changes nothing."""
+
+    @abstractmethod
+    async def decisions(
+        self, audience: Audience, cursor: str | None
+    ) -> tuple[list[Announcement], str]:
+        """What was announced after a cursor, oldest first, and the cursor to ask with next.
+
+        With no cursor these are the current decisions; with an unknown one, a reset comes first.
+        """
+
+    @abstractmethod
+    async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
+        """Store records as dead letters."""
+
+    @abstractmethod
+    async def spend(self, token_id: str, until: float) -> bool:
+        """Use up a token, until the Unix time at which it expires. True only the first time."""
+
+    @abstractmethod
+    async def spent(self, token_id: str) -> bool: ...
+
+    # Reading
+
+    @abstractmethod
+    async def student(self, key: StudentKey) -> Student | None:
+        """One student at this instant, unless they have no events."""
+
+    @abstractmethod
+    def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
+        """A group's students, or with None those in no group, `STUDENTS_AT_ONCE` at a time."""
+
+    async def in_parts(self, audience: Audience) -> AsyncIterator[list[Student]]:
+        """The audience's students, a few at a time, so that a large class needs little memory."""
+        course, student_id, groups = audience
+        if student_id is None:
+            known = groups or [group for own, group in await self.groups() if own == course]
+            for group in dict.fromkeys(known):
+                async for part in self.in_class(course, group):
+                    yield part
+        elif (found := await self.student((course, student_id))) and (
+            groups is None or found.state.group in groups
+        ):
+            yield [found]
+
+    async def read(self, audience: Audience) -> list[Student]:
+        """The audience's students. A read of one waits a moment for a derivation that is due."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while True:
+            students = [student async for part in self.in_parts(audience) for student in part]
+            waits = audience.student_id and students and is_unsettled(students[0].state)
+            if not waits or time.monotonic() > deadline:
+                return students
+            await asyncio.sleep(_SETTLING_POLL_SECONDS)
+
+    @abstractmethod
+    async def learnt(self) -> Learnt:
+        """The shared parameters now, for `engine`. Only read them."""
+
+    @abstractmethod
+    async def groups(self) -> dict[tuple[str, str | None], int]:
+        """The number of students by course and group."""
+
+    async def courses(self) -> set[str]:
+        """Those that have students, and any others that the host knows to have had some."""
+        return {course for course, _ in await self.groups()}
+
+    @abstractmethod
+    async def history(self, key: StudentKey) -> list[Arrival]:
+        """One student's events in the journal's order, corrections included."""
+
+    @abstractmethod
+    def journal(self) -> AsyncIterator[list[Arrival]]:
+        """Every student's history, in parts."""
+
+    @abstractmethod
+    async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
+        """The marks of these students, or of all. One in their first generation has none."""
+
+    @abstractmethod
+    async def courses_of(self, student_id: str) -> set[str]:
+        """The courses that have events of this id."""
+
+    @abstractmethod
+    async def live_chances(self, log: Sequence[PlayStruct]) -> Chances:
+        """What the active models predict for the answers of the corrected journal, where known."""
+
+    @abstractmethod
+    def dead_letters(self) -> AsyncIterator[DeadLetter]: ...
+
+    @abstractmethod
+    async def status(self) -> dict[str, Any]:
+        """What the host holds, as JSON. `problems` are the things that a person should act on."""
+
+    # Operating
+
+    async def export(self, keys: Sequence[StudentKey] | None = None) -> AsyncIterator[list[bytes]]:
+        """The marks and then the events of these students, or of all, as lines of JSON."""
+        yield [mark.model_dump_json().encode() for mark in await self.marks(keys)]
+        if keys is None:
+            async for arrivals in self.journal():
+                yield _as_exported(arrivals)
+        for key in keys or ():
+            yield _as_exported(await self.history(key))
+
+    @abstractmethod
+    async def amend(self, events: Sequence[EventStruct]) -> None:
+        """Journal an operator's events, in order, whether or not anything is serving."""
+
+    @abstractmethod
+    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        """Remove students for good, and count the events of each.
+
+        With no keys, it finishes any erasure that was cut short.
+        """
+
+    @abstractmethod
+    async def carry(self, marks: Sequence[Mark]) -> None:
+        """Take over the marks of another host's export. Safe to call again."""
+
+    @abstractmethod
+    async def rebuild(
+        self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    ) -> Rebuilt:
+        """Switch every student to this engine, by applying the journal again."""
+
+
+def _as_exported(arrivals: Sequence[Arrival]) -> list[bytes]:
+    # Elsewhere an event arrives at another time, so a misdated one takes its arrival with it.
+    return [canonical_json(dated_by_arrival(*arrival)) for arrival in arrivals]

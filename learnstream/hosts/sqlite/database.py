@@ -1,0 +1,111 @@
+"""The data folder: one SQLite file, and the lock that keeps it to one server."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from learnstream.hosts.sqlite.migrations import DATA_FORMAT, MIGRATIONS
+from learnstream.schemas.errors import InputError, OperationError
+
+DATABASE = "learnstream.sqlite"
+BUSY_SECONDS = 120
+
+_LOCK = "in-use.lock"
+# On macOS only `fullfsync` empties the drive's own cache.
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """A block in which a full disk or a damaged file becomes a message."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise OperationError(
+            f"the data folder cannot be used ({error}); "
+            "free some space if its disk is full, or restore it from a backup if it is damaged"
+        ) from None
+
+
+def create(folder: Path) -> None:
+    """Make the folder and its file, for their owner alone, unless they exist."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / DATABASE).exists():
+        (folder / DATABASE).touch(mode=0o600)
+
+
+@contextmanager
+def held(folder: Path, by: str = "another") -> Iterator[None]:
+    """Hold the folder against other servers. The system lets go if the process dies."""
+    with explained(), closing(sqlite3.connect(folder / _LOCK, timeout=0)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise OperationError(
+                f"{folder} is in use by {by} `learnstream serve`; stop that first"
+            ) from None
+        yield
+
+
+@contextmanager
+def connected(folder: Path) -> Iterator[sqlite3.Connection]:
+    """A connection whose commits are on the disk when they return. Use it a thread at a time."""
+    if not (folder / DATABASE).is_file():
+        raise InputError(f"{folder} is not a data folder of `learnstream serve`: no {DATABASE}")
+    options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
+    with explained(), closing(sqlite3.connect(folder / DATABASE, BUSY_SECONDS, **options)) as db:
+        for pragma in _PRAGMAS:
+            db.execute(f"PRAGMA {pragma}")
+        _migrate(db, folder)
+        yield db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """All or nothing, with no other writer in between."""
+    with explained(), db:
+        db.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextmanager
+def snapshot(db: sqlite3.Connection) -> Iterator[None]:
+    """A block whose queries all see the same commit. It holds up no writer."""
+    with db:
+        db.execute("BEGIN")
+        yield
+
+
+def one_value(db: sqlite3.Connection, query: str, *values: object) -> Any:
+    """The first value of the query's first row; None if it has no rows."""
+    rows = db.execute(query, values).fetchall()
+    return rows[0][0] if rows else None
+
+
+def read_fact(db: sqlite3.Connection, name: str) -> Any:
+    """One of the folder's single values, which `migrations` lists."""
+    return json.loads(one_value(db, "SELECT json FROM facts WHERE name = ?", name))
+
+
+def write_fact(db: sqlite3.Connection, name: str, value: object) -> None:
+    db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
+
+
+def _migrate(db: sqlite3.Connection, folder: Path) -> None:
+    found = one_value(db, "PRAGMA user_version")
+    if found > DATA_FORMAT:
+        raise OperationError(
+            f"{folder} holds data of format {found}, and this learnstream reads format "
+            f"{DATA_FORMAT}; upgrade learnstream"
+        )
+    if found < DATA_FORMAT:
+        # An older server would go on writing the older format.
+        with held(folder, by="an older release's") if found else nullcontext(), transaction(db):
+            for migration in MIGRATIONS[one_value(db, "PRAGMA user_version") :]:
+                migration(db)
+            db.execute(f"PRAGMA user_version = {DATA_FORMAT}")

@@ -1,0 +1,186 @@
+"""The folder's log of decisions, which streams read. A cursor is its identity and a position."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from sqlite3 import Connection
+from typing import NamedTuple
+
+import msgspec
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning import Learnt
+from learnstream.engine.state import StudentState
+from learnstream.hosts.announcing import (
+    RESET,
+    Announcement,
+    Said,
+    addressed_to,
+    correction,
+    erasure_notice,
+)
+from learnstream.hosts.audience import Audience, Pupil
+from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.schemas.identity import StudentKey, student_digest
+from learnstream.schemas.outputs import Decision, dump_output
+
+_ROWS_AT_ONCE = 1000
+_IDS_REMEMBERED = 100_000
+_SAID = msgspec.json.Decoder(Said)
+
+
+class _Row(NamedTuple):
+    position: int
+    student: bytes
+    student_id: str
+    group: str | None
+    kind: str
+    former_group: str | None
+    record: bytes
+
+
+_COLUMNS = "student, student_id, group_name, kind, former_group, record"
+
+
+def announce(db: Connection, decisions: Iterable[Decision]) -> None:
+    for decision in decisions:
+        student = student_digest(decision.course, decision.student_id)
+        _append(db, student, decision.skill, dump_output(decision), "decision")
+
+
+def announce_move(db: Connection, student: bytes, former_group: str | None) -> None:
+    """Repeat the student's decisions, for the streams of the group that they have joined.
+
+    Lifts are among them, since that group may have had the student, and the stop, before.
+    """
+    for skill, record in _latest(db, student).items():
+        _append(db, student, skill, record, "move", former_group)
+
+
+def announce_erasure(db: Connection, student: bytes) -> None:
+    """Replace the student's decisions with a notice. Call it while they still have a state."""
+    query = "SELECT course, group_name FROM students WHERE student = ?"
+    places = db.execute(query, [student]).fetchall()
+    if db.execute(
+        "DELETE FROM decisions WHERE student = ? AND kind != 'erasure'", [student]
+    ).rowcount:
+        for course, group in places:
+            _append(db, student, "", _scope(course, None) + _scope(course, group), "erasure")
+
+
+def corrections(
+    db: Connection, engine: Engine, key: StudentKey, state: StudentState, learnt: Learnt
+) -> list[Decision]:
+    """The decisions in which a state of a new generation differs from what was announced."""
+    latest = _latest(db, student_digest(*key))
+    said = {skill: _SAID.decode(record) for skill, record in latest.items()}
+    skills = state.skills | said  # A correction may have left a stopped skill with no answers.
+    found = (correction(engine, key, state, one, said.get(one), learnt) for one in skills)
+    return list(filter(None, found))
+
+
+class DecisionReader:
+    """Reads the log for streams. It remembers the ids that it gave out, to name an erasure."""
+
+    def __init__(self) -> None:
+        self._ids: OrderedDict[bytes, str] = OrderedDict()
+
+    def read(
+        self, db: Connection, audience: Audience, cursor: str | None
+    ) -> tuple[list[Announcement], str]:
+        """As `Host.decisions`."""
+        identity = read_fact(db, "identity")
+        end = one_value(db, "SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        where, values = _among(audience)
+        # CROSS JOIN fixes the order of the loops, so that no stream pays for other groups' rows.
+        whole_course = audience == Audience(audience.course)
+        tables = (
+            "decisions CROSS JOIN students" if whole_course else "students CROSS JOIN decisions"
+        )
+        theirs = (
+            f"{tables} USING (student) WHERE {where} AND kind != 'erasure' AND position <= {end}"
+        )
+        known = re.fullmatch(rf"{identity}-([0-9]{{1,18}})", cursor or "")
+        if not known or (start := int(known[1])) > end:
+            latest = (
+                f"SELECT max(position), {_COLUMNS} FROM {theirs} GROUP BY student, skill ORDER BY 1"
+            )
+            rows = map(_Row._make, db.execute(latest, values))
+            current = [self._decision(identity, row) for row in rows]
+            return [RESET] * bool(cursor) + current, f"{identity}-{end}"
+
+        newer = f"SELECT position, {_COLUMNS} FROM {theirs} AND position > ? ORDER BY 1 LIMIT ?"
+        found = list(map(_Row._make, db.execute(newer, [*values, start, _ROWS_AT_ONCE])))
+        if len(found) == _ROWS_AT_ONCE:
+            end = found[-1].position
+        news = {row.position: self._decision(identity, row) for row in _heard(audience, found)}
+        for position, student in _erasures(db, audience, start, end):
+            student_id = audience.student_id or self._ids.get(student)
+            key = student.hex().encode()
+            news[position] = erasure_notice(
+                f"{identity}-{position}", audience.course, key, student_id
+            )
+        return [news[position] for position in sorted(news)], f"{identity}-{end}"
+
+    def _decision(self, identity: str, row: _Row) -> Announcement:
+        self._ids[row.student] = row.student_id
+        self._ids.move_to_end(row.student)
+        if len(self._ids) > _IDS_REMEMBERED:
+            self._ids.popitem(last=False)
+        return Announcement(f"{identity}-{row.position}", addressed_to(row.group, row.record))
+
+
+def _among(audience: Audience) -> tuple[str, list[object]]:
+    """A condition that picks the audience from the table of students, and its values."""
+    course, student_id, groups = audience
+    where = "course = ?" if student_id is None else "students.student = ?"
+    values: list[object] = [course if student_id is None else student_digest(course, student_id)]
+    if groups is not None:
+        where += f" AND group_name IN ({', '.join('?' * len(groups))})"
+        values += groups
+    return where, values
+
+
+def _heard(audience: Audience, rows: Iterable[_Row]) -> Iterator[_Row]:
+    """A decision that a move repeated is only for those to whom both it and the student are new."""
+    given = set()
+    for row in rows:
+        pupil = Pupil(audience.course, row.student_id, row.group)
+        if row.kind == "decision" or (
+            audience.gains(pupil, row.former_group) and row.record not in given
+        ):
+            given.add(row.record)
+            yield row
+
+
+def _erasures(db: Connection, audience: Audience, start: int, end: int) -> list[tuple[int, bytes]]:
+    course, student_id, groups = audience
+    notices = db.execute(
+        "SELECT position, student, record FROM decisions INDEXED BY erasure_notices "
+        "WHERE kind = 'erasure' AND position > ? AND position <= ?",
+        [start, end],
+    )
+    return [
+        (position, student)
+        for position, student, scopes in notices
+        if scopes.startswith(_scope(course, None))
+        and (student_id is None or student == student_digest(course, student_id))
+        and (groups is None or scopes.endswith(tuple(_scope(course, one) for one in groups)))
+    ]
+
+
+def _scope(course: str, group: str | None) -> bytes:
+    # The name of a group with one student would say who was erased.
+    return student_digest(course, f"group {group or ''}")
+
+
+def _latest(db: Connection, student: bytes) -> dict[str, bytes]:
+    query = "SELECT skill, record FROM decisions WHERE student = ? AND kind != 'erasure'"
+    return dict(db.execute(f"{query} ORDER BY position", [student]))
+
+
+def _append(
+    db: Connection, student: bytes, skill: str, record: bytes, kind: str, former: str | None = None
+) -> None:
+    row = [student, skill, record, kind, former]
+    db.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?)", row)

@@ -1,0 +1,241 @@
+"""The embedded host: the engine in this process, with journal and states in one SQLite file."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, contextmanager
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
+from learnstream.engine.learning import Learnt
+from learnstream.engine.outcomes import Refused
+from learnstream.hosts.audience import Pupil
+from learnstream.hosts.generations import generation
+from learnstream.hosts.host import (
+    Announcement,
+    Audience,
+    Host,
+    Items,
+    Outcome,
+    Rebuilt,
+    Rejected,
+    Student,
+)
+from learnstream.hosts.memory import MemoryHost
+from learnstream.hosts.metrics import ModelMetrics
+from learnstream.hosts.sqlite import database, erasing, expiring, journal, models, students
+from learnstream.hosts.sqlite.database import explained, one_value, read_fact
+from learnstream.hosts.sqlite.decisions import DecisionReader
+from learnstream.hosts.sqlite.migrations import DATA_FORMAT
+from learnstream.hosts.sqlite.rebuild import rebuild
+from learnstream.hosts.sqlite.serving import Server, take_over
+from learnstream.hosts.sqlite.writer import Writer
+from learnstream.hosts.switches import Chances, chances_of
+from learnstream.schemas.dead_letters import DeadLetter
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.event_structs import EventStruct, PlayStruct
+from learnstream.schemas.events import Event
+from learnstream.schemas.identity import StudentKey, content_digest, event_digest, student_digest
+from learnstream.schemas.marks import Mark
+from learnstream.schemas.workload import in_batches, work_of
+
+_AMENDING_WORK = 1000
+_TURN_SECONDS = 0.05
+"""A pause in which a server that is waiting to write can get its turn."""
+
+_Result = TypeVar("_Result")
+
+
+class EmbeddedHost(Host):
+    """A host on a data folder. It caches no state, so commands can write beside a server."""
+
+    def __init__(self, engine: Engine | None, folder: Path, items: Items | None = None) -> None:
+        super().__init__(engine, items)
+        self.place, self._folder, self._decisions = str(folder), folder, DecisionReader()
+        self._writer: Writer | None = None
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        with database.connected(self._folder) as self._db, ThreadPoolExecutor(1) as self._thread:
+            if self.items is None:
+                self.items = await self._query(models.load_items)
+            yield
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        database.create(self._folder)
+        async with self.connected():
+            with database.held(self._folder):
+                await self._query(take_over, self._folder, self.engine, self.items or {})
+                await asyncio.to_thread(self.engine.warm_up)
+                with (
+                    self._writing(self.engine, self.registry) as writer,
+                    Server(writer, self._folder).running() as self._server,
+                ):
+                    self._writer = writer
+                    yield
+
+    async def check(self) -> None:
+        await self._server.check()
+        await self._query(read_fact, "identity")
+
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+        return await self._server.apply(events)
+
+    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+        def differs(db: Connection, event: Event) -> bool:
+            name = student_digest(event.course, event.student_id), event_digest(event.event_id)
+            return journal.content_of(db, name) not in (None, content_digest(event))
+
+        return await self._query(lambda db: [event for event in events if differs(db, event)])
+
+    async def decisions(
+        self, audience: Audience, cursor: str | None
+    ) -> tuple[list[Announcement], str]:
+        return await self._query(self._decisions.read, audience, cursor)
+
+    async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
+        await self._server.write(lambda db: expiring.keep_letters(db, rejected))
+
+    async def spend(self, token_id: str, until: float) -> bool:
+        return await self._server.write(lambda db: expiring.spend(db, token_id, until))
+
+    async def spent(self, token_id: str) -> bool:
+        return await self._query(expiring.spent, token_id)
+
+    async def student(self, key: StudentKey) -> Student | None:
+        return await self._states(students.one, key)
+
+    async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
+        last = None
+        while part := await self._states(students.in_class, course, group, last):
+            last = part[-1].student_id
+            yield part
+
+    async def learnt(self) -> Learnt:
+        if self._writer:
+            return self._writer.learner.learnt
+        return await self._query(models.load_learnt, self.engine)
+
+    async def groups(self) -> dict[tuple[str, str | None], int]:
+        return await self._query(students.groups)
+
+    async def courses(self) -> set[str]:
+        return set(await self._query(journal.courses))
+
+    async def history(self, key: StudentKey) -> list[Arrival]:
+        return await self._query(journal.history, student_digest(*key))
+
+    async def journal(self) -> AsyncIterator[list[Arrival]]:
+        position, end = 0, await self._query(journal.end)
+        while rows := await self._query(journal.page, position, end):
+            position = rows[-1].position
+            yield [row.arrival for row in rows if row.kind == "event"]
+
+    async def marks(self, keys: Sequence[StudentKey] | None = None) -> list[Mark]:
+        return await self._query(journal.marks, keys and [student_digest(*key) for key in keys])
+
+    async def courses_of(self, student_id: str) -> set[str]:
+        return await self._query(journal.courses_of, student_id)
+
+    async def live_chances(self, log: Sequence[PlayStruct]) -> Chances:
+        if not await self._query(models.has_engine):
+            return {}
+        engine = await self._query(models.load_engine, self._folder)
+        return chances_of(MemoryHost(engine, await self._query(models.load_items)), log)
+
+    async def dead_letters(self) -> AsyncIterator[DeadLetter]:
+        position = 0
+        while letters := await self._query(expiring.letters, position):
+            position = letters[-1].origin.offset
+            for letter in letters:
+                yield letter
+
+    async def status(self) -> dict[str, Any]:
+        return await self._query(_status)
+
+    async def amend(self, events: Sequence[EventStruct]) -> None:
+        engine = await self._query(models.load_engine, self._folder)
+        with self._writing(engine, CollectorRegistry()) as writer:
+            for batch in in_batches(events, work_of, _AMENDING_WORK):
+                for outcome in await asyncio.to_thread(writer.apply, batch):
+                    if isinstance(outcome, Refused):
+                        raise OperationError(f"a correction was refused: {outcome.cause}")
+                await asyncio.sleep(_TURN_SECONDS)
+            while await asyncio.to_thread(writer.tend, paced=False):
+                await asyncio.sleep(_TURN_SECONDS)
+
+    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+        return await self._apart(erasing.erase, keys)
+
+    async def carry(self, marks: Sequence[Mark]) -> None:
+        await self._apart(erasing.carry, marks)
+
+    async def rebuild(
+        self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
+    ) -> Rebuilt:
+        return await self._apart(rebuild, self._folder, engine, self.items or {}, drop_courses)
+
+    @contextmanager
+    def _writing(self, engine: Engine, registry: CollectorRegistry) -> Iterator[Writer]:
+        soon = asyncio.get_running_loop().call_soon_threadsafe
+        metrics = ModelMetrics(registry)
+        with (
+            database.connected(self._folder) as db,
+            closing(
+                Writer(db, self._folder, engine, metrics, lambda news: soon(self._ring, news))
+            ) as writer,
+        ):
+            yield writer
+
+    def _ring(self, news: list[Pupil] | None) -> None:
+        if self._writer:
+            self.engine = self._writer.engine
+        if news is None:
+            self.notifier.notify_all()
+        else:
+            self.notifier.notify(news)
+
+    async def _query(self, query: Callable[..., _Result], *arguments: object) -> _Result:
+        with explained():
+            return await asyncio.wrap_future(self._thread.submit(query, self._db, *arguments))
+
+    async def _states(self, query: Callable[..., _Result], *arguments: object) -> _Result:
+        """Read states. If they are a new rebuild's, `engine` is that rebuild's by then too."""
+
+        def read(db: Connection) -> _Result:
+            found = query(db, *arguments)
+            if self._writer and read_fact(db, "switches") != self._writer.switches:
+                self._writer.follow_others()
+                self.engine = self._writer.engine
+            return found
+
+        return await self._query(read)
+
+    async def _apart(self, operation: Callable[..., _Result], *arguments: object) -> _Result:
+        """Run a long operation on a connection of its own, so that it holds up no read."""
+        with database.connected(self._folder) as db:
+            return await asyncio.to_thread(operation, db, *arguments)
+
+
+def _status(db: Connection) -> dict[str, Any]:
+    counted = {
+        "students": "students",
+        "events": "journal WHERE kind = 'event'",
+        "erased_students": "marks WHERE erased_at IS NOT NULL",
+        "dead_letters": "dead_letters",
+    }
+    return {
+        "format": DATA_FORMAT,
+        "engine": read_fact(db, "engine"),
+        "generation": generation(read_fact(db, "switches")),
+        **{name: one_value(db, f"SELECT count(*) FROM {rows}") for name, rows in counted.items()},
+        "caught_up": not one_value(db, "SELECT 1 FROM unsettled LIMIT 1"),
+        "problems": [erasing.UNSCRUBBED] * read_fact(db, "unscrubbed"),
+        "notes": [],
+    }

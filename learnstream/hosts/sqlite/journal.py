@@ -1,0 +1,141 @@
+"""The folder's journal, and the marks that outlast a student's events."""
+
+import time
+from collections.abc import Sequence
+from secrets import token_bytes
+from sqlite3 import Connection
+from typing import Literal, NamedTuple
+
+from learnstream.engine.history import Arrival
+from learnstream.hosts.generations import generation
+from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.schemas.canonical import read_canonical
+from learnstream.schemas.identity import student_digest
+from learnstream.schemas.marks import Mark
+
+Kind = Literal["event", "derive", "erasure"]
+EventName = tuple[bytes, bytes]
+"""The digests of a student and of an event id."""
+
+_NO_END = 2**63 - 1
+_PAGE_ROWS = 4096
+_PAGE_BYTES = 4 * 1024 * 1024
+
+
+class Row(NamedTuple):
+    """A record of the journal. Only an event has JSON."""
+
+    position: int
+    kind: Kind
+    student: bytes
+    json: bytes
+    arrived_at: float
+
+    @property
+    def arrival(self) -> Arrival:
+        return Arrival(read_canonical(self.json), self.arrived_at)
+
+
+def append_event(db: Connection, name: EventName, content: bytes, at: float, json: bytes) -> None:
+    db.execute(
+        "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, 'event')", [*name, content, at, json]
+    )
+
+
+def append_control(db: Connection, kind: Kind, student: bytes) -> None:
+    """Record that the student was derived or erased here, for a rebuild to do the same."""
+    unlike_any_event = token_bytes(12)
+    db.execute(
+        "INSERT INTO journal VALUES (NULL, ?, ?, x'', ?, x'', ?)",
+        [student, unlike_any_event, time.time(), kind],
+    )
+
+
+def content_of(db: Connection, name: EventName) -> bytes | None:
+    """The content digest of the event that has this name, if there is one."""
+    query = "SELECT content FROM journal WHERE student = ? AND event = ?"
+    content: bytes | None = one_value(db, query, *name)
+    return content
+
+
+def end(db: Connection) -> int:
+    return int(one_value(db, "SELECT coalesce(max(position), 0) FROM journal"))
+
+
+def page(db: Connection, after: int, until: int = _NO_END) -> list[Row]:
+    """The next records. A reader that held one long query open would keep erased rows on disk."""
+    rows, size = [], 0
+    query = db.execute(
+        "SELECT position, kind, student, record, arrived_at FROM journal "
+        "WHERE position > ? AND position <= ? ORDER BY position LIMIT ?",
+        [after, until, _PAGE_ROWS],
+    )
+    for row in map(Row._make, query):
+        rows.append(row)
+        if (size := size + len(row.json)) > _PAGE_BYTES:
+            break
+    query.close()
+    return rows
+
+
+def events_of(db: Connection, student: bytes, until: int = _NO_END, after: int = 0) -> list[Row]:
+    """One student's events in order, between two positions."""
+    rows = db.execute(
+        "SELECT position, kind, student, record, arrived_at FROM journal "
+        # The plus keeps SQLite on the student's index, off the range of positions. Taking the
+        # positions from it first has the table's pages read in order, and each once.
+        "WHERE kind = 'event' AND position IN "
+        "(SELECT position FROM journal WHERE student = ? AND +position > ? AND +position <= ?) "
+        "ORDER BY position",
+        [student, after, until],
+    )
+    return list(map(Row._make, rows))
+
+
+def history(db: Connection, student: bytes, until: int = _NO_END) -> list[Arrival]:
+    return [row.arrival for row in events_of(db, student, until)]
+
+
+def corrected_students(db: Connection) -> set[bytes]:
+    """Those who have had a late event or a correction."""
+    query = "SELECT student FROM journal WHERE kind = 'derive' UNION SELECT student FROM unsettled"
+    return {student for (student,) in db.execute(query)}
+
+
+def courses(db: Connection) -> list[str]:
+    """Those that have had events, also if they are no longer served."""
+    return [course for (course,) in db.execute("SELECT course FROM courses")]
+
+
+def courses_of(db: Connection, student_id: str) -> set[str]:
+    query = "SELECT 1 FROM journal WHERE student = ? AND kind = 'event' LIMIT 1"
+    return {name for name in courses(db) if one_value(db, query, student_digest(name, student_id))}
+
+
+def erased_at(db: Connection, student: bytes) -> float | None:
+    """The reach of the student's erasures, if they have any."""
+    reach: float | None = one_value(db, "SELECT erased_at FROM marks WHERE student = ?", student)
+    return reach
+
+
+def raised_by_marks(db: Connection, student: bytes) -> int:
+    return int(one_value(db, "SELECT raised FROM marks WHERE student = ?", student) or 0)
+
+
+def generation_of(db: Connection, student: bytes) -> int:
+    """The generation that the student has, or will start in."""
+    query = "SELECT count(*) FROM journal WHERE student = ? AND kind = 'derive'"
+    derivations = one_value(db, query, student)
+    return generation(read_fact(db, "switches"), raised_by_marks(db, student), derivations)
+
+
+def marks(db: Connection, students: Sequence[bytes] | None) -> list[Mark]:
+    """As `Host.marks`."""
+    if students is None:
+        rows = db.execute("SELECT DISTINCT student FROM journal UNION SELECT student FROM marks")
+        students = [student for (student,) in rows]
+    found = (
+        Mark(student=one.hex(), generation=generation_of(db, one), erased_at=erased_at(db, one))
+        for one in students
+    )
+    return [mark for mark in found if mark.generation > 1 or mark.erased_at]

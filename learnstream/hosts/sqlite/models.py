@@ -1,0 +1,117 @@
+"""The folder's models: the bundles that it serves, the course's items, and what has been learnt.
+
+With this copy a running server follows a rebuild, and `amend` needs no `--model`.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Set
+from pathlib import Path
+from sqlite3 import Connection
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import msgspec
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning import ItemPrior, Learner, Learnt
+from learnstream.hosts.sqlite.database import read_fact, write_fact
+from learnstream.models.bundle_files import load_bundle, save_bundle
+from learnstream.models.online.beliefs import ChangedTerms, Record
+from learnstream.schemas.errors import OperationError
+
+_RECORDS_BETWEEN_SNAPSHOTS = 1000
+
+
+class _Item(NamedTuple):
+    skills: tuple[str, ...]
+    difficulty: float | None
+    choices: int | None
+
+
+def save_engine(db: Connection, folder: Path, engine: Engine) -> None:
+    write_fact(db, "engine", engine.describe())
+    write_fact(db, "learns", engine.learns)
+    db.execute("DELETE FROM bundles")
+    for name, course in engine.courses.items():
+        with TemporaryDirectory(dir=folder) as scratch:
+            save_bundle(course.bundle, Path(scratch))
+            files = [(name, file.name, file.read_bytes()) for file in Path(scratch).iterdir()]
+        db.executemany("INSERT INTO bundles VALUES (?, ?, ?)", files)
+
+
+def has_engine(db: Connection) -> bool:
+    """False for a folder that only an earlier release has served."""
+    return read_fact(db, "learns") is not None
+
+
+def load_engine(db: Connection, folder: Path) -> Engine:
+    if not has_engine(db):
+        raise OperationError(
+            f"{folder} has no copy of its models yet; start `learnstream serve` on it once"
+        )
+    description, bundles = read_fact(db, "engine"), []
+    for name in description["bundles"]:
+        files = db.execute("SELECT file, content FROM bundles WHERE course = ?", [name])
+        with TemporaryDirectory(dir=folder) as scratch:
+            for file, content in files:
+                (Path(scratch) / Path(file).name).write_bytes(content)
+            bundles.append(load_bundle(Path(scratch)))
+    return Engine.from_description(description, bundles, learn=read_fact(db, "learns"))
+
+
+def save_items(db: Connection, items: Mapping[str, ItemPrior]) -> None:
+    rows = {name: (item.skills, item.difficulty, item.choices) for name, item in items.items()}
+    write_fact(db, "items", rows)
+
+
+def load_items(db: Connection) -> dict[str, ItemPrior]:
+    rows = read_fact(db, "items").items()
+    return {name: _Item(tuple(skills), *priors) for name, (skills, *priors) in rows}
+
+
+def load_learnt(db: Connection, engine: Engine) -> Learnt:
+    learnt = Learnt(engine)
+    for (record,) in db.execute("SELECT record FROM parameters ORDER BY position"):
+        learnt.apply(record)
+    return learnt
+
+
+def save_changes(db: Connection, learner: Learner) -> None:
+    """Append what the learner has changed. Now and then a snapshot replaces the records so far."""
+    for record in learner.records():
+        position = db.execute("INSERT INTO parameters VALUES (NULL, ?)", [record]).lastrowid or 0
+        if position > _RECORDS_BETWEEN_SNAPSHOTS:
+            save_snapshot(db, learner.learnt)
+            return
+
+
+def save_snapshot(db: Connection, learnt: Learnt) -> None:
+    db.execute("DELETE FROM parameters")
+    # The snapshot's positions end at zero, so that later ones count the records since.
+    records = learnt.snapshot()
+    db.executemany("INSERT INTO parameters VALUES (?, ?)", enumerate(records, 1 - len(records)))
+
+
+def forget_names(db: Connection, names: Set[tuple[str, str]]) -> None:
+    """Take items and skills, each given with its course, out of the stored parameters."""
+    by_course = defaultdict[str, set[str]](set)
+    for course, name in names:
+        by_course[course].add(name)
+    for position, stored in db.execute("SELECT position, record FROM parameters").fetchall():
+        record = msgspec.msgpack.decode(stored, type=Record)
+        gone = by_course[record.course]
+        record.items, record.skills = _without(gone, record.items), _without(gone, record.skills)
+        kept = msgspec.msgpack.encode(record)
+        db.execute("UPDATE parameters SET record = ? WHERE position = ?", [kept, position])
+
+
+def _without(gone: Set[str], terms: ChangedTerms | None) -> ChangedTerms | None:
+    if terms is None:
+        return None
+    size = len(terms.values) // max(len(terms.names), 1)
+    kept = [at for at, name in enumerate(terms.names) if name not in gone]
+    return ChangedTerms(
+        [terms.names[at] for at in kept],
+        b"".join(terms.values[at * size : (at + 1) * size] for at in kept),
+        [name for name in terms.dropped if name not in gone],
+    )

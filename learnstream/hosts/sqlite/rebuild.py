@@ -1,0 +1,153 @@
+"""Bringing a folder's students to other models from its journal, while `serve` may go on."""
+
+from itertools import groupby
+from pathlib import Path
+from sqlite3 import Connection
+
+from msgspec.structs import replace
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import History, derive
+from learnstream.engine.learning import Learner, Learnt
+from learnstream.engine.state import StudentState, is_unsettled, load_state
+from learnstream.hosts.generations import generation
+from learnstream.hosts.host import Items, Rebuilt
+from learnstream.hosts.sqlite import decisions, journal, models, students
+from learnstream.hosts.sqlite.database import one_value, read_fact, transaction, write_fact
+from learnstream.hosts.sqlite.deriving import step_again
+from learnstream.hosts.switches import check_courses_kept
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.identity import StudentKey, student_digest
+from learnstream.schemas.workload import in_batches, work_of
+
+_SHADOW = "temp.shadow"
+_NEXT_STEP = "A running `serve` has switched too; from now on, start it with the same options."
+
+
+def rebuild(
+    db: Connection, folder: Path, engine: Engine, items: Items, drop_courses: bool
+) -> Rebuilt:
+    """As `Host.rebuild`. Posts wait only for the last step; before its commit nothing changes."""
+    if not drop_courses:
+        check_courses_kept((course for course, _ in students.groups(db)), engine)
+    switches, shadow = read_fact(db, "switches"), _Shadow(db, engine, items)
+    try:
+        # The second pass takes what was served during the first, which keeps the pause short.
+        for _ in range(2):
+            shadow.catch_up()
+        with transaction(db):
+            if read_fact(db, "switches") != switches:
+                raise OperationError("another rebuild switched first; see `learnstream status`")
+            if not drop_courses:
+                check_courses_kept((course for course, _ in students.groups(db)), engine)
+            shadow.catch_up()
+            write_fact(db, "switches", switches + 1)
+            models.save_engine(db, folder, engine)
+            models.save_items(db, items)
+            changed = shadow.install(switches + 1)
+            return Rebuilt(one_value(db, "SELECT count(*) FROM students"), changed, _NEXT_STEP)
+    finally:
+        db.execute(f"DROP TABLE {_SHADOW}")
+
+
+class _Shadow:
+    """A second set of states, in a temporary table that goes with the process.
+
+    The learner takes a corrected student's whole history, as it counts, at their first event.
+    Their events as they came, with the voided and the wrongly graded, then teach it nothing.
+    """
+
+    def __init__(self, db: Connection, engine: Engine, items: Items) -> None:
+        self._db, self._engine, self._position = db, engine, 0
+        self._learner = Learner(engine, items=items)
+        self._corrected = journal.corrected_students(db) if engine.learns else set()
+        self._taught_until: dict[bytes, int] = {}
+        self._unsettled: set[bytes] = set()
+        self._derived: list[bytes] = []
+        """Students whom the journal does not yet say to derive."""
+        db.execute(
+            f"CREATE TABLE {_SHADOW} (student PRIMARY KEY, course, group_name, student_id, state)"
+        )
+
+    def catch_up(self) -> None:
+        """Apply the journal as far as it now goes, and leave nobody unsettled."""
+        db, end = self._db, journal.end(self._db)
+        while rows := journal.page(db, self._position, end):
+            self._position = rows[-1].position
+            for kind, run in groupby(rows, lambda row: row.kind):
+                if kind == "event":
+                    self._take(list(run), end)
+                    continue
+                for row in run:
+                    if kind == "derive":
+                        self._derive(row.student, row.position)
+                    else:
+                        self._forget(row.student, row.position)
+        for student in sorted(self._unsettled):
+            self._derive(student, end)
+            self._derived.append(student)
+
+    def install(self, switches: int) -> int:
+        """Put these states in place of the served ones, and count the decisions that changed."""
+        db, changed = self._db, 0
+        for student in self._derived:
+            journal.append_control(db, "derive", student)
+        learnt = self._learner.learnt
+        models.save_snapshot(db, learnt)
+        db.execute("DELETE FROM unsettled")
+        db.execute("DELETE FROM students")
+        rows = db.execute(f"SELECT student, course, student_id, state FROM {_SHADOW}")
+        for student, course, student_id, stored in rows:
+            key, state = (course, student_id), load_state(stored)
+            derivations = state.timeline.derivations if state.timeline else 0
+            raised = journal.raised_by_marks(db, student)
+            state = replace(state, generation=generation(switches, raised, derivations))
+            students.save(db, {key: state})
+            news = decisions.corrections(db, self._engine, key, state, learnt)
+            decisions.announce(db, news)
+            changed += len(news)
+        return changed
+
+    def _take(self, rows: list[journal.Row], end: int) -> None:
+        taught, new = list[journal.Row](), list[journal.Row]()
+        for row in rows:
+            if row.student in self._corrected and row.student not in self._taught_until:
+                self._teach(row.student, end)
+            (taught if row.position <= self._taught_until.get(row.student, 0) else new).append(row)
+        self._step(taught, self._learner.learnt)
+        self._step(new, self._learner)
+
+    def _teach(self, student: bytes, end: int) -> None:
+        states: dict[StudentKey, StudentState] = {}
+        for batch in in_batches(History(journal.history(self._db, student, end)).events, work_of):
+            states |= self._engine.step(states, batch, self._learner).states
+        self._taught_until[student] = end
+
+    def _step(self, rows: list[journal.Row], learnt: Learnt | Learner) -> None:
+        for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
+            before = self._load({(event.course, event.student_id) for event, _ in batch})
+            states = step_again(self._engine, before, batch, learnt)
+            students.save(self._db, states, _SHADOW)
+            late = (key for key, state in states.items() if is_unsettled(state))
+            self._unsettled.update(student_digest(*key) for key in late)
+
+    def _derive(self, student: bytes, position: int) -> None:
+        self._unsettled.discard(student)
+        history = journal.history(self._db, student, position)
+        if history and self._engine.serves(history[0].event.course):
+            key = history[0].event.course, history[0].event.student_id
+            derived = derive(
+                self._engine, key, self._load({key})[key], history, self._learner.learnt
+            )
+            students.save(self._db, {key: derived.state}, _SHADOW)
+
+    def _forget(self, student: bytes, position: int) -> None:
+        self._db.execute(f"DELETE FROM {_SHADOW} WHERE student = ?", [student])
+        self._derived = [other for other in self._derived if other != student]
+        self._unsettled.discard(student)
+        # A mark from an export may have spared some of their events.
+        if journal.events_of(self._db, student, position):
+            self._unsettled.add(student)
+
+    def _load(self, keys: set[StudentKey]) -> dict[StudentKey, StudentState]:
+        return students.load(self._db, keys, _SHADOW)

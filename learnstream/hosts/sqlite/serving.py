@@ -1,0 +1,104 @@
+"""The server's side of a data folder: taking it over, writing posts, and the chores in between."""
+
+import asyncio
+import logging
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Self, TypeVar
+
+from learnstream.engine.engine import Engine
+from learnstream.hosts.batching import Batcher
+from learnstream.hosts.host import Items, Outcome
+from learnstream.hosts.sqlite import expiring, journal, models
+from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
+from learnstream.hosts.sqlite.rebuild import rebuild
+from learnstream.hosts.sqlite.writer import Writer
+from learnstream.hosts.switches import check_active
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.events import Event
+
+_TENDING_SECONDS = 0.2
+_EXPIRING_SECONDS = 3600
+_ROOM_BYTES = 1024 * 1024
+"""A folder that cannot take this much more is not ready."""
+
+_Result = TypeVar("_Result")
+_log = logging.getLogger(__name__)
+
+
+def take_over(db: Connection, folder: Path, engine: Engine, items: Items) -> None:
+    """Make the engine the folder's, or raise if its students were made by another."""
+    if journal.end(db) and engine.upgrades(read_fact(db, "engine")):
+        _log.warning("Moving the students in %s to the starter that learns", folder)
+        rebuild(db, folder, engine, items, drop_courses=False)
+    with transaction(db):
+        if not journal.end(db):
+            db.execute("DELETE FROM parameters")
+        else:
+            try:
+                check_active(read_fact(db, "engine"), engine)
+            except OperationError as error:
+                raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
+        models.save_engine(db, folder, engine)
+        models.save_items(db, items)
+
+
+class Server:
+    """Drives a `Writer` from the event loop, and remembers whether a write has failed."""
+
+    def __init__(self, writer: Writer, folder: Path) -> None:
+        self.writer, self._folder, self._batcher = writer, folder, Batcher(writer.apply)
+        self._failed = False
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        with self._batcher.running():
+            tending = asyncio.create_task(self._tend())
+            try:
+                yield self
+            finally:
+                tending.cancel()
+
+    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+        with self._noting_failure():
+            return await self._batcher.submit(events)
+
+    async def write(self, change: Callable[[Connection], _Result]) -> _Result:
+        with self._noting_failure():
+            return await asyncio.to_thread(self.writer.write, change)
+
+    async def check(self) -> None:
+        """Raise unless the folder can be written."""
+        # A small write could succeed where a post has failed, so a doubt is settled by a large one.
+        if self._failed or shutil.disk_usage(self._folder).free < _ROOM_BYTES:
+            await self.write(lambda db: write_fact(db, "room", " " * _ROOM_BYTES))
+            await self.write(lambda db: write_fact(db, "room", None))
+            self._failed = False
+
+    async def _tend(self) -> None:
+        expired_at = -float("inf")
+        while True:
+            busy = False
+            try:
+                if time.monotonic() > expired_at + _EXPIRING_SECONDS:
+                    expired_at = time.monotonic()
+                    await self.write(expiring.expire)
+                busy = await asyncio.to_thread(self.writer.tend)
+            except OperationError:
+                self._failed = True  # `check` looks into it, and the gateway logs that.
+            except Exception as error:
+                # The error's own message may quote an event.
+                _log.error("deriving a student failed with %s", type(error).__name__)
+            await asyncio.sleep(0.001 if busy else _TENDING_SECONDS)
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OperationError:
+            self._failed = True
+            raise

@@ -1,0 +1,57 @@
+"""The folder's table of states."""
+
+from collections.abc import Iterable, Mapping
+from sqlite3 import Connection
+
+from learnstream.engine.state import StudentState, dump_state, load_state
+from learnstream.hosts.host import STUDENTS_AT_ONCE, Student
+from learnstream.hosts.sqlite import journal
+from learnstream.hosts.sqlite.database import one_value
+from learnstream.schemas.identity import StudentKey, student_digest
+
+
+def load(
+    db: Connection, keys: Iterable[StudentKey], table: str = "students"
+) -> dict[StudentKey, StudentState]:
+    """Each student's state. One with no events has an empty state, of their next generation."""
+    states = {}
+    for key in keys:
+        student = student_digest(*key)
+        stored = one_value(db, f"SELECT state FROM {table} WHERE student = ?", student)
+        states[key] = (
+            load_state(stored) if stored else StudentState(journal.generation_of(db, student))
+        )
+    return states
+
+
+def save(
+    db: Connection, states: Mapping[StudentKey, StudentState], table: str = "students"
+) -> None:
+    for (course, student_id), state in states.items():
+        student, stored = student_digest(course, student_id), dump_state(state)
+        # Most events leave the group as it was, and then no page of an index is written.
+        unmoved = f"UPDATE {table} SET state = ? WHERE student = ? AND group_name IS ?"
+        if not db.execute(unmoved, [stored, student, state.group]).rowcount:
+            row = [student, course, state.group, student_id, stored]
+            db.execute(f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)", row)
+
+
+def one(db: Connection, key: StudentKey) -> Student | None:
+    stored = one_value(db, "SELECT state FROM students WHERE student = ?", student_digest(*key))
+    return Student(key[1], stored) if stored else None
+
+
+def in_class(db: Connection, course: str, group: str | None, after: str | None) -> list[Student]:
+    """The next few of a group's students, after the one with this id."""
+    rows = db.execute(
+        "SELECT student_id, state FROM students "
+        "WHERE course = ? AND group_name IS ? AND student > ? ORDER BY student LIMIT ?",
+        [course, group, student_digest(course, after) if after else b"", STUDENTS_AT_ONCE],
+    )
+    return [Student(*row) for row in rows]
+
+
+def groups(db: Connection) -> dict[tuple[str, str | None], int]:
+    """The number of students by course and group."""
+    rows = db.execute("SELECT course, group_name, count(*) FROM students GROUP BY 1, 2")
+    return {(course, group): students for course, group, students in rows}

@@ -1,0 +1,1 @@
+"""Applying a journal of events to students' states, the same way on every host."""

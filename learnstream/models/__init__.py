@@ -1,0 +1,1 @@
+"""Student models: what predicts an answer or a test, and the bundle that stores them."""

@@ -1,0 +1,83 @@
+"""The bundle: everything that was fitted for one course."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from learnstream.models.forecast import Forecast
+from learnstream.models.online.layer import STARTER_PARAMETERS, Layer
+from learnstream.models.online.rows import LAYOUT
+from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.skills.bkt import BKT
+from learnstream.models.skills.blend import Blend
+from learnstream.models.skills.model import SkillModel
+from learnstream.models.vocabulary import Vocabulary
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import DEFAULT_COURSE
+
+BEST = "best"
+STARTER = "starter"
+
+
+def starter_models() -> dict[str, SkillModel]:
+    """BKT with common values, for a course that has no answers to fit."""
+    return {"bkt": BKT(**{name: np.array([value]) for name, value in STARTER_PARAMETERS.items()})}
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """A course's models, with nothing about any one student. By default, a fixed BKT."""
+
+    course: str = DEFAULT_COURSE
+    skills: Vocabulary = field(default_factory=Vocabulary)
+    items: Vocabulary = field(default_factory=Vocabulary)
+    timed: bool = False
+    """Whether the training answers had timestamps. If not, skill models are never shown time."""
+    skill_models: Mapping[str, SkillModel] = field(default_factory=starter_models)
+    blend_weights: Mapping[str, float] = field(default_factory=lambda: {"bkt": 1.0})
+    blend_intercept: float = 0.0
+    forecasts: Mapping[str, Forecast] = field(default_factory=dict)
+    """By predictor name."""
+    posttest: PostTestModel | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    """Seed, settings and input digests, for audits. Serving never reads it."""
+    layer: Layer | None = None
+    variety: Mapping[str, int] = field(default_factory=dict)
+    """For each skill, how many different items training saw, up to a few."""
+
+    def learning_layer(self) -> Layer | None:
+        """What learns while `best` is served. Parameters that were given, not fitted, have none."""
+        return self.layer or (Layer(alone=False, layout=LAYOUT) if self.forecasts else None)
+
+    def predictor(self, name: str = BEST) -> Blend:
+        """All the skill models, predicting with the one named."""
+        members = dict(sorted(self.skill_models.items()))
+        if name == BEST:
+            return Blend(members, self.blend_weights, self.blend_intercept)
+        if name not in members:
+            raise InputError(
+                f"the bundle for course {self.course!r} has no predictor {name!r}; "
+                f"it has {', '.join([BEST, *members])}"
+            )
+        return Blend(members, {name: 1.0})
+
+    def for_forecasts(self) -> "Bundle":
+        """Only what the post-test forecast rests on: its model, and BKT if there is one."""
+        name = "bkt" if "bkt" in self.skill_models else min(self.skill_models)
+        models = {name: self.skill_models[name]}
+        return replace(
+            self, skill_models=models, blend_weights={name: 1.0}, forecasts={}, layer=None
+        )
+
+    def knows(self, item: str | None, skills: tuple[str, ...]) -> bool:
+        """Whether a question is predicted from fitted, rather than pooled, parameters."""
+        by_item = item is not None and self.items.names
+        fitted = item in self.items if by_item else bool(skills)
+        return fitted and self.skills.has_all(skills)
+
+
+def starter_bundle(course: str = DEFAULT_COURSE) -> Bundle:
+    """The default model, which needs no training because it learns while it runs."""
+    return Bundle(course, layer=Layer(alone=True, layout=LAYOUT))

@@ -1,0 +1,38 @@
+"""When a mastered skill is due for review."""
+
+from collections.abc import Sequence
+from math import isnan, log
+
+from learnstream.models.online import rows
+from learnstream.models.online.student import DAY, rest_until
+
+REVIEW_BELOW = 0.85
+"""A review is due by the time that the chance on a typical item has faded to this."""
+
+_SOONEST, _LATEST = DAY / 2, 365 * DAY
+_STEP = 3600
+"""Rests are whole hours. Rounding can move a chance by 1e-6, and so a rest by seconds."""
+_SHARE_OF_THE_SPAN = 0.5
+"""However sure the model is, a rest is at most this share of the skill's span. So a skill that was
+mastered in one sitting is due in twelve hours, and each good review puts off the next."""
+_MOST_FADING = 3.4
+"""Under a model that keeps no span, this makes every review due within a month."""
+_SLOWEST_RATE = 0.01
+_SUREST = 0.999
+
+
+def review_time(answered_at: float, reading: Sequence[float], was_due: float | None) -> float:
+    """Unix time, in whole seconds, from a pair's `rows.READING` just after an answer.
+
+    A review that was due stays due until the chance is back at the threshold.
+    """
+    chance = min(max(reading[rows.P_CORRECT], REVIEW_BELOW), _SUREST)
+    if chance == REVIEW_BELOW and was_due is not None and was_due <= answered_at:
+        return was_due
+    fall = log(chance / (1 - chance) * (1 - REVIEW_BELOW) / REVIEW_BELOW)
+    faded = min(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), _MOST_FADING)
+    span = reading[rows.LASTS]
+    rest = rest_until(faded, DAY if isnan(span) else span)
+    if not isnan(span):
+        rest = min(rest, _SHARE_OF_THE_SPAN * span)
+    return float(round(answered_at) + _STEP * round(min(max(rest, _SOONEST), _LATEST) / _STEP))
