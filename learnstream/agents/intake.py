@@ -11,10 +11,10 @@ from learnstream.hosts.cluster.kafka.batches import Oversized
 from learnstream.hosts.cluster.kafka.chunks import Chunk
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.metrics import WorkerMetrics
-from learnstream.schemas.canonical import Canonical, canonical_json, canonicalise
+from learnstream.schemas.canonical import Canonical, as_struct, canonical_json, canonicalise
 from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.schemas.events import DEFAULT_COURSE, within_limit
 from learnstream.schemas.topics import student_key
 
 Outgoing = defaultdict[Place, list[Entry]]
@@ -87,7 +87,8 @@ class Intake:
                 continue
             self._owners.add(event)
             try:
-                events.append((event.course, event.student_id, canonical_json(event)))
+                json = within_limit(canonical_json(as_struct(event)))
+                events.append((event.course, event.student_id, json))
             except InputError as error:
                 faults.append(error)
         if faults:

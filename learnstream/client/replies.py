@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from learnstream.broker import Reader, Record
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import InputError, OperationError
@@ -127,4 +128,4 @@ def _holds(letter: DeadLetter, event: Event) -> bool:
         return False
     if event.type == "response" and not event.skills:
         refused = refused.model_copy(update={"skills": ()})
-    return content_digest(refused) == content_digest(event)
+    return content_digest(as_struct(refused)) == content_digest(as_struct(event))

@@ -13,15 +13,9 @@ from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.statements.fields import Fields
 from learnstream.formats.statements.records import NATIVE, Member, Members, unwrap
 from learnstream.formats.summary import SetAside, Summary
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import (
-    DEFAULT_COURSE,
-    Event,
-    Void,
-    dump_event,
-    make_event,
-    parse_event,
-)
+from learnstream.schemas.events import Event, Void, dump_event, make_event, parse_event
 
 __all__ = ["MAX_RECORD_BYTES", "Rules", "VoidError", "load_rules", "parse_json", "parse_record"]
 
@@ -89,9 +83,7 @@ def parse_record(
         event = parse_event(record)
     except InputError:
         return _parse_other(record, rules, origin)
-    if rules.item_skills or rules.course != DEFAULT_COURSE:
-        event = rules.with_skills(rules.with_course(event))
-    return [event]
+    return [rules.completed(event)]
 
 
 def parse_json(
@@ -117,10 +109,10 @@ def receive(document: Any, rules: Rules, origin: str) -> list[Received]:
         elif member.fields is not None:
             try:
                 if member.format == NATIVE or "event_id" in member.fields:
-                    event = rules.with_course(make_event(member.fields))
+                    event = make_event(member.fields)
                 else:
                     event = _with_derived_id(member.fields, rules, origin, ranks)
-                event = rules.with_skills(event)
+                event = rules.completed(event)
                 dump_event(event)
                 if (
                     member.format != NATIVE
@@ -175,7 +167,7 @@ def _parse_other(record: bytes, rules: Rules, origin: str) -> list[Event | Input
 
 def _with_derived_id(fields: Fields, rules: Rules, origin: str, ranks: Counter[int]) -> Event:
     event = rules.with_course(make_event(fields | {"event_id": PENDING}))
-    stem = fingerprint(event)
+    stem = fingerprint(as_struct(event))
     if event.timestamp is None:
         if not origin:
             raise InputError(

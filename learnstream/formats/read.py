@@ -25,8 +25,10 @@ from learnstream.formats.summary import SetAside, Summary, listed
 from learnstream.formats.tables.log import TableLog
 from learnstream.formats.tables.repeats import merge_repeats
 from learnstream.formats.tables.table import Table
+from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError, describe
-from learnstream.schemas.events import Event, dump_event, make_event
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.events import make_event, within_limit
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.reading import ReadSettings
 
@@ -154,7 +156,7 @@ class _Reader:
 
     def _json_events(
         self, file: File, formats: dict[str, None]
-    ) -> Iterator[tuple[int, Event, float, bool]]:
+    ) -> Iterator[tuple[int, EventStruct, float, bool]]:
         for line, document in documents(file):
             for number, (kind, _, fields, stored) in enumerate(self._members.read(document), 1):
                 formats[kind] = None
@@ -166,7 +168,7 @@ class _Reader:
                     where = f"line {line}, record {number}" if several else f"line {line}"
                     raise InputError(f"{file.name}, {where}: {error}") from None
 
-    def _event(self, kind: str, fields: Fields | InputError | None) -> Event | None:
+    def _event(self, kind: str, fields: Fields | InputError | None) -> EventStruct | None:
         if fields is None or isinstance(fields, SetAside):
             self._summary.set_aside[str(fields or "Caliper entities, which are not events")] += 1
         elif isinstance(fields, InputError):
@@ -180,9 +182,9 @@ class _Reader:
             return self._checked(fields if kind == NATIVE else {"event_id": PENDING} | fields)
         return None
 
-    def _checked(self, fields: Fields) -> Event:
-        event = make_event({"course": self._rules.course} | fields)
-        dump_event(self._rules.with_skills(event))
+    def _checked(self, fields: Fields) -> EventStruct:
+        event = as_struct(make_event({"course": self._rules.course} | fields))
+        within_limit(canonical_json(self._rules.with_skills(event)))
         return event
 
     def _give_ids(self, rows: Rows) -> None:

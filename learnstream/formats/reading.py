@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from msgspec.json import encode
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from learnstream.formats.event_rows import Rows, equal_rows
@@ -13,7 +14,6 @@ from learnstream.formats.rules import Rules
 from learnstream.formats.spool import Spool
 from learnstream.formats.summary import Summary, counted, shown
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
-from learnstream.schemas.canonical import edited
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.events import Event, parse_event
 from learnstream.schemas.identity import content_digest
@@ -137,7 +137,7 @@ class Reading:
                     if not rows["native"][index]:
                         rows["what"][index] = spool.what(event).index
                 correct = grades.get(_name(event), event.correct)
-                whats[index] = spool.what(edited(event, correct=correct)).index
+                whats[index] = spool.what(replace(event, correct=correct)).index
         return whats
 
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from learnstream.formats.sheets.course import CourseItem, read_items
 from learnstream.formats.sources import Source
-from learnstream.schemas.canonical import edited
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.reading import RecordSettings
@@ -29,10 +30,17 @@ class Rules(NamedTuple):
 
     def with_skills(self, event: _Event) -> _Event:
         answer: EventStruct = event
-        if answer.type != "response" or answer.skills:
-            return event
-        skills = self.item_skills.get(answer.item or "")
-        return edited(event, skills=skills) if skills else event
+        skills = answer.type == "response" and not answer.skills and self._skills_of(answer.item)
+        return replace(event, skills=skills) if skills else event
+
+    def completed(self, event: Event) -> Event:
+        """Both rules, for an event that is still being validated."""
+        event = self.with_course(event)
+        skills = event.type == "response" and not event.skills and self._skills_of(event.item)
+        return event.model_copy(update={"skills": skills}) if skills else event
+
+    def _skills_of(self, item: str | None) -> tuple[str, ...]:
+        return self.item_skills.get(item or "", ())
 
 
 def load_rules(settings: RecordSettings, table: Source | None = None) -> Rules:

@@ -8,13 +8,15 @@ from learnstream.engine.state import dump_state
 from learnstream.hosts.host import Student
 from learnstream.models.bundle import starter_bundle
 from learnstream.models.bundle_files import load_bundle
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.web.classroom.questions import Questions
 from learnstream.web.classroom.register import Register
 from learnstream.web.demo import BUNDLE
 
 if __name__ == "__main__":
-    answer = Response(event_id="e1", student_id="s1", item="q1", skills=("slope",), correct=True)
+    answer = ResponseStruct(
+        event_id="e1", student_id="s1", item="q1", skills=("slope",), correct=True
+    )
     for bundle in starter_bundle(), load_bundle(BUNDLE):
         engine = Engine([bundle])
         engine.warm_up()

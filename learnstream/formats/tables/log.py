@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from zlib import crc32
 
 import numpy as np
+from msgspec.structs import replace
 
 from learnstream.formats.event_rows import Rows, by_student, joined
 from learnstream.formats.ids import NO_TIME
@@ -21,7 +22,6 @@ from learnstream.formats.summary import SetAside, Summary
 from learnstream.formats.tables.dates import Twice
 from learnstream.formats.tables.row_reader import RowReader, check_size
 from learnstream.formats.tables.table import Cells, Table, TableError
-from learnstream.schemas.canonical import edited
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.reading import ReadSettings
 
@@ -209,7 +209,7 @@ class TableLog:
             follows, attempt = item == answer.item and not 0 <= time < since, answer.attempt
             if follows and attempt == 1:
                 attempt = attempts + 1
-                whats[at] = self._spool.what(edited(answer, attempt=attempt))
+                whats[at] = self._spool.what(replace(answer, attempt=attempt))
             hint = mark.casefold() == "hint"
             if answer.item and (hint or (follows and not answer.correct)):
                 self._hinted[who.student] = (answer.item, time, attempt)

@@ -17,6 +17,7 @@ from learnstream.formats.spool import Spool
 from learnstream.formats.summary import Summary
 from learnstream.formats.tables.row_reader import SOMEONE
 from learnstream.formats.tables.table import Table
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
 
@@ -126,4 +127,5 @@ class _Merger:
     def _union(self, whats: tuple[int, ...]) -> int:
         events = [msgspec.to_builtins(self._spool.whats[what].event) for what in whats]
         skills = dict.fromkeys(chain.from_iterable(event.get("skills", ()) for event in events))
-        return self._spool.what(make_event(events[0] | SOMEONE | {"skills": list(skills)})).index
+        merged = make_event(events[0] | SOMEONE | {"skills": list(skills)})
+        return self._spool.what(as_struct(merged)).index

@@ -17,7 +17,7 @@ from learnstream.formats.tables.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_wor
 from learnstream.formats.tables.dates import Dates
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.skills import SkillLists
-from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError, describe, option
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import (
@@ -26,7 +26,7 @@ from learnstream.schemas.events import (
     Rename,
     Values,
     make_event,
-    parse_event,
+    within_limit,
 )
 from learnstream.schemas.limits import MAX_EVENT_BYTES, MAX_TEXT_LENGTH
 from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
@@ -48,7 +48,7 @@ _LONG = MAX_EVENT_BYTES // 32
 
 def check_size(event: EventStruct) -> None:
     """Refuse an event whose parts are too large together."""
-    parse_event(canonical_json(event))
+    within_limit(canonical_json(event))
 
 
 class RowReader:
@@ -103,7 +103,7 @@ class RowReader:
             cause = describe(error)
             raise InputError(f"values{'.' if error.errors()[0]['loc'] else ': '}{cause}") from None
 
-    def content(self, cells: Sequence[str], *, has_values: bool) -> Event:
+    def content(self, cells: Sequence[str], *, has_values: bool) -> EventStruct:
         """An event with the row's type and own fields. Raises `SetAside` if the row is none."""
         fields = _filled(self.content_fields, cells)
         self.met_long |= sum(map(len, cells)) > _LONG
@@ -120,7 +120,7 @@ class RowReader:
         elif kind == "profile":
             fields["values"] = {}
         own = {name: fields[name] for name in fields.keys() & _FIELDS_OF[kind]}
-        return make_event(own | SOMEONE)
+        return as_struct(make_event(own | SOMEONE))
 
     def event_id(self, text: str) -> str:
         if len(text) > MAX_TEXT_LENGTH:
