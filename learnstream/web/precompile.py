@@ -10,7 +10,7 @@ from learnstream.models.bundle import starter_bundle
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.web.classroom.questions import Questions
-from learnstream.web.classroom.register import Register
+from learnstream.web.classroom.summary import ClassLoader
 from learnstream.web.demo import BUNDLE
 
 if __name__ == "__main__":
@@ -21,6 +21,6 @@ if __name__ == "__main__":
         engine = Engine([bundle])
         engine.warm_up()
         (state,) = engine.step({}, [answer]).states.values()
-        register = Register(engine.course(answer.course), Questions({"q1": answer.skills}))
-        register.add([Student(answer.student_id, dump_state(state))])
+        loader = ClassLoader(engine.course(answer.course), Questions({"q1": answer.skills}))
+        loader.add([Student(answer.student_id, dump_state(state))])
     Engine([load_bundle(BUNDLE)], predictor="bkt").warm_up()  # Nothing learns on top of this.

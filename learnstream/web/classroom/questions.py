@@ -1,15 +1,15 @@
 """The questions of the items table that a class gets wrong most."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learnstream.models.arrays import Ints
+from learnstream.engine.state import SkillState
+from learnstream.models.arrays import Ints, ints
 from learnstream.models.compiled import compiled
 from learnstream.models.vocabulary import ITEM_KEY_BYTES, item_key
-from learnstream.web.classroom.columns import Bytes, SkillColumns
 from learnstream.web.classroom.views import MissedQuestion
 
 _MOST_QUESTIONS = 20
@@ -34,7 +34,7 @@ class Questions:
                 self.keys[slot], self.items[slot] = key, item
 
 
-class Misses:
+class MissCounts:
     """For each question, how many students tried it, and how many were wrong the last time."""
 
     def __init__(self, questions: Questions) -> None:
@@ -42,16 +42,17 @@ class Misses:
         self._tallies = np.zeros((len(questions.keys), 2), np.int32)
         """For each slot, the students who tried its item and those who missed it."""
 
-    def add(self, skills: SkillColumns) -> None:
-        """Count more students, from the `history` and `items` of their skills."""
+    def add(self, skills: Collection[SkillState]) -> None:
+        """Count one more student, from the `history` and `items` of their skills."""
         if self._questions.items:
-            answers = (
-                skills.owners,
-                skills.whole("history"),
-                skills.data,
-                *skills.spans("items"),
+            items = [skill.items for skill in skills]
+            _count(
+                self._questions.keys,
+                self._tallies,
+                np.frombuffer(b"".join(items), "<u4"),
+                ints(map(len, items)) // ITEM_KEY_BYTES,
+                ints([skill.history for skill in skills]),
             )
-            _count(self._questions.keys, self._tallies, *answers)
 
     def most_missed(self, skill: str | None = None) -> list[MissedQuestion]:
         """The questions of one skill, or of all, that most students missed."""
@@ -72,23 +73,21 @@ class Misses:
 def _count(
     keys: NDArray[np.uint32],
     tallies: NDArray[np.int32],
-    owners: Ints,
-    histories: Ints,
-    data: Bytes,
-    starts: Ints,
+    answered: NDArray[np.uint32],
     lengths: Ints,
+    histories: Ints,
 ) -> None:
-    last_student, mask = np.full(len(keys), -1, np.int32), len(keys) - 1
-    for pair, student in enumerate(owners):
-        for age in range(lengths[pair] // ITEM_KEY_BYTES):
-            key = 0
-            for byte in range(ITEM_KEY_BYTES):
-                key |= data[np.uintp(starts[pair] + age * ITEM_KEY_BYTES + byte)] << 8 * byte
+    """`answered` holds each skill's items in turn, newest first, and `lengths` their number."""
+    seen, mask, at = np.zeros(len(keys), np.bool_), len(keys) - 1, 0
+    for skill, length in enumerate(lengths):
+        for age in range(length):
+            key = answered[at + age]
             # An item that is not in the table ends in a free slot, whose tally nobody reads.
             slot = key & mask
             while keys[slot] != key and keys[slot]:
                 slot = (slot + 1) & mask
-            is_latest = last_student[slot] != student
+            is_latest = not seen[slot]
             tallies[slot, 0] += is_latest
-            tallies[slot, 1] += is_latest & ~(histories[pair] >> age)
-            last_student[slot] = student
+            tallies[slot, 1] += is_latest & ~(histories[skill] >> age)
+            seen[slot] = True
+        at += length

@@ -12,8 +12,8 @@ from learnstream.engine.state import LastDecision, SkillState
 from learnstream.engine.view import View
 from learnstream.schemas.outputs import Decision, Reason
 from learnstream.tutoring.policies.policy import Grounds, Policy
-from learnstream.web.classroom.roll import Roll
-from learnstream.web.classroom.standing import moment
+from learnstream.web.classroom.progress import moment
+from learnstream.web.classroom.summary import ClassSummary
 from learnstream.web.classroom.views import Answer, SkillStory, Trajectory
 
 _MOST_SCORES = 200
@@ -30,7 +30,7 @@ class Change(NamedTuple):
     text: str
 
 
-class Path:
+class History:
     """A student's corrected history, as the models read it today."""
 
     def __init__(self, outcomes: Iterable[tuple[Arrival, Applied]], policy: Policy) -> None:
@@ -90,37 +90,39 @@ class Path:
         )
 
 
-def trajectory(roll: Roll, view: View, outcomes: Iterable[tuple[Arrival, Applied]]) -> Trajectory:
-    """The page of a roll's only student, from their present state and their history's outputs."""
-    policy, status, standings = view.course.policy, view.status(), roll.standings_of(0)
-    path = Path(outcomes, policy)
+def trajectory(
+    summary: ClassSummary, view: View, outcomes: Iterable[tuple[Arrival, Applied]]
+) -> Trajectory:
+    """The page of a summary's only student, from their state and their history's outputs."""
+    policy, status, progress = view.course.policy, view.status(), summary.progress_of(0)
+    history = History(outcomes, policy)
 
     def story(name: str, skill: SkillState) -> SkillStory:
         stop = skill.decision if skill.reason else None
-        changes = path.changes(name, skill.decision)
+        changes = history.changes(name, skill.decision)
         return SkillStory(
             name=name,
-            standing=standings[name],
+            standing=progress[name],
             status=status.skills[name],
             practised_at=moment(skill.practised_at),
             why=policy.explain(stop) if stop else None,
             stopped_at=moment(stop.at) if stop else None,
             stopped_seq=stop.seq if stop else None,
-            answers=path.by_skill[name],
+            answers=history.by_skill[name],
             stops=[change.text for change in changes],
             stop_times=[change.at for change in changes],
         )
 
-    skills, test = view.state.skills, roll.test
-    latest_first = sorted(standings, key=lambda name: -(skills[name].practised_at or 0))
+    skills, test = view.state.skills, summary.test
+    latest_first = sorted(progress, key=lambda name: -(skills[name].practised_at or 0))
     return Trajectory(
-        **dict(roll.glance(0)),
-        answers=path.answers,
+        **dict(summary.glance(0)),
+        answers=history.answers,
         skills=[story(name, skills[name]) for name in latest_first],
         rests_on=policy.rests_on,
-        maximum_score=roll.maximum_score,
+        maximum_score=summary.maximum_score,
         posttest=status.posttest,
-        scores=[(seq, score) for seq, score, _ in path.scores],
-        score_times=[at for _, _, at in path.scores],
+        scores=[(seq, score) for seq, score, _ in history.scores],
+        score_times=[at for _, _, at in history.scores],
         explanation=split_score(test, view.course.play([view.state.play])[0])[1] if test else [],
     )

@@ -10,7 +10,7 @@ from learnstream.schemas.outputs import PostTestForecast, Reason, SkillStatus
 
 Order = Literal["name", "need", "score"]
 ConcernKind = Literal["stuck", "struggling", "low", "falling"]
-Standing = Literal["stuck", "struggling", "due", "practising", "stopped", "mastered"]
+Progress = Literal["stuck", "struggling", "due", "practising", "stopped", "mastered"]
 """Where a student is with a skill, the most pressing first. `standing.py` has the rules."""
 
 
@@ -46,7 +46,7 @@ class Glance(Person):
 class Cell(BaseModel):
     """One student on one skill, and how many of their latest answers on it were right."""
 
-    standing: Standing
+    standing: Progress
     right: int
     asked: int
 
@@ -120,7 +120,7 @@ class ClassView(BaseModel):
 class Practiser(Person):
     """One student on one skill."""
 
-    standing: Standing
+    standing: Progress
     practised_at: datetime | None
     recent: list[bool]
 
@@ -146,7 +146,7 @@ class SkillStory(BaseModel):
     """One student's way through one skill."""
 
     name: str
-    standing: Standing
+    standing: Progress
     status: SkillStatus
     practised_at: datetime | None
     why: str | None = Field(description="The one reason for the present stop.")

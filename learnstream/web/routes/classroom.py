@@ -19,8 +19,7 @@ from learnstream.web.access import readable
 from learnstream.web.classroom.gradebook import gradebook
 from learnstream.web.classroom.names import natural_order
 from learnstream.web.classroom.overview import MOST_SKILLS, class_view, skill_view
-from learnstream.web.classroom.register import Register
-from learnstream.web.classroom.roll import Roll
+from learnstream.web.classroom.summary import ClassLoader, ClassSummary
 from learnstream.web.classroom.trajectory import trajectory
 from learnstream.web.classroom.views import (
     ClassView,
@@ -81,9 +80,9 @@ async def overview(
 ) -> ClassView:
     """Who needs help, skills to reteach, reviews, missed questions, and a page of students."""
     host, name = gateway.host, course or _usual_course(gateway, grant)
-    roll = await _roll(gateway, grant, name, group)
+    summary = await _summary(gateway, grant, name, group)
     view = await _apart(
-        lambda: class_view(roll, search=search, order=order, page=page, columns=columns)
+        lambda: class_view(summary, search=search, order=order, page=page, columns=columns)
     )
     if not statuses:
         return view
@@ -101,9 +100,9 @@ async def class_csv(
     gateway: Parts, grant: Caller, course: _Course = None, group: Identifier | None = None
 ) -> Response:
     """A CSV file with a row for each student and a column for each skill."""
-    roll = await _roll(gateway, grant, course or _usual_course(gateway, grant), group)
+    summary = await _summary(gateway, grant, course or _usual_course(gateway, grant), group)
     headers = {"Content-Disposition": 'attachment; filename="gradebook.csv"'}
-    return Response(await asyncio.to_thread(gradebook, roll), 200, headers, "text/csv")
+    return Response(await asyncio.to_thread(gradebook, summary), 200, headers, "text/csv")
 
 
 @router.get("/skill", summary="One skill in a class")
@@ -115,10 +114,10 @@ async def one_skill(
     group: Identifier | None = None,
 ) -> SkillView:
     """Each student who has practised the skill, those behind first, and its missed questions."""
-    roll = await _roll(gateway, grant, course or _usual_course(gateway, grant), group)
-    if skill not in roll.skills:
+    summary = await _summary(gateway, grant, course or _usual_course(gateway, grant), group)
+    if skill not in summary.skills:
         raise HTTPException(404, "skill: none of these students has practised it")
-    return await _apart(lambda: skill_view(roll, skill))
+    return await _apart(lambda: skill_view(summary, skill))
 
 
 @router.get("/student", summary="One student's trajectory", response_model=Trajectory)
@@ -143,19 +142,23 @@ async def one_student(
     if share := gateway.shares.of(grant):
         share.spend(len(history) // EVENTS_PER_REQUEST)
     view = engine.view(key, state, learnt, now)
-    register = Register(view.course, gateway.questions)
-    register.add([student])
-    if not register.students:
+    loader = ClassLoader(view.course, gateway.questions)
+    loader.add([student])
+    if not loader.students:
         raise HTTPException(404, "student_id: none of this student's events count")
-    roll = _roll_of(gateway, register)
-    return await asyncio.to_thread(trajectory, roll, view, outputs_of(engine, key, history, learnt))
+    summary = _summary_of(gateway, loader)
+    return await asyncio.to_thread(
+        trajectory, summary, view, outputs_of(engine, key, history, learnt)
+    )
 
 
 def _usual_course(gateway: Gateway, grant: Grant | None) -> str:
     return grant.course if grant else gateway.rules.course
 
 
-async def _roll(gateway: Gateway, grant: Grant | None, course: str, group: str | None) -> Roll:
+async def _summary(
+    gateway: Gateway, grant: Grant | None, course: str, group: str | None
+) -> ClassSummary:
     audience = readable(grant, Audience(course, groups=(group,) if group else None))
     host = gateway.host
     size = sum(
@@ -165,18 +168,18 @@ async def _roll(gateway: Gateway, grant: Grant | None, course: str, group: str |
     )
     if size > MAX_STUDENTS:
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
-    register = Register(host.engine.course(course), gateway.questions)
+    loader = ClassLoader(host.engine.course(course), gateway.questions)
     async for part in host.in_parts(audience):
-        await _apart(partial(register.add, part))
-    return await _apart(lambda: _roll_of(gateway, register))
+        await _apart(partial(loader.add, part))
+    return await _apart(lambda: _summary_of(gateway, loader))
 
 
 async def _apart(work: Callable[[], _Result]) -> _Result:
     return await asyncio.wrap_future(_CLASS_THREAD.submit(work))
 
 
-def _roll_of(gateway: Gateway, register: Register) -> Roll:
-    return Roll(register, gateway.names, gateway.settings.low_score, time.time())
+def _summary_of(gateway: Gateway, loader: ClassLoader) -> ClassSummary:
+    return ClassSummary(loader, gateway.names, gateway.settings.low_score, time.time())
 
 
 async def _visible_groups(host: Host, grant: Grant | None) -> list[Group]:

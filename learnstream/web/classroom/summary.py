@@ -1,25 +1,33 @@
-"""A class as arrays, and the concerns that they show."""
+"""The summary of a class: its students' states as arrays, and the concerns that they show."""
 
+from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
+from learnstream.engine.course import Course
+from learnstream.engine.state import StudentState
+from learnstream.hosts.host import Student
 from learnstream.models.arrays import Bools, Floats, Ints, ints
 from learnstream.models.practice import Practice
 from learnstream.web.classroom.names import natural_order
-from learnstream.web.classroom.register import Register
-from learnstream.web.classroom.standing import (
+from learnstream.web.classroom.progress import (
     ACROSS_SKILLS,
     DUE,
     MASTERED,
     PAIR,
-    STANDINGS,
+    PROGRESS,
     STUCK,
     latest_answers,
     moment,
-    standings,
+    pairs_of,
+    progress_codes,
 )
-from learnstream.web.classroom.views import Concern, ConcernKind, Glance, Person, Standing
+from learnstream.web.classroom.questions import MissCounts, Questions
+from learnstream.web.classroom.views import Concern, ConcernKind, Glance, Person, Progress
 
 FALLING_SHARE = 0.1
 LONG_AGO = 0.0
@@ -28,31 +36,97 @@ LONG_AGO = 0.0
 _SKILLS_NAMED = 2
 
 
-class Roll:
+class StudentSummary(NamedTuple):
+    """What is kept of a state, apart from its skills. `pairs` are the student's among all."""
+
+    student_id: str
+    group: str | None
+    seq: int
+    active_at: float | None
+    practised_at: float | None
+    attempts: int
+    history: int
+    peak: float | None
+    pairs: slice
+
+
+class ClassLoader:
+    """Reads a class's states a few at a time, and keeps only what `ClassSummary` needs.
+
+    The states of a large class take several times the memory that the gateway may use for it.
+    """
+
+    def __init__(self, course: Course, questions: Questions) -> None:
+        self.course, self.misses = course, MissCounts(questions)
+        self.students: list[StudentSummary] = []
+        self.pairs = bytearray()
+        """A `PAIR` for each student and skill that they have practised."""
+        self.skills: defaultdict[str, int] = defaultdict(count().__next__)
+        self.skill_rows = bytearray()
+        """Each pair's number in `skills`, as a C int."""
+        self.forecasts: list[Floats] = []
+        """Part by part, each student's row of `PostTestModel.numbers`."""
+
+    def add(self, students: Iterable[Student]) -> None:
+        """Take in one part of the class."""
+        plays = []
+        for student in students:
+            state = student.state
+            state.check_model(self.course.id)
+            # One whose events were all voided, or who was merged into another, has left the class.
+            if state.seq:
+                self._add(student.student_id, state)
+                plays.append(state.play)
+        if plays and (test := self.course.bundle.posttest):
+            self.forecasts.append(test.numbers(self.course.play(plays)))
+
+    def _add(self, student_id: str, state: StudentState) -> None:
+        practised = {name: skill for name, skill in state.skills.items() if skill.is_practised}
+        first = len(self.pairs) // PAIR.itemsize
+        self.pairs += pairs_of(practised.values())
+        self.skill_rows += array("i", map(self.skills.__getitem__, practised))
+        self.misses.add(practised.values())
+        self.students.append(
+            StudentSummary(
+                student_id,
+                state.group,
+                state.seq,
+                # States from the first release know only their highest timestamp.
+                state.active_at or state.clock.latest or None,
+                state.practised_at,
+                state.attempts,
+                state.history,
+                state.peak,
+                slice(first, first + len(practised)),
+            )
+        )
+
+
+class ClassSummary:
     """Some students at one moment, and their skills. Each is known by its place in name order.
 
-    `owners`, `skill_rows` and `standings` have one entry for each of `pairs`.
+    `owners`, `skill_rows` and `progress` have one entry for each of `pairs`.
     """
 
     def __init__(
-        self, register: Register, names: Mapping[str, str], low_score: float, now: float
+        self, loader: ClassLoader, names: Mapping[str, str], low_score: float, now: float
     ) -> None:
-        self.now, self._names, self.misses = now, names, register.misses
-        listed = register.students
+        self.now, self._names, self.misses = now, names, loader.misses
+        listed = loader.students
         by_name = _in_order([names.get(one.student_id, one.student_id) for one in listed])
         self.students = [listed[place] for place in by_name]
-        self.skills = sorted(register.skills, key=natural_order)
-        self.pairs = np.frombuffer(register.pairs, PAIR)
+        self.skills = sorted(loader.skills, key=natural_order)
+        self.pairs = np.frombuffer(loader.pairs, PAIR)
         sizes = ints(one.pairs.stop - one.pairs.start for one in listed)
         self.owners = np.repeat(by_name.argsort(), sizes)
-        rows = ints(map(register.skills.__getitem__, self.skills)).argsort()
-        self.skill_rows = rows[np.frombuffer(register.skill_rows, np.intc)]
-        self.standings = standings(self.pairs, now)
+        rows = ints(map(loader.skills.__getitem__, self.skills)).argsort()
+        self.skill_rows = rows[np.frombuffer(loader.skill_rows, np.intc)]
+        self.progress = progress_codes(self.pairs, now)
         self.by_student = self._tally(self.owners, len(sizes))
         self.by_skill = self._tally(self.skill_rows, len(rows))
 
         self.active_at = np.array([one.active_at for one in self.students], float)
-        stuck = self.standings == STUCK
+        stuck = self.progress == STUCK
         self.stuck_at = _latest(self.pairs["at"][stuck], self.owners[stuck], len(sizes))
         self.stopped_at = _latest(self.pairs["decided_at"][stuck], self.owners[stuck], len(sizes))
         self.recent = Practice(
@@ -64,16 +138,16 @@ class Roll:
         resumed_at = _latest(self.pairs["at"][resumed], self.owners[resumed], len(sizes))
         unseen = ~(resumed_at >= self.answered_at)
         self.struggling_at = _dated(ACROSS_SKILLS.holds(self.recent) & unseen, self.answered_at)
-        self._forecast(register, by_name, low_score)
+        self._forecast(loader, by_name, low_score)
 
-    def _forecast(self, register: Register, by_name: Ints, low_score: float) -> None:
-        self.test = register.course.bundle.posttest
+    def _forecast(self, loader: ClassLoader, by_name: Ints, low_score: float) -> None:
+        self.test = loader.course.bundle.posttest
         self.scores = self._falls = np.full(len(self.students), np.nan)
         self.shares: Floats = np.empty((len(self.students), 0))
         self._low = np.zeros(len(self.students), bool)
         self.maximum_score = None
         if self.test and self.students:
-            numbers = np.concatenate(register.forecasts)[by_name]
+            numbers = np.concatenate(loader.forecasts)[by_name]
             self.scores, self.shares = numbers[:, 0], numbers[:, 3:]
             lowest, highest = self.test.marking.lowest, self.test.marking.highest
             self.maximum_score = round(highest, 2)
@@ -83,17 +157,17 @@ class Roll:
         self.worrying_at = _dated(self._low | ~np.isnan(self._falls), self.active_at)
 
     def _tally(self, rows: Ints, size: int) -> Ints:
-        cells = np.bincount(rows * len(STANDINGS) + self.standings, minlength=size * len(STANDINGS))
-        return cells.reshape(size, len(STANDINGS))
+        cells = np.bincount(rows * len(PROGRESS) + self.progress, minlength=size * len(PROGRESS))
+        return cells.reshape(size, len(PROGRESS))
 
     def practised_at(self) -> Floats:
         """When each skill was last practised."""
         return _latest(self.pairs["at"], self.skill_rows, len(self.skills))
 
-    def standings_of(self, place: int) -> dict[str, Standing]:
+    def progress_of(self, place: int) -> dict[str, Progress]:
         own = self.students[place].pairs
-        pairs = zip(self.skill_rows[own].tolist(), self.standings[own].tolist(), strict=True)
-        return {self.skills[row]: STANDINGS[code] for row, code in pairs}
+        pairs = zip(self.skill_rows[own].tolist(), self.progress[own].tolist(), strict=True)
+        return {self.skills[row]: PROGRESS[code] for row, code in pairs}
 
     def person(self, place: int) -> Person:
         student_id = self.students[place].student_id
@@ -123,7 +197,7 @@ class Roll:
         student = self.students[place]
         if self.stuck_at[place] >= since:
             times = np.nan_to_num(self.pairs["at"][student.pairs], nan=LONG_AGO)
-            stuck = np.flatnonzero((self.standings[student.pairs] == STUCK) & (times >= since))
+            stuck = np.flatnonzero((self.progress[student.pairs] == STUCK) & (times >= since))
             rows = self.skill_rows[student.pairs][stuck[np.argsort(-times[stuck], kind="stable")]]
             skills = [self.skills[row] for row in rows]
             more = len(skills) - _SKILLS_NAMED

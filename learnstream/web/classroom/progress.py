@@ -1,19 +1,22 @@
-"""The rules that say where a student stands on a skill, such as stuck or struggling."""
+"""The rules that name a student's progress on a skill, such as stuck or struggling."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from math import isnan
+from math import isnan, nan
+from struct import Struct
 from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from learnstream.engine.state import SkillState
 from learnstream.models.arrays import Bools, Ints
 from learnstream.models.practice import Practice
 from learnstream.schemas.outputs import Reason
-from learnstream.web.classroom.views import Standing
+from learnstream.web.classroom.views import Progress
 
-STANDINGS: tuple[Standing, ...] = get_args(Standing)
-STUCK, STRUGGLING, DUE, PRACTISING, STOPPED, MASTERED = range(len(STANDINGS))
+PROGRESS: tuple[Progress, ...] = get_args(Progress)
+STUCK, STRUGGLING, DUE, PRACTISING, STOPPED, MASTERED = range(len(PROGRESS))
 
 Pairs = NDArray[np.void]
 """One record for each student and skill that they have practised. Unknown times are NaN."""
@@ -27,12 +30,30 @@ PAIR = np.dtype(
         ("review_at", "f8"),
     ]
 )
+_pack_pair = Struct("=iqbddd").pack
 
 REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
 
 
-class Slump(NamedTuple):
-    """A run of answers that is mostly wrong, and has not ended in two right ones."""
+def pairs_of(skills: Iterable[SkillState]) -> bytes:
+    """A `PAIR` for each skill."""
+    return b"".join(
+        [
+            _pack_pair(
+                skill.attempts,
+                skill.history,
+                REASONS[last.reason if (last := skill.decision) else None],
+                nan if skill.practised_at is None else skill.practised_at,
+                nan if last is None or last.at is None else last.at,
+                nan if skill.review_at is None else skill.review_at,
+            )
+            for skill in skills
+        ]
+    )
+
+
+class StruggleRule(NamedTuple):
+    """Struggling: a run of answers is mostly wrong, and has not ended in two right ones."""
 
     window: int
     fewest_answers: int
@@ -44,12 +65,12 @@ class Slump(NamedTuple):
         return (asked >= self.fewest_answers) & mostly_wrong & ~practice.ends_in_streak(2)
 
 
-ON_ONE_SKILL = Slump(window=10, fewest_answers=5, most_right=0.4)
-ACROSS_SKILLS = Slump(window=12, fewest_answers=8, most_right=1 / 3)
+ON_ONE_SKILL = StruggleRule(window=10, fewest_answers=5, most_right=0.4)
+ACROSS_SKILLS = StruggleRule(window=12, fewest_answers=8, most_right=1 / 3)
 
 
-def standings(pairs: Pairs, now: float) -> Ints:
-    """Each pair's place in `STANDINGS`."""
+def progress_codes(pairs: Pairs, now: float) -> Ints:
+    """Each pair's place in `PROGRESS`."""
     practice, reason = Practice(pairs["attempts"], pairs["history"]), pairs["reason"]
     mastered = reason == REASONS["mastered"]
     asked = np.minimum(practice.attempts, ON_ONE_SKILL.window)
