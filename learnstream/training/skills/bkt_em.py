@@ -14,7 +14,6 @@ from learnstream.training.skills.bkt_expectation import (
     Runs,
     expect,
 )
-from learnstream.training.skills.bkt_lasting import expect_lasting
 from learnstream.training.skills.bkt_wrong_runs import hold_to_rule, pull_back
 
 _TOLERANCE = 1e-3
@@ -62,10 +61,7 @@ class Rules(NamedTuple):
 
 def em_step(runs: Runs, spans: Ints, parameters: Floats, rules: Rules) -> tuple[Floats, Floats]:
     """The next parameters, and the score of those given: log-likelihood with shrinkage's prior."""
-    if rules.highest[FORGET]:
-        likelihood, happened, did_not, _ = expect(runs, spans, parameters)
-    else:
-        likelihood, happened, did_not = expect_lasting(runs, spans, parameters)
+    likelihood, happened, did_not, _ = expect(runs, spans, parameters)
     prior = rules.centre * np.log(parameters + TINY)
     prior += (1 - rules.centre) * np.log(1 - parameters + TINY)
     score = likelihood + rules.strength * prior.sum(axis=1)

@@ -10,7 +10,7 @@ from learnstream.models.compiled import compiled, formula
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)
 TINY = 1e-300
 
-RESCALE_BELOW = 1e-60
+_RESCALE_BELOW = 1e-60
 
 
 class Runs(NamedTuple):
@@ -81,7 +81,7 @@ def _forward(correct: Bools, values: Floats, own: Floats, ahead: Floats) -> floa
         no *= guess if correct[turn] else 1 - guess
         yes *= 1 - slip if correct[turn] else slip
         # Rescaling only now and then keeps slow divisions out of the loop.
-        if no + yes < RESCALE_BELOW:
+        if no + yes < _RESCALE_BELOW:
             scale = no + yes + 2 * TINY
             no, yes, log_scale = (
                 (no + TINY) / scale,

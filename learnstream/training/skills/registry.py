@@ -1,4 +1,4 @@
-"""How each model of `engine.skills.registry` is fitted."""
+"""How each model of `models.skills.registry` is fitted."""
 
 from collections.abc import Callable
 from pkgutil import resolve_name

@@ -16,7 +16,6 @@ from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.bkt import fit_bkt, rules_of, runs_by_skill
 from learnstream.training.skills.bkt_em import em_step
 from learnstream.training.skills.bkt_expectation import FORGET, Runs, expect
-from learnstream.training.skills.bkt_lasting import expect_lasting
 from learnstream.training.skills.bkt_wrong_runs import can_be_kept
 from learnstream.training.skills.task import Task
 from tests.engine.helpers import answers
@@ -147,15 +146,14 @@ def counted_over_every_history(correct, prior, learn, guess, slip):
 
 
 @pytest.mark.parametrize("length", [1, 2, 30, 5000])
-def test_the_single_pass_counts_every_history(length):
+def test_the_e_step_counts_every_history(length):
     random = np.random.default_rng(length)
     for share_right in np.linspace(0, 1, 50):
         correct = random.random(length) < share_right
         chances = random.choice([1e-4, 0.02, 0.3, 0.499, 0.9, 1 - 1e-4], 4)
         given = Runs(correct, np.array([0, length]), np.array([3.0])), np.array([[0, 1]])
         parameters = np.array([[*chances, 0]])
-        likelihood, *counts = expect_lasting(*given, parameters)
-        assert likelihood == pytest.approx(expect(*given, parameters).log_likelihood)
+        _, *counts, _ = expect(*given, parameters)
         expected = 3 * np.array(counted_over_every_history(correct, *chances))
         assert np.array(counts)[:, 0, :FORGET] == pytest.approx(expected, abs=1e-6)
 
