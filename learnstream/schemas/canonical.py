@@ -8,8 +8,7 @@ from operator import or_
 from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
-from pydantic import BaseModel
-from pydantic_core import SchemaValidator
+from pydantic import BaseModel, TypeAdapter
 
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event
@@ -87,15 +86,17 @@ def _strict_struct(model: Any) -> tuple[type, list[tuple[str, Callable[[Any], An
     """A struct with the limits of the model's schema, and the model's own validators to call."""
     fields: list[Any] = []
     validators: list[tuple[str, Callable[[Any], Any]]] = []
-    for name, field in model.__pydantic_core_schema__["schema"]["fields"].items():
-        info, schema = model.model_fields[name], field["schema"]
-        if name != "type":
-            default = info.get_default(call_default_factory=True)
-            fields.append((name, _strict_type(schema), *(() if info.is_required() else [default])))
-        while schema["type"] in ("default", "nullable"):
+    for name, info in model.model_fields.items():
+        if name == "type":
+            continue
+        adapter: TypeAdapter[Any] = TypeAdapter(info.rebuild_annotation())
+        schema: Any = adapter.core_schema
+        default = () if info.is_required() else [info.get_default(call_default_factory=True)]
+        fields.append((name, _strict_type(schema), *default))
+        if schema["type"] == "nullable":
             schema = schema["schema"]
         if schema["type"].startswith("function-"):
-            validate = SchemaValidator(schema).validate_python
+            validate = adapter.validator.validate_python
             validators.append((name, _usually_quick(validate) if name == "timestamp" else validate))
     struct = msgspec.defstruct(
         model.__name__,
@@ -123,7 +124,7 @@ def _strict_type(schema: Any) -> Any:
     kind = schema["type"]
     if kind == "nullable":
         return _strict_type(schema["schema"]) | None
-    if kind == "default" or kind.startswith("function-"):
+    if kind.startswith("function-"):
         return _strict_type(schema["schema"])
     if kind == "union":
         # A choice that converts its value is left to pydantic.

@@ -4,6 +4,7 @@ import operator
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
+from pydantic_core import to_json
 
 Reason = Literal["mastered", "wheel_spinning", "plateau", "limit"]
 
@@ -116,4 +117,4 @@ OUTPUT_ADAPTER: TypeAdapter[Output] = TypeAdapter(Annotated[Output, Field(discri
 
 def dump_output(output: Output) -> bytes:
     """The output as JSON."""
-    return output.__pydantic_serializer__.to_json(output)
+    return to_json(output)

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
@@ -70,7 +71,7 @@ class _Reply:
     def add(self, place: int, result: Result) -> None:
         if self.size > MAX_REPLY_BYTES and (result.outputs or result.state):
             result = Result(event_id=result.event_id, status=result.status, abridged=True)
-        self._results[place] = written = result.__pydantic_serializer__.to_json(result)
+        self._results[place] = written = to_json(result)
         self.size += len(written)
 
     def response(self) -> Response:
