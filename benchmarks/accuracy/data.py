@@ -12,6 +12,7 @@ from learnstream.evaluation.paper import PaperSplit
 from learnstream.evaluation.plays import Plays, assign_folds, by_student, split
 from learnstream.formats.read import read_events
 from learnstream.formats.sheets.posttest import read_posttest
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings
@@ -51,7 +52,9 @@ class Files(NamedTuple):
     def tested(self) -> tuple[Plays, PostTestSheet]:
         assert self.posttest
         sheet = read_posttest(self.posttest)
-        return match_plays(read_events(self.events, profile=self.profile), sheet).plays, sheet
+        return match_plays(
+            read_events(self.events, profile=self.profile).structs(), sheet
+        ).plays, sheet
 
 
 def files(name: str, part: str = "train") -> Files:
@@ -98,7 +101,13 @@ def simulated() -> list[Repeat]:
     students = PAPER_CLASS_SIZE + SIMULATED_TEST_STUDENTS
     played, sheet, enrolled = simulate_class(students, steps=SIMULATED_STEPS)
     tested = {one.student_id: place >= PAPER_CLASS_SIZE for place, one in enumerate(enrolled)}
-    return [[PaperSplit(*split(by_student(played), tested, True), sheet, TrainSettings())]]
+    return [
+        [
+            PaperSplit(
+                *split(by_student(map(as_struct, played)), tested, True), sheet, TrainSettings()
+            )
+        ]
+    ]
 
 
 @cache

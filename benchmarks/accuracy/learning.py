@@ -7,6 +7,7 @@ from random import Random
 from statistics import fmean
 
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks.accuracy import cost
 from benchmarks.accuracy.data import events, files
@@ -20,8 +21,9 @@ from learnstream.evaluation.serving import practised, serve_log
 from learnstream.formats.read import read_events
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle, starter_bundle
-from learnstream.schemas.canonical import edited
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.event_structs import PlayStruct
+from learnstream.schemas.events import Response
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation.tutored import Tutored, make_course, tutor_classes
@@ -49,7 +51,7 @@ def in_classes(log: Sequence[PlayStruct]) -> list[PlayStruct]:
     """One class after another, whose students take turns, without timestamps."""
     plays = list(by_student(log).values())
     return [
-        edited(event, timestamp=None)
+        replace(event, timestamp=None)
         for first in range(0, len(plays), CLASS_SIZE)
         for turn in zip_longest(*plays[first : first + CLASS_SIZE])
         for event in turn
@@ -85,7 +87,7 @@ def closed_loop() -> Result:
     results = {}
     for name, choices in LOOPS.items():
         first = _tutored(starter_bundle(), choices, seed=100)
-        bundle, _ = pipeline.train(first.answers)
+        bundle, _ = pipeline.train(list(map(as_struct, first.answers)))
         results[name] = {
             "starter": _masteries(first),
             "trained": _masteries(_tutored(bundle, choices, seed=101)),
@@ -97,7 +99,7 @@ def closed_loop() -> Result:
 def true_masteries_kept(bundle: Bundle, tutored: Tutored) -> float:
     """Of the true masteries of a log, the share that stand when this bundle replays it."""
     replay = MemoryHost(Engine([bundle]))
-    list(replay.run(tutored.answers))
+    list(replay.run(map(as_struct, tutored.answers)))
     return fmean(
         replay.states[bundle.course, stop.student_id].skills[stop.skill].reason == "mastered"
         for stop in tutored.stops
@@ -108,8 +110,9 @@ def true_masteries_kept(bundle: Bundle, tutored: Tutored) -> float:
 def _tutored(bundle: Bundle, choices: int | None, seed: int) -> Tutored:
     replay = MemoryHost(Engine([bundle]))
 
-    def judge(answers: list[PlayStruct]) -> list[str | None]:
-        return [done.record.skills[event.skills[0]].reason for event, done in replay.run(answers)]
+    def judge(answers: list[Response]) -> list[str | None]:
+        outcomes = replay.run(map(as_struct, answers))
+        return [done.record.skills[event.skills[0]].reason for event, done in outcomes]
 
     return tutor_classes(judge, make_course(100, choices=choices), seed)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.speed.wire import Record
 from learnstream.models.bundle_files import save_bundle
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import Event, Response, dump_event
 from learnstream.schemas.topics import student_key
 from learnstream.simulation import SimulatedStudent, simulate_class
@@ -61,7 +62,8 @@ def train_default_bundle(folder: Path) -> Path:
     from learnstream.training.pipeline import train
 
     simulated = simulate_class()
-    save_bundle(train(simulated.events, posttest=simulated.sheet).bundle, folder)
+    events = list(map(as_struct, simulated.events))
+    save_bundle(train(events, posttest=simulated.sheet).bundle, folder)
     return folder
 
 

@@ -19,7 +19,7 @@ from benchmarks.speed.peers.environments import pybkt_python
 from benchmarks.speed.setup import Setup
 from deploy.stack.server import HOST, free_port, listening
 from learnstream.formats.read import read_events
-from learnstream.schemas.events import Response
+from learnstream.schemas.events import Response, parse_event
 
 TARGETS = {"live_speedup": (">=", 2), "post_ratio": ("<=", 2)}
 ROUNDS = 3
@@ -32,7 +32,7 @@ Poster = Callable[[Sequence[bytes]], float]
 
 def against_the_roster(setup: Setup) -> dict[str, float]:
     # pyBKT takes only answers with one skill.
-    events = read_events([setup.public("statics/train.csv.gz")])
+    events = map(parse_event, read_events([setup.public("statics/train.csv.gz")]).records())
     answers = _taking_turns([e for e in events if e.type == "response" and len(e.skills) == 1])
     table = setup.scratch / "roster.csv"
     with table.open("w", newline="") as file:

@@ -10,6 +10,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median
 
+from msgspec.structs import replace
+
 from benchmarks.speed.load import Crowd
 from benchmarks.speed.pipeline import running
 from benchmarks.speed.setup import Setup
@@ -17,8 +19,9 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.host import Audience, Host
 from learnstream.hosts.opening import Cluster, open_host
 from learnstream.models.bundle_files import load_bundle
+from learnstream.schemas.canonical import as_struct, read_canonical
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
-from learnstream.schemas.events import Event, Response, Void, parse_event
+from learnstream.schemas.event_structs import EventStruct, ResponseStruct, VoidStruct
 from learnstream.simulation import SimulatedStudent
 
 _HOSTS, _JOBS = ("sqlite", "cluster"), ("correct", "export")
@@ -85,12 +88,12 @@ async def _serving(setup: Setup, kind: str, size: int) -> AsyncIterator[tuple[Ho
             yield host, ["--kafka", kafka.kafka, "--prefix", kafka.prefix, "--redis", setup.redis]
 
 
-def _journal(classmates: int) -> Iterator[list[Event]]:
+def _journal(classmates: int) -> Iterator[list[EventStruct]]:
     crowd, student, events = Crowd("classmate", classmates), SimulatedStudent(_KEY[1]), []
     for turn in range(_EVENTS):
         dated = {"timestamp": _START + timedelta(minutes=turn), "event_id": f"e{turn}"}
-        events += [student.step().model_copy(update=dated)]
-        events += [parse_event(record) for _, record in crowd.play(1)]
+        events += [replace(as_struct(student.step()), **dated)]
+        events += [read_canonical(record) for _, record in crowd.play(1)]
         if turn % 100 == 99:
             yield events
             events = []
@@ -110,7 +113,9 @@ async def _medians(jobs: list[_Job], rounds: int, rest: float) -> list[float]:
 async def _correct(host: Host, number: int) -> None:
     """From posting a void until the student reads as derived."""
     before = await _generation(host)
-    await host.apply([Void(event_id=f"void-{number}", student_id=_KEY[1], target=f"e{number}")])
+    await host.apply(
+        [VoidStruct(event_id=f"void-{number}", student_id=_KEY[1], target=f"e{number}")]
+    )
     async with asyncio.timeout(_PATIENCE_SECONDS):
         while await _generation(host) == before:
             pass
@@ -131,8 +136,8 @@ async def _late_upload(host: Host) -> dict[str, float]:
     before, waits = await _generation(host), []
     for number in range(_EVENTS):
         when = _START - timedelta(days=30, minutes=-number)
-        answer = Response(event_id=f"late-{number}", student_id=_KEY[1], correct=True)
-        await host.apply([answer.model_copy(update={"timestamp": when})])
+        answer = ResponseStruct(event_id=f"late-{number}", student_id=_KEY[1], correct=True)
+        await host.apply([replace(answer, timestamp=when)])
         if number % 10 == 0:
             waits.append(asyncio.create_task(_wait_for(host, answer, f"classmate-{number // 10}")))
     longest = max(await asyncio.gather(*waits))
@@ -140,9 +145,9 @@ async def _late_upload(host: Host) -> dict[str, float]:
     return {"late_derivations": await _generation(host) - before, "late_wait_seconds": longest}
 
 
-async def _wait_for(host: Host, answer: Response, student_id: str) -> float:
+async def _wait_for(host: Host, answer: ResponseStruct, student_id: str) -> float:
     began = time.perf_counter()
-    await host.apply([answer.model_copy(update={"student_id": student_id})])
+    await host.apply([replace(answer, student_id=student_id)])
     return time.perf_counter() - began
 
 

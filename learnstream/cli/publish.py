@@ -15,7 +15,7 @@ from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
 from learnstream.hosts.opening import Cluster
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import DEFAULT_COURSE, parse_event, within_limit
+from learnstream.schemas.events import DEFAULT_COURSE, naming_course, within_limit
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.topics import student_key
@@ -48,7 +48,8 @@ def publish(
     # The engine numbers open attempts itself, since it has the student's earlier answers too.
     marks, events = read.marks, read.structs(numbered=False)
     if gateway:
-        _to_gateway(gateway, token or _operators_token(tokens), marks, map(encode, events))
+        records = (naming_course(within_limit(encode(one)), one.course) for one in events)
+        _to_gateway(gateway, token or _operators_token(tokens), marks, records)
     else:
         from learnstream.broker import Writer
 
@@ -77,7 +78,7 @@ def _to_gateway(
     statuses: Counter[str] = Counter()
     causes: Counter[str] = Counter()
     for batch in in_batches(records, len, _BODY_BYTES):
-        for result in remote.post(list(map(parse_event, batch))):
+        for result in remote.post(batch):
             statuses[result["status"]] += 1
             if result["status"] == "rejected":
                 causes[result["cause"]] += 1

@@ -15,7 +15,6 @@ from learnstream.formats.spool import Spool
 from learnstream.formats.summary import Summary, counted, shown
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
-from learnstream.schemas.events import Event, parse_event
 from learnstream.schemas.identity import content_digest
 from learnstream.schemas.marks import Mark
 
@@ -29,7 +28,7 @@ class _Again:
 
 
 class Reading:
-    """Checked events, which can be iterated any number of times.
+    """Checked events, which wait in a spool until they are wanted.
 
     Voids and regrades are among them, as are their targets; the summary counts what is left.
     """
@@ -52,11 +51,8 @@ class Reading:
         students = np.flatnonzero(np.bincount(rows["student"]))
         summary.conclude([keys[at] for at in students], spool.value_kinds)
 
-    def __iter__(self) -> Iterator[Event]:
-        return map(parse_event, self.records())
-
     def structs(self, *, numbered: bool = True) -> Iterable[EventStruct]:
-        """The same events at a fifth of the cost. This too can be iterated again.
+        """The events, which can be iterated any number of times.
 
         Unless `numbered`, an unstated attempt is left to the engine.
         """

@@ -176,14 +176,18 @@ def make_event(fields: dict[str, Any]) -> Event:
 
 def dump_event(event: Event) -> bytes:
     """The event as JSON that `parse_event` reads back; `InputError` if that would be too large."""
-    fields = event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+    fields = event.model_dump_json(exclude_defaults=True).encode()
     return within_limit(b'{"type":"%b",%b' % (event.type.encode(), fields[1:]))
 
 
 def dump_with_course(event: Event) -> bytes:
     """The same, naming even the default course, so that no worker's `--course` replaces it."""
-    record = dump_event(event)
-    if event.course != DEFAULT_COURSE:
+    return naming_course(dump_event(event), event.course)
+
+
+def naming_course(record: bytes, course: str) -> bytes:
+    """The JSON of an event of this course, with the default course no longer left out."""
+    if course != DEFAULT_COURSE:
         return record
     return b'%b,"course":"%b"}' % (record[:-1], DEFAULT_COURSE.encode())
 

@@ -47,7 +47,6 @@ _TEST_LENGTH = 17
 
 MOVE = "move"
 SKILLS = tuple(skill for skill in _PLACES if skill)
-LOCATIONS = tuple(place for places in _PLACES.values() for place in places)
 
 
 def _activities(skill: str | None) -> tuple[Activity, ...]:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from http.client import HTTPException
 from typing import Any
@@ -11,7 +11,7 @@ from urllib.parse import quote
 from urllib.request import ProxyHandler, Request, build_opener
 
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.marks import Mark
 
 _TIMEOUT_SECONDS = 120
@@ -28,8 +28,9 @@ class Remote:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._opener = build_opener(ProxyHandler({}))
 
-    def post(self, events: Sequence[Event]) -> list[dict[str, Any]]:
-        body = b"[%b]" % b",".join(map(dump_with_course, events))
+    def post(self, records: Iterable[bytes]) -> list[dict[str, Any]]:
+        """The result of each event. Its JSON must name its course, or the gateway's applies."""
+        body = b"[%b]" % b",".join(records)
         results: list[dict[str, Any]] = self._call("/v1/events", body)["results"]
         return results
 

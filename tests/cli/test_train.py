@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from learnstream.schemas.events import dump_event
+from learnstream.schemas.canonical import canonical_json
 from tests.support.processes import run_cli
 from tests.training.answers import simulated_answers
 
@@ -20,7 +20,7 @@ def without(*libraries):
 @pytest.fixture
 def log(tmp_path):
     path = tmp_path / "log.jsonl"
-    path.write_bytes(b"\n".join(map(dump_event, simulated_answers(6))))
+    path.write_bytes(b"\n".join(map(canonical_json, simulated_answers(6))))
     return path
 
 

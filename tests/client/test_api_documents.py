@@ -6,6 +6,7 @@ import pytest
 from docs.api.generate import FOLDER, TYPESCRIPT, documents, typescript
 from learnstream.engine.engine import Engine
 from learnstream.schemas import limits
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import dump_event, parse_event
 from learnstream.schemas.outputs import dump_output
@@ -28,7 +29,7 @@ def test_the_documents_are_current():
 
 def test_events_and_the_engines_outputs_fit_their_schemas():
     events = simulate_class(students=4, steps=220).events
-    outcomes = Engine().step({}, events).outcomes
+    outcomes = Engine().step({}, list(map(as_struct, events))).outcomes
     decisions = [decision for outcome in outcomes for decision in outcome.decisions]
     assert decisions
     event_schema, output_schema = validator("event"), validator("output")

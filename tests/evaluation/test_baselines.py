@@ -3,7 +3,7 @@ import pytest
 
 from learnstream.evaluation.baselines import forecast_with_baselines
 from learnstream.evaluation.play_features import Columns, summarise
-from learnstream.schemas.events import Action, Profile
+from learnstream.schemas.event_structs import ActionStruct, ProfileStruct
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from tests.engine.helpers import after
 
@@ -11,14 +11,14 @@ from tests.engine.helpers import after
 def test_actions_are_counted_per_minute_of_play_without_the_night_between_sessions():
     seconds = [0, 60, 86_400, 86_460]
     events = [
-        Action(event_id=str(at), student_id="s", action="read", timestamp=after(at))
+        ActionStruct(event_id=str(at), student_id="s", action="read", timestamp=after(at))
         for at in seconds
     ]
     assert summarise(events)["action", "read"] == 2
 
 
 def test_a_missing_pretest_is_not_a_score_of_zero():
-    with_pretest = summarise([Profile(event_id="p", student_id="s", values={"pretest": 0})])
+    with_pretest = summarise([ProfileStruct(event_id="p", student_id="s", values={"pretest": 0})])
     columns = Columns([with_pretest])
     values = columns.matrix([with_pretest, summarise([])])[:, columns.from_profile]
     np.testing.assert_equal(values, [[0], [np.nan]])

@@ -13,6 +13,7 @@ from learnstream import InputError
 from learnstream.engine.engine import Engine
 from learnstream.evaluation.plays import by_student
 from learnstream.evaluation.serving import serve_posttest
+from learnstream.schemas.canonical import as_struct
 from learnstream.simulation import simulate_class, write_class
 from learnstream.training import pipeline
 from tests.engine.helpers import outcomes
@@ -89,7 +90,7 @@ def test_a_model_is_scored_on_what_replay_predicts(model, tmp_path):
 
 
 def test_an_early_forecast_is_the_one_served_at_that_point(model):
-    plays = by_student(simulate_class(2, seed=2, steps=40).events)
+    plays = by_student(map(as_struct, simulate_class(2, seed=2, steps=40).events))
     plays = {"sim-001": plays["sim-001"][:21], "sim-002": plays["sim-002"][1:21]}
     early = serve_posttest(model.bundle, plays)
     with_profile, without = (

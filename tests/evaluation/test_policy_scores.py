@@ -3,7 +3,7 @@ import pytest
 from learnstream.evaluation.plays import events_of
 from learnstream.evaluation.scores import score_policy
 from learnstream.evaluation.serving import practised, serve_log
-from learnstream.schemas.events import Resume
+from learnstream.schemas.event_structs import ResumeStruct
 from learnstream.training.metrics import Bootstrap
 from tests.engine.helpers import answers, engine_for
 
@@ -37,7 +37,7 @@ def test_mastery_after_wheel_spinning_counts_under_both_reasons():
 
 def test_second_attempts_and_resumes_are_not_answers():
     retries = answers("000", start=3, attempt=2)
-    resume = Resume(event_id="r", student_id="s1", skills=("slope",))
+    resume = ResumeStruct(event_id="r", student_id="s1", skills=("slope",))
     scores = scored(
         {"s1": [*answers("111"), *retries, resume, *answers("1", start=6)]}, policy="streak"
     )

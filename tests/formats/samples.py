@@ -5,11 +5,12 @@ import json
 from learnstream.engine.history import Arrival, History
 from learnstream.formats.live import Rules, parse_json
 from learnstream.formats.read import read_events
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.reading import ReadSettings
 
 
 def read(*sources, profile=None, **options):
-    return list(read_events(sources, ReadSettings(**options), profile))
+    return list(read_events(sources, ReadSettings(**options), profile).structs())
 
 
 def summary(*sources, profile=None, **options):
@@ -18,7 +19,7 @@ def summary(*sources, profile=None, **options):
 
 def live(document, **rules):
     """A record's events, with the attempts that the engine would give them."""
-    events = parse_json(document, Rules(**rules))
+    events = list(map(as_struct, parse_json(document, Rules(**rules))))
     students = dict.fromkeys(event.student_id for event in events)
     histories = (History(Arrival(e) for e in events if e.student_id == one) for one in students)
     return [event for history in histories for event in history.events]

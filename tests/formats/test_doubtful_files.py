@@ -50,12 +50,12 @@ def test_unnumbered_transactions_must_stand_oldest_first():
 
 
 def test_a_dot_may_part_hours_and_minutes():
-    [answer] = read_events(log(timestamp=["2026-01-31 09.30"]))
+    [answer] = read_events(log(timestamp=["2026-01-31 09.30"])).structs()
     assert answer.timestamp.minute == 30
 
 
 def test_a_missing_value_is_no_skill_but_na_is():
-    answers = read_events(log(item=["p", "q", "r"], skills=["nan", "#N/A", "NA"]))
+    answers = read_events(log(item=["p", "q", "r"], skills=["nan", "#N/A", "NA"])).structs()
     assert [answer.skills for answer in answers] == [(), (), ("NA",)]
 
 

@@ -134,7 +134,7 @@ def test_an_export_gives_its_marks_beside_its_events_and_corrections(save):
     rename = {"type": "rename", "event_id": "c", "student_id": "s1", "skill": "a", "to": "b"}
     export = read_events(save(json_lines(mark, native(attempt=None), rename)))
     assert [one.generation for one in export.marks] == [2]
-    assert [getattr(one, "attempt", 0) for one in export] == [None, 0]
+    assert [getattr(one, "attempt", 0) for one in export.structs()] == [None, 0]
     assert export.may_need_correction
     assert read(save(json_lines(mark))) == []
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from learnstream.schemas.canonical import canonical_json, canonicalise, read_canonical
+from learnstream.schemas.canonical import as_struct, canonical_json, canonicalise, read_canonical
 from learnstream.schemas.events import dump_event, parse_event
 from learnstream.simulation import simulate_class
 
@@ -46,13 +46,20 @@ DOCUMENTS = st.one_of(
 )
 
 
+def as_pydantic_writes(event):
+    """The spelling that earlier releases stored."""
+    if hasattr(event, "values"):
+        event = event.model_copy(update={"values": dict(sorted(event.values.items()))})
+    return dump_event(event)
+
+
 def check(record):
     if found := canonicalise(record):
         own = parse_event(record)
-        assert found == (own.course, own.student_id, canonical_json(own))
+        assert found == (own.course, own.student_id, as_pydantic_writes(own))
         struct = read_canonical(found[2])
         assert {name: getattr(struct, name) for name, _ in own} == dict(own)
-        assert canonical_json(struct) == found[2]
+        assert canonical_json(struct) == canonical_json(as_struct(own)) == found[2]
 
 
 @settings(max_examples=1000, derandomize=True, deadline=None)
@@ -90,4 +97,4 @@ def test_it_accepts_no_oddity_that_pydantic_refuses_or_reads_otherwise(field):
 def test_it_takes_ordinary_play():
     events = simulate_class(3, steps=50).events
     found = [canonicalise(dump_event(event))[2] for event in events]
-    assert found == [canonical_json(event) for event in events]
+    assert found == list(map(as_pydantic_writes, events))

@@ -1,5 +1,6 @@
 import json
 
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import parse_event
 from learnstream.schemas.identity import content_digest, event_digest
 from learnstream.schemas.topics import decision_key, student_key
@@ -15,7 +16,7 @@ ACTION = {
 
 
 def digest(**changes):
-    return content_digest(parse_event(json.dumps(ACTION | changes))).hex()
+    return content_digest(as_struct(parse_event(json.dumps(ACTION | changes)))).hex()
 
 
 def test_digests_are_those_that_installations_have_stored():

@@ -3,9 +3,10 @@
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.pipeline import train
 from tests.engine.helpers import after, outcomes
@@ -27,7 +28,7 @@ def simulated_answers(students, answers=40, *, seed=0, timed=True):
             logit = ability + _EASE[item] + 0.2 * max((practice[s] for s in skills), default=0)
             seconds += random.exponential(30)
             events.append(
-                Response(
+                ResponseStruct(
                     event_id=f"e{turn}",
                     student_id=f"pupil-{seed}-{student}",
                     item=f"q{item}",
@@ -42,7 +43,7 @@ def simulated_answers(students, answers=40, *, seed=0, timed=True):
 
 
 def changed(events, **fields):
-    return [event.model_copy(update=fields) for event in events]
+    return [replace(event, **fields) for event in events]
 
 
 def trained(events, **settings):

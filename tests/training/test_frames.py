@@ -2,10 +2,12 @@
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 import learnstream
 from learnstream.models.bundle_files import bundle_id
-from learnstream.schemas.events import Regrade, Rename, Resume, Void, dump_event
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.event_structs import RegradeStruct, RenameStruct, ResumeStruct, VoidStruct
 from tests.engine.helpers import answers
 from tests.shared_data import SHARED, needs_shared
 from tests.training.answers import changed, simulated_answers
@@ -27,7 +29,7 @@ def as_frame(events):
 
 
 def as_file(events, path):
-    path.write_bytes(b"\n".join(map(dump_event, events)))
+    path.write_bytes(b"\n".join(map(canonical_json, events)))
     return path
 
 
@@ -43,8 +45,8 @@ def test_answers_join_back_to_their_rows_although_they_apply_in_time_order():
 
 
 def test_mastery_and_curves_count_first_attempts_and_follow_a_resume(tmp_path):
-    retry = changed(answers("1", student_id="b"), event_id="again", attempt=2)
-    resume = Resume(event_id="r", student_id="b", skills=("slope",))
+    retry = answers("1", start=99, student_id="b", attempt=2)
+    resume = ResumeStruct(event_id="r", student_id="b", skills=("slope",))
     events = [*answers("1" * 10, student_id="a"), *answers("0" * 10, student_id="b"), *retry]
     before = STARTER.mastery(as_file(events, tmp_path / "before.jsonl"))
     assert before.select("student_id", "answers", "right", "reason").rows() == [
@@ -107,15 +109,15 @@ def test_training_evaluating_and_predicting_read_a_log_as_corrected(tmp_path):
     stray = changed([first], event_id="stray")[0]
     miskeyed = changed([second], correct=not second.correct)[0]
     misnamed = [
-        one.model_copy(update={"skills": ("Area",)})
+        replace(one, skills=("Area",))
         if (one.student_id, one.skills) == (first.student_id, ("area",))
         else one
         for one in rest
     ]
     corrections = [
-        Void(event_id="v", target="stray", **student),
-        Regrade(event_id="g", target=second.event_id, correct=second.correct, **student),
-        Rename(event_id="n", skill="Area", to="area", **student),
+        VoidStruct(event_id="v", target="stray", **student),
+        RegradeStruct(event_id="g", target=second.event_id, correct=second.correct, **student),
+        RenameStruct(event_id="n", skill="Area", to="area", **student),
     ]
     logs = (
         as_file(clean, tmp_path / "clean.jsonl"),

@@ -1,10 +1,12 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from learnstream.models.bundle_files import bundle_id, save_bundle
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Action, Resume
+from learnstream.schemas.event_structs import ActionStruct, ResumeStruct
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation import simulate_class
 from learnstream.training.pipeline import train
@@ -49,7 +51,7 @@ def test_the_report_names_skills_with_too_little_data():
 
 
 def test_repeated_ids_count_once_and_reused_ids_are_reported():
-    reused = EVENTS[0].model_copy(update={"correct": not EVENTS[0].correct})
+    reused = replace(EVENTS[0], correct=not EVENTS[0].correct)
     bundle, report = trained([*EVENTS, *changed(EVENTS[:5]), reused], **QUICK)
     assert bundle_id(bundle) == id_of(EVENTS, **QUICK)
     assert (report.repeats, report.conflicts) == (5, 1)
@@ -57,9 +59,9 @@ def test_repeated_ids_count_once_and_reused_ids_are_reported():
 
 def test_second_attempts_and_actions_are_not_fitted():
     last = EVENTS[-1]
-    retry = last.model_copy(update={"event_id": "retry", "attempt": 2, "skills": ("other",)})
-    action = Action(event_id="walk", student_id="watcher", action="walk")
-    resume = Resume(event_id="resume", student_id=last.student_id, skills=("slope",))
+    retry = replace(last, event_id="retry", attempt=2, skills=("other",))
+    action = ActionStruct(event_id="walk", student_id="watcher", action="walk")
+    resume = ResumeStruct(event_id="resume", student_id=last.student_id, skills=("slope",))
     assert id_of([action, *EVENTS, retry, resume], **QUICK) == id_of(EVENTS, **QUICK)
 
 
@@ -90,7 +92,7 @@ def test_answers_without_skills_are_predicted_from_their_items():
     ("events", "only", "cause"),
     [
         ([], None, "no events"),
-        ([Action(event_id="e", student_id="s", action="walk")], None, "nothing to fit"),
+        ([ActionStruct(event_id="e", student_id="s", action="walk")], None, "nothing to fit"),
         (changed(EVENTS, attempt=2), "pfm", "cannot fit pfm: the logs have no first attempt"),
         (changed(EVENTS, skills=()), "bkt,logistic", "cannot fit bkt: no answer names a skill"),
         (EVENTS, "bkt,dkt", "no model 'dkt'; choose from bkt, pfm"),
@@ -105,7 +107,7 @@ def test_what_cannot_be_fitted_is_refused_with_its_cause(events, only, cause):
 def test_a_post_test_is_fitted_beside_the_skill_models_with_progress_for_each():
     simulated, shown = simulate_class(20, steps=20), {}
     bundle, report = train(
-        simulated.events,
+        list(map(as_struct, simulated.events)),
         posttest=simulated.sheet,
         settings=TrainSettings(only="bkt", posttest_epochs=1),
         progress=shown.__setitem__,
@@ -119,7 +121,7 @@ def test_a_post_test_is_fitted_beside_the_skill_models_with_progress_for_each():
 ODD_LOGS = {
     "only some times and items": changed(EVENTS[::2], timestamp=None, item=None) + EVENTS[1::2],
     "nothing but outcomes": changed(EVENTS, item=None, skills=(), timestamp=None),
-    "one answer each": [e.model_copy(update={"student_id": str(n)}) for n, e in enumerate(EVENTS)],
+    "one answer each": [replace(e, student_id=str(n)) for n, e in enumerate(EVENTS)],
     "one answer with a skill": changed(EVENTS[:-1], skills=())
     + changed(EVENTS[-1:], skills=("a",)),
 }

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.memory import MemoryHost
@@ -34,9 +35,7 @@ def test_the_answers_ahead_are_the_same_students_next_five_on_the_skill():
 def test_answers_that_are_pure_chance_validate_as_chance():
     random = np.random.default_rng(0)
     events = [
-        event.model_copy(
-            update={"correct": random.random() < 0.5, "item": f"q{random.integers(500)}"}
-        )
+        replace(event, correct=random.random() < 0.5, item=f"q{random.integers(500)}")
         for event in simulated_answers(60)
     ]
     scores = trained(events, only="logistic").report.skills.validation.scores

@@ -8,6 +8,7 @@ import pytest
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import MAX_RECORD_BYTES
 from learnstream.hosts.memory import MemoryHost
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
 from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
 from learnstream.schemas.outputs import dump_output
@@ -21,7 +22,7 @@ def test_each_event_gets_the_outputs_that_replay_gives(api):
     results = api.publish(events[:20]) + [api.publish(event)[0] for event in events[20:]]
 
     replayed = MemoryHost(Engine(learn=False)).run(
-        make_event(one | {"course": api.course}) for one in events
+        as_struct(make_event(one | {"course": api.course})) for one in events
     )
     expected = [
         [json.loads(dump_output(output)) for output in (outcome.prediction, *outcome.decisions)]

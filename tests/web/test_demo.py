@@ -6,6 +6,7 @@ import sys
 
 from learnstream.formats.read import read_events
 from learnstream.hosts.memory import MemoryHost
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
 from learnstream.web.demo.lesson import Lesson
 from learnstream.web.remote import Remote
@@ -66,7 +67,8 @@ def test_no_student_answers_on_a_stopped_skill_and_a_second_lesson_has_new_stude
             asyncio.run(Lesson(Remote(api.address, None), 3, live=False).play())
         assert api.overview().json()["students"] == 6
     stopped = set()
-    for event, outcome in MemoryHost(demo_engine).run(map(make_event, exported_events(tmp_path))):
+    played = map(as_struct, map(make_event, exported_events(tmp_path)))
+    for event, outcome in MemoryHost(demo_engine).run(played):
         if event.type == "response":
             assert (event.student_id, *event.skills) not in stopped
         stopped |= {(decision.student_id, decision.skill) for decision in outcome.decisions}
@@ -89,6 +91,6 @@ def test_against_a_gateway_it_prints_a_link_that_shows_its_class(tmp_path, demo_
 def test_the_samples_are_files_that_learnstream_reads(tmp_path):
     said = run_cli("demo", "--write-samples", tmp_path, "--students", "3").stderr
     events, profile, posttest = re.findall(r"\S+\.csv", said)
-    read = list(read_events([tmp_path / events], profile=tmp_path / profile))
+    read = list(read_events([tmp_path / events], profile=tmp_path / profile).structs())
     assert {event.type for event in read} == {"profile", "action", "response"}
     assert len((tmp_path / posttest).read_text().splitlines()) == 4

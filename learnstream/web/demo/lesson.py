@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import DEFAULT_COURSE, Event
+from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course
 from learnstream.simulation import SKILLS, SimulatedStudent, enrol
 from learnstream.web.demo import ITEM_SKILLS
 from learnstream.web.remote import Remote
@@ -120,7 +120,7 @@ class Lesson:
         while events:
             if time.monotonic() > give_up_at:
                 raise OperationError("events stay pending; check that the gateway's workers run")
-            results = await asyncio.to_thread(self._remote.post, events)
+            results = await asyncio.to_thread(self._remote.post, map(dump_with_course, events))
             pending = []
             for event, result in zip(events, results, strict=True):
                 if result["status"] == "rejected":

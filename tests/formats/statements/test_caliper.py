@@ -1,9 +1,12 @@
 import json
 
+from msgspec.structs import replace
+
 from learnstream.engine.history import corrected_log
 from learnstream.formats.live import parse_json, parse_record
 from learnstream.formats.rules import Rules
 from learnstream.formats.sheets.course import CourseItem
+from learnstream.schemas.canonical import as_struct
 from tests.formats.samples import attempt, caliper_event, envelope, grade, json_lines, read, summary
 
 
@@ -83,9 +86,9 @@ def test_a_later_grade_of_one_attempt_is_a_regrade_however_it_comes(save):
     first, second = grade(0, 5, 1), grade(5, 5, 2)
     answer, regrade = read(save(json_lines(second, first)))
     assert (regrade.type, regrade.target, regrade.correct) == ("regrade", answer.event_id, True)
-    assert parse_json([second, first]) == [answer, regrade]
-    apart = [*parse_json(second), *parse_json(first)]
-    assert list(corrected_log(apart)) == [answer.model_copy(update={"correct": True})]
+    assert list(map(as_struct, parse_json([second, first]))) == [answer, regrade]
+    apart = list(map(as_struct, [*parse_json(second), *parse_json(first)]))
+    assert list(corrected_log(apart)) == [replace(answer, correct=True)]
 
 
 def test_one_attempt_at_a_quiz_may_hold_the_grades_of_several_items():

@@ -7,8 +7,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import dump_event
 from tests.formats.samples import json_lines, read, summary
 
 CLEAN = """student_id,item,skills,correct,timestamp,values.seconds
@@ -52,7 +52,7 @@ SAVED = {
 
 
 def test_a_clean_table_gives_this_event_and_id_in_every_release(save):
-    assert dump_event(read(save(CLEAN))[1]).decode() == (
+    assert canonical_json(read(save(CLEAN))[1]).decode() == (
         '{"type":"response","event_id":"2fb36fd7b22c9d64-1","student_id":"7",'
         '"timestamp":"2026-01-14T14:31:00Z","item":"p2","skills":["slope","area"],'
         '"correct":false,"values":{"seconds":1200.25}}'

@@ -8,7 +8,7 @@ import numpy as np
 
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle import Bundle
-from learnstream.schemas.events import Action, Profile, Response
+from learnstream.schemas.event_structs import ActionStruct, ProfileStruct, ResponseStruct
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.posttest_settings import PostTestSettings
 from learnstream.training.posttest.fit import fit_posttest
@@ -24,7 +24,7 @@ def make_class(students, seed=0, *, moves=(12, 24), timed=True):
         student, ability = f"s{seed}-{number:04}", random.uniform(0.1, 0.9)
         pretest = sum(random.random() < ability for _ in range(4))
         values = {"pretest": pretest, "cohort": random.choice(["lab", "home"])}
-        events.append(Profile(event_id="profile", student_id=student, values=values))
+        events.append(ProfileStruct(event_id="profile", student_id=student, values=values))
         now = START
         for move in range(random.randint(*moves)):
             now += timedelta(seconds=random.randint(1, 60))
@@ -38,8 +38,8 @@ def _move(random, ability, names):
     if random.random() < 0.3:
         skill = random.choice(["slope", "area"])
         correct = random.random() < ability
-        return Response(**names, item=f"{skill}-1", skills=(skill,), correct=correct)
-    return Action(
+        return ResponseStruct(**names, item=f"{skill}-1", skills=(skill,), correct=correct)
+    return ActionStruct(
         **names,
         action="read" if random.random() < ability else "wander",
         target=random.choice(["book", "poster", None]),

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from learnstream.models.bundle import Bundle
-from learnstream.schemas.events import Profile, Resume
+from learnstream.schemas.event_structs import ProfileStruct, ResumeStruct
 from learnstream.schemas.posttest_settings import VARIANTS
 from learnstream.training.posttest.batches import Examples
 from learnstream.training.posttest.groundwork import lay_groundwork
@@ -83,9 +83,11 @@ def test_resumes_and_later_profiles_are_trained_as_they_are_served():
     for event in events:
         names = {"student_id": event.student_id, "timestamp": event.timestamp}
         if event.event_id == "e3":
-            mixed.append(Resume(event_id="resume", skills=("slope",), **names))
+            mixed.append(ResumeStruct(event_id="resume", skills=("slope",), **names))
         if event.event_id == "e7":
-            mixed.append(Profile(event_id="later", values={"pretest": len(mixed) % 5}, **names))
+            mixed.append(
+                ProfileStruct(event_id="later", values={"pretest": len(mixed) % 5}, **names)
+            )
         mixed.append(event)
     plays, groundwork, modules = untrained(mixed, sheet, "multi-task", "matrix")
     examples = examples_of(groundwork)

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from learnstream.models.bundle import Bundle
 from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Action
+from learnstream.schemas.event_structs import ActionStruct
 from learnstream.schemas.posttest_settings import VARIANTS, PostTestSettings
 from learnstream.training.posttest import ensemble
 from learnstream.training.posttest.fit import fit_posttest
@@ -90,7 +90,7 @@ def class_where_order_matters(students, seed):
     random, events, results = Random(seed), [], {}
     for student in map(str, range(students)):
         actions = random.sample(["read", "experiment", "walk", "talk"], 4)
-        events += [Action(event_id=one, student_id=student, action=one) for one in actions]
+        events += [ActionStruct(event_id=one, student_id=student, action=one) for one in actions]
         chance = 0.85 if actions.index("read") < actions.index("experiment") else 0.25
         results[student] = result_of([random.random() < chance for _ in ITEMS])
     return events, sheet_of(results)
@@ -145,7 +145,7 @@ def test_progress_only_rises_and_ends_at_one():
 
 def test_play_that_no_five_students_share_is_refused():
     _, sheet = make_class(12)
-    events = [Action(event_id="e", student_id=name, action=name) for name in sheet.results]
+    events = [ActionStruct(event_id="e", student_id=name, action=name) for name in sheet.results]
     with pytest.raises(InputError, match="occurs for 5 students"):
         fit(events, sheet)
 

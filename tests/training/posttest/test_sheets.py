@@ -9,7 +9,7 @@ import pytest
 from learnstream.models.bundle import Bundle
 from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Action, Profile
+from learnstream.schemas.event_structs import ActionStruct, ProfileStruct
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from tests.training.posttest.classes import (
     ITEMS,
@@ -90,8 +90,8 @@ def test_play_and_profiles_after_the_test_change_nothing():
     giveaways = []
     for student, result in SHEET.results.items():
         names = {"student_id": student, "values": {"score": result.total}}
-        giveaways.append(Action(event_id="review", action="review", timestamp=later, **names))
-        giveaways.append(Profile(event_id="undated", **names))
+        giveaways.append(ActionStruct(event_id="review", action="review", timestamp=later, **names))
+        giveaways.append(ProfileStruct(event_id="undated", **names))
     model, report = fit(EVENTS + giveaways, changed(SHEET, lambda one: one._replace(taken_at=test)))
     assert bundle_id(Bundle(posttest=model)) == bundle_id(Bundle(posttest=fit(EVENTS, SHEET)[0]))
     assert "Left out 240 events dated after taken_at." in report.lines()

@@ -14,7 +14,7 @@ from learnstream.evaluation.serving import serve_posttest
 from learnstream.models.bundle import Bundle
 from learnstream.models.bundle_files import load_bundle, save_bundle
 from learnstream.models.posttest.topics import LEVEL, RECORD_WIDTH
-from learnstream.schemas.events import Profile, Response, Resume
+from learnstream.schemas.event_structs import ProfileStruct, ResponseStruct, ResumeStruct
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.training import TrainSettings
 from learnstream.training import pipeline
@@ -27,7 +27,7 @@ NUMBERED = ("q1", "q2", "q3")
 
 def practice(student, chances, random):
     return [
-        Response(
+        ResponseStruct(
             event_id=f"{skill}{turn}",
             student_id=student,
             skills=(skill,),
@@ -44,7 +44,7 @@ def class_with_separate_skills(students, items):
     for student in map(str, range(students)):
         chances, learner = [random.choice([0.15, 0.9]) for _ in SKILLS], random.choice([0, 1])
         values = {"english_learner": learner, "shoe": random.randint(30, 40)}
-        events += [Profile(event_id="p", student_id=student, values=values)]
+        events += [ProfileStruct(event_id="p", student_id=student, values=values)]
         events += practice(student, chances, random)
         results[student] = result_of([random.random() < p * (1 - 0.5 * learner) for p in chances])
     return events, PostTestSheet(items, (1.0,) * len(items), results)
@@ -57,7 +57,7 @@ def learnt():
 
 def knows_only_area(english_learner=0):
     values = {"english_learner": english_learner, "shoe": 35}
-    learner = Profile(event_id="p", student_id="new", values=values)
+    learner = ProfileStruct(event_id="p", student_id="new", values=values)
     return [learner, *practice("new", (0, 1, 0), Random(0))]
 
 
@@ -91,9 +91,9 @@ def trained(only):
 @pytest.mark.parametrize("only", ["bkt,pfm,posttest", "posttest"])
 def test_the_level_on_a_skill_is_the_mastery_that_the_skill_models_publish(only):
     bundle, events = trained(only), knows_only_area()
-    events.insert(4, Resume(event_id="r", student_id="new", skills=("ratio", "area")))
+    events.insert(4, ResumeStruct(event_id="r", student_id="new", skills=("ratio", "area")))
     both = {"event_id": "b", "skills": ("unheard of", "slope"), "correct": True}
-    events.append(Response(student_id="new", **both))
+    events.append(ResponseStruct(student_id="new", **both))
     engine, model = Engine([bundle]), bundle.posttest
     ((key, state),) = engine.step({}, events).states.items()
     records = np.frombuffer(state.play, np.float32)[model.tables.records_at :]
@@ -127,7 +127,7 @@ def test_the_report_says_how_far_each_profile_column_moves_the_forecast():
     model, report = learnt()
     assert list(report.profile_effects) == ["english_learner", "shoe"]
     told = [
-        Profile(event_id="p", student_id=str(n), values={"english_learner": n, "shoe": 35})
+        ProfileStruct(event_id="p", student_id=str(n), values={"english_learner": n, "shoe": 35})
         for n in (0, 1)
     ]
     high, low = (own[0].expected_score for own in serve(model, told).values())

@@ -2,8 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from learnstream.schemas.events import Action, Profile, Response
+from learnstream.schemas.event_structs import ActionStruct, ProfileStruct, ResponseStruct
 from learnstream.training.posttest import batches
 from tests.training.posttest.classes import fit, make_class, numbers, quality, serve
 
@@ -13,12 +14,20 @@ def test_what_only_a_few_students_did_or_wrote_stays_out_of_the_model():
     for student in list(sheet.results)[:4]:
         names = {"student_id": student, "values": {"secret number": 7, "mood": "secret text"}}
         places = {"target": "secret target", "location": "secret place"}
-        events += [Action(event_id=f"a{n}", action="secret", **places, **names) for n in range(50)]
+        events += [
+            ActionStruct(event_id=f"a{n}", action="secret", **places, **names) for n in range(50)
+        ]
         answer = {"item": "secret item", "skills": ("secret skill",), "correct": True}
-        events += [Response(event_id="r", **answer, **names), Profile(event_id="p", **names)]
+        events += [
+            ResponseStruct(event_id="r", **answer, **names),
+            ProfileStruct(event_id="p", **names),
+        ]
     for student in sheet.results:
         names = {"student_id": student, "values": {"note": f"secret of {student}"}}
-        events += [Action(event_id="n", action="write", **names), Profile(event_id="q", **names)]
+        events += [
+            ActionStruct(event_id="n", action="write", **names),
+            ProfileStruct(event_id="q", **names),
+        ]
     stored = json.dumps(fit(events, sheet)[0].stored().settings)
     assert "calm" in stored
     assert "write" in stored
@@ -28,7 +37,7 @@ def test_what_only_a_few_students_did_or_wrote_stays_out_of_the_model():
 
 def with_seconds(events, change):
     return [
-        event.model_copy(update={"values": {"seconds": change(place, event.values["seconds"])}})
+        replace(event, values={"seconds": change(place, event.values["seconds"])})
         if event.type == "action"
         else event
         for place, event in enumerate(events)
@@ -66,7 +75,7 @@ def test_a_log_of_one_kind_of_event_with_no_times_or_profiles_is_enough(kind):
 def test_the_amount_of_play_counts_once_it_is_past_the_usual():
     _, sheet = make_class(100)
     events = [
-        Action(event_id=str(step), student_id=student, action="practise")
+        ActionStruct(event_id=str(step), student_id=student, action="practise")
         for student, result in sheet.results.items()
         for step in range(5 + round(result.total))
     ]

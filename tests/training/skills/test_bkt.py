@@ -10,7 +10,7 @@ from scipy.special import softmax
 from learnstream.formats.read import read_events
 from learnstream.models.bundle import Bundle
 from learnstream.models.skills.bkt import BKT
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.schemas.training import BKT_PARAMETERS, TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.bkt import fit_bkt, rules_of, runs_by_skill
@@ -35,7 +35,7 @@ def simulated(students, prior, learn, guess, slip, forget=0.0, *, skill="slope",
             item = random.integers(len(guess))
             right = random.random() < (1 - slip[item] if knows else guess[item])
             events.append(
-                Response(
+                ResponseStruct(
                     event_id=f"{skill}{turn}",
                     student_id=f"s{student}",
                     item=f"q{item}",
@@ -62,7 +62,7 @@ def reference(name):
 
 @pytest.fixture(scope="module")
 def tutor():
-    return AnswerLog.read(list(read_events(SHARED / "data/cognitive-tutor/train.csv.gz")))
+    return AnswerLog.read(list(read_events(SHARED / "data/cognitive-tutor/train.csv.gz").structs()))
 
 
 @needs_shared

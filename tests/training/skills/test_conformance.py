@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.outlook import ModelOutlook
@@ -56,7 +57,7 @@ def test_every_model_that_can_be_served_can_be_fitted():
 
 
 def test_later_events_never_change_earlier_predictions(bundle, name):
-    flipped = [event.model_copy(update={"correct": not event.correct}) for event in PLAY]
+    flipped = [replace(event, correct=not event.correct) for event in PLAY]
     original = predicted(bundle, PLAY, name)
     altered = predicted(bundle, PLAY[:10] + flipped[10:], name)
     assert altered[:11] == pytest.approx(original[:11], abs=2e-6)
@@ -118,7 +119,7 @@ def test_no_questions_give_no_predictions(bundle, name):
 
 
 def test_a_second_attempt_teaches_nothing(bundle, name):
-    retry = PLAY[4].model_copy(update={"event_id": "retry", "attempt": 2})
+    retry = replace(PLAY[4], event_id="retry", attempt=2)
     with_retry = predicted(bundle, [*PLAY[:5], retry, *PLAY[5:]], name)
     assert np.delete(with_retry, 5) == pytest.approx(predicted(bundle, PLAY, name), abs=2e-6)
 
@@ -136,8 +137,7 @@ def test_a_long_history_keeps_the_state_small_and_the_numbers_sound(bundle, name
 
 def with_new_skills(events):
     return [
-        event.model_copy(update={"item": "new", "skills": tuple(map(str.upper, event.skills))})
-        for event in events
+        replace(event, item="new", skills=tuple(map(str.upper, event.skills))) for event in events
     ]
 
 

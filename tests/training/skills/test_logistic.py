@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from learnstream.models.skills.evidence import ITEM_EASE, ITEM_UNSEEN
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills.difficulty import fit_difficulty
 from tests.engine.helpers import after
@@ -19,10 +20,7 @@ def test_item_terms_for_training_are_those_of_a_fit_without_the_student():
 
 
 def test_an_item_that_only_one_student_met_tells_training_nothing_of_its_answer():
-    events = [
-        event.model_copy(update={"item": event.student_id + event.item})
-        for event in simulated_answers(10)
-    ]
+    events = [replace(event, item=event.student_id + event.item) for event in simulated_answers(10)]
     from_others = fit_difficulty(AnswerLog.read(events)).from_others
     assert not from_others[:, ITEM_EASE].any()
     assert from_others[:, ITEM_UNSEEN].all()
@@ -35,7 +33,7 @@ def forgetful(students, seed):
         rested = random.random(30) < 0.3
         times = np.where(rested, 7 * 24 * 3600.0, 60.0).cumsum()
         events += [
-            Response(
+            ResponseStruct(
                 event_id=f"e{turn}",
                 student_id=f"s{student}",
                 skills=("slope",),

@@ -4,7 +4,7 @@ import torch
 
 from learnstream.models.skills.blend import Blend
 from learnstream.models.skills.logistic import chances
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.skills import lstm, lstm_windows
 from learnstream.training.skills.logistic import fit_logistic, seen_by
@@ -66,7 +66,7 @@ def test_the_networks_do_not_read_the_pause_before_a_sitting():
     """Everyone misses the first question of their second day, and has forgotten nothing."""
     random = np.random.default_rng(0)
     events = [
-        Response(
+        ResponseStruct(
             event_id=f"e{turn}",
             student_id=f"s{student}",
             skills=(f"skill {random.integers(25)}",),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from learnstream.formats.read import read_events
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.metrics import AreaUnderCurve
 from learnstream.training.skills.pfm import fit_pfm
@@ -20,7 +20,7 @@ def test_known_weights_are_recovered_from_simulated_students():
             for turn in range(8):
                 right = bool(random.logistic() < counts @ weights)
                 names = {"event_id": f"{skill}{turn}", "student_id": f"s{student}"}
-                events.append(Response(**names, skills=(skill,), correct=right))
+                events.append(ResponseStruct(**names, skills=(skill,), correct=right))
                 counts[2 - right] += 1
     model = fit_pfm(Task(AnswerLog.read(events)))
     found = np.array([model.intercept + model.ease, model.gain, model.loss]).T[1:]
@@ -30,8 +30,8 @@ def test_known_weights_are_recovered_from_simulated_students():
 @needs_shared
 def test_the_classic_models_predict_a_real_tutors_test_students():
     folder = SHARED / "data/cognitive-tutor"
-    bundle = trained(read_events(folder / "train.csv.gz"), only="bkt,pfm").bundle
-    events = list(read_events(folder / "test.csv.gz"))
+    bundle = trained(read_events(folder / "train.csv.gz").structs(), only="bkt,pfm").bundle
+    events = list(read_events(folder / "test.csv.gz").structs())
     correct = np.array([event.correct for event in events])
     for name, lowest in {"bkt": 0.705, "pfm": 0.695}.items():
         auc = AreaUnderCurve(predicted(bundle, events, name), correct)
