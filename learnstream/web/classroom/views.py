@@ -11,7 +11,7 @@ from learnstream.schemas.outputs import PostTestForecast, Reason, SkillStatus
 Order = Literal["name", "need", "score"]
 ConcernKind = Literal["stuck", "struggling", "low", "falling"]
 Progress = Literal["stuck", "struggling", "due", "practising", "stopped", "mastered"]
-"""Where a student is with a skill, the most pressing first. `standing.py` has the rules."""
+"""Where a student is with a skill, the most pressing first. `progress.py` has the rules."""
 
 
 class Person(BaseModel):

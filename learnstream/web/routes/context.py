@@ -9,7 +9,6 @@ from typing import Annotated
 from urllib.parse import unquote
 
 from fastapi import Depends, HTTPException, Path, Query, Request
-from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BeforeValidator
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -100,8 +99,8 @@ async def admit(
 
 
 def _credentials(request: Request, scheme: str) -> str | None:
-    given, credentials = get_authorization_scheme_param(request.headers.get("authorization"))
-    return credentials if given.lower() == scheme else None
+    given, _, credentials = request.headers.get("authorization", "").partition(" ")
+    return credentials.strip() if given.lower() == scheme else None
 
 
 def session_of(request: Request) -> str | None:
