@@ -1,5 +1,6 @@
 """The engine in the caller's own process: `learnstream.live()`."""
 
+import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from os import PathLike
@@ -8,12 +9,13 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import Applied
+from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
 from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.sheets.course import read_prerequisites
 from learnstream.formats.sources import Source
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.processor import EventOutcome
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.event_structs import EventStruct
@@ -36,6 +38,18 @@ _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
 _REQUEST = TypeAdapter(NextRequest)
 
 
+class RefusedError(InputError):
+    """Some events were refused, and all the others applied.
+
+    `refused` has the id and the cause of each, and `outputs` what the others gave. A retry of
+    those others gives their outputs too.
+    """
+
+    def __init__(self, refused: list[tuple[str, str]], outputs: list[Output]) -> None:
+        super().__init__("event {!r}: {}".format(*refused[0]))
+        self.refused, self.outputs = refused, outputs
+
+
 class Live:
     """Students' states in memory, moved on event by event. Use it from one thread at a time.
 
@@ -50,30 +64,38 @@ class Live:
 
     def __init__(self, engine: Engine, rules: Rules, curriculum: Curriculum) -> None:
         self._engine, self._rules, self._curriculum = engine, rules, curriculum
-        self._replay = MemoryHost(engine, rules.items)
+        self._host, self._asked_at = MemoryHost(engine, rules.items), 0.0
+        self._withheld: dict[StudentKey, list[Output]] = {}
 
-    def apply(self, events: Given | Iterable[Given]) -> list[Output]:
+    def apply(
+        self, events: Given | Iterable[Given], *, at: datetime | str | None = None
+    ) -> list[Output]:
         """Apply one event or several, and give each one's prediction and then its decisions.
 
+        They arrive `at` that time: by default now, or when `next` was last asked if that is later.
         A repeat gives nothing. Late events and corrections cost one derivation of their student
         in each call, and the decisions that it changes come last. An invalid event raises
-        `InputError` before any is applied; a refused one raises it after the others are.
+        `InputError` before any is applied; a refused one raises `RefusedError` after the rest.
         """
         if isinstance(events, (Response, dict, BaseModel, Mapping)):
             checked = [self._completed(events)]
         else:
             checked = list(map(self._completed, events))
-        outputs: list[Output] = []
-        refusal = None
-        for number, outcome in enumerate(self._replay.step(checked)):
+        arrived_at = max(time.time(), self._asked_at) if at is None else _moment(at).timestamp()
+        outcomes = [*zip(checked, self._host.step(checked, arrived_at), strict=True)]
+        outputs = self._retried(outcomes) if self._withheld else []
+        refused: list[tuple[str, str]] = []
+        for event, outcome in outcomes:
             if isinstance(outcome, Applied):
                 outputs.append(outcome.prediction)
                 outputs += outcome.decisions
-            elif outcome and not refusal:
-                refusal = f"event {checked[number].event_id!r}: {outcome.cause}"
-        outputs += self._replay.settle()
-        if refusal:
-            raise InputError(refusal)
+            elif isinstance(outcome, Refused):
+                refused.append((event.event_id, outcome.cause))
+        outputs += self._host.settle()
+        if refused:
+            for output in outputs:
+                self._withheld.setdefault((output.course, output.student_id), []).append(output)
+            raise RefusedError(refused, outputs)
         return outputs
 
     def state(
@@ -81,7 +103,7 @@ class Live:
     ) -> StudentStatus:
         """Every skill that the student has practised, and the post-test forecast."""
         return self._engine.status(
-            *self._student(student_id, course), self._replay.learnt, _moment(at)
+            *self._student(student_id, course), self._host.learnt, _moment(at)
         )
 
     def predict(
@@ -97,7 +119,7 @@ class Live:
             _checked(_CANDIDATES, list(candidates), "candidates")
         )
         key, state = self._student(student_id, course)
-        return self._engine.predict(key, state, questions, self._replay.learnt, _moment(at))
+        return self._engine.predict(key, state, questions, self._host.learnt, _moment(at))
 
     @naming_keywords()
     def next(
@@ -112,8 +134,16 @@ class Live:
         request = _checked(_REQUEST, choice, "next")
         key, state = self._student(student_id, course)
         moment = _moment(at)
-        view = self._engine.view(key, state, self._replay.learnt, moment)
+        self._asked_at = moment.timestamp()  # A simulation's clock may run ahead of ours.
+        view = self._engine.view(key, state, self._host.learnt, moment)
         return next_question(view, self._curriculum, request, moment)
+
+    def _retried(self, outcomes: list[tuple[EventStruct, EventOutcome]]) -> list[Output]:
+        """What an error kept from the caller, for the students whose events now come again."""
+        keys = [(event.course, event.student_id) for event, _ in outcomes]
+        withheld = {key: self._withheld.pop(key) for key in keys if key in self._withheld}
+        repeats = (key for key, (_, outcome) in zip(keys, outcomes, strict=True) if outcome is None)
+        return [output for key in repeats for output in withheld.pop(key, ())]
 
     def _completed(self, given: Given) -> EventStruct:
         event = given if isinstance(given, Event) else make_event(dict(given))
@@ -123,9 +153,9 @@ class Live:
         if not isinstance(student_id, str):
             raise InputError("student_id must be text")
         key = course or self._rules.course, student_id
-        self._replay.learner.meet(key[0])
-        self._replay.settle()  # In case `apply` was interrupted before it could.
-        return key, self._replay.states.get(key) or StudentState()
+        self._host.learner.meet(key[0])
+        self._host.settle()  # In case `apply` was interrupted before it could.
+        return key, self._host.states.get(key) or StudentState()
 
 
 @naming_keywords()

@@ -1,6 +1,6 @@
 """`learnstream.live()` as a small tutor uses it."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import polars as pl
@@ -199,3 +199,40 @@ def test_a_skills_only_item_is_asked_again():
 def test_misuse_is_named(call, message):
     with pytest.raises(learnstream.InputError, match=message):
         call()
+
+
+def test_one_event_from_the_far_future_counts_as_its_arrival_and_makes_no_answer_late():
+    engine, start = course(), datetime.now(UTC) - timedelta(seconds=60)
+    engine.apply(answer("count-1", at="2037-01-01T00:00:00Z"))
+    for n in range(50):
+        prediction, *_ = engine.apply(answer("count-2", at=start + timedelta(seconds=61 + n)))
+        assert (prediction.late, prediction.generation) == (False, 1)
+    assert engine.state("s1").skills["count"].attempts == 51
+
+
+@pytest.mark.parametrize("told_by", ["next", "apply"])
+def test_a_simulation_may_run_ahead_of_the_real_clock(told_by):
+    engine, then = course(policy="streak"), datetime.now(UTC) + timedelta(days=400)
+    if told_by == "next":
+        engine.next("s1", at=then)
+    events = [answer(f"count-{n}", at=then) for n in range(1, 4)]
+    engine.apply(events, at=then if told_by == "apply" else None)
+    assert engine.state("s1", at=then).skills["count"].review_at > then
+
+
+def test_a_refused_event_loses_no_output_of_the_others():
+    engine, first = course(policy="streak"), answer("count-1")
+    engine.apply(first)
+    others = [answer("count-2"), answer("count-3")]
+    with pytest.raises(learnstream.InputError, match="already has an event") as raised:
+        engine.apply([others[0], first | {"correct": False}, others[1]])
+    assert [event_id for event_id, _ in raised.value.refused] == [first["event_id"]]
+    assert [one.type for one in raised.value.outputs] == ["prediction", "prediction", "decision"]
+    assert engine.apply(others) == raised.value.outputs
+    assert engine.apply(others) == []
+
+
+def test_an_attempt_of_null_and_none_at_all_are_the_same_event():
+    engine, event = course(), answer("count-1")
+    engine.apply(event | {"attempt": None})
+    assert engine.apply(event) == []

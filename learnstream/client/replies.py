@@ -11,6 +11,7 @@ from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event, parse_event
 from learnstream.schemas.identity import content_digest
 from learnstream.schemas.outputs import OUTPUT_ADAPTER, Prediction
@@ -91,7 +92,7 @@ class Replies:
                     self._drop(key, record)
                     raise InputError(f"event {event.event_id!r} was refused: {letter.cause}")
             elif (output := record.parsed(OUTPUT_ADAPTER)).type == "prediction" and is_about(
-                output, event, any_skills=no_refusal_came
+                output, as_struct(event), any_skills=no_refusal_came
             ):
                 self._drop(key, record)
                 return output
@@ -107,7 +108,7 @@ class Replies:
                 del self._by_student[key]
 
 
-def is_about(prediction: Prediction, event: Event, *, any_skills: bool = False) -> bool:
+def is_about(prediction: Prediction, event: EventStruct, *, any_skills: bool = False) -> bool:
     """Whether a prediction is this event's, and not that of another event with the same id."""
     predicted = prediction.response and (prediction.response.item, prediction.response.correct)
     answered = (event.item, event.correct) if event.type == "response" else None

@@ -6,9 +6,6 @@ from learnstream.tutoring.policies.registry import POLICIES
 
 Description = dict[str, Any]
 
-FIXED_STARTER = "f197e7f06eac"
-"""The layout of the first release's starter, a BKT that learnt nothing."""
-
 
 def differences(stored: Description, own: Description) -> list[str]:
     """A phrase for each option that would give other outputs; none if the two serve alike."""

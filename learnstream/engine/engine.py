@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from learnstream.engine.course import Course
-from learnstream.engine.description import FIXED_STARTER, Description, differences
+from learnstream.engine.description import Description, differences
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Step
 from learnstream.engine.state import StudentState
@@ -170,11 +170,6 @@ class Engine:
     def differences(self, stored: Description) -> list[str]:
         """What keeps this engine from going on with the states of the one described."""
         return differences(stored, self.describe())
-
-    def upgrades(self, stored: Description) -> bool:
-        """Whether the only difference is that the first release's starter has been replaced."""
-        is_fixed = stored["starter"] == FIXED_STARTER
-        return is_fixed and not self.differences(stored | {"starter": _STARTER})
 
     def _course_of(self, key: StudentKey, state: StudentState) -> Course:
         course = self.course(key[0])

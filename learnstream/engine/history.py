@@ -23,7 +23,6 @@ from learnstream.engine.timeline import (
     with_skills_renamed,
 )
 from learnstream.schemas.attempts import RecentAttempts
-from learnstream.schemas.canonical import edited
 from learnstream.schemas.event_structs import EventStruct, PlayStruct, RenameStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision
@@ -59,7 +58,7 @@ class History:
         for event, at in standing:
             if not is_correction(event) and event.event_id not in regrading:
                 if event.type == "response" and event.event_id in grades:
-                    event = edited(event, correct=grades[event.event_id])
+                    event = replace(event, correct=grades[event.event_id])
                 if event.type == "response" and event.attempt_id:
                     graded = with_grade(graded, event.attempt_id) or graded
                 event, attempts = with_attempt_numbered(event, attempts)
@@ -72,36 +71,40 @@ class History:
         """What later events must be checked against."""
 
 
-class Derived(NamedTuple):
-    """A student's state as their history gives it, and the decisions that are news."""
+def state_of(
+    engine: Engine, key: StudentKey, arrivals: Iterable[Arrival], learnt: Learnt | None
+) -> StudentState:
+    """The state that a student's whole history gives."""
+    history, state = History(arrivals), StudentState()
+    for reached, _ in _stepped(engine, key, history, learnt):
+        state = reached
+    return replace(state, timeline=history.timeline)
 
-    state: StudentState
-    decisions: list[Decision]
 
+def succeed(
+    engine: Engine, key: StudentKey, old: StudentState, new: StudentState, learnt: Learnt | None
+) -> tuple[StudentState, list[Decision]]:
+    """A derived state as it takes the old one's place, and its decisions that are news.
 
-def derive(
-    engine: Engine,
-    key: StudentKey,
-    state: StudentState,
-    arrivals: Iterable[Arrival],
-    learnt: Learnt | None = None,
-) -> Derived:
-    """The state that the student's whole history gives, in the generation after that of `state`."""
-    history, derived = History(arrivals), StudentState(generation=state.generation + 1)
-    for reached, _ in _stepped(engine, key, history, derived, learnt):
-        derived = reached
-    derivations = state.timeline.derivations if state.timeline else 0
+    A skill that had a decision and now has none gets one that lifts the stop. If it has no answers
+    left, it stays in the state for this alone.
+    """
+    derivations = old.timeline.derivations if old.timeline else 0
+    timeline = replace(new.timeline or Timeline(), derivations=derivations + 1)
     # With every event that named a group voided, the teacher must still hear that stops are lifted.
-    group = derived.group or state.group
-    timeline = replace(history.timeline, derivations=derivations + 1)
-    derived = replace(derived, group=group, timeline=timeline)
-    derived = _with_stops_lifted(engine, key, state, derived, learnt)
-    news = [
-        decision.model_copy(update={"group": group})
-        for decision in engine.decisions(key, derived)
-        if decision.reason != (was.reason if (was := state.skills.get(decision.skill)) else None)
+    new = replace(new, group=new.group or old.group, timeline=timeline, skills=dict(new.skills))
+    stops = {
+        name: was.decision.event_id
+        for name, was in old.skills.items()
+        if was.decision and not (name in new.skills and new.skills[name].decision)
+    }
+    for name, lift in lifts(engine, key, new, stops, learnt).items():
+        new.skills[name] = replace(new.skills.get(name, SkillState(knowledge=b"")), decision=lift)
+    return new, [
+        decision.model_copy(update={"group": new.group})
+        for decision in engine.decisions(key, new)
+        if decision.reason != (was.reason if (was := old.skills.get(decision.skill)) else None)
     ]
-    return Derived(derived, news)
 
 
 def lifts(
@@ -135,7 +138,7 @@ def trajectory(
     engine: Engine, key: StudentKey, arrivals: Iterable[Arrival], learnt: Learnt | None = None
 ) -> Iterator[tuple[Arrival, Applied]]:
     """Each event of the student's corrected history, with the outputs that it gives now."""
-    for _, steps in _stepped(engine, key, History(arrivals), StudentState(), learnt):
+    for _, steps in _stepped(engine, key, History(arrivals), learnt):
         yield from steps
 
 
@@ -212,8 +215,9 @@ def _present_names(renames: Iterable[RenameStruct]) -> dict[str, str]:
 
 
 def _stepped(
-    engine: Engine, key: StudentKey, history: History, state: StudentState, learnt: Learnt | None
+    engine: Engine, key: StudentKey, history: History, learnt: Learnt | None
 ) -> Iterator[tuple[StudentState, list[tuple[Arrival, Applied]]]]:
+    state = StudentState()
     for start in range(0, len(history.events), _EVENTS_AT_ONCE):
         part = slice(start, start + _EVENTS_AT_ONCE)
         step = engine.step({key: state}, history.events[part], learnt, history.arrivals[part])
@@ -222,21 +226,3 @@ def _stepped(
             map(Arrival, history.events[part], history.arrivals[part]), step.outcomes, strict=True
         )
         yield state, [(one, outcome) for one, outcome in pairs if isinstance(outcome, Applied)]
-
-
-def _with_stops_lifted(
-    engine: Engine, key: StudentKey, old: StudentState, new: StudentState, learnt: Learnt | None
-) -> StudentState:
-    """Gives a decision that lifts the stop to each skill that had a decision and now has none.
-
-    A skill with no answers left stays in the state for this alone, with no knowledge.
-    """
-    stops = {
-        name: was.decision.event_id
-        for name, was in old.skills.items()
-        if was.decision and not (name in new.skills and new.skills[name].decision)
-    }
-    skills = dict(new.skills)
-    for name, lift in lifts(engine, key, new, stops, learnt).items():
-        skills[name] = replace(skills.get(name, SkillState(knowledge=b"")), decision=lift)
-    return replace(new, skills=skills)

@@ -71,7 +71,7 @@ def _unchecked(model: type[_Model], fields: dict[str, Any]) -> _Model:
 class Refused(NamedTuple):
     """An event that changed nothing. `kind` is safe in a metric; `cause` may name the course."""
 
-    kind: Literal["unknown_course", "too_many_skills", "conflict"]
+    kind: Literal["unknown_course", "too_many_skills", "conflict", "trimmed"]
     cause: str
 
 

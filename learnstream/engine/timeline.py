@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from typing_extensions import TypeIs
 
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
-from learnstream.schemas.canonical import edited
 from learnstream.schemas.event_structs import (
     CorrectionStruct,
     EventStruct,
@@ -114,7 +113,7 @@ def _held(event: EventStruct, timeline: Timeline | None, is_late: bool = False) 
     timeline = timeline or _NEW_TIMELINE
     stand_in: PlayStruct
     if event.type == "response":
-        retry = edited(event, attempt=_NOT_A_FIRST_ATTEMPT, group=None, timestamp=None)
+        retry = replace(event, attempt=_NOT_A_FIRST_ATTEMPT, group=None, timestamp=None)
         stand_in = with_skills_renamed(retry, timeline.renamed)
     else:
         stand_in = ResumeStruct(
@@ -143,7 +142,7 @@ def dated_by_arrival(event: EventStruct, arrived_at: float | None) -> EventStruc
     """The event, with a timestamp that is well after its arrival replaced by the arrival."""
     stated = event.timestamp
     if stated and arrived_at is not None and stated.timestamp() > arrived_at + CLOCK_ERROR_SECONDS:
-        return edited(event, timestamp=datetime.fromtimestamp(arrived_at, UTC))
+        return replace(event, timestamp=datetime.fromtimestamp(arrived_at, UTC))
     return event
 
 
@@ -151,7 +150,7 @@ def with_skills_renamed(event: PlayStruct, renamed: Mapping[str, str]) -> PlaySt
     """The event with each of its skills under its present name."""
     if (event.type == "response" or event.type == "resume") and renamed.keys() & event.skills:
         names = (renamed.get(name, name) for name in event.skills)
-        return edited(event, skills=tuple(dict.fromkeys(names)))
+        return replace(event, skills=tuple(dict.fromkeys(names)))
     return event
 
 
@@ -162,7 +161,7 @@ def with_attempt_numbered(
     if event.type != "response" or event.attempt is not None:
         return event, recent
     attempt, recent = number_attempt(recent, event.item, seconds_of(event))
-    return edited(event, attempt=attempt), recent
+    return replace(event, attempt=attempt), recent
 
 
 def seconds_of(event: EventStruct) -> float | None:

@@ -10,7 +10,7 @@ from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import dated_by_arrival
 from learnstream.hosts.host import Audience, Host
 from learnstream.hosts.memory import MemoryHost
-from learnstream.hosts.switches import chances_of, check_courses_kept
+from learnstream.journal.rebuild import check_courses_kept
 from learnstream.schemas.outputs import Reason
 from learnstream.training.metrics import AreaUnderCurve
 
@@ -55,7 +55,7 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
     arrivals.sort(key=lambda arrival: arrival.at or 0.0)  # A cluster gives a partition at a time.
     log = list(corrected_log([dated_by_arrival(*arrival) for arrival in arrivals]))
     replay = MemoryHost(engine, host.items)
-    new = chances_of(replay, log)
+    new = replay.chances(log)
 
     students, playing, changes = 0, 0, []
     for course in filter(engine.serves, courses):

@@ -14,10 +14,10 @@ import msgspec
 
 from learnstream.engine.history import Arrival, History
 from learnstream.engine.timeline import dated_by_arrival, is_correction, seconds_of
-from learnstream.hosts.erasure import admits
 from learnstream.hosts.finding import choose_courses
 from learnstream.hosts.host import Host
-from learnstream.schemas.canonical import edited
+from learnstream.journal.records import admits
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct, ResponseStruct
 from learnstream.schemas.events import make_event
@@ -62,7 +62,7 @@ class _Student:
         # The count lets the same thing be corrected, put back, and corrected again.
         event_id = _derived_id(kind, subject, self._earlier[subject], fields)
         owner = {"course": self.key[0], "student_id": self.key[1], "timestamp": self._date}
-        return make_event({"type": kind, "event_id": event_id, **owner, **fields})
+        return as_struct(make_event({"type": kind, "event_id": event_id, **owner, **fields}))
 
     def voids(self, event: PlayStruct) -> list[EventStruct]:
         """Of the event, and first of any answers that regrade it, which would take its place."""
@@ -110,7 +110,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
     group = {"group": None} if any(event.group for event in new.events) else {}
     held = {event.event_id for event in new.events}
     copies: list[EventStruct] = [
-        edited(event, student_id=into, event_id=event_id, **group)
+        msgspec.structs.replace(event, student_id=into, event_id=event_id, **group)
         for event in old.history.events
         if (event_id := _derived_id("merge", source[1], 0, {"of": event.event_id})) not in held
     ]

@@ -1,16 +1,39 @@
-"""What listeners are told: decisions, the corrections to them, and erasures."""
+"""Decision streams: who may hear of a student, what they are told, and waking them for it."""
 
-from typing import Literal, NamedTuple, Protocol
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from learnstream.engine.engine import Engine
-from learnstream.engine.history import lifts
-from learnstream.engine.learning import Learnt
-from learnstream.engine.state import StudentState
-from learnstream.engine.view import as_decision
-from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import Decision, Reason
+
+class Member(NamedTuple):
+    """A student, and the group that they are in."""
+
+    course: str
+    student_id: str
+    group: str | None
+
+
+class Audience(NamedTuple):
+    """Some of a course's students, by the groups that they are in now. None puts no limit."""
+
+    course: str
+    student_id: str | None = None
+    groups: tuple[str, ...] | None = None
+
+    def includes(self, member: Member) -> bool:
+        return (
+            member.course == self.course
+            and self.student_id in (None, member.student_id)
+            and (self.groups is None or member.group in self.groups)
+        )
+
+    def gains(self, member: Member, former_group: str | None) -> bool:
+        """Whether a move brought the student in, so that their stops are news here."""
+        return self.includes(member) and not self.includes(member._replace(group=former_group))
 
 
 class Announcement(NamedTuple):
@@ -43,49 +66,45 @@ def addressed_to(group: str | None, record: bytes) -> bytes:
     return msgspec.json.encode(msgspec.json.decode(record) | {"group": group})
 
 
-class Published(Protocol):
-    """The part of a published `Decision` that is compared."""
+class Notifier:
+    """Streams by the student, groups or course that they follow, so that none wakes for others."""
 
-    @property
-    def generation(self) -> int: ...
-    @property
-    def seq(self) -> int: ...
-    @property
-    def event_id(self) -> str: ...
-    @property
-    def reason(self) -> Reason | None: ...
+    def __init__(self) -> None:
+        self.closed = False
+        self._listeners: defaultdict[Audience, set[asyncio.Event]] = defaultdict(set)
 
+    @contextmanager
+    def listen(self, audience: Audience) -> Iterator[asyncio.Event]:
+        course, student_id, groups = audience
+        woken, keys = asyncio.Event(), {Audience(course, student_id)}
+        if student_id is None and groups is not None:
+            keys = {Audience(course, groups=(group,)) for group in groups}
+        for key in keys:
+            self._listeners[key].add(woken)
+        try:
+            yield woken
+        finally:
+            for key in keys:
+                self._listeners[key].remove(woken)
+                if not self._listeners[key]:
+                    del self._listeners[key]
 
-class Said(msgspec.Struct, frozen=True, gc=False):
-    """`Published`, to decode from a decision's JSON."""
+    def notify(self, members: Iterable[tuple[str, str, str | None]]) -> None:
+        keys = set()
+        for course, student_id, group in members:
+            keys |= {Audience(course), Audience(course, student_id)}
+            if group is not None:
+                keys.add(Audience(course, groups=(group,)))
+        for key in keys:
+            for woken in self._listeners.get(key, ()):
+                woken.set()
 
-    generation: int
-    seq: int
-    event_id: str
-    reason: Reason | None
+    def notify_all(self) -> None:
+        for listeners in self._listeners.values():
+            for woken in listeners:
+                woken.set()
 
-
-def correction(
-    engine: Engine,
-    key: StudentKey,
-    state: StudentState,
-    skill: str,
-    published: Published | None,
-    learnt: Learnt | None = None,
-) -> Decision | None:
-    """The decision to announce on a skill; None if `published` still holds."""
-    last = state.skills[skill].decision if skill in state.skills else None
-    if published is None:
-        last = last if last and last.reason else None
-    elif last is None:
-        if published.reason:
-            last = lifts(engine, key, state, {skill: published.event_id}, learnt)[skill]
-    else:
-        superseded = published.generation == state.generation and published.seq < last.seq
-        last = last if superseded or published.reason != last.reason else None
-    if last is None:
-        return None
-    if published is None or published.generation < state.generation:
-        # This is news, and it is for the student's present teacher.
-        last = msgspec.structs.replace(last, group=state.group)
-    return as_decision(engine.course(key[0]), key, state.generation, skill, last)
+    def close(self) -> None:
+        """End every stream, so that the server can stop."""
+        self.closed = True
+        self.notify_all()

@@ -8,17 +8,17 @@ from queue import SimpleQueue
 from typing import Generic, Self, TypeVar
 
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.workload import in_batches, work_of
 
 Result = TypeVar("Result")
-_Request = tuple[Sequence[Event], asyncio.Future[list[Result]]]
+_Request = tuple[Sequence[EventStruct], asyncio.Future[list[Result]]]
 
 
 class Batcher(Generic[Result]):
     """A queue before `write`, which gives a result for each event and runs in its own thread."""
 
-    def __init__(self, write: Callable[[list[Event]], list[Result]]) -> None:
+    def __init__(self, write: Callable[[list[EventStruct]], list[Result]]) -> None:
         self._write = write
         self._waiting: SimpleQueue[_Request[Result] | None] = SimpleQueue()
         self._stopping = False
@@ -34,7 +34,7 @@ class Batcher(Generic[Result]):
             self._waiting.put(None)
             thread.join()
 
-    async def submit(self, events: Sequence[Event]) -> list[Result]:
+    async def submit(self, events: Sequence[EventStruct]) -> list[Result]:
         """The events are written even if the caller is cancelled."""
         done: asyncio.Future[list[Result]] = self._loop.create_future()
         self._waiting.put((events, done))

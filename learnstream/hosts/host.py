@@ -16,13 +16,12 @@ from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState, is_unsettled, load_state
 from learnstream.engine.timeline import dated_by_arrival
 from learnstream.hosts.announcing import Announcement as Announcement
-from learnstream.hosts.audience import Audience as Audience
-from learnstream.hosts.notifier import Notifier
-from learnstream.hosts.switches import Chances
+from learnstream.hosts.announcing import Audience as Audience
+from learnstream.hosts.announcing import Notifier
+from learnstream.hosts.memory import Chances
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
-from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.outputs import Output
@@ -103,11 +102,11 @@ class Host(ABC):
         """Return if events can be accepted."""
 
     @abstractmethod
-    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         """Apply events in order. Once it returns, a crash loses none that were not refused."""
 
     @abstractmethod
-    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+    async def conflicts(self, events: Sequence[EventStruct]) -> list[EventStruct]:
         """Those whose student is known to have other content under their id. Changes nothing."""
 
     @abstractmethod

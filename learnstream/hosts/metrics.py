@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.outcomes import Applied
 from learnstream.engine.timeline import is_correction
+from learnstream.journal.processor import Outcome
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.outputs import Decision
 
@@ -50,7 +51,7 @@ class ModelMetrics:
         self,
         engine: Engine,
         events: Sequence[EventStruct],
-        outcomes: Sequence[Applied | Refused | None],
+        outcomes: Sequence[Outcome],
     ) -> None:
         """Count a committed step. An outcome of None is a repeat."""
         by_course: dict[str, list[EventStruct]] = {}

@@ -1,64 +1,182 @@
-"""Stepping forward through a journal: each event id once for its student."""
+"""The processor: what a journal's records do to students. It has no I/O and reads no clock.
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Generic, TypeVar
+A host loads what some records need, runs them, and commits the states and outputs that result.
+"""
 
-import msgspec
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import state_of, succeed
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied, Refused, repeat_outcome
-from learnstream.engine.state import StudentState
+from learnstream.engine.state import StudentState, is_unsettled
+from learnstream.engine.step import Stepper
+from learnstream.journal.records import NO_PAST, Derivation, EventRecord, Past
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.outputs import Decision
 
-Name = TypeVar("Name", bound=Hashable)
-
-
-class StepOnce(msgspec.Struct, Generic[Name], gc=False):
-    """A step whose outcome is None for a repeat, with the marks to store beside the states."""
-
-    states: dict[StudentKey, StudentState]
-    outcomes: Sequence[Applied | Refused | None]
-    seen: dict[Name, bytes]
-    evidence: list[bytes]
+TRIMMED = Refused(
+    "trimmed",
+    "the journal was trimmed and lacks events of this student, "
+    "so a late event or a correction of theirs does not count",
+)
 
 
-def step_once(
-    engine: Engine,
-    states: Mapping[StudentKey, StudentState],
-    events: Sequence[EventStruct],
-    marks: Iterable[tuple[Name, bytes]],
-    seen: Mapping[Name, bytes | None],
-    arrivals: Sequence[float] | None = None,
-    learnt: Learnt | Learner | None = None,
-) -> StepOnce[Name]:
-    """Step the events whose names are not in `seen`.
+class Loaded(NamedTuple):
+    """What a host has stored about the students and the event ids of some records."""
 
-    Each event's mark is a name for its student and id together, and its content digest. Its
-    arrival is the Unix time that the journal holds for it; events from a file have none.
-    `learnt` is as in `Engine.step`.
+    states: Mapping[StudentKey, StudentState] = {}
+    pasts: Mapping[Any, Past] = {}
+    seen: Mapping[Any, bytes | None] = {}
+    """By name, the content digest of each event that was accepted before."""
+    switches: int = 0
+    """How often the models have been switched."""
+
+
+class Derived(NamedTuple):
+    """The outcome of a derivation: the decisions that it changed."""
+
+    decisions: Sequence[Decision]
+
+
+EventOutcome = Applied | Refused | Literal["erased"] | None
+"""None is a repeat."""
+Outcome = EventOutcome | Derived
+Standing = Literal["new", "erased"] | Refused | None
+"""Only a new event reaches the models. Any other has this for its outcome."""
+Parameters = Learnt | Learner
+"""Under a `Learnt`, answers give evidence. A `Learner` instead learns from each before the next."""
+
+
+def is_accepted(outcome: Outcome) -> bool:
+    """Whether the event has used up its id, and so belongs to its student's history.
+
+    An event of a course that is not served has not, so it can be sent again.
     """
-    repeats: dict[int, Refused | None] = {}
-    newly_seen: dict[Name, bytes] = {}
-    for place, (name, content) in enumerate(marks):
-        if earlier := newly_seen.get(name) or seen.get(name):
-            repeats[place] = repeat_outcome(earlier, content)
-        # Nothing is kept for a course that is not served, so its events can be sent again.
-        elif engine.serves(events[place].course):
-            newly_seen[name] = content
-    if not repeats:
-        step = engine.step(states, events, learnt, arrivals, journalled=True)
-        return StepOnce(step.states, step.outcomes, newly_seen, step.evidence)
-    new = [place for place in range(len(events)) if place not in repeats]
-    arrivals = arrivals and [arrivals[place] for place in new]
-    step = engine.step(states, [events[place] for place in new], learnt, arrivals, journalled=True)
-    return StepOnce(step.states, among_repeats(step.outcomes, repeats), newly_seen, step.evidence)
+    return isinstance(outcome, Applied) or (
+        isinstance(outcome, Refused) and outcome.kind == "too_many_skills"
+    )
 
 
-def among_repeats(
-    outcomes: Sequence[Applied | Refused | None], repeats: Mapping[int, Refused | None]
-) -> list[Applied | Refused | None]:
-    """The outcomes of the new events, with those of the repeats back in their places."""
-    new, places = iter(outcomes), range(len(outcomes) + len(repeats))
-    return [repeats[place] if place in repeats else next(new) for place in places]
+def standing_of(record: EventRecord, past: Past, earlier: bytes | None) -> Standing:
+    """What the event is, given the content digest that its id had before, if any."""
+    if past.shuts_out(record):
+        return "erased"
+    return repeat_outcome(earlier, record.content) if earlier else "new"
+
+
+class Processor:
+    """Applies records in their order, on top of what was loaded, which it never changes.
+
+    Students stay open from one call to the next, so a host may run many records before it commits.
+    """
+
+    def __init__(self, engine: Engine, loaded: Loaded = Loaded()) -> None:  # noqa: B008
+        self._engine, self._switches = engine, loaded.switches
+        self._states, self._seen = dict(loaded.states), dict(loaded.seen)
+        self._stepper = Stepper(engine, self._states, journalled=True)
+        self._changed: dict[StudentKey, StudentState] = {}
+        self._unsettled: dict[StudentKey, None] = {}
+        self.pasts: dict[Hashable, Past] = dict(loaded.pasts)
+
+    def run(
+        self, records: Sequence[EventRecord | Derivation], parameters: Parameters
+    ) -> list[Outcome]:
+        """One outcome for each record."""
+        learnt = parameters.learnt if isinstance(parameters, Learner) else parameters
+        outcomes: list[Outcome] = []
+        run: Any
+        for kind, run in groupby(records, type):
+            if kind is Derivation:
+                outcomes += [self._derive(order, learnt) for order in run]
+            else:
+                outcomes += self.apply([*run], parameters)
+        return outcomes
+
+    def apply(
+        self, records: Sequence[EventRecord], parameters: Parameters
+    ) -> Sequence[EventOutcome]:
+        """One outcome for each event. Late ones and corrections show only after a derivation."""
+        seen, pasts, serves = self._seen, self.pasts, self._engine.serves
+        events, arrivals, others = [], [], dict[int, Any]()
+        for place, record in enumerate(records):
+            past, event = pasts.get(record.student, NO_PAST), record.event
+            if (outcome := standing_of(record, past, seen.get(record.name))) != "new":
+                others[place] = outcome
+                continue
+            if serves(event.course):
+                seen[record.name] = record.content
+            if (self._switches or past.erasures or past.derivations) and (
+                key := (event.course, event.student_id)
+            ) not in self._states:
+                self._states[key] = StudentState(past.generation(self._switches))
+            events.append(event)
+            arrivals.append(record.arrived_at)
+        outcomes = self.step(events, arrivals, parameters) if events else []
+        if not others:
+            return outcomes
+        stepped = iter(outcomes)
+        return [others[at] if at in others else next(stepped) for at in range(len(records))]
+
+    def step(
+        self,
+        events: Sequence[EventStruct],
+        arrivals: Sequence[float | None] | None,
+        parameters: Parameters,
+    ) -> Sequence[Applied | Refused]:
+        """As `apply`, for events that are known to hold no repeat and nothing erased."""
+        return self._stepper.step(events, arrivals, parameters)
+
+    def changed(self) -> dict[StudentKey, StudentState]:
+        """The states to commit: all that differ from those loaded."""
+        self._keep(self._stepper.close())
+        return self._changed
+
+    def unsettled(self) -> list[StudentKey]:
+        """Those of the changed students who wait for a derivation."""
+        if self._stepper.has_unsettled:
+            self.changed()
+        return [*self._unsettled]
+
+    def take_evidence(self) -> list[bytes]:
+        """What the answers since the last call say about the shared parameters."""
+        evidence, self._stepper.evidence = self._stepper.evidence, []
+        return evidence
+
+    def _derive(self, order: Derivation, learnt: Learnt) -> Derived | Refused | None:
+        past, key, engine = self.pasts.get(order.student, NO_PAST), order.key, self._engine
+        if order.number <= past.derivations:
+            return None
+        # A number that an export carried here can skip generations.
+        past = self.pasts[order.student] = Past(past.erasures, order.number)
+        if key is None:
+            return None
+        self.changed()
+        old, generation = self._states.get(key, StudentState()), past.generation(self._switches)
+        if order.history is None:
+            timeline = old.timeline and replace(old.timeline, unsettled=0)
+            self._keep({key: replace(old, generation=generation, timeline=timeline)})
+            return TRIMMED
+        if (new := order.head_start) is None:
+            new = state_of(engine, key, order.history, learnt)
+        elif order.history:
+            events, arrivals = zip(*order.history, strict=True)
+            step = engine.step({key: new}, events, learnt, arrivals, journalled=True)
+            new = step.states.get(key, new)
+        state, news = succeed(engine, key, old, replace(new, generation=generation), learnt)
+        self._keep({key: state})
+        return Derived(news)
+
+    def _keep(self, states: Mapping[StudentKey, StudentState]) -> None:
+        self._states |= states
+        self._changed |= states
+        for key, state in states.items():
+            if is_unsettled(state):
+                self._unsettled[key] = None
+            elif self._unsettled:
+                self._unsettled.pop(key, None)

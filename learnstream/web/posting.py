@@ -8,9 +8,11 @@ from typing import Literal, TypeVar
 from fastapi import Request
 
 from learnstream.engine.outcomes import Refused
-from learnstream.hosts.erasure import ERASED_CAUSE
 from learnstream.hosts.host import Host, Outcome
+from learnstream.journal.records import ERASED_CAUSE
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event
 from learnstream.schemas.workload import in_batches, work_of
 from learnstream.web.access import postable
@@ -47,7 +49,7 @@ async def post_events(
     only what the reply needs of them.
     """
     events = await postable(grant, gateway.host, events)
-    async for outcomes in _in_parts(gateway.host, events):
+    async for outcomes in _in_parts(gateway.host, list(map(as_struct, events))):
         for place, outcome in outcomes.items():
             gateway.metrics.events(status_of(outcome)).inc()
             yield place, outcome
@@ -69,7 +71,7 @@ def cause_of(outcome: Outcome) -> str | None:
     return ERASED_CAUSE if outcome == "erased" else None
 
 
-async def _in_parts(host: Host, events: Sequence[Event]) -> AsyncIterator[dict[int, Outcome]]:
+async def _in_parts(host: Host, events: Sequence[EventStruct]) -> AsyncIterator[dict[int, Outcome]]:
     unserved: dict[int, Outcome] = {}
     for place, event in enumerate(events):
         try:
@@ -87,7 +89,7 @@ async def _in_parts(host: Host, events: Sequence[Event]) -> AsyncIterator[dict[i
             parts = iter([[place for rest in parts for place in rest]])
 
 
-def _timestamp_order(events: Sequence[Event]) -> list[int]:
+def _timestamp_order(events: Sequence[EventStruct]) -> list[int]:
     """Places in applying order. Undated events stay where they are, and ties keep their order."""
     dated = [(event.timestamp, place) for place, event in enumerate(events) if event.timestamp]
     earliest_first = (place for _, place in sorted(dated))

@@ -15,6 +15,7 @@ from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.formats.live import Received, VoidError, applying_order
 from learnstream.formats.statements.records import NATIVE, student_of
 from learnstream.hosts.host import Audience, Host, Outcome, Rejected
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.dead_letters import UNTRUSTED
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Void
@@ -62,7 +63,7 @@ async def post_received(
     events = [event for _, event in usable]
     if whole and len(events) > 1:
         allowed = await postable(grant, gateway.host, events)
-        if conflicts := await gateway.host.conflicts(allowed):
+        if conflicts := await gateway.host.conflicts(list(map(as_struct, allowed))):
             raise HTTPException(409, f"statement {conflicts[0].event_id}: {CONFLICT.cause}")
     async for number, outcome in post_events(gateway, grant, events):
         if isinstance(outcome, Refused):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from learnstream.engine.engine import Engine
+from learnstream.journal.migrations import upgrades
 from learnstream.models.bundle_files import bundle_id, load_bundle
 from learnstream.models.skills.bkt import BKT
 from learnstream.schemas.settings import EngineSettings
@@ -78,10 +79,10 @@ def test_freezing_the_parameters_is_no_difference():
 def test_the_first_starter_is_upgraded_only_if_nothing_else_changes():
     stored = released(starter="f197e7f06eac")
     assert Engine().differences(stored)
-    assert Engine().upgrades(stored)
-    assert not engine_for(attempt_limit=20).upgrades(stored)
-    assert not engine_for(BUNDLE).upgrades(stored)
-    assert not Engine().upgrades(Engine().describe())
+    assert upgrades(Engine(), stored)
+    assert not upgrades(engine_for(attempt_limit=20), stored)
+    assert not upgrades(engine_for(BUNDLE), stored)
+    assert not upgrades(Engine(), Engine().describe())
 
 
 def test_the_starter_can_be_named_beside_bundles_and_serves_the_other_courses():

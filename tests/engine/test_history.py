@@ -1,18 +1,28 @@
 """A state is what the corrected history gives, however its events came."""
 
 import random
+from typing import NamedTuple
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import Arrival, History, corrected_log, derive, trajectory
+from learnstream.engine.history import Arrival, History, corrected_log, trajectory
+from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState, dump_state, is_unsettled, load_state
 from learnstream.engine.timeline import dated_by_arrival
-from learnstream.journal.processor import step_once
-from learnstream.schemas.canonical import canonical_json, edited, read_canonical
-from learnstream.schemas.events import Action, Regrade, Rename, Response, Resume, Void
+from learnstream.journal.processor import Loaded, Processor
+from learnstream.journal.records import Derivation
+from learnstream.schemas.canonical import canonical_json, read_canonical
+from learnstream.schemas.event_structs import (
+    ActionStruct,
+    RegradeStruct,
+    RenameStruct,
+    ResponseStruct,
+    ResumeStruct,
+    VoidStruct,
+)
 from learnstream.schemas.limits import MAX_EVENT_BYTES
 from learnstream.schemas.settings import PolicySettings
 from tests.engine.helpers import after
@@ -25,26 +35,40 @@ ENGINE = Engine(policy=PolicySettings(policy="streak"))
 def answer(number, correct=True, seconds=None, **fields):
     usual = {"item": f"q{number}", "skills": ("slope",), "student_id": "s1"}
     when = None if seconds is None else after(seconds)
-    return Response(event_id=f"e{number}", correct=correct, timestamp=when, **usual | fields)
+    return ResponseStruct(event_id=f"e{number}", correct=correct, timestamp=when, **usual | fields)
 
 
 def void(target, event_id=None):
-    return Void(event_id=event_id or f"void-{target}", student_id="s1", target=target)
+    return VoidStruct(event_id=event_id or f"void-{target}", student_id="s1", target=target)
 
 
 def regrade(target, correct, event_id=None, **fields):
     event_id = event_id or f"regrade-{target}"
-    return Regrade(event_id=event_id, student_id="s1", target=target, correct=correct, **fields)
+    return RegradeStruct(
+        event_id=event_id, student_id="s1", target=target, correct=correct, **fields
+    )
 
 
 def rename(skill, to):
-    return Rename(event_id=f"{skill}-{to}", student_id="s1", skill=skill, to=to)
+    return RenameStruct(event_id=f"{skill}-{to}", student_id="s1", skill=skill, to=to)
 
 
 def forward(events, state=None, arrivals=None):
-    marks = [(event.event_id, b"same") for event in events]
-    step = step_once(ENGINE, {KEY: state or StudentState()}, events, marks, {}, arrivals)
+    step = ENGINE.step({KEY: state or StudentState()}, events, None, arrivals, journalled=True)
     return load_state(dump_state(step.states[KEY])), step.outcomes
+
+
+class Derived(NamedTuple):
+    state: StudentState
+    decisions: list
+
+
+def derive(engine, key, state, arrivals):
+    processor = Processor(engine, Loaded({key: state}))
+    (derived,) = processor.run(
+        [Derivation(key, state.generation, key, [*arrivals])], Learnt(engine)
+    )
+    return Derived(processor.changed()[key], derived.decisions)
 
 
 def settled(events):
@@ -133,7 +157,7 @@ def test_a_void_cannot_be_voided():
 
 
 def test_an_undated_event_stays_after_all_that_came_before_it():
-    resume = Resume(event_id="resume", student_id="s1", skills=("slope",))
+    resume = ResumeStruct(event_id="resume", student_id="s1", skills=("slope",))
     events = History(map(Arrival, [answer(1, True, WEEK), resume, answer(2, True, 0)])).events
     assert [event.event_id for event in events] == ["e2", "e1", "resume"]
 
@@ -171,7 +195,7 @@ def test_a_disturbed_log_counts_as_the_clean_one(seed):
     for event in clean:
         if chance.random() < 0.2:
             sent.append(regrade(event.event_id, event.correct))
-            event = event.model_copy(update={"correct": not event.correct})
+            event = replace(event, correct=not event.correct)
         sent.append(event)
     chance.shuffle(sent)
     classmate = [answer(n, True, -n, student_id="s2") for n in range(2)]
@@ -190,9 +214,11 @@ def test_awaited_ids_are_stored_in_one_order_whatever_the_process():
 
 def test_a_misdated_event_at_the_size_limit_can_be_written_with_its_longer_arrival():
     values = {f"v{n}": "" for n in range(500)}
-    event = Action(event_id="e1", student_id="s1", action="a", timestamp=after(WEEK), values=values)
+    event = ActionStruct(
+        event_id="e1", student_id="s1", action="a", timestamp=after(WEEK), values=values
+    )
     share, rest = divmod(MAX_EVENT_BYTES - len(canonical_json(event)), len(values))
     values = dict.fromkeys(values, "x" * share) | {"v0": "x" * (share + rest)}
-    stored = read_canonical(canonical_json(edited(event, values=values)))
+    stored = read_canonical(canonical_json(replace(event, values=values)))
     dated = dated_by_arrival(stored, after(0.5).timestamp())
     assert read_canonical(canonical_json(dated)).timestamp == after(0.5)

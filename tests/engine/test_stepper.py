@@ -12,7 +12,7 @@ from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle_files import load_bundle
 from learnstream.models.vocabulary import item_key
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Action, Response, Resume, Void
+from learnstream.schemas.event_structs import ActionStruct, ResponseStruct, ResumeStruct, VoidStruct
 from learnstream.tutoring.policies.calibrated import Calibrated
 from learnstream.web.demo import BUNDLE
 from tests.engine.helpers import after, answers
@@ -27,13 +27,13 @@ def varied_events(count, chance):
             "timestamp": chance.choice([None, after(40 * number)]),
         }
         if (kind := chance.random()) < 0.02 and skills:
-            yield Resume(**common, skills=skills)
+            yield ResumeStruct(**common, skills=skills)
         elif kind < 0.2:
-            yield Action(**common, action="walk")
+            yield ActionStruct(**common, action="walk")
         else:
             item = chance.choice([None, *(f"q{at}" for at in range(20))])
             right, attempt = chance.random() < 0.8, chance.choice([1, 1, 1, 2])
-            yield Response(**common, skills=skills, item=item, correct=right, attempt=attempt)
+            yield ResponseStruct(**common, skills=skills, item=item, correct=right, attempt=attempt)
 
 
 @pytest.mark.parametrize("predictor", [None, "best", "bkt"])
@@ -59,7 +59,9 @@ def test_reading_the_states_between_steps_changes_nothing(predictor):
 def test_a_state_keeps_the_latest_different_items_and_a_skill_every_latest_one():
     items = [f"q{number}" for number in [*range(20), 15, 19, 19, 2]]
     events = [
-        Response(event_id=f"e{at}", student_id="s1", item=item, skills=("slope",), correct=True)
+        ResponseStruct(
+            event_id=f"e{at}", student_id="s1", item=item, skills=("slope",), correct=True
+        )
         for at, item in enumerate(items)
     ]
     (state,) = Engine().step({}, events).states.values()
@@ -93,9 +95,11 @@ def test_after_an_interrupted_step_no_number_is_given(monkeypatch):
 
 def test_after_an_interrupted_derivation_no_number_is_given(monkeypatch):
     replay, events = MemoryHost(Engine()), answers("111")
-    replay.step([*events, Void(event_id="v", student_id="s1", target=events[0].event_id)])
+    replay.step([*events, VoidStruct(event_id="v", student_id="s1", target=events[0].event_id)])
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr("learnstream.hosts.memory.derive", Mock(side_effect=KeyboardInterrupt))
+        patched.setattr(
+            "learnstream.journal.processor.state_of", Mock(side_effect=KeyboardInterrupt)
+        )
         replay.settle()
     with pytest.raises(OperationError, match="interrupted"):
         replay.states.get(("default", "s1"))
@@ -105,5 +109,5 @@ def test_a_void_shows_even_if_its_call_was_interrupted_before_the_derivation(mon
     live, events = learnstream.live(), answers("111")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(MemoryHost, "settle", Mock(side_effect=KeyboardInterrupt))
-        live.apply([*events, Void(event_id="v", student_id="s1", target=events[0].event_id)])
+        live.apply([*events, {"type": "void", "event_id": "v", "student_id": "s1", "target": "e0"}])
     assert live.state("s1").skills["slope"].attempts == 2

@@ -84,10 +84,6 @@ def _switch_off(safeguard):
 
     def commit_regardless(store, commits):
         heads = store.heads()
-        for one in commits:
-            if one.expected != heads[one.partition].token:
-                # The script's check for repeats would stop a stale commit too.
-                one.changes.may_repeat = False
         return commit(store, [one._replace(expected=heads[one.partition].token) for one in commits])
 
     async def deliver_nothing(*_):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from anyio.from_thread import start_blocking_portal
 
-from learnstream.hosts.audience import Audience
+from learnstream.hosts.announcing import Audience
 from learnstream.hosts.opening import open_host
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
 from learnstream.web.demo import BUNDLE
 from tests.support.waiting import wait_until
@@ -93,7 +94,7 @@ class Blocking:
         return lambda *arguments: self._portal.call(call, arguments)
 
     def post(self, events, course="default"):
-        return self.apply([make_event({"course": course} | fields) for fields in events])
+        return self.apply([as_struct(make_event({"course": course} | fields)) for fields in events])
 
     def settle(self):
         wait_until(lambda: self.status()["caught_up"], "the host to catch up", seconds=60)

@@ -1,4 +1,4 @@
-"""What a journal says that every state and output must be, worked out with no Redis or modeler."""
+"""What a journal says that every state and output must be, with no host and no processor."""
 
 from collections import defaultdict
 from itertools import groupby
@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from learnstream.engine.history import derive
+from learnstream.engine.history import state_of, succeed
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState
 from learnstream.hosts.cluster import journal
-from learnstream.hosts.erasure import survives
-from learnstream.journal.processor import step_once
 from learnstream.schemas.workload import in_batches, work_of
 
 
@@ -42,7 +40,7 @@ class _Partition:
         self.engine, self.switch, self.first_partition = engine, switch, first_partition
         self.states, self.predictions, self.decisions = replayed
         self.erasures, self.derivations = defaultdict(list), defaultdict(int)
-        self.histories, self.seen = defaultdict(list), {}
+        self.histories, self.seen = defaultdict(list), set()
         self.load(switch.snapshot)
 
     def run(self, found):
@@ -64,28 +62,36 @@ class _Partition:
                     obey(one)
 
     def counts(self, one):
-        erasures, record = self.erasures[one.student], one.record
-        return not erasures or survives(one.event, record.offset, record.timestamp, erasures)
+        if not self.erasures[one.student]:
+            return True
+        mark, dated = max(self.erasures[one.student]), one.event.timestamp
+        soon_after = one.record.timestamp / 1000 + 300
+        return (
+            one.record.offset > mark.offset and dated and mark.at < dated.timestamp() <= soon_after
+        )
+
+    def is_new(self, one):
+        if one.name in self.seen or not self.engine.serves(one.event.course):
+            return False
+        self.seen.add(one.name)
+        self.histories[one.student].append(one.arrival)
+        return True
 
     def generation(self, student):
         return 1 + self.switch.number + len(self.erasures[student]) + self.derivations[student]
 
     def step(self, batch):
+        batch = [*filter(self.is_new, batch)]
         new = {_key(one.event): StudentState(self.generation(one.student)) for one in batch}
-        step = step_once(
-            self.engine,
+        step = self.engine.step(
             {key: self.states.get(key, empty) for key, empty in new.items()},
             [one.event for one in batch],
-            [(one.name, one.content) for one in batch],
-            self.seen,
-            [one.arrival.at for one in batch],
             self.learnt,
+            [one.record.timestamp / 1000 for one in batch],
+            journalled=True,
         )
         self.states.update(step.states)
-        for one, outcome in zip(batch, step.outcomes, strict=True):
-            if one.name in step.seen and one.name not in self.seen:
-                self.seen[one.name] = one.content
-                self.histories[one.student].append(one.arrival)
+        for outcome in step.outcomes:
             if isinstance(outcome, Applied):
                 self.predictions.append(outcome.prediction.model_dump(mode="json"))
                 self.decisions += [made.model_dump(mode="json") for made in outcome.decisions]
@@ -96,8 +102,9 @@ class _Partition:
         self.derivations[order.student] = order.number
         if history := self.histories[order.student]:
             key, generation = _key(history[0].event), self.generation(order.student)
-            old = msgspec.structs.replace(self.states[key], generation=generation - 1)
-            self.states[key], news = derive(self.engine, key, old, history, self.learnt)
+            new = state_of(self.engine, key, history, self.learnt)
+            new = msgspec.structs.replace(new, generation=generation)
+            self.states[key], news = succeed(self.engine, key, self.states[key], new, self.learnt)
             self.decisions += [made.model_dump(mode="json") for made in news]
 
     def learn(self, one):

@@ -13,15 +13,16 @@ import msgspec
 
 from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState
-from learnstream.hosts.announcing import Said, correction
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.journal import Entry
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.kafka.topics import same_topic
 from learnstream.hosts.cluster.parameters import ParameterCache
-from learnstream.hosts.cluster.redis.records import NO_PAST, Audited, Head
+from learnstream.hosts.cluster.redis.records import Audited, Head
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.redis.students import Student
+from learnstream.journal.rebuild import Said, correction
+from learnstream.journal.records import NO_PAST
 from learnstream.schemas.outputs import dump_output
 from learnstream.schemas.topics import decision_key
 
@@ -76,7 +77,7 @@ class Auditor:
                 return 0
             for student in page:
                 past = reading.pasts.get(student, NO_PAST)
-                nobody = Student(("", ""), StudentState(past.generation(head.switch)))
+                nobody = Student(("", ""), StudentState(past.generation(head.switch.number)))
                 stored = reading.students.get(student, nobody)
                 entries += self._mend(stored, learnt, published.get(student, {}), whole)
             self._kafka.on_progress()

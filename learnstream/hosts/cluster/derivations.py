@@ -8,14 +8,15 @@ from itertools import chain, islice
 from learnstream.engine.history import Arrival
 from learnstream.engine.state import is_unsettled
 from learnstream.hosts.cluster import journal
-from learnstream.hosts.cluster.draft import Draft
+from learnstream.hosts.cluster.commit import PendingCommit
 from learnstream.hosts.cluster.journal import Entry, Journaled
 from learnstream.hosts.cluster.journal_checks import lost_journal
 from learnstream.hosts.cluster.kafka.client import KafkaClient
-from learnstream.hosts.cluster.portions import DERIVATIONS_AT_ONCE
-from learnstream.hosts.cluster.redis.records import NO_PAST, Commit, Head
+from learnstream.hosts.cluster.micro_batch import DERIVATIONS_AT_ONCE
+from learnstream.hosts.cluster.redis.records import Commit, Head
 from learnstream.hosts.cluster.redis.store import Store
-from learnstream.hosts.generations import Pace
+from learnstream.hosts.pace import Pace
+from learnstream.journal.records import NO_PAST
 
 
 @dataclass
@@ -42,11 +43,11 @@ class Deriver:
         """Read the partition's unsettled students again, since another has written to it."""
         self._queues.pop(partition, None)
 
-    def note(self, draft: Draft, commit: Commit) -> None:
+    def note(self, pending: PendingCommit, commit: Commit) -> None:
         """Follow a commit that was written."""
         students = commit.changes.students
-        for student, history in draft.outputs.derived.items():
-            self._pace.note_derived(student, history, time.monotonic())
+        for student in pending.derived:
+            self._pace.note_derived(student, pending.histories[student], time.monotonic())
         if (queue := self._queues.get(commit.partition)) is None:
             return
         for student, number in commit.changes.derivations.items():
@@ -59,7 +60,7 @@ class Deriver:
                 and is_unsettled(stored.state)
                 and student not in queue.ordered
             ):
-                queue.waiting[student] = draft.pasts.get(student, NO_PAST).derivations + 1
+                queue.waiting[student] = pending.pasts.get(student, NO_PAST).derivations + 1
 
     def has_ordered(self, partition: int) -> bool:
         return partition in self._queues and bool(self._queues[partition].ordered)

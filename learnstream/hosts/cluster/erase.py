@@ -11,7 +11,7 @@ from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.redis.records import Reading
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.switching import find_switch
-from learnstream.hosts.erasure import admits, reach
+from learnstream.journal.records import admits, reach
 from learnstream.schemas.topics import decision_key
 
 _PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
@@ -63,7 +63,7 @@ async def finish_erasures(kafka: KafkaClient, students: Collection[bytes] | None
         for student, own in tracer.traces.items():
             # A trimmed journal may have lost the mark, and then all that came before it too.
             mark = max((erasure.offset for erasure in own.past.erasures), default=0)
-            if left := [found.record.key for found in own.events if found.record.offset < mark]:
+            if left := [found.record.key for found in own.events if found.offset < mark]:
                 tombstones[tracer.place] += [*_admitted_again(own), *((key, None) for key in left)]
                 if len(left) == len(own.events):
                     gone[student] = len(left)
@@ -147,8 +147,7 @@ def _admitted_again(own: Trace) -> list[Entry]:
     return [
         (found.student + next(suffixes), found.record.value)
         for found in own.events
-        if found.record.offset < mark.offset
-        and admits(found.event, mark.at, found.record.timestamp / 1000)
+        if found.offset < mark.offset and admits(found.event, mark.at, found.arrived_at)
     ]
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from zlib import crc32
 
 from pydantic_core import to_json
 
@@ -16,9 +15,8 @@ from learnstream.hosts.cluster.journal import (
     Record,
 )
 from learnstream.hosts.cluster.kafka.client import KafkaClient
-from learnstream.hosts.cluster.redis.records import NO_PAST, Past
 from learnstream.hosts.cluster.redis.store import Store
-from learnstream.hosts.erasure import survives
+from learnstream.journal.records import NO_PAST, Past
 from learnstream.schemas.topics import student_key
 
 _STUDENTS_AT_ONCE = 64
@@ -37,7 +35,7 @@ class Trace:
     def note(self, record: Record) -> None:
         found = journal.read_record(record)
         if isinstance(found, ErasureRecord | DeriveRecord):
-            self.past = self.past.after(found)
+            self.past = self.past.merged(found.past)
         if isinstance(found, ErasureRecord):
             self.marks.append(found)
         elif found is None:
@@ -167,17 +165,14 @@ async def export_events(kafka: KafkaClient) -> AsyncIterator[list[Arrival]]:
     await journal_checks.check_untrimmed(kafka)
 
 
-async def partition_events(
-    kafka: KafkaClient, partition: int, share: int = 0, shares: int = 1
-) -> AsyncIterator[list[Arrival]]:
-    """The same for one partition, or for one of several shares of its students."""
+async def partition_events(kafka: KafkaClient, partition: int) -> AsyncIterator[list[Arrival]]:
+    """The same for one partition."""
     place = (kafka.topics.journal, partition)
     start, end = (await kafka.starts([place]))[place], (await kafka.ends([place]))[place]
     erased = await read_pasts(kafka, partition, (journal.ERASURE,), start, end)
     seen: set[bytes] = set()
     async for records in kafka.read(place, start, end):
-        own = (one for one in records if crc32(journal.student_of(one)) % shares == share)
-        found = map(journal.read_record, own)
+        found = map(journal.read_record, records)
         yield _counted([one for one in found if isinstance(one, Journaled)], erased, seen)
 
 
@@ -192,7 +187,7 @@ async def read_pasts(
     pasts: dict[bytes, Past] = {}
     async for found in scan(kafka, partition, kinds, start, end):
         if isinstance(found, ErasureRecord | DeriveRecord):
-            pasts[found.student] = pasts.get(found.student, NO_PAST).after(found)
+            pasts[found.student] = pasts.get(found.student, NO_PAST).merged(found.past)
         elif isinstance(found, Journaled):
             pasts.setdefault(found.student, NO_PAST)
     return pasts
@@ -219,10 +214,7 @@ def _counted(
 ) -> list[Arrival]:
     arrivals = []
     for found in events:
-        record, erasures = found.record, pasts.get(found.student, NO_PAST).erasures
-        if found.name not in seen and (
-            not erasures or survives(found.event, record.offset, record.timestamp, erasures)
-        ):
+        if found.name not in seen and not pasts.get(found.student, NO_PAST).shuts_out(found):
             seen.add(found.name)
             arrivals.append(found.arrival)
     return arrivals

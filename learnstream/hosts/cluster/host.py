@@ -13,6 +13,7 @@ from learnstream.broker import Reader, Record, Writer
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
+from learnstream.engine.outcomes import CONFLICT
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster import erase, histories
 from learnstream.hosts.cluster.dead_letters import dead_letter
@@ -38,13 +39,14 @@ from learnstream.hosts.host import (
     Rejected,
     Student,
 )
-from learnstream.hosts.switches import Chances, check_active
+from learnstream.hosts.memory import Chances
+from learnstream.journal.rebuild import check_active
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
-from learnstream.schemas.events import Event, dump_with_course, parse_event
+from learnstream.schemas.events import naming_course
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.outputs import Prediction
@@ -114,12 +116,12 @@ class ClusterHost(Host):
         if isinstance(answer, BaseException):
             raise answer
 
-    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         return await self._posting.apply(events)
 
-    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
+    async def conflicts(self, events: Sequence[EventStruct]) -> list[EventStruct]:
         pairs = zip(events, await self._posting.standings(events), strict=True)
-        return [event for event, standing in pairs if standing == "conflict"]
+        return [event for event, standing in pairs if standing == CONFLICT]
 
     async def decisions(
         self, audience: Audience, cursor: str | None
@@ -195,7 +197,7 @@ class ClusterHost(Host):
     async def amend(self, events: Sequence[EventStruct]) -> None:
         def publish() -> None:
             with closing(Writer(self._settings, self._settings.topics.gameplay)) as writer:
-                _publish(writer, [parse_event(canonical_json(event)) for event in events])
+                _publish(writer, [*events])
 
         if events:
             await asyncio.to_thread(publish)
@@ -247,6 +249,9 @@ class ClusterHost(Host):
         self._streams.take(records)
 
 
-def _publish(writer: Writer, events: list[Event]) -> list[Event]:
-    writer.write((student_key(one.course, one.student_id), dump_with_course(one)) for one in events)
+def _publish(writer: Writer, events: list[EventStruct]) -> list[EventStruct]:
+    writer.write(
+        (student_key(one.course, one.student_id), naming_course(canonical_json(one), one.course))
+        for one in events
+    )
     return events

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from learnstream.engine.outcomes import Refused
 from learnstream.hosts.host import Outcome
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Prediction
 from learnstream.schemas.topics import student_key
@@ -15,7 +15,7 @@ from learnstream.schemas.topics import student_key
 EventName = tuple[str, str, str]
 
 
-def name_of(about: Event | Prediction | Decision) -> EventName:
+def name_of(about: EventStruct | Prediction | Decision) -> EventName:
     """Course, student and event id."""
     return about.course, about.student_id, about.event_id
 
@@ -32,7 +32,7 @@ def _place(output: Prediction | Decision) -> tuple[int, int]:
 class Inbox:
     """Predictions, decisions and refusals, which come by three topics and in any order."""
 
-    def __init__(self, events: Iterable[Event] = ()) -> None:
+    def __init__(self, events: Iterable[EventStruct] = ()) -> None:
         self._sent = set(map(name_of, events))
         self._predictions: dict[EventName, Prediction] = {}
         self._decisions: defaultdict[EventName, dict[str, Decision]] = defaultdict(dict)
@@ -52,7 +52,7 @@ class Inbox:
             self._decided[key] = max(self._decided.get(key, (0, 0)), _place(output))
         self._arrival.set()
 
-    def refuse(self, event: Event, refusal: Refused) -> None:
+    def refuse(self, event: EventStruct, refusal: Refused) -> None:
         self._refusals[name_of(event)] = refusal
         self._arrival.set()
 
@@ -63,7 +63,7 @@ class Inbox:
         reached = self._decided.get((*student, latest.skill), (0, 0))
         return made_meanwhile and reached < _place(latest)
 
-    def outcome(self, event: Event) -> Outcome:
+    def outcome(self, event: EventStruct) -> Outcome:
         name = name_of(event)
         prediction = self._predictions.get(name)
         if prediction is None:
@@ -85,7 +85,7 @@ class Inboxes:
         self._open: dict[bytes, set[Inbox]] = {}
 
     @contextmanager
-    def open(self, events: Sequence[Event]) -> Iterator[Inbox]:
+    def open(self, events: Sequence[EventStruct]) -> Iterator[Inbox]:
         inbox = Inbox(events)
         keys = {student_key(event.course, event.student_id) for event in events}
         for key in keys:

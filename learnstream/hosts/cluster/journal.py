@@ -12,17 +12,16 @@ from zlib import crc32
 
 import msgspec
 
-from learnstream.engine.history import Arrival
-from learnstream.hosts.erasure import Erasure, plausible_reach
-from learnstream.hosts.switches import Description
+from learnstream.engine.description import Description
+from learnstream.journal.records import Erasure, EventRecord, Past, plausible_reach
 from learnstream.schemas.canonical import read_canonical
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import event_digest, json_digest
 
 JOURNAL_FORMAT = 2
 EVENT, ERASURE, DERIVATION = b"LS1E", b"LS1X", b"LS2D"
-FORMAT_1_SWITCH, SWITCH = b"LS1S", b"LS2S"
+SWITCH = b"LS2S"
+SWITCHES = (SWITCH, b"LS1S")
 SNAPSHOT_PART, PARAMETERS = b"LS2B", b"LS2P"
 STUDENT_KEY_LENGTH = 32
 SWITCH_PARTITION = 0
@@ -68,43 +67,50 @@ class Version(NamedTuple):
     """How many parameter records were applied on top of it."""
 
 
-class Journaled(msgspec.Struct, gc=False):
-    """An event in the journal. `name` stands for its student and id together."""
+class Journaled(EventRecord, gc=False):
+    """An event in the journal."""
 
-    record: Record
-    event: EventStruct
     student: bytes
     name: bytes
-    content: bytes
+    record: Record
     work: int
     """A unit for the event, one for each of its skills, and more for its bytes."""
 
+
+class _Control(msgspec.Struct, gc=False):
+    record: Record
+
     @property
-    def arrival(self) -> Arrival:
-        return Arrival(self.event, self.record.timestamp / 1000)
+    def offset(self) -> int:
+        return self.record.offset
 
 
-class ErasureRecord(msgspec.Struct, gc=False):
+class ErasureRecord(_Control):
     """An erasure mark. It keeps the number of derivations, whose records go with the events."""
 
-    record: Record
     student: bytes
     erasure: Erasure
     derivations: int
 
+    @property
+    def past(self) -> Past:
+        return Past((self.erasure,), self.derivations)
 
-class DeriveRecord(msgspec.Struct, gc=False):
+
+class DeriveRecord(_Control):
     """The order to derive a student. It counts only if they have had fewer than `number`."""
 
-    record: Record
     student: bytes
     number: int
 
+    @property
+    def past(self) -> Past:
+        return Past((), self.number)
 
-class ParameterRecord(msgspec.Struct, gc=False):
+
+class ParameterRecord(_Control):
     """The learner's step to a version: a change, or with no changes the move to a new snapshot."""
 
-    record: Record
     switch: int
     version: Version
     change: bytes
@@ -118,10 +124,9 @@ class ParameterRecord(msgspec.Struct, gc=False):
         return is_next and self.switch == switch.number
 
 
-class Unusable(msgspec.Struct, gc=False):
+class Unusable(_Control):
     """A record that is damaged, or that learnstream did not write."""
 
-    record: Record
     error: InputError
 
 
@@ -196,7 +201,8 @@ def read_record(record: Record) -> Found | None:
             event = read_canonical(body)
             name = student + event_digest(event.event_id)
             work = 1 + len(getattr(event, "skills", ())) + len(body) // _BYTES_PER_UNIT_OF_WORK
-            return Journaled(record, event, student, name, json_digest(body), work)
+            content, at = json_digest(body), record.timestamp / 1000
+            return Journaled(event, student, name, content, at, record.offset, record, work)
         return _read_control(record, kind, body, student)
     except ValueError as error:
         return Unusable(record, InputError(f"the journal record is damaged: {error}"))
@@ -211,7 +217,7 @@ def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> F
         mark = msgspec.json.decode(body, type=_ErasureBody)
         erasure = Erasure(record.offset, plausible_reach(mark.at, record.timestamp / 1000))
         return ErasureRecord(record, student, erasure, mark.derivations)
-    if kind in (SWITCH, FORMAT_1_SWITCH):
+    if kind in SWITCHES:
         return msgspec.json.decode(body, type=Switch)
     if kind == SNAPSHOT_PART:
         return None

@@ -9,10 +9,9 @@ from learnstream.hosts.cluster.histories import by_partition, pasts_of, read_pas
 from learnstream.hosts.cluster.journal import Switch
 from learnstream.hosts.cluster.journal_checks import lost_journal
 from learnstream.hosts.cluster.kafka.client import KafkaClient
-from learnstream.hosts.cluster.redis.records import Past
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.switching import find_switch
-from learnstream.hosts.erasure import plausible_reach
+from learnstream.journal.records import Past, plausible_reach
 from learnstream.schemas.marks import Mark
 
 
@@ -26,9 +25,13 @@ async def marks(
     else:
         switch, pasts = await _switch(kafka, store), pasts_of(kafka, store, students)
     return [
-        Mark(student=student.decode(), generation=past.generation(switch), erased_at=_reach(past))
+        Mark(
+            student=student.decode(),
+            generation=past.generation(switch.number),
+            erased_at=_reach(past),
+        )
         async for student, past in pasts
-        if past.generation(switch) > 1
+        if past.generation(switch.number) > 1
     ]
 
 
@@ -51,7 +54,7 @@ async def carry(kafka: KafkaClient, store: Store, carried: Iterable[Mark]) -> No
         orders = [
             journal.derive_entry(student, past.derivations + short)
             async for student, past in pasts_of(kafka, store, students)
-            if (short := wanted[student].generation - past.generation(switch)) > 0
+            if (short := wanted[student].generation - past.generation(switch.number)) > 0
         ]
         await kafka.send({(kafka.topics.journal, partition): orders})
 
@@ -65,7 +68,7 @@ async def _switch(kafka: KafkaClient, store: Store) -> Switch:
 async def _last_switch(kafka: KafkaClient) -> Switch:
     """From what is left of the journal alone, since an export is the way out of a damaged one."""
     place = (kafka.topics.journal, journal.SWITCH_PARTITION)
-    kinds, start = (journal.SWITCH, journal.FORMAT_1_SWITCH), (await kafka.starts([place]))[place]
+    kinds, start = journal.SWITCHES, (await kafka.starts([place]))[place]
     found = [one async for one in scan(kafka, place[1], kinds, start) if isinstance(one, Switch)]
     return max(found, key=lambda one: one.number, default=Switch(0, {}, kafka.journal.partitions))
 

@@ -10,20 +10,21 @@ import msgspec
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.audit import Auditor
+from learnstream.hosts.cluster.commit import PendingCommit, process
 from learnstream.hosts.cluster.derivations import Deriver
-from learnstream.hosts.cluster.draft import Draft, work_out
 from learnstream.hosts.cluster.erase import obey_erasure
 from learnstream.hosts.cluster.journal import ErasureRecord
 from learnstream.hosts.cluster.journal_checks import check_fingerprint
 from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
+from learnstream.hosts.cluster.micro_batch import MicroBatch
 from learnstream.hosts.cluster.parameters import ParameterCache, read_snapshot
-from learnstream.hosts.cluster.portions import Portion
 from learnstream.hosts.cluster.redis.cache import StateCache
-from learnstream.hosts.cluster.redis.records import NO_PAST, Commit, Head, Outbox, Reading
+from learnstream.hosts.cluster.redis.records import Commit, Head, Outbox, Reading
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.switching import Restorer
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.journal.records import NO_PAST
 from learnstream.schemas.workload import BATCH_WORK
 
 
@@ -50,88 +51,73 @@ class Modeler:
         self._tended: dict[int, int] = {}
 
     async def apply(self, chunks: Sequence[Chunk]) -> None:
-        """Apply at most one chunk of each partition, a portion at a time. Safe to repeat."""
-        pending = {chunk.partition: Portion.of(chunk) for chunk in chunks}
-        while pending:
-            portions, room = {}, BATCH_WORK
-            for at, rest in pending.items():
+        """Apply at most one chunk of each partition, a micro-batch at a time. Safe to repeat."""
+        left = {chunk.partition: MicroBatch.of(chunk) for chunk in chunks}
+        while left:
+            batches, room = {}, BATCH_WORK
+            for at, rest in left.items():
                 if room > 0:
-                    portions[at], work = rest.first(room)
+                    batches[at], work = rest.first(room)
                     room -= work
-            for done in await self._commit_portions(portions):
-                rest = pending.pop(done.partition)
+            for done in await self._commit_batches(batches):
+                rest = left.pop(done.partition)
                 if done.end < rest.chunk.end and done.seeks == done.cursor.seeks:
-                    pending[done.partition] = rest.between(done.end, rest.chunk.end)
+                    left[done.partition] = rest.between(done.end, rest.chunk.end)
                 if done.end > done.start:  # Tending a quiet partition must not calm the watchdog.
                     self._kafka.on_progress()
         self._parameters.keep_only({head.version for head in self.heads.values()})
         await self.order_derivations([chunk.cursor for chunk in chunks])
 
-    async def _commit_portions(self, portions: Mapping[int, Portion]) -> list[Chunk]:
+    async def _commit_batches(self, batches: Mapping[int, MicroBatch]) -> list[Chunk]:
         """The commit protocol. It gives the ranges that are done with; others are tried again."""
-        # 1. Read each head, with the states and the seen ids that its portion needs.
-        readings = self._read(portions)
-        portions = {at: portion.within(readings[at]) for at, portion in portions.items()}
-        if await self._obey_controls(portions, readings):
+        # 1. Read each head, with the states and the seen ids that its batch needs.
+        readings = self._states.read(
+            {at: batch.wanted(self._published(at)) for at, batch in batches.items()}
+        )
+        batches = {at: batch.within(readings[at]) for at, batch in batches.items()}
+        if await self._obey_controls(batches, readings):
             return []
 
         # 2. Another's outbox may never have been delivered, and step 5 overwrites it.
-        await self.deliver_outbox(portions, readings)
+        await self.deliver_outbox(batches, readings)
 
-        # 3. A portion that starts past the head means that Redis lost writes: go back for them.
-        lined_up = {at: self._line_up(portion, readings[at]) for at, portion in portions.items()}
-        done = [portions[at].chunk for at, draft in lined_up.items() if draft is None]
-        drafts = [draft for draft in lined_up.values() if draft and await self._supply(draft)]
-        if not drafts:
+        # 3. A batch that starts past the head means that Redis lost writes: go back for them.
+        lined_up = {at: self._line_up(batch, readings[at]) for at, batch in batches.items()}
+        done = [batches[at].chunk for at, pending in lined_up.items() if pending is None]
+        all_pending = [
+            pending for pending in lined_up.values() if pending and await self._supply(pending)
+        ]
+        if not all_pending:
             return done
 
-        # 4. Skip applied offsets and seen ids, and run the engine for all partitions together.
-        commits = self.step(drafts)
+        # 4. Skip applied offsets, and run the processor for all partitions together.
+        commits, evidence = self.step(all_pending)
 
         # 5. Write head, outbox and states together, where the head is still the one read.
         written = self._store.commit(commits)
         won = {}
-        for draft, commit, ok in zip(drafts, commits, written, strict=True):
+        for pending, commit, ok in zip(all_pending, commits, written, strict=True):
             if ok:
-                won[draft] = commit
+                won[pending] = commit
             else:
-                self._metrics.recoveries["conflict"].inc(not draft.reading.is_presumed)
+                self._metrics.recoveries["conflict"].inc()
 
         # 6. Publish and await delivery. Only then may the group's offset move.
         await self.publish([*won.values()])
-        self._keep_evidence([*won], is_all=all(written))
-        for draft, commit in won.items():
-            self._finish(draft, commit)
-        return done + [draft.chunk for draft in won]
-
-    def _read(self, portions: Mapping[int, Portion]) -> dict[int, Reading]:
-        """For a few plain events of students that are kept, the commit checks what a read would."""
-        readings, asked = {}, {}
-        for at, portion in portions.items():
-            wanted = portion.wanted(self._published(at))
-            is_plain = not (portion.controls or portion.switches)
-            if is_plain and (presumed := self._states.presume(at, portion.chunk.start, wanted)):
-                readings[at] = presumed
-            else:
-                asked[at] = wanted
-        return readings | self._states.read(asked)
-
-    def _keep_evidence(self, drafts: Sequence[Draft], is_all: bool) -> None:
-        if not is_all:
-            # Partitions share their evidence, and a lost commit's answers must not count twice.
-            drafts = [draft.anew() for draft in drafts]
-            work_out(self._engine, self._parameters, drafts)
-        for draft in drafts:
-            self._evidence += [(draft.head.switch.number, one) for one in draft.outputs.evidence]
+        if all(written):  # A lost commit's answers come again, and must not count twice.
+            self._evidence += [(commits[0].head.switch.number, piece) for piece in evidence]
+        for pending, commit in won.items():
+            self._finish(pending, commit)
+        return done + [pending.chunk for pending in won]
 
     async def deliver_outbox(
-        self, portions: Mapping[int, Portion], readings: Mapping[int, Reading]
+        self, batches: Mapping[int, MicroBatch], readings: Mapping[int, Reading]
     ) -> None:
         """Publish outputs that an earlier commit stored but may not have sent."""
         outboxes = {
             at: found.outbox
             for at, found in readings.items()
-            if found.head and found.outbox and found.head.delivered > portions[at].chunk.cursor.done
+            if found.head and found.outbox and found.head.delivered > batches[at].chunk.cursor.done
         }
         if outboxes:
             await self._send(outboxes)
@@ -139,9 +125,13 @@ class Modeler:
     def is_ahead(self, chunk: Chunk, head: Head) -> bool:
         return chunk.start > head.offset
 
-    def step(self, drafts: Sequence[Draft]) -> list[Commit]:
-        states, audited = work_out(self._engine, self._parameters, drafts), self.auditor.audited
-        return [draft.commit(states, audited[draft.chunk.partition]) for draft in drafts]
+    def step(self, all_pending: Sequence[PendingCommit]) -> tuple[list[Commit], list[bytes]]:
+        """The commits, and the evidence that they share."""
+        processor, evidence = process(self._engine, self._parameters, all_pending)
+        audited = self.auditor.audited
+        return [
+            pending.finish(processor, audited[pending.chunk.partition]) for pending in all_pending
+        ], evidence
 
     async def publish(self, commits: Sequence[Commit]) -> None:
         await self._send({commit.partition: commit.outbox for commit in commits})
@@ -194,23 +184,23 @@ class Modeler:
         return self.heads[partition].token if partition in self.heads else ""
 
     async def _obey_controls(
-        self, portions: Mapping[int, Portion], readings: Mapping[int, Reading]
+        self, batches: Mapping[int, MicroBatch], readings: Mapping[int, Reading]
     ) -> bool:
         """Act on unusable heads, switches and erasures; if there were any, the readings are old."""
         restorer = self._restorer
-        for portion in portions.values():
-            restorer.follow(portion.switches)
+        for batch in batches.values():
+            restorer.follow(batch.switches)
         heads = {at: reading.head for at, reading in readings.items()}
         if stale := {at: head for at, head in heads.items() if not restorer.is_current(head)}:
-            delivered = {at: portions[at].chunk.cursor.done for at in stale}
+            delivered = {at: batches[at].chunk.cursor.done for at in stale}
             await restorer.replace(stale, delivered)
             lost = [head.unfinished if head else delivered[at] > 0 for at, head in stale.items()]
             self._metrics.recoveries["restore"].inc(sum(lost))
             return True
         marks = [
             (at, found)
-            for at, portion in portions.items()
-            for found in portion.controls
+            for at, batch in batches.items()
+            for found in batch.controls
             if isinstance(found, ErasureRecord)
             and found.erasure not in readings[at].pasts.get(found.student, NO_PAST).erasures
         ]
@@ -219,9 +209,9 @@ class Modeler:
             await obey_erasure(self._kafka, self._store, at, whole, mark)
         return bool(marks)
 
-    def _line_up(self, portion: Portion, reading: Reading) -> Draft | None:
-        """A draft of the records that the head lacks, if any; otherwise the cursor is put right."""
-        chunk, head, at = portion.chunk, reading.head, portion.chunk.partition
+    def _line_up(self, batch: MicroBatch, reading: Reading) -> PendingCommit | None:
+        """A commit of the records that the head lacks, if any; otherwise put the cursor right."""
+        chunk, head, at = batch.chunk, reading.head, batch.chunk.partition
         assert head is not None
         if head.token != self._published(at):
             self.heads[at], self.auditor.audited[at] = head, head.audited
@@ -239,22 +229,22 @@ class Modeler:
             chunk.cursor.seek(last_applied)
         elif chunk.end > head.offset and chunk.end > chunk.start:
             learnt = self._parameters.stored(self._store, at, head)
-            return Draft(portion, reading, head, learnt, self._kafka.letter_limit)
+            return PendingCommit(batch, reading, head, learnt, self._kafka.letter_limit)
         return None
 
-    async def _supply(self, draft: Draft) -> bool:
-        """Fetch what else the draft needs; False if its head was replaced meanwhile."""
-        at = draft.chunk.partition
-        if skills := draft.skills_to_read:
-            self._store.read_skills(at, draft.reading, skills)
-        if parts := draft.next_snapshot:
-            draft.snapshot = await read_snapshot(self._kafka, parts)
-        if students := draft.to_derive:
-            histories = await self.deriver.histories(at, draft.head, students)
+    async def _supply(self, pending: PendingCommit) -> bool:
+        """Fetch what else the commit needs; False if its head was replaced meanwhile."""
+        at = pending.chunk.partition
+        if skills := pending.skills_to_read:
+            self._store.read_skills(at, pending.reading, skills)
+        if parts := pending.next_snapshot:
+            pending.snapshot = await read_snapshot(self._kafka, parts)
+        if students := pending.to_derive:
+            histories = await self.deriver.histories(at, pending.head, students)
             if histories is None:
                 return False
-            draft.histories = histories
-            draft.awaits_audit = draft.head.switch.number > 0 and self.auditor.is_whole(at)
+            pending.histories = histories
+            pending.awaits_audit = pending.head.switch.number > 0 and self.auditor.is_whole(at)
         return True
 
     async def _send(self, outboxes: Mapping[int, Outbox]) -> None:
@@ -269,11 +259,11 @@ class Modeler:
             if topic == topics.decisions:
                 self.auditor.note_own(at, len(outputs[topic, at]), end)
 
-    def _finish(self, draft: Draft, commit: Commit) -> None:
-        chunk = draft.chunk
+    def _finish(self, pending: PendingCommit, commit: Commit) -> None:
+        chunk = pending.chunk
         self.heads[chunk.partition] = commit.head
         self._with_outbox.add(chunk.partition)
-        self._states.note(commit, draft.pasts)
-        self.deriver.note(draft, commit)
+        self._states.note(commit, pending.pasts)
+        self.deriver.note(pending, commit)
         chunk.cursor.done = max(chunk.cursor.done, commit.head.offset)
-        draft.outputs.count(self._engine, self._metrics)
+        pending.count(self._engine, self._metrics)

@@ -12,16 +12,17 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import CONFLICT, Refused, repeat_outcome
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
-from learnstream.hosts.cluster.state_reader import Standing, StateReader
+from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.hosts.host import Outcome
+from learnstream.journal.processor import Standing
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Event, parse_event
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.events import parse_event
 from learnstream.schemas.identity import content_digest
 from learnstream.schemas.outputs import OUTPUT_ADAPTER
 from learnstream.schemas.topics import Topics
-
-_SETTLED: dict[Standing, Outcome] = {"applied": None, "conflict": CONFLICT, "erased": "erased"}
 
 
 class Posting:
@@ -31,18 +32,18 @@ class Posting:
         self,
         engine: Engine,
         states: StateReader,
-        batcher: Batcher[Event],
+        batcher: Batcher[EventStruct],
         topics: Topics,
         wait_seconds: float,
     ) -> None:
         self._engine, self._states, self._batcher = engine, states, batcher
         self._topics, self._wait_seconds, self._inboxes = topics, wait_seconds, Inboxes()
 
-    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         # Listening comes first, so an earlier copy that is applied meanwhile is not missed.
         with self._inboxes.open(events) as inbox:
             standings = await self.standings(events)
-            firsts: dict[EventName, Event] = {}
+            firsts: dict[EventName, EventStruct] = {}
             for event, standing in zip(events, standings, strict=True):
                 if standing == "new":
                     firsts.setdefault(name_of(event), event)
@@ -53,11 +54,11 @@ class Posting:
                 # Another event with the same id may have been ahead of ours on the way.
                 later = await self.standings(events)
                 standings = [
-                    "conflict" if now == "conflict" and not _given_skills(inbox, event) else then
+                    CONFLICT if now == CONFLICT and not _given_skills(inbox, event) else then
                     for event, then, now in zip(events, standings, later, strict=True)
                 ]
         return [
-            _SETTLED[standing] if standing != "new" else _outcome(inbox, event, firsts)
+            standing if standing != "new" else _outcome(inbox, event, firsts)
             for event, standing in zip(events, standings, strict=True)
         ]
 
@@ -73,14 +74,14 @@ class Posting:
                         for inbox in inboxes:
                             inbox.add(output)
 
-    async def standings(self, events: Sequence[Event]) -> list[Standing]:
+    async def standings(self, events: Sequence[EventStruct]) -> list[Standing]:
         try:
             return await asyncio.to_thread(self._states.standing, events)
         except OperationError:
             # Kafka can keep the events until Redis is back, and the workers notice any repeats.
             return ["new"] * len(events)
 
-    async def _outputs_came(self, inbox: Inbox, events: list[Event]) -> bool:
+    async def _outputs_came(self, inbox: Inbox, events: list[EventStruct]) -> bool:
         """Only the states can say whether decisions are still on their way behind a prediction."""
         waiting = list(events)
 
@@ -104,10 +105,13 @@ def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
     """Redis shows every other refusal."""
     if letter.kind == "too_many_skills":
         for inbox in inboxes:
-            inbox.refuse(parse_event(letter.value or b""), Refused("too_many_skills", letter.cause))
+            inbox.refuse(
+                as_struct(parse_event(letter.value or b"")),
+                Refused("too_many_skills", letter.cause),
+            )
 
 
-def _given_skills(inbox: Inbox, event: Event) -> bool:
+def _given_skills(inbox: Inbox, event: EventStruct) -> bool:
     """Whether the workers' table of items filled this answer in, which changes its digest."""
     outputs = inbox.outcome(event)
     if event.type != "response" or event.skills or not isinstance(outputs, list):
@@ -115,7 +119,7 @@ def _given_skills(inbox: Inbox, event: Event) -> bool:
     return any(one.type == "prediction" and one.skills and is_about(one, event) for one in outputs)
 
 
-def _outcome(inbox: Inbox, event: Event, firsts: dict[EventName, Event]) -> Outcome:
+def _outcome(inbox: Inbox, event: EventStruct, firsts: dict[EventName, EventStruct]) -> Outcome:
     """Of several events with one id in a request, only the first was sent."""
     first = firsts[name_of(event)]
     outcome = inbox.outcome(first)

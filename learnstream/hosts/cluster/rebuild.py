@@ -27,7 +27,7 @@ from learnstream.hosts.cluster.switching import (
     open_keyspace,
 )
 from learnstream.hosts.metrics import WorkerMetrics
-from learnstream.hosts.switches import check_courses_kept
+from learnstream.journal.rebuild import check_courses_kept
 from learnstream.schemas.errors import OperationError
 
 _FOR_EVER = 2**62

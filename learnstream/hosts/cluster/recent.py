@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from learnstream.broker import Record
-from learnstream.hosts.audience import Audience, Pupil
+from learnstream.hosts.announcing import Audience, Member
 from learnstream.hosts.cluster.inbox import student_key_in
 
 _ENTRIES_KEPT = 50_000
@@ -33,7 +33,7 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
 
 @dataclass(slots=True)
 class _Known:
-    pupil: Pupil
+    member: Member
     version: Version
     from_topic: bool = False
     tombstoned: frozenset[bytes | None] = frozenset()
@@ -44,7 +44,7 @@ class Entry(NamedTuple):
     """A decision, a student's move to their group at `version`, or a tombstone of theirs."""
 
     cursor: str
-    pupil: Pupil
+    member: Member
     kind: _Kind
     record: Record | None
     former_group: str | None
@@ -63,43 +63,43 @@ class RecentOutputs:
     def cursor(self) -> str:
         return f"{self._identity}-{self._end}"
 
-    def note_state(self, student: bytes, pupil: Pupil, version: Version) -> None:
+    def note_state(self, student: bytes, member: Member, version: Version) -> None:
         """Remember a student whose decisions a stream was given from Redis."""
         if student not in self._known:
-            self._remember(student, _Known(pupil, version))
+            self._remember(student, _Known(member, version))
 
-    def add(self, record: Record, seen: Sighting, is_decision: bool) -> Pupil | None:
+    def add(self, record: Record, seen: Sighting, is_decision: bool) -> Member | None:
         """Follow the student's group, and keep a decision. Gives the student if there is news."""
-        pupil, version = (
-            Pupil(seen.course, seen.student_id, seen.group),
+        member, version = (
+            Member(seen.course, seen.student_id, seen.group),
             (seen.generation, seen.seq),
         )
         student, end = student_key_in(record.key), self._end
-        known = self._known.get(student) or _Known(pupil, version)
+        known = self._known.get(student) or _Known(member, version)
         if version > known.version or not known.from_topic:
             # Unless this follows what was known, some open stream may not have had the student.
-            former = known.pupil.group if version > known.version else None
+            former = known.member.group if version > known.version else None
             if version >= known.version:
-                known.pupil, known.version = pupil, version
+                known.member, known.version = member, version
             known.from_topic, known.tombstoned = True, frozenset()
-            if known.pupil.group not in (None, former) and known.version[1] > 1:
+            if known.member.group not in (None, former) and known.version[1] > 1:
                 self._append(known, "move", None, former)
         self._remember(student, known)
         if is_decision:
             self._append(known, "decision", record)
-        return known.pupil if self._end > end else None
+        return known.member if self._end > end else None
 
-    def add_tombstones(self, keys: set[bytes | None]) -> list[Pupil]:
+    def add_tombstones(self, keys: set[bytes | None]) -> list[Member]:
         """Drop the decisions with these keys. Gives those students that a stream may have had."""
         self._entries = deque(
             kept for kept in self._entries if not (kept[2].record and kept[2].record.key in keys)
         )
-        struck: dict[Pupil, _Known] = {}
+        struck: dict[Member, _Known] = {}
         for key in keys:
             # Both `erase` and a worker send them, and listeners need to hear only once.
             if (known := self._known.get(student_key_in(key))) and key not in known.tombstoned:
                 known.tombstoned |= {key}
-                struck[known.pupil] = known
+                struck[known.member] = known
         for known in struck.values():
             self._append(known, "tombstone")
         return [*struck]
@@ -111,17 +111,17 @@ class RecentOutputs:
             return None
         newer = takewhile(lambda kept: kept[0] > position, reversed(self._entries))
         return [
-            entry._replace(pupil=known.pupil)
+            entry._replace(member=known.member)
             for _, known, entry in reversed(list(newer))
-            if audience.includes(known.pupil)
-            and (entry.kind != "move" or audience.gains(known.pupil, entry.former_group))
+            if audience.includes(known.member)
+            and (entry.kind != "move" or audience.gains(known.member, entry.former_group))
         ]
 
     def _append(
         self, known: _Known, kind: _Kind, record: Record | None = None, former: str | None = None
     ) -> None:
         self._end += 1
-        entry = Entry(self.cursor, known.pupil, kind, record, former, known.version)
+        entry = Entry(self.cursor, known.member, kind, record, former, known.version)
         self._entries.append((self._end, known, entry))
         while self._entries[0][0] <= self._end - _ENTRIES_KEPT:
             self._entries.popleft()

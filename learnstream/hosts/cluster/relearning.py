@@ -1,23 +1,25 @@
 """Relearning: the parameters that new models start from, learnt from the journal."""
 
+import sqlite3
 from collections.abc import AsyncIterator, Mapping
+from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
+from zlib import crc32
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import corrected_log
+from learnstream.engine.history import Arrival
 from learnstream.engine.learning import ItemPrior, Learner, Learnt
-from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import dated_by_arrival
 from learnstream.hosts.cluster.histories import partition_events
 from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.journal.rebuild import learn_from
+from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
-from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.workload import in_batches, work_of
 
 _EVENTS_IN_MEMORY = 200_000
-_MOST_SHARES = 20
-"""Each share of a partition's students takes a pass over it. The rest would add little."""
 
 
 class Priors(NamedTuple):
@@ -35,21 +37,27 @@ class Priors(NamedTuple):
 
 
 async def relearn(kafka: KafkaClient, engine: Engine, priors: Priors) -> Learnt:
-    """Learn from students' corrected histories, so that a regraded answer key is put right too."""
-    learner = priors.learner(engine)
-    if engine.learns:
-        async for events in _histories(kafka):
-            states: dict[StudentKey, StudentState] = {}
-            for batch in in_batches(corrected_log(events), work_of):
-                states |= engine.step(states, batch, learner).states
-                kafka.on_progress()
+    """The parameters that every student's corrected history gives."""
+    learner, ends = priors.learner(engine), await kafka.ends(kafka.places(kafka.topics.journal))
+    for (_, partition), end in ends.items() if engine.learns else ():
+        async for events in _in_shares(partition_events(kafka, partition), end):
+            learn_from(engine, learner, events, kafka.on_progress)
     return learner.learnt
 
 
-async def _histories(kafka: KafkaClient) -> AsyncIterator[list[EventStruct]]:
-    """All the events of a share of the students, one share at a time."""
-    for (_, partition), end in (await kafka.ends(kafka.places(kafka.topics.journal))).items():
-        shares = -(-end // _EVENTS_IN_MEMORY)
-        for share in range(min(shares, _MOST_SHARES)):
-            parts = partition_events(kafka, partition, share, shares)
-            yield [dated_by_arrival(*one) async for arrivals in parts for one in arrivals]
+async def _in_shares(
+    parts: AsyncIterator[list[Arrival]], size: int
+) -> AsyncIterator[list[EventStruct]]:
+    """Whole histories, as many at a time as fit in memory. The rest wait in a temporary file."""
+    shares = size // _EVENTS_IN_MEMORY + 1
+    with closing(sqlite3.connect("")) as spool:
+        spool.execute("CREATE TABLE events (share, json)")
+        async for arrivals in parts:
+            events = (dated_by_arrival(*one) for one in arrivals)
+            rows = (
+                (crc32(one.student_id.encode()) % shares, canonical_json(one)) for one in events
+            )
+            spool.executemany("INSERT INTO events VALUES (?, ?)", rows)
+        spooled = spool.execute("SELECT share, json FROM events ORDER BY share, rowid")
+        for _, own in groupby(spooled, itemgetter(0)):
+            yield [read_canonical(json) for _, json in own]

@@ -2,28 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from time import time
-from typing import Literal
 
+from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learnt
-from learnstream.engine.outcomes import repeat_outcome
 from learnstream.engine.state import StudentState, load_state
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import STUDENT_KEY_LENGTH, SWITCH_PARTITION, partition_of
 from learnstream.hosts.cluster.parameters import ParameterCache
 from learnstream.hosts.cluster.redis.client import RedisClient
-from learnstream.hosts.cluster.redis.records import NO_PAST, Head, Past, Reading
+from learnstream.hosts.cluster.redis.records import Head, Reading
 from learnstream.hosts.cluster.redis.store import Class, Store, Wanted
 from learnstream.hosts.cluster.redis.students import load_dumped
-from learnstream.hosts.erasure import admits
-from learnstream.hosts.switches import Description
+from learnstream.journal.processor import Standing, standing_of
+from learnstream.journal.records import END, NO_PAST, EventRecord
 from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey, content_digest, event_digest
 from learnstream.schemas.topics import student_key
-
-Standing = Literal["new", "applied", "conflict", "erased"]
 
 
 class StateReader:
@@ -70,7 +67,9 @@ class StateReader:
             for page, reading in self.store.pages(partition, students):
                 switch = _usable(reading.head).switch
                 for student in page:
-                    empty = StudentState(reading.pasts.get(student, NO_PAST).generation(switch))
+                    empty = StudentState(
+                        reading.pasts.get(student, NO_PAST).generation(switch.number)
+                    )
                     found = reading.students.get(student)
                     states[owners[student]] = found.state if found else empty
         return states
@@ -83,18 +82,17 @@ class StateReader:
         """How many students each class has."""
         return dict(self.store.classes(self._heads()))
 
-    def standing(self, events: Sequence[Event]) -> list[Standing]:
+    def standing(self, events: Sequence[EventStruct]) -> list[Standing]:
         """What a worker would make of each event if it arrived now."""
         students = [student_key(event.course, event.student_id) for event in events]
-        names = [
-            key + event_digest(one.event_id) for key, one in zip(students, events, strict=True)
-        ]
-        readings = self._look_up(students, names)
-        return [
-            _standing(event, reading.seen.get(name), reading.pasts.get(student, NO_PAST))
-            for event, student, name in zip(events, students, names, strict=True)
-            for reading in [readings[student]]
-        ]
+        pairs = [*zip(students, events, strict=True)]
+        names = [student + event_digest(event.event_id) for student, event in pairs]
+        readings, standings = self._look_up(students, names), []
+        for (student, event), name in zip(pairs, names, strict=True):
+            record = EventRecord(event, student, name, content_digest(event), time(), END)
+            past, seen = readings[student].pasts.get(student, NO_PAST), readings[student].seen
+            standings.append(standing_of(record, past, seen.get(name)))
+        return standings
 
     def _current(self, cache: ParameterCache) -> Learnt:
         head = self._first_head()
@@ -143,10 +141,3 @@ def _usable(head: Head | None) -> Head:
             "with this prefix fills it from the journal"
         )
     return head
-
-
-def _standing(event: Event, content: bytes | None, past: Past) -> Standing:
-    if content:
-        return "conflict" if repeat_outcome(content, content_digest(event)) else "applied"
-    is_shut_out = past.erasures and not admits(event, max(past.erasures).at, time())
-    return "erased" if is_shut_out else "new"

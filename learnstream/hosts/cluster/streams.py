@@ -8,18 +8,19 @@ import msgspec
 
 from learnstream.broker import Record
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState
 from learnstream.hosts.announcing import (
     RESET,
     Announcement,
-    Said,
+    Audience,
+    Member,
     addressed_to,
-    correction,
     erasure_notice,
 )
-from learnstream.hosts.audience import Audience, Pupil
 from learnstream.hosts.cluster.recent import Entry, RecentOutputs, Sighting
 from learnstream.hosts.host import Host, Student
+from learnstream.journal.rebuild import Said, correction
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, dump_output
 from learnstream.schemas.topics import Topics, student_key
@@ -37,7 +38,7 @@ class Streams:
 
     def take(self, records: list[Record]) -> None:
         """Follow records of the output topics, and wake the streams that they concern."""
-        news: list[Pupil | None] = []
+        news: list[Member | None] = []
         # In order, since a decision after an erasure is a returned student's, and must stay.
         for is_gone, run in groupby(records, lambda record: record.value is None):
             if is_gone:
@@ -66,7 +67,7 @@ class Streams:
                     announcements.append(one)
         return announcements, reached
 
-    def _follow(self, record: Record) -> Pupil | None:
+    def _follow(self, record: Record) -> Member | None:
         is_decision = record.topic == self._topics.decisions
         if is_decision or record.topic == self._topics.predictions:
             # Whatever else is written to these topics is no concern of the gateway's.
@@ -75,57 +76,57 @@ class Streams:
         return None
 
     async def _announced(self, entry: Entry) -> list[Announcement]:
-        group, (generation, seq) = entry.pupil.group, entry.version
+        group, (generation, seq) = entry.member.group, entry.version
         if entry.record:
             return [Announcement(entry.cursor, addressed_to(group, entry.record.value or b""))]
         if entry.kind == "tombstone":
-            return _together(await self._erasure(entry.pupil), entry.cursor)
+            return _together(await self._erasure(entry.member), entry.cursor)
         earlier = [
             _addressed(one, group)
-            for one in await self._decisions(entry.pupil)
+            for one in await self._decisions(entry.member)
             # Those made since the move come by the topic.
             if one.generation != generation or one.seq < seq
         ]
         return _together(earlier, entry.cursor)
 
-    async def _erasure(self, pupil: Pupil) -> list[Announcement]:
+    async def _erasure(self, member: Member) -> list[Announcement]:
         """A notice, if the student was ever erased, and then their decisions since they returned.
 
         A worker also tombstones a skill that a rebuild has left out, so the erasure may be old.
         """
-        key = pupil.course, pupil.student_id
+        key = member.course, member.student_id
         marks = [mark for mark in await self._host.marks([key]) if mark.erased_at]
         if not marks:
             return []
-        notice = erasure_notice(RESET.cursor, pupil.course, student_key(*key), pupil.student_id)
+        notice = erasure_notice(RESET.cursor, member.course, student_key(*key), member.student_id)
         # The erased state itself can stay in Redis for a moment after its tombstones.
         since = (
-            one for one in await self._decisions(pupil) if one.generation >= marks[0].generation
+            one for one in await self._decisions(member) if one.generation >= marks[0].generation
         )
-        return [notice, *(_addressed(one, pupil.group) for one in since)]
+        return [notice, *(_addressed(one, member.group) for one in since)]
 
-    async def _decisions(self, pupil: Pupil) -> list[Decision]:
-        key = pupil.course, pupil.student_id
+    async def _decisions(self, member: Member) -> list[Decision]:
+        key = member.course, member.student_id
         student = await self._host.student(key)
         return self._host.engine.decisions(key, student.state) if student else []
 
     async def _current(
         self, audience: Audience, reached: str, *, resuming: bool
     ) -> list[Announcement]:
-        engine, current = self._host.engine, list[Announcement]()
-        known: list[tuple[Pupil, tuple[int, int]]] = []
+        engine, learnt, current = self._host.engine, await self._host.learnt(), list[Announcement]()
+        known: list[tuple[Member, tuple[int, int]]] = []
 
         def add(students: list[Student]) -> None:
             for student in students:
                 key, state = (audience.course, student.student_id), student.state
-                known.append((Pupil(*key, state.group), (state.generation, state.seq)))
-                decisions = _current_decisions(engine, key, state, resuming=resuming)
+                known.append((Member(*key, state.group), (state.generation, state.seq)))
+                decisions = _current_decisions(engine, key, state, learnt, resuming=resuming)
                 current.extend(_addressed(one, state.group) for one in decisions)
 
         async for part in self._host.in_parts(audience):
             await asyncio.to_thread(add, part)
-        for pupil, version in known:
-            self._recent.note_state(student_key(pupil.course, pupil.student_id), pupil, version)
+        for member, version in known:
+            self._recent.note_state(student_key(member.course, member.student_id), member, version)
         return [RESET] * resuming + _together(current, reached)
 
 
@@ -139,12 +140,12 @@ def _together(news: list[Announcement], cursor: str) -> list[Announcement]:
 
 
 def _current_decisions(
-    engine: Engine, key: StudentKey, state: StudentState, *, resuming: bool
+    engine: Engine, key: StudentKey, state: StudentState, learnt: Learnt, *, resuming: bool
 ) -> list[Decision]:
     """A listener that was away during a rebuild is also told which skills are not stopped."""
     decisions = engine.decisions(key, state)
     if resuming and state.generation > 1:
         undecided = (name for name, skill in state.skills.items() if skill.decision is None)
-        lifted = (correction(engine, key, state, name, _EARLIER_STOP) for name in undecided)
+        lifted = (correction(engine, key, state, name, _EARLIER_STOP, learnt) for name in undecided)
         decisions += filter(None, lifted)
     return sorted(decisions, key=lambda decision: decision.seq)

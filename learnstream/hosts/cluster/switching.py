@@ -15,7 +15,8 @@ from learnstream.hosts.cluster.parameters import packed, read_snapshot, write_sn
 from learnstream.hosts.cluster.redis.records import Head, new_token
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors, relearn
-from learnstream.hosts.switches import check_active, describe
+from learnstream.journal.migrations import upgrades
+from learnstream.journal.rebuild import check_active, describe
 from learnstream.schemas.errors import OperationError
 
 _log = logging.getLogger(__name__)
@@ -27,8 +28,7 @@ async def find_switch(kafka: KafkaClient, store: Store) -> Switch | None:
     if head:
         journal_checks.check_identity(kafka, head)
     active, start = (head.switch, head.offset) if head else (None, 0)
-    kinds = journal.SWITCH, journal.FORMAT_1_SWITCH
-    async for found in histories.scan(kafka, SWITCH_PARTITION, kinds, start):
+    async for found in histories.scan(kafka, SWITCH_PARTITION, journal.SWITCHES, start):
         if isinstance(found, Switch) and (active is None or found.number > active.number):
             active = found
     if active:
@@ -62,7 +62,7 @@ async def join(kafka: KafkaClient, store: Store, engine: Engine, priors: Priors)
     switch = await find_switch(kafka, store)
     if switch is None or switch.format < JOURNAL_FORMAT:
         if switch:
-            if not engine.upgrades(switch.engine):
+            if not upgrades(engine, switch.engine):
                 check_active(switch.engine, engine)
             _log.info("Upgrading: every student's history is read and applied again")
         switch = await append_switch(kafka, store, await next_switch(kafka, engine, priors, switch))

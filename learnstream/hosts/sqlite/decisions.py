@@ -14,13 +14,13 @@ from learnstream.engine.state import StudentState
 from learnstream.hosts.announcing import (
     RESET,
     Announcement,
-    Said,
+    Audience,
+    Member,
     addressed_to,
-    correction,
     erasure_notice,
 )
-from learnstream.hosts.audience import Audience, Pupil
 from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.journal.rebuild import Said, correction
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.outputs import Decision, dump_output
 
@@ -145,9 +145,9 @@ def _heard(audience: Audience, rows: Iterable[_Row]) -> Iterator[_Row]:
     """A decision that a move repeated is only for those to whom both it and the student are new."""
     given = set()
     for row in rows:
-        pupil = Pupil(audience.course, row.student_id, row.group)
+        member = Member(audience.course, row.student_id, row.group)
         if row.kind == "decision" or (
-            audience.gains(pupil, row.former_group) and row.record not in given
+            audience.gains(member, row.former_group) and row.record not in given
         ):
             given.add(row.record)
             yield row

@@ -8,7 +8,6 @@ from sqlite3 import Connection
 import msgspec
 
 from learnstream.engine.state import dump_state, load_state
-from learnstream.hosts.erasure import admits, plausible_reach, reach
 from learnstream.hosts.sqlite import decisions, journal, models
 from learnstream.hosts.sqlite.database import (
     BUSY_SECONDS,
@@ -17,6 +16,7 @@ from learnstream.hosts.sqlite.database import (
     transaction,
     write_fact,
 )
+from learnstream.journal.records import admits, plausible_reach, reach
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark

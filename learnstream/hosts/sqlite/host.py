@@ -1,6 +1,7 @@
 """The embedded host: the engine in this process, with journal and states in one SQLite file."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager
@@ -14,8 +15,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Refused
-from learnstream.hosts.audience import Pupil
-from learnstream.hosts.generations import generation
+from learnstream.hosts.announcing import Member
 from learnstream.hosts.host import (
     Announcement,
     Audience,
@@ -26,7 +26,7 @@ from learnstream.hosts.host import (
     Rejected,
     Student,
 )
-from learnstream.hosts.memory import MemoryHost
+from learnstream.hosts.memory import Chances, MemoryHost
 from learnstream.hosts.metrics import ModelMetrics
 from learnstream.hosts.sqlite import database, erasing, expiring, journal, models, students
 from learnstream.hosts.sqlite.database import explained, one_value, read_fact
@@ -35,12 +35,12 @@ from learnstream.hosts.sqlite.migrations import DATA_FORMAT
 from learnstream.hosts.sqlite.rebuild import rebuild
 from learnstream.hosts.sqlite.serving import Server, take_over
 from learnstream.hosts.sqlite.writer import Writer
-from learnstream.hosts.switches import Chances, chances_of
+from learnstream.journal.records import NO_PAST
+from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
-from learnstream.schemas.events import Event
-from learnstream.schemas.identity import StudentKey, content_digest, event_digest, student_digest
+from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.workload import in_batches, work_of
 
@@ -84,15 +84,14 @@ class EmbeddedHost(Host):
         await self._server.check()
         await self._query(read_fact, "identity")
 
-    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         return await self._server.apply(events)
 
-    async def conflicts(self, events: Sequence[Event]) -> list[Event]:
-        def differs(db: Connection, event: Event) -> bool:
-            name = student_digest(event.course, event.student_id), event_digest(event.event_id)
-            return journal.content_of(db, name) not in (None, content_digest(event))
-
-        return await self._query(lambda db: [event for event in events if differs(db, event)])
+    async def conflicts(self, events: Sequence[EventStruct]) -> list[EventStruct]:
+        records = journal.incoming(events, list(map(canonical_json, events)), time.time())
+        stored = await self._query(lambda db: [journal.content_of(db, one) for one in records])
+        pairs = zip(records, stored, strict=True)
+        return [record.event for record, earlier in pairs if earlier not in (None, record.content)]
 
     async def decisions(
         self, audience: Audience, cursor: str | None
@@ -147,7 +146,7 @@ class EmbeddedHost(Host):
         if not await self._query(models.has_engine):
             return {}
         engine = await self._query(models.load_engine, self._folder)
-        return chances_of(MemoryHost(engine, await self._query(models.load_items)), log)
+        return MemoryHost(engine, await self._query(models.load_items)).chances(log)
 
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
         position = 0
@@ -193,7 +192,7 @@ class EmbeddedHost(Host):
         ):
             yield writer
 
-    def _ring(self, news: list[Pupil] | None) -> None:
+    def _ring(self, news: list[Member] | None) -> None:
         if self._writer:
             self.engine = self._writer.engine
         if news is None:
@@ -233,7 +232,7 @@ def _status(db: Connection) -> dict[str, Any]:
     return {
         "format": DATA_FORMAT,
         "engine": read_fact(db, "engine"),
-        "generation": generation(read_fact(db, "switches")),
+        "generation": NO_PAST.generation(read_fact(db, "switches")),
         **{name: one_value(db, f"SELECT count(*) FROM {rows}") for name, rows in counted.items()},
         "caught_up": not one_value(db, "SELECT 1 FROM unsettled LIMIT 1"),
         "problems": [erasing.UNSCRUBBED] * read_fact(db, "unscrubbed"),

@@ -7,17 +7,15 @@ from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
 from learnstream.engine.history import Arrival
-from learnstream.hosts.generations import generation
 from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.journal.records import END, Erasure, EventRecord, Past
 from learnstream.schemas.canonical import read_canonical
-from learnstream.schemas.identity import student_digest
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.identity import event_digest, json_digest, student_digest
 from learnstream.schemas.marks import Mark
 
 Kind = Literal["event", "derive", "erasure"]
-EventName = tuple[bytes, bytes]
-"""The digests of a student and of an event id."""
 
-_NO_END = 2**63 - 1
 _PAGE_ROWS = 4096
 _PAGE_BYTES = 4 * 1024 * 1024
 
@@ -36,10 +34,26 @@ class Row(NamedTuple):
         return Arrival(read_canonical(self.json), self.arrived_at)
 
 
-def append_event(db: Connection, name: EventName, content: bytes, at: float, json: bytes) -> None:
-    db.execute(
-        "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, 'event')", [*name, content, at, json]
-    )
+class Incoming(EventRecord, gc=False):
+    """An event that is not in the journal yet."""
+
+    name: tuple[bytes, bytes]
+    """The digests of its student and of its id."""
+
+
+def incoming(events: Sequence[EventStruct], texts: Sequence[bytes], now: float) -> list[Incoming]:
+    """The records of events that arrive now, given their canonical JSON."""
+    records = []
+    for event, json in zip(events, texts, strict=True):
+        student = student_digest(event.course, event.student_id)
+        name = student, event_digest(event.event_id)
+        records.append(Incoming(event, student, name, json_digest(json), now, END))
+    return records
+
+
+def append_event(db: Connection, record: Incoming, json: bytes) -> None:
+    row = [*record.name, record.content, record.arrived_at, json]
+    db.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, 'event')", row)
 
 
 def append_control(db: Connection, kind: Kind, student: bytes) -> None:
@@ -51,10 +65,10 @@ def append_control(db: Connection, kind: Kind, student: bytes) -> None:
     )
 
 
-def content_of(db: Connection, name: EventName) -> bytes | None:
-    """The content digest of the event that has this name, if there is one."""
+def content_of(db: Connection, record: Incoming) -> bytes | None:
+    """The content digest of the student's event that has this one's id, if there is one."""
     query = "SELECT content FROM journal WHERE student = ? AND event = ?"
-    content: bytes | None = one_value(db, query, *name)
+    content: bytes | None = one_value(db, query, *record.name)
     return content
 
 
@@ -62,7 +76,7 @@ def end(db: Connection) -> int:
     return int(one_value(db, "SELECT coalesce(max(position), 0) FROM journal"))
 
 
-def page(db: Connection, after: int, until: int = _NO_END) -> list[Row]:
+def page(db: Connection, after: int, until: int = END) -> list[Row]:
     """The next records. A reader that held one long query open would keep erased rows on disk."""
     rows, size = [], 0
     query = db.execute(
@@ -78,7 +92,7 @@ def page(db: Connection, after: int, until: int = _NO_END) -> list[Row]:
     return rows
 
 
-def events_of(db: Connection, student: bytes, until: int = _NO_END, after: int = 0) -> list[Row]:
+def events_of(db: Connection, student: bytes, until: int = END, after: int = 0) -> list[Row]:
     """One student's events in order, between two positions."""
     rows = db.execute(
         "SELECT position, kind, student, record, arrived_at FROM journal "
@@ -92,7 +106,7 @@ def events_of(db: Connection, student: bytes, until: int = _NO_END, after: int =
     return list(map(Row._make, rows))
 
 
-def history(db: Connection, student: bytes, until: int = _NO_END) -> list[Arrival]:
+def history(db: Connection, student: bytes, until: int = END) -> list[Arrival]:
     return [row.arrival for row in events_of(db, student, until)]
 
 
@@ -122,11 +136,21 @@ def raised_by_marks(db: Connection, student: bytes) -> int:
     return int(one_value(db, "SELECT raised FROM marks WHERE student = ?", student) or 0)
 
 
+def past_of(db: Connection, student: bytes) -> Past:
+    """A folder keeps only the latest erasure, and counts every other step as a derivation."""
+    query = (
+        "SELECT count(*), (SELECT erased_at FROM marks WHERE student = ?1), "
+        "(SELECT raised FROM marks WHERE student = ?1) "
+        "FROM journal WHERE student = ?1 AND kind = 'derive'"
+    )
+    ((derived, reach, raised),) = db.execute(query, [student])
+    erasures = () if reach is None else (Erasure(0, reach),)
+    return Past(erasures, derived + (raised or 0) - len(erasures))
+
+
 def generation_of(db: Connection, student: bytes) -> int:
     """The generation that the student has, or will start in."""
-    query = "SELECT count(*) FROM journal WHERE student = ? AND kind = 'derive'"
-    derivations = one_value(db, query, student)
-    return generation(read_fact(db, "switches"), raised_by_marks(db, student), derivations)
+    return past_of(db, student).generation(read_fact(db, "switches"))
 
 
 def marks(db: Connection, students: Sequence[bytes] | None) -> list[Mark]:

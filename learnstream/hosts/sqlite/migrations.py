@@ -5,15 +5,14 @@
 
 import json
 import time
-from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 from secrets import token_hex
 from sqlite3 import Connection
 
 from learnstream.engine.history import Arrival
-from learnstream.engine.timeline import CLOCK_ERROR_SECONDS, seconds_of
-from learnstream.hosts.erasure import plausible_reach
+from learnstream.journal.migrations import came_in_time_order
+from learnstream.journal.records import plausible_reach
 from learnstream.schemas.canonical import read_canonical
 
 _FORMAT_1 = """
@@ -89,7 +88,7 @@ def _to_format_2(db: Connection) -> None:
     for student, own in groupby(rows, itemgetter(0)):
         history = [Arrival(read_canonical(record), at) for _, _, record, at in sorted(own)]
         db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [history[0].event.course])
-        if not _in_time_order(history):
+        if not came_in_time_order(history):
             db.execute("INSERT INTO unsettled VALUES (?)", [student])
 
 
@@ -103,14 +102,3 @@ def _run(db: Connection, script: str, facts: dict[str, object]) -> None:
         db.execute(statement)
     for name, value in facts.items():
         db.execute("INSERT INTO facts VALUES (?, ?)", [name, json.dumps(value)])
-
-
-def _in_time_order(history: Iterable[Arrival]) -> bool:
-    """Whether format 1, which took events as they came, gave the state that their history gives."""
-    latest = 0.0
-    for event, arrived_at in history:
-        if (moment := seconds_of(event)) is not None:
-            if max(latest - moment, moment - (arrived_at or moment)) > CLOCK_ERROR_SECONDS:
-                return False
-            latest = max(latest, moment)
-    return True

@@ -1,5 +1,7 @@
 """Bringing a folder's students to other models from its journal, while `serve` may go on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from sqlite3 import Connection
@@ -7,15 +9,15 @@ from sqlite3 import Connection
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import History, derive
-from learnstream.engine.learning import Learner, Learnt
-from learnstream.engine.state import StudentState, is_unsettled, load_state
-from learnstream.hosts.generations import generation
+from learnstream.engine.history import History
+from learnstream.engine.learning import Learner
+from learnstream.engine.state import load_state
 from learnstream.hosts.host import Items, Rebuilt
 from learnstream.hosts.sqlite import decisions, journal, models, students
 from learnstream.hosts.sqlite.database import one_value, read_fact, transaction, write_fact
-from learnstream.hosts.sqlite.deriving import step_again
-from learnstream.hosts.switches import check_courses_kept
+from learnstream.journal.processor import Loaded, Parameters, Processor
+from learnstream.journal.rebuild import check_courses_kept, learn_from
+from learnstream.journal.records import Derivation
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.workload import in_batches, work_of
@@ -44,7 +46,7 @@ def rebuild(
             write_fact(db, "switches", switches + 1)
             models.save_engine(db, folder, engine)
             models.save_items(db, items)
-            changed = shadow.install(switches + 1)
+            changed = shadow.install()
             return Rebuilt(one_value(db, "SELECT count(*) FROM students"), changed, _NEXT_STEP)
     finally:
         db.execute(f"DROP TABLE {_SHADOW}")
@@ -87,7 +89,7 @@ class _Shadow:
             self._derive(student, end)
             self._derived.append(student)
 
-    def install(self, switches: int) -> int:
+    def install(self) -> int:
         """Put these states in place of the served ones, and count the decisions that changed."""
         db, changed = self._db, 0
         for student in self._derived:
@@ -99,9 +101,7 @@ class _Shadow:
         rows = db.execute(f"SELECT student, course, student_id, state FROM {_SHADOW}")
         for student, course, student_id, stored in rows:
             key, state = (course, student_id), load_state(stored)
-            derivations = state.timeline.derivations if state.timeline else 0
-            raised = journal.raised_by_marks(db, student)
-            state = replace(state, generation=generation(switches, raised, derivations))
+            state = replace(state, generation=journal.generation_of(db, student))
             students.save(db, {key: state})
             news = decisions.corrections(db, self._engine, key, state, learnt)
             decisions.announce(db, news)
@@ -112,34 +112,26 @@ class _Shadow:
         taught, new = list[journal.Row](), list[journal.Row]()
         for row in rows:
             if row.student in self._corrected and row.student not in self._taught_until:
-                self._teach(row.student, end)
+                history = journal.history(self._db, row.student, end)
+                learn_from(self._engine, self._learner, History(history).events)
+                self._taught_until[row.student] = end
             (taught if row.position <= self._taught_until.get(row.student, 0) else new).append(row)
         self._step(taught, self._learner.learnt)
         self._step(new, self._learner)
 
-    def _teach(self, student: bytes, end: int) -> None:
-        states: dict[StudentKey, StudentState] = {}
-        for batch in in_batches(History(journal.history(self._db, student, end)).events, work_of):
-            states |= self._engine.step(states, batch, self._learner).states
-        self._taught_until[student] = end
-
-    def _step(self, rows: list[journal.Row], learnt: Learnt | Learner) -> None:
+    def _step(self, rows: list[journal.Row], parameters: Parameters) -> None:
         for batch in in_batches((row.arrival for row in rows), lambda one: work_of(one.event)):
-            before = self._load({(event.course, event.student_id) for event, _ in batch})
-            states = step_again(self._engine, before, batch, learnt)
-            students.save(self._db, states, _SHADOW)
-            late = (key for key, state in states.items() if is_unsettled(state))
-            self._unsettled.update(student_digest(*key) for key in late)
+            events, arrivals = zip(*batch, strict=True)
+            with self._processor({(one.course, one.student_id) for one in events}) as processor:
+                processor.step(events, arrivals, parameters)
 
     def _derive(self, student: bytes, position: int) -> None:
         self._unsettled.discard(student)
         history = journal.history(self._db, student, position)
         if history and self._engine.serves(history[0].event.course):
             key = history[0].event.course, history[0].event.student_id
-            derived = derive(
-                self._engine, key, self._load({key})[key], history, self._learner.learnt
-            )
-            students.save(self._db, {key: derived.state}, _SHADOW)
+            with self._processor({key}) as processor:
+                processor.run([Derivation(student, 1, key, history)], self._learner)
 
     def _forget(self, student: bytes, position: int) -> None:
         self._db.execute(f"DELETE FROM {_SHADOW} WHERE student = ?", [student])
@@ -149,5 +141,10 @@ class _Shadow:
         if journal.events_of(self._db, student, position):
             self._unsettled.add(student)
 
-    def _load(self, keys: set[StudentKey]) -> dict[StudentKey, StudentState]:
-        return students.load(self._db, keys, _SHADOW)
+    @contextmanager
+    def _processor(self, keys: set[StudentKey]) -> Iterator[Processor]:
+        """It needs no pasts: erased events are gone, and `install` sets the generations."""
+        processor = Processor(self._engine, Loaded(students.load(self._db, keys, _SHADOW)))
+        yield processor
+        students.save(self._db, processor.changed(), _SHADOW)
+        self._unsettled.update(student_digest(*key) for key in processor.unsettled())

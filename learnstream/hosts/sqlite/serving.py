@@ -17,9 +17,10 @@ from learnstream.hosts.sqlite import expiring, journal, models
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.hosts.sqlite.rebuild import rebuild
 from learnstream.hosts.sqlite.writer import Writer
-from learnstream.hosts.switches import check_active
+from learnstream.journal.migrations import upgrades
+from learnstream.journal.rebuild import check_active
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Event
+from learnstream.schemas.event_structs import EventStruct
 
 _TENDING_SECONDS = 0.2
 _EXPIRING_SECONDS = 3600
@@ -32,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 def take_over(db: Connection, folder: Path, engine: Engine, items: Items) -> None:
     """Make the engine the folder's, or raise if its students were made by another."""
-    if journal.end(db) and engine.upgrades(read_fact(db, "engine")):
+    if journal.end(db) and upgrades(engine, read_fact(db, "engine")):
         _log.warning("Moving the students in %s to the starter that learns", folder)
         rebuild(db, folder, engine, items, drop_courses=False)
     with transaction(db):
@@ -63,7 +64,7 @@ class Server:
             finally:
                 tending.cancel()
 
-    async def apply(self, events: Sequence[Event]) -> list[Outcome]:
+    async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         with self._noting_failure():
             return await self._batcher.submit(events)
 

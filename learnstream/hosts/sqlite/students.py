@@ -5,7 +5,6 @@ from sqlite3 import Connection
 
 from learnstream.engine.state import StudentState, dump_state, load_state
 from learnstream.hosts.host import STUDENTS_AT_ONCE, Student
-from learnstream.hosts.sqlite import journal
 from learnstream.hosts.sqlite.database import one_value
 from learnstream.schemas.identity import StudentKey, student_digest
 
@@ -13,15 +12,10 @@ from learnstream.schemas.identity import StudentKey, student_digest
 def load(
     db: Connection, keys: Iterable[StudentKey], table: str = "students"
 ) -> dict[StudentKey, StudentState]:
-    """Each student's state. One with no events has an empty state, of their next generation."""
-    states = {}
-    for key in keys:
-        student = student_digest(*key)
-        stored = one_value(db, f"SELECT state FROM {table} WHERE student = ?", student)
-        states[key] = (
-            load_state(stored) if stored else StudentState(journal.generation_of(db, student))
-        )
-    return states
+    """The states of those who have one."""
+    query = f"SELECT state FROM {table} WHERE student = ?"
+    stored = {key: one_value(db, query, student_digest(*key)) for key in keys}
+    return {key: load_state(state) for key, state in stored.items() if state}
 
 
 def save(

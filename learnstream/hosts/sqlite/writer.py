@@ -3,22 +3,21 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learner, Learnt
-from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState, is_unsettled
-from learnstream.hosts.audience import Pupil
-from learnstream.hosts.erasure import admits
-from learnstream.hosts.generations import Pace
+from learnstream.hosts.announcing import Member
 from learnstream.hosts.host import Outcome
 from learnstream.hosts.metrics import ModelMetrics
+from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import decisions, journal, models, students
 from learnstream.hosts.sqlite.database import (
     explained,
@@ -27,12 +26,12 @@ from learnstream.hosts.sqlite.database import (
     snapshot,
     transaction,
 )
-from learnstream.hosts.sqlite.deriving import Derivation
-from learnstream.journal.processor import step_once
+from learnstream.journal.processor import Derived, Loaded, Processor, is_accepted
+from learnstream.journal.records import Derivation
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
-from learnstream.schemas.identity import StudentKey, event_digest, json_digest, student_digest
+from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.outputs import Decision
 
 _DERIVING_SECONDS = 0.1
@@ -40,6 +39,20 @@ _DERIVING_SECONDS = 0.1
 _SHORT_HISTORY_BYTES = 256 * 1024
 
 _Result = TypeVar("_Result")
+
+
+class DueDerivation(NamedTuple):
+    """A derivation, with all that it needs, so that it can be worked out with no database."""
+
+    order: Derivation
+    key: StudentKey
+    last: journal.Row
+    loaded: Loaded
+
+    def work_ahead(self, engine: Engine, learnt: Learnt) -> StudentState:
+        processor = Processor(engine, self.loaded)
+        processor.run([self.order], learnt)
+        return processor.changed()[self.key]
 
 
 class Writer:
@@ -54,48 +67,39 @@ class Writer:
         folder: Path,
         engine: Engine,
         metrics: ModelMetrics,
-        on_news: Callable[[list[Pupil] | None], object],
+        on_news: Callable[[list[Member] | None], object],
     ) -> None:
         self.engine, self.switches = engine, read_fact(db, "switches")
         self._db, self._folder, self._metrics, self._on_news = db, folder, metrics, on_news
         self._lock, self._pace = threading.Lock(), Pace()
         self._version: int | None = None
-        self._news: list[Pupil] = []
+        self._news: list[Member] = []
         self._derivations: list[Sequence[Decision]] = []
         self.follow_others()
 
     def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         """Each event's outcome. All of them are on the disk when this returns, or none is."""
-        db, keys = self._db, [(event.course, event.student_id) for event in events]
-        digests = {key: student_digest(*key) for key in keys}
+        db, texts = self._db, list(map(canonical_json, events))
         with self._writing():
-            now = time.time()
-            erased = {key: journal.erased_at(db, student) for key, student in digests.items()}
-            admitted = [
-                (at := erased[key]) is None or admits(event, at, now)
-                for key, event in zip(keys, events, strict=True)
-            ]
-            kept = [event for event, admit in zip(events, admitted, strict=True) if admit]
-            records = list(map(canonical_json, kept))
-            names = [(digests[e.course, e.student_id], event_digest(e.event_id)) for e in kept]
-            marks = list(zip(names, map(json_digest, records), strict=True))
-            seen = {name: journal.content_of(db, name) for name in names}
-            before = students.load(db, digests)
-            step = step_once(
-                self.engine, before, kept, marks, seen, [now] * len(kept), self.learner
-            )
-            for (name, content), json in zip(marks, records, strict=True):
-                if step.seen.pop(name, None):
-                    journal.append_event(db, name, content, now, json)
-            applied = (outcome for outcome in step.outcomes if isinstance(outcome, Applied))
-            self._store(before, step.states, [one for each in applied for one in each.decisions])
-            waiting = [digests[key] for key, state in step.states.items() if is_unsettled(state)]
-            for student in waiting:
-                db.execute("INSERT OR IGNORE INTO unsettled VALUES (?)", [student])
-            self._derive_short_histories(waiting)
-        self._metrics.observe(self.engine, kept, step.outcomes)
-        outcomes = map(_as_published, step.outcomes)
-        return [next(outcomes) if admit else "erased" for admit in admitted]
+            records = journal.incoming(events, texts, time.time())
+            loaded = self._load({(event.course, event.student_id) for event in events})
+            seen = {record.name: journal.content_of(db, record) for record in records}
+            processor = Processor(self.engine, loaded._replace(seen=seen))
+            outcomes = processor.apply(records, self.learner)
+            for record, json, outcome in zip(records, texts, outcomes, strict=True):
+                if is_accepted(outcome):
+                    journal.append_event(db, record, json)
+            applied = (outcome for outcome in outcomes if isinstance(outcome, Applied))
+            self._commit(loaded, processor, [one for each in applied for one in each.decisions])
+            # Short histories are derived at once, so that the next event meets the right state.
+            for key in _for_a_moment(processor.unsettled()):
+                if due := self._due(student_digest(*key), _SHORT_HISTORY_BYTES):
+                    self._derive(due.order, due.key, self.learner.learnt)
+        self._metrics.observe(self.engine, events, outcomes)
+        return [
+            [one.prediction, *one.decisions] if isinstance(one, Applied) else one
+            for one in outcomes
+        ]
 
     def tend(self, *, paced: bool = True) -> bool:
         """Notice what other processes wrote, and derive a few students. True if there were any."""
@@ -104,17 +108,22 @@ class Writer:
             waiting = [student for (student,) in self._db.execute("SELECT student FROM unsettled")]
             if not paced:
                 self._pace = Pace()
-            due = [student for student in waiting if self._pace.is_due(student, time.monotonic())]
-        deadline = time.monotonic() + _DERIVING_SECONDS
-        for student in takewhile(lambda _: time.monotonic() < deadline, due):
+            ready = [student for student in waiting if self._pace.is_due(student, time.monotonic())]
+        for student in _for_a_moment(ready):
             with self._writing():
-                derivation = self._begin(student, self.learner.learnt.copy())
-            if derivation:
-                # Posts go on meanwhile, also this student's.
-                derivation.work_out()
-                with self._writing():
-                    self._finish(student, derivation)
-        return bool(due)
+                due, engine, learnt = self._due(student), self.engine, self.learner.learnt.copy()
+            if not due:
+                continue
+            # Posts go on meanwhile, also this student's.
+            ahead = due.work_ahead(engine, learnt)
+            with self._writing():
+                # An erasure, a rebuild or another derivation would have raised the generation.
+                if journal.generation_of(self._db, student) + 1 == ahead.generation:
+                    newer = journal.events_of(self._db, student, after=due.last.position)
+                    history = [row.arrival for row in newer]
+                    order = due.order._replace(history=history, head_start=ahead)
+                    self._derive(order, due.key, learnt)
+        return bool(ready)
 
     def write(self, change: Callable[[Connection], _Result]) -> _Result:
         """Make some other change, in a transaction of its own."""
@@ -164,58 +173,54 @@ class Writer:
             self._version = version
             self._on_news(None)
 
-    def _derive_short_histories(self, waiting: Sequence[bytes]) -> None:
-        """Inside a post's transaction, so that the student's next event meets the right state."""
-        deadline = time.monotonic() + _DERIVING_SECONDS
-        for student in takewhile(lambda _: time.monotonic() < deadline, waiting):
-            if derivation := self._begin(student, self.learner.learnt, _SHORT_HISTORY_BYTES):
-                derivation.work_out()
-                self._finish(student, derivation)
-
-    def _begin(
-        self, student: bytes, learnt: Learnt, most_bytes: float = math.inf
-    ) -> Derivation | None:
+    def _due(self, student: bytes, most_bytes: float = math.inf) -> DueDerivation | None:
         db, now = self._db, time.monotonic()
         waits = one_value(db, "SELECT 1 FROM unsettled WHERE student = ?", student)
         if not (waits and self._pace.is_due(student, now)):
             return None
         rows = journal.events_of(db, student)
-        if not self.engine.serves(rows[0].arrival.event.course):
+        first = rows[0].arrival.event
+        if not self.engine.serves(first.course):
             db.execute("DELETE FROM unsettled WHERE student = ?", [student])
         elif sum(len(row.json) for row in rows) <= most_bytes:
-            derivation = Derivation(db, rows, self.engine, learnt)
-            self._pace.note_derived(student, derivation.history, now)
-            return derivation
+            key, history = (first.course, first.student_id), [row.arrival for row in rows]
+            self._pace.note_derived(student, history, now)
+            loaded = self._load({key})
+            order = Derivation(student, loaded.pasts[student].derivations + 1, key, history)
+            return DueDerivation(order, key, rows[-1], loaded)
         return None
 
-    def _finish(self, student: bytes, derivation: Derivation) -> None:
-        db, key = self._db, derivation.key
-        before = students.load(db, [key])
-        if state := derivation.caught_up(db, before[key]):
-            journal.append_control(db, "derive", student)
-            news = decisions.corrections(db, self.engine, key, state, self.learner.learnt)
-            self._store(before, {key: state}, news)
-            self._derivations.append(news)
-            if not is_unsettled(state):
-                db.execute("DELETE FROM unsettled WHERE student = ?", [student])
+    def _derive(self, order: Derivation, key: StudentKey, learnt: Learnt) -> None:
+        student, loaded = student_digest(*key), self._load({key})
+        processor = Processor(self.engine, loaded)
+        (derived,) = processor.run([order], learnt)
+        assert isinstance(derived, Derived)
+        journal.append_control(self._db, "derive", student)
+        self._db.execute("DELETE FROM unsettled WHERE student = ?", [student])
+        self._commit(loaded, processor, derived.decisions)
+        self._derivations.append(derived.decisions)
 
-    def _store(
-        self,
-        before: Mapping[StudentKey, StudentState],
-        after: Mapping[StudentKey, StudentState],
-        news: Sequence[Decision],
-    ) -> None:
-        db, told = self._db, {(one.course, one.student_id) for one in news}
-        students.save(db, after)
-        for key, state in after.items():
-            if not before[key].seq:
+    def _load(self, keys: set[StudentKey]) -> Loaded:
+        digests = (student_digest(*key) for key in keys)
+        pasts = {student: journal.past_of(self._db, student) for student in digests}
+        return Loaded(students.load(self._db, keys), pasts, switches=self.switches)
+
+    def _commit(self, loaded: Loaded, processor: Processor, news: Sequence[Decision]) -> None:
+        db, states = self._db, processor.changed()
+        told = {(one.course, one.student_id) for one in news}
+        students.save(db, states)
+        for key, state in states.items():
+            if is_unsettled(state):
+                db.execute("INSERT OR IGNORE INTO unsettled VALUES (?)", [student_digest(*key)])
+            if (before := loaded.states.get(key)) is None:
                 db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [key[0]])
-            elif state.group != before[key].group:
-                decisions.announce_move(db, student_digest(*key), before[key].group)
+            elif state.group != before.group:
+                decisions.announce_move(db, student_digest(*key), before.group)
                 told.add(key)
         decisions.announce(db, news)
-        self._news += [Pupil(*key, after[key].group) for key in told]
+        self._news += [Member(*key, states[key].group) for key in told]
 
 
-def _as_published(outcome: Applied | Refused | None) -> Outcome:
-    return [outcome.prediction, *outcome.decisions] if isinstance(outcome, Applied) else outcome
+def _for_a_moment(students: Sequence[_Result]) -> Iterator[_Result]:
+    deadline = time.monotonic() + _DERIVING_SECONDS
+    return takewhile(lambda _: time.monotonic() < deadline, students)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Header, HTTPException, Query, Response
 
 from learnstream.engine.history import trajectory as outputs_of
-from learnstream.hosts.audience import Audience
+from learnstream.hosts.announcing import Audience
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier

@@ -6,18 +6,27 @@ from datetime import timedelta
 from itertools import count, repeat
 
 import pytest
+from msgspec.structs import replace
 
 from learnstream.engine import state_table as roster
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import is_unsettled
 from learnstream.formats.sheets.course import CourseItem
-from learnstream.hosts import generations
-from learnstream.hosts.cluster import draft, journal, portions, switching
+from learnstream.hosts import pace
+from learnstream.hosts.cluster import journal, micro_batch, relearning, switching
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.redis import store as store_module
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.processor import Processor
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.events import Action, Regrade, Rename, Response, Void
+from learnstream.schemas.event_structs import (
+    ActionStruct,
+    RegradeStruct,
+    RenameStruct,
+    ResponseStruct,
+    VoidStruct,
+)
 from learnstream.schemas.settings import PolicySettings
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import BATCH_WORK, work_of
@@ -32,7 +41,7 @@ S1 = ("default", "s1")
 def dated(pattern, start=0, since=MORNING, **fields):
     """Answers to different items, half a minute apart."""
     return [
-        one.model_copy(update={"item": f"q{at}", "timestamp": since + timedelta(seconds=30 * at)})
+        replace(as_struct(one), item=f"q{at}", timestamp=since + timedelta(seconds=30 * at))
         for at, one in enumerate(answers(pattern, start=start, **fields), start)
     ]
 
@@ -41,23 +50,23 @@ def troubled(events, chance):
     """The events with some held back for a long time, repeated, voided or regraded."""
     late, sent = [], []
     for number, event in enumerate(events):
-        event = event.model_copy(update={"timestamp": after(60 * number)})
+        event = replace(as_struct(event), timestamp=after(60 * number))
         about = {"event_id": f"c{number}", "student_id": event.student_id, "target": event.event_id}
         trouble = chance.randrange(40)
         (late if trouble == 0 else sent).append(event)
         if trouble == 1:
             sent.append(event)
         elif trouble == 2:
-            late.append(Void(**about))
+            late.append(VoidStruct(**about))
         elif trouble == 3:
-            late.append(Regrade(**about, correct=False))
+            late.append(RegradeStruct(**about, correct=False))
         if late and chance.random() < 0.02:
             sent, late = sent + late, []
     return sent + late
 
 
 def test_a_wiped_redis_comes_back_the_same_with_learning_corrections_and_kills(stack, monkeypatch):
-    monkeypatch.setattr(generations.Pace, "is_due", lambda *_: True)
+    monkeypatch.setattr(pace.Pace, "is_due", lambda *_: True)
     chance, engine = random.Random(1), Engine()
     played = simulate_class(8, seed=3, steps=400).events
     events = troubled([event for event in played if event.type == "response"], chance)
@@ -112,7 +121,10 @@ def test_a_late_upload_is_derived_once_it_pauses_and_announces_only_what_changed
         assert "area" not in {decision["skill"] for decision in news}
 
         await rig.append(
-            [Void(event_id=f"v{at}", student_id="s1", target=f"e{at}") for at in range(20, 34)]
+            [
+                VoidStruct(event_id=f"v{at}", student_id="s1", target=f"e{at}")
+                for at in range(20, 34)
+            ]
         )
         rig.restart()
         await rig.catch_up()
@@ -131,7 +143,7 @@ def test_an_old_decision_sent_after_a_derivation_is_followed_by_the_very_latest(
         await rig.append(answers("11101110111111"))
         await rig.catch_up()
         await rig.modeler.audit(at)
-        await rig.append([Void(event_id="v", student_id="s1", target="e13")])
+        await rig.append([VoidStruct(event_id="v", student_id="s1", target="e13")])
         await rig.catch_up()
         sent = stack.read(stack.topics.decisions)
         assert [json.loads(one.value)["stop"] for one in sent] == [True, False, True, False, True]
@@ -151,7 +163,7 @@ def test_a_commit_that_redis_stops_midway_is_restored_and_each_output_comes_once
         at = journal.partition_of(student_key(*S1), 2)
         classes = f"{{{stack.prefix}:{at}}}:{rig.store.head(at).space}:classes"
         rig.store.redis.run([("SET", classes, "of the wrong type")])
-        await rig.append([event.model_copy(update={"group": "7b"}) for event in events[2:]])
+        await rig.append([replace(as_struct(event), group="7b") for event in events[2:]])
         with pytest.raises(UnavailableError):
             await rig.catch_up()
         with pytest.raises(OperationError, match="does not hold"):
@@ -178,12 +190,14 @@ def test_a_derive_record_that_is_appended_twice_counts_once(stack):
 
 
 def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
-    monkeypatch.setattr(portions, "_EVENTS_DERIVED_AT_ONCE", 15)
+    monkeypatch.setattr(micro_batch, "_EVENTS_DERIVED_AT_ONCE", 15)
     students, fetched = [f"s{who}" for who in range(12)], []
 
     async def test(rig):
         await rig.append([one for who in students for one in answers("1" * 10, student_id=who)])
-        await rig.append([Void(event_id="v", student_id=who, target="e0") for who in students])
+        await rig.append(
+            [VoidStruct(event_id="v", student_id=who, target="e0") for who in students]
+        )
         histories = rig.modeler.deriver.histories
         rig.modeler.deriver.histories = lambda *asked: (
             fetched.append(asked[-1]) or histories(*asked)
@@ -196,20 +210,22 @@ def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
 
 
 def test_a_student_with_many_skills_ends_as_if_all_were_read_each_time(stack, monkeypatch):
-    monkeypatch.setattr(generations.Pace, "is_due", lambda *_: True)
+    monkeypatch.setattr(pace.Pace, "is_due", lambda *_: True)
     monkeypatch.setattr(roster, "MAX_SKILLS_PER_STUDENT", 200)
     chance, engine, events = random.Random(2), Engine(learn=False), []
     for number in range(400):
         about = {"event_id": f"e{number}", "student_id": "s1"}
         skills = tuple(f"k{chance.randrange(20 + number)}" for _ in range(3))
         if number % 90 == 60:
-            events.append(Rename(**about, skill=f"k{number // 90}", to=f"k{number // 90 + 10}"))
+            events.append(
+                RenameStruct(**about, skill=f"k{number // 90}", to=f"k{number // 90 + 10}")
+            )
         elif number % 130 == 129:
-            events.append(Void(**about, target=f"e{number - 9}"))
+            events.append(VoidStruct(**about, target=f"e{number - 9}"))
         elif number % 7 == 0:
-            events.append(Action(**about, action="read"))
+            events.append(ActionStruct(**about, action="read"))
         else:
-            events.append(Response(**about, skills=(*skills, "k0"), correct=number % 11 > 0))
+            events.append(ResponseStruct(**about, skills=(*skills, "k0"), correct=number % 11 > 0))
 
     async def test(rig):
         for start in range(0, len(events), 8):
@@ -271,16 +287,17 @@ def test_one_commit_is_bounded_however_much_a_chunk_holds(stack, monkeypatch, li
     events = [
         one for who in range(300) for one in answers("10", student_id=f"s{who}", skills=skills)
     ]
-    steps, step_once = [], draft.step_once
+    steps, step = [], Processor.step
 
-    def measured(engine, states, events, *rest):
-        steps.append(sum(map(work_of, events)) if limit == "work" else len(states))
-        return step_once(engine, states, events, *rest)
+    def measured(processor, events, *rest):
+        students = {event.student_id for event in events}
+        steps.append(sum(map(work_of, events)) if limit == "work" else len(students))
+        return step(processor, events, *rest)
 
     async def test(rig):
         await rig.append(events[::2])
         await rig.catch_up()
-        monkeypatch.setattr(draft, "step_once", measured)
+        monkeypatch.setattr(Processor, "step", measured)
         monkeypatch.setattr(
             store_module.Store.read, "__defaults__", (2**30 if limit == "work" else 50_000,)
         )
@@ -307,7 +324,7 @@ def answers_in_each_partition():
     return (dated("1011", student_id=owners[at]) for at in (0, 1))
 
 
-def test_a_head_that_was_presumed_in_vain_is_read_the_next_time(stack):
+def test_a_switch_is_followed_also_while_its_students_are_cached(stack):
     first, second = answers_in_each_partition()
 
     async def test(rig):
@@ -329,21 +346,23 @@ def test_a_head_that_was_presumed_in_vain_is_read_the_next_time(stack):
     in_rig(stack, Engine(), test)
 
 
-def test_few_events_of_known_students_need_no_read_and_a_repeat_still_counts_once(stack):
+def test_cached_students_are_not_read_and_their_repeats_still_count_once(stack):
     first, second = answers_in_each_partition()
 
     async def test(rig):
         await rig.append([first[0], second[0]])
         await rig.catch_up()
         reads, read = [], rig.store.read
-        rig.store.read = lambda wanted: reads.append([*wanted]) or read(wanted)
+        rig.store.read = lambda wanted: (
+            reads.extend(one.students for one in wanted.values()) or read(wanted)
+        )
         await rig.append([first[1], second[1]])
         await rig.apply_once()
-        assert reads == []
+        assert reads == [[], []]
 
         await rig.append([first[0], first[2], second[2]])
         await rig.apply_once()
-        assert reads == [[0]]
+        assert reads == [[]] * 4
         assert [state.seq for state in view(stack).everyone().values()] == [3, 3]
         await rig.learn()
         await rig.catch_up()
@@ -354,5 +373,17 @@ def test_few_events_of_known_students_need_no_read_and_a_repeat_still_counts_onc
         await rig.catch_up()
         assert_equals_journal(stack, rig.engine)
         assert len(stack.read(stack.topics.predictions)) == 8
+
+    in_rig(stack, Engine(), test)
+
+
+def test_a_rebuild_learns_from_every_student_however_large_the_partition(stack, monkeypatch):
+    monkeypatch.setattr(relearning, "_EVENTS_IN_MEMORY", 2)
+    events = [one for who in range(60) for one in dated("1011", student_id=f"s{who}")]
+
+    async def test(rig):
+        await rig.append(events[::2] + events[1::2])
+        learnt = await relearning.relearn(rig.kafka, rig.engine, rig.priors)
+        assert learnt.answers("default") == len(events)
 
     in_rig(stack, Engine(), test)

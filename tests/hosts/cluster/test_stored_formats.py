@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 import redis
 
+from learnstream.engine.outcomes import CONFLICT
 from learnstream.engine.state import load_state
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.redis.client import RedisClient
@@ -74,7 +75,7 @@ def test_a_redis_of_format_1_is_read(stack):
     assert view(stack).states([("default", "ben")])["default", "ben"].generation == 2
     asked = answers("1" * 46, student_id="ann") + answers("0", student_id="ann")
     standing = view(stack).standing(asked + answers("1", student_id="ben"))
-    assert standing == ["applied"] * 45 + ["new", "conflict", "erased"]
+    assert standing == [None] * 45 + ["new", CONFLICT, "erased"]
     outbox = Store(RedisClient(stack.redis), stack.prefix).read({0: Wanted(published="")})[0].outbox
     assert json.loads(outbox["predictions"][0][1])["event_id"] == "again"
 

@@ -8,12 +8,12 @@ import pytest
 
 from learnstream.broker import Record
 from learnstream.engine.engine import Engine
-from learnstream.hosts.audience import Audience
+from learnstream.hosts.announcing import Audience
 from learnstream.hosts.cluster.streams import Streams
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.outputs import dump_output
 from learnstream.schemas.topics import decision_key
-from tests.hosts.hosts import MASTERY, STUCK, from_now, opened
+from tests.hosts.hosts import MASTERY, STUCK, correction, from_now, opened
 from tests.web.gateways import answers
 
 ADA, TOPICS = ("default", "ada"), KafkaSettings().topics
@@ -74,3 +74,16 @@ def test_a_state_that_outlasts_its_tombstones_for_a_moment_is_not_told_again(str
     stream.host.erase([ADA])
     monkeypatch.setattr(stream.host.plain, "student", lingering)
     assert stream.after([record("slope")]) == ["erasure"]
+
+
+def test_a_lift_for_a_resumed_stream_has_the_learnt_chances(tmp_path):
+    with opened(tmp_path, Engine()) as host:
+        for classmate in range(30):
+            host.post(answers("000", f"c{classmate}"))
+        host.post(played := answers("001", "ada"))
+        host.post([correction("void", played[0])])
+        true = host.engine.status(ADA, host.state(*ADA), host.learnt()).skills["slope"]
+        read = Streams(host.plain, TOPICS).read(Audience(*ADA), "an unknown cursor")
+        _, lift = asyncio.run(read)[0]
+        by_priors = host.engine.status(ADA, host.state(*ADA)).skills["slope"]
+    assert json.loads(lift.record)["p_correct"] == true.p_correct < by_priors.p_correct - 0.1

@@ -16,7 +16,6 @@ from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
 from learnstream.hosts.sqlite import database, writer
 from learnstream.hosts.sqlite.database import DATABASE
-from learnstream.hosts.sqlite.deriving import Derivation
 from learnstream.models.bundle import Bundle
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event
@@ -157,15 +156,19 @@ def test_a_candidate_gets_its_skills_from_the_table_of_items(folder):
 @pytest.mark.parametrize("erased", [False, True])
 def test_posts_go_on_during_a_long_derivation_and_are_not_lost_to_it(folder, monkeypatch, erased):
     monkeypatch.setattr(writer, "_SHORT_HISTORY_BYTES", 0)
-    begun, posted, work_out = threading.Event(), threading.Event(), Derivation.work_out
+    begun, posted, work_ahead = (
+        threading.Event(),
+        threading.Event(),
+        writer.DueDerivation.work_ahead,
+    )
     waits = []
 
-    def held_up(derivation):
+    def held_up(*arguments):
         begun.set()
         waits.append(posted.wait(20))
-        work_out(derivation)
+        return work_ahead(*arguments)
 
-    monkeypatch.setattr(Derivation, "work_out", held_up)
+    monkeypatch.setattr(writer.DueDerivation, "work_ahead", held_up)
     events = dated("0" + MASTERY)
     with opened(folder, Engine(learn=False)) as host:
         listener = host.listen("default")

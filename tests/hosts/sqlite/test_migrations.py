@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.hosts.audience import Audience
+from learnstream.hosts.announcing import Audience
 from learnstream.hosts.sqlite.database import DATABASE, held
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.errors import OperationError

@@ -5,10 +5,11 @@ import pytest
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import StudentState
 from learnstream.formats.sheets.course import CourseItem
-from learnstream.hosts.audience import Audience
-from learnstream.hosts.generations import Pace
+from learnstream.hosts.announcing import Audience
 from learnstream.hosts.memory import MemoryHost
+from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import models
+from learnstream.journal.processor import Processor
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import make_event
@@ -44,7 +45,7 @@ def test_a_running_server_follows_a_rebuild_and_announces_only_what_changed(fold
 
 
 def test_what_is_served_or_erased_during_a_rebuild_is_not_lost(folder, demo_engine, monkeypatch):
-    step, events = demo_engine.step, dated("1100", "late")
+    step, events = Processor.step, dated("1100", "late")
     with opened(folder, Engine()) as host:
         host.post(answers("11", "plays") + events[2:] + answers("1", "gone"))
 
@@ -54,7 +55,7 @@ def test_what_is_served_or_erased_during_a_rebuild_is_not_lost(folder, demo_engi
             host.post([answer("plays"), *events[:2], answer("new")])
             return step(*arguments, **named)
 
-        monkeypatch.setattr(demo_engine, "step", step_while_serving)
+        monkeypatch.setattr(Processor, "step", step_while_serving)
         assert rebuild(folder, demo_engine).students == 3
         states = {one.student_id: one.state for one in host.read(Audience("default"))}
         assert {name: (one.seq, one.generation) for name, one in states.items()} == {
@@ -69,9 +70,11 @@ def test_a_rebuild_takes_heavy_events_a_few_at_a_time(folder, monkeypatch):
     engine, sizes = Engine(), []
     with opened(folder, engine) as host:
         host.post(answers("1" * 600, skills=[f"skill-{number}" for number in range(64)]))
-    step = engine.step
+    step = Processor.step
     monkeypatch.setattr(
-        engine, "step", lambda *given, **named: sizes.append(len(given[1])) or step(*given, **named)
+        Processor,
+        "step",
+        lambda *given, **named: sizes.append(len(given[1])) or step(*given, **named),
     )
     rebuild(folder, engine)
     assert sum(sizes) == 600 and max(sizes) < 300

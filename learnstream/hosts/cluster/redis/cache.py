@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
 
-from learnstream.hosts.cluster.redis.records import Commit, Head, Past, Reading
+from learnstream.hosts.cluster.redis.records import Commit, Head, Reading
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.redis.students import skim_student
+from learnstream.journal.records import Past
 
 CACHE_BYTES = 64 * 1024 * 1024
 
 _BYTES_BESIDE_A_VALUE = 200
-_FEW_EVENTS, _READS_AFTER_DOUBT = 32, 64
 
 
 @dataclass
@@ -26,16 +26,13 @@ class _Kept:
     """Those of the students who played longest ago come first."""
     pasts: dict[bytes, Past] = field(default_factory=dict)
     size: int = 0
-    doubt: int = 0
-    """How many more portions are read from Redis, since repeats tend to come together."""
 
-    def fill(self, reading: Reading, students: Iterable[bytes]) -> Reading:
+    def fill(self, reading: Reading, students: Iterable[bytes]) -> None:
         for key in students:
             if value := self.values.get(key):
                 reading.students[key] = skim_student(value)
                 if key in self.pasts:
                     reading.pasts[key] = self.pasts[key]
-        return reading
 
     def drop(self, students: Iterable[bytes]) -> None:
         values = self.values
@@ -59,28 +56,8 @@ class StateCache:
                 del self._kept[at]
                 outdated[at] = wanted[at]
             else:
-                kept.doubt = (
-                    _READS_AFTER_DOUBT if reading.seen else kept.doubt - bool(wanted[at].names)
-                )
                 kept.fill(reading, wanted[at].students)
         return readings | self._store.read(outdated) if outdated else readings
-
-    def presume(self, partition: int, offset: int, wanted: Wanted) -> Reading | None:
-        """The likely reading for a few events from this offset on; None if Redis must be asked.
-
-        It is wrong if another has written, or an event is a repeat. Their commit finds that out.
-        """
-        kept = self._kept.get(partition)
-        if (
-            kept
-            and kept.doubt <= 0
-            and kept.head.offset == offset
-            and 0 < len(wanted.names) <= _FEW_EVENTS
-            and all(map(kept.values.__contains__, wanted.students))
-        ):
-            kept.doubt = _READS_AFTER_DOUBT  # Unless `note` hears that the commit was written.
-            return kept.fill(Reading(kept.head, {}, {}, {}, {}, is_presumed=True), wanted.students)
-        return None
 
     def note(self, commit: Commit, pasts: Mapping[bytes, Past]) -> None:
         """Keep the students of a commit that was written. `pasts` are as it left them."""
@@ -88,8 +65,6 @@ class StateCache:
         if kept is None or kept.head.token != commit.expected:
             kept = self._kept[commit.partition] = _Kept(commit.head)
         values, kept.head = commit.changes.values, commit.head
-        if commit.changes.may_repeat:
-            kept.doubt = 0
         kept.drop(values)
         kept.values |= values
         kept.pasts |= {key: pasts[key] for key in pasts.keys() & values.keys()}

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from learnstream.hosts.cluster.journal import DeriveRecord, Entry, ErasureRecord, Switch, Version
+from learnstream.hosts.cluster.journal import Entry, Switch, Version
 from learnstream.hosts.cluster.redis.students import Student, dump_student
-from learnstream.hosts.erasure import Erasure
-from learnstream.hosts.generations import generation
+from learnstream.journal.records import Erasure, Past
 from learnstream.schemas.errors import OperationError
 
 STORE_FORMAT = 2
@@ -76,25 +75,6 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
         return max(self.offset, self.silent_until)
 
 
-class Past(msgspec.Struct, frozen=True, gc=False):
-    """What has raised a student's generation. It outlasts their state."""
-
-    erasures: tuple[Erasure, ...] = ()
-    derivations: int = 0
-
-    def generation(self, switch: Switch) -> int:
-        return generation(switch.number, len(self.erasures), self.derivations)
-
-    def after(self, found: ErasureRecord | DeriveRecord) -> "Past":
-        if isinstance(found, DeriveRecord):
-            return Past(self.erasures, max(self.derivations, found.number))
-        erasures = tuple(sorted({*self.erasures, found.erasure}))
-        return Past(erasures, max(self.derivations, found.derivations))
-
-
-NO_PAST = Past()
-
-
 class Reading(NamedTuple):
     """One partition as it stood under `head`. Students are by their key in the journal."""
 
@@ -106,8 +86,6 @@ class Reading(NamedTuple):
     """The content digest of each event that was asked about and has been applied."""
     unread: Sequence[bytes] = ()
     """The students who were asked for last, and whose states would have been too much at once."""
-    is_presumed: bool = False
-    """Whether Redis was not asked, so that `head` may be old and `seen` may lack some."""
 
 
 class Indexed(NamedTuple):
@@ -128,8 +106,6 @@ class Changes(msgspec.Struct, dict=True):
     """The students as they were read."""
     seen: list[bytes] = []
     """For each applied event, its name, its content digest and its offset, joined."""
-    may_repeat: bool = False
-    """Whether nobody has looked for those names yet. If one is there, the commit fails."""
     others: dict[bytes, list[int]] = {}
     derivations: dict[bytes, int] = {}
     unserved: set[str] = set()

@@ -89,7 +89,6 @@ def commit_arguments(commit: Commit) -> list[Any]:
         msgspec.json.encode(commit.head),
         dump_outbox(commit.outbox),
         b"".join(changes.seen),
-        int(changes.may_repeat),
         len(labels) // 2,
         *labels,
     ]

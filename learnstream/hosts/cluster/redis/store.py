@@ -18,7 +18,6 @@ from learnstream.hosts.cluster.redis.records import (
     Head,
     Indexed,
     Outbox,
-    Past,
     Reading,
     dump_erasures,
     load_erasures,
@@ -32,6 +31,7 @@ from learnstream.hosts.cluster.redis.students import (
     add_split_skills,
     unpack_skills,
 )
+from learnstream.journal.records import Past
 from learnstream.schemas.errors import OperationError
 
 READ_BYTES = 32 * 1024 * 1024

@@ -14,10 +14,10 @@ from learnstream.hosts.cluster.journal import ErasureRecord, Switch
 from learnstream.hosts.cluster.redis import cache, scripts
 from learnstream.hosts.cluster.redis.cache import StateCache
 from learnstream.hosts.cluster.redis.client import RedisClient
-from learnstream.hosts.cluster.redis.records import Changes, Commit, Head, Past, new_token
+from learnstream.hosts.cluster.redis.records import Changes, Commit, Head, new_token
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.redis.students import Student, dump_student
-from learnstream.hosts.erasure import Erasure
+from learnstream.journal.records import Erasure, Past
 from learnstream.schemas.connection import RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.topics import student_key
@@ -97,7 +97,6 @@ def test_a_commit_is_read_back_whole(store):
         {},
         seen,
         [],
-        False,
     )
     assert read(store, published=commit.head.token).outbox == {}
 
@@ -165,7 +164,7 @@ def test_taking_over_a_shadow_keeps_the_outbox_and_lets_the_old_space_be_swept(s
     filled = shadow.head(0)
     store.install(0, old, filled, {}, shadow=filled)
     store.sweep()
-    assert read(store) == (filled, OUTBOX, {}, erased, {}, [], False)
+    assert read(store) == (filled, OUTBOX, {}, erased, {}, [])
     assert BEN in read(store, student=BEN).students
     assert shadow.head(0) is None
     assert keys_of(store, old.space) == []
@@ -283,20 +282,6 @@ def test_a_value_takes_no_more_memory_than_the_cache_counts():
     taken, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert taken < 1.1 * sum(map(len, values))
-
-
-def test_a_reading_is_presumed_again_only_once_its_commit_is_known_to_be_written(store):
-    states, wanted = StateCache(store), Wanted([ANN], [name(ANN, 2)], whole=False)
-    store.commit([own := commit_of(store)])
-    states.note(own, {})
-    assert states.presume(0, 1, wanted).head == own.head
-    assert states.presume(0, 1, wanted) is None, "after an error, Redis may have it or not"
-
-    own = commit_of(store, ids=(2,))
-    own.changes.may_repeat = True
-    assert store.commit([own]) == [True]
-    states.note(own, {})
-    assert states.presume(0, 2, wanted).head == own.head
 
 
 def test_noeviction_is_accepted(store):

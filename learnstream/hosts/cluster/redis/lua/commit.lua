@@ -1,12 +1,10 @@
 -- Writes a commit, if the head's token is still the one that was read.
 -- ARGV: that token, the new token, body, outbox, seen ids joined (each a student key, an event
--- digest, a content digest and an offset), 1 to write nothing if any of them was seen before, the
--- number of regrouped students, (student, label) for each of them, and then commands: each its
--- name, a key of the keyspace, a count, and arguments.
+-- digest, a content digest and an offset), the number of regrouped students, (student, label) for
+-- each of them, and then commands: each its name, a key of the keyspace, a count, and arguments.
 if token ~= ARGV[1] then return 0 end
 local stride = STUDENT + DIGEST + CONTENT + OFFSET
 local counts = by_student('counts', ARGV[5], stride)
-if ARGV[6] == '1' and #seen_among(ARGV[5], stride, counts) > 0 then return 0 end
 begin_writing(ARGV[2])
 
 local function split(student, total)
@@ -43,8 +41,8 @@ for student, count in pairs(counts) do
   end
 end
 
-local at = 8
-for _ = 1, tonumber(ARGV[7]) do
+local at = 7
+for _ = 1, tonumber(ARGV[6]) do
   local student, label = ARGV[at], ARGV[at + 1]
   leave_class(student)
   redis.call('HSET', space .. 'class-of', student, label)

@@ -76,19 +76,6 @@ local function by_student(hash, joined, stride)
   return found
 end
 
--- Those of the joined event names that were applied, each with its content digest.
-local function seen_among(joined, stride, counts)
-  local seen = {}
-  for at = 1, #joined, stride do
-    local student, digest = struct.unpack('c32c8', joined, at)
-    local count = counts[student]
-    local value = count
-      and redis.call('HGET', bucket(student, bucket_number(digest, buckets(count))), digest)
-    if value then seen[#seen + 1] = student .. digest .. string.sub(value, 1, CONTENT) end
-  end
-  return seen
-end
-
 local function leave_class(student)
   local label = redis.call('HGET', space .. 'class-of', student)
   if not label then return end

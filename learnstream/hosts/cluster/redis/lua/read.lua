@@ -34,8 +34,15 @@ local function pairs_of(hash)
   return found
 end
 
-local stride = STUDENT + DIGEST
-local seen = seen_among(ARGV[3], stride, by_student('counts', ARGV[3], stride))
+-- Those of the event names that were accepted, each with its content digest.
+local seen, counts = {}, by_student('counts', ARGV[3], STUDENT + DIGEST)
+for at = 1, #ARGV[3], STUDENT + DIGEST do
+  local student, digest = struct.unpack('c32c8', ARGV[3], at)
+  local count = counts[student]
+  local value = count
+    and redis.call('HGET', bucket(student, bucket_number(digest, buckets(count))), digest)
+  if value then seen[#seen + 1] = student .. digest .. string.sub(value, 1, CONTENT) end
+end
 
 return {
   token, body, unfinished, outbox, states, pairs_of('erased'), pairs_of('derived'), table.concat(seen)

@@ -1,4 +1,4 @@
-"""Portions: the parts of a chunk of the journal that are each applied by one commit."""
+"""Micro-batches: the parts of a chunk of the journal that are each applied by one commit."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -26,10 +26,10 @@ Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
 """A record that is no event, and that takes effect at its own offset."""
 
 
-offset_of: Callable[[Journaled | Control], int] = attrgetter("record.offset")
+offset_of: Callable[[Journaled | Control], int] = attrgetter("offset")
 
 
-class Portion(NamedTuple):
+class MicroBatch(NamedTuple):
     """A range of one partition, with its records read once however often its commit is tried."""
 
     chunk: Chunk
@@ -51,7 +51,7 @@ class Portion(NamedTuple):
                 controls.append(found)
         return cls(chunk, events, controls, switches)
 
-    def first(self, room: int) -> tuple["Portion", int]:
+    def first(self, room: int) -> tuple["MicroBatch", int]:
         """About as much as one commit can take within this much work, and the work that it is."""
         part = self.between(self.chunk.start, self._end_of_one_commit())
         while (work := _work(part.events)) > room and len(part.events) > 1:
@@ -59,7 +59,7 @@ class Portion(NamedTuple):
             part = part.between(part.chunk.start, offset_of(part.events[fitting]))
         return part, work
 
-    def within(self, reading: Reading) -> "Portion":
+    def within(self, reading: Reading) -> "MicroBatch":
         """The part whose states were all read, and whose derivations have few enough events."""
         left, room = set(reading.unread), _EVENTS_DERIVED_AT_ONCE
         for student in dict.fromkeys(
@@ -74,20 +74,25 @@ class Portion(NamedTuple):
         )
         return self.between(self.chunk.start, next(ends, self.chunk.end))
 
-    def between(self, start: int, end: int) -> "Portion":
+    def between(self, start: int, end: int) -> "MicroBatch":
         chunk = self.chunk
         if (start, end) == (chunk.start, chunk.end):
             return self
         first, last = (
             bisect_left(chunk.records, at, key=lambda one: one.offset) for at in (start, end)
         )
-        return Portion(
+        return MicroBatch(
             chunk._replace(start=start, end=end, records=chunk.records[first:last]),
             self.events[
                 slice(*(bisect_left(self.events, at, key=offset_of) for at in (start, end)))
             ],
             [found for found in self.controls if start <= offset_of(found) < end],
             self.switches,
+        )
+
+    def in_order(self) -> Sequence[Journaled | Control]:
+        return (
+            sorted([*self.events, *self.controls], key=offset_of) if self.controls else self.events
         )
 
     def wanted(self, published: str) -> Wanted:
@@ -100,9 +105,9 @@ class Portion(NamedTuple):
         return sorted([*self.events, *named], key=offset_of) if named else self.events
 
     def _end_of_one_commit(self) -> int:
-        """A record for which more must be read from the journal comes before the portion's events.
+        """A record for which more must be read from the journal comes before the batch's events.
 
-        So a derivation finds all of its student's history in the index. A portion has few of them.
+        So a derivation finds all of its student's history in the index. A batch has few of them.
         """
         first_event = offset_of(self.events[0]) if self.events else self.chunk.end
         room = DERIVATIONS_AT_ONCE

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from learnstream.hosts.erasure import admits
+from learnstream.journal.records import admits
 from tests.engine.helpers import answers
 
 

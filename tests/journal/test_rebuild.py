@@ -3,7 +3,7 @@
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.hosts.switches import check_active, check_courses_kept, describe
+from learnstream.journal.rebuild import check_active, check_courses_kept, describe
 from learnstream.schemas.errors import InputError, OperationError
 from tests.engine.helpers import bkt_bundle, engine_for
 

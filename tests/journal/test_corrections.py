@@ -2,7 +2,7 @@
 
 import msgspec
 
-from learnstream.hosts.announcing import correction
+from learnstream.journal.rebuild import correction
 from tests.engine.helpers import answers, engine_for
 
 KEY = ("default", "s1")
@@ -18,24 +18,27 @@ def test_a_switch_announces_only_what_changed():
     eager, wary = engine_for(policy="streak"), engine_for(policy="streak", streak=5)
     _, (stop,) = decided(eager, "1111")
     same, _ = decided(engine_for(policy="streak", streak=4), "1111", generation=2)
-    assert correction(eager, KEY, same, "slope", stop) is None
-    assert correction(eager, KEY, same, "slope", None).stop
+    assert correction(eager, KEY, same, "slope", stop, None) is None
+    assert correction(eager, KEY, same, "slope", None, None).stop
 
     unstopped, _ = decided(wary, "1111", generation=2)
-    lifted = correction(wary, KEY, unstopped, "slope", stop)
+    lifted = correction(wary, KEY, unstopped, "slope", stop, None)
     assert (lifted.stop, lifted.generation, lifted.seq, lifted.attempts) == (False, 2, 4, 4)
-    assert correction(wary, KEY, unstopped, "slope", lifted) is None
-    assert correction(wary, KEY, unstopped, "slope", None) is None
+    assert correction(wary, KEY, unstopped, "slope", lifted, None) is None
+    assert correction(wary, KEY, unstopped, "slope", None, None) is None
 
 
 def test_a_decision_that_a_switch_announces_names_the_present_group():
     engine = engine_for(policy="streak")
     played = answers("111", group="7a") + answers("1", start=3, group="7b")
-    assert correction(engine, KEY, engine.step({}, played).states[KEY], "slope", None).group == "7b"
+    assert (
+        correction(engine, KEY, engine.step({}, played).states[KEY], "slope", None, None).group
+        == "7b"
+    )
 
 
 def test_a_stale_decision_is_replaced_by_the_latest_as_it_was_published():
     engine = engine_for(policy="streak")
     state, decisions = decided(engine, "1110111")
-    replies = [correction(engine, KEY, state, "slope", decision) for decision in decisions]
+    replies = [correction(engine, KEY, state, "slope", decision, None) for decision in decisions]
     assert replies == [decisions[-1], decisions[-1], None]

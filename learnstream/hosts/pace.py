@@ -1,4 +1,4 @@
-"""A student's generation, and the pace of the derivations that raise it."""
+"""The pace of derivations."""
 
 from collections.abc import Iterable
 
@@ -7,15 +7,6 @@ from learnstream.schemas.workload import work_of
 
 _SHORTEST_REST_SECONDS = 1.0
 _REST_SECONDS_PER_WORK = 0.001
-
-
-def generation(switches: int, marked: int = 0, derivations: int = 0) -> int:
-    """A student's generation. Nothing lowers these counts, so it never goes backwards.
-
-    `marked` is what the student's marks add: one for each erasure, the derivations that went
-    with the erased events, and any steps that an export carried here.
-    """
-    return 1 + switches + marked + derivations
 
 
 class Pace:

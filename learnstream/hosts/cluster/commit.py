@@ -1,0 +1,278 @@
+"""A pending commit: a micro-batch on its way through the processor. Nothing here does I/O."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from heapq import merge
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
+from learnstream.engine.learning import Learnt
+from learnstream.engine.outcomes import Applied, Refused
+from learnstream.hosts.cluster import journal
+from learnstream.hosts.cluster.dead_letters import dead_letter
+from learnstream.hosts.cluster.journal import (
+    DeriveRecord,
+    Journaled,
+    ParameterRecord,
+    Record,
+    Unusable,
+    Version,
+)
+from learnstream.hosts.cluster.micro_batch import MicroBatch
+from learnstream.hosts.cluster.parameters import ParameterCache
+from learnstream.hosts.cluster.redis.records import (
+    OFFSET_BYTES,
+    Audited,
+    Changes,
+    Commit,
+    Head,
+    Outbox,
+    Reading,
+    new_token,
+)
+from learnstream.hosts.cluster.redis.students import Student
+from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.journal.processor import Derived, Loaded, Outcome, Processor, is_accepted
+from learnstream.journal.records import NO_PAST, Derivation
+from learnstream.schemas.dead_letters import Origin
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.output_structs import dump_record
+from learnstream.schemas.outputs import Decision, dump_output
+from learnstream.schemas.topics import decision_key
+
+
+class _Run(NamedTuple):
+    """Records that follow one another in a partition, under one version of the parameters."""
+
+    pending: "PendingCommit"
+    version: Version
+    is_new: bool
+    """If not, their outputs were delivered before, and they are only being restored."""
+    learnt: Learnt
+    records: list[Journaled | DeriveRecord]
+
+
+class PendingCommit:
+    """The records of a micro-batch that come after the head, and what they change and publish."""
+
+    def __init__(
+        self, batch: MicroBatch, reading: Reading, head: Head, learnt: Learnt, letter_limit: int
+    ) -> None:
+        self.chunk, self.reading, self.head = batch.chunk, reading, head
+        self._batch = batch.between(max(head.offset, self.chunk.start), self.chunk.end)
+        self._learnt, self._version, self._letter_limit = learnt, head.version, letter_limit
+        self._silent_until = max(head.silent_until, self.chunk.cursor.done)
+        self.pasts = dict(reading.pasts)
+
+        self.histories: Mapping[bytes, Sequence[Arrival]] = {}
+        """The modeler gives those of `to_derive` that the journal still has whole."""
+        self.snapshot: Sequence[bytes] = ()
+        """The modeler gives the parts of `next_snapshot`."""
+        self.awaits_audit = False
+        """Whether tutors have yet to hear of a switch. Its audit then tells of derivations too."""
+        self.derived: dict[bytes, Sequence[Decision]] = {}
+        """For each student who was derived, and not only restored, the decisions announced."""
+
+        self._changes = Changes(before=reading.students)
+        self._owners: dict[bytes, StudentKey] = {}
+        self._outbox: Outbox = defaultdict(list)
+        self._events: list[EventStruct] = []
+        self._outcomes: list[Outcome] = []
+        self._letters: list[str] = []
+
+    @property
+    def to_derive(self) -> set[bytes]:
+        return self.reading.students.keys() & {
+            one.student
+            for one in self._batch.controls
+            if isinstance(one, DeriveRecord)
+            and one.number > self.pasts.get(one.student, NO_PAST).derivations
+        }
+
+    @property
+    def skills_to_read(self) -> dict[bytes, set[str] | None]:
+        """For each stored student, the skills that their events name; None (all) if derived."""
+        stored, named = self.reading.students, defaultdict[bytes, set[str]](set)
+        for item in self._batch.events:
+            event = item.event
+            if (event.type == "response" or event.type == "resume") and item.student in stored:
+                timeline, names = stored[item.student].state.timeline, event.skills
+                named[item.student].update(
+                    map(timeline.renamed.get, names, names) if timeline else names
+                )
+        return {key: own for key, own in named.items() if own} | dict.fromkeys(self.to_derive)
+
+    @property
+    def next_snapshot(self) -> tuple[int, ...]:
+        for one in self._batch.controls:
+            if isinstance(one, ParameterRecord) and not one.version.changes:
+                return one.version.snapshot if one.follows(self.head.switch, self._version) else ()
+        return ()
+
+    def runs(self, parameters: ParameterCache) -> Iterator[_Run]:
+        """The records for the processor. Parameter records take effect as they are reached."""
+        for (kind, is_new), records in groupby(
+            self._batch.in_order(), lambda one: (type(one), one.offset >= self._silent_until)
+        ):
+            if kind is Journaled or kind is DeriveRecord:
+                yield _Run(self, self._version, is_new, self._learnt, [*records])  # type: ignore[list-item]
+                continue
+            for found in records:
+                if isinstance(found, ParameterRecord):
+                    self._learn(found, parameters)
+                elif isinstance(found, Unusable):
+                    self._index(found.record)
+                    if is_new:
+                        self._refuse(found.record, "invalid", str(found.error))
+
+    def derivation(self, order: DeriveRecord) -> Derivation:
+        stored, history = (
+            self.reading.students.get(order.student),
+            self.histories.get(order.student),
+        )
+        return Derivation(order.student, order.number, stored.key if stored else None, history)
+
+    def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:
+        """Note the outcome of each of the run's records."""
+        seen, predictions, is_new = self._changes.seen, self._outbox["predictions"], run.is_new
+        for item, outcome in zip(run.records, outcomes, strict=False):
+            if isinstance(item, DeriveRecord):
+                self._index(item.record)
+            elif is_accepted(outcome):
+                seen.append(item.name + item.content + item.offset.to_bytes(OFFSET_BYTES))
+                self._owners[item.student] = item.event.course, item.event.student_id
+            elif outcome != "erased":
+                self._index(item.record)
+                if isinstance(outcome, Refused) and outcome.kind == "unknown_course":
+                    self._changes.unserved.add(item.event.course)
+            if not is_new:
+                continue
+            if isinstance(outcome, Applied):
+                predictions.append((item.student, dump_record(outcome.record)))
+                if outcome.decisions:
+                    self._announce(outcome.decisions)
+            elif isinstance(outcome, Derived):
+                news = self.derived[item.student] = () if self.awaits_audit else outcome.decisions
+                self._announce(news)
+            elif isinstance(outcome, Refused):
+                self._refuse(item.record, outcome.kind, outcome.cause)
+            elif outcome == "erased":  # Intake cannot know of erasures, so it was journalled.
+                self._outbox["journal"].append((item.record.key, None))
+            if isinstance(item, Journaled):
+                self._events.append(item.event)
+                self._outcomes.append(outcome)
+
+    def finish(self, processor: Processor, audited: Audited) -> Commit:
+        """The commit, once every run was taken."""
+        changes, stored, states = self._changes, self.reading.students, processor.changed()
+        for order in self._batch.controls:
+            if isinstance(order, DeriveRecord):
+                student, past = order.student, processor.pasts.get(order.student, NO_PAST)
+                if past != self.pasts.get(student, NO_PAST):
+                    self.pasts[student], changes.derivations[student] = past, past.derivations
+                    if student in stored:
+                        self._owners[student] = stored[student].key
+        for student, key in self._owners.items():
+            if state := states.get(key):
+                before = None if student in changes.derivations else stored.get(student)
+                changes.students[student] = (
+                    Student(key, state, before.packed, before.places)
+                    if before
+                    else Student(key, state)
+                )
+        records = self.chunk.records
+        head = replace(
+            self.head,
+            token=new_token(),
+            offset=self.chunk.end,
+            fingerprint=journal.fingerprint(records[-1]) if records else None,
+            silent_until=self._silent_until,
+            audited=audited,
+            version=self._version,
+        )
+        return Commit(self.chunk.partition, self.head.token, head, self._outbox, changes)
+
+    def count(self, engine: Engine, metrics: WorkerMetrics) -> None:
+        """Add to the metrics, once the outputs are delivered."""
+        metrics.observe(engine, self._events, self._outcomes)
+        if self._events:
+            metrics.latency.observe(max(time.time() - self.chunk.records[0].timestamp / 1000, 0))
+        if shut_out := self._outbox.get("journal"):
+            metrics.erased_events.inc(len(shut_out))
+        for decisions in self.derived.values():
+            metrics.observe_derivation(decisions)
+        for kind in self._letters:
+            metrics.dead_letters[kind].inc()
+
+    def _learn(self, found: ParameterRecord, parameters: ParameterCache) -> None:
+        if not found.follows(self.head.switch, self._version):
+            return
+        if found.version.changes:
+            self._learnt = parameters.changed(self._learnt, found.version, [found.change])
+            self._changes.parameters.append(found.change)
+        else:
+            self._learnt = parameters.changed(None, found.version, self.snapshot)
+            self._changes.parameters, self._changes.replaced = [*self.snapshot], self.head.version
+        self._version = found.version
+
+    def _index(self, record: Record) -> None:
+        """Note a record that is no accepted event, so that an erasure finds it."""
+        student = journal.student_of(record)
+        erasures = self.pasts.get(student, NO_PAST).erasures
+        if len(student) == journal.STUDENT_KEY_LENGTH and all(
+            erasure.offset < record.offset for erasure in erasures
+        ):
+            self._changes.others.setdefault(student, []).append(record.offset)
+
+    def _announce(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            key = decision_key(decision.course, decision.student_id, decision.skill)
+            self._outbox["decisions"].append((key, dump_output(decision)))
+
+    def _refuse(self, record: Record, kind: str, cause: str) -> None:
+        cursor, key = self.chunk.cursor, journal.student_of(record)
+        origin = Origin(topic=cursor.topic, partition=cursor.partition, offset=record.offset)
+        value = journal.body_of(record, journal.EVENT)
+        letter = dead_letter(kind, cause, origin, key, value, self._letter_limit)
+        self._outbox["dead_letters"].append((key, letter))
+        self._letters.append(kind)
+
+
+def process(
+    engine: Engine, parameters: ParameterCache, commits: Sequence[PendingCommit]
+) -> tuple[Processor, list[bytes]]:
+    """Run the records of several partitions, and give the evidence of those that are new.
+
+    The partitions that are at one version of the parameters share an engine step.
+    """
+    readings = [one.reading for one in commits]
+    loaded = Loaded(
+        {one.key: one.state for reading in readings for one in reading.students.values()},
+        {student: past for reading in readings for student, past in reading.pasts.items()},
+        {name: content for reading in readings for name, content in reading.seen.items()},
+        commits[0].head.switch.number,
+    )
+    processor, stage = Processor(engine, loaded), attrgetter("version", "is_new")
+    evidence: list[bytes] = []
+    # A partition's stages only rise, so merging by them keeps each partition's order.
+    runs = merge(*(one.runs(parameters) for one in commits), key=stage)
+    for (_, is_new), group in groupby(runs, stage):
+        together = [*group]
+        records = [
+            one if isinstance(one, Journaled) else run.pending.derivation(one)
+            for run in together
+            for one in run.records
+        ]
+        outcomes = iter(processor.run(records, together[0].learnt))
+        for run in together:
+            run.pending.take(run, outcomes)
+        pieces = processor.take_evidence()
+        evidence += pieces if is_new else ()
+    return processor, evidence
