@@ -12,6 +12,7 @@ from learnstream.models.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Resume
 from learnstream.tutoring.policies.policy import Policy, where
+from learnstream.tutoring.policies.recent import Recent
 from learnstream.tutoring.policies.registry import POLICIES
 from tests.engine.helpers import answers, bkt_bundle, engine_for, outcomes, reasons
 
@@ -148,3 +149,15 @@ def test_an_added_policy_is_recorded_with_every_setting_that_it_might_read(monke
     assert engine_for(policy="of-five", streak=5).differences(stored) == ["--streak is 4, not 5"]
     again = Engine.from_description(stored, [])
     assert reasons(again, answers("11011")) == [None] * 4 + ["mastered"]
+
+
+@quick
+@given(st.text("01", max_size=62), st.integers(1, 8))
+def test_recent_answers_read_as_their_text_does(pattern, length):
+    recent, last = Recent(len(pattern), int(f"0{pattern}", 2)), pattern[-length:]
+    assert recent.ends_right() == pattern.endswith("1")
+    assert recent.ends_in_streak(length) == pattern.endswith("1" * length)
+    assert recent.has_streak(length) == (max(map(len, pattern.split("0"))) >= length)
+    assert recent.last(length).rights() == last.count("1")
+    assert recent.last(length).all_right() == ("0" not in last)
+    assert recent.last(length).mostly_right() == (last.count("1") > last.count("0"))

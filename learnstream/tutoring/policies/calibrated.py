@@ -1,4 +1,6 @@
-"""The default policy, which stops every student and says why."""
+"""The default policy, which stops every student and says why. docs/models.md has its table."""
+
+import msgspec
 
 from learnstream.models.arrays import ints
 from learnstream.models.forecast import FORECAST_HORIZON
@@ -6,12 +8,22 @@ from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import HISTORY_LENGTH, CalibratedSettings
 from learnstream.tutoring.outlook import Outlook
 from learnstream.tutoring.policies.policy import Grounds, Policy, Stop
+from learnstream.tutoring.policies.recent import Recent
 from learnstream.tutoring.policies.similarity import PredictiveSimilarity
 
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
-_LONG_RECORD = 20
+_JUDGED_AT_THE_LIMIT = 20
 _ABOVE_A_GUESS = 0.15
+
+
+class _Pair(msgspec.Struct, gc=False):
+    """One student on one skill: a row of an outlook."""
+
+    outlook: Outlook
+    row: int
+    recent: Recent
+    forecast: float
 
 
 class Calibrated(Policy):
@@ -20,30 +32,91 @@ class Calibrated(Policy):
     own_settings = CalibratedSettings
 
     def reasons(self, outlook: Outlook) -> list[Reason | None]:
-        settings = self.settings
         found: list[Reason | None] = []
-        open_rows = []
-        for row, (count, answers, forecast) in enumerate(outlook.records()):
-            trusted = forecast if outlook.is_calibrated else None
-            if self._knows(count, answers, forecast, trusted) and outlook.has_solved(
-                row, settings.mastered_items
-            ):
+        level = []
+        for row, (attempts, history, forecast) in enumerate(outlook.records()):
+            pair = _Pair(outlook, row, Recent(attempts, history), forecast)
+            if self._is_mastered(pair):
                 found.append("mastered")
-            elif count >= settings.spinning_window and self._spins(
-                answers, trusted, outlook.guess(row)
-            ):
+            elif self._is_wheel_spinning(pair):
                 found.append("wheel_spinning")
             else:
-                found.append("limit" if count >= settings.attempt_limit else None)
-                if count >= settings.plateau_attempts and not outlook.has_moved(
-                    row, settings.epsilon
-                ):
-                    open_rows.append(row)
-        if open_rows:
-            steady = PredictiveSimilarity(settings).stops(outlook.take(ints(open_rows)))
-            for row in ints(open_rows)[steady].tolist():
-                found[row] = "plateau"
+                found.append("limit" if self._is_at_limit(pair) else None)
+                if self._has_levelled_off(pair):
+                    level.append(row)
+        # A plateau outranks the limit. It needs the model, so those rows are judged together.
+        for row in self._plateaus(outlook, level) if level else ():
+            found[row] = "plateau"
         return found
+
+    # The four reasons
+
+    def _is_mastered(self, pair: _Pair) -> bool:
+        knows = (pair.recent.ends_right() and self._shows_mastery(pair)) or (
+            self._is_at_limit(pair) and self._is_doing_well(pair)
+        )
+        return knows and pair.outlook.has_solved(pair.row, self.settings.mastered_items)
+
+    def _is_wheel_spinning(self, pair: _Pair) -> bool:
+        settings = self.settings
+        if pair.recent.attempts < settings.spinning_window:
+            return False
+        recent = pair.recent.last(settings.spinning_window)
+        return (
+            recent.rights() <= settings.spinning_rights
+            and not recent.has_streak(settings.streak)
+            and not (recent.rights() and self._has_a_fair_forecast(pair))
+        )
+
+    def _has_levelled_off(self, pair: _Pair) -> bool:
+        """The part of `plateau` that looks back."""
+        settings = self.settings
+        return pair.recent.attempts >= settings.plateau_attempts and not pair.outlook.has_moved(
+            pair.row, settings.epsilon
+        )
+
+    def _plateaus(self, outlook: Outlook, level: list[int]) -> list[int]:
+        """Those of the rows that have levelled off for which `similarity` holds too."""
+        steady = PredictiveSimilarity(self.settings).stops(outlook.take(ints(level)))
+        return [row for row, is_steady in zip(level, steady, strict=True) if is_steady]
+
+    def _is_at_limit(self, pair: _Pair) -> bool:
+        return pair.recent.attempts >= self.settings.attempt_limit
+
+    # Their finer points
+
+    def _shows_mastery(self, pair: _Pair) -> bool:
+        """A high forecast that the last answers bear out, or else a streak."""
+        settings, recent = self.settings, pair.recent
+        is_high = pair.forecast >= settings.mastered_forecast
+        if is_high and recent.attempts >= settings.mastered_attempts:
+            return recent.last(FORECAST_HORIZON).mostly_right()
+        return recent.ends_in_streak(settings.mastered_streak) and not self._may_be_luck(pair)
+
+    def _may_be_luck(self, pair: _Pair) -> bool:
+        """In long practice a streak also comes by luck, which a calibrated forecast can tell."""
+        twice_as_long = min(2 * self.settings.mastered_streak, HISTORY_LENGTH)
+        return (
+            pair.outlook.is_calibrated
+            and pair.forecast < self.settings.mastered_streak_forecast
+            and not pair.recent.last(twice_as_long).all_right()
+        )
+
+    def _is_doing_well(self, pair: _Pair) -> bool:
+        """At the limit there are no more answers to wait for, so the bar is a little lower."""
+        settings, recent = self.settings, pair.recent.last(_JUDGED_AT_THE_LIMIT)
+        return recent.rights() / recent.attempts >= settings.mastered_forecast or (
+            recent.mostly_right() and pair.forecast >= settings.mastered_streak_forecast
+        )
+
+    def _has_a_fair_forecast(self, pair: _Pair) -> bool:
+        return (
+            pair.outlook.is_calibrated
+            and pair.forecast >= self.settings.spinning_forecast
+            and pair.forecast >= pair.outlook.guess(pair.row) + _ABOVE_A_GUESS
+        )
+
+    # Keeping a stop, and explaining it
 
     def settle(self, held: Stop, found: Reason | None, correct: bool) -> Stop:
         reason, contrary = held
@@ -79,44 +152,3 @@ class Calibrated(Policy):
         if stop.attempts >= settings.attempt_limit:
             return f"After {stop.attempts} answers, most of the latest ones were right."
         return f"The last {settings.mastered_streak} answers were right."
-
-    def _knows(self, count: int, answers: int, forecast: float, trusted: float | None) -> bool:
-        settings = self.settings
-        if count >= settings.attempt_limit and self._does_well(count, answers, forecast):
-            return True
-        if not answers & 1:
-            return False
-        if count >= settings.mastered_attempts and forecast >= settings.mastered_forecast:
-            return 2 * _rights(answers, FORECAST_HORIZON) > min(count, FORECAST_HORIZON)
-        streak = settings.mastered_streak
-        if _rights(answers, streak) < streak:
-            return False
-        # In long practice a streak also comes by luck, which a calibrated forecast can tell.
-        longer = min(2 * streak, HISTORY_LENGTH)
-        is_flawless = _rights(answers, longer) == min(count, longer)
-        return trusted is None or is_flawless or trusted >= settings.mastered_streak_forecast
-
-    def _does_well(self, count: int, answers: int, forecast: float) -> bool:
-        """At the limit there are no more answers to wait for, so the bar is a little lower."""
-        asked = min(count, _LONG_RECORD)
-        share, settings = _rights(answers, asked) / asked, self.settings
-        is_forecast = forecast >= settings.mastered_streak_forecast and share > 1 / 2
-        return share >= settings.mastered_forecast or is_forecast
-
-    def _spins(self, answers: int, trusted: float | None, guess: float) -> bool:
-        settings = self.settings
-        runs = answers & (1 << settings.spinning_window) - 1
-        if runs.bit_count() > settings.spinning_rights:
-            return False
-        is_good = trusted is not None and trusted >= max(
-            settings.spinning_forecast, guess + _ABOVE_A_GUESS
-        )
-        if runs and is_good:
-            return False
-        for _ in range(settings.streak - 1):
-            runs &= runs >> 1
-        return not runs
-
-
-def _rights(answers: int, latest: int) -> int:
-    return (answers & (1 << latest) - 1).bit_count()
