@@ -1,13 +1,13 @@
 """Decorators for code that numba compiles, and the cache that spares users the wait.
 
-Numba's own cache is replaced for two reasons. It notices a change only in a kernel's own file, so
-after an upgrade it could run old formulas or constants from another. And it refuses a folder that
-it cannot write to, even one that was filled when the image was built.
+Numba's own cache notices a change only in a kernel's own file, refuses a folder that it cannot
+write to, and after a failed write can name an old file in its new index. Ours has no index: a
+kernel's file is named for all that went into it, and one that is missing or damaged is a miss.
 """
 
-import re
+import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -15,14 +15,18 @@ from inspect import getfile
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
-from numba.core import caching
+from numba.core import caching, compiler, serialize
 from numba.extending import register_jitable
+from numba.misc.appdirs import user_cache_dir
 
+import learnstream
 from learnstream.models.arrays import Floats, logit, sigmoid
+from learnstream.whole_files import write_whole
 
 _ARITHMETIC = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_IMPORT = re.compile(r"^from (learnstream\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+_DIGEST_LENGTH = 24
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -62,67 +66,71 @@ def dot(first: Floats, second: Floats) -> float:
 
 def _kept(kernel: _Function, **options: Any) -> _Function:
     dispatcher = numba.njit(kernel, **options)
-    dispatcher._cache = _Cache(kernel)
+    dispatcher._cache = _Cache(kernel, options)
     return cast(_Function, dispatcher)
 
 
-@cache
-def _source_digest(name: str) -> str:
-    """Of a module, and of all of ours that it imports, directly or through others."""
-    found, waiting = set[str](), {name}
-    while waiting:
-        found |= waiting
-        waiting = {other for one in waiting for other in _imports(one)} - found
-    return sha256("".join(map(_source, sorted(found))).encode()).hexdigest()
+class _Cache(caching.NullCache):
+    """A kernel's files, `NAME-SOURCES-VARIANT.kernel`. Each is a checksum, then the kernel."""
+
+    def __init__(self, kernel: Any, options: dict[str, Any]) -> None:
+        self._kernel, self._options = kernel, options
+        self._name = f"{kernel.__module__}.{kernel.__name__.strip('<>')}"
+        # Read at import, since the files may be replaced while this process runs.
+        self._sources = _digest(_package_digest(_reach(kernel)), Path(getfile(kernel)).read_bytes())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        for path in self._paths(signature, context.codegen()):
+            with suppress(OSError):
+                stored = path.read_bytes()
+                checksum, body = stored[:_DIGEST_LENGTH], stored[_DIGEST_LENGTH:]
+                if checksum == _digest(body).encode():
+                    kept_for, parts = pickle.loads(body)
+                    if kept_for == signature:  # Two classes can have the same name.
+                        return compiler.CompileResult._rebuild(context, *parts)  # type: ignore[no-untyped-call]
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses in this process.
+            return
+        body = serialize.dumps((signature, result._reduce()))  # type: ignore[no-untyped-call]
+        for path in self._paths(signature, result.codegen):
+            # A read-only or full disk only means that the next process compiles too.
+            with suppress(OSError):
+                write_whole(path, _digest(body).encode() + body)
+                for other in path.parent.glob(f"{self._name}-*.kernel"):
+                    if self._sources not in other.name:
+                        other.unlink(missing_ok=True)
+                return
+
+    def _paths(self, signature: Any, codegen: Any) -> Iterator[Path]:
+        """Where the kernel may be kept, best first."""
+        kernel = self._kernel
+        enclosed = [cell.cell_contents for cell in kernel.__closure__ or ()]
+        variant = _digest(
+            (kernel.__code__.co_firstlineno, self._options, signature),
+            serialize.dumps(enclosed),  # type: ignore[no-untyped-call]
+            (sys.version, numba.__version__, llvmlite.__version__, codegen.magic_tuple()),
+        )
+        name = f"{self._name}-{self._sources}-{variant}.kernel"
+        if given := numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+            yield Path(given, name)
+        yield Path(getfile(kernel)).parent / "__pycache__" / name
+        yield Path(user_cache_dir("learnstream", False), name)  # type: ignore[no-untyped-call]
+
+
+def _reach(kernel: Any) -> tuple[str, ...]:
+    """The folders from which a kernel can take formulas and constants, by the import layers."""
+    return ("models", "schemas") if kernel.__module__.startswith("learnstream.models.") else (".",)
 
 
 @cache
-def _imports(name: str) -> set[str]:
-    """Read from the text, since a constant does not say where it came from."""
-    names = set[str]()
-    for home, taken in _IMPORT.findall(_source(name)):
-        names |= {home, *(f"{home}.{one}" for one in re.findall(r"\w+", taken))}
-    return names & sys.modules.keys()
+def _package_digest(folders: tuple[str, ...]) -> str:
+    roots = [Path(root, folder) for root in learnstream.__path__ for folder in folders]
+    return _digest(*(path.read_bytes() for root in roots for path in sorted(root.rglob("*.py"))))
 
 
-@cache
-def _source(name: str) -> str:
-    return Path(getfile(sys.modules[name])).read_text("utf-8")
-
-
-class _Given(caching.UserProvidedCacheLocator):
-    """`NUMBA_CACHE_DIR`, which need not be writable."""
-
-    def ensure_cache_path(self) -> None:
-        with suppress(OSError):
-            super().ensure_cache_path()  # type: ignore[no-untyped-call]
-
-
-class _ReadOnly(caching.InTreeCacheLocator):
-    def ensure_cache_path(self) -> None:
-        pass
-
-
-class _Storage(caching.CompileResultCacheImpl):
-    _locator_classes = [  # noqa: RUF012
-        _Given,
-        caching.InTreeCacheLocator,
-        caching.UserWideCacheLocator,
-        _ReadOnly,
-    ]
-
-
-class _Cache(caching.FunctionCache):
-    _impl_class = _Storage
-
-    def __init__(self, kernel: Callable[..., Any]) -> None:
-        super().__init__(kernel)  # type: ignore[no-untyped-call]
-        # An old index may name a class that is gone. As another version, it is not unpickled.
-        self._cache_file._version += _source_digest(kernel.__module__)
-        # Some versions of numba stamp it with the file's time, which an image does not keep.
-        self._cache_file._source_stamp = None
-
-    def save_overload(self, signature: object, result: object) -> None:
-        # A read-only or full disk only means that the next process compiles too.
-        with suppress(OSError):
-            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
+def _digest(*parts: object) -> str:
+    joined = b"\0".join(part if isinstance(part, bytes) else str(part).encode() for part in parts)
+    return sha256(joined).hexdigest()[:_DIGEST_LENGTH]

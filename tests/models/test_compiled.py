@@ -17,6 +17,28 @@ def kernel(number):
 """
 HELPER = "from learnstream.models.compiled import formula\n@formula\ndef offset():\n    return {}\n"
 WITH_A_CONSTANT = KERNEL.replace("offset()", "offset")
+# The kernel's module does not import the one that registers its formula.
+WITH_A_REGISTRY = """
+from importlib import import_module
+from learnstream.models.compiled import compiled
+given = 1
+
+def make(name):
+    offset = import_module(f"learnstream.trial.{name}").offset
+    return compiled(lambda number: number + offset())
+
+kernel = make("helper")
+"""
+MADE_TWICE = """
+from learnstream.models.compiled import compiled
+given = 1
+
+def make(offset):
+    return compiled(lambda number: number + offset)
+
+make(10)(given)
+kernel = make(20)
+"""
 WITH_A_CLASS = """
 from collections import namedtuple
 from learnstream.models.compiled import compiled
@@ -29,11 +51,14 @@ def kernel(row):
 """
 # Even root, whom permissions do not stop, then finds every folder unwritable.
 READ_ONLY = """
-import tempfile
-def refuse(*_, **__):
-    raise PermissionError
-tempfile.TemporaryFile = refuse
+import os, sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise PermissionError
+sys.addaudithook(refuse)
 """
+# There is room for a small file, and none for a kernel.
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))"
 RUN = """
 import sys, learnstream
 learnstream.__path__.append(sys.argv[1])
@@ -84,11 +109,49 @@ def run(tmp_path):
 
     def run(offset, prelude="", helper=HELPER):
         (tmp_path / "trial" / "helper.py").write_text(helper.format(offset))
-        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+        cache = str(tmp_path / "cache")
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": cache}
         command = [sys.executable, "-c", prelude + RUN, tmp_path]
         return subprocess.check_output(command, env=env, text=True).strip()
 
     return run
+
+
+def cached_files(folder):
+    return [path for path in (folder / "cache").rglob("*") if path.is_file()]
+
+
+def test_a_write_that_fails_does_not_bring_back_the_old_formula(run):
+    assert run(10) == "11 compiled"
+    assert run(20, FULL_DISK) == "21 compiled"
+    assert run(20) == "21 compiled"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda _: b"", lambda kept: kept[:-9], lambda kept: kept.replace(b"kernel", b"KERNEL")],
+    ids=["empty", "cut short", "altered"],
+)
+def test_a_damaged_file_is_compiled_again_and_replaced(run, tmp_path, damage):
+    run(10)
+    for path in cached_files(tmp_path):
+        path.write_bytes(damage(path.read_bytes()))
+    assert [run(10), run(10)] == ["11 compiled", "11 loaded"]
+
+
+def test_the_files_of_older_sources_do_not_pile_up(run, tmp_path):
+    run(10), run(20)
+    assert len(cached_files(tmp_path)) == 1
+
+
+def test_a_change_is_noticed_in_a_module_that_is_reached_by_name(run, tmp_path):
+    (tmp_path / "trial" / "kernel.py").write_text(WITH_A_REGISTRY)
+    assert [run(10), run(20), run(20)] == ["11 compiled", "21 compiled", "21 loaded"]
+
+
+def test_two_kernels_that_one_function_makes_are_kept_apart(run, tmp_path):
+    (tmp_path / "trial" / "kernel.py").write_text(MADE_TWICE)
+    assert [run(0), run(0)] == ["21 compiled", "21 loaded"]
 
 
 def test_a_kernel_is_loaded_from_a_read_only_cache_until_a_formula_in_another_file_changes(run):
