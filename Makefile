@@ -29,10 +29,10 @@ lint: .venv/installed-dev ## format, style, types and the direction of imports
 faults: servers ## the long fault run, on three brokers and a Redis Cluster
 	$(BIN)/python -m tests.faults $(ARGS)
 
-bench: servers ## the figures of docs/performance.md
+bench: servers ## the figures of docs/performance.md and benchmarks/speed/README.md
 	$(BIN)/python -m benchmarks $(ARGS)
 
-accuracy: .venv/installed-dev ## the figures of docs/accuracy.md
+accuracy: .venv/installed-dev ## the figures of docs/accuracy.md and benchmarks/accuracy/README.md
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 stack-up: .venv/installed ## Kafka on 127.0.0.1:9092 and Redis on 127.0.0.1:6379

@@ -22,6 +22,7 @@ from benchmarks.speed.setup import Setup, Skipped
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 RESULTS = BUILD / "bench.json"
+PAGES = (ROOT / "docs/performance.md", ROOT / "benchmarks/speed/README.md")
 
 
 def main() -> None:
@@ -34,7 +35,11 @@ def main() -> None:
     )
     parser.add_argument("--bundle", type=Path, help="a bundle trained on the simulated game")
     parser.add_argument("--data", type=Path, help="the folder of the public data sets")
-    parser.add_argument("--docs", action="store_true", help="fill in docs/performance.md")
+    parser.add_argument(
+        "--docs",
+        action="store_true",
+        help="fill in docs/performance.md and benchmarks/speed/README.md",
+    )
     options = parser.parse_args()
 
     # Topics that were only just created make aiokafka complain, and then work.
@@ -51,7 +56,7 @@ def main() -> None:
 
     targets = {key: own for part in PARTS for key, own in _targets(part).items()}
     rich.print(report.table(figures, targets))
-    if options.docs and (absent := report.fill(ROOT / "docs/performance.md", figures)):
+    if options.docs and (absent := [key for page in PAGES for key in report.fill(page, figures)]):
         print(f"Not measured, so left as they were: {', '.join(absent)}", file=sys.stderr)
     if problems := report.missed(figures, targets) + failed:
         sys.exit(f"Missed or failed: {', '.join(problems)}")

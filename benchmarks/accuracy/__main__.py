@@ -1,4 +1,4 @@
-"""`python -m benchmarks.accuracy [PART]...`: measure, rewrite docs/accuracy.md, print targets."""
+"""`python -m benchmarks.accuracy [PART]...`: measure, rewrite the pages, print targets."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.data import BUILD, DATA_VARIABLE
-from benchmarks.accuracy.page import write_page
+from benchmarks.accuracy.page import write_pages
 from benchmarks.accuracy.parts import PARTS
 from benchmarks.accuracy.results import save
 from benchmarks.accuracy.targets import targets
@@ -28,7 +28,7 @@ def main() -> None:
     given = parser.parse_args()
     chosen = [] if given.page_only else _chosen(given.parts, parser)
     if chosen and not (given.data and Path(given.data).is_dir()):
-        parser.error("name the data sets' folder with --data; docs/accuracy.md says what it holds")
+        parser.error("name the data sets' folder with --data; see benchmarks/accuracy/README.md")
     os.environ[DATA_VARIABLE] = given.data or ""
     for part in chosen:
         began = time.process_time()
@@ -36,7 +36,7 @@ def main() -> None:
         with threadpool_limits(1):
             save(part, PARTS[part]())
         say(f"{part} took {time.process_time() - began:.0f} CPU seconds, apart from subprocesses")
-    write_page()
+    write_pages()
     table = targets().text()
     write_whole(BUILD / "targets.txt", f"{table}\n".encode())
     print(table)

@@ -1,4 +1,4 @@
-"""Rewrites the marked tables of docs/accuracy.md, and its pictures."""
+"""Rewrites the marked tables of docs/accuracy.md and of the README here, and the pictures."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,26 +7,27 @@ from statistics import fmean
 
 from benchmarks.accuracy.data import BUILD, ROOT
 from benchmarks.accuracy.results import NotMeasured, answer_findings, need, repeats
-from benchmarks.accuracy.sections import SECTIONS
+from benchmarks.accuracy.sections import DETAILS, HEADLINES
 from learnstream.cli.messages import say
 from learnstream.evaluation.drawing import Plot, write_plots
 from learnstream.evaluation.report import ItemCountScores, PostTestFindings
 from learnstream.evaluation.report_plots import answer_plots, posttest_plots
 from learnstream.training.tables import Table
 
-PAGE = ROOT / "docs" / "accuracy.md"
-PICTURES = ROOT / "docs" / "accuracy"
+PAGES = {ROOT / "docs/accuracy.md": HEADLINES, ROOT / "benchmarks/accuracy/README.md": DETAILS}
+PICTURES = ROOT / "benchmarks/accuracy/plots"
 
 
-def write_page() -> None:
+def write_pages() -> None:
     """A table or picture whose parts have not been run stays as it is."""
-    text = PAGE.read_text("utf-8")
-    for name, table in SECTIONS.items():
-        with _if_measured(f"the table {name}"):
+    for page, tables in PAGES.items():
+        text = page.read_text("utf-8")
+        for name, table in tables.items():
             marked = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
-            assert marked, f"{PAGE} has no place for {name}"
-            text = text[: marked.start(1)] + _markdown(table()) + text[marked.end(1) :]
-    PAGE.write_text(text, "utf-8")
+            assert marked, f"{page} has no place for {name}"
+            with _if_measured(f"the table {name}"):
+                text = text[: marked.start(1)] + _markdown(table()) + text[marked.end(1) :]
+        page.write_text(text, "utf-8")
     for name, plots in _PICTURES.items():
         with _if_measured(f"the pictures of {name}"):
             write_plots(plots(), PICTURES)

@@ -1,4 +1,7 @@
-"""The tables of the page, by the name of the marker that each one fills."""
+"""The tables of the two pages, by the name of the marker that each one fills.
+
+`HEADLINES` are those of docs/accuracy.md, and `DETAILS` hold the rest, so a figure stands once.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,14 +22,18 @@ from learnstream.schemas.posttest_settings import VARIANTS
 from learnstream.training.tables import Table, figure
 
 WITH_VARIANTS = ("jo-wilder", "jo-wilder-181", "simulated")
+HEADLINE_ROWS = ("best", "calibrated: mastered", "calibrated: wheel_spinning")
 
 
-def _by_data_set(table_of: Callable[[AnswerFindings], Table]) -> Table:
+def _by_data_set(table_of: Callable[[AnswerFindings], Table], *, headline: bool) -> Table:
+    """Either the headline rows of each data set's table, or all its other rows."""
     tables = {name: table_of(answer_findings(name)) for name in ANSWER_SETS}
     rows = [
         ["" if number else name, *row]
         for name, table in tables.items()
-        for number, row in enumerate(table.rows)
+        for number, row in enumerate(
+            row for row in table.rows if (row[0] in HEADLINE_ROWS) == headline
+        )
     ]
     return Table("", ["Data", *tables[ANSWER_SETS[0]].header], rows)
 
@@ -54,7 +61,10 @@ def _by_column(corner: str, results: dict[str, dict[str, float]]) -> Table:
 
 
 def _learning() -> Table:
-    return _by_column("AUC", {name: need(f"learning.{name}") for name in ANSWER_SETS})
+    aucs = {name: need(f"learning.{name}") for name in ANSWER_SETS}
+    for own in aucs.values():
+        del own["all items, learning"]  # It is the headline AUC.
+    return _by_column("AUC", aucs)
 
 
 def _delays() -> Table:
@@ -95,8 +105,18 @@ def _spread(repeated: Sequence[Estimated], metric: str, form: str) -> str:
     return f"{figure(mean, form)} ± {stdev(getattr(one, metric) for one in repeated):{form}}"
 
 
+def _served() -> Table:
+    rows = []
+    for study in WITH_TOTALS:
+        repeated = scores("served", study)["served"]
+        cells = [_spread(repeated, *column) for column in POSTTEST_COLUMNS.values()]
+        held = average((one.early[-1] for one in repeats("served", study)), "coverage")
+        rows.append([study, *cells, figure(held, ".0%")])
+    return Table("", ["Data", *POSTTEST_COLUMNS, "80% interval held"], rows)
+
+
 def _comparison(study: str) -> Table:
-    groups = ["served", "baselines", *(["variants"] if study in WITH_VARIANTS else [])]
+    groups = ["baselines", *(["variants"] if study in WITH_VARIANTS else [])]
     rows = [
         [name, *(_spread(repeated, *column) for column in POSTTEST_COLUMNS.values())]
         for group in groups
@@ -112,22 +132,19 @@ def _gains() -> Table:
             average(found[n], "r2") for n, parts in VARIANTS.items() if parts[side] == kind
         )
 
-    def best_static(study: str) -> str:
-        found = {name: average(own, "r2") for name, own in scores("baselines", study).items()}
-        return f"{max(found.values()):.3f} ({max(found, key=found.get)})"
-
     rows = [
         [f"{heading}: {kind}", *(figure(r2(study, side, kind)) for study in WITH_VARIANTS)]
         for side, heading in enumerate(("Loss", "Attention"))
         for kind in dict.fromkeys(parts[side] for parts in VARIANTS.values())
     ]
-    rows.append(["Best static baseline", *map(best_static, WITH_VARIANTS)])
     return Table("", ["R², mean of three networks", *WITH_VARIANTS], rows)
 
 
 def _early() -> Table:
+    """Each share of play but the whole, which `_served` gives."""
     columns = [
-        zip(*(one.early for one in repeats("served", name)), strict=True) for name in WITH_TOTALS
+        zip(*(one.early[:-1] for one in repeats("served", name)), strict=True)
+        for name in WITH_TOTALS
     ]
     rows = [
         [
@@ -188,15 +205,20 @@ def _training() -> Table:
     return Table("", ["Data", *columns], rows)
 
 
-SECTIONS: dict[str, Callable[[], Table]] = {
+HEADLINES: dict[str, Callable[[], Table]] = {
     "starter": _starter,
-    "learning": _learning,
+    "answers": partial(_by_data_set, answer_table, headline=True),
+    "policies": partial(_by_data_set, policy_table, headline=True),
     "closed-loop": _closed_loop,
+    "served": _served,
+}
+DETAILS: dict[str, Callable[[], Table]] = {
+    "learning": _learning,
     "delays": _delays,
     "cloze": _cloze,
-    "answers": partial(_by_data_set, answer_table),
+    "answers": partial(_by_data_set, answer_table, headline=False),
     "bkt": _bkt_options,
-    "policies": partial(_by_data_set, policy_table),
+    "policies": partial(_by_data_set, policy_table, headline=False),
     "expops": _expops,
     "lookahead": _lookahead,
     **{study: partial(_comparison, study) for study in WITH_TOTALS},

@@ -1,4 +1,4 @@
-"""The figures of a run: as a table with their targets, and in the cells of docs/performance.md."""
+"""The figures of a run: as a table with their targets, and in the cells of the pages."""
 
 import operator
 import re
