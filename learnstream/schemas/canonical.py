@@ -5,16 +5,15 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 from pydantic import BaseModel, TypeAdapter
 
 from learnstream.schemas.event_structs import EventStruct
-from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_event
+from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.limits import MAX_EVENT_BYTES
 
-_Event = TypeVar("_Event", bound=EventStruct)
 _LIMITS = ("min_length", "max_length", "ge", "le")
 _PLAIN = {"str": str, "int": int, "float": float, "bool": bool, "datetime": str}
 
@@ -33,30 +32,13 @@ def as_struct(event: Event) -> EventStruct:
 
 
 def canonical_json(event: EventStruct) -> bytes:
-    """The event as `dump_event` writes it, with its values in order of name."""
-    if not isinstance(event, BaseModel):
-        return _encode_struct(event)
-    values = vars(event).get("values", ())
-    if len(values) > 1 and (names := sorted(values)) != list(values):
-        event = edited(event, values={name: values[name] for name in names})
-    return dump_event(event)
-
-
-def _encode_struct(event: EventStruct) -> bytes:
+    """The event as `dump_event` writes it, with its values in order of name, at any size."""
+    if isinstance(event, BaseModel):
+        event = as_struct(event)  # type: ignore[arg-type]
     if event.course is not DEFAULT_COURSE and event.course == DEFAULT_COURSE:
         # msgspec leaves out only the very object that is the default.
-        event = edited(event, course=DEFAULT_COURSE)
+        event = msgspec.structs.replace(event, course=DEFAULT_COURSE)
     return _encode(event)
-
-
-def edited(event: _Event, **fields: Any) -> _Event:
-    """A copy of the event with these fields, which are not validated."""
-    copy: Any = (
-        event.model_copy(update=fields)
-        if isinstance(event, BaseModel)
-        else msgspec.structs.replace(event, **fields)
-    )
-    return copy  # type: ignore[no-any-return]
 
 
 Canonical = tuple[str, str, bytes]
@@ -77,7 +59,7 @@ def canonicalise(
                 setattr(event, name, validate(value))
     except (ValueError, RecursionError):
         return None
-    json = _encode_struct(complete(event) if complete else event)
+    json = canonical_json(complete(event) if complete else event)
     fits = len(record) <= MAX_EVENT_BYTES >= len(json)
     return (event.course, event.student_id, json) if fits else None
 
