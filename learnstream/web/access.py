@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastapi import HTTPException
 
 from learnstream.hosts.host import Audience, Host
-from learnstream.schemas.events import Event
+from learnstream.schemas.events import Event, dump_event
 from learnstream.web.tokens import Grant
 
 _PLAYERS_EVENTS = ("response", "action", "profile", "resume")
@@ -65,6 +65,8 @@ async def _from_player(grant: Grant, host: Host, events: Sequence[Event]) -> lis
         raise HTTPException(403, "group: a player's events can name only the group in its token")
     if grant.groups:
         events = [event.model_copy(update={"group": grant.groups[0]}) for event in events]
+        for event in events:
+            dump_event(event)  # The group may have taken it over the size limit.
     # Under the id of an earlier attempt, a player's answer would regrade it.
     return [
         event.model_copy(update={"attempt_id": None})

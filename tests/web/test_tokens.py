@@ -1,3 +1,4 @@
+import json
 import time
 
 import jwt
@@ -6,6 +7,7 @@ from typer.testing import CliRunner
 
 from learnstream.cli.app import app
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.limits import MAX_EVENT_BYTES
 from learnstream.web.tokens import verify
 from tests.support.processes import run_cli
 from tests.web.gateways import SECRET, Caller, answer, mastering, token
@@ -37,6 +39,13 @@ def stream_status(caller, **query):
 
 def resume(student, **fields):
     return {"type": "resume", "event_id": "r", "student_id": student, "skills": ["slope"], **fields}
+
+
+def test_a_players_group_cannot_take_an_event_over_the_size_limit(holder):
+    event = answer("ada", values={str(n): "x" * 1000 for n in range(64)})
+    assert MAX_EVENT_BYTES - 1000 < len(json.dumps(event, separators=(",", ":"))) < MAX_EVENT_BYTES
+    reply = holder("player", "ada", ["g" * 1024]).post("/v1/events", json=event)
+    assert reply.status_code == 422 and "the limit is" in reply.json()["detail"]
 
 
 def test_every_data_route_needs_a_token(guarded_address):
