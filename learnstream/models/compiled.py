@@ -21,7 +21,6 @@ from numba.core import caching, compiler, serialize
 from numba.extending import register_jitable
 from numba.misc.appdirs import user_cache_dir
 
-import learnstream
 from learnstream.models.arrays import Floats, logit, sigmoid
 from learnstream.whole_files import write_whole
 
@@ -127,7 +126,8 @@ def _reach(kernel: Any) -> tuple[str, ...]:
 
 @cache
 def _package_digest(folders: tuple[str, ...]) -> str:
-    roots = [Path(root, folder) for root in learnstream.__path__ for folder in folders]
+    package = sys.modules["learnstream"].__path__
+    roots = [Path(root, folder) for root in package for folder in folders]
     return _digest(*(path.read_bytes() for root in roots for path in sorted(root.rglob("*.py"))))
 
 

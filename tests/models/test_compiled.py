@@ -29,6 +29,13 @@ def make(name):
 
 kernel = make("helper")
 """
+FROM_THE_MODELS = """
+import sys
+from learnstream import models, schemas
+models.__path__.append(f"{sys.argv[1]}/models")
+schemas.__path__.append(f"{sys.argv[1]}/schemas")
+from learnstream.models.added import *
+"""
 MADE_TWICE = """
 from learnstream.models.compiled import compiled
 given = 1
@@ -164,6 +171,18 @@ def test_a_kernel_is_compiled_again_once_a_constant_from_another_file_changes(ru
     (tmp_path / "trial" / "kernel.py").write_text(WITH_A_CONSTANT)
     assert run(10, helper="offset = {}") == "11 compiled"
     assert run(20, helper="offset = {}") == "21 compiled"
+
+
+@pytest.mark.parametrize("package", ["models", "schemas"])
+def test_a_kernel_among_the_models_notices_a_constant_in_any_package_below(run, tmp_path, package):
+    for name in "models", "schemas":
+        (tmp_path / name).mkdir()
+    kernel = WITH_A_CONSTANT.replace("trial.helper", f"{package}.constant")
+    (tmp_path / "models" / "added.py").write_text(kernel)
+    (tmp_path / "trial" / "kernel.py").write_text(FROM_THE_MODELS)
+    for offset in 10, 20:
+        (tmp_path / package / "constant.py").write_text(f"offset = {offset}")
+        assert run(0) == f"{offset + 1} compiled"
 
 
 def test_a_kernel_is_still_loaded_when_its_file_has_only_another_time(run, tmp_path):
