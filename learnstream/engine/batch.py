@@ -1,6 +1,6 @@
-"""The bookkeeping that needs no model: clocks, counts, and the questions that the models will read.
+"""Turning events into a batch of questions for the models.
 
-Training and reading a state go through the same ledger, so they see exactly what a step does.
+Training and reading a state use the same builder, so they see exactly what a step does.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,10 +13,12 @@ import numpy as np
 
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
-from learnstream.engine.state_table import Newcomer, Roster, Slot, Student
+from learnstream.engine.state_table import InitialRows, OpenStudent, SkillRow, StateTable
 from learnstream.engine.timeline import admit, advance, is_correction
+from learnstream.models.arrays import Rows
 from learnstream.models.bundle import Bundle
-from learnstream.models.online import books
+from learnstream.models.counts import count_answers
+from learnstream.models.online import rows
 from learnstream.models.practice import Practice
 from learnstream.models.skills.model import Questions
 from learnstream.models.skills.trace import Answers
@@ -24,6 +26,7 @@ from learnstream.models.vocabulary import UNKNOWN, item_key
 from learnstream.schemas.event_structs import (
     ActionStruct,
     EventStruct,
+    PlayStruct,
     ProfileStruct,
     ResponseStruct,
     ResumeStruct,
@@ -38,8 +41,8 @@ UNDATED = repeat(None)
 _TOO_MANY_SKILLS = Refused(
     "too_many_skills", f"the student would have more than {MAX_SKILLS_PER_STUDENT} skills"
 )
-_question = books.packing(books.QUESTION, last="at").pack
-_pair = books.packing(books.PAIR, last="slot").pack
+_question = rows.packing(rows.QUESTION, last="at").pack
+_pair = rows.packing(rows.PAIR, last="skill_row").pack
 
 Asked = tuple[ResponseStruct | ResumeStruct, Applied, float | None]
 """An event that is a question, its outcome, and its Unix time: its timestamp, or its arrival."""
@@ -50,8 +53,9 @@ Played = tuple[
 
 
 class Batch(msgspec.Struct, gc=False):
-    """Events that the ledger has taken, and that the models have yet to see."""
+    """Events that have been counted, and that the models have yet to see."""
 
+    buffers: rows.BatchBuffers
     outcomes: list[Applied | Refused] = []
     """One for each event. Its record has no numbers yet."""
     played: list[Played] = []
@@ -59,12 +63,17 @@ class Batch(msgspec.Struct, gc=False):
     items: list[str | None] = []
     """For each question."""
     skills: list[str] = []
-    slots: list[Slot] = []
+    skill_rows: list[SkillRow] = []
     """For each pair."""
-    questions: bytearray = bytearray()
-    pairs: bytearray = bytearray()
-    """Rows of `books.QUESTION`, and of `books.PAIR`."""
     all_count: bool = True
+
+    @property
+    def questions(self) -> Rows:
+        return np.frombuffer(self.buffers[0], rows.QUESTION)
+
+    @property
+    def pairs(self) -> Rows:
+        return np.frombuffer(self.buffers[1], rows.PAIR)
 
     def counted(self) -> tuple[list[str | None], list[str]]:
         """`items` and `skills`, for first attempts only."""
@@ -76,13 +85,12 @@ class Batch(msgspec.Struct, gc=False):
 
     def practice(self) -> Practice:
         """Each pair's record just after its question."""
-        pairs = np.frombuffer(self.pairs, books.PAIR)
+        pairs = self.pairs
         return Practice(pairs["attempts"].copy(), pairs["history"].copy())
 
     def answers(self, timed: bool) -> Answers:
         """The questions as trained skill models read them."""
-        questions = np.frombuffer(self.questions, books.QUESTION)
-        pairs = np.frombuffer(self.pairs, books.PAIR)
+        questions, pairs = self.questions, self.pairs
         times = [questions["pause"].copy(), pairs["rest"].copy()]
         pause, rest = times if timed else (np.full_like(one, nan) for one in times)
         owners = np.arange(len(questions)).repeat(questions["skills"])
@@ -90,12 +98,12 @@ class Batch(msgspec.Struct, gc=False):
             Questions(questions["item"].copy(), pause, owners, pairs["skill"].copy(), rest),
             questions["correct"] > 0,
             questions["counted"] > 0,
-            questions["asker"].copy(),
-            pairs["slot"].copy(),
+            questions["student_row"].copy(),
+            pairs["skill_row"].copy(),
         )
 
 
-class Ledger:
+class BatchBuilder:
     """Takes one course's events in order. Each answer and each resume becomes a question.
 
     Events that are `journalled` may be late, and are first put to `timeline.admit`.
@@ -105,12 +113,12 @@ class Ledger:
         self,
         course: str,
         bundle: Bundle,
-        newcomer: Newcomer,
+        initial: InitialRows,
         states: Mapping[StudentKey, StudentState],
         journalled: bool = False,
     ) -> None:
-        self.roster = Roster(course, bundle.skills, newcomer, states)
-        self._bundle, self._newcomer, self._journalled = bundle, newcomer, journalled
+        self.table = StateTable(course, bundle.skills, initial, states)
+        self._bundle, self._initial, self._journalled = bundle, initial, journalled
         self._has_names = bundle.skills.names or bundle.items.names
         self.has_unsettled = False
         """Whether it has left a student for a derivation."""
@@ -119,68 +127,20 @@ class Ledger:
         self,
         events: Iterable[EventStruct],
         arrivals: Iterator[float | None] = UNDATED,
-        room: float = inf,
+        most_work: float = inf,
     ) -> Batch:
-        """Record events, and take an arrival for each, until their work has used up the room."""
-        batch, roster, new = Batch(), self.roster, self._newcomer
+        """A batch of the next events, each with its arrival, up to that much work."""
+        table = self.table
+        batch = Batch((bytearray(), bytearray(), table.student_rows, table.skill_rows))
         for given in events:
-            arrived_at = next(arrivals)
-            student = roster.students.get(given.student_id) or roster.enrol(given.student_id)
-            state, timestamp = student.state, given.timestamp
-            clock, gap, late = advance(state.clock, timestamp)
-            timeline = state.timeline
-            if self._journalled or is_correction(given):
-                moment = clock.previous if timestamp else None
-                event, timeline, is_held = admit(
-                    given, moment, arrived_at, state.clock.latest, timeline
-                )
-                if event is not given:
-                    clock, gap, late = advance(state.clock, timestamp := event.timestamp)
-                    late |= is_held
-            else:
-                event = given
-            if (
-                (event.type == "response" or event.type == "resume")
-                and len(event.skills) > student.room
-                and len({*event.skills}.difference(student.slots, state.skills)) > student.room
-            ):
-                batch.outcomes.append(_TOO_MANY_SKILLS)
-                continue
-            at = clock.previous if timestamp else arrived_at
-            state.seq += 1
-            state.clock, state.timeline = clock, timeline
-            if timeline and timeline.unsettled:
-                self.has_unsettled = True
-            if (group := event.group) and group != state.group:
-                _regroup(state, group, at if timestamp else None)
-            record = PredictionRecord(
-                course=event.course,
-                student_id=event.student_id,
-                group=state.group,
-                event_id=event.event_id,
-                generation=state.generation,
-                seq=state.seq,
-                model=new.model,
-                late=late,
-            )
-            batch.outcomes.append(outcome := Applied(record))
-            if event.type != "resume":
-                state.active_at = at or state.active_at
-                if new.play:
-                    batch.played.append((event, student.row, gap, record, state))
-            if event.type == "response" or event.type == "resume":
-                batch.asked.append((event, outcome, at))
-                now = clock.elapsed if timestamp else nan
-                if event.type == "resume":
-                    self._ask(batch, student, None, event.skills, now, resumes=True)
-                elif event.attempt == 1:
-                    outcome.counted = True
-                    self._ask(batch, student, event.item, event.skills, now, event.correct, at)
-                else:
-                    self._ask(batch, student, event.item, event.skills, now)
-            if (room := room - work_of(event)) <= 0:
-                break
-        return self._kept(batch)
+            student = table.students.get(given.student_id) or table.open_student(given.student_id)
+            if event := self._add(batch, student, given, next(arrivals)):
+                most_work -= work_of(event)
+                if most_work <= 0:
+                    break
+        if batch.items:
+            count_answers(batch.buffers)
+        return batch
 
     def imagine(
         self,
@@ -188,17 +148,85 @@ class Ledger:
         candidates: Iterable[tuple[str | None, tuple[str, ...]]],
         at: datetime | None,
     ) -> Batch:
-        """Ask each (item, skills) as an answer with that timestamp would, and change nothing."""
-        batch, student = Batch(), self.roster.enrol(student_id)
+        """A batch that asks each (item, skills) as an answer at that time would. None counts."""
+        table, student = self.table, self.table.open_student(student_id)
+        batch = Batch((bytearray(), bytearray(), table.student_rows, table.skill_rows))
         now = advance(student.state.clock, at)[0].elapsed if at else nan
         for item, skills in candidates:
             self._ask(batch, student, item, skills, now)
-        return self._kept(batch)
+        count_answers(batch.buffers)
+        return batch
+
+    def _add(
+        self, batch: Batch, student: OpenStudent, given: EventStruct, arrived_at: float | None
+    ) -> PlayStruct | None:
+        """Place an event in its student's time, and record it. Gives what the models will see."""
+        state = student.state
+        clock, gap, late = advance(state.clock, given.timestamp)
+        if self._journalled or is_correction(given):
+            moment, latest = clock.previous if given.timestamp else None, state.clock.latest
+            event, timeline, is_held = admit(given, moment, arrived_at, latest, state.timeline)
+            if event is not given:
+                clock, gap, late = advance(state.clock, event.timestamp)
+                late |= is_held
+        else:
+            event, timeline = given, state.timeline
+        if (
+            (event.type == "response" or event.type == "resume")
+            and len(event.skills) > student.skills_left
+            and len({*event.skills}.difference(student.skills, state.skills)) > student.skills_left
+        ):
+            batch.outcomes.append(_TOO_MANY_SKILLS)
+            return None
+        state.seq, state.clock, state.timeline = state.seq + 1, clock, timeline
+        if timeline and timeline.unsettled:
+            self.has_unsettled = True
+        at, now = (clock.previous, clock.elapsed) if event.timestamp else (arrived_at, nan)
+        self._record(batch, student, event, at, now, gap, late)
+        return event
+
+    def _record(
+        self,
+        batch: Batch,
+        student: OpenStudent,
+        event: PlayStruct,
+        at: float | None,
+        now: float,
+        gap: float,
+        late: bool,
+    ) -> None:
+        """Give the event its outcome, and hand it to the models that read its type."""
+        state = student.state
+        if (group := event.group) and group != state.group:
+            _regroup(state, group, at if event.timestamp else None)
+        record = PredictionRecord(
+            course=event.course,
+            student_id=event.student_id,
+            group=state.group,
+            event_id=event.event_id,
+            generation=state.generation,
+            seq=state.seq,
+            model=self._initial.model,
+            late=late,
+        )
+        batch.outcomes.append(outcome := Applied(record))
+        if event.type == "resume":
+            batch.asked.append((event, outcome, at))
+            self._ask(batch, student, None, event.skills, now, resumes=True)
+            return
+        state.active_at = at or state.active_at
+        if self._initial.play:
+            batch.played.append((event, student.play_row, gap, record, state))
+        if event.type == "response":
+            batch.asked.append((event, outcome, at))
+            outcome.counted = counted = event.attempt == 1
+            correct = event.correct if counted else None
+            self._ask(batch, student, event.item, event.skills, now, correct, at)
 
     def _ask(
         self,
         batch: Batch,
-        student: Student,
+        student: OpenStudent,
         item: str | None,
         skills: tuple[str, ...],
         now: float,
@@ -206,17 +234,18 @@ class Ledger:
         at: float | None = None,
         resumes: bool = False,
     ) -> None:
-        """`correct` is None for a question that changes no count. `now` is on their clock."""
-        if student.asker < 0:
-            self.roster.open_asker(student)
+        """Add a question. `correct` is None if it changes no count; `now` is on their clock."""
+        if student.row < 0:
+            self.table.add_student_row(student)
         row, unseen = UNKNOWN, True
         if self._has_names:
             row, unseen = self._bundle.items.row(item), not self._bundle.knows(item, skills)
         if not (counted := correct is not None):
             batch.all_count = False
+        questions, pairs, _, _ = batch.buffers
         batch.items.append(item)
-        batch.questions += _question(
-            student.asker,
+        questions += _question(
+            student.row,
             len(skills),
             counted,
             correct or 0,
@@ -229,14 +258,9 @@ class Ledger:
         )
         batch.skills += skills
         for name in skills:
-            slot = student.slots.get(name) or self.roster.open_slot(student, name)
-            batch.slots.append(slot)
-            batch.pairs += _pair(slot.row)
-
-    def _kept(self, batch: Batch) -> Batch:
-        if batch.items:
-            books.keep_books(batch.questions, batch.pairs, self.roster.askers, self.roster.slots)
-        return batch
+            skill = student.skills.get(name) or self.table.open_skill(student, name)
+            batch.skill_rows.append(skill)
+            pairs += _pair(skill.row)
 
 
 def _regroup(state: StudentState, group: str, at: float | None) -> None:

@@ -1,19 +1,15 @@
-"""One bundle under one predictor and one policy."""
+"""What serves a course: one bundle, under one predictor and one policy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from learnstream.engine.batch import Ledger
-from learnstream.engine.outlook import ModelOutlook
+from learnstream.engine.batch import BatchBuilder
 from learnstream.engine.state import StudentState
-from learnstream.engine.state_table import Newcomer
-from learnstream.models.arrays import Floats, Ints, rows_from_bytes, rows_to_bytes
-from learnstream.models.bundle import BEST, Bundle
+from learnstream.engine.state_table import InitialRows
+from learnstream.models.arrays import Floats, rows_from_bytes, rows_to_bytes
+from learnstream.models.bundle import BEST, Bundle, starter_bundle
 from learnstream.models.bundle_files import bundle_id
-from learnstream.models.online.served import Online
-from learnstream.models.practice import Practice
-from learnstream.models.skills.model import Knowledge
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.identity import StudentKey
 from learnstream.tutoring.policies.policy import Policy
@@ -26,11 +22,10 @@ class Course:
         self.bundle, self.policy, self.learns = bundle, policy, learns
         self.id = bundle_id(bundle)
         self.model = bundle.predictor(predictor)
-        self._calibration = bundle.forecasts.get(predictor)
-        layer = bundle.learning_layer() if predictor == BEST else None
-        self.online = Online(bundle, layer) if layer else None
+        self.calibration = bundle.forecasts.get(predictor)
+        self.online = bundle.online_model() if predictor == BEST else None
         self.prior = self.online.prior if self.online else None
-        self.reads_trained_models = not (layer and layer.alone)
+        self.reads_trained_models = not (self.online and self.online.layer.alone)
 
         start = self.model.start(1, np.arange(bundle.skills.rows))
         if policy.needs_mastery and self.model.mastery(start) is None:
@@ -38,26 +33,55 @@ class Course:
                 f"the {policy.settings.policy} policy needs BKT, "
                 f"which the bundle for course {bundle.course!r} lacks"
             )
-        self.is_calibrated = self._calibration is not None or not self.reads_trained_models
-        self._newcomer = Newcomer(
+        self.is_calibrated = self.calibration is not None or not self.reads_trained_models
+        self._initial = InitialRows(
             self.id,
             bundle.posttest.start().tobytes() if bundle.posttest else b"",
             start.students.tobytes(),
             rows_to_bytes(start.skills) if self.reads_trained_models else (),
-            *((self.online.new_student, self.online.new_slot) if self.online else ()),
+            *((self.online.new_student, self.online.new_skill) if self.online else ()),
         )
 
-    def ledger(
+    def builder(
         self, name: str, states: Mapping[StudentKey, StudentState], journalled: bool = False
-    ) -> Ledger:
-        """A new ledger over these states. The starter serves courses of many names."""
-        return Ledger(name, self.bundle, self._newcomer, states, journalled)
+    ) -> BatchBuilder:
+        """A new batch builder over these states. The starter serves courses of many names."""
+        return BatchBuilder(name, self.bundle, self._initial, states, journalled)
 
     def play(self, students: Sequence[bytes]) -> Floats:
         """Stored rows of the post-test model as a matrix."""
-        new = self._newcomer.play
+        new = self._initial.play
         rows = [stored or new for stored in students]
         return rows_from_bytes(rows, np.float32, len(new) // np.float32().itemsize)
 
-    def outlook(self, knowledge: Knowledge, skills: Ints, practice: Practice) -> ModelOutlook:
-        return ModelOutlook(self.model, self._calibration, knowledge, skills, practice)
+
+class Courses:
+    """The courses that an engine serves: each bundle's own, and with the starter all others."""
+
+    def __init__(
+        self, bundles: Iterable[Bundle], predictor: str, policy: Policy, learn: bool
+    ) -> None:
+        self.courses: dict[str, Course] = {}
+        self._starter: Course | None = None
+        starter = starter_bundle()
+        for bundle in list(bundles) or [starter]:
+            course = Course(bundle, predictor, policy, learn)
+            if course.id == bundle_id(starter):
+                self._starter = course
+            elif self.courses.setdefault(bundle.course, course) is not course:
+                raise InputError(f"two bundles are for course {bundle.course!r}; give one")
+
+    def serves(self, course: str) -> bool:
+        return self._starter is not None or course in self.courses
+
+    def why_not(self, course: str) -> str:
+        """The words for a course that is not served."""
+        served = ", ".join(map(repr, self.courses))
+        return f"no bundle serves course {course!r}; there are bundles for {served}"
+
+    def course(self, name: str) -> Course:
+        """What serves this course; `InputError` if nothing does."""
+        course = self.courses.get(name, self._starter)
+        if course is None:
+            raise InputError(self.why_not(name))
+        return course

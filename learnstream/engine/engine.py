@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Self
 
-from learnstream.engine.course import Course
+from learnstream.engine.course import Course, Courses
 from learnstream.engine.description import Description, differences
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Step
@@ -12,8 +12,7 @@ from learnstream.engine.state import StudentState
 from learnstream.engine.step import Stepper
 from learnstream.engine.view import View, as_decision
 from learnstream.models.bundle import BEST, Bundle, starter_bundle
-from learnstream.models.bundle_files import bundle_id, load_bundle
-from learnstream.schemas.errors import InputError
+from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
@@ -21,16 +20,13 @@ from learnstream.schemas.settings import EngineSettings, PolicySettings
 from learnstream.tutoring.curriculum import Candidate
 from learnstream.tutoring.policies.registry import make_policy
 
-_STARTER = bundle_id(starter_bundle())
 
-
-class Engine:
-    """Serves each bundle's course. The starter, if given or if no bundle is, serves all others.
+class Engine(Courses):
+    """Applies events to students' states, and reads those states. With no bundle, the starter.
 
     It keeps nothing: states, shared parameters and the time come in as arguments.
 
-    >>> from learnstream.schemas.events import Response
-    >>> answer = Response(event_id="e1", student_id="s1", skills=("slope",), correct=True)
+    >>> answer = ResponseStruct(event_id="e1", student_id="s1", skills=("slope",), correct=True)
     >>> (outcome,) = Engine().step({}, [answer]).outcomes
     >>> outcome.prediction.skills["slope"].attempts
     1
@@ -46,14 +42,7 @@ class Engine:
     ) -> None:
         self._predictor, self._policy = predictor, make_policy(policy or PolicySettings())
         self.learns = learn
-        self.courses: dict[str, Course] = {}
-        self._starter: Course | None = None
-        for bundle in list(bundles) or [starter_bundle()]:
-            course = Course(bundle, predictor, self._policy, learn)
-            if course.id == _STARTER:
-                self._starter = course
-            elif self.courses.setdefault(bundle.course, course) is not course:
-                raise InputError(f"two bundles are for course {bundle.course!r}; give one")
+        super().__init__(bundles, predictor, self._policy, learn)
 
     @classmethod
     def from_settings(cls, settings: EngineSettings) -> Self:
@@ -83,7 +72,7 @@ class Engine:
         Under a `Learnt`, or the priors, no argument changes and the step gives evidence. A
         `Learner` instead learns from each answer before the next is predicted. `arrivals` date
         undated events for display. `journalled` events may be late or misdated: see `admit` in
-        `timeline`. No id is checked here; `step_once` leaves out repeats.
+        `timeline`. No id is checked here: leaving out repeats is the caller's job.
         """
         stepper = Stepper(self, states, journalled)
         outcomes = stepper.step(events, arrivals, learnt)
@@ -99,21 +88,6 @@ class Engine:
             for piece in self.step({}, [answer]).evidence:
                 learner.fold(piece)
             self.view((name, ""), StudentState()).outlook("").branches()
-
-    def serves(self, course: str) -> bool:
-        return self._starter is not None or course in self.courses
-
-    def why_not(self, course: str) -> str:
-        """The words for a course that is not served."""
-        served = ", ".join(map(repr, self.courses))
-        return f"no bundle serves course {course!r}; there are bundles for {served}"
-
-    def course(self, name: str) -> Course:
-        """What serves this course; `InputError` if nothing does."""
-        course = self.courses.get(name, self._starter)
-        if course is None:
-            raise InputError(self.why_not(name))
-        return course
 
     def view(
         self,

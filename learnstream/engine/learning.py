@@ -1,45 +1,58 @@
-"""The learner, which folds evidence into the shared parameters and says what changed."""
+"""Every course's shared parameters, and the learner that changes them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 import msgspec
 import numpy as np
 
-from learnstream.models.arrays import logit
+from learnstream.engine.course import Courses
+from learnstream.models.arrays import Buffer, logit
 from learnstream.models.bundle import Bundle
-from learnstream.models.online import rows
-from learnstream.models.online.beliefs import PIECE_BYTES, Beliefs, Evidence, Record, Terms
-from learnstream.models.online.fold import fold
-from learnstream.models.online.layer import USUAL_LOGIT
-from learnstream.models.online.rows import Buffer
-from learnstream.models.online.served import Online
+from learnstream.models.online import features, rows, update
+from learnstream.models.online.model import OnlineModel
+from learnstream.models.online.parameters import (
+    PIECE_BYTES,
+    Evidence,
+    Record,
+    SharedParameters,
+    Terms,
+)
 from learnstream.schemas.errors import OperationError
-
-if TYPE_CHECKING:
-    from learnstream.engine.engine import Engine
 
 _encode = msgspec.msgpack.Encoder().encode
 _RECORDS = msgspec.msgpack.Decoder(Record)
+_PIECES = msgspec.msgpack.Decoder(tuple[str, str, Evidence])
+
+_USUAL_LOGIT = 0.7
+"""Before anything is learnt: an average student on an unknown item, after a little practice."""
+_SUREST_PRIOR = 0.03
+_HARDER_FOR_GUESSING = 1.5
+# A share right is a mean over students, so an average one's logit lies further from zero.
+_SPREAD_OF_STUDENTS = 1.15
+_VARIANCE_LEFT_BY_A_DIFFICULTY = 0.4
 
 
 class Learnt:
-    """Starts at the engine's priors, and changes through parameter records. It names no student."""
+    """What every course has learnt: the engine's priors, changed by parameter records.
 
-    def __init__(self, engine: "Engine") -> None:
+    It names no student.
+    """
+
+    def __init__(self, engine: Courses) -> None:
         self._engine = engine
-        self._courses: dict[str, Beliefs] = {}
+        self._courses: dict[str, SharedParameters] = {}
         self._owned: set[str] = set()
         """The courses whose parameters no copy shares."""
 
-    def of(self, course: str) -> Beliefs | None:
+    def of(self, course: str) -> SharedParameters | None:
         """The course's parameters, for reading; None while they are its priors."""
         return self._courses.get(course)
 
-    def own(self, course: str, layout: str | None = None) -> Beliefs | None:
+    def own(self, course: str, layout: str | None = None) -> SharedParameters | None:
         """The course's parameters, for changing; None if it has none, or none of that layout."""
         if layout is None and course in self._owned:
             return self._courses[course]
@@ -59,28 +72,28 @@ class Learnt:
             raise OperationError(
                 f"a parameter record is damaged ({error}); run `learnstream rebuild`"
             ) from None
-        if beliefs := self.own(read.course, read.layout):
-            beliefs.apply(read)
+        if shared := self.own(read.course, read.layout):
+            shared.apply(read)
 
     def records(
         self, course: str, items: Iterable[str | None], skills: Iterable[str | None]
     ) -> list[bytes]:
         """Records of the course's weights, and of those items and skills."""
-        beliefs, layout = self._courses[course], self._engine.course(course).id
-        records = [Record(course, layout, items=piece) for piece in beliefs.items.changes(items)]
-        records += [Record(course, layout, skills=one) for one in beliefs.skills.changes(skills)]
-        return list(map(_encode, [*records, Record(course, layout, beliefs.weights.tobytes())]))
+        shared, layout = self._courses[course], self._engine.course(course).id
+        records = [Record(course, layout, items=piece) for piece in shared.items.changes(items)]
+        records += [Record(course, layout, skills=one) for one in shared.skills.changes(skills)]
+        return list(map(_encode, [*records, Record(course, layout, shared.weights.tobytes())]))
 
     def snapshot(self) -> list[bytes]:
         """Records that turn a new `Learnt` into this one."""
         snapshot = []
-        for course, beliefs in self._courses.items():
+        for course, shared in self._courses.items():
             prior = self._engine.course(course).prior
             assert prior is not None
             # A name that the bundle starts with may have been dropped since.
             items, skills = (
-                beliefs.items.rows | prior.items.rows,
-                beliefs.skills.rows | prior.skills.rows,
+                shared.items.rows | prior.items.rows,
+                shared.skills.rows | prior.skills.rows,
             )
             snapshot += self.records(course, items, skills)
         return snapshot
@@ -93,40 +106,38 @@ class Learnt:
 
     def answers(self, course: str) -> int:
         """The version of the course's parameters: how many answers they were learnt from."""
-        beliefs = self._read(course)
-        return int(beliefs.weights["answers"][0]) if beliefs else 0
+        shared = self._read(course)
+        return int(shared.weights["answers"][0]) if shared else 0
 
     def item_answers(self, course: str, item: str) -> int:
         """How many answers the item's ease was learnt from."""
-        beliefs = self._read(course)
-        return (
-            int(beliefs.items.table["answers"][beliefs.items.rows.get(item, 0)]) if beliefs else 0
-        )
+        shared = self._read(course)
+        return int(shared.items.table["answers"][shared.items.rows.get(item, 0)]) if shared else 0
 
     def bundle(self, course: str) -> Bundle:
         """The course's bundle, starting from what has been learnt."""
-        served, beliefs = self._engine.course(course), self._read(course)
-        layer = beliefs.inside(served.online.layer) if beliefs and served.online else None
+        served, shared = self._engine.course(course), self._read(course)
+        layer = served.online.layer.holding(shared) if shared and served.online else None
         return replace(served.bundle, course=course, layer=layer or served.bundle.layer)
 
     def tables(self, course: str) -> dict[str, list[dict[str, Any]]]:
         """The items, skills and weights for a person to read: logits, and their deviations."""
-        if not (beliefs := self._read(course)):
+        if not (shared := self._read(course)):
             return {"items": [], "skills": [], "weights": []}
-        weights = beliefs.weights[0]
+        weights = shared.weights[0]
         deviations = np.sqrt(np.diag(weights["covariance"])).tolist()
         return {
-            "items": _table("item", beliefs.items, "prior"),
-            "skills": _table("skill", beliefs.skills, "item_ease"),
+            "items": _table("item", shared.items, "prior"),
+            "skills": _table("skill", shared.skills, "item_ease"),
             "weights": [
                 {"term": name, "weight": weight, "deviation": deviation}
                 for name, weight, deviation in zip(
-                    rows.FEATURES, weights["mean"].tolist(), deviations, strict=True
+                    features.NAMES, weights["mean"].tolist(), deviations, strict=True
                 )
             ],
         }
 
-    def _read(self, course: str) -> Beliefs | None:
+    def _read(self, course: str) -> SharedParameters | None:
         return self._courses.get(course) or self._engine.course(course).prior
 
 
@@ -141,17 +152,6 @@ def _table(kind: str, terms: Terms, added: str) -> list[dict[str, Any]]:
     ]
 
 
-if TYPE_CHECKING:
-    from learnstream.engine.engine import Engine
-
-_SUREST_PRIOR = 0.03
-_HARDER_FOR_GUESSING = 1.5
-# A share right is a mean over students, so an average one's logit lies further from zero.
-_SPREAD_OF_STUDENTS = 1.15
-_VARIANCE_LEFT_BY_A_DIFFICULTY = 0.4
-_PIECES = msgspec.msgpack.Decoder(tuple[str, str, Evidence])
-
-
 class ItemPrior(Protocol):
     """What a course's table says about an item."""
 
@@ -164,14 +164,14 @@ class ItemPrior(Protocol):
 
 
 class Learner:
-    """Changes `learnt` in place. It reads no clock and does no I/O: equal inputs, equal records.
+    """Learns from answers into `learnt`, in place. Equal inputs give equal parameter records.
 
     Give it to `Engine.step` to learn from each answer at once. Otherwise `fold` a step's evidence.
     """
 
     def __init__(
         self,
-        engine: "Engine",
+        engine: Courses,
         learnt: Learnt | None = None,
         items: Mapping[str, ItemPrior] | None = None,
     ) -> None:
@@ -184,37 +184,34 @@ class Learner:
     def fold(self, piece: bytes) -> None:
         """Learn from one piece of `Step.evidence`. One that other models gave is ignored."""
         course, layout, evidence = _PIECES.decode(piece)
-        if not (beliefs := self.own(course, layout)):
+        if not (shared := self.own(course, layout)):
             return
-        online, items, skills = self._online(course), beliefs.items, beliefs.skills
-        new = online.make_room(beliefs, evidence.items, evidence.skills)
+        online = self._online(course)
+        new = online.add_terms(shared, evidence.items, evidence.skills)
         undone = np.frombuffer(evidence.undone, rows.UNDONE).copy()
-        fold(
+        update.learn(
             np.frombuffer(evidence.answers, rows.ANSWER_EVIDENCE).copy(),
             np.frombuffer(evidence.pairs, rows.PAIR_EVIDENCE).copy(),
             undone,
-            np.array(beliefs.term_rows(evidence.items, evidence.skills)),
-            beliefs.weights,
-            items.table,
-            skills.table,
-            online.tuning,
+            online.tables(shared),
+            np.array(shared.term_rows(evidence.items, evidence.skills)),
         )
-        self.note(course, beliefs, evidence.items, evidence.skills, new, undone)
+        self.note_changes(course, shared, evidence.items, evidence.skills, new, undone)
 
-    def note(
+    def note_changes(
         self,
         course: str,
-        beliefs: Beliefs,
+        shared: SharedParameters,
         items: Sequence[str | None],
         skills: Sequence[str],
         new: Sequence[str],
         undone: Buffer,
     ) -> None:
-        """Tidy up after these were learnt from. A `new` item that took no pull is dropped."""
+        """Mark these for the next records, and drop the `new` items that learnt nothing."""
         changed_items, changed_skills = self._changed[course]
         changed_items.update(items)
         changed_skills.update(skills)
-        terms = beliefs.items
+        terms = shared.items
         if len(undone):
             changed_items.update(
                 terms.names[row] for row in np.frombuffer(undone, rows.UNDONE)["row"].tolist()
@@ -225,10 +222,10 @@ class Learner:
                 changed_items.discard(name)
         if terms.is_full:
             changed_items.update(terms.trim())
-        if beliefs.skills.is_full:
-            changed_skills.update(beliefs.skills.trim())
+        if shared.skills.is_full:
+            changed_skills.update(shared.skills.trim())
 
-    def own(self, course: str, layout: str | None = None) -> Beliefs | None:
+    def own(self, course: str, layout: str | None = None) -> SharedParameters | None:
         """The parameters to change, as `Learnt.own` gives them, once the course has been met."""
         if self._items:
             self.meet(course)
@@ -242,27 +239,27 @@ class Learner:
 
     def teach(self, course: str, items: Mapping[str, ItemPrior]) -> None:
         """Take the priors of the course's table. Items that it does not name keep theirs."""
-        if not (items and (beliefs := self.learnt.own(course))):
+        if not (items and (shared := self.learnt.own(course))):
             return
         online, listed = self._online(course), {}
         by_skill: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         for name, item in items.items():
             # A trained model has already fitted the ease and the guessing of the items it knows.
-            listed[name] = (0.0, 0.0) if online.has_fitted(name) else _priors(item)
-            if name not in beliefs.items.rows:
+            listed[name] = (0.0, 0.0) if name in online.fitted_items else _priors(item)
+            if name not in shared.items.rows:
                 left = 1 if item.difficulty is None else _VARIANCE_LEFT_BY_A_DIFFICULTY
-                beliefs.items.add(name, left * online.item_variance(name))
-            if _set(beliefs.items, name, ["listed", "prior", "guess"], (1, *listed[name])):
+                shared.items.add(name, left * online.item_variance(name))
+            if _set(shared.items, name, ["listed", "prior", "guess"], (1, *listed[name])):
                 self._changed[course][0].add(name)
             for skill in item.skills:
                 by_skill[skill].append(listed[name])
         for name, own in by_skill.items():
             prior, guess = map(fmean, zip(*own, strict=True))
-            if name not in beliefs.skills.rows:
-                row = beliefs.skills.add(name, online.skill_variance(name))
-                beliefs.skills.table["item_ease"][row] = prior
-            guess *= not online.has_fitted_skill(name)
-            if _set(beliefs.skills, name, ["listed", "guess"], (len(own), guess)):
+            if name not in shared.skills.rows:
+                row = shared.skills.add(name, online.skill_variance(name))
+                shared.skills.table["item_ease"][row] = prior
+            guess *= name not in online.fitted_skills
+            if _set(shared.skills, name, ["listed", "guess"], (len(own), guess)):
                 self._changed[course][1].add(name)
 
     def records(self) -> list[bytes]:
@@ -271,7 +268,7 @@ class Learner:
         self._changed.clear()
         return [one for course, own in changes.items() for one in self.learnt.records(course, *own)]
 
-    def _online(self, course: str) -> Online:
+    def _online(self, course: str) -> OnlineModel:
         online = self._engine.course(course).online
         assert online is not None
         return online
@@ -304,11 +301,11 @@ def _priors(item: ItemPrior) -> tuple[float, float]:
         # Questions with few choices are made harder, so guessing adds little to the share right.
         return -_HARDER_FOR_GUESSING * guess, guess
     known = np.clip(1 - item.difficulty / (1 - guess), _SUREST_PRIOR, 1 - _SUREST_PRIOR)
-    return float(logit(known)) * _SPREAD_OF_STUDENTS - USUAL_LOGIT, guess
+    return float(logit(known)) * _SPREAD_OF_STUDENTS - _USUAL_LOGIT, guess
 
 
 def _set(terms: Terms, name: str, columns: list[str], values: tuple[float, ...]) -> bool:
-    """Whether that changed anything."""
+    """Set some columns of a name's row. Gives whether that changed anything."""
     table, row = terms.table[columns], terms.rows[name]
     was, table[row] = table[row].item(), values
     return bool(was != values)

@@ -1,4 +1,4 @@
-"""The roster: one course's students, opened from their states into the rows that models work on."""
+"""One course's open students: their states, unpacked into the rows that the models work on."""
 
 from collections.abc import Mapping, Sequence
 from math import nan
@@ -10,18 +10,18 @@ from msgspec.structs import replace
 
 from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.models.arrays import Floats, rows_to_bytes
-from learnstream.models.online import books
+from learnstream.models.online import rows
 from learnstream.models.skills.model import Knowledge
 from learnstream.models.vocabulary import ITEM_KEY_BYTES, Vocabulary
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import MAX_SKILLS_PER_STUDENT
 
 _NEW_STUDENT, _NEW_SKILL = StudentState(), SkillState(knowledge=b"")
-_ASKER, _SLOT = books.packing(books.ASKER), books.packing(books.SLOT)
+_STUDENT_ROW, _SKILL_ROW = rows.packing(rows.STUDENT_ROW), rows.packing(rows.SKILL_ROW)
 
 
-class Newcomer(msgspec.Struct, frozen=True):
-    """The models' rows before any event. Those of a model that is not run are empty."""
+class InitialRows(msgspec.Struct, frozen=True):
+    """A new student's rows, and their model's id. Those of a model that is not run are empty."""
 
     model: str = ""
     play: bytes = b""
@@ -32,8 +32,8 @@ class Newcomer(msgspec.Struct, frozen=True):
     skill_online: bytes = b""
 
 
-class Slot(msgspec.Struct, gc=False):
-    """One student's skill: its row, and the fields of its state that no kernel reads."""
+class SkillRow(msgspec.Struct, gc=False):
+    """An open skill of one student: its row, and the fields of its state that no kernel reads."""
 
     row: int
     name: str
@@ -42,17 +42,20 @@ class Slot(msgspec.Struct, gc=False):
     review_at: float | None
 
 
-class Student(msgspec.Struct, gc=False):
-    """`state` is a copy of `was`. It gets its answers and models' rows when the roster closes."""
+class OpenStudent(msgspec.Struct, gc=False):
+    """A student who is open in the table: their stored state, and the copy that steps change.
 
-    row: int
+    The copy gets its counts and its models' rows when the table closes.
+    """
+
+    play_row: int
     was: StudentState
     state: StudentState
-    slots: dict[str, Slot]
-    room: int
-    """For more skills."""
-    asker: int = -1
-    """Their row among those with a question."""
+    skills: dict[str, SkillRow]
+    skills_left: int
+    """How many more skills the student may have."""
+    row: int = -1
+    """Their `STUDENT_ROW`, which they get with their first question."""
 
 
 class _Matrix:
@@ -75,8 +78,8 @@ class _Matrix:
         return np.frombuffer(self._joined, self._kind).reshape(self._count, self._width)
 
 
-class Roster:
-    """Opens a student or a skill when an event first names it. `states` is only read.
+class StateTable:
+    """The students and skills that events have named, each opened once. `states` is only read.
 
     It may stay open for many steps, which then neither read nor make a state.
     """
@@ -85,56 +88,58 @@ class Roster:
         self,
         course: str,
         vocabulary: Vocabulary,
-        newcomer: Newcomer,
+        initial: InitialRows,
         states: Mapping[StudentKey, StudentState],
     ) -> None:
         self.course, self._vocabulary = course, vocabulary
-        self._new, self._states = newcomer, states
-        self.students: dict[str, Student] = {}
-        self.askers, self.slots = bytearray(), bytearray()
-        """Rows of `books.ASKER`, and of `books.SLOT`."""
-        self._plays = _Matrix(np.float32, newcomer.play)
-        self._knowledge = _Matrix(np.float32, newcomer.knowledge)
-        self._skill_knowledge = _Matrix(np.float64, b"".join(newcomer.skill_knowledge[:1]))
+        self._new, self._states = initial, states
+        self.students: dict[str, OpenStudent] = {}
+        self.student_rows, self.skill_rows = bytearray(), bytearray()
+        self._plays = _Matrix(np.float32, initial.play)
+        self._knowledge = _Matrix(np.float32, initial.knowledge)
+        self._skill_knowledge = _Matrix(np.float64, b"".join(initial.skill_knowledge[:1]))
 
     def plays(self) -> Floats:
         """The post-test model's row for each student."""
         return self._plays.rows()
 
     def knowledge(self) -> Knowledge:
-        """The trained skill models' rows for each asker, and for each slot."""
+        """The trained skill models' knowledge for each student row, and for each skill row."""
         return Knowledge(self._knowledge.rows(), self._skill_knowledge.rows())
 
-    def enrol(self, student_id: str) -> Student:
+    def open_student(self, student_id: str) -> OpenStudent:
         was = self._states.get((self.course, student_id), _NEW_STUDENT)
         was.check_model(self._new.model)
-        room = MAX_SKILLS_PER_STUDENT - len(was.skills) - was.unread_skills
-        student = Student(len(self.students), was, replace(was), {}, room)
+        skills_left = MAX_SKILLS_PER_STUDENT - len(was.skills) - was.unread_skills
+        student = OpenStudent(len(self.students), was, replace(was), {}, skills_left)
         self.students[student_id] = student
         if self._new.play:
             self._plays.added.append(was.play or self._new.play)
         return student
 
-    def open_asker(self, student: Student) -> None:
+    def add_student_row(self, student: OpenStudent) -> None:
         was, new = student.was, self._new
-        student.asker = len(self.askers) // _ASKER.size
-        self.askers += _ASKER.pack(*_book(was), was.online or new.online, was.pull)
+        student.row = len(self.student_rows) // _STUDENT_ROW.size
+        self.student_rows += _STUDENT_ROW.pack(*_counts(was), was.online or new.online, was.pull)
         if new.skill_knowledge:
             self._knowledge.added.append(was.knowledge or new.knowledge)
 
-    def open_slot(self, student: Student, name: str) -> Slot:
+    def open_skill(self, student: OpenStudent, name: str) -> SkillRow:
         was, new = student.was.skills.get(name, _NEW_SKILL), self._new
-        student.room -= was is _NEW_SKILL
-        row, skill = len(self.slots) // _SLOT.size, self._vocabulary.row(name)
+        student.skills_left -= was is _NEW_SKILL
+        row, skill = len(self.skill_rows) // _SKILL_ROW.size, self._vocabulary.row(name)
         p_correct = nan if was.p_correct is None else was.p_correct
-        self.slots += _SLOT.pack(*_book(was), was.online or new.skill_online, p_correct, skill)
+        self.skill_rows += _SKILL_ROW.pack(
+            *_counts(was), was.online or new.skill_online, p_correct, skill
+        )
         if new.skill_knowledge:
             self._skill_knowledge.added.append(was.knowledge or new.skill_knowledge[skill])
-        slot = student.slots[name] = Slot(row, name, was.contrary, was.decision, was.review_at)
-        return slot
+        opened = SkillRow(row, name, was.contrary, was.decision, was.review_at)
+        student.skills[name] = opened
+        return opened
 
-    def close(self, changed: dict[StudentKey, StudentState], reuses: bool) -> None:
-        """Add the states that changed. If it `reuses`, their tables of skills are the old ones."""
+    def close(self, changed: dict[StudentKey, StudentState]) -> None:
+        """Add the states that changed to `changed`."""
         new = self._new
         plays = rows_to_bytes(self.plays()) if new.play else None
         knowledge = [*map(rows_to_bytes, self.knowledge())] if new.skill_knowledge else None
@@ -142,45 +147,46 @@ class Roster:
             if (state := student.state).seq != student.was.seq:
                 state.model, changed[self.course, student_id] = new.model, state
                 if plays:
-                    state.play = plays[student.row]
-                if student.asker >= 0:
-                    if student.slots and not (reuses and state.skills):
+                    state.play = plays[student.play_row]
+                if student.row >= 0:
+                    if student.skills:
                         state.skills = state.skills.copy()
-                    self._close_books(student, knowledge)
+                    self._store_rows(student, knowledge)
 
-    def _close_books(self, student: Student, knowledge: list[list[bytes]] | None) -> None:
+    def _store_rows(self, student: OpenStudent, knowledge: list[list[bytes]] | None) -> None:
         state, is_online = student.state, bool(self._new.online)
-        online, pull = _close_book(
-            state, _ASKER.unpack_from(self.askers, student.asker * _ASKER.size)
+        online, influence = _set_counts(
+            state, _STUDENT_ROW.unpack_from(self.student_rows, student.row * _STUDENT_ROW.size)
         )
         if is_online:
-            state.online, state.pull = online, pull
+            state.online, state.pull = online, influence
         if knowledge:
-            state.knowledge = knowledge[0][student.asker]
-        for name, slot in student.slots.items():
+            state.knowledge = knowledge[0][student.row]
+        for name, opened in student.skills.items():
             was = state.skills.get(name, _NEW_SKILL)
             skill = state.skills[name] = SkillState(
-                knowledge[1][slot.row] if knowledge else b"",
-                contrary=slot.contrary,
-                decision=slot.decision,
-                review_at=slot.review_at,
+                knowledge[1][opened.row] if knowledge else b"",
+                contrary=opened.contrary,
+                decision=opened.decision,
+                review_at=opened.review_at,
             )
-            online, p_correct, _ = _close_book(
-                skill, _SLOT.unpack_from(self.slots, slot.row * _SLOT.size)
+            online, p_correct, _ = _set_counts(
+                skill, _SKILL_ROW.unpack_from(self.skill_rows, opened.row * _SKILL_ROW.size)
             )
             skill.online = online if is_online else was.online
             skill.p_correct = p_correct if p_correct == p_correct else None
 
 
-def _book(of: StudentState | SkillState) -> tuple[float, float, int, int, int, bytes]:
+def _counts(of: StudentState | SkillState) -> tuple[float, float, int, int, int, bytes]:
+    """The fields with which a student row and a skill row both begin."""
     answered_at = nan if of.answered_at is None else of.answered_at
     practised_at = nan if of.practised_at is None else of.practised_at
     kept = len(of.items) // ITEM_KEY_BYTES
     return answered_at, practised_at, of.attempts, of.history, kept, of.items
 
 
-def _close_book(of: StudentState | SkillState, row: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The inverse of `_book`. Gives the row's other fields."""
+def _set_counts(of: StudentState | SkillState, row: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The inverse of `_counts`. Gives the row's other fields."""
     answered_at, practised_at, of.attempts, of.history, kept, items = row[:6]
     of.answered_at = answered_at if answered_at == answered_at else None
     of.practised_at = practised_at if practised_at == practised_at else None

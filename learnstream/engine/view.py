@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from learnstream.engine.batch import Batch
 from learnstream.engine.course import Course
-from learnstream.engine.model_run import ModelRun, Reading
+from learnstream.engine.outlook import ModelRun, Reading
 from learnstream.engine.state import LastDecision, SkillState, StudentState
-from learnstream.models.online.beliefs import Beliefs
-from learnstream.models.online.books import ATTEMPTS
-from learnstream.models.online.rows import FORECAST, KNOWN, P_CORRECT, P_MASTERY
+from learnstream.models.online.parameters import SharedParameters
+from learnstream.models.online.rows import ATTEMPTS, FORECAST, KNOWN, P_CORRECT, P_MASTERY
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import SkillRecord
 from learnstream.schemas.outputs import (
@@ -27,7 +26,7 @@ from learnstream.tutoring.policies.policy import Policy
 
 
 def skill_record(reading: Reading, reason: Reason | None, review_at: float | None) -> SkillRecord:
-    """A skill's status."""
+    """A skill's status, from its reading."""
     p_mastery = reading[P_MASTERY]
     return SkillRecord(
         reading[ATTEMPTS],
@@ -70,7 +69,7 @@ class View(NamedTuple):
     course: Course
     key: StudentKey
     state: StudentState
-    beliefs: Beliefs | None
+    shared: SharedParameters | None
     at: datetime | None
 
     @property
@@ -133,14 +132,16 @@ class View(NamedTuple):
             return {}
         batch, run = self._read(typical)
         return {
-            slot.name: SkillStatus.model_validate(
-                skill_record(row, slot.decision.reason if slot.decision else None, slot.review_at),
+            skill.name: SkillStatus.model_validate(
+                skill_record(
+                    reading, skill.decision.reason if skill.decision else None, skill.review_at
+                ),
                 from_attributes=True,
             )
-            for slot, row in zip(batch.slots, run.readings, strict=True)
+            for skill, reading in zip(batch.skill_rows, run.readings, strict=True)
         }
 
     def _read(self, candidates: Sequence[Candidate]) -> tuple[Batch, ModelRun]:
-        ledger = self.course.ledger(self.key[0], {self.key: self.state})
-        batch = ledger.imagine(self.key[1], candidates, self.at)
-        return batch, ModelRun(self.course, ledger.roster, batch, self.beliefs)
+        builder = self.course.builder(self.key[0], {self.key: self.state})
+        batch = builder.imagine(self.key[1], candidates, self.at)
+        return batch, ModelRun(self.course, builder.table, batch, self.shared)

@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
+Rows = NDArray[Any]
+"""An array of numpy records."""
+Row = Any
+"""One record, whose fields a kernel reads as attributes."""
+Buffer = Any
+"""Rows as plain bytes, which cost a single event far less than numpy's arrays do."""
 
 Numbers = TypeVar("Numbers", float, Floats)
 """One number in a kernel, or an array of them outside."""

@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 
 from learnstream.models.forecast import Forecast
-from learnstream.models.online.layer import STARTER_PARAMETERS, Layer
-from learnstream.models.online.rows import LAYOUT
+from learnstream.models.online.model import (
+    LAYOUT,
+    STARTER_PARAMETERS,
+    Layer,
+    OnlineModel,
+    fading_rate_of,
+)
 from learnstream.models.posttest.model import PostTestModel
 from learnstream.models.skills.bkt import BKT
 from learnstream.models.skills.blend import Blend
@@ -50,6 +55,20 @@ class Bundle:
     def learning_layer(self) -> Layer | None:
         """What learns while `best` is served. Parameters that were given, not fitted, have none."""
         return self.layer or (Layer(alone=False, layout=LAYOUT) if self.forecasts else None)
+
+    def online_model(self) -> OnlineModel | None:
+        """The `learning_layer`, ready to serve."""
+        if not (layer := self.learning_layer()):
+            return None
+        if layer.layout != LAYOUT:
+            raise InputError(
+                f"the bundle for course {self.course!r} holds learnt parameters of layout "
+                f"{layer.layout}, and this learnstream reads layout {LAYOUT}"
+            )
+        used = (self.skill_models[name] for name, weight in self.blend_weights.items() if weight)
+        items = self.items if any(model.reads_items for model in used) else ()
+        fading = fading_rate_of(self.predictor(), self.skills.rows) if self.timed else None
+        return OnlineModel(layer, items, self.skills, fading)
 
     def predictor(self, name: str = BEST) -> Blend:
         """All the skill models, predicting with the one named."""

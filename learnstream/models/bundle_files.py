@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from learnstream.models.bundle import STARTER, Bundle, starter_bundle
 from learnstream.models.forecast import Forecast
-from learnstream.models.online.layer import Layer
+from learnstream.models.online.model import Layer, fingerprint
 from learnstream.models.parameters import Parameters, Stored
 from learnstream.models.posttest.model import PostTestModel
 from learnstream.models.skills.model import SkillModel
@@ -27,12 +27,20 @@ WEIGHTS = "weights.safetensors"
 
 _WAITING_WEIGHTS = "weights.{}.waiting"
 _ID_LENGTH = 12
+_FIRST_FINGERPRINT = "f038cd5fa2c00b00"
+"""That of the online model of 0.2.0, whose ids did not include one. This never changes."""
 _Tensors = dict[str, NDArray[Any]]
 
 
 def bundle_id(bundle: Bundle) -> str:
-    """The `model` of outputs, and a state's layout: a digest of the bundle's fixed parameters."""
-    return _digest(*_flatten(bundle))
+    """The `model` of outputs and states: a digest of all that is fixed about the bundle's models.
+
+    That is its content, which its manifest's id covers, and the online model if it has one.
+    """
+    models, tensors = _flatten(bundle)
+    if bundle.learning_layer() and (online := fingerprint()) != _FIRST_FINGERPRINT:
+        models["online"] = online
+    return _digest(models, tensors)
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:

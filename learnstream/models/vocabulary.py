@@ -22,7 +22,7 @@ class Vocabulary:
         """How many rows a table over this vocabulary has."""
         return len(self.names) + 1
 
-    def __contains__(self, name: str | None) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._rows
 
 

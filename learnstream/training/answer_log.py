@@ -1,4 +1,4 @@
-"""A course's first attempts as arrays, read through the engine's own ledger."""
+"""A course's first attempts as arrays, read through the engine's own batch builder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from learnstream.engine.batch import Ledger
-from learnstream.engine.state_table import Newcomer
+from learnstream.engine.batch import BatchBuilder
+from learnstream.engine.state_table import InitialRows
 from learnstream.models.arrays import Bools, Floats, Ints
 from learnstream.models.bundle import Bundle
 from learnstream.models.practice import Practice
@@ -40,8 +40,8 @@ class AnswerLog:
         skills = Vocabulary(sorted({skill for _, names, _ in kinds for skill in names}))
         items = Vocabulary(sorted({item for item, _, _ in kinds if item is not None}))
         timed = any(is_dated for _, _, is_dated in kinds)
-        ledger = Ledger("", Bundle(skills=skills, items=items), Newcomer(), {})
-        batch = ledger.take(events)
+        builder = BatchBuilder("", Bundle(skills=skills, items=items), InitialRows(), {})
+        batch = builder.take(events)
         answers = batch.answers(timed)
         return cls(skills, items, timed, answers, batch.practice()).where(answers.counted)
 

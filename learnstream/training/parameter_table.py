@@ -13,7 +13,7 @@ from learnstream.engine.learning import Learnt
 from learnstream.formats.sheets.rows import Row, read_rows
 from learnstream.formats.sources import Source
 from learnstream.models.bundle import Bundle
-from learnstream.models.online.layer import STARTER_PARAMETERS
+from learnstream.models.online.model import STARTER_PARAMETERS
 from learnstream.models.skills.bkt import BKT
 from learnstream.models.skills.evidence import ITEM_EASE
 from learnstream.models.skills.logistic import LogisticTracer

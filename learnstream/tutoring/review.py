@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import isnan, log
 
 from learnstream.models.online import rows
-from learnstream.models.online.student import DAY, rest_until
+from learnstream.models.online.features import DAY, rest_until
 
 REVIEW_BELOW = 0.85
 """A review is due by the time that the chance on a typical item has faded to this."""
@@ -22,7 +22,7 @@ _SUREST = 0.999
 
 
 def review_time(answered_at: float, reading: Sequence[float], was_due: float | None) -> float:
-    """Unix time, in whole seconds, from a pair's `rows.READING` just after an answer.
+    """When the skill is next due, in whole Unix seconds, from its reading just after an answer.
 
     A review that was due stays due until the chance is back at the threshold.
     """
@@ -31,7 +31,7 @@ def review_time(answered_at: float, reading: Sequence[float], was_due: float | N
         return was_due
     fall = log(chance / (1 - chance) * (1 - REVIEW_BELOW) / REVIEW_BELOW)
     faded = min(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), _MOST_FADING)
-    span = reading[rows.LASTS]
+    span = reading[rows.SPAN]
     rest = rest_until(faded, DAY if isnan(span) else span)
     if not isnan(span):
         rest = min(rest, _SHARE_OF_THE_SPAN * span)

@@ -9,7 +9,7 @@ from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle
 from learnstream.models.skills.bkt import BKT
 from learnstream.models.vocabulary import Vocabulary
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.schemas.settings import PolicySettings
 
 MORNING = datetime(2026, 1, 31, 9, tzinfo=UTC)
@@ -32,7 +32,7 @@ def engine_for(*bundles, **policy):
 def answers(pattern, *, start=0, student_id="s1", skills=("slope",), **fields):
     """One answer for each letter of a pattern such as "1101"."""
     return [
-        Response(
+        ResponseStruct(
             event_id=f"e{number}",
             student_id=student_id,
             skills=skills,

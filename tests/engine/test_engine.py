@@ -7,8 +7,10 @@ from learnstream.engine.outcomes import CONFLICT, Applied
 from learnstream.engine.state import StudentState, dump_state
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import Action, Response, Resume
+from learnstream.schemas.event_structs import ActionStruct, ResponseStruct, ResumeStruct
+from learnstream.schemas.events import Response
 from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER, MAX_SKILLS_PER_STUDENT
 from tests.engine.helpers import after, answers, bkt_bundle, engine_for, outcomes
 
@@ -23,12 +25,12 @@ def mixed_events(count, seed=1):
         skills = tuple(chance.sample(["slope", "area", "angle"], chance.randrange(3)))
         draw = chance.random()
         if draw < 0.2:
-            events.append(Action(action="read", **common))
+            events.append(ActionStruct(action="read", **common))
         elif draw < 0.23:
-            events.append(Resume(skills=("slope",), **common))
+            events.append(ResumeStruct(skills=("slope",), **common))
         else:
             correct, attempt = chance.random() < 0.7, chance.choice([1, 1, 1, 2])
-            events.append(Response(skills=skills, correct=correct, attempt=attempt, **common))
+            events.append(ResponseStruct(skills=skills, correct=correct, attempt=attempt, **common))
     return events
 
 
@@ -55,7 +57,10 @@ def test_a_step_leaves_the_states_it_was_given_unchanged():
 
 
 def test_an_answer_with_several_skills_is_predicted_once_and_updates_each_once():
-    events = [*answers("11"), *answers("0", start=2, skills=("slope", "area", "area"))]
+    twice = Response(
+        event_id="e2", student_id="s1", skills=("slope", "area", "area"), correct=False
+    )
+    events = [*answers("11"), as_struct(twice)]
     engine = engine_for(Bundle())
     _, second, both = (outcome.prediction for outcome in outcomes(engine, events))
     slope_alone = outcomes(engine, answers("110"))[-1].prediction.skills["slope"]
@@ -107,7 +112,9 @@ def test_an_event_id_applies_once_per_student_and_other_content_is_reported(batc
 
 def test_an_event_dated_before_the_previous_one_is_applied_and_called_late():
     events = [
-        Action(event_id=str(seconds), student_id="s1", action="read", timestamp=after(seconds))
+        ActionStruct(
+            event_id=str(seconds), student_id="s1", action="read", timestamp=after(seconds)
+        )
         for seconds in (10, 5, 20)
     ]
     found = [(o.prediction.seq, o.prediction.late) for o in outcomes(engine_for(), events)]
@@ -136,7 +143,7 @@ def test_a_student_at_the_skill_limit_can_still_practise_known_skills():
     names = [str(number) for number in range(MAX_SKILLS_PER_STUDENT)]
     groups = [names[first : first + 50] for first in range(0, len(names), 50)]
     events = [
-        Response(event_id=str(number), student_id="s1", skills=skills, correct=True)
+        ResponseStruct(event_id=str(number), student_id="s1", skills=tuple(skills), correct=True)
         for number, skills in enumerate([*groups, ["one more"], ["0"]])
     ]
     *_, full, refused, practised = outcomes(engine_for(), events)

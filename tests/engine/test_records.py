@@ -8,7 +8,7 @@ import pytest
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas import output_structs as records
 from learnstream.schemas import outputs
-from learnstream.schemas.events import Action
+from learnstream.schemas.event_structs import ActionStruct
 from learnstream.schemas.generate import sources
 from learnstream.web.demo import BUNDLE
 from tests.engine.helpers import after, answers, engine_for, outcomes
@@ -20,7 +20,7 @@ def test_the_generated_structs_are_those_of_the_models():
 
 
 def test_a_record_and_its_prediction_are_the_same_json():
-    late = Action(event_id="late", student_id="s1", action="read", timestamp=after(0))
+    late = ActionStruct(event_id="late", student_id="s1", action="read", timestamp=after(0))
     events = [*answers("1", skills=()), *answers("111", start=1, group="7é", timestamp=after(9))]
     results = outcomes(engine_for(), [*events, late])
     results[0].record.posttest = records.PostTestRecord(1.5, (1.0, 2.0))

@@ -6,7 +6,7 @@ import pytest
 from learnstream.engine.engine import Engine
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle
-from learnstream.models.online.rows import FEATURES
+from learnstream.models.online.features import NAMES
 from learnstream.schemas.errors import InputError
 from learnstream.training.parameter_table import (
     TABLES,
@@ -78,7 +78,7 @@ def test_every_table_has_a_row_for_each_name():
         "blend": {4},
         "learnt-items": {24},
         "learnt-skills": {4},
-        "learnt-weights": {len(FEATURES)},
+        "learnt-weights": {len(NAMES)},
     }
 
 

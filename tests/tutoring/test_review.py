@@ -7,7 +7,7 @@ START, DAY = 1_800_000_000.0, 86400.0
 
 
 def due(chance, span=30 * DAY):
-    reading = {rows.P_CORRECT: chance, rows.FADING_RATE: 0.3, rows.LASTS: span}
+    reading = {rows.P_CORRECT: chance, rows.FADING_RATE: 0.3, rows.SPAN: span}
     return review_time(START, reading, None) - START
 
 

@@ -16,7 +16,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.learning import ItemPrior, Learner, Learnt
 from learnstream.hosts.sqlite.database import read_fact, write_fact
 from learnstream.models.bundle_files import load_bundle, save_bundle
-from learnstream.models.online.beliefs import ChangedTerms, Record
+from learnstream.models.online.parameters import ChangedTerms, Record
 from learnstream.schemas.errors import OperationError
 
 _RECORDS_BETWEEN_SNAPSHOTS = 1000

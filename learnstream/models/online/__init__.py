@@ -1,1 +1,10 @@
-"""Learning while it runs: an online Bayesian logistic model, alone or on top of trained ones."""
+"""The default model: a Bayesian logistic regression that learns while it runs.
+
+    logit = a trained model's logit, if there is one
+          + the item's ease + the mean ease of its skills
+          + weights · features of the student's own answers
+
+`features` defines the features, and `predict` turns them into chances. `update` takes in an answer,
+within the limits that `influence` sets. `parameters` holds what a course's students share, `rows`
+the layouts of all these, and `model` the tuning and what a bundle stores.
+"""

@@ -1,163 +1,154 @@
-"""The rows that the online model's kernels read and write, as numpy records.
+"""Row types: the numpy records that the kernels read and write.
 
-Each *ease* or *ability* is a Gaussian belief in logits: a mean, and a `variance` beside it.
-A *pair* is one skill of one question, and a *slot* one skill of one student.
-`STUDENT`, `SLOT` and `PULL` are stored in states, and `WEIGHTS`, `ITEM` and `SKILL` in parameter
-records, so a change to one of them is a new `LAYOUT`.
+An *ease* or an *ability* is a Gaussian belief in logits: a mean, with a `variance` beside it.
+A *surprise* is an answer's outcome less an average student's chance. A *pair* is one skill of one
+question. Times are seconds, and NaN where unknown.
 """
 
-from typing import Any
+from struct import Struct
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-LAYOUT = 1
-
-Rows = NDArray[Any]
-Row = Any
-"""One element of `Rows`, whose fields a kernel reads as attributes."""
-Buffer = Any
-"""Rows as plain bytes, which cost a single event far less than numpy's arrays do."""
-
-FEATURES = (
-    "constant",
-    "trained_logit",
-    "trained_logit_on_unseen",
-    "new_item",
-    "item_ease",
-    "ease_squared",
-    "several_skills",
-    "skill_left_aside",
-    "no_skill",
-    "ease_by_ability",
-    "student_ability",
-    "student_last_few",
-    "student_lately",
-    "student_answers",
-    "student_streak",
-    "skill_ability",
-    "skill_last_few",
-    "skill_just_answered",
-    "skill_streak",
-    "skill_credit",
-    "skill_blame",
-    "skill_practice",
-    "skill_unpractised",
-    "item_was_right",
-    "item_was_wrong",
-    "fading_in_an_hour",
-    "fading_over_days",
-    "fading_of_strength",
-    "fading_not_regained",
-)
-"""Those from `new_item` to `skill_left_aside` stay together: see `fold.item_part`."""
-WIDTH = len(FEATURES)
-(
-    CONSTANT,
-    TRAINED,
-    TRAINED_UNSEEN,
-    NEW_ITEM,
-    ITEM_EASE,
-    EASE_SQUARED,
-    SEVERAL_SKILLS,
-    LEFT_ASIDE,
-    NO_SKILL,
-    EASE_BY_ABILITY,
-    ABILITY,
-    LAST_FEW,
-    LATELY,
-    ANSWERS,
-    STREAK,
-    SKILL_ABILITY,
-    SKILL_LAST_FEW,
-    JUST_ANSWERED,
-    SKILL_STREAK,
-    CREDIT,
-    BLAME,
-    PRACTICE,
-    UNPRACTISED,
-    WAS_RIGHT,
-    WAS_WRONG,
-    FADING_SOON,
-    FADING,
-    FADING_STRENGTH,
-    NOT_REGAINED,
-) = range(WIDTH)
+from learnstream.models.arrays import Buffer, Rows
+from learnstream.models.compiled import formula
+from learnstream.models.online.features import WIDTH
 
 MOST_VARIETY = 4
 """How many of a skill's different items are counted."""
 UNDOABLE = 32
-"""How many of a student's pulls on items can be taken back."""
+"""How many of a student's updates to items can be taken back."""
 SEEN_BITS = 2048
+RECENT_ITEMS, SKILL_ITEMS = 12, 16
+"""How many of the latest items are kept for a student, and for each of their skills."""
 
 
-def _record(kind: str, names: str, **arrays: tuple[str, int | tuple[int, int]]) -> np.dtype[Any]:
-    fields: list[tuple[Any, ...]] = [(name, kind) for name in names.split()]
-    return np.dtype(fields + [(name, *array) for name, array in arrays.items()])
+def row_type(*fields: tuple[Any, ...]) -> np.dtype[Any]:
+    """Each field is (names, type) or (names, type, shape), with spaces between the names."""
+    return np.dtype([(name, *kind) for names, *kind in fields for name in names.split()])
 
 
-STUDENT = _record("f4", "ability variance last_few lately answers streak")
-SLOT = np.dtype(
-    [
-        ("unmastered", "f8"),
-        *_record(
-            "f4", "ability variance last_few last credit blame answers place lasts lost"
-        ).descr,
-        *_record("f4", "streak ease_pull mix_pull pulls renewed_at").descr,
-    ]
+# Stored in students' states.
+
+STUDENT = row_type(
+    ("ability variance", "f4"),
+    ("last_few lately", "f4"),  # running means of the surprise, a quick one and a slow one
+    ("answers streak", "f4"),
 )
-"""One student's skill. `lasts` is the time scale of its fading, in seconds."""
-PULL = _record(
-    "f4",
-    "doubt run answers renewed_at",
-    weights=("f4", WIDTH),
-    gradients=("f4", UNDOABLE),
-    keys=("u4", UNDOABLE),
-    seen=("u1", SEEN_BITS // 8),
+STUDENT_SKILL = row_type(
+    ("unmastered", "f8"),  # BKT's 1 - P(mastered)
+    ("ability variance", "f4"),
+    ("last_few last", "f4"),  # a running mean of the surprise, and the latest one
+    ("credit blame", "f4"),  # decaying sums of the good surprises, and of the bad
+    ("answers place", "f4"),  # `place` is the student's `answers` after the skill's latest answer
+    ("span lost", "f4"),  # the time scale of its fading, and what has faded and is not regained
+    ("streak", "f4"),
+    ("ease_influence mix_influence influences renewed_at", "f4"),  # see `influence.py`
 )
-"""What one student has done to the shared parameters; see `pull.py`."""
+INFLUENCE = row_type(
+    ("doubt run", "f4"),  # the signs of an untrustworthy student; a run of wrong answers is < 0
+    ("answers renewed_at", "f4"),  # their answers since the renewal, and the course's at it
+    ("weights", "f4", WIDTH),  # their total gradient on the weights
+    ("gradients", "f4", UNDOABLE),  # their largest gradients on items,
+    ("keys", "u4", UNDOABLE),  # and those items
+    ("seen", "u1", SEEN_BITS // 8),  # a bit for each item that has learnt from them
+)
 
-WEIGHTS = _record("f8", "answers", mean=("f8", WIDTH), covariance=("f8", (WIDTH, WIDTH)))
-ITEM = _record("f8", "ease variance answers key listed prior guess")
-"""`prior` and `guess` come from the course's table, for an item that is `listed` there."""
-SKILL = _record(
-    "f8", "ease variance answers key listed item_ease guess", item_keys=("f8", MOST_VARIETY)
-)
-"""`item_ease` and `guess` are those of a typical item. `listed` counts its items in the table."""
+# Stored in parameter records, and in bundles that hold what was learnt.
 
-STANDING = np.dtype(
-    [("slot", SLOT), ("skill", SKILL), ("weights", "f8", WIDTH), ("student", STUDENT)]
+WEIGHTS = row_type(("answers", "f8"), ("mean", "f8", WIDTH), ("covariance", "f8", (WIDTH, WIDTH)))
+ITEM = row_type(
+    ("ease variance answers key", "f8"),
+    ("listed prior guess", "f8"),  # from the course's table of items
 )
-"""All that a pair's chances depend on, as it stood just after its question."""
-READING = (
-    "p_correct",
-    "forecast",
-    "p_mastery",
-    "known",
-    "variety",
-    "fading_rate",
-    "lasts",
-    "guess",
+SKILL = row_type(
+    ("ease variance answers key", "f8"),
+    ("listed", "f8"),  # how many items the course's table gives it
+    ("item_ease guess", "f8"),  # of a typical item
+    ("item_keys", "f8", MOST_VARIETY),
 )
-"""The columns given for each pair. `variety` is how many items its skill is known to have, and
-`fading_rate` the logits lost for each unit of `student.fading`."""
-P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, FADING_RATE, LASTS, GUESS = range(len(READING))
 
-ANSWER_EVIDENCE = _record(
-    "f4", "correct skills trained variance weights_pull item_pull withdraws", features=("f4", WIDTH)
-)
-PAIR_EVIDENCE = _record("f4", "ease_pull mix_pull")
-UNDONE = np.dtype([("key", "u4"), ("gradient", "f4"), ("row", "u4")])
+# Sent to the learner as evidence. A `_share` is how much of the answer that belief may learn from.
 
-TUNING = _record(
-    "f8",
-    "alone student_variance student_drift slot_variance slot_drift item_variance item_drift "
-    "seen_variance skill_variance skill_drift weight_drift last_few lately skill_last_few "
-    "own_spread caution passing hidden_fading kept_fading weights_reach skill_reach "
-    "half_credit kept_credit half_practice half_aside "
-    "prior learn guess slip",
-    mean=("f8", WIDTH),
-    variance=("f8", WIDTH),
-    floor=("f8", WIDTH),
-    ceiling=("f8", WIDTH),
+ANSWER_EVIDENCE = row_type(
+    ("correct skills trained variance weights_share item_share", "f4"),
+    ("withdraws", "f4"),  # if so, the features and the pairs' shares are totals to take back
+    ("features", "f4", WIDTH),
 )
+PAIR_EVIDENCE = row_type(("ease_share mix_share", "f4"))
+UNDONE = row_type(("key", "u4"), ("gradient", "f4"), ("row", "u4"))
+
+# Never stored: the rows of one batch.
+
+_COUNTS = (
+    ("answered_at practised_at", "f8"),
+    ("attempts history items_kept", "i8"),
+    ("items", "<u4", SKILL_ITEMS),
+)
+STUDENT_ROW = row_type(*_COUNTS, ("online", STUDENT), ("influence", INFLUENCE))
+SKILL_ROW = row_type(*_COUNTS, ("online", STUDENT_SKILL), ("p_correct", "f8"), ("skill", "i8"))
+"""An open `StudentState`, and an open `SkillState`. `skill` is a row of the bundle's vocabulary."""
+
+QUESTION = row_type(
+    ("student_row skills counted correct resumes", "i8"),
+    ("key item unseen", "i8"),  # the item's key, its row of the vocabulary, and whether it is new
+    ("now at pause", "f8"),  # on the student's clock, as Unix time, and since their last answer
+    ("repeat", "f8"),  # 1 or -1 if they lately got this item right or wrong
+    ("trained predicted known", "f8"),  # `trained` is the trained models' logit
+)
+P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, FADING_RATE, SPAN, GUESS = range(8)
+"""The columns of a *reading*: a student on a typical item of a skill. `VARIETY` is how many items
+the skill is known to have, and `FADING_RATE` the logits lost for each unit of `fading`."""
+PAIR = row_type(
+    ("skill_row skill resumes", "i8"),
+    ("rest trained", "f8"),
+    ("reading", "f8", GUESS + 1),  # from here on, the skill just after the question
+    ("attempts history", "i8"),
+    ("solved met", "i8"),  # how many different items were lately right, and lately asked
+    ("before", "f8"),  # `p_correct` after the previous answer
+)
+ATTEMPTS, HISTORY, SOLVED, MET, BEFORE = range(GUESS + 1, GUESS + 6)
+"""Their places in a pair that is unpacked from `reading` on."""
+SNAPSHOT = row_type(
+    ("skill", STUDENT_SKILL),
+    ("shared_skill", SKILL),
+    ("weights", "f8", WIDTH),
+    ("student", STUDENT),
+)
+"""All that a pair's reading depends on, as it was just after its question."""
+
+BatchBuffers = tuple[Buffer, Buffer, Buffer, Buffer]
+"""`BatchRows` as bytes, in a plain tuple, which is the cheapest thing to hand to a kernel."""
+
+
+class BatchRows(NamedTuple):
+    """A batch's `QUESTION` and `PAIR` rows, and the `STUDENT_ROW` and `SKILL_ROW` they point to."""
+
+    questions: Rows
+    pairs: Rows
+    students: Rows
+    skills: Rows
+
+
+@formula
+def open_batch(buffers: BatchBuffers) -> BatchRows:
+    questions, pairs, students, skills = buffers
+    return BatchRows(
+        np.frombuffer(questions, QUESTION),
+        np.frombuffer(pairs, PAIR),
+        np.frombuffer(students, STUDENT_ROW),
+        np.frombuffer(skills, SKILL_ROW),
+    )
+
+
+def packing(row: np.dtype[Any], first: str | None = None, last: str | None = None) -> Struct:
+    """Packs a row from a run of its fields. A field that is not made of doubles counts as bytes."""
+    names = list(row.names or ())
+    chosen = names[names.index(first or names[0]) : names.index(last or names[-1]) + 1]
+    codes = []
+    for name in names:
+        kind = row[name]
+        code = "q" if kind == "i8" else f"{kind.itemsize}s"
+        code = f"{kind.itemsize // 8}d" if kind.base == "f8" else code
+        codes.append(code if name in chosen else f"{kind.itemsize}x")
+    return Struct("=" + "".join(codes))

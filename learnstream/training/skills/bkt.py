@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from learnstream.models.arrays import Bools, Floats, Ints
-from learnstream.models.online.layer import STARTER_PARAMETERS
+from learnstream.models.online.model import STARTER_PARAMETERS
 from learnstream.models.skills.bkt import AS_THE_SKILL, BKT
 from learnstream.models.vocabulary import UNKNOWN
 from learnstream.schemas.training import BKT_PARAMETERS, BKTSettings

@@ -7,7 +7,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.state import StudentState
 from learnstream.models.bundle_files import load_bundle, save_bundle
-from learnstream.models.online import beliefs
+from learnstream.models.online import parameters
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import ResponseStruct
 from tests.engine.test_stored_formats import FIXTURES
@@ -120,7 +120,7 @@ def test_evidence_and_records_come_in_bounded_pieces_however_long_the_names():
 
 
 def test_a_full_table_drops_its_least_answered_items_everywhere(monkeypatch):
-    monkeypatch.setattr(beliefs, "MOST_TERMS", 100)
+    monkeypatch.setattr(parameters, "MOST_TERMS", 100)
     replay = played(class_log(), items={"unasked": listed("skill-1")})
     records = replay.learner.records()
     for start in range(0, 300, 50):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from learnstream.models.posttest.kernels import attend
-from learnstream.schemas.events import Action
+from learnstream.schemas.event_structs import ActionStruct
 from tests.training.posttest.classes import fit, make_class
 
 
@@ -23,7 +23,9 @@ def test_attention_equals_the_softmax_over_a_long_play_with_extreme_scores():
 
 def test_tallies_stay_exact_after_a_billion_events():
     model, _ = fit(*make_class(40))
-    events = [Action(event_id="e", student_id="s", action="read", values={"seconds": 1.7})] * 100
+    events = [
+        ActionStruct(event_id="e", student_id="s", action="read", values={"seconds": 1.7})
+    ] * 100
 
     def advanced(play):
         after = play.copy()

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle import Bundle
 from learnstream.models.bundle_files import bundle_id, load_bundle, save_bundle
-from learnstream.schemas.events import Action, Profile, Response
+from learnstream.schemas.canonical import as_struct
+from learnstream.schemas.event_structs import ActionStruct, ProfileStruct, ResponseStruct
 from learnstream.schemas.limits import MAX_MAGNITUDE
 from learnstream.simulation import simulate_class
 from tests.training.posttest.classes import ITEMS, START, fit, make_class, numbers, serve
@@ -29,7 +31,7 @@ def served(model, events):
 
 
 def profile(event_id="p", **values):
-    return Profile(event_id=event_id, student_id=STUDENT, values=values)
+    return ProfileStruct(event_id=event_id, student_id=STUDENT, values=values)
 
 
 @pytest.mark.parametrize("batch", [1, 7, 1000])
@@ -84,7 +86,7 @@ def test_a_later_profile_replaces_only_the_values_that_it_names(model):
 
 def test_text_is_read_whatever_its_case(model):
     def forecast(name, text):
-        said = Action(event_id="a", student_id=STUDENT, action="read", values={name: text})
+        said = ActionStruct(event_id="a", student_id=STUDENT, action="read", values={name: text})
         return served(model, [*PLAY[:3], said])[-1].tolist()
 
     assert forecast("Mood", "CALM") == forecast("mood", "calm") != forecast("mood", "lost")
@@ -108,9 +110,15 @@ _NAMES = {
     "values": _VALUES,
 }
 _EVENTS = (
-    st.builds(Action, action=st.sampled_from(["read", "new"]), **_NAMES)
-    | st.builds(Response, skills=st.just(("slope", "new")), attempt=st.integers(1, 2), **_NAMES)
-    | st.builds(Profile, **_NAMES)
+    st.builds(ActionStruct, action=st.sampled_from(["read", "new"]), **_NAMES)
+    | st.builds(
+        ResponseStruct,
+        correct=st.booleans(),
+        skills=st.just(("slope", "new")),
+        attempt=st.integers(1, 2),
+        **_NAMES,
+    )
+    | st.builds(ProfileStruct, **_NAMES)
 )
 
 
@@ -123,32 +131,34 @@ def test_any_valid_events_give_a_forecast_on_the_scale(model, events):
 
 
 def test_unknown_tokens_are_counted(model):
-    new = Action(event_id="a", student_id=STUDENT, action="read", target="new", location="new")
+    new = ActionStruct(
+        event_id="a", student_id=STUDENT, action="read", target="new", location="new"
+    )
     assert model.unknown_tokens(PLAY) == 0
     assert model.unknown_tokens([new, *PLAY, new]) == 4
 
 
 def test_play_that_is_all_unknown_leaves_the_default_near_the_mean():
     model, _ = fit(*make_class(80))
-    foreign = [Action(event_id=str(n), student_id=STUDENT, action="new") for n in range(100)]
+    foreign = [ActionStruct(event_id=str(n), student_id=STUDENT, action="new") for n in range(100)]
     (start,) = model.read(model.start()[None])
     assert served(model, foreign)[-1, 0] == pytest.approx(start.expected_score, abs=0.3)
 
 
 def test_a_model_trained_without_timestamps_ignores_time():
     model, _ = fit(*make_class(20, timed=False))
-    untimed = [event.model_copy(update={"timestamp": None}) for event in PLAY]
+    untimed = [replace(event, timestamp=None) for event in PLAY]
     np.testing.assert_array_equal(served(model, PLAY), served(model, untimed))
 
 
 def test_a_timed_model_assumes_the_usual_pace_where_time_is_missing(model):
-    untimed = [event.model_copy(update={"timestamp": None}) for event in PLAY]
+    untimed = [replace(event, timestamp=None) for event in PLAY]
     np.testing.assert_allclose(served(model, untimed)[:, 0], served(model, PLAY)[:, 0], atol=0.5)
 
 
 def test_the_state_for_a_game_of_the_papers_size_is_under_3_kb():
     events, sheet, _ = simulate_class(30, steps=150)
-    model, _ = fit(events, sheet, epochs=1)
+    model, _ = fit(list(map(as_struct, events)), sheet, epochs=1)
     assert len(model.tallies.columns) == 256
     assert model.start().nbytes < 3 * 1024
 
@@ -156,7 +166,7 @@ def test_the_state_for_a_game_of_the_papers_size_is_under_3_kb():
 def test_an_actions_number_is_read_whatever_its_case_and_whatever_stands_beside_it(model):
     def after(**values):
         return served(
-            model, [Action(event_id="e", student_id=STUDENT, action="read", values=values)]
+            model, [ActionStruct(event_id="e", student_id=STUDENT, action="read", values=values)]
         )
 
     plain = after(seconds=40.0)

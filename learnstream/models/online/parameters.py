@@ -3,15 +3,14 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Self
 
 import msgspec
 import numpy as np
 
+from learnstream.models.arrays import Floats, Rows
 from learnstream.models.online import rows
-from learnstream.models.online.layer import Layer
-from learnstream.models.online.rows import Rows
 from learnstream.models.vocabulary import item_key
 from learnstream.schemas.workload import in_batches
 
@@ -54,8 +53,10 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 class Terms:
     """A table with a row for each named item, or skill. Row 0 stands for all other names."""
 
-    def __init__(self, unknown: Rows, names: Sequence[str] = (), values: Rows | None = None):
-        self.table = unknown if values is None else np.concatenate([unknown, values])
+    def __init__(self, unknown: Rows, names: Sequence[str] = (), values: Floats | None = None):
+        """`values` has the rows of the `names`, as plain numbers."""
+        named = () if values is None else (values.copy().view(unknown.dtype),)
+        self.table: Rows = np.concatenate([unknown, *named])
         self.names = ["", *names]
         self.rows: dict[str | None, int] = {name: row for row, name in enumerate(names, 1)}
         self._free: list[int] = []
@@ -90,7 +91,7 @@ class Terms:
         return dropped
 
     def changes(self, names: Iterable[str | None]) -> Iterator[ChangedTerms]:
-        """What has become of these names, in pieces of bounded size."""
+        """The present rows of these names, or that they were dropped, in bounded pieces."""
         row_bytes = self.table.itemsize + 4
         named = sorted(name for name in names if name)
         for piece in in_batches(named, lambda name: row_bytes + len(name.encode()), PIECE_BYTES):
@@ -127,21 +128,13 @@ class Terms:
         return row
 
 
-class Beliefs:
-    """What one course has learnt about its items, its skills and the weights of the features."""
+@dataclass(eq=False)
+class SharedParameters:
+    """What one course has learnt: the features' weights, and the eases of its items and skills."""
 
-    def __init__(self, layer: Layer, tuning: Rows) -> None:
-        self.weights = np.zeros(1, rows.WEIGHTS)
-        self.weights["mean"] = tuning["mean"]
-        self.weights["covariance"] = np.diag(tuning["variance"][0])
-        if layer.weights is not None:
-            self.weights = _records(layer.weights, rows.WEIGHTS)
-        item, skill = np.zeros(1, rows.ITEM), np.zeros(1, rows.SKILL)
-        item["variance"], skill["variance"] = tuning["item_variance"], tuning["skill_variance"]
-        items = None if layer.items is None else _records(layer.items, rows.ITEM)
-        skills = None if layer.skills is None else _records(layer.skills, rows.SKILL)
-        self.items = Terms(item, layer.item_names, items)
-        self.skills = Terms(skill, layer.skill_names, skills)
+    weights: Rows
+    items: Terms
+    skills: Terms
 
     def term_rows(self, items: Sequence[str | None], skills: Sequence[str]) -> "array[int]":
         """The row of each item, then that of each skill."""
@@ -160,27 +153,5 @@ class Beliefs:
         if record.weights:
             self.weights = np.frombuffer(record.weights, rows.WEIGHTS).copy()
 
-    def inside(self, layer: Layer) -> Layer:
-        """The layer, starting from these values."""
-        (item_names, items), (skill_names, skills) = self.items.named(), self.skills.named()
-        return replace(
-            layer,
-            weights=self.weights.view(np.float64).copy(),
-            item_names=item_names,
-            items=items.view(np.float64),
-            skill_names=skill_names,
-            skills=skills.view(np.float64),
-        )
-
-    def copy(self) -> Self:
-        twin = copy(self)
-        twin.weights, twin.items, twin.skills = (
-            self.weights.copy(),
-            self.items.copy(),
-            self.skills.copy(),
-        )
-        return twin
-
-
-def _records(numbers: Rows, kind: np.dtype[np.void]) -> Rows:
-    return numbers.copy().view(kind)
+    def copy(self) -> "SharedParameters":
+        return SharedParameters(self.weights.copy(), self.items.copy(), self.skills.copy())

@@ -1,0 +1,163 @@
+"""Limits on one student's influence on the shared parameters, kept in their own state.
+
+- On the weights and on each skill, their answers together move a belief by at most a share of its
+  standard deviation, and on an item they count once.
+- These allowances are renewed when the rest of the course has given several times as many answers.
+- A student whose answers are all alike, go against the items' eases, or flood the course is
+  distrusted. They stop counting, and what they did is taken back as far as their state recalls it.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from learnstream.models.arrays import Row, Rows
+from learnstream.models.compiled import arithmetic, dot
+from learnstream.models.online import rows
+from learnstream.models.online.features import WIDTH
+from learnstream.models.online.predict import Question, Shared, chance, skill_of
+
+
+@arithmetic
+def renew_allowance(influence: Row, course_answers: float, tuning: Row) -> None:
+    """Count one more answer against the student's allowance, after renewing it if that is due."""
+    others = course_answers - influence.renewed_at - influence.answers
+    is_due = others >= min(tuning.others_for_renewal * influence.answers, tuning.flood)
+    if influence.answers == 0 or (influence.answers >= tuning.answers_before_renewal and is_due):
+        influence.answers, influence.renewed_at = 0, course_answers
+        influence.weights[:] = 0
+        influence.seen[:] = 0
+    influence.answers += 1
+
+
+@arithmetic
+def is_trusted(influence: Row, tuning: Row) -> bool:
+    is_varied = -tuning.most_wrong_in_a_row < influence.run < tuning.most_right_in_a_row
+    is_plausible = influence.doubt < tuning.doubt_to_distrust
+    return bool(is_varied and is_plausible and influence.answers <= tuning.flood)
+
+
+@arithmetic
+def update_trust(question: Question, logit: float, tuning: Row) -> None:
+    """Count the run of like answers, and the doubt.
+
+    Doubt is Page's cumulative sum of how much better the answers fit if items' eases are ignored.
+    """
+    influence, item, correct = question.influence, question.item, question.row.correct
+    heeding, ignoring = chance(logit, item.guess), chance(logit - item.ease, item.guess)
+    odds = ignoring / heeding if correct else (1 - ignoring) / (1 - heeding)
+    influence.doubt = min(max(influence.doubt + math.log(odds), 0), tuning.most_doubt)
+    influence.run = max(influence.run, 0) + 1 if correct else min(influence.run, 0) - 1
+
+
+@arithmetic
+def share_for_weights(influence: Row, evidence: Row, gradient: float, shared: Shared) -> float:
+    """The share of an answer that the weights may learn from. It is charged to the student."""
+    covariance, tuning = shared.weights.covariance, shared.tuning
+    so_far = together = step = 0.0
+    for row in range(WIDTH):
+        of_step = dot(evidence.features, covariance[row]) * gradient
+        so_far += influence.weights[row] * dot(influence.weights, covariance[row])
+        together += influence.weights[row] * of_step
+        step += evidence.features[row] * gradient * of_step
+    most = _tapered(influence.answers, tuning.full_on_weights)
+    share: float = _as_sent(min(_share_within(tuning.weights_reach, so_far, together, step), most))
+    for row in range(WIDTH):
+        influence.weights[row] += share * gradient * evidence.features[row]
+    return share
+
+
+@arithmetic
+def shares_for_skill(
+    skill: Row, shared_skill: Row, gradient: float, item_ease: float, tuning: Row
+) -> tuple[float, float]:
+    """The same for a skill's ease, and for the ease of its typical item (its *mix*)."""
+    skill.influences += 1
+    most = _tapered(skill.influences, tuning.full_on_a_skill)
+    deviation = math.sqrt(shared_skill.variance)
+
+    reach, total, step = tuning.skill_reach / deviation, skill.ease_influence, gradient
+    ease_share = _as_sent(min(_share_within(reach, total**2, total * step, step**2), most))
+    skill.ease_influence += ease_share * step
+
+    reach, total = tuning.skill_reach * deviation / 2, skill.mix_influence
+    step = mix_rate(shared_skill) * (item_ease - shared_skill.item_ease)
+    mix_share = _as_sent(min(_share_within(reach, total**2, total * step, step**2), most))
+    skill.mix_influence += mix_share * step
+    return ease_share, mix_share
+
+
+@arithmetic
+def renew_skill(skill: Row, influence: Row) -> None:
+    """A skill's allowance is renewed with the student's, when it is next answered."""
+    if skill.renewed_at != influence.renewed_at:
+        skill.ease_influence = skill.mix_influence = skill.influences = 0
+        skill.renewed_at = influence.renewed_at
+
+
+@arithmetic
+def share_for_item(influence: Row, key: int, gradient: float) -> float:
+    """1 for the student's first answer to the item, and else 0. Their largest steps are noted."""
+    byte, bit = key % rows.SEEN_BITS // 8, 1 << key % 8
+    if not key or influence.seen[byte] & bit:
+        return 0.0
+    influence.seen[byte] |= bit
+    least = 0
+    for place in range(rows.UNDOABLE):
+        if abs(influence.gradients[place]) < abs(influence.gradients[least]):
+            least = place
+    if abs(gradient) > abs(influence.gradients[least]):
+        influence.gradients[least], influence.keys[least] = gradient, key
+    return 1.0
+
+
+@arithmetic
+def withdraw(question: Question, evidence: Row, pairs: Rows, undone: Rows) -> int:
+    """Turn a distrusted student's evidence into their totals so far, which are to be taken back.
+
+    Gives how many of their updates to items went into `undone`.
+    """
+    influence, count = question.influence, 0
+    evidence.weights_share = evidence.item_share = 0
+    for row in range(WIDTH):
+        evidence.features[row], influence.weights[row] = influence.weights[row], 0
+    for pair in range(len(pairs)):
+        skill = skill_of(question, pair)
+        pairs[pair].ease_share, pairs[pair].mix_share = skill.ease_influence, skill.mix_influence
+        skill.ease_influence = skill.mix_influence = 0
+    for place in range(rows.UNDOABLE):
+        gradient = influence.gradients[place]
+        if gradient:
+            undone[count].key, undone[count].gradient = influence.keys[place], gradient
+            undone[count].row = influence.gradients[place] = 0
+            count += 1
+    return count
+
+
+@arithmetic
+def mix_rate(shared_skill: Row) -> float:
+    """How much of one answer's item goes into the ease of the skill's typical item."""
+    return float(1 / min(10 + shared_skill.answers / 2, 1000))
+
+
+@arithmetic
+def _tapered(answers: float, in_full: float) -> float:
+    """The most that an answer counts for. Any number of them add up to twice `in_full`."""
+    return min((in_full / answers) ** 2, 1.0)
+
+
+@arithmetic
+def _share_within(reach: float, so_far: float, together: float, step: float) -> float:
+    """The largest multiple of a step that leaves a total within `reach`, or no further out.
+
+    The last three are inner products: of the total with itself, with the step, and of the step.
+    """
+    room = max(reach**2 - so_far, 0.0)
+    return (math.sqrt(together**2 + step * room) - together) / step if step > 0 else 1.0
+
+
+@arithmetic
+def _as_sent(share: float) -> Any:
+    """Evidence holds float32, and a student is charged exactly what the learner is given."""
+    return np.float32(share)

@@ -1,0 +1,368 @@
+"""How an answer changes the online model, and the kernels that run it along a batch.
+
+Every belief is a Gaussian, updated by assumed-density filtering (Opper, 1998):
+
+    mean     += variance * gradient
+    variance += drift - variance² * information
+
+A student's abilities have a filter of their own, which takes the shared eases as given and ignores
+the shared weights. A feature therefore means the same whatever those weights have become.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from learnstream.models.arrays import Bools, Buffer, Floats, Ints, Row, Rows
+from learnstream.models.compiled import arithmetic, compiled, dot, formula
+from learnstream.models.counts import carry_chance
+from learnstream.models.online import features, influence, rows
+from learnstream.models.online.features import DAY, HOUR, WIDTH
+from learnstream.models.online.predict import (
+    Estimate,
+    Question,
+    Shared,
+    chance,
+    predict,
+    read_skill,
+    skill_of,
+    spread,
+)
+from learnstream.models.skills.bkt import unmastered_after
+
+Tables = tuple[Rows, Rows, Rows, Rows]
+"""`Shared` as a kernel is given it: the weights and the tuning are tables of one row."""
+EvidenceBytes = tuple[Rows, Rows, Rows]
+"""A batch's `ANSWER_EVIDENCE`, `PAIR_EVIDENCE` and `UNDONE`."""
+
+_CONSTANT = features.NAMES.index("constant")
+
+
+@arithmetic
+def _slope(logit: float, guess: float, correct: float, width: float) -> tuple[float, float]:
+    """The gradient and the information of an answer, for a logit that was divided by `width`."""
+    known, right = chance(logit, 0.0), chance(logit, guess)
+    scale = known / right / width
+    return (correct - right) * scale, right * (1 - right) * scale**2
+
+
+# The student's own terms.
+
+
+class _Signal(NamedTuple):
+    """What an answer says about the student's abilities."""
+
+    surprise: float
+    gradient: float
+    information: float
+
+
+@arithmetic
+def _signal(
+    level: float, ability: float, variance: float, guess: float, correct: float, tuning: Row
+) -> _Signal:
+    """`level` is an average student's logit, and `ability` this one's above it."""
+    width = spread(variance)
+    gradient, information = _slope((level + ability) / width**tuning.alone, guess, correct, width)
+    return _Signal(correct - chance(level / width**tuning.alone, guess), gradient, information)
+
+
+@arithmetic
+def _update_student(student: Row, signal: _Signal, tuning: Row) -> None:
+    surprise, gradient, information = signal
+    student.ability += student.variance * gradient
+    student.variance += tuning.student_drift - student.variance**2 * information
+    student.last_few += tuning.last_few * (surprise - student.last_few)
+    student.lately += tuning.lately * (surprise - student.lately)
+    student.streak = (student.streak + 1) * (surprise > 0)
+    student.answers += 1
+
+
+@arithmetic
+def _update_skill(skill: Row, student: Row, signal: _Signal, share: float, tuning: Row) -> None:
+    """For one of the answer's skills, which has that share of it, after `_update_student`."""
+    surprise = signal.surprise
+    gradient, information = share * signal.gradient, share**2 * signal.information
+    skill.ability += skill.variance * gradient
+    skill.variance += tuning.student_skill_drift - skill.variance**2 * information
+    skill.last_few += tuning.skill_last_few * (surprise - skill.last_few)
+    skill.last, skill.place = surprise, student.answers
+    skill.credit = tuning.kept_credit * skill.credit + max(surprise, 0)
+    skill.blame = tuning.kept_credit * skill.blame + max(-surprise, 0)
+    skill.lost *= tuning.kept_fading
+    skill.streak = (skill.streak + 1) * (surprise > 0)
+    skill.answers += 1
+    skill.unmastered = unmastered_after(
+        skill.unmastered, surprise > 0, tuning.learn, tuning.guess, tuning.slip, 0.0
+    )
+
+
+@arithmetic
+def _end_rest(skill: Row, rest: float, correct: float, tuning: Row) -> None:
+    """What has faded must be regained. A right answer after a rest makes the skill last longer."""
+    if skill.answers and rest > HOUR:
+        faded = features.fading(rest, skill.span)
+        skill.lost = min(skill.lost + faded, features.MOST_FADING)
+        skill.variance += max(tuning.student_skill_variance - skill.variance, 0) * min(faded / 2, 1)
+        longer, shorter = skill.span + tuning.spacing_gain * rest, max(skill.span / 2, DAY)
+        skill.span = longer if correct else shorter
+
+
+@arithmetic
+def _update_abilities(question: Question, estimate: Estimate, shared: Shared) -> None:
+    row, tuning, correct = question.row, shared.tuning, float(question.row.correct)
+    level = row.trained + shared.weights.mean[_CONSTANT] + estimate.ease
+    variance = estimate.ability_variance + estimate.ease_variance
+    signal = _signal(level, estimate.ability, variance, question.item.guess, correct, tuning)
+    _update_student(question.student, signal, tuning)
+    for pair in range(row.skills):
+        skill = skill_of(question, pair)
+        _end_rest(skill, question.pairs[pair].rest, correct, tuning)
+        _update_skill(skill, question.student, signal, 1 / row.skills, tuning)
+
+
+# The shared parameters.
+
+
+class _Evidence(NamedTuple):
+    """One answer's row of `ANSWER_EVIDENCE`, and its rows of `PAIR_EVIDENCE`."""
+
+    answer: Row
+    pairs: Rows
+
+
+@arithmetic
+def _give_evidence(
+    question: Question, estimate: Estimate, x: Floats, shared: Shared, out: _Evidence, undone: Rows
+) -> int:
+    """Fill in the answer's evidence, within the student's allowance. Counts what is `undone`."""
+    row, allowance, tuning, answer = question.row, question.influence, shared.tuning, out.answer
+    answer.correct, answer.skills, answer.trained = row.correct, row.skills, row.trained
+    answer.variance = tuning.own_spread * estimate.ability_variance
+    influence.renew_allowance(allowance, shared.weights.answers, tuning)
+    for pair in range(row.skills):
+        influence.renew_skill(skill_of(question, pair), allowance)
+    answer.withdraws = not influence.is_trusted(allowance, tuning)
+    influence.update_trust(question, estimate.logit, tuning)
+    if answer.withdraws:
+        return influence.withdraw(question, answer, out.pairs, undone)
+
+    for column in range(WIDTH):
+        answer.features[column] = x[column]
+    gradient, _ = _slope(estimate.logit, question.item.guess, float(row.correct), estimate.width)
+    answer.weights_share = influence.share_for_weights(allowance, answer, gradient, shared)
+    answer.item_share = influence.share_for_item(allowance, row.key, gradient)
+    item_ease = _item_part(answer, question.item, shared.weights)
+    for pair in range(row.skills):
+        skill, shared_skill = skill_of(question, pair), shared.skills[question.shared_rows[pair]]
+        out.pairs[pair].ease_share, out.pairs[pair].mix_share = influence.shares_for_skill(
+            skill, shared_skill, 1 / row.skills * gradient, item_ease, tuning
+        )
+    return 0
+
+
+@arithmetic
+def _item_part(answer: Row, item: Row, weights: Row) -> float:
+    """All of an answer's logit that a typical item of the skill has only on average."""
+    own = slice(features.ITEM_COLUMNS[0], features.ITEM_COLUMNS[-1] + 1)
+    return float(item.ease + item.prior + dot(answer.features[own], weights.mean[own]))
+
+
+@formula
+def _learn(
+    evidence: _Evidence, item: Row, shared_rows: Ints, shared: Shared, direction: Floats
+) -> None:
+    """Learn from one answer, predicted afresh so that old evidence is not learnt twice over."""
+    (answer, pairs), weights, tuning = evidence, shared.weights, shared.tuning
+    weights.answers += 1
+    for row in range(WIDTH):
+        direction[row] = dot(answer.features, weights.covariance[row])
+    if answer.withdraws:
+        _unlearn(pairs, shared_rows, shared, direction)
+        return
+    share, item_ease = 1 / max(answer.skills, 1), _item_part(answer, item, weights)
+    logit = answer.trained + item.ease + item.prior + dot(answer.features, weights.mean)
+    variance = answer.variance + item.variance
+    for row in shared_rows:
+        logit += share * shared.skills[row].ease
+        variance += share * share * shared.skills[row].variance
+    logit /= spread(variance) ** tuning.alone
+    width = spread(variance + dot(answer.features, direction))
+    gradient, information = _slope(logit, item.guess, answer.correct, width)
+
+    _learn_weights(shared, direction, answer.weights_share, gradient, information)
+    for pair, row in enumerate(shared_rows):
+        skill, ease_share = shared.skills[row], pairs[pair].ease_share
+        _learn_mix(skill, pairs[pair].mix_share, item.key, item_ease)
+        _learn_skill(skill, ease_share, share * gradient, share**2 * information, tuning)
+    if answer.item_share:
+        _learn_item(item, gradient, information, tuning)
+
+
+@formula
+def _learn_weights(
+    shared: Shared, direction: Floats, share: float, gradient: float, information: float
+) -> None:
+    """`direction` is the weights' covariance times the features."""
+    weights, tuning = shared.weights, shared.tuning
+    for row in range(WIDTH):
+        _move_weight(weights, row, direction[row] * share * gradient, tuning)
+        surer, covariance = direction[row] * share * information, weights.covariance[row]
+        for column in range(WIDTH):
+            covariance[column] -= surer * direction[column]
+        # Beliefs loosen again, so that they can follow drift, but never beyond the prior.
+        if covariance[row] < tuning.variance[row]:
+            covariance[row] += tuning.weight_drift * tuning.variance[row]
+
+
+@arithmetic
+def _move_weight(weights: Row, row: int, step: float, tuning: Row) -> None:
+    weights.mean[row] = min(max(weights.mean[row] + step, tuning.floor[row]), tuning.ceiling[row])
+
+
+@arithmetic
+def _learn_skill(
+    skill: Row, share: float, gradient: float, information: float, tuning: Row
+) -> None:
+    drift = tuning.skill_drift * (skill.variance < tuning.skill_variance)
+    skill.ease += share * skill.variance * gradient
+    skill.variance += share * (drift - skill.variance**2 * information)
+    skill.answers += share
+
+
+@formula
+def _learn_item(item: Row, gradient: float, information: float, tuning: Row) -> None:
+    drift = tuning.item_drift * (item.variance < tuning.item_variance)
+    item.ease += item.variance * gradient
+    item.variance += drift - item.variance**2 * information
+    item.answers += 1
+
+
+@arithmetic
+def _learn_mix(skill: Row, share: float, key: float, item_ease: float) -> None:
+    """Move the ease of the skill's typical item toward this one's, and note the item."""
+    skill.item_ease += share * influence.mix_rate(skill) * (item_ease - skill.item_ease)
+    for place in range(rows.MOST_VARIETY):
+        if skill.item_keys[place] == key or skill.item_keys[place] == 0:
+            skill.item_keys[place] = key
+            break
+
+
+@arithmetic
+def _unlearn(pairs: Rows, shared_rows: Ints, shared: Shared, direction: Floats) -> None:
+    """Take back a distrusted student's totals from the weights and the skills."""
+    for row in range(WIDTH):
+        _move_weight(shared.weights, row, -direction[row], shared.tuning)
+    for pair, row in enumerate(shared_rows):
+        skill = shared.skills[row]
+        skill.ease -= skill.variance * pairs[pair].ease_share
+        skill.item_ease -= pairs[pair].mix_share
+
+
+@arithmetic
+def _unlearn_items(undone: Rows, items: Rows) -> None:
+    """Take back updates to items, which are named by their keys. Notes their rows in `undone`."""
+    for number in range(len(undone)):
+        update = undone[number]
+        for row in range(1, len(items)):
+            if items[row].key == update.key:
+                items[row].ease -= items[row].variance * update.gradient
+                update.row = row
+                break
+
+
+# The kernels. Their `term_rows` give each question's row of the items, then each pair's row of the
+# skills.
+
+
+@compiled
+def follow(
+    buffers: rows.BatchBuffers, tables: Tables, term_rows: Buffer, learns: bool, snapshots: Buffer
+) -> EvidenceBytes | None:
+    """Predict each question, take in its answer if it is counted, then read its skills.
+
+    Students' rows change in place, and `snapshots` gets a `SNAPSHOT` of each pair. If it `learns`,
+    the shared tables change too, after each answer, and the only evidence left is what is `UNDONE`.
+    """
+    weights, items, skills, tuning = tables
+    batch, shared = rows.open_batch(buffers), Shared(weights[0], items, skills, tuning[0])
+    terms, taken = np.frombuffer(term_rows, np.int64), np.frombuffer(snapshots, rows.SNAPSHOT)
+    count, x = len(batch.questions), np.empty(WIDTH)
+    answers = np.empty(count, rows.ANSWER_EVIDENCE)
+    pairs = np.empty(len(batch.pairs), rows.PAIR_EVIDENCE)
+    undone = np.empty(count + min(count, len(batch.students)) * rows.UNDOABLE, rows.UNDONE)
+    last = answers_kept = pairs_kept = undone_kept = 0
+    for number in range(count):
+        row, item = batch.questions[number], items[terms[number]]
+        student, first, last = batch.students[row.student_row], last, last + row.skills
+        own, shared_rows = batch.pairs[first:last], terms[count + first : count + last]
+        question = Question(
+            row, student.online, student.influence, item, own, batch.skills, shared_rows
+        )
+        estimate = predict(question, shared, x)
+        if row.counted:
+            evidence = _Evidence(answers[answers_kept], pairs[pairs_kept : pairs_kept + row.skills])
+            start = undone_kept
+            undone_kept += _give_evidence(question, estimate, x, shared, evidence, undone[start:])
+            _update_abilities(question, estimate, shared)
+            if learns:
+                _learn(evidence, item, shared_rows, shared, x)
+                _unlearn_items(undone[start:undone_kept], items)
+            else:
+                answers_kept, pairs_kept = answers_kept + 1, pairs_kept + row.skills
+        _read_skills(question, shared, x, taken[first:])
+    if not answers_kept and not undone_kept:
+        return None
+    return (
+        answers[:answers_kept].view(np.uint8),
+        pairs[:pairs_kept].view(np.uint8),
+        undone[:undone_kept].view(np.uint8),
+    )
+
+
+@compiled
+def learn(answers: Rows, pairs: Rows, undone: Rows, tables: Tables, term_rows: Ints) -> None:
+    """Learn from evidence that `follow` gave: the answers in order, then what is `undone`."""
+    weights, items, skills, tuning = tables
+    shared, direction = Shared(weights[0], items, skills, tuning[0]), np.empty(WIDTH)
+    shared_rows, last = term_rows[len(answers) :], 0
+    for number in range(len(answers)):
+        first, last = last, last + int(answers[number].skills)
+        evidence, item = _Evidence(answers[number], pairs[first:last]), term_rows[number]
+        _learn(evidence, items[item], shared_rows[first:last], shared, direction)
+    _unlearn_items(undone, items)
+
+
+@compiled
+def imagine(
+    snapshots: Buffer, correct: Bools, trained: Floats, tunings: Rows, readings: Floats
+) -> None:
+    """Move each snapshot on by an answer to a typical item, and read it again.
+
+    `trained` has a trained model's logits before the answer, and after it.
+    """
+    taken, tuning, x = np.frombuffer(snapshots, rows.SNAPSHOT), tunings[0], np.empty(WIDTH)
+    for row in range(len(taken)):
+        snapshot = taken[row]
+        student, skill, shared = snapshot.student, snapshot.skill, snapshot.shared_skill
+        level = trained[0, row] + snapshot.weights[_CONSTANT] + shared.ease + shared.item_ease
+        variance = student.variance + skill.variance + shared.variance + tuning.item_variance
+        ability = student.ability + skill.ability
+        signal = _signal(level, ability, variance, shared.guess, 1.0 * correct[row], tuning)
+        _update_student(student, signal, tuning)
+        _update_skill(skill, student, signal, 1.0, tuning)
+        read_skill(snapshot, trained[1, row], 0.0, tuning, x, readings[row])
+
+
+@arithmetic
+def _read_skills(question: Question, shared: Shared, x: Floats, snapshots: Rows) -> None:
+    """Take a snapshot of each of the question's pairs, and fill in the pair's reading."""
+    for number in range(question.row.skills):
+        pair, snapshot = question.pairs[number], snapshots[number]
+        snapshot.student, snapshot.skill = question.student, skill_of(question, number)
+        snapshot.shared_skill = shared.skills[question.shared_rows[number]]
+        for column in range(WIDTH):
+            snapshot.weights[column] = shared.weights.mean[column]
+        rest = 0.0 if question.row.counted else pair.rest
+        read_skill(snapshot, pair.trained, rest, shared.tuning, x, pair.reading)
+        carry_chance(question.row, pair, question.skill_rows[pair.skill_row])
