@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from learnstream.formats.live import Rules, parse_record
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.identity import content_digest
 from tests.formats.samples import read
 
@@ -31,4 +32,4 @@ def test_a_live_record_keeps_its_ids_and_contents():
     files = (FOLDER / "xapi.jsonl", FOLDER / "caliper.jsonl")
     records = [line for file in files for line in file.read_bytes().splitlines()]
     events = [event for record in records for event in parse_record(record, Rules(), "topic/0/1")]
-    assert identities(events) == RELEASED["live"]
+    assert identities(map(as_struct, events)) == RELEASED["live"]

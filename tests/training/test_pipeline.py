@@ -112,7 +112,7 @@ def test_a_post_test_is_fitted_beside_the_skill_models_with_progress_for_each():
         settings=TrainSettings(only="bkt", posttest_epochs=1),
         progress=shown.__setitem__,
     )
-    assert served(bundle, simulated.events[:1])[0].posttest.expected_score > 0
+    assert served(bundle, [as_struct(simulated.events[0])])[0].posttest.expected_score > 0
     assert report.posttest.lines()[-1] in str(report)
     assert shown == {"Post-test model": 1, "Skill models": 1}
     assert "sim-0" not in json.dumps(bundle.provenance)

@@ -6,6 +6,7 @@ from msgspec.json import encode
 from learnstream.engine.history import corrected_log
 from learnstream.formats.live import Rules, parse_json
 from learnstream.formats.read import read_events
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from tests.formats.samples import json_lines, live, read, statement, summary, void
 
@@ -244,4 +245,5 @@ def test_a_stated_first_attempt_sent_again_under_a_new_id_counts_once(save):
     first = statement(context={"extensions": {"http://id.tincanapi.com/extension/attempt-id": 1}})
     again = first | {"id": statement(2)["id"]}
     assert summary(save(json_lines(first, again))).startswith("Read 1 answer")
-    assert list(corrected_log([only(first), only(again)])) == [only(first)]
+    events = [as_struct(only(first)), as_struct(only(again))]
+    assert list(corrected_log(events)) == events[:1]
