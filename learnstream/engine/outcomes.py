@@ -1,37 +1,13 @@
 """What a step gives back."""
 
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec.structs import asdict
-from pydantic import BaseModel
 
 from learnstream.engine.state import StudentState
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import PredictionRecord
-from learnstream.schemas.outputs import (
-    Decision,
-    PostTestForecast,
-    Prediction,
-    ResponseForecast,
-    SkillStatus,
-)
-
-_Model = TypeVar("_Model", bound=BaseModel)
-_FIELD_NAMES: dict[type[BaseModel], set[str]] = {
-    model: set(model.model_fields)
-    for model in (Prediction, ResponseForecast, SkillStatus, PostTestForecast)
-}
-_new = object.__new__
-_set_fields, _set_given, _set_extra, _set_private = (
-    vars(BaseModel)[name].__set__
-    for name in (
-        "__dict__",
-        "__pydantic_fields_set__",
-        "__pydantic_extra__",
-        "__pydantic_private__",
-    )
-)
+from learnstream.schemas.outputs import Decision, Prediction
 
 
 class Applied(msgspec.Struct, gc=False):
@@ -45,27 +21,7 @@ class Applied(msgspec.Struct, gc=False):
     @property
     def prediction(self) -> Prediction:
         """The record as subscribers get it. Built at each use: a hot path reads `record`."""
-        record = self.record
-        fields = {"type": record.type, **asdict(record)}
-        if record.response:
-            fields["response"] = _unchecked(ResponseForecast, asdict(record.response))
-        if record.skills:
-            fields["skills"] = skills = {}
-            for name, skill in record.skills.items():
-                skills[name] = _unchecked(SkillStatus, asdict(skill))
-        if forecast := record.posttest:
-            fields["posttest"] = _unchecked(PostTestForecast, asdict(forecast))
-        return _unchecked(Prediction, fields)
-
-
-def _unchecked(model: type[_Model], fields: dict[str, Any]) -> _Model:
-    """What `model_construct` gives for a value of every field, at a fraction of its cost."""
-    made = _new(model)
-    _set_fields(made, fields)
-    _set_given(made, _FIELD_NAMES[model].copy())
-    _set_extra(made, None)
-    _set_private(made, None)
-    return made
+        return Prediction.model_validate(self.record, from_attributes=True)
 
 
 class Refused(NamedTuple):

@@ -1,7 +1,7 @@
 """When a mastered skill is due for review."""
 
 from collections.abc import Sequence
-from math import isnan, log
+from math import inf, isnan, log
 
 from learnstream.models.online import rows
 from learnstream.models.online.features import DAY, rest_until
@@ -26,13 +26,17 @@ def review_time(answered_at: float, reading: Sequence[float], was_due: float | N
 
     A review that was due stays due until the chance is back at the threshold.
     """
-    chance = min(max(reading[rows.P_CORRECT], REVIEW_BELOW), _SUREST)
+    chance = _within(reading[rows.P_CORRECT], REVIEW_BELOW, _SUREST)
     if chance == REVIEW_BELOW and was_due is not None and was_due <= answered_at:
         return was_due
     fall = log(chance / (1 - chance) * (1 - REVIEW_BELOW) / REVIEW_BELOW)
-    faded = min(fall / max(reading[rows.FADING_RATE], _SLOWEST_RATE), _MOST_FADING)
-    span = reading[rows.SPAN]
-    rest = rest_until(faded, DAY if isnan(span) else span)
-    if not isnan(span):
-        rest = min(rest, _SHARE_OF_THE_SPAN * span)
-    return float(round(answered_at) + _STEP * round(min(max(rest, _SOONEST), _LATEST) / _STEP))
+    rate, span = _within(reading[rows.FADING_RATE], _SLOWEST_RATE, inf), reading[rows.SPAN]
+    faded = _within(fall / rate, -inf, _MOST_FADING)
+    longest = inf if isnan(span) else _SHARE_OF_THE_SPAN * span
+    rest = _within(rest_until(faded, DAY if isnan(span) else span), -inf, longest)
+    return float(round(answered_at) + _STEP * round(_within(rest, _SOONEST, _LATEST) / _STEP))
+
+
+def _within(value: float, low: float, high: float) -> float:
+    """`min(max(value, low), high)`, which costs several times as much."""
+    return low if value < low else high if value > high else value

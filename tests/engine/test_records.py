@@ -1,7 +1,6 @@
 import json
 import pickle
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -27,12 +26,7 @@ def test_a_record_and_its_prediction_are_the_same_json():
     results[1].record.posttest = records.PostTestRecord(1.5, (1.0, 2.0), {"q1": 0.25})
     for result in results:
         assert records.dump_record(result.record) == outputs.dump_output(result.prediction)
-        fields = msgspec.structs.asdict(result.record)
-        validated = outputs.Prediction.model_validate(
-            fields | {"type": "prediction"}, from_attributes=True
-        )
-        assert result.prediction.model_fields_set == validated.model_fields_set
-        assert pickle.loads(pickle.dumps(result.prediction)) == validated
+        assert pickle.loads(pickle.dumps(result.prediction)) == result.prediction
 
 
 def test_a_forecast_is_published_to_six_decimals():

@@ -271,8 +271,63 @@ def _unlearn_items(undone: Rows, items: Rows) -> None:
                 break
 
 
-# The kernels. Their `term_rows` give each question's row of the items, then each pair's row of the
-# skills.
+# The kernels. What is a `formula` here is compiled without fused multiply-add, and making it
+# `arithmetic` would change the last digits of stored numbers.
+#
+# Their `term_rows` give each question's row of the items, then each pair's row of the skills.
+
+
+class _Output(NamedTuple):
+    """What `follow` writes: evidence, a snapshot of each pair, and one question's features."""
+
+    answers: Rows
+    pairs: Rows
+    undone: Rows
+    snapshots: Rows
+    x: Floats
+
+
+@formula
+def _follow_questions(
+    batch: rows.BatchRows, shared: Shared, term_rows: Ints, learns: bool, out: _Output
+) -> tuple[int, int, int]:
+    """The steps for each question. Gives how many answers, pairs and `undone` are evidence."""
+    skill_terms, last = term_rows[len(batch.questions) :], 0
+    answers = pairs = undone = 0
+    for number in range(len(batch.questions)):
+        row, item = batch.questions[number], shared.items[term_rows[number]]
+        student, first, last = batch.students[row.student_row], last, last + row.skills
+        own, terms = batch.pairs[first:last], skill_terms[first:last]
+        question = Question(row, student.online, student.influence, item, own, batch.skills, terms)
+
+        estimate = predict(question, shared, out.x)
+        if row.counted:
+            evidence = _Evidence(out.answers[answers], out.pairs[pairs : pairs + row.skills])
+            room = out.undone[undone:]
+            taken_back = _give_evidence(question, estimate, out.x, shared, evidence, room)
+            undone += taken_back
+            _update_abilities(question, estimate, shared)
+            if learns:
+                _learn(evidence, item, terms, shared, out.x)
+                _unlearn_items(room[:taken_back], shared.items)
+            else:
+                answers, pairs = answers + 1, pairs + row.skills
+        _read_skills(question, shared, out.x, out.snapshots[first:])
+    return answers, pairs, undone
+
+
+@arithmetic
+def _read_skills(question: Question, shared: Shared, x: Floats, snapshots: Rows) -> None:
+    """Take a snapshot of each of the question's pairs, and fill in the pair's reading."""
+    for number in range(question.row.skills):
+        pair, snapshot = question.pairs[number], snapshots[number]
+        snapshot.student, snapshot.skill = question.student, skill_of(question, number)
+        snapshot.shared_skill = shared.skills[question.shared_rows[number]]
+        for column in range(WIDTH):
+            snapshot.weights[column] = shared.weights.mean[column]
+        rest = 0.0 if question.row.counted else pair.rest
+        read_skill(snapshot, pair.trained, rest, shared.tuning, x, pair.reading)
+        carry_chance(question.row, pair, question.skill_rows[pair.skill_row])
 
 
 @compiled
@@ -284,33 +339,18 @@ def follow(
     Students' rows change in place, and `snapshots` gets a `SNAPSHOT` of each pair. If it `learns`,
     the shared tables change too, after each answer, and the only evidence left is what is `UNDONE`.
     """
-    weights, items, skills, tuning = tables
-    batch, shared = rows.open_batch(buffers), Shared(weights[0], items, skills, tuning[0])
-    terms, taken = np.frombuffer(term_rows, np.int64), np.frombuffer(snapshots, rows.SNAPSHOT)
-    count, x = len(batch.questions), np.empty(WIDTH)
+    batch, (weights, items, skills, tuning) = rows.open_batch(buffers), tables
+    count, students = len(batch.questions), len(batch.students)
     answers = np.empty(count, rows.ANSWER_EVIDENCE)
     pairs = np.empty(len(batch.pairs), rows.PAIR_EVIDENCE)
-    undone = np.empty(count + min(count, len(batch.students)) * rows.UNDOABLE, rows.UNDONE)
-    last = answers_kept = pairs_kept = undone_kept = 0
-    for number in range(count):
-        row, item = batch.questions[number], items[terms[number]]
-        student, first, last = batch.students[row.student_row], last, last + row.skills
-        own, shared_rows = batch.pairs[first:last], terms[count + first : count + last]
-        question = Question(
-            row, student.online, student.influence, item, own, batch.skills, shared_rows
-        )
-        estimate = predict(question, shared, x)
-        if row.counted:
-            evidence = _Evidence(answers[answers_kept], pairs[pairs_kept : pairs_kept + row.skills])
-            start = undone_kept
-            undone_kept += _give_evidence(question, estimate, x, shared, evidence, undone[start:])
-            _update_abilities(question, estimate, shared)
-            if learns:
-                _learn(evidence, item, shared_rows, shared, x)
-                _unlearn_items(undone[start:undone_kept], items)
-            else:
-                answers_kept, pairs_kept = answers_kept + 1, pairs_kept + row.skills
-        _read_skills(question, shared, x, taken[first:])
+    undone = np.empty(count + min(count, students) * rows.UNDOABLE, rows.UNDONE)
+    answers_kept, pairs_kept, undone_kept = _follow_questions(
+        batch,
+        Shared(weights[0], items, skills, tuning[0]),
+        np.frombuffer(term_rows, np.int64),
+        learns,
+        _Output(answers, pairs, undone, np.frombuffer(snapshots, rows.SNAPSHOT), np.empty(WIDTH)),
+    )
     if not answers_kept and not undone_kept:
         return None
     return (
@@ -352,17 +392,3 @@ def imagine(
         _update_student(student, signal, tuning)
         _update_skill(skill, student, signal, 1.0, tuning)
         read_skill(snapshot, trained[1, row], 0.0, tuning, x, readings[row])
-
-
-@arithmetic
-def _read_skills(question: Question, shared: Shared, x: Floats, snapshots: Rows) -> None:
-    """Take a snapshot of each of the question's pairs, and fill in the pair's reading."""
-    for number in range(question.row.skills):
-        pair, snapshot = question.pairs[number], snapshots[number]
-        snapshot.student, snapshot.skill = question.student, skill_of(question, number)
-        snapshot.shared_skill = shared.skills[question.shared_rows[number]]
-        for column in range(WIDTH):
-            snapshot.weights[column] = shared.weights.mean[column]
-        rest = 0.0 if question.row.counted else pair.rest
-        read_skill(snapshot, pair.trained, rest, shared.tuning, x, pair.reading)
-        carry_chance(question.row, pair, question.skill_rows[pair.skill_row])

@@ -3,15 +3,19 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import accumulate, repeat
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learnstream.models.arrays import Floats, Ints, published
+from learnstream.models.dense import aligned, by_unit, tiled
 from learnstream.models.posttest import kernels
 from learnstream.models.posttest.encoding import Encoder, Events
 from learnstream.models.posttest.marking import Marking
 from learnstream.models.posttest.parts import (
+    Attention,
     Composite,
     LinearPath,
     Network,
@@ -19,7 +23,7 @@ from learnstream.models.posttest.parts import (
     TopicPath,
 )
 from learnstream.models.posttest.profile import ProfileEncoder
-from learnstream.models.posttest.tables import Tables, tables_of
+from learnstream.models.posttest.tables import Tables
 from learnstream.models.posttest.topics import Topics
 from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.output_structs import PostTestRecord
@@ -55,7 +59,7 @@ class PostTestModel(Composite):
 
     @cached_property
     def tables(self) -> Tables:
-        return tables_of(self)
+        return _tables_of(self)
 
     def unknown_tokens(self, events: Iterable[PlayStruct]) -> int:
         """How many actions, targets and locations among the events the model has no word for."""
@@ -132,3 +136,81 @@ class PostTestModel(Composite):
     @cached_property
     def _topics(self) -> Topics:
         return Topics(self.topics.topics if self.topics else ())
+
+
+_GATES = (
+    "token_gates",
+    "score_gates",
+    "first_bias",
+    "first_recurrent",
+    "second_gates",
+    "second_bias",
+)
+_TILED = "first_recurrent", "second_gates", "dense"
+
+
+def _tables_of(model: PostTestModel) -> Tables:
+    """Every model gives the same types, so the kernels are compiled once for all."""
+    tallies, profile = len(model.tallies.columns), len(model.profile.columns)
+    linear = model.linear or LinearPath(*np.zeros((5, 0, 0)))
+    topics = model.topics or TopicPath((), np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0)))
+    network = model.network or _no_network(model, tallies + profile + 1)
+    attention = network.attention or Attention(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
+    units = len(network.first_recurrent)
+    # Attention's sums, the clock and the tallies are doubles, two columns each: a float's sums
+    # would stall in a long play.
+    memory = 4 * units + (2 * (2 + units) if network.attention else 0)
+    records = len(topics.topics) * topics.weights.shape[-1]
+    *starts, end = accumulate([memory, 2, 2 * tallies, profile, records])
+    counted = np.pad(model.tallies.counted, ((0, 0), (0, -tallies % 64)))
+    arrays = {
+        "linear": np.hstack([linear.centre, linear.reach, linear.weights]),
+        "intercepts": linear.intercepts,
+        "slopes": linear.slopes,
+        **{name: value for name, value in vars(network).items() if name != "attention"},
+        **{name: by_unit(getattr(network, name)) for name in _GATES},
+        **{f"attention_{name}": value for name, value in vars(attention).items()},
+        "output": network.output.T,
+        "links": topics.links,
+        "topic_weights": topics.weights,
+        "usual": topics.usual,
+        "margins": model.margins,
+    }
+    fields: dict[str, Any] = {
+        name: (tiled if name in _TILED else aligned)(array) for name, array in arrays.items()
+    }
+    fields.update(zip(Tables._fields, starts, strict=False))
+    return Tables(
+        **fields,
+        width=end + end % 2,
+        units=units,
+        inputs=len(network.dense),
+        counted=_copy(np.packbits(counted, axis=1, bitorder="little"), np.uint8).view("<i8"),
+        tally_columns=_copy(model.tallies.columns, np.intp),
+        usually_known=float(model.profile.usually_known),
+        stages=_copy(model.stages, float),
+        marks=_copy(model.marking.marks, float),
+        lowest=float(model.marking.lowest),
+        shares_given=model.marking.linear,
+    )
+
+
+def _no_network(model: PostTestModel, inputs: int) -> Network:
+    outputs, nothing = len(model.marking.marks), np.zeros((0, 0))
+    return Network(
+        token_gates=np.zeros((len(model.tallies.counted), 0)),
+        score_gates=np.zeros((len(model.encoder.columns), 0)),
+        first_bias=np.zeros(0),
+        first_recurrent=nothing,
+        second_gates=nothing,
+        second_bias=np.zeros(0),
+        attention=None,
+        dense=np.zeros((inputs, 0)),
+        dense_bias=np.zeros(0),
+        output=np.zeros((0, outputs)),
+        output_bias=np.zeros(outputs),
+    )
+
+
+def _copy(array: NDArray[Any], dtype: type) -> NDArray[Any]:
+    return np.array(array, dtype, order="C")
