@@ -14,7 +14,7 @@ patches:
 images:
   - name: learnstream
     newName: registry.example/learnstream
-    newTag: 0.1.0
+    newTag: 0.3.0.dev0
 
 # Workers and gateways must agree on model and policy, so both read this one map.
 configMapGenerator:

@@ -17,8 +17,8 @@ from learnstream.engine.state_table import InitialRows, OpenStudent, SkillRow, S
 from learnstream.engine.timeline import admit, advance, is_correction
 from learnstream.models.arrays import Rows
 from learnstream.models.bundle import Bundle
-from learnstream.models.counts import count_answers
 from learnstream.models.online import rows
+from learnstream.models.online.counts import count_answers
 from learnstream.models.practice import Practice
 from learnstream.models.skills.model import Questions
 from learnstream.models.skills.trace import Answers

@@ -12,9 +12,9 @@ from learnstream.engine.batch import Batch
 from learnstream.engine.course import Course
 from learnstream.engine.state_table import StateTable
 from learnstream.models.arrays import PUBLISHED_DECIMALS, Bools, Buffer, Floats, Ints, Rows, logit
-from learnstream.models.counts import carry_chances
 from learnstream.models.forecast import Forecast
 from learnstream.models.online import rows
+from learnstream.models.online.counts import carry_chances
 from learnstream.models.online.model import TUNING
 from learnstream.models.online.parameters import SharedParameters
 from learnstream.models.online.update import EvidenceBytes, follow, imagine

@@ -17,10 +17,10 @@ from learnstream.engine.timeline import dated_by_arrival, is_correction, seconds
 from learnstream.hosts.finding import choose_courses
 from learnstream.hosts.host import Host
 from learnstream.journal.records import admits
-from learnstream.schemas.canonical import as_struct
+from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct, ResponseStruct
-from learnstream.schemas.events import make_event
+from learnstream.schemas.events import make_event, within_limit
 from learnstream.schemas.identity import StudentKey
 
 Grades = Callable[[ResponseStruct], bool | None]
@@ -114,6 +114,8 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
         for event in old.history.events
         if (event_id := _derived_id("merge", source[1], 0, {"of": event.event_id})) not in held
     ]
+    for copy in copies:
+        within_limit(canonical_json(copy))  # The other id may be longer.
     for mark in await host.marks([new.key]):
         if mark.erased_at and not all(admits(one, mark.erased_at, float("inf")) for one in copies):
             raise InputError(f"{into!r} was once erased, and would refuse the older events")

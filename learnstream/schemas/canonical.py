@@ -8,7 +8,7 @@ from operator import or_
 from typing import Annotated, Any, get_args
 
 import msgspec
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, Event
@@ -33,8 +33,6 @@ def as_struct(event: Event) -> EventStruct:
 
 def canonical_json(event: EventStruct) -> bytes:
     """The event as `dump_event` writes it, with its values in order of name, at any size."""
-    if isinstance(event, BaseModel):
-        event = as_struct(event)  # type: ignore[arg-type]
     if event.course is not DEFAULT_COURSE and event.course == DEFAULT_COURSE:
         # msgspec leaves out only the very object that is the default.
         event = msgspec.structs.replace(event, course=DEFAULT_COURSE)

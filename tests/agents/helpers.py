@@ -14,8 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.hosts.memory import MemoryHost
-from learnstream.schemas.events import dump_event, parse_event
+from learnstream.schemas.events import parse_event
 from tests.support.comparing import alike, compare_outputs
+from tests.support.events import as_json, struct
 from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
@@ -37,7 +38,7 @@ def patched(code):
 
 def play(stack, events):
     """Publish in order, and wait until the outputs are delivered."""
-    stack.send(stack.topics.gameplay, map(dump_event, events), partition=lambda _: 0)
+    stack.send(stack.topics.gameplay, map(as_json, events), partition=lambda _: 0)
     stack.settle()
 
 
@@ -52,7 +53,7 @@ def view(stack):
 
 def assert_states_equal_replay(stack, engine, events, generation=1):
     replay = MemoryHost(engine)
-    list(replay.run(events))
+    list(replay.run(map(struct, events)))
     stored = view(stack).everyone()
     assert stored.keys() == replay.states.keys()
     for key, state in replay.states.items():
@@ -85,7 +86,7 @@ def stops(stack):
 
 def true_stops(engine, events):
     replay = MemoryHost(engine)
-    list(replay.run(events))
+    list(replay.run(map(struct, events)))
     return {
         (student_id, name): skill.reason
         for (_, student_id), state in replay.states.items()

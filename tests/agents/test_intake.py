@@ -13,10 +13,10 @@ from kafka import KafkaProducer
 
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle_files import save_bundle
-from learnstream.schemas.events import dump_event
 from tests.agents.helpers import assert_states_equal_replay, exported, metric, serve, view
 from tests.engine.helpers import answers, bkt_bundle
 from tests.formats.samples import attempt, envelope, grade
+from tests.support.events import as_json
 
 XAPI = {
     "id": "6690e6c9-3ef0-4ed3-8b37-7f3964730bee",
@@ -48,7 +48,7 @@ def test_unusable_records_become_dead_letters_and_their_neighbours_are_applied(s
     save_bundle(bkt_bundle(0.2, 0.1, 0.2, 0.1), tmp_path / "bundle")
     (tmp_path / "skills.csv").write_text("item,skills\nhttps://game.example/q1,slope\n")
     worker = serve(stack, "--model", tmp_path / "bundle", "--item-skills", tmp_path / "skills.csv")
-    good = [dump_event(event) for event in answers("101", student_id="kim-private")]
+    good = [as_json(event) for event in answers("101", student_id="kim-private")]
     (conflict,) = answers("0", student_id="kim-private")
     (stray,) = answers("1", course="chemistry")
     bad = {
@@ -58,8 +58,8 @@ def test_unusable_records_become_dead_letters_and_their_neighbours_are_applied(s
         os.urandom(1_000_000): "invalid",
         b'LS1X{"at":1e9}': "invalid",
         json.dumps(VOID).encode(): "voided",
-        dump_event(conflict): "conflict",
-        dump_event(stray): "unknown_course",
+        as_json(conflict): "conflict",
+        as_json(stray): "unknown_course",
     }
     send(stack, [good[0], *bad, good[1], good[0], json.dumps(XAPI).encode(), good[2]])
     send(stack, [b'{"type":"erasure","student_id":"kim-private"}'], stack.topics.responses)
@@ -69,7 +69,7 @@ def test_unusable_records_become_dead_letters_and_their_neighbours_are_applied(s
     assert {value: found[value]["kind"] for value in bad} == bad
     assert len(found) == len(bad) + 2
     assert found[b""]["origin"] == {"topic": stack.topics.gameplay, "partition": 0, "offset": 2}
-    assert "chemistry" in found[dump_event(stray)]["cause"]
+    assert "chemistry" in found[as_json(stray)]["cause"]
     assert "straight to the journal" in found[good[1]]["cause"]
 
     states = view(stack).everyone()
@@ -102,7 +102,7 @@ def test_every_codec_transactions_and_large_records_are_read(stack, frozen):
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         events = answers("10" * 15, student_id=codec, values=heavy)
         expected += events
-        send_compressed(options, stack.topics.gameplay, codec, map(dump_event, events))
+        send_compressed(options, stack.topics.gameplay, codec, map(as_json, events))
     send_compressed(options, stack.topics.gameplay, "gzip", [b" x" * 2_000_000])
 
     with closing(KafkaProducer(**options, transactional_id=stack.prefix)) as producer:
@@ -110,7 +110,7 @@ def test_every_codec_transactions_and_large_records_are_read(stack, frozen):
         for student_id, end in [("aborted", "abort_transaction"), ("kept", "commit_transaction")]:
             producer.begin_transaction()
             (event,) = answers("1", student_id=student_id)
-            producer.send(stack.topics.responses, dump_event(event), partition=0).get()
+            producer.send(stack.topics.responses, as_json(event), partition=0).get()
             getattr(producer, end)()
 
     (letter,) = letters(stack)

@@ -3,6 +3,7 @@
 import random
 from unittest.mock import Mock
 
+import msgspec
 import pytest
 
 import learnstream
@@ -109,5 +110,10 @@ def test_a_void_shows_even_if_its_call_was_interrupted_before_the_derivation(mon
     live, events = learnstream.live(), answers("111")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(MemoryHost, "settle", Mock(side_effect=KeyboardInterrupt))
-        live.apply([*events, {"type": "void", "event_id": "v", "student_id": "s1", "target": "e0"}])
+        live.apply(
+            [
+                *map(msgspec.to_builtins, events),
+                {"type": "void", "event_id": "v", "student_id": "s1", "target": "e0"},
+            ]
+        )
     assert live.state("s1").skills["slope"].attempts == 2

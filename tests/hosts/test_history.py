@@ -13,6 +13,7 @@ from learnstream.schemas.marks import Mark
 from learnstream.simulation import simulate_class
 from tests.hosts.hosts import MASTERY, STUCK, correction, dated, from_now, hour, opened
 from tests.support.comparing import alike, json_lines
+from tests.support.events import struct
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, answer, serving, token
 
@@ -24,7 +25,7 @@ def standing(engine, key, state):
 def assert_has_the_states_of(host, clean, course):
     """The host's students are as a replay of these events leaves them. Gives their stops."""
     engine, replay = host.engine, MemoryHost(host.engine)
-    list(replay.run(make_event(event | {"course": course}) for event in clean))
+    list(replay.run(struct(make_event(event | {"course": course})) for event in clean))
     assert replay.states
     for key, state in replay.states.items():
         assert alike(standing(engine, key, host.state(*key)), standing(engine, key, state), 1e-5)

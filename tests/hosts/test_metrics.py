@@ -4,14 +4,12 @@ from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.metrics import ModelMetrics
-from learnstream.schemas.canonical import as_struct
 from tests.engine.helpers import after, answers, outcomes
 
 
 def test_calibration_leaves_out_unnumbered_retries_and_late_answers():
     events = answers("001", item="q1", attempt=None, timestamp=after(3600))
     events += answers("1", start=3, item="q2", timestamp=after(0))
-    events = list(map(as_struct, events))
     engine, registry = Engine(), CollectorRegistry()
     ModelMetrics(registry).observe(engine, events, outcomes(engine, events))
 

@@ -10,7 +10,7 @@ from learnstream.models.bundle import Bundle
 from learnstream.models.forecast import Forecast
 from learnstream.models.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.events import Resume
+from learnstream.schemas.event_structs import ResumeStruct
 from learnstream.tutoring.policies.policy import Policy, where
 from learnstream.tutoring.policies.recent import Recent
 from learnstream.tutoring.policies.registry import POLICIES
@@ -101,7 +101,7 @@ def test_limit_stops_a_student_whom_nothing_else_stops():
 
 
 def test_resume_lifts_the_stop_and_restarts_counts_but_keeps_knowledge():
-    resume = Resume(event_id="r", student_id="s1", skills=("slope",))
+    resume = ResumeStruct(event_id="r", student_id="s1", skills=("slope",))
     events = [*answers("1111"), resume, *answers("111", start=4)]
     results = outcomes(engine_for(Bundle()), events)
     before, resumed = (result.prediction.skills["slope"] for result in results[3:5])

@@ -15,8 +15,8 @@ import numpy as np
 
 from learnstream.models.arrays import Bools, Buffer, Floats, Ints, Row, Rows
 from learnstream.models.compiled import arithmetic, compiled, dot, formula
-from learnstream.models.counts import carry_chance
 from learnstream.models.online import features, influence, rows
+from learnstream.models.online.counts import carry_chance
 from learnstream.models.online.features import DAY, HOUR, WIDTH
 from learnstream.models.online.predict import (
     Estimate,

@@ -16,8 +16,8 @@ from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors
 from learnstream.hosts.metrics import WorkerMetrics
-from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.topics import student_key
+from tests.support.events import as_json
 
 PARTITIONS = 2
 
@@ -65,7 +65,7 @@ class Rig:
         for event in events:
             student = student_key(event.course, event.student_id)
             place = self.kafka.topics.journal, journal.partition_of(student, PARTITIONS)
-            entries[place].append((student + next(suffixes), journal.EVENT + canonical_json(event)))
+            entries[place].append((student + next(suffixes), journal.EVENT + as_json(event)))
         await self.kafka.send(entries)
 
     async def apply_once(self, size=4096):

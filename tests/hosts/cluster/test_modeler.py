@@ -41,7 +41,7 @@ S1 = ("default", "s1")
 def dated(pattern, start=0, since=MORNING, **fields):
     """Answers to different items, half a minute apart."""
     return [
-        replace(as_struct(one), item=f"q{at}", timestamp=since + timedelta(seconds=30 * at))
+        replace(one, item=f"q{at}", timestamp=since + timedelta(seconds=30 * at))
         for at, one in enumerate(answers(pattern, start=start, **fields), start)
     ]
 
@@ -163,7 +163,7 @@ def test_a_commit_that_redis_stops_midway_is_restored_and_each_output_comes_once
         at = journal.partition_of(student_key(*S1), 2)
         classes = f"{{{stack.prefix}:{at}}}:{rig.store.head(at).space}:classes"
         rig.store.redis.run([("SET", classes, "of the wrong type")])
-        await rig.append([replace(as_struct(event), group="7b") for event in events[2:]])
+        await rig.append([replace(event, group="7b") for event in events[2:]])
         with pytest.raises(UnavailableError):
             await rig.catch_up()
         with pytest.raises(OperationError, match="does not hold"):

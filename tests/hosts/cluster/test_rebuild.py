@@ -10,7 +10,6 @@ import redis
 
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle_files import load_bundle, save_bundle
-from learnstream.schemas.events import dump_event
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
@@ -25,6 +24,7 @@ from tests.agents.helpers import (
     wipe,
 )
 from tests.engine.helpers import answers, bkt_bundle
+from tests.support.events import as_json
 from tests.support.processes import LEARNSTREAM
 from tests.support.waiting import wait_until
 
@@ -88,7 +88,7 @@ def test_play_during_a_rebuild_gets_every_prediction(stack):
     rebuild = stack.start("rebuild", *STREAK)
     while rebuild.alive:
         more = [one for who in "abcd" for one in answers("110", start=len(events), student_id=who)]
-        stack.send(stack.topics.gameplay, map(dump_event, more), partition=lambda _: 0)
+        stack.send(stack.topics.gameplay, map(as_json, more), partition=lambda _: 0)
         events += more
     assert rebuild.returncode == 0, rebuild.log
     serve(stack, *STREAK)

@@ -12,7 +12,6 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.kafka.topics import TopicAdmin
 from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.store import Store
-from learnstream.schemas.events import dump_event
 from learnstream.schemas.topics import decision_key, student_key
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
@@ -31,6 +30,7 @@ from tests.agents.helpers import (
 )
 from tests.engine.helpers import answers
 from tests.support.cluster import move_slot
+from tests.support.events import as_json
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("frozen")
@@ -145,7 +145,7 @@ def test_moving_a_partitions_slot_under_load_loses_nothing(install, redis_cluste
         moves = threads.submit(lambda: [move_slot(redis_cluster_url, head, 0.02) for _ in range(4)])
         while not moves.done():
             more = [answers("1", start=len(events), student_id=f"s{who}")[0] for who in range(200)]
-            stack.send(stack.topics.gameplay, map(dump_event, more), partition=lambda _: 0)
+            stack.send(stack.topics.gameplay, map(as_json, more), partition=lambda _: 0)
             events += more
     moves.result()
     stack.settle()
@@ -162,7 +162,7 @@ def test_a_damaged_state_stops_the_worker_and_a_rebuild_mends_it(stack):
     server = redis.Redis.from_url(stack.redis.redis)
     (key,) = server.scan_iter(f"{{{stack.prefix}:*students", 10_000)
     server.hset(key, student_key("default", "s1"), b"\x92damaged")
-    stack.send(stack.topics.gameplay, [dump_event(events[3])])
+    stack.send(stack.topics.gameplay, [as_json(events[3])])
     assert worker.exit_status() == 1
     assert "learnstream rebuild" in worker.log
     stack.run("rebuild")

@@ -5,13 +5,14 @@ from learnstream.schemas.events import make_event
 from learnstream.schemas.settings import PolicySettings
 from tests.hosts.hosts import exported_events, opened
 from tests.support.comparing import alike
+from tests.support.events import struct
 
 STRICT = PolicySettings(mastered_attempts=15, mastered_streak=15)
 
 
 def assert_states_equal_a_replay(folder, engine):
     replay = MemoryHost(engine)
-    list(replay.run(map(make_event, exported_events(folder))))
+    list(replay.run(map(struct, map(make_event, exported_events(folder)))))
     assert replay.states
     with opened(folder) as host:
         host.plain.engine = engine

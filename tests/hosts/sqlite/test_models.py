@@ -17,6 +17,7 @@ from learnstream.web.demo import BUNDLE
 from tests.hosts.hosts import MASTERY, correction, dated, opened
 from tests.hosts.sqlite.folders import STRICT, assert_states_equal_a_replay, rebuild, status
 from tests.support.comparing import alike
+from tests.support.events import struct
 from tests.web.gateways import answer, answers, embedded
 
 
@@ -90,7 +91,7 @@ def test_what_is_learnt_outlasts_restarts_and_a_rebuild_learns_it_again(folder, 
                 host.post([event])
             served = host.learnt().tables("default")
     replay = MemoryHost(Engine(), items)
-    list(replay.run(map(make_event, events)))
+    list(replay.run(map(struct, map(make_event, events))))
     assert replay.learnt.answers("default") > 0
     assert alike(served, replay.learnt.tables("default"), 1e-9)
 
