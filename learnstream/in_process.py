@@ -1,7 +1,7 @@
 """The engine in the caller's own process: `learnstream.live()`."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from os import PathLike
 from typing import Any, TypeVar
@@ -82,15 +82,15 @@ class Live:
         else:
             checked = list(map(self._completed, events))
         arrived_at = max(time.time(), self._asked_at) if at is None else _moment(at).timestamp()
-        outcomes = [*zip(checked, self._host.step(checked, arrived_at), strict=True)]
-        outputs = self._retried(outcomes) if self._withheld else []
+        outcomes = self._host.step(checked, arrived_at)
+        outputs = self._retried(checked, outcomes) if self._withheld else []
         refused: list[tuple[str, str]] = []
-        for event, outcome in outcomes:
+        for place, outcome in enumerate(outcomes):
             if isinstance(outcome, Applied):
                 outputs.append(outcome.prediction)
                 outputs += outcome.decisions
             elif isinstance(outcome, Refused):
-                refused.append((event.event_id, outcome.cause))
+                refused.append((checked[place].event_id, outcome.cause))
         outputs += self._host.settle()
         if refused:
             for output in outputs:
@@ -138,11 +138,11 @@ class Live:
         view = self._engine.view(key, state, self._host.learnt, moment)
         return next_question(view, self._curriculum, request, moment)
 
-    def _retried(self, outcomes: list[tuple[EventStruct, EventOutcome]]) -> list[Output]:
+    def _retried(self, events: list[EventStruct], outcomes: Sequence[EventOutcome]) -> list[Output]:
         """What an error kept from the caller, for the students whose events now come again."""
-        keys = [(event.course, event.student_id) for event, _ in outcomes]
+        keys = [(event.course, event.student_id) for event in events]
         withheld = {key: self._withheld.pop(key) for key in keys if key in self._withheld}
-        repeats = (key for key, (_, outcome) in zip(keys, outcomes, strict=True) if outcome is None)
+        repeats = (key for key, outcome in zip(keys, outcomes, strict=True) if outcome is None)
         return [output for key in repeats for output in withheld.pop(key, ())]
 
     def _completed(self, given: Given) -> EventStruct:

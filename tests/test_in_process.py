@@ -11,6 +11,7 @@ from learnstream.engine.engine import Engine
 from learnstream.simulation import simulate_class
 from learnstream.web.demo import BUNDLE
 from tests.engine.helpers import MORNING, after, outcomes
+from tests.support.events import struct
 
 SKILLS = ("count", "add", "multiply")
 ITEMS = pl.DataFrame(
@@ -48,7 +49,9 @@ def practise(engine, gets_right, start=MORNING):
 def test_it_gives_what_replay_gives():
     events, engine = simulate_class(4, steps=60).events, learnstream.live()
     expected = [
-        out for one in outcomes(Engine(), events) for out in (one.prediction, *one.decisions)
+        out
+        for one in outcomes(Engine(), map(struct, events))
+        for out in (one.prediction, *one.decisions)
     ]
     assert [output for event in events for output in engine.apply(event)] == expected
     assert engine.apply(events[:5]) == []

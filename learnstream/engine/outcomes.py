@@ -1,13 +1,17 @@
 """What a step gives back."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import msgspec
+from pydantic import TypeAdapter
 
 from learnstream.engine.state import StudentState
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import PredictionRecord
 from learnstream.schemas.outputs import Decision, Prediction
+
+_validate: Callable[..., Prediction] = TypeAdapter(Prediction).validator.validate_python
 
 
 class Applied(msgspec.Struct, gc=False):
@@ -21,7 +25,7 @@ class Applied(msgspec.Struct, gc=False):
     @property
     def prediction(self) -> Prediction:
         """The record as subscribers get it. Built at each use: a hot path reads `record`."""
-        return Prediction.model_validate(self.record, from_attributes=True)
+        return _validate(self.record, from_attributes=True)
 
 
 class Refused(NamedTuple):

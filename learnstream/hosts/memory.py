@@ -1,7 +1,7 @@
 """The host in memory, behind `live()`, `replay`, training and evaluation."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
 
@@ -38,7 +38,7 @@ class MemoryHost:
     def __init__(self, engine: Engine, items: Mapping[str, ItemPrior] | None = None) -> None:
         self.engine, self.learner = engine, Learner(engine, items=items)
         self._processor, self._is_midway = Processor(engine), False
-        self._journal: defaultdict[StudentKey, list[tuple[bytes, float | None]]] = defaultdict(list)
+        self._journal: defaultdict[Hashable, list[tuple[bytes, float | None]]] = defaultdict(list)
 
     @property
     def learnt(self) -> Learnt:
@@ -73,7 +73,7 @@ class MemoryHost:
     def settle(self) -> list[Decision]:
         """Derive the unsettled students, and give the decisions that changed."""
         changed: list[Decision] = []
-        for key in self._whole(self._processor.unsettled):
+        for key in self._whole(self._processor.unsettled) if self._processor.has_unsettled else ():
             history = [Arrival(read_canonical(json), at) for json, at in self._journal[key]]
             number = self._processor.pasts.get(key, NO_PAST).derivations + 1
             order = Derivation(key, number, key, history)
@@ -92,10 +92,9 @@ class MemoryHost:
 
     def _append(self, records: list[EventRecord], texts: list[bytes]) -> Sequence[EventOutcome]:
         outcomes = self._processor.apply(records, self.learner)
-        for place, outcome in enumerate(outcomes):
-            if is_accepted(outcome):
-                event, at = records[place].event, records[place].arrived_at
-                self._journal[event.course, event.student_id].append((texts[place], at))
+        for place, record in enumerate(records):
+            if is_accepted(outcomes[place]):
+                self._journal[record.student].append((texts[place], record.arrived_at))
         return outcomes
 
     def _whole(self, change: Callable[..., _Result], *arguments: object) -> _Result:

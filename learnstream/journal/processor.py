@@ -103,11 +103,15 @@ class Processor:
     ) -> Sequence[EventOutcome]:
         """One outcome for each event. Late ones and corrections show only after a derivation."""
         seen, pasts, serves = self._seen, self.pasts, self._engine.serves
-        events, arrivals, others = [], [], dict[int, Any]()
+        events, arrivals = [], []
+        others: dict[int, Any] = {}
         for place, record in enumerate(records):
             past, event = pasts.get(record.student, NO_PAST), record.event
-            if (outcome := standing_of(record, past, seen.get(record.name))) != "new":
-                others[place] = outcome
+            earlier = seen.get(record.name)
+            if (earlier or past.erasures) and (
+                found := standing_of(record, past, earlier)
+            ) != "new":
+                others[place] = found
                 continue
             if serves(event.course):
                 seen[record.name] = record.content
@@ -131,6 +135,10 @@ class Processor:
     ) -> Sequence[Applied | Refused]:
         """As `apply`, for events that are known to hold no repeat and nothing erased."""
         return self._stepper.step(events, arrivals, parameters)
+
+    @property
+    def has_unsettled(self) -> bool:
+        return self._stepper.has_unsettled or bool(self._unsettled)
 
     def changed(self) -> dict[StudentKey, StudentState]:
         """The states to commit: all that differ from those loaded."""

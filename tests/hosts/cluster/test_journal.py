@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from learnstream.hosts.cluster import journal
 from learnstream.schemas import events
-from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.identity import content_digest
 from learnstream.schemas.topics import student_key
 
@@ -30,7 +30,7 @@ EVENTS = st.one_of(
 def test_an_event_comes_back_from_the_journal_with_every_field(event):
     key = student_key(event.course, event.student_id) + next(journal.unique_suffixes())
     found = journal.read_record(
-        SimpleNamespace(key=key, value=journal.EVENT + canonical_json(event))
+        SimpleNamespace(key=key, value=journal.EVENT + canonical_json(as_struct(event)))
     )
     assert {"type": found.event.type, **msgspec.structs.asdict(found.event)} == dict(event)
-    assert found.content == content_digest(event)
+    assert found.content == content_digest(as_struct(event))
