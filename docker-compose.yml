@@ -7,6 +7,7 @@ x-learnstream: &learnstream
   build: .
   init: true
   read_only: true
+  tmpfs: [/tmp] # A rebuild sorts a large partition's events there.
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   environment:

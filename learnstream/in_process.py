@@ -1,7 +1,7 @@
 """The engine in the caller's own process: `learnstream.live()`."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from os import PathLike
 from typing import Any, TypeVar
@@ -15,7 +15,6 @@ from learnstream.formats.rules import Rules, load_rules
 from learnstream.formats.sheets.course import read_prerequisites
 from learnstream.formats.sources import Source
 from learnstream.hosts.memory import MemoryHost
-from learnstream.journal.processor import EventOutcome
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.event_structs import EventStruct
@@ -32,6 +31,7 @@ from learnstream.tutoring.next_question import next_question
 Given = Event | Mapping[str, Any]
 """An event, or a dict of its fields."""
 
+_Name = tuple[str, str, str]
 _Value = TypeVar("_Value")
 _MOMENT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
 _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
@@ -46,8 +46,11 @@ class RefusedError(InputError):
     """
 
     def __init__(self, refused: list[tuple[str, str]], outputs: list[Output]) -> None:
-        super().__init__("event {!r}: {}".format(*refused[0]))
+        super().__init__(refused, outputs)
         self.refused, self.outputs = refused, outputs
+
+    def __str__(self) -> str:
+        return "event {!r}: {}".format(*self.refused[0])
 
 
 class Live:
@@ -64,15 +67,16 @@ class Live:
 
     def __init__(self, engine: Engine, rules: Rules, curriculum: Curriculum) -> None:
         self._engine, self._rules, self._curriculum = engine, rules, curriculum
-        self._host, self._asked_at = MemoryHost(engine, rules.items), 0.0
-        self._withheld: dict[StudentKey, list[Output]] = {}
+        self._host = MemoryHost(engine, rules.items)
+        self._asked_at: dict[StudentKey, float] = {}
+        self._withheld: dict[_Name, list[Output]] = {}
 
     def apply(
         self, events: Given | Iterable[Given], *, at: datetime | str | None = None
     ) -> list[Output]:
         """Apply one event or several, and give each one's prediction and then its decisions.
 
-        They arrive `at` that time: by default now, or when `next` was last asked if that is later.
+        They arrive `at` that time: by default now, or their student's latest `next` if later.
         A repeat gives nothing. Late events and corrections cost one derivation of their student
         in each call, and the decisions that it changes come last. An invalid event raises
         `InputError` before any is applied; a refused one raises `RefusedError` after the rest.
@@ -81,20 +85,20 @@ class Live:
             checked = [self._completed(events)]
         else:
             checked = list(map(self._completed, events))
-        arrived_at = max(time.time(), self._asked_at) if at is None else _moment(at).timestamp()
-        outcomes = self._host.step(checked, arrived_at)
-        outputs = self._retried(checked, outcomes) if self._withheld else []
+        arrived_at = self._now(checked) if at is None else _moment(at).timestamp()
+        outputs: list[Output] = []
         refused: list[tuple[str, str]] = []
-        for place, outcome in enumerate(outcomes):
+        for place, outcome in enumerate(self._host.step(checked, arrived_at)):
             if isinstance(outcome, Applied):
                 outputs.append(outcome.prediction)
                 outputs += outcome.decisions
             elif isinstance(outcome, Refused):
                 refused.append((checked[place].event_id, outcome.cause))
+            else:
+                outputs += self._withheld.pop(_name(checked[place]), ())
         outputs += self._host.settle()
         if refused:
-            for output in outputs:
-                self._withheld.setdefault((output.course, output.student_id), []).append(output)
+            self._withhold(outputs)
             raise RefusedError(refused, outputs)
         return outputs
 
@@ -134,16 +138,25 @@ class Live:
         request = _checked(_REQUEST, choice, "next")
         key, state = self._student(student_id, course)
         moment = _moment(at)
-        self._asked_at = moment.timestamp()  # A simulation's clock may run ahead of ours.
+        self._asked_at[key] = moment.timestamp()
         view = self._engine.view(key, state, self._host.learnt, moment)
         return next_question(view, self._curriculum, request, moment)
 
-    def _retried(self, events: list[EventStruct], outcomes: Sequence[EventOutcome]) -> list[Output]:
-        """What an error kept from the caller, for the students whose events now come again."""
-        keys = [(event.course, event.student_id) for event in events]
-        withheld = {key: self._withheld.pop(key) for key in keys if key in self._withheld}
-        repeats = (key for key, outcome in zip(keys, outcomes, strict=True) if outcome is None)
-        return [output for key in repeats for output in withheld.pop(key, ())]
+    def _now(self, events: list[EventStruct]) -> float:
+        """The real time, unless a simulation has asked one of these students at a later one."""
+        now = time.time()
+        for event in events if self._asked_at else ():
+            now = max(now, self._asked_at.get((event.course, event.student_id), now))
+        return now
+
+    def _withhold(self, outputs: list[Output]) -> None:
+        """Keep outputs for a retry. A decision goes with its student's latest event before it."""
+        latest: dict[StudentKey, _Name] = {}
+        for output in outputs:
+            key = output.course, output.student_id
+            if output.type == "prediction" or key not in latest:
+                latest[key] = _name(output)
+            self._withheld.setdefault(latest[key], []).append(output)
 
     def _completed(self, given: Given) -> EventStruct:
         event = given if isinstance(given, Event) else make_event(dict(given))
@@ -179,6 +192,10 @@ def live(
     requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
     return Live(engine, rules, Curriculum(rules.item_skills, requires))
+
+
+def _name(about: EventStruct | Output) -> _Name:
+    return about.course, about.student_id, about.event_id
 
 
 def _moment(at: datetime | str | None) -> datetime:

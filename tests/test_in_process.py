@@ -1,5 +1,6 @@
 """`learnstream.live()` as a small tutor uses it."""
 
+import pickle
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -206,6 +207,7 @@ def test_misuse_is_named(call, message):
 
 def test_one_event_from_the_far_future_counts_as_its_arrival_and_makes_no_answer_late():
     engine, start = course(), datetime.now(UTC) - timedelta(seconds=60)
+    engine.next("another", at=start + timedelta(days=60))
     engine.apply(answer("count-1", at="2037-01-01T00:00:00Z"))
     for n in range(50):
         prediction, *_ = engine.apply(answer("count-2", at=start + timedelta(seconds=61 + n)))
@@ -231,6 +233,8 @@ def test_a_refused_event_loses_no_output_of_the_others():
         engine.apply([others[0], first | {"correct": False}, others[1]])
     assert [event_id for event_id, _ in raised.value.refused] == [first["event_id"]]
     assert [one.type for one in raised.value.outputs] == ["prediction", "prediction", "decision"]
+    assert pickle.loads(pickle.dumps(raised.value)).outputs == raised.value.outputs
+    assert (engine.apply(first), len(engine.apply(answer("count-4")))) == ([], 1)
     assert engine.apply(others) == raised.value.outputs
     assert engine.apply(others) == []
 

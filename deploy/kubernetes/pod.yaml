@@ -12,9 +12,12 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         seccompProfile: {type: RuntimeDefault}
+      # A rebuild or an upgrade sorts a large partition's events there.
+      volumes: [{name: tmp, emptyDir: {}}]
       containers:
         - name: learnstream
           image: learnstream
+          volumeMounts: [{name: tmp, mountPath: /tmp}]
           envFrom:
             - configMapRef: {name: learnstream}
             # LEARNSTREAM_REDIS, and LEARNSTREAM_KAFKA_USERNAME and _PASSWORD where Kafka asks.

@@ -24,6 +24,7 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors
 from learnstream.hosts.cluster.switching import Restorer
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.schemas.errors import OperationError
 
 _TICK_SECONDS = 1.0
 _QUICK_TICK_SECONDS = 0.25
@@ -189,7 +190,8 @@ class Agents:
 
     async def _hand_over(self) -> None:
         """Finish the chunks in hand and commit, so that the next owner repeats nothing."""
-        with suppress(TimeoutError, UnavailableError):
+        # A switch to other models may be why this worker is leaving, and would raise again here.
+        with suppress(TimeoutError, OperationError):
             async with asyncio.timeout(_HANDOVER_SECONDS), self._intake_turn, self._modeler_turn:
                 await self._partitions.commit_offsets()
                 for cursor in self._partitions.journal_cursors():

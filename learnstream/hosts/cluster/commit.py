@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -142,7 +142,7 @@ class PendingCommit:
     def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:
         """Note the outcome of each of the run's records."""
         seen, predictions, is_new = self._changes.seen, self._outbox["predictions"], run.is_new
-        for item, outcome in zip(run.records, outcomes, strict=False):
+        for item, outcome in zip(run.records, islice(outcomes, len(run.records)), strict=True):
             if isinstance(item, DeriveRecord):
                 self._index(item.record)
             elif is_accepted(outcome):

@@ -16,10 +16,13 @@ from learnstream.hosts.cluster.histories import partition_events
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.journal.rebuild import learn_from
 from learnstream.schemas.canonical import canonical_json, read_canonical
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
 
 _EVENTS_IN_MEMORY = 200_000
+_SPOOL_KILOBYTES = 64 * 1024
+"""Up to this size, a partition needs no temporary file."""
 
 
 class Priors(NamedTuple):
@@ -40,8 +43,13 @@ async def relearn(kafka: KafkaClient, engine: Engine, priors: Priors) -> Learnt:
     """The parameters that every student's corrected history gives."""
     learner, ends = priors.learner(engine), await kafka.ends(kafka.places(kafka.topics.journal))
     for (_, partition), end in ends.items() if engine.learns else ():
-        async for events in _in_shares(partition_events(kafka, partition), end):
-            learn_from(engine, learner, events, kafka.on_progress)
+        try:
+            async for events in _in_shares(partition_events(kafka, partition), end):
+                learn_from(engine, learner, events, kafka.on_progress)
+        except sqlite3.OperationalError as error:
+            raise OperationError(
+                f"the temporary folder cannot hold a partition's events ({error}); set TMPDIR"
+            ) from None
     return learner.learnt
 
 
@@ -51,6 +59,7 @@ async def _in_shares(
     """Whole histories, as many at a time as fit in memory. The rest wait in a temporary file."""
     shares = size // _EVENTS_IN_MEMORY + 1
     with closing(sqlite3.connect("")) as spool:
+        spool.execute(f"PRAGMA cache_size = -{_SPOOL_KILOBYTES}")
         spool.execute("CREATE TABLE events (share, json)")
         async for arrivals in parts:
             events = (dated_by_arrival(*one) for one in arrivals)

@@ -137,7 +137,10 @@ def raised_by_marks(db: Connection, student: bytes) -> int:
 
 
 def past_of(db: Connection, student: bytes) -> Past:
-    """A folder keeps only the latest erasure, and counts every other step as a derivation."""
+    """A folder keeps only the latest erasure, and counts every other step as a derivation.
+
+    An erasure that an export carried here may have added no step, and the count is then one short.
+    """
     query = (
         "SELECT count(*), (SELECT erased_at FROM marks WHERE student = ?1), "
         "(SELECT raised FROM marks WHERE student = ?1) "

@@ -103,6 +103,15 @@ def test_play_during_a_rebuild_gets_every_prediction(stack):
     wait_until(lambda: stops(stack) == true_stops(engine, events), "the true decisions")
 
 
+def test_a_worker_that_wakes_after_a_switch_exits_at_once_and_names_the_difference(stack):
+    worker = serve(stack, "--session-timeout", 60)
+    worker.freeze()
+    stack.run("rebuild", *STREAK)
+    worker.thaw()
+    assert worker.exit_status() == 1
+    assert "--policy is streak" in worker.log and "no progress" not in worker.log
+
+
 KILLED_AT_THE_SWITCH = """
 append = rebuild.append_switch
 async def append_and_die(*arguments):
