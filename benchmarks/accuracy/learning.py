@@ -22,8 +22,7 @@ from learnstream.formats.read import read_events
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle, starter_bundle
 from learnstream.schemas.canonical import as_struct
-from learnstream.schemas.event_structs import PlayStruct
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation.tutored import Tutored, make_course, tutor_classes
@@ -99,7 +98,7 @@ def closed_loop() -> Result:
 def true_masteries_kept(bundle: Bundle, tutored: Tutored) -> float:
     """Of the true masteries of a log, the share that stand when this bundle replays it."""
     replay = MemoryHost(Engine([bundle]))
-    list(replay.run(map(as_struct, tutored.answers)))
+    list(replay.run(tutored.answers))
     return fmean(
         replay.states[bundle.course, stop.student_id].skills[stop.skill].reason == "mastered"
         for stop in tutored.stops
@@ -110,8 +109,8 @@ def true_masteries_kept(bundle: Bundle, tutored: Tutored) -> float:
 def _tutored(bundle: Bundle, choices: int | None, seed: int) -> Tutored:
     replay = MemoryHost(Engine([bundle]))
 
-    def judge(answers: list[Response]) -> list[str | None]:
-        outcomes = replay.run(map(as_struct, answers))
+    def judge(answers: list[ResponseStruct]) -> list[str | None]:
+        outcomes = replay.run(answers)
         return [done.record.skills[event.skills[0]].reason for event, done in outcomes]
 
     return tutor_classes(judge, make_course(100, choices=choices), seed)

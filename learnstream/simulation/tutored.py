@@ -6,11 +6,11 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-from learnstream.schemas.events import Response
+from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.schemas.outputs import Reason
 from learnstream.simulation.student import LESSON_START, sigmoid
 
-Judge = Callable[[list[Response]], Sequence[Reason | None]]
+Judge = Callable[[list[ResponseStruct]], Sequence[Reason | None]]
 """Applies answers by different children, and gives the stop on each one's skill after it."""
 
 MIXED = {"gradual": 0.45, "sudden": 0.35, "stuck": 0.1, "guessing": 0.1}
@@ -43,7 +43,7 @@ class Stopped(NamedTuple):
 class Tutored(NamedTuple):
     """The log that the tutor made, and the truth at each stop."""
 
-    answers: list[Response]
+    answers: list[ResponseStruct]
     stops: list[Stopped]
 
 
@@ -116,7 +116,7 @@ def tutor_classes(
         while lessons := [lesson for lesson in lessons if lesson.skills]:
             moment += timedelta(seconds=20)
             answers = [
-                Response(
+                ResponseStruct(
                     event_id=f"sim-{len(tutored.answers) + turn}",
                     student_id=lesson.child.name,
                     timestamp=moment,

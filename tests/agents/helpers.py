@@ -44,7 +44,7 @@ def play(stack, events):
 
 def exported(stack):
     lines = stack.run("export").stdout.encode().splitlines()
-    return [parse_event(line) for line in lines if json.loads(line)["type"] != "mark"]
+    return [struct(parse_event(line)) for line in lines if json.loads(line)["type"] != "mark"]
 
 
 def view(stack):

@@ -16,6 +16,7 @@ from learnstream.web.demo import BUNDLE
 from tests.agents.helpers import assert_equals_journal, exported, wait_until_caught_up
 from tests.shared_data import SHARED, needs_shared
 from tests.support.comparing import json_lines
+from tests.support.events import as_json
 from tests.support.streaming import assert_equals_replay, received
 
 pytestmark = pytest.mark.usefixtures("frozen")
@@ -99,7 +100,7 @@ def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack):
     stack.settle()
     wait_until_caught_up(stack)
 
-    assert sorted(map(canonical_json, exported(stack))) == sorted(map(canonical_json, played))
+    assert sorted(map(canonical_json, exported(stack))) == sorted(map(as_json, played))
     assert_equals_journal(stack, Engine([load_bundle(BUNDLE)], learn=False))
 
 

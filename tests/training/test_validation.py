@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from learnstream.engine.engine import Engine
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.practice import Practice
-from learnstream.schemas.canonical import as_struct
 from learnstream.simulation.tutored import make_course, tutor_classes
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import fit_blend
@@ -106,11 +105,10 @@ def test_training_on_a_log_made_under_the_starters_stops_keeps_its_true_masterie
     starter = MemoryHost(Engine())
 
     def judge(batch):
-        outcomes = starter.run(map(as_struct, batch))
+        outcomes = starter.run(batch)
         return [done.record.skills[one.skills[0]].reason for one, done in outcomes]
 
-    given, stops = tutor_classes(judge, make_course(skills=4), classes=3)
-    log = list(map(as_struct, given))
+    log, stops = tutor_classes(judge, make_course(skills=4), classes=3)
     bundle = trained(log, only="bkt,logistic").bundle
     assert bundle.variety == dict.fromkeys(make_course(skills=4), 5)
     replay = MemoryHost(Engine([bundle]))

@@ -1,6 +1,7 @@
 """A pending commit: a micro-batch on its way through the processor. Nothing here does I/O."""
 
 import time
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import merge
@@ -24,7 +25,7 @@ from learnstream.hosts.cluster.journal import (
     Unusable,
     Version,
 )
-from learnstream.hosts.cluster.micro_batch import MicroBatch
+from learnstream.hosts.cluster.micro_batch import Control, MicroBatch, offset_of
 from learnstream.hosts.cluster.parameters import ParameterCache
 from learnstream.hosts.cluster.redis.records import (
     OFFSET_BYTES,
@@ -118,9 +119,15 @@ class PendingCommit:
 
     def runs(self, parameters: ParameterCache) -> Iterator[_Run]:
         """The records for the processor. Parameter records take effect as they are reached."""
-        for (kind, is_new), records in groupby(
-            self._batch.in_order(), lambda one: (type(one), one.offset >= self._silent_until)
-        ):
+        found = self._batch.in_order()
+        first_new = bisect_left(found, self._silent_until, key=offset_of)
+        yield from self._runs(found[:first_new], False, parameters)
+        yield from self._runs(found[first_new:], True, parameters)
+
+    def _runs(
+        self, in_order: Sequence[Journaled | Control], is_new: bool, parameters: ParameterCache
+    ) -> Iterator[_Run]:
+        for kind, records in groupby(in_order, type):
             if kind is Journaled or kind is DeriveRecord:
                 yield _Run(self, self._version, is_new, self._learnt, [*records])  # type: ignore[list-item]
                 continue

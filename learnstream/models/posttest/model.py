@@ -104,13 +104,11 @@ class PostTestModel(Composite):
         """Each row of `numbers` as it is published."""
         if not np.isfinite(numbers).all():
             raise ValueError("a post-test forecast is not a finite number")
-        items = self.items
-        return [
-            PostTestRecord(
-                row[0], (row[1], row[2]), dict(zip(items, row[3:], strict=False)) or None
-            )
-            for row in published(numbers)
-        ]
+        (scores, lows, highs), items = published(numbers[:, :3].T), repeat(self.items)
+        shares = (
+            map(dict, map(zip, items, published(numbers[:, 3:]))) if self.items else repeat(None)
+        )
+        return [*map(PostTestRecord, scores, zip(lows, highs, strict=True), shares)]
 
     def read(self, play: Floats) -> list[PostTestForecast]:
         """The current forecast for each row."""

@@ -30,7 +30,9 @@ EVENTS = st.one_of(
 def test_an_event_comes_back_from_the_journal_with_every_field(event):
     key = student_key(event.course, event.student_id) + next(journal.unique_suffixes())
     found = journal.read_record(
-        SimpleNamespace(key=key, value=journal.EVENT + canonical_json(as_struct(event)))
+        SimpleNamespace(
+            offset=0, timestamp=0, key=key, value=journal.EVENT + canonical_json(as_struct(event))
+        )
     )
     assert {"type": found.event.type, **msgspec.structs.asdict(found.event)} == dict(event)
     assert found.content == content_digest(as_struct(event))
