@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import state_of, succeed
+from learnstream.engine.history import state_of
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied, Refused, repeat_outcome
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.engine.step import Stepper
+from learnstream.journal.lives import succeed
 from learnstream.journal.records import NO_PAST, Derivation, EventRecord, Past
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey

@@ -6,10 +6,11 @@ import msgspec
 
 from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import corrected_log, lifts
+from learnstream.engine.history import corrected_log
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.state import StudentState
 from learnstream.engine.view import as_decision
+from learnstream.journal.lives import lifts
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey

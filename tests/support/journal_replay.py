@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from learnstream.engine.history import state_of, succeed
+from learnstream.engine.history import state_of
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState
 from learnstream.hosts.cluster import journal
+from learnstream.journal.lives import succeed
 from learnstream.schemas.workload import in_batches, work_of
 
 
