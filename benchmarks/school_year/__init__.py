@@ -1,0 +1,1 @@
+"""A simulated school year under `next`."""
