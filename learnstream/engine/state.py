@@ -32,6 +32,8 @@ class LastDecision(_Packed):
     forecast: float | None = None
     at: float | None = None
     """Unix time, like every `_at` field below except `answered_at`; None where unknown."""
+    review_at: float | None = None
+    retry_at: float | None = None
 
 
 class SkillState(_Packed):
@@ -51,6 +53,26 @@ class SkillState(_Packed):
     review_at: float | None = None
     p_correct: float | None = None
     """As published after the latest first attempt."""
+
+    # The rest, with `contrary`, `decision` and `review_at`, is the skill's life: see `life.py`.
+    retry_at: float | None = None
+    mastered_at: float | None = None
+    """When it was first mastered."""
+    earned: bool = False
+    """Whether it has ever been mastered, or stopped by a policy that never says `mastered`."""
+    lapsed: bool = False
+    doing_well: bool = False
+    """Whether a stop without mastery came at a high forecast or on a good record."""
+    run_from: int = 0
+    """How many of `attempts` came before the present run."""
+    wrong_at: float | None = None
+    """The timestamp of the latest wrong answer."""
+    failed_reviews: int = 0
+    """How many reviews in a row have begun with a wrong answer."""
+    setbacks: int = 0
+    """How many runs in a row have been set aside."""
+    set_aside_at: float | None = None
+    """When the first of those was."""
 
     @property
     def is_practised(self) -> bool:

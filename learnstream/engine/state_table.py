@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from learnstream.engine.state import LastDecision, SkillState, StudentState
+from learnstream.engine.state import SkillState, StudentState
 from learnstream.models.arrays import Floats, rows_to_bytes
 from learnstream.models.online import rows
 from learnstream.models.skills.model import Knowledge
@@ -33,13 +33,14 @@ class InitialRows(msgspec.Struct, frozen=True):
 
 
 class SkillRow(msgspec.Struct, gc=False):
-    """An open skill of one student: its row, and the fields of its state that no kernel reads."""
+    """An open skill of one student: its row, and the copy of its state that steps change.
+
+    The copy gets its counts and its models' rows when the table closes.
+    """
 
     row: int
     name: str
-    contrary: int
-    decision: LastDecision | None
-    review_at: float | None
+    state: SkillState
 
 
 class OpenStudent(msgspec.Struct, gc=False):
@@ -134,7 +135,7 @@ class StateTable:
         )
         if new.skill_knowledge:
             self._skill_knowledge.added.append(was.knowledge or new.skill_knowledge[skill])
-        opened = SkillRow(row, name, was.contrary, was.decision, was.review_at)
+        opened = SkillRow(row, name, replace(was))
         student.skills[name] = opened
         return opened
 
@@ -163,17 +164,13 @@ class StateTable:
         if knowledge:
             state.knowledge = knowledge[0][student.row]
         for name, opened in student.skills.items():
-            was = state.skills.get(name, _NEW_SKILL)
-            skill = state.skills[name] = SkillState(
-                knowledge[1][opened.row] if knowledge else b"",
-                contrary=opened.contrary,
-                decision=opened.decision,
-                review_at=opened.review_at,
-            )
+            skill = state.skills[name] = opened.state
+            skill.knowledge = knowledge[1][opened.row] if knowledge else b""
             online, p_correct, _ = _set_counts(
                 skill, _SKILL_ROW.unpack_from(self.skill_rows, opened.row * _SKILL_ROW.size)
             )
-            skill.online = online if is_online else was.online
+            if is_online:
+                skill.online = online
             skill.p_correct = p_correct if p_correct == p_correct else None
 
 

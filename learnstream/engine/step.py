@@ -133,7 +133,7 @@ def _settle_stops(course: Course, batch: Batch, run: ModelRun) -> None:
             continue
         record.skills = statuses = {}
         for name in event.skills:
-            skill, reading = skill_rows[pair], readings[pair]
+            skill, reading = skill_rows[pair].state, readings[pair]
             held = reason = skill.decision.reason if skill.decision else None
             if event.type != "response":
                 reason, skill.contrary, skill.review_at = None, 0, None
@@ -144,9 +144,11 @@ def _settle_stops(course: Course, batch: Batch, run: ModelRun) -> None:
                 skill.review_at = (
                     review_time(at, reading, skill.review_at) if fades and at else None
                 )
-            status = statuses[name] = skill_record(reading, reason, skill.review_at)
+                if reason == "mastered" and not skill.earned:
+                    skill.earned, skill.mastered_at = True, at if event.timestamp else None
+            status = statuses[name] = skill_record(reading, skill, reason)
             if reason != held:
-                _decide(course, outcome, skill, status, at)
+                _decide(course, outcome, skill_rows[pair], status, at)
             pair += 1
 
 
@@ -154,7 +156,7 @@ def _decide(
     course: Course, outcome: Applied, skill: SkillRow, status: SkillRecord, at: float | None
 ) -> None:
     record = outcome.record
-    last = skill.decision = LastDecision(
+    last = skill.state.decision = LastDecision(
         status.reason,
         record.event_id,
         record.seq,
@@ -164,6 +166,8 @@ def _decide(
         record.group,
         status.forecast,
         at,
+        skill.state.review_at,
+        skill.state.retry_at,
     )
     key = record.course, record.student_id
     outcome.decisions += (as_decision(course, key, record.generation, skill.name, last),)

@@ -25,7 +25,7 @@ from learnstream.tutoring.outlook import Outlook
 from learnstream.tutoring.policies.policy import Policy
 
 
-def skill_record(reading: Reading, reason: Reason | None, review_at: float | None) -> SkillRecord:
+def skill_record(reading: Reading, skill: SkillState, reason: Reason | None) -> SkillRecord:
     """A skill's status, from its reading."""
     p_mastery = reading[P_MASTERY]
     return SkillRecord(
@@ -36,8 +36,15 @@ def skill_record(reading: Reading, reason: Reason | None, review_at: float | Non
         reason is not None,
         reason,
         reading[FORECAST],
-        datetime.fromtimestamp(review_at, UTC) if review_at else None,
+        _moment(skill.review_at),
+        _moment(skill.retry_at),
+        _moment(skill.mastered_at),
+        skill.failed_reviews,
     )
+
+
+def _moment(at: float | None) -> datetime | None:
+    return datetime.fromtimestamp(at, UTC) if at else None
 
 
 def as_decision(
@@ -60,6 +67,8 @@ def as_decision(
         p_correct=last.p_correct,
         p_mastery=last.p_mastery,
         forecast=last.forecast,
+        review_at=_moment(last.review_at),
+        retry_at=_moment(last.retry_at),
     )
 
 
@@ -132,13 +141,10 @@ class View(NamedTuple):
             return {}
         batch, run = self._read(typical)
         return {
-            skill.name: SkillStatus.model_validate(
-                skill_record(
-                    reading, skill.decision.reason if skill.decision else None, skill.review_at
-                ),
-                from_attributes=True,
+            row.name: SkillStatus.model_validate(
+                skill_record(reading, row.state, row.state.reason), from_attributes=True
             )
-            for skill, reading in zip(batch.skill_rows, run.readings, strict=True)
+            for row, reading in zip(batch.skill_rows, run.readings, strict=True)
         }
 
     def _read(self, candidates: Sequence[Candidate]) -> tuple[Batch, ModelRun]:

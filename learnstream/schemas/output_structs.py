@@ -25,6 +25,9 @@ class SkillRecord(msgspec.Struct, gc=False, omit_defaults=True):
     reason: Literal["mastered", "wheel_spinning", "plateau", "limit"] | None
     forecast: float | None
     review_at: Annotated[datetime, msgspec.Meta(tz=True)] | None
+    retry_at: Annotated[datetime, msgspec.Meta(tz=True)] | None
+    mastered_at: Annotated[datetime, msgspec.Meta(tz=True)] | None
+    failed_reviews: int
 
 
 class PostTestRecord(msgspec.Struct, gc=False, omit_defaults=True):

@@ -12,6 +12,8 @@ _WHERE_IT_APPLIES = Field(exclude_if=operator.not_)
 _FORECAST = (
     "The share of the next five answers that should be right: what the default stops rest on."
 )
+_REVIEW_AT = "When a mastered skill is due for review; null if its answers have no times."
+_RETRY_AT = "When to come back after any other stop; null if its answers have no times."
 
 
 class ResponseForecast(BaseModel):
@@ -35,9 +37,13 @@ class SkillStatus(BaseModel):
     stop: bool
     reason: Reason | None
     forecast: float | None = Field(default=None, description=_FORECAST)
-    review_at: AwareDatetime | None = Field(
-        default=None,
-        description="When a mastered skill is due for review; null if its answers have no times.",
+    review_at: AwareDatetime | None = Field(default=None, description=_REVIEW_AT)
+    retry_at: AwareDatetime | None = Field(default=None, description=_RETRY_AT)
+    mastered_at: AwareDatetime | None = Field(
+        default=None, description="When it was first mastered. A lapse and a resume keep this."
+    )
+    failed_reviews: int = Field(
+        default=0, description="Reviews in a row that began with a wrong answer."
     )
 
 
@@ -87,6 +93,8 @@ class Decision(BaseModel):
     p_correct: float
     p_mastery: float | None
     forecast: float | None = Field(default=None, description=_FORECAST)
+    review_at: AwareDatetime | None = Field(default=None, description=_REVIEW_AT)
+    retry_at: AwareDatetime | None = Field(default=None, description=_RETRY_AT)
 
 
 class StudentStatus(BaseModel):

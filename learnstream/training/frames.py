@@ -22,6 +22,9 @@ STATUS_COLUMNS: dict[str, Any] = {
     "reason": pl.String,
     "forecast": pl.Float64,
     "review_at": UTC_TIME,
+    "retry_at": UTC_TIME,
+    "mastered_at": UTC_TIME,
+    "failed_reviews": pl.Int64,
 }
 _ANSWER_COLUMNS: dict[str, Any] = {
     "student_id": pl.String,

@@ -45,7 +45,13 @@ def test_outputs_have_the_fields_of_the_contract(log):
     numbers = {"attempts", "p_correct", "p_mastery", "forecast", "stop", "reason"}
     assert prediction.keys() == named | {"response", "skills"}
     assert prediction["response"].keys() == {"item", "correct", "predicted", "known"}
-    assert prediction["skills"]["slope"].keys() == numbers | {"known", "review_at"}
+    assert prediction["skills"]["slope"].keys() == numbers | {
+        "known",
+        "review_at",
+        "retry_at",
+        "mastered_at",
+        "failed_reviews",
+    }
     assert decision.keys() == named | numbers | {"skill", "policy"}
     assert (decision["type"], decision["reason"], decision["seq"]) == ("decision", "mastered", 3)
 

@@ -22,7 +22,11 @@ def test_a_stored_bundle_and_state_go_on_to_the_same_predictions(predictor):
     states = {("default", "sim-001"): load_state((FIXTURES / "state-1.bin").read_bytes())}
     events = list(map(parse_event, (FIXTURES / "next-events.jsonl").read_bytes().splitlines()))
     outcomes = engine.step(states, events).outcomes
-    added = {"skills": {"__all__": {"forecast", "review_at"}}}
+    added = {
+        "skills": {
+            "__all__": {"forecast", "review_at", "retry_at", "mastered_at", "failed_reviews"}
+        }
+    }
     outputs = [one.prediction.model_dump(mode="json", exclude=added) for one in outcomes]
     assert alike(outputs, EXPECTED[predictor])
 

@@ -1,4 +1,4 @@
-"""The default policy, which stops every student and says why. docs/models.md has its table."""
+"""The default policy, which stops every student and says why. docs/stopping.md has its table."""
 
 import msgspec
 

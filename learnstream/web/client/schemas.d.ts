@@ -53,6 +53,10 @@ export interface Decision {
   p_mastery: number | null;
   /** The share of the next five answers that should be right: what the default stops rest on. */
   forecast?: number | null;
+  /** When a mastered skill is due for review; null if its answers have no times. */
+  review_at?: string | null;
+  /** When to come back after any other stop; null if its answers have no times. */
+  retry_at?: string | null;
 }
 
 /** The question to ask now, or what remains when there is none. */
@@ -230,6 +234,12 @@ export interface SkillStatus {
   forecast?: number | null;
   /** When a mastered skill is due for review; null if its answers have no times. */
   review_at?: string | null;
+  /** When to come back after any other stop; null if its answers have no times. */
+  retry_at?: string | null;
+  /** When it was first mastered. A lapse and a resume keep this. */
+  mastered_at?: string | null;
+  /** Reviews in a row that began with a wrong answer. */
+  failed_reviews?: number;
 }
 
 /** Everything that is currently believed about a student. */
