@@ -213,6 +213,7 @@ class BatchBuilder:
         if event.type == "resume":
             batch.asked.append((event, outcome, at))
             self._ask(batch, student, None, event.skills, now, resumes=True)
+            _tally(student, event, None)
             return
         state.active_at = at or state.active_at
         if self._initial.play:
@@ -222,6 +223,8 @@ class BatchBuilder:
             outcome.counted = counted = event.attempt == 1
             correct = event.correct if counted else None
             self._ask(batch, student, event.item, event.skills, now, correct, at)
+            if counted:
+                _tally(student, event, correct)
 
     def _ask(
         self,
@@ -261,6 +264,14 @@ class BatchBuilder:
             skill = student.skills.get(name) or self.table.open_skill(student, name)
             batch.skill_rows.append(skill)
             pairs += _pair(skill.row)
+
+
+def _tally(
+    student: OpenStudent, event: ResponseStruct | ResumeStruct, correct: bool | None
+) -> None:
+    for name in event.skills:
+        skill = student.skills[name].state
+        skill.tally = skill.tally.after(event.event_id, correct)
 
 
 def _regroup(state: StudentState, group: str, at: float | None) -> None:

@@ -2,6 +2,7 @@
 
 from struct import iter_unpack
 from typing import Any
+from zlib import crc32
 
 import msgspec
 
@@ -34,6 +35,28 @@ class LastDecision(_Packed):
     """Unix time, like every `_at` field below except `answered_at`; None where unknown."""
     review_at: float | None = None
     retry_at: float | None = None
+
+
+class Tally(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A summary of one skill's own first attempts and resumes, whatever their order."""
+
+    right: int = 0
+    wrong: int = 0
+    resumes: int = 0
+    checksum: int | None = 0
+    """Of their ids and grades; None matches any."""
+
+    def after(self, event_id: str, correct: bool | None) -> "Tally":
+        """With one more answer, or for None a resume."""
+        return Tally(
+            self.right + (correct is True),
+            self.wrong + (correct is False),
+            self.resumes + (correct is None),
+            (self.checksum or 0) ^ crc32(event_id.encode(), correct is True),
+        )
+
+
+NO_TALLY = Tally()
 
 
 class SkillState(_Packed):
@@ -73,6 +96,8 @@ class SkillState(_Packed):
     """How many runs in a row have been set aside."""
     set_aside_at: float | None = None
     """When the first of those was."""
+    tally: Tally = NO_TALLY
+    """What the life rests on. Releases before 0.3.0 kept none."""
 
     @property
     def is_practised(self) -> bool:
