@@ -1,8 +1,7 @@
 """Running a course's skill models over a batch, and the outlooks that they give a policy."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,16 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from learnstream.engine.batch import Batch
 from learnstream.engine.course import Course
 from learnstream.engine.state_table import StateTable
-from learnstream.models.arrays import PUBLISHED_DECIMALS, Bools, Buffer, Floats, Ints, Rows, logit
+from learnstream.models.arrays import (
+    PUBLISHED_DECIMALS,
+    Bools,
+    Buffer,
+    Floats,
+    Ints,
+    Rows,
+    ints,
+    logit,
+)
 from learnstream.models.forecast import Forecast
 from learnstream.models.online import rows
 from learnstream.models.online.counts import carry_chances
@@ -23,14 +31,16 @@ from learnstream.models.skills.model import Knowledge, Questions, SkillModel
 from learnstream.models.skills.trace import trace
 from learnstream.models.vocabulary import UNKNOWN
 from learnstream.tutoring.outlook import Outlook, Record
+from learnstream.tutoring.recent import Recent
 
 Reading = tuple[Any, ...]
 """A row of `rows.PAIR` from its `reading` on."""
 
 _read_chances = rows.packing(rows.QUESTION, first="predicted").iter_unpack
 _read_pairs = rows.packing(rows.PAIR, first="reading").iter_unpack
-_record_of = itemgetter(rows.ATTEMPTS, rows.HISTORY, rows.FORECAST)
 _SNAPSHOT_BYTES = rows.SNAPSHOT.itemsize
+_ENOUGH_TO_MEET_EVERY_ITEM = 10
+"""Items that so many attempts have not met are locked, or not among those that the tutor asks."""
 
 
 class ModelOutlook(Outlook):
@@ -44,6 +54,8 @@ class ModelOutlook(Outlook):
         skills: Ints,
         practice: Practice,
     ) -> None:
+        self._all_practice = practice
+        """What the forecast reads, as it did in training, even where `practice` is set to a run."""
         self._model, self._calibration = model, calibration
         self._knowledge, self._skills, self.practice = knowledge, skills, practice
         self.is_calibrated = calibration is not None
@@ -64,19 +76,24 @@ class ModelOutlook(Outlook):
         """The forecast if the chance on a typical item were this."""
         if self._calibration is None:
             return now
-        return self._calibration.share_right(now, self.practice, self._skills)
+        return self._calibration.share_right(now, self._all_practice, self._skills)
 
     def after(self, correct: Bools) -> "ModelOutlook":
         knowledge = self._model.update(self._knowledge, self._questions, correct)
-        practice = self.practice.after(correct)
+        practice = self._all_practice.after(correct)
         after = ModelOutlook(self._model, self._calibration, knowledge, self._skills, practice)
         after.before = self.now.item
+        if self.practice is not self._all_practice:
+            after.practice = self.practice.after(correct)
         return after
 
     def take(self, chosen: Ints | Bools) -> "ModelOutlook":
-        knowledge, practice = self._knowledge.take(chosen), self.practice.take(chosen)
+        knowledge, practice = self._knowledge.take(chosen), self._all_practice.take(chosen)
         skills = self._skills[chosen]
-        return ModelOutlook(self._model, self._calibration, knowledge, skills, practice)
+        taken = ModelOutlook(self._model, self._calibration, knowledge, skills, practice)
+        if self.practice is not self._all_practice:
+            taken.practice = self.practice.take(chosen)
+        return taken
 
     def numbers(self) -> Floats:
         return np.hstack(self._knowledge)
@@ -147,11 +164,8 @@ class OnlineOutlook(Outlook):
         return np.hstack([own, self._trained.numbers()]) if self._trained else own
 
 
-class ModelRun(Outlook):
-    """The models' numbers for a batch, and the outlook of each pair just after its question.
-
-    What a policy asks row by row is answered without arrays, which for most answers are never made.
-    """
+class ModelRun:
+    """The models' numbers for a batch."""
 
     readings: list[Reading]
     """One for each pair."""
@@ -190,27 +204,90 @@ class ModelRun(Outlook):
         mastery: Floats = pairs["reading"][pairs["resumes"] == 0, rows.P_MASTERY]
         return mastery
 
-    def records(self) -> Iterable[Record]:
-        return map(_record_of, self.readings)
+    def variety(self, pair: int) -> float:
+        """How many different items the pair's skill is known to have."""
+        trained_on = self._course.bundle.variety.get(self._batch.skills[pair], 0)
+        return float(max(self.readings[pair][rows.VARIETY], trained_on))
+
+    def outlook(self) -> Outlook:
+        """Of each pair, just after its question."""
+        if not (online := self._course.online):
+            assert self._trained is not None
+            return self._trained
+        readings = self._batch.pairs["reading"]
+        return OnlineOutlook(
+            online.tuning, self._trained, self._batch.practice, self._snapshots, readings
+        )
+
+    def _run_trained_models(self, table: StateTable) -> ModelOutlook:
+        """Run them, and hand their logits to the online model, or else publish their chances."""
+        course, answers = self._course, self._batch.answers(self._course.bundle.timed)
+        asked = answers.questions
+        before, after = trace(course.model, table.knowledge(), answers)
+        chances = course.model.predict(before, asked)
+        practice = self._batch.practice()
+        outlook = ModelOutlook(
+            course.model, course.calibration, after.per_pair(asked), asked.skills, practice
+        )
+        questions, pairs = self._batch.questions, self._batch.pairs
+        if course.online:
+            questions["trained"], pairs["trained"] = logit(chances), logit(outlook.now)
+        else:
+            questions["predicted"], questions["known"] = _rounded(chances), 1 - questions["unseen"]
+            readings = pairs["reading"]
+            readings[:, rows.P_CORRECT] = _rounded(outlook.now)
+            # Reviews then follow the prior.
+            readings[:, rows.FADING_RATE] = TUNING["least_trained_fading"]
+            readings[:, rows.SPAN] = np.nan
+        return outlook
+
+    def _read_trained_models(self, trained: ModelOutlook) -> None:
+        """Fill in the forecast and the mastery, which trained models always give."""
+        pairs = self._batch.pairs
+        readings, mastery = pairs["reading"], trained.mastery
+        now = readings[:, rows.P_CORRECT].copy()
+        readings[:, rows.FORECAST] = _rounded(trained.forecast_from(now))
+        readings[:, rows.P_MASTERY] = np.nan if mastery is None else _rounded(mastery)
+        readings[pairs["skill"] != UNKNOWN, rows.KNOWN] = 1
+
+
+class RunOutlook(Outlook):
+    """What a policy sees of consecutive pairs of a batch: each counts only its present run.
+
+    What it asks row by row is answered without arrays, which for most answers are never made.
+    """
+
+    def __init__(self, models: ModelRun, starts: list[int], first: int = 0) -> None:
+        """`starts` has the `run_from` of each pair from the `first`."""
+        self._models, self._starts, self._first = models, starts, first
+        self._readings = models.readings[first : first + len(starts)]
+        self.is_calibrated = models.is_calibrated
+
+    def records(self) -> Iterator[Record]:
+        for reading, start in zip(self._readings, self._starts, strict=True):
+            recent = Recent(reading[rows.ATTEMPTS], reading[rows.HISTORY])
+            yield recent.since(start) if start else recent, reading[rows.FORECAST]
 
     def guess(self, row: int) -> float:
-        guess: float = self.readings[row][rows.GUESS]
+        guess: float = self._readings[row][rows.GUESS]
         return guess
 
     def has_moved(self, row: int, by: float) -> bool:
-        reading = self.readings[row]
+        reading = self._readings[row]
         return bool(abs(reading[rows.P_CORRECT] - reading[rows.BEFORE]) >= by)
 
     def has_solved(self, row: int, items: int) -> bool:
-        reading = self.readings[row]
+        reading = self._readings[row]
         if (solved := reading[rows.SOLVED]) >= items:
             return True
-        trained_on = self._course.bundle.variety.get(self._batch.skills[row], 0)
-        return bool(solved >= max(reading[rows.MET], reading[rows.VARIETY], trained_on))
+        has_met_all = reading[rows.ATTEMPTS] >= _ENOUGH_TO_MEET_EVERY_ITEM
+        others = 0 if has_met_all else self._models.variety(self._first + row)
+        return bool(solved >= max(reading[rows.MET], others))
 
     @cached_property
     def practice(self) -> Practice:  # type: ignore[override]
-        return self._batch.practice()
+        runs = [recent for recent, _ in self.records()]
+        return Practice(ints(run.attempts for run in runs), ints(run.history for run in runs))
 
     @property
     def now(self) -> Floats:
@@ -235,43 +312,11 @@ class ModelRun(Outlook):
 
     @cached_property
     def _outlook(self) -> Outlook:
-        if not (online := self._course.online):
-            assert self._trained is not None
-            return self._trained
-        readings = self._batch.pairs["reading"]
-        return OnlineOutlook(
-            online.tuning, self._trained, self._batch.practice, self._snapshots, readings
-        )
-
-    def _run_trained_models(self, table: StateTable) -> ModelOutlook:
-        """Run them, and hand their logits to the online model, or else publish their chances."""
-        course, answers = self._course, self._batch.answers(self._course.bundle.timed)
-        asked = answers.questions
-        before, after = trace(course.model, table.knowledge(), answers)
-        chances = course.model.predict(before, asked)
-        outlook = ModelOutlook(
-            course.model, course.calibration, after.per_pair(asked), asked.skills, self.practice
-        )
-        questions, pairs = self._batch.questions, self._batch.pairs
-        if course.online:
-            questions["trained"], pairs["trained"] = logit(chances), logit(outlook.now)
-        else:
-            questions["predicted"], questions["known"] = _rounded(chances), 1 - questions["unseen"]
-            readings = pairs["reading"]
-            readings[:, rows.P_CORRECT] = _rounded(outlook.now)
-            # Reviews then follow the prior.
-            readings[:, rows.FADING_RATE] = TUNING["least_trained_fading"]
-            readings[:, rows.SPAN] = np.nan
+        outlook = self._models.outlook()
+        if any(self._starts) or len(self._starts) < len(self._models.readings):
+            outlook = outlook.take(self._first + np.arange(len(self._starts)))
+            outlook.practice = self.practice
         return outlook
-
-    def _read_trained_models(self, trained: ModelOutlook) -> None:
-        """Fill in the forecast and the mastery, which trained models always give."""
-        pairs = self._batch.pairs
-        readings, mastery = pairs["reading"], trained.mastery
-        now = readings[:, rows.P_CORRECT].copy()
-        readings[:, rows.FORECAST] = _rounded(trained.forecast_from(now))
-        readings[:, rows.P_MASTERY] = np.nan if mastery is None else _rounded(mastery)
-        readings[pairs["skill"] != UNKNOWN, rows.KNOWN] = 1
 
 
 def _rounded(chances: Floats) -> Floats:

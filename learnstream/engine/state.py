@@ -108,6 +108,10 @@ class SkillState(_Packed):
     def reason(self) -> Reason | None:
         return self.decision.reason if self.decision else None
 
+    @property
+    def decided_at(self) -> float | None:
+        return self.decision.at if self.decision else None
+
 
 class StudentState(_Packed):
     """`StudentState(generation=n)` is a student with no events yet."""

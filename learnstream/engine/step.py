@@ -9,7 +9,7 @@ from learnstream.engine.batch import UNDATED, Batch, BatchBuilder
 from learnstream.engine.course import Course, Courses
 from learnstream.engine.learning import Learner, Learnt, pieces_of
 from learnstream.engine.outcomes import Applied, Refused
-from learnstream.engine.outlook import ModelRun
+from learnstream.engine.outlook import ModelRun, RunOutlook
 from learnstream.engine.state import LastDecision, StudentState
 from learnstream.engine.state_table import SkillRow, StateTable
 from learnstream.engine.view import as_decision, skill_record
@@ -21,7 +21,7 @@ from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import ResponseRecord, SkillRecord
 from learnstream.schemas.workload import BATCH_WORK
-from learnstream.tutoring.review import review_time
+from learnstream.tutoring import life
 
 _EVENTS_THAT_A_PEAK_LASTS = 50
 _NO_MASTERY = np.empty(0)
@@ -124,7 +124,8 @@ def _run_skill_models(
 def _settle_stops(course: Course, batch: Batch, run: ModelRun) -> None:
     """Hand the skill models' numbers out to the records, and settle the stops in their order."""
     policy, skill_rows, readings, pair = course.policy, batch.skill_rows, run.readings, 0
-    found, chances = policy.reasons(run), run.chances()
+    starts = [row.state.run_from for row in skill_rows]
+    found, chances = policy.reasons(RunOutlook(run, starts)), run.chances()
     for event, outcome, at in batch.asked:
         record, (predicted, known) = outcome.record, next(chances)
         if event.type == "response":
@@ -135,19 +136,20 @@ def _settle_stops(course: Course, batch: Batch, run: ModelRun) -> None:
         for name in event.skills:
             skill, reading = skill_rows[pair].state, readings[pair]
             held = reason = skill.decision.reason if skill.decision else None
+            is_retry = False
             if event.type != "response":
-                reason, skill.contrary, skill.review_at = None, 0, None
+                life.resume(skill)
+                reason = None
             elif outcome.counted:
-                stop = held, skill.contrary
-                reason, skill.contrary = policy.settle(stop, found[pair], event.correct)
-                fades = reason == "mastered" and event.timestamp
-                skill.review_at = (
-                    review_time(at, reading, skill.review_at) if fades and at else None
-                )
-                if reason == "mastered" and not skill.earned:
-                    skill.earned, skill.mastered_at = True, at if event.timestamp else None
+                if held and (is_retry := life.retry(skill, reading, at)):
+                    held = None
+                if skill.run_from != starts[pair]:
+                    # Its run began within this batch, after the policy had judged it.
+                    found[pair] = policy.reasons(RunOutlook(run, [skill.run_from], pair))[0]
+                dated = at if event.timestamp else None
+                reason = life.answer(skill, policy, held, found[pair], reading, dated)
             status = statuses[name] = skill_record(reading, skill, reason)
-            if reason != held:
+            if reason != held or is_retry:
                 _decide(course, outcome, skill_rows[pair], status, at)
             pair += 1
 

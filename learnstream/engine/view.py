@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from learnstream.engine.batch import Batch
 from learnstream.engine.course import Course
-from learnstream.engine.outlook import ModelRun, Reading
+from learnstream.engine.outlook import ModelRun, Reading, RunOutlook
 from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.models.online.parameters import SharedParameters
 from learnstream.models.online.rows import ATTEMPTS, FORECAST, KNOWN, P_CORRECT, P_MASTERY
@@ -134,7 +134,8 @@ class View(NamedTuple):
 
     def outlook(self, skill: str) -> Outlook:
         """What a policy would be asked about the skill, in one row."""
-        return self._read([(None, (skill,))])[1]
+        batch, run = self._read([(None, (skill,))])
+        return RunOutlook(run, [batch.skill_rows[0].state.run_from])
 
     def _statuses(self, names: Iterable[str]) -> dict[str, SkillStatus]:
         if not (typical := [(None, (name,)) for name in dict.fromkeys(names)]):

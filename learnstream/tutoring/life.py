@@ -10,31 +10,56 @@
 A policy only says when one *run* of practice ends. Times are Unix times.
 """
 
-from typing import Literal, Protocol
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
 
+from learnstream.models.online.rows import ATTEMPTS, FORECAST, HISTORY
 from learnstream.schemas.outputs import Reason
+from learnstream.tutoring.policies.policy import Policy
+from learnstream.tutoring.recent import Recent
+from learnstream.tutoring.review import review_time
 
 Stage = Literal["new", "practising", "mastered", "due", "set_aside", "retry"]
+Reading = Sequence[Any]
+"""The models' numbers and the counts for a skill, just after an answer: see `rows.PAIR`."""
 
-_DAY = 24 * 3600
+_HOUR, _DAY = 3600.0, 86400.0
+_SITTING = 6 * _HOUR
+"""Answers on a skill that are closer than this belong to one visit."""
+_SHORT_REST = 12 * _HOUR
+"""After a visit with a wrong answer, the next review is in the next day's sitting."""
+_RETRY_AFTER = 20 * _HOUR
+"""Less than a day, so that a stop at the end of a lesson is over when the next one begins."""
+_FAILED_TOO_OFTEN = 3
 
 
 class Life(Protocol):
     """The fields of the engine's `SkillState` that make up a life. They are described there."""
 
     history: int
-    practised_at: float | None
+    """Like `is_practised`, it is up to date only between steps."""
+    contrary: int
     review_at: float | None
     retry_at: float | None
     mastered_at: float | None
     earned: bool
     lapsed: bool
     doing_well: bool
+    run_from: int
+    wrong_at: float | None
+    failed_reviews: int
+    setbacks: int
+    set_aside_at: float | None
 
     @property
     def reason(self) -> Reason | None: ...
     @property
+    def decided_at(self) -> float | None: ...
+    @property
     def is_practised(self) -> bool: ...
+
+
+# Reading a life
 
 
 def stage(skill: Life | None, at: float) -> Stage:
@@ -53,7 +78,8 @@ def comes_back_at(skill: Life) -> float | None:
     """When a stopped skill is to be asked again: its review, or its retry."""
     if skill.reason in (None, "mastered"):
         return skill.review_at
-    return skill.retry_at or (skill.practised_at and skill.practised_at + _DAY)
+    # Undated answers get no `retry_at`, but a host knows when they came.
+    return skill.retry_at or (skill.decided_at and _a_later_day(skill.decided_at))
 
 
 def is_met(skill: Life | None) -> bool:
@@ -74,3 +100,101 @@ def has_lapsed(skill: Life | None) -> bool:
 def review_failed(skill: Life | None) -> bool:
     """Whether the skill is mastered and its latest answer was wrong."""
     return skill is not None and skill.reason == "mastered" and not skill.history & 1
+
+
+def keeps_fading(skill: Life | None) -> bool:
+    """Whether so many reviews in a row have failed that practice is not making it last."""
+    return skill is not None and skill.failed_reviews >= _FAILED_TOO_OFTEN
+
+
+# Changing it. The engine publishes each new reason, and keeps it as the skill's decision.
+
+
+def resume(skill: Life) -> None:
+    """A teacher lifts the stop, and the counts return to zero. What was earned stays."""
+    _begin_run(skill, 0)
+    skill.failed_reviews, skill.setbacks, skill.set_aside_at = 0, 0, None
+
+
+def retry(skill: Life, reading: Reading, at: float | None) -> bool:
+    """Begin a run with this answer if the skill was set aside until now, and say so."""
+    if skill.reason == "mastered" or not (at and (due := comes_back_at(skill)) and due <= at):
+        return False
+    _begin_run(skill, reading[ATTEMPTS] - 1)
+    return True
+
+
+def answer(
+    skill: Life,
+    policy: Policy,
+    held: Reason | None,
+    found: Reason | None,
+    reading: Reading,
+    at: float | None,
+) -> Reason | None:
+    """The stop after a first attempt, given the one `held` and what the policy `found` in the run.
+
+    `at` is the answer's timestamp.
+    """
+    correct = reading[HISTORY] & 1 == 1
+    reason, skill.contrary = policy.settle((held, skill.contrary), found, correct)
+    if held == "mastered":
+        if at and skill.review_at and skill.review_at <= at and not _has_just_erred(skill, at):
+            skill.failed_reviews = 0 if correct else skill.failed_reviews + 1
+            reason = None if keeps_fading(skill) else reason
+        if reason != "mastered":
+            _begin_run(skill, reading[ATTEMPTS])
+            skill.lapsed, reason = True, None
+    if not correct:
+        skill.wrong_at = at
+    if reason == "mastered":
+        if held != reason:
+            _master(skill, at)
+        skill.review_at = at and _next_review(skill, reading, at, correct)
+    elif reason is None:
+        skill.retry_at = None
+    elif reason != held:
+        _set_aside(skill, policy, reason, reading, at, is_new=held is None)
+    return reason
+
+
+def _begin_run(skill: Life, after_attempts: int) -> None:
+    skill.run_from, skill.contrary, skill.review_at, skill.retry_at = after_attempts, 0, None, None
+
+
+def _master(skill: Life, at: float | None) -> None:
+    skill.earned, skill.mastered_at, skill.lapsed = True, skill.mastered_at or at, False
+    skill.retry_at, skill.setbacks, skill.set_aside_at = None, 0, None
+
+
+def _next_review(skill: Life, reading: Reading, at: float, correct: bool) -> float:
+    """A right answer ends a review that was due, and a wrong one never puts it off."""
+    due = review_time(at, reading, None)
+    if _has_just_erred(skill, at):
+        due = min(due, round(at) + _SHORT_REST)
+    return due if correct else min(due, skill.review_at or due)
+
+
+def _has_just_erred(skill: Life, at: float) -> bool:
+    return skill.wrong_at is not None and at - skill.wrong_at < _SITTING
+
+
+def _set_aside(
+    skill: Life, policy: Policy, reason: Reason, reading: Reading, at: float | None, is_new: bool
+) -> None:
+    run = Recent(reading[ATTEMPTS], reading[HISTORY]).since(skill.run_from)
+    skill.doing_well = reason != "wheel_spinning" and run.is_going_well(reading[FORECAST])
+    skill.retry_at = skill.retry_at or (at and _a_later_day(at))
+    if not skill.doing_well:
+        skill.setbacks, skill.set_aside_at = skill.setbacks + is_new, skill.set_aside_at or at
+    else:
+        skill.setbacks, skill.set_aside_at = 0, None
+    if not policy.declares_mastery:
+        # A stop is all that this skill can reach, so its retry serves as its review.
+        skill.earned = True
+        if at and skill.doing_well:
+            skill.retry_at = max(_a_later_day(at), _next_review(skill, reading, at, True))
+
+
+def _a_later_day(at: float) -> float:
+    return max(round(at) + _RETRY_AFTER, (at // _DAY + 1) * _DAY)

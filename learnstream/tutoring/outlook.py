@@ -7,15 +7,17 @@ import numpy as np
 
 from learnstream.models.arrays import Bools, Floats, Ints
 from learnstream.models.practice import Practice
+from learnstream.tutoring.recent import Recent
 
-Record = tuple[int, int, float]
-"""A row's attempts, their history and its forecast."""
+Record = tuple[Recent, float]
+"""A row's run of answers, and its forecast."""
 
 
 class Outlook(ABC):
     """One row for each student-skill pair."""
 
     practice: Practice
+    """The answers of the present run."""
     is_calibrated: bool
     """Whether `forecast` was fitted or learnt, rather than being `now`."""
     before: Callable[[int], float | None] | None = None
@@ -56,7 +58,8 @@ class Outlook(ABC):
     def records(self) -> Iterable[Record]:
         """Each row as plain numbers, for a policy that goes row by row."""
         attempts, history = self.practice
-        return zip(attempts.tolist(), history.tolist(), self.forecast.tolist(), strict=True)
+        runs = map(Recent, attempts.tolist(), history.tolist())
+        return zip(runs, self.forecast.tolist(), strict=True)
 
     def guess(self, row: int) -> float:
         """The chance of a blind guess at a typical item, where the course says so; else 0."""
@@ -68,7 +71,7 @@ class Outlook(ABC):
         return before is not None and abs(self.now.item(row) - before) >= by
 
     def has_solved(self, row: int, items: int) -> bool:
-        """Whether that many different items were lately right, or as many as the skill has.
+        """Whether that many different items were lately right, or as many as can be asked.
 
         The items of imagined answers all differ.
         """

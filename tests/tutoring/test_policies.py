@@ -12,8 +12,8 @@ from learnstream.models.skills.pfm import PFM
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import ResumeStruct
 from learnstream.tutoring.policies.policy import Policy, where
-from learnstream.tutoring.policies.recent import Recent
 from learnstream.tutoring.policies.registry import POLICIES
+from learnstream.tutoring.recent import Recent
 from tests.engine.helpers import answers, bkt_bundle, engine_for, outcomes, reasons
 
 quick = settings(max_examples=40, derandomize=True, deadline=None)
@@ -29,7 +29,9 @@ def test_default_policy_stops_every_student_for_the_right_reason(bundle, pattern
     engine = engine_for(bundle)
     assert set(reasons(engine, answers("1" * 60))[9:]) == {"mastered"}
     assert set(reasons(engine, answers("0" * 60))[9:]) == {"wheel_spinning"}
-    assert None not in reasons(engine, answers(pattern))[49:]
+    found = reasons(engine, answers(pattern))
+    first_run = found[: found.index("mastered") + 1] if "mastered" in found else found
+    assert None not in first_run[49:]
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -91,8 +93,13 @@ def test_wheel_spinning_is_few_rights_and_never_three_in_a_row(pattern, spins):
 
 
 def test_a_prediction_that_cannot_move_is_a_plateau_only_after_ten_attempts():
-    engine = engine_for(bkt_bundle(1, 0.1, 0.2, 0.3))
-    assert reasons(engine, answers("1101101101")) == [None] * 9 + ["plateau"]
+    engine = engine_for(bkt_bundle(1, 0.1, 0.2, 0.4))
+    assert reasons(engine, answers("1101101010")) == [None] * 9 + ["plateau"]
+
+
+@pytest.mark.parametrize(("slip", "pattern"), [(0.4, "1101101101"), (0.2, "1101101010")])
+def test_a_good_record_or_a_high_forecast_is_no_plateau(slip, pattern):
+    assert reasons(engine_for(bkt_bundle(1, 0.1, 0.2, slip)), answers(pattern)) == [None] * 10
 
 
 def test_limit_stops_a_student_whom_nothing_else_stops():

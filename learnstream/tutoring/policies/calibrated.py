@@ -8,8 +8,8 @@ from learnstream.schemas.outputs import Reason
 from learnstream.schemas.settings import HISTORY_LENGTH, CalibratedSettings
 from learnstream.tutoring.outlook import Outlook
 from learnstream.tutoring.policies.policy import Grounds, Policy, Stop
-from learnstream.tutoring.policies.recent import Recent
 from learnstream.tutoring.policies.similarity import PredictiveSimilarity
+from learnstream.tutoring.recent import Recent
 
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
@@ -34,8 +34,8 @@ class Calibrated(Policy):
     def reasons(self, outlook: Outlook) -> list[Reason | None]:
         found: list[Reason | None] = []
         level = []
-        for row, (attempts, history, forecast) in enumerate(outlook.records()):
-            pair = _Pair(outlook, row, Recent(attempts, history), forecast)
+        for row, (recent, forecast) in enumerate(outlook.records()):
+            pair = _Pair(outlook, row, recent, forecast)
             if self._is_mastered(pair):
                 found.append("mastered")
             elif self._is_wheel_spinning(pair):
@@ -69,10 +69,12 @@ class Calibrated(Policy):
         )
 
     def _has_levelled_off(self, pair: _Pair) -> bool:
-        """The part of `plateau` that looks back."""
+        """The part of `plateau` that looks back. A student who is doing well goes on to mastery."""
         settings = self.settings
-        return pair.recent.attempts >= settings.plateau_attempts and not pair.outlook.has_moved(
-            pair.row, settings.epsilon
+        return (
+            pair.recent.attempts >= settings.plateau_attempts
+            and not pair.outlook.has_moved(pair.row, settings.epsilon)
+            and not pair.recent.is_going_well(pair.forecast)
         )
 
     def _plateaus(self, outlook: Outlook, level: list[int]) -> list[int]:
@@ -124,14 +126,15 @@ class Calibrated(Policy):
             return found, 0
         still_holds = found == reason
         if reason == "mastered":
-            speaks_against = not correct
+            # The lower bar at the limit is for a run's end, and reviews are not part of a run.
+            speaks_against, still_holds = not correct, False
         elif reason == "wheel_spinning":
             speaks_against = correct
         else:
             speaks_against = not still_holds
         contrary = contrary + 1 if speaks_against else 0
         if contrary >= self.settings.withdraw_after and not still_holds:
-            return found, 0
+            return None if found == reason else found, 0
         return reason, contrary
 
     def explain(self, stop: Grounds) -> str:

@@ -58,7 +58,7 @@ def test_a_mastered_skill_fades_and_is_due_by_the_time_it_has_faded_to_the_thres
 
 
 def test_a_skill_with_a_long_span_is_due_when_it_has_faded_to_the_threshold():
-    replay = played(lesson("11111") + lesson("110111", day=20))
+    replay = played(lesson("11111") + lesson("11", day=20))
     fresh = status(replay, after(20 * DAY + 100))
     assert fresh.reason == "mastered"
     assert after(21 * DAY) < fresh.review_at < after(34 * DAY)
