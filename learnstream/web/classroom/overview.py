@@ -18,7 +18,7 @@ from learnstream.web.classroom.progress import (
     latest_answers,
     moment,
 )
-from learnstream.web.classroom.summary import ClassSummary
+from learnstream.web.classroom.summary import WEEK, ClassSummary
 from learnstream.web.classroom.views import (
     Cell,
     ClassView,
@@ -37,8 +37,7 @@ MOST_SKILLS = 200
 _GETTING_ON = 2 / 3
 _NEWS_SECONDS = 5 * 60
 _LESSON_SECONDS = 45 * 60
-_WEEK_SECONDS = 7 * 24 * 3600
-_STALE_SECONDS = 4 * _WEEK_SECONDS
+_STALE_SECONDS = 4 * WEEK
 _MOST_IN_NEED, _MOST_EARLIER = 100, 30
 _STUDENTS_NAMED = 3
 
@@ -52,9 +51,11 @@ def class_view(
     columns: int,
 ) -> ClassView:
     """The class, with a page of rows by `columns` skills. Each row's `skills` is left to fill."""
-    lesson, week = summary.now - _LESSON_SECONDS, summary.now - _WEEK_SECONDS
-    in_need = _in_need(summary, lesson, np.where(_has_moved_on(summary), np.nan, summary.stuck_at))
-    earlier = _in_need(summary, week, summary.stuck_at)
+    lesson, week = summary.now - _LESSON_SECONDS, summary.now - WEEK
+    moved_on, lasting = _has_moved_on(summary), summary.has_lasting_trouble
+    held_back = summary.has_tried_again | lasting & ~moved_on
+    in_need = _in_need(summary, lesson, np.where(moved_on, np.nan, summary.stuck_at), held_back)
+    earlier = _in_need(summary, week, summary.stuck_at, lasting)
     earlier = earlier[~np.isin(earlier, in_need)]
     matches = _matching(
         summary, _ordered(summary, order, np.concatenate([in_need, earlier])), search
@@ -122,15 +123,20 @@ def _has_moved_on(summary: ClassSummary) -> Bools:
     return moved_on
 
 
-def _in_need(summary: ClassSummary, since: float, stuck_at: Floats) -> Ints:
-    """Those whose answers show trouble, the latest first; then those with a worrying forecast."""
+def _in_need(summary: ClassSummary, since: float, stuck_at: Floats, lasting: Bools) -> Ints:
+    """Those whose answers show trouble, the latest first; then `lasting`; then by the forecast."""
     trouble_at = np.fmax(stuck_at, summary.struggling_at)
     troubled = np.flatnonzero(trouble_at >= since)
     minutes_ago = np.maximum(summary.now - trouble_at[troubled], 0) // 60
     rights = summary.recent.rights_in_last(ACROSS_SKILLS.window)[troubled]
-    worrying = np.flatnonzero((summary.worrying_at >= since) & ~(trouble_at >= since))
+    calm = ~(trouble_at >= since)
+    worrying = np.flatnonzero((summary.worrying_at >= since) & calm & ~lasting)
     return np.concatenate(
-        [troubled[np.lexsort([rights, minutes_ago])], worrying[summary.scores[worrying].argsort()]]
+        [
+            troubled[np.lexsort([rights, minutes_ago])],
+            np.flatnonzero(lasting & calm),
+            worrying[summary.scores[worrying].argsort()],
+        ]
     )
 
 

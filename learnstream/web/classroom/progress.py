@@ -13,6 +13,7 @@ from learnstream.engine.state import SkillState
 from learnstream.models.arrays import Bools, Ints
 from learnstream.models.practice import Practice
 from learnstream.schemas.outputs import Reason
+from learnstream.tutoring import life
 from learnstream.web.classroom.views import Progress
 
 PROGRESS: tuple[Progress, ...] = get_args(Progress)
@@ -28,14 +29,19 @@ PAIR = np.dtype(
         ("at", "f8"),
         ("decided_at", "f8"),
         ("review_at", "f8"),
+        ("set_aside_at", "f8"),
+        ("was_mastered", "?"),
+        ("stuck", "?"),
+        ("retried", "?"),
+        ("forgets", "?"),
     ]
 )
-_pack_pair = Struct("=iqbddd").pack
+_pack_pair = Struct("=iqbdddd????").pack
 
 REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
 
 
-def pairs_of(skills: Iterable[SkillState]) -> bytes:
+def pairs_of(skills: Iterable[SkillState], declares_mastery: bool) -> bytes:
     """A `PAIR` for each skill."""
     return b"".join(
         [
@@ -46,6 +52,11 @@ def pairs_of(skills: Iterable[SkillState]) -> bytes:
                 nan if skill.practised_at is None else skill.practised_at,
                 nan if last is None or last.at is None else last.at,
                 nan if skill.review_at is None else skill.review_at,
+                skill.set_aside_at or skill.decided_at or nan,
+                declares_mastery and skill.earned,
+                life.is_stuck(skill),
+                skill.setbacks > 1,
+                life.keeps_fading(skill),
             )
             for skill in skills
         ]
@@ -73,16 +84,17 @@ def progress_codes(pairs: Pairs, now: float) -> Ints:
     """Each pair's place in `PROGRESS`."""
     practice, reason = Practice(pairs["attempts"], pairs["history"]), pairs["reason"]
     mastered = reason == REASONS["mastered"]
-    asked = np.minimum(practice.attempts, ON_ONE_SKILL.window)
-    half_wrong = 2 * practice.rights_in_last(ON_ONE_SKILL.window) <= asked
-    first_that_holds = {
-        DUE: mastered & (pairs["review_at"] <= now),
-        MASTERED: mastered,
-        STUCK: (reason == REASONS["wheel_spinning"]) | (reason == REASONS["limit"]) & half_wrong,
-        STRUGGLING: ON_ONE_SKILL.holds(practice),
-        STOPPED: reason != REASONS[None],
-    }
-    return np.select(list(first_that_holds.values()), list(first_that_holds), PRACTISING)
+    first_that_holds = [
+        (DUE, mastered & (pairs["review_at"] <= now)),
+        (MASTERED, mastered),
+        (STUCK, pairs["stuck"]),
+        (STRUGGLING, ON_ONE_SKILL.holds(practice)),
+        (DUE, pairs["was_mastered"]),
+        (STOPPED, reason != REASONS[None]),
+    ]
+    codes, conditions = zip(*first_that_holds, strict=True)
+    progress: Ints = np.select(conditions, codes, PRACTISING)
+    return progress
 
 
 def latest_answers(attempts: int, history: int, most: int) -> list[bool]:

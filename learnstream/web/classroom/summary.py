@@ -33,7 +33,10 @@ FALLING_SHARE = 0.1
 LONG_AGO = 0.0
 """Stands for the time of a concern whose events are not dated."""
 
+WEEK = 7 * 24 * 3600
+
 _SKILLS_NAMED = 2
+_A_TERM = 16 * WEEK
 
 
 class StudentSummary(NamedTuple):
@@ -83,7 +86,7 @@ class ClassLoader:
     def _add(self, student_id: str, state: StudentState) -> None:
         practised = {name: skill for name, skill in state.skills.items() if skill.is_practised}
         first = len(self.pairs) // PAIR.itemsize
-        self.pairs += pairs_of(practised.values())
+        self.pairs += pairs_of(practised.values(), self.course.policy.declares_mastery)
         self.skill_rows += array("i", map(self.skills.__getitem__, practised))
         self.misses.add(practised.values())
         self.students.append(
@@ -138,7 +141,20 @@ class ClassSummary:
         resumed_at = _latest(self.pairs["at"][resumed], self.owners[resumed], len(sizes))
         unseen = ~(resumed_at >= self.answered_at)
         self.struggling_at = _dated(ACROSS_SKILLS.holds(self.recent) & unseen, self.answered_at)
+        self._lasting_trouble()
         self._forecast(loader, by_name, low_score)
+
+    def _lasting_trouble(self) -> None:
+        """Trouble that needs no new answer to be a concern, as a stopped student may give none."""
+        pairs, size = self.pairs, len(self.students)
+        this_term = pairs["at"] >= self.now - _A_TERM
+        for_a_week = pairs["set_aside_at"] <= self.now - WEEK
+        self._waits = this_term & for_a_week & (pairs["stuck"] | pairs["retried"])
+        self._forgets = this_term & pairs["forgets"]
+        lasting = self._waits | self._forgets
+        self.has_lasting_trouble = np.bincount(self.owners[lasting], minlength=size) > 0
+        again = lasting & (pairs["retried"] | pairs["forgets"])
+        self.has_tried_again = np.bincount(self.owners[again], minlength=size) > 0
 
     def _forecast(self, loader: ClassLoader, by_name: Ints, low_score: float) -> None:
         self.test = loader.course.bundle.posttest
@@ -195,14 +211,20 @@ class ClassSummary:
 
     def _concerns(self, place: int, since: float) -> Iterable[tuple[ConcernKind, float, str]]:
         student = self.students[place]
-        if self.stuck_at[place] >= since:
-            times = np.nan_to_num(self.pairs["at"][student.pairs], nan=LONG_AGO)
-            stuck = np.flatnonzero((self.progress[student.pairs] == STUCK) & (times >= since))
-            rows = self.skill_rows[student.pairs][stuck[np.argsort(-times[stuck], kind="stable")]]
-            skills = [self.skills[row] for row in rows]
-            more = len(skills) - _SKILLS_NAMED
-            listed = ", ".join(skills[:_SKILLS_NAMED]) + (f" and {more} more" if more > 0 else "")
-            yield "stuck", self.stuck_at[place], f"Stuck on {listed}"
+        own = self.pairs[student.pairs]
+        times = np.nan_to_num(own["at"], nan=LONG_AGO)
+        waits = self._waits[student.pairs]
+        for words, chosen in {
+            "Stuck on": own["stuck"] & (times >= since) & ~waits,
+            "Stuck for over a week on": waits,
+            "Keeps forgetting": self._forgets[student.pairs],
+        }.items():
+            if chosen.any():
+                latest_first = np.argsort(-times[chosen], kind="stable")
+                rows = self.skill_rows[student.pairs][chosen][latest_first]
+                more = f" and {len(rows) - _SKILLS_NAMED} more" * (len(rows) > _SKILLS_NAMED)
+                listed = ", ".join(self.skills[row] for row in rows[:_SKILLS_NAMED])
+                yield "stuck", times[chosen].max(), f"{words} {listed}{more}"
         if self.struggling_at[place] >= since:
             latest = latest_answers(student.attempts, student.history, ACROSS_SKILLS.window)
             text = f"{len(latest) - sum(latest)} of the last {len(latest)} answers wrong"

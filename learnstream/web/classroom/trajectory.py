@@ -19,7 +19,7 @@ from learnstream.web.classroom.views import Answer, SkillStory, Trajectory
 _MOST_SCORES = 200
 _VERDICTS: dict[Reason | None, str] = {"mastered": "Mastered", "wheel_spinning": "Stuck"}
 _RESUMED = "Practice was resumed, and the count of answers began again."
-_WITHDRAWN = "Practice went on, because newer answers spoke against the stop."
+_WITHDRAWN = "Practice went on, after a rest or because newer answers spoke against the stop."
 
 
 class Change(NamedTuple):

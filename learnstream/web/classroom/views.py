@@ -103,7 +103,9 @@ class ClassView(BaseModel):
     maximum_score: float | None = Field(description="Null where the bundle has no post-test.")
     mean_score: float | None
     needing_help: int
-    help: list[Glance] = Field(description="Up to 100 with a concern from the last 45 minutes.")
+    help: list[Glance] = Field(
+        description="Up to 100 with a concern of the last 45 minutes, or a lasting one."
+    )
     earlier: list[Glance] = Field(description="Up to 30 others with one from the last 7 days.")
     skills: list[SkillColumn] = Field(description="Up to 200, those to reteach first.")
     skill_count: int

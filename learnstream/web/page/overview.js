@@ -48,7 +48,7 @@ const facts = (view) => [
 function helpCard({ help, needing_help: needing, earlier, working }) {
   const lead =
     needing > 0 &&
-    `${number(needing)} of the ${number(working)} who worked in the last 45 minutes, the latest first.`;
+    `${count(needing, "student")}, the latest trouble first. ${number(working)} worked in the last 45 minutes.`;
   const calm = working ? "Nobody, at the moment." : "Nobody has worked in the last 45 minutes.";
   return card(
     "help",
@@ -59,7 +59,7 @@ function helpCard({ help, needing_help: needing, earlier, working }) {
       h(
         "div",
         { id: "earlier" },
-        h("h3", {}, "Less urgent, from the past week"),
+        h("h3", {}, "Less urgent"),
         shortList("earlier", earlier, Math.max(FEW - needing, 0), "student", inNeed),
       ),
   );

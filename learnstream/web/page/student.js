@@ -96,7 +96,7 @@ const troubledSkill = (skill, figure) =>
       resumeButton(skill),
     ),
     resumeNews(skill),
-    h("p", { class: "verdict" }, verdict(skill, figure)),
+    h("p", { class: "verdict" }, verdict(skill, figure), review(skill)),
     h(
       "details",
       {},
@@ -136,9 +136,11 @@ const foldedSkill = (skill, figure) =>
     ),
   );
 
-const review = ({ standing, status }) =>
-  status.review_at &&
-  ` Review ${standing === "due" ? "has been due since" : "is due on"} ${date(status.review_at)}.`;
+const review = ({ standing, status }) => [
+  status.review_at && ` Review ${standing === "due" ? "has been due since" : "is due on"} ${date(status.review_at)}.`,
+  status.retry_at && ` It can be tried again from ${date(status.retry_at)}.`,
+  status.mastered_at && status.reason !== "mastered" && ` It was mastered on ${date(status.mastered_at)}.`,
+];
 
 const story = (skill) => [
   skill.answers.length > 0 && [

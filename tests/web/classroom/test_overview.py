@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from learnstream.simulation import SKILLS
+from tests.engine.helpers import bkt_bundle, engine_for
 from tests.support.processes import LEARNSTREAM, Process
 from tests.web.classroom.lessons import dated, rules_with, simulated
 from tests.web.gateways import Caller, answer, answers, embedded
@@ -41,10 +42,13 @@ def test_help_is_for_those_in_trouble_in_this_lesson_and_the_latest_come_first(a
     assert concerns(view["help"]) == [
         ("zoe", ["Stuck on slope", "10 of the last 10 answers wrong"]),
         ("wide", ["12 of the last 12 answers wrong"]),
-        ("both", ["Stuck on slope", "12 of the last 12 answers wrong"]),
+        (
+            "both",
+            ["Stuck on slope", "Stuck for over a week on a", "12 of the last 12 answers wrong"],
+        ),
     ]
     assert [one["student_id"] for one in view["earlier"]] == ["tuesday"]
-    order = ["zoe", "wide", "both", "tuesday", "old", "beginner"]
+    order = ["zoe", "wide", "both", "old", "tuesday", "beginner"]
     assert ([row["student_id"] for row in view["rows"]], view["working"]) == (order, 5)
 
 
@@ -55,6 +59,35 @@ def test_a_stuck_student_who_has_gone_on_to_do_well_is_listed_only_while_it_is_n
     view = api.overview().json()
     assert concerns(view["help"]) == [("fresh", ["Stuck on slope"])]
     assert concerns(view["earlier"]) == [("recovered", ["Stuck on slope"])]
+
+
+def test_lasting_trouble_is_on_the_help_list_with_no_new_answer_on_the_skill(api):
+    api.publish(dated(answers(STUCK, "waiting"), days=40) + dated(answers(STUCK, "gone"), days=300))
+    for days in (20, 10):
+        api.publish(dated(answers(STUCK, "retried"), days=days))
+    api.publish(answers("1" * 12, "retried", skills=["area"]))
+    for days, pattern in ((9, "1" * 8), (5, "0111"), (4, "0111"), (3, "0111")):
+        api.publish(dated(answers(pattern, "forgets"), days=days))
+    assert concerns(api.overview().json()["help"]) == [
+        ("forgets", ["Keeps forgetting slope"]),
+        ("retried", ["Stuck for over a week on slope"]),
+        ("waiting", ["Stuck for over a week on slope"]),
+    ]
+
+
+def test_any_stop_without_mastery_is_stuck_unless_the_student_is_doing_well(tmp_path):
+    with embedded(tmp_path, engine_for(bkt_bundle(1, 0.1, 0.2, 0.4), attempt_limit=12)) as api:
+        api.publish(answers("1101101010", "level") + answers("110110110111", "well"))
+        rows = api.overview().json()["rows"]
+    found = [(row["skills"]["slope"]["reason"], row["cells"]["slope"]["standing"]) for row in rows]
+    assert found == [("plateau", "stuck"), ("limit", "stopped")]
+
+
+def test_a_mastery_still_counts_after_a_resume(api):
+    api.publish(answers("1" * 8))
+    api.publish({"type": "resume", "event_id": "r", "student_id": "s1", "skills": ["slope"]})
+    (row,) = api.overview().json()["rows"]
+    assert (row["mastered"], row["cells"]["slope"]["standing"]) == (1, "due")
 
 
 def test_a_resume_takes_a_student_off_the_list_until_they_answer_wrong_again(api):

@@ -12,13 +12,13 @@ from learnstream.web.classroom.summary import ClassLoader
 
 
 def test_a_pair_holds_the_skills_fields_with_nan_for_unknown_times():
-    stop = LastDecision("mastered", "e1", 1, 3, 0.5, None, None, at=0.0)
+    stop = LastDecision("mastered", "e1", 1, 3, 0.5, None, None, at=3.0)
     full = SkillState(
         b"k", attempts=70_000, history=2**62, decision=stop, practised_at=7.5, review_at=9.0
     )
-    stopped, new = np.frombuffer(pairs_of([full, SkillState(b"k")]), PAIR).tolist()
-    assert stopped == (70_000, 2**62, REASONS["mastered"], 7.5, 0.0, 9.0)
-    np.testing.assert_equal(new, (0, 0, REASONS[None], np.nan, np.nan, np.nan))
+    stopped, new = np.frombuffer(pairs_of([full, SkillState(b"k")], True), PAIR).tolist()
+    assert stopped == (70_000, 2**62, REASONS["mastered"], 7.5, 3.0, 9.0, 3.0, *[False] * 4)
+    np.testing.assert_equal(new, (0, 0, REASONS[None], *[np.nan] * 4, *[False] * 4))
 
 
 def test_a_class_has_only_the_skills_that_were_practised():
