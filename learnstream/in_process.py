@@ -1,6 +1,7 @@
 """The engine in the caller's own process: `learnstream.live()`."""
 
 import time
+import warnings
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from os import PathLike
@@ -134,7 +135,7 @@ class Live:
         course: str | None = None,
         **choice: Any,
     ) -> NextQuestion:
-        """The question to ask. `skills`, `candidates` and `target` narrow the choice."""
+        """The question to ask. The other keywords are the fields of `NextRequest`."""
         request = _checked(_REQUEST, choice, "next")
         key, state = self._student(student_id, course)
         moment = _moment(at)
@@ -177,6 +178,7 @@ def live(
     *,
     item_skills: Source | None = None,
     prerequisites: Source | None = None,
+    placement: bool = False,
     **flags: Any,
 ) -> Live:
     """An engine with no students yet: the starter, or a `Model` or the folder of one.
@@ -191,7 +193,10 @@ def live(
     rules = load_rules(reading, item_skills)
     requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
-    return Live(engine, rules, Curriculum(rules.item_skills, requires))
+    curriculum = Curriculum(rules.item_skills, requires, placement)
+    if note := curriculum.note:
+        warnings.warn(note, stacklevel=3)
+    return Live(engine, rules, curriculum)
 
 
 def _name(about: EventStruct | Output) -> _Name:

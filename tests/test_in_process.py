@@ -103,8 +103,8 @@ def test_it_names_the_skill_that_a_student_is_stuck_on_until_a_resume():
     assert "multiply" not in {question.skills[0] for question in asked}
     assert (last.kind, last.why) == (
         "stuck",
-        "The student is stuck on 'add' (wheel_spinning); a resume event lifts such a stop. "
-        "That blocks 'multiply'.",
+        "The student is stuck on 'add' (wheel_spinning); a resume event lifts such a stop, "
+        "and so does a retry when it is due. That blocks 'multiply'.",
     )
     engine.apply({"type": "resume", "event_id": "r", "student_id": "s1", "skills": ["add"]})
     assert engine.next("s1", at=after(3600)).skills == ["add"]
@@ -125,18 +125,6 @@ def test_the_target_picks_the_item():
         "count-1",
         "count-6",
     ]
-
-
-def test_each_sitting_begins_with_every_open_skill():
-    engine = learnstream.live(item_skills=ITEMS)
-    for day in (0, 1):
-        asked = []
-        for turn in range(3):
-            now = after(day * 24 * 3600 + turn)
-            question = engine.next("s1", at=now)
-            engine.apply(answer(question.item, turn > 0, now))
-            asked += question.skills
-        assert sorted(asked) == sorted(SKILLS)
 
 
 def test_a_skill_that_others_wait_for_comes_before_one_that_holds_nothing_up():

@@ -47,7 +47,9 @@ def serve(
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
     rules = load_rules(reading)
     requires = read_prerequisites(gateway.prerequisites, reading) if gateway.prerequisites else {}
-    curriculum = Curriculum(rules.item_skills, requires)
+    curriculum = Curriculum(rules.item_skills, requires, gateway.placement)
+    if note := curriculum.note:
+        say(note)
     names = read_names(gateway.roster, reading) if gateway.roster else {}
     host = open_host(settings, Engine.from_settings(engine), rules.items)
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"

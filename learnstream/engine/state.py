@@ -142,6 +142,9 @@ class StudentState(_Packed):
     """The highest expected post-test score of late."""
     unread_skills: int = 0
     """How many skills a host has left out of `skills`, as the events at hand name none of them."""
+    early_answers: int = 0
+    """How many answers came before their skills were due, in the sitting of `early_at`."""
+    early_at: float | None = None
 
     @property
     def recent(self) -> list[int]:

@@ -61,7 +61,7 @@ class Stepper:
             batch, run = builder.take(left, came, BATCH_WORK), None
             if batch.asked:
                 run = _run_skill_models(course, builder.table, batch, learnt, self.evidence)
-                _settle_stops(course, batch, run)
+                _settle_stops(course, builder.table, batch, run)
             if batch.played and (posttest := course.bundle.posttest):
                 _run_posttest_model(posttest, builder.table, batch, run)
             outcomes += batch.outcomes
@@ -121,7 +121,7 @@ def _run_skill_models(
     return run
 
 
-def _settle_stops(course: Course, batch: Batch, run: ModelRun) -> None:
+def _settle_stops(course: Course, table: StateTable, batch: Batch, run: ModelRun) -> None:
     """Hand the skill models' numbers out to the records, and settle the stops in their order."""
     policy, skill_rows, readings, pair = course.policy, batch.skill_rows, run.readings, 0
     starts = [row.state.run_from for row in skill_rows]
@@ -132,6 +132,9 @@ def _settle_stops(course: Course, batch: Batch, run: ModelRun) -> None:
             record.response = ResponseRecord(event.item, event.correct, predicted, known > 0)
         if not event.skills:
             continue
+        if at and outcome.counted:
+            own = [row.state for row in skill_rows[pair : pair + len(event.skills)]]
+            life.count_early(table.students[event.student_id].state, own, at)
         record.skills = statuses = {}
         for name in event.skills:
             skill, reading = skill_rows[pair].state, readings[pair]

@@ -22,7 +22,6 @@ from learnstream.schemas.outputs import (
 from learnstream.schemas.workload import in_batches
 from learnstream.tutoring.curriculum import Candidate
 from learnstream.tutoring.outlook import Outlook
-from learnstream.tutoring.policies.policy import Policy
 
 
 def skill_record(reading: Reading, skill: SkillState, reason: Reason | None) -> SkillRecord:
@@ -82,16 +81,12 @@ class View(NamedTuple):
     at: datetime | None
 
     @property
-    def policy(self) -> Policy:
-        return self.course.policy
-
-    @property
     def skills(self) -> Mapping[str, SkillState]:
-        return self.state.skills
-
-    @property
-    def recent_items(self) -> list[int]:
-        return self.state.recent
+        """The student's skills. One that was renamed is also found under its former name."""
+        skills, timeline = self.state.skills, self.state.timeline
+        if not (timeline and timeline.renamed):
+            return skills
+        return skills | {old: skills[new] for old, new in timeline.renamed.items() if new in skills}
 
     def status(self, skills: Iterable[str] | None = None) -> StudentStatus:
         """The post-test forecast, and these skills or else all that the student has practised."""
@@ -126,6 +121,11 @@ class View(NamedTuple):
 
     def chances(self, candidates: Sequence[Candidate]) -> list[tuple[float, bool]]:
         """Each question's chance, and whether its item and skills are known."""
+        if (timeline := self.state.timeline) and (renamed := timeline.renamed):
+            candidates = [
+                (item, tuple({renamed.get(name, name): None for name in skills}))
+                for item, skills in candidates
+            ]
         return [
             (chance, known > 0)
             for part in in_batches(candidates, lambda candidate: 1 + len(candidate[1]))

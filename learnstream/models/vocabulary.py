@@ -1,6 +1,7 @@
 """Names that a model was fitted on."""
 
 from collections.abc import Iterable
+from struct import unpack
 from zlib import crc32
 
 UNKNOWN = 0
@@ -32,3 +33,8 @@ ITEM_KEY_BYTES = 4
 def item_key(item: str | None) -> int:
     """A 32-bit stand-in for an item's name; 0 only for an answer that names no item."""
     return (crc32(item.encode()) or 1) if item else 0
+
+
+def item_keys(packed: bytes) -> tuple[int, ...]:
+    """The keys in a state's `items`."""
+    return unpack(f"<{len(packed) // ITEM_KEY_BYTES}I", packed)

@@ -33,6 +33,14 @@ class NextRequest(BaseModel):
     candidates: Candidates | None = Field(
         default=None, description="Choose among these. Default: the course's items."
     )
+    exclude: Annotated[list[Identifier], Field(max_length=MAX_CANDIDATES)] = Field(
+        default=[], description="Items not to offer, such as one that was skipped."
+    )
+    prerequisites: Literal["require", "include", "ignore"] = Field(
+        default="require",
+        description="Wait for the unmastered prerequisites of `skills` (`require`), practise "
+        "them first (`include`), or do without them (`ignore`).",
+    )
     target: float = Field(default=0.7, gt=0, lt=1, description="The wanted chance of being right.")
 
 
@@ -42,12 +50,18 @@ class NextQuestion(BaseModel):
     item: str | None = Field(description="Null when nothing is left to ask.")
     skills: list[str]
     predicted: float | None = Field(description="The chance of a right answer.")
-    kind: Literal["practice", "review", "finished", "stuck", "blocked"] = Field(
-        description="With an item: `practice` or `review`. With none: every skill is mastered "
-        "(`finished`), the student was stopped on one without mastering it (`stuck`), or what is "
-        "left requires a skill that cannot be asked (`blocked`)."
+    kind: Literal["practice", "review", "placement", "finished", "stuck", "blocked"] = Field(
+        description="With an item: `practice`, `review`, or `placement` where that is on. With "
+        "none: no skill needs practice (`finished`), one is set aside until its retry (`stuck`), "
+        "or what is left requires a skill that cannot be asked (`blocked`)."
     )
     why: str = Field(description="The same in a sentence, with the skills concerned.")
     review_at: datetime | None = Field(
         default=None, description="With no item: when the next review is due."
+    )
+    retry_at: datetime | None = Field(
+        default=None, description="With no item: when a skill that is set aside comes back."
+    )
+    placed: list[str] = Field(
+        default=[], description="The skills that placement takes as known, though not mastered."
     )

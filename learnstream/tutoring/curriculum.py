@@ -9,16 +9,25 @@ from learnstream.schemas.errors import InputError
 Candidate = tuple[str | None, tuple[str, ...]]
 """(item, skills) of a question that a tutor might ask."""
 
+Bank = dict[str, dict[tuple[str, ...], list[str]]]
+"""For each skill, its items, grouped by all the skills that they have."""
 
-BySkills = dict[tuple[str, ...], list[str]]
+_NAMES_SHOWN = 5
 
 
-def by_skills(items: Iterable[tuple[str, tuple[str, ...]]]) -> BySkills:
-    """The items that have each set of skills, in the order given."""
-    groups: BySkills = {}
+def bank_of(items: Iterable[tuple[str, tuple[str, ...]]]) -> Bank:
+    """Each skill's items, in the order given."""
+    bank: Bank = {}
     for item, skills in items:
-        groups.setdefault(skills, []).append(item)
-    return groups
+        for name in skills:
+            bank.setdefault(name, {}).setdefault(skills, []).append(item)
+    return bank
+
+
+def named(skills: list[str]) -> str:
+    """The first few, for a sentence."""
+    more = f" and {len(skills) - _NAMES_SHOWN} more" if len(skills) > _NAMES_SHOWN else ""
+    return ", ".join(map(repr, skills[:_NAMES_SHOWN])) + more
 
 
 class Curriculum:
@@ -32,22 +41,46 @@ class Curriculum:
         self,
         items: Mapping[str, Iterable[str]] | None = None,
         requires: Mapping[str, Iterable[str]] | None = None,
+        placement: bool = False,
     ) -> None:
         self.items = {item: tuple(skills) for item, skills in (items or {}).items()}
-        self.by_skills = by_skills(self.items.items())
+        self.bank = bank_of(self.items.items())
         self.requires = {skill: tuple(needed) for skill, needed in (requires or {}).items()}
+        self.placement = placement
         try:
-            order = list(TopologicalSorter(self.requires).static_order())
+            self.order = list(TopologicalSorter(self.requires).static_order())
+            """The skills that the prerequisites name, each after all that it requires."""
         except CycleError as error:
             circle = " requires ".join(map(repr, reversed(error.args[1])))
             raise InputError(f"the prerequisites form a cycle: {circle}") from None
-        self.chain_after = dict.fromkeys(order, 0)
+        self.chain_after = dict.fromkeys(self.order, 0)
         """For each skill, the length of the longest chain of skills that wait for it."""
-        for skill in reversed(order):
+        for skill in reversed(self.order):
             for needed in self.requires.get(skill, ()):
                 self.chain_after[needed] = max(
                     self.chain_after[needed], self.chain_after[skill] + 1
                 )
+
+    @property
+    def note(self) -> str | None:
+        """A likely misspelling. It is no error, since candidates may bring further skills."""
+        strays = [name for name in self.order if name not in self.bank]
+        if not strays or not self.items:
+            return None
+        return (
+            f"The prerequisites name {named(strays)}, which no item has. Check the spelling: "
+            "such a skill's own rule does nothing, and it blocks the skills that require it."
+        )
+
+    def with_prerequisites(self, skills: Iterable[str]) -> list[str]:
+        """These skills and all that they require, nearest first."""
+        reached = list(seen := dict.fromkeys(skills))
+        for name in reached:
+            for needed in self.requires.get(name, ()):
+                if needed not in seen:
+                    seen[needed] = None
+                    reached.append(needed)
+        return reached
 
     def questions(self, candidates: Iterable[schemas.Candidate]) -> list[Candidate]:
         """Each candidate's item and skills. One that names no skills has those of its item."""

@@ -10,7 +10,8 @@
 A policy only says when one *run* of practice ends. Times are Unix times.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from math import inf
 from typing import Any, Literal, Protocol
 
 from learnstream.models.online.rows import ATTEMPTS, FORECAST, HISTORY
@@ -24,7 +25,7 @@ Reading = Sequence[Any]
 """The models' numbers and the counts for a skill, just after an answer: see `rows.PAIR`."""
 
 _HOUR, _DAY = 3600.0, 86400.0
-_SITTING = 6 * _HOUR
+SITTING = 6 * _HOUR
 """Answers on a skill that are closer than this belong to one visit."""
 _SHORT_REST = 12 * _HOUR
 """After a visit with a wrong answer, the next review is in the next day's sitting."""
@@ -57,6 +58,13 @@ class Life(Protocol):
     def decided_at(self) -> float | None: ...
     @property
     def is_practised(self) -> bool: ...
+
+
+class EarlyAnswers(Protocol):
+    """The fields of the engine's `StudentState` that `count_early` keeps."""
+
+    early_answers: int
+    early_at: float | None
 
 
 # Reading a life
@@ -114,6 +122,17 @@ def resume(skill: Life) -> None:
     """A teacher lifts the stop, and the counts return to zero. What was earned stays."""
     _begin_run(skill, 0)
     skill.failed_reviews, skill.setbacks, skill.set_aside_at = 0, 0, None
+
+
+def count_early(student: EarlyAnswers, skills: Iterable[Life], at: float) -> None:
+    """Count a first attempt if none of its skills was due. Work on a new skill starts again."""
+    for skill in skills:
+        if skill.reason is None and not skill.earned:
+            student.early_answers = 0
+        if skill.reason is None or (comes_back_at(skill) or inf) <= at:
+            return
+    is_same_sitting = at - (student.early_at or at) < SITTING
+    student.early_answers, student.early_at = student.early_answers * is_same_sitting + 1, at
 
 
 def retry(skill: Life, reading: Reading, at: float | None) -> bool:
@@ -176,7 +195,7 @@ def _next_review(skill: Life, reading: Reading, at: float, correct: bool) -> flo
 
 
 def _has_just_erred(skill: Life, at: float) -> bool:
-    return skill.wrong_at is not None and at - skill.wrong_at < _SITTING
+    return skill.wrong_at is not None and at - skill.wrong_at < SITTING
 
 
 def _set_aside(

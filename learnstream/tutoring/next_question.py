@@ -1,59 +1,73 @@
-"""Choosing the question to ask next. Like a stopping policy, it knows nothing of the model."""
+"""Choosing the question to ask next: first a skill, and then one of its items.
 
-from collections.abc import Iterable, Mapping, Sequence
+It keeps nothing between calls. Like a stopping policy, it knows nothing of the model.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Literal, Protocol
 
-from learnstream.models.vocabulary import item_key
+from learnstream.models.vocabulary import item_key, item_keys
 from learnstream.schemas.errors import InputError, option
-from learnstream.schemas.outputs import Reason
 from learnstream.schemas.questions import NextQuestion, NextRequest
-from learnstream.tutoring.curriculum import BySkills, Candidate, Curriculum, by_skills
-from learnstream.tutoring.policies.policy import Policy
+from learnstream.tutoring import life
+from learnstream.tutoring.curriculum import Bank, Candidate, Curriculum, bank_of, named
+from learnstream.tutoring.placement import NOTHING_PLACED, place
+
+_BLOCK = 10
+"""After this many questions on a skill, another open one gets its turn."""
+_REVIEW_TURNS, _ROUND = 3, 5
+"""While there is practice too, so many questions of each round may be reviews."""
+_CHECK_EVERY, _CHECK_SECONDS = 20, 7 * 24 * 3600
+"""One question in so many checks a placed skill that has had no answer for this long."""
+_MOST_EARLY = 20
+"""How many questions of a sitting may be early reviews, so that a loop over `next` ends."""
+_LONGEST_CHAIN = 5
 
 # Each is added to an item's distance from the target.
 _JUST_ASKED = (9.0, 6.0, 3.0)
-"""For the latest items, newest first: they come again only if there is nothing else."""
-_ASKED_LATELY = 0.2
-"""Without variety, a strong student meets only a skill's hardest items, and is mastered late."""
-_NOT_YET_KNOWN = -0.1
-"""A new item gets turns ahead of a slightly better one, so that its ease is learnt."""
-_RESTED = -1.0
-"""Every open skill gets a question in each sitting: practice that is spread over days lasts."""
-_FOR_EACH_SKILL_AHEAD = -0.15
-"""For an unmastered skill, and again for each in the chain that waits for it, up to a limit."""
-_MOST_AHEAD = 5
+"""For a skill's latest items, newest first: they come again only if there is nothing else."""
+_ASKED_LATELY = 0.4
+_FOR_ANOTHER_SKILL = 0.5
+"""If the item also needs a skill that is not mastered, which would blur what its answer shows."""
+_ALIKE = 0.1
+"""Items this near the best take turns, since only a skill's latest items are remembered."""
 
-_ENOUGH_ITEMS = 200
-"""In a large course, only the most pressing skills that have this many items are weighed.
-Reviews have as many again: they press less than new skills, which would crowd them out for good."""
-_REST_SECONDS = 6 * 3600
-_NAMES_SHOWN = 5
+_GOING_WELL: dict[life.Stage, life.Stage] = {"set_aside": "mastered", "retry": "due"}
+
+_Purpose = Literal["practice", "probe", "review", "again", "early", "check"]
+_PURPOSES: dict[_Purpose, tuple[Literal["practice", "review", "placement"], str]] = {
+    "practice": ("practice", "Practises {!r}"),
+    "probe": ("placement", "Finds out whether {!r} is known"),
+    "review": ("review", "Reviews {!r}, now due"),
+    "again": ("review", "Reviews {!r} again after a wrong answer"),
+    "early": ("review", "Reviews {!r} early, while another skill is set aside"),
+    "check": ("review", "Checks {!r}, which placement took as known"),
+}
 
 
-class SkillProgress(Protocol):
-    """Where a student stands on one skill. Times are Unix times."""
+class SkillRecord(life.Life, Protocol):
+    """A student's record on one skill: the engine's `SkillState`."""
 
-    @property
-    def reason(self) -> Reason | None: ...
-    @property
-    def review_at(self) -> float | None: ...
-    @property
-    def practised_at(self) -> float | None: ...
-    @property
-    def is_practised(self) -> bool: ...
+    attempts: int
+    practised_at: float | None
+    items: bytes
+
+
+class StudentRecord(life.EarlyAnswers, Protocol):
+    """What is kept of a student as a whole: the engine's `StudentState`."""
+
+    attempts: int
+    practised_at: float | None
 
 
 class Student(Protocol):
     """What the choice needs to know of a student. The engine's `View` is one."""
 
     @property
-    def policy(self) -> Policy: ...
+    def state(self) -> StudentRecord: ...
     @property
-    def skills(self) -> Mapping[str, SkillProgress]: ...
-    @property
-    def recent_items(self) -> Sequence[int]:
-        """The `item_key` of the latest different items, newest first."""
+    def skills(self) -> Mapping[str, SkillRecord]: ...
 
     def chances(self, candidates: Sequence[Candidate]) -> list[tuple[float, bool]]:
         """Each question's chance, and whether its item and skills are known."""
@@ -62,101 +76,173 @@ class Student(Protocol):
 def next_question(
     student: Student, curriculum: Curriculum, request: NextRequest, at: datetime
 ) -> NextQuestion:
-    """Among open skills and due reviews, the item whose chance is nearest the target."""
-    questions = _offered(curriculum, request)
-    asked_for = request.skills
-    if asked_for is None:
-        asked_for = [name for skills in questions for name in skills]
-    progress = _Progress(student, curriculum, at)
-    wanted = set(filter(progress.needs_practice, set(asked_for)))
-    haste = {name: progress.haste(name) for name in wanted}
-    askable = {
-        skills: min([haste.get(name, 0) for name in skills])
-        for skills in questions
-        if not wanted.isdisjoint(skills) and not progress.obstacles(skills)
-    }
-    if not askable:
-        return _what_remains(progress, dict.fromkeys(asked_for), questions)
-    shortlist: list[Candidate] = []
-    due, taken = set(filter(progress.is_due, wanted)), {True: 0, False: 0}
-    for skills in sorted(askable, key=askable.__getitem__):
-        if taken[is_review := not due.isdisjoint(skills)] < _ENOUGH_ITEMS:
-            taken[is_review] += len(questions[skills])
-            shortlist += [(item, skills) for item in questions[skills]]
-    recent = student.recent_items
-    penalties = dict.fromkeys(recent, _ASKED_LATELY)
-    penalties.update(zip(recent, _JUST_ASKED, strict=False))
-
-    def distance(choice: tuple[Candidate, tuple[float, bool]]) -> float:
-        (item, skills), (chance, known) = choice
-        return (
-            abs(chance - request.target)
-            + penalties.get(item_key(item), 0)
-            + (0 if known else _NOT_YET_KNOWN)
-            + askable[skills]
-        )
-
-    options = zip(shortlist, student.chances(shortlist), strict=True)
-    (item, skills), (chance, _) = min(options, key=distance)
-    own = [name for name in skills if name in wanted]
-    practised = [name for name in own if not progress.is_due(name)]
-    purpose = f"Practises {_named(practised)}" if practised else f"Reviews {_named(own)}, now due"
-    return NextQuestion(
-        item=item,
-        skills=list(skills),
-        predicted=chance,
-        kind="practice" if practised else "review",
-        why=f"{purpose}, at a chance of {chance:.0%} against a target of {request.target:.0%}.",
-    )
+    """A question on the first skill of the sitting's plan that has one to ask."""
+    sitting = _Sitting(student, curriculum, request, at.timestamp())
+    for purpose, skill in sitting.plan():
+        if items := sitting.askable(skill, purpose):
+            item, skills, chance = _choose_item(student, skill, items, request.target)
+            kind, aim = _PURPOSES[purpose]
+            return NextQuestion(
+                item=item,
+                skills=list(skills),
+                predicted=chance,
+                kind=kind,
+                why=f"{aim.format(skill)}, at a chance of {chance:.0%} "
+                f"against a target of {request.target:.0%}.",
+                placed=sitting.placed,
+            )
+    return _what_remains(sitting)
 
 
-class _Progress:
-    """Where a student stands in a curriculum at one moment."""
+class _Sitting:
+    """Where a student stands at one moment, on the skills and items that the request allows."""
 
-    def __init__(self, student: Student, curriculum: Curriculum, at: datetime) -> None:
-        skills, declares_mastery = student.skills, student.policy.declares_mastery
-        self._chain_after = curriculum.chain_after
-        self.requires, self._at = curriculum.requires, at.timestamp()
-        stops = {name: skill.reason for name, skill in skills.items() if skill.reason}
-        # Under a policy that never says `mastered`, a stop is all that a skill can reach.
-        self.mastered = {
-            name for name in stops if stops[name] == "mastered" or not declares_mastery
-        }
-        self.stuck = {name: stops[name] for name in stops if name not in self.mastered}
-        self.reviews = {name: one.review_at for name, one in skills.items() if one.review_at}
-        self._practised_lately = {
-            name
-            for name, skill in skills.items()
-            if skill.is_practised and (skill.practised_at or self._at) > self._at - _REST_SECONDS
-        }
+    def __init__(
+        self, student: Student, curriculum: Curriculum, request: NextRequest, at: float
+    ) -> None:
+        self.curriculum, self.bank = curriculum, _offered(curriculum, request)
+        self.state, self.skills = student.state, student.skills
+        self.at = _students_time(self.state, at)
+        self.excluded = set(request.exclude)
+        self.requires = {} if request.prerequisites == "ignore" else curriculum.requires
+        placement = place(curriculum, self.skills) if curriculum.placement else NOTHING_PLACED
+        self.placed, self.probes = placement
+        self.met = {name for name, skill in self.skills.items() if _is_met(skill)}
+        self.met.update(self.placed)
+        wanted = self.bank if request.skills is None else request.skills
+        if request.prerequisites == "include":
+            wanted = curriculum.with_prerequisites(wanted)
+        self.stages = {name: _stage(self.skills.get(name), self.at) for name in wanted}
 
-    def is_due(self, skill: str) -> bool:
-        return skill in self.reviews and self.reviews[skill] <= self._at
+    def plan(self) -> Iterator[tuple[_Purpose, str]]:
+        """The skills to ask about, most pressing first."""
+        skills, stages, turn = self.skills, self.stages, self.state.attempts
+        for name in stages:
+            if self._has_just_failed(name):
+                yield "again", name
+        if turn % _CHECK_EVERY == _CHECK_EVERY - 1:
+            yield from self._checks()
+        if turn % _ROUND < _REVIEW_TURNS:
+            yield from self._reviews()
+        for name in self.probes:
+            if stages.get(name) in ("new", "practising"):
+                yield "probe" if self.obstacles((name,)) else "practice", name
+        yield from self._practice()
+        yield from self._reviews()
+        yield from self._checks()
+        is_spent = self.state.early_answers >= _MOST_EARLY and self._is_today(self.state.early_at)
+        aside = [name for name in stages if stages[name] == "set_aside"]
+        if aside and not is_spent:
+            needed = {one for name in aside for one in self.curriculum.requires.get(name, ())}
+            resting = [name for name in stages if name in self.met and name in skills]
+            resting.sort(key=lambda name: (name not in needed, skills[name].review_at or 0))
+            for name in sorted(resting, key=self._asked_today_at):
+                yield "early", name
 
-    def needs_practice(self, skill: str) -> bool:
-        return self.is_due(skill) or not (skill in self.mastered or skill in self.stuck)
-
-    def haste(self, skill: str) -> float:
-        """What an open skill takes off the distance of its items."""
-        ahead = 0 if skill in self.mastered else 1 + self._chain_after.get(skill, 0)
-        rested = 0 if skill in self._practised_lately else _RESTED
-        return rested + _FOR_EACH_SKILL_AHEAD * min(ahead, _MOST_AHEAD)
+    def askable(self, skill: str, purpose: _Purpose) -> list[tuple[str, tuple[str, ...], float]]:
+        """The skill's items that may be asked, with their skills and what counts against them."""
+        found = []
+        for skills, items in self.bank.get(skill, {}).items():
+            others = [name for name in skills if name != skill]
+            if purpose == "probe" or not self.obstacles(skills):
+                is_clear = all(life.is_met(self.skills.get(name)) for name in others)
+                against = 0 if is_clear else _FOR_ANOTHER_SKILL
+                found += [(item, skills, against) for item in items if item not in self.excluded]
+        return found
 
     def obstacles(self, skills: tuple[str, ...]) -> list[str]:
-        """What keeps an item from being asked: its stuck skills, and unmastered prerequisites."""
-        required = [needed for name in skills for needed in self.requires.get(name, ())]
-        return [name for name in skills if name in self.stuck] + [
-            name for name in required if name not in self.mastered
+        """What keeps an item from being asked: its skills set aside, and unmet prerequisites."""
+        return [name for name in skills if self.is_set_aside(name)] + [
+            needed
+            for name in skills
+            if name not in self.met
+            for needed in self.requires.get(name, ())
+            if needed not in self.met
         ]
 
+    def is_set_aside(self, name: str) -> bool:
+        return _stage(self.skills.get(name), self.at) == "set_aside"
 
-def _offered(curriculum: Curriculum, request: NextRequest) -> BySkills:
+    def _has_just_failed(self, name: str) -> bool:
+        return life.review_failed(self.skills.get(name)) and self._asked_today_at(name) > 0
+
+    def _reviews(self) -> Iterator[tuple[_Purpose, str]]:
+        """Those that are furthest beyond their rest, as a share of it, go first."""
+
+        def share_of_rest(name: str) -> float:
+            skill = self.skills[name]
+            since, until = skill.practised_at or 0, life.comes_back_at(skill) or 0
+            return (until - since) / max(self.at - since, 1)
+
+        due = [name for name, stage in self.stages.items() if stage == "due"]
+        return (("review", name) for name in sorted(due, key=share_of_rest))
+
+    def _checks(self) -> Iterator[tuple[_Purpose, str]]:
+        for name in self.placed:
+            skill = self.skills.get(name)
+            asked_at = (skill and skill.practised_at) or 0
+            if name in self.stages and asked_at <= self.at - _CHECK_SECONDS:
+                yield "check", name
+
+    def _practice(self) -> Iterator[tuple[_Purpose, str]]:
+        """The block under way; then skills begun on other days; then new ones."""
+
+        def rank(name: str) -> tuple[int, float]:
+            ahead = -min(self.curriculum.chain_after.get(name, 0), _LONGEST_CHAIN)
+            if self.stages[name] == "new":
+                return 2, ahead
+            if not (asked_at := self._asked_today_at(name)):
+                return 1, ahead
+            skill = self.skills[name]
+            return (0, -asked_at) if (skill.attempts - skill.run_from) % _BLOCK else (3, asked_at)
+
+        placed = set(self.placed)
+        begun_or_new = [
+            name
+            for name, stage in self.stages.items()
+            if stage in ("new", "practising", "retry")
+            and name not in placed
+            and (name in self.met or self.met.issuperset(self.requires.get(name, ())))
+        ]
+        return (("practice", name) for name in sorted(begun_or_new, key=rank))
+
+    def _asked_today_at(self, name: str) -> float:
+        asked_at = self.skills[name].practised_at or 0
+        return asked_at if self._is_today(asked_at) else 0
+
+    def _is_today(self, moment: float | None) -> bool:
+        return moment is not None and moment > self.at - life.SITTING
+
+
+def _stage(skill: SkillRecord | None, at: float) -> life.Stage:
+    """A stop that came while all was going well is planned for like a mastery."""
+    stage = life.stage(skill, at)
+    return _GOING_WELL[stage] if stage in _GOING_WELL and not life.is_stuck(skill) else stage
+
+
+def _is_met(skill: SkillRecord) -> bool:
+    return life.is_met(skill) or (skill.reason is not None and not life.is_stuck(skill))
+
+
+def _students_time(state: StudentRecord, at: float) -> float:
+    """The moment to plan for: `at`, unless the student's clock seems to be slow.
+
+    On a slow clock every skill looks due again at once, so early answers pile up beyond those that
+    `next` asks for. Each further one makes a larger error likely, until it covers the true one.
+    """
+    likely_error = (state.early_answers - _MOST_EARLY) * life.SITTING
+    if state.early_at and state.practised_at and at - state.early_at < likely_error:
+        return min(at, state.practised_at)
+    return at
+
+
+def _offered(curriculum: Curriculum, request: NextRequest) -> Bank:
     if request.candidates is None:
         if not curriculum.items:
             raise InputError(
                 f"there are no items to choose from; give candidates, or {option('item_skills')}"
             )
-        return curriculum.by_skills
+        return curriculum.bank
     questions = []
     for number, (item, skills) in enumerate(curriculum.questions(request.candidates)):
         if not item or not skills:
@@ -165,52 +251,79 @@ def _offered(curriculum: Curriculum, request: NextRequest) -> BySkills:
                 "gives them"
             )
         questions.append((item, skills))
-    return by_skills(questions)
+    return bank_of(questions)
 
 
-def _what_remains(
-    progress: _Progress, asked_for: Iterable[str], questions: BySkills
-) -> NextQuestion:
-    left = [name for name in asked_for if name not in progress.mastered or progress.is_due(name)]
-    causes = _root_causes(progress, left, questions)
-    stuck = [name for name in causes if name in progress.stuck]
-    missing = [name for name in causes if name not in progress.stuck]
-    sentences = [] if left else ["Every skill is mastered."]
+def _choose_item(
+    student: Student, skill: str, items: list[tuple[str, tuple[str, ...], float]], target: float
+) -> tuple[str, tuple[str, ...], float]:
+    """The item nearest the target that was not asked lately, with its skills and its chance."""
+    record = student.skills.get(skill)
+    latest = list(dict.fromkeys(item_keys(record.items))) if record else []
+    asked = {key: _ASKED_LATELY * (1 - age / (2 * len(latest))) for age, key in enumerate(latest)}
+    asked.update(zip(latest, _JUST_ASKED, strict=False))
+    keys = [item_key(item) for item, _, _ in items]
+    chances = [chance for chance, _ in student.chances([one[:2] for one in items])]
+    distances = [
+        abs(chance - target) + against + asked.get(key, 0)
+        for (_, _, against), key, chance in zip(items, keys, chances, strict=True)
+    ]
+    best = distances.index(nearest := min(distances))
+    if latest and latest[0] in keys:
+        last = keys.index(latest[0])
+        turns = (*range(last + 1, len(items)), *range(last + 1))
+        best = next(place for place in turns if distances[place] <= nearest + _ALIKE)
+    return *items[best][:2], chances[best]
+
+
+def _what_remains(sitting: _Sitting) -> NextQuestion:
+    skills, stages, placed = sitting.skills, sitting.stages, set(sitting.placed)
+    left = [name for name in stages if stages[name] != "mastered" and name not in placed]
+    causes = _root_causes(sitting, left)
+    stuck = [name for name in causes if sitting.is_set_aside(name)]
+    sentences = []
+    if not left:
+        all_mastered = all(
+            name not in placed and skills[name].reason == "mastered" for name in stages
+        )
+        sentences.append(
+            f"Every skill is mastered{'' if all_mastered else ', or needs no practice'}."
+        )
     if stuck:
-        stops = ", ".join(f"{name!r} ({progress.stuck[name]})" for name in stuck[:_NAMES_SHOWN])
-        sentences.append(f"The student is stuck on {stops}; a resume event lifts such a stop.")
-    if missing:
-        sentences.append(f"No question on offer can practise {_named(missing)}.")
+        sentences.append(
+            f"The student is stuck on {named(stuck)} ({skills[stuck[0]].reason}); "
+            "a resume event lifts such a stop, and so does a retry when it is due."
+        )
+    if missing := [name for name in causes if name not in stuck]:
+        sentences.append(f"No question on offer can practise {named(missing)}.")
     if waiting := [name for name in left if name not in causes]:
-        sentences.append(f"That blocks {_named(waiting)}.")
-    coming = [progress.reviews.get(name) for name in asked_for if name not in left]
-    soonest = min(filter(None, coming), default=None)
+        sentences.append(f"That blocks {named(waiting)}.")
+
+    def soonest(names: list[str]) -> datetime | None:
+        first = min(filter(None, (life.comes_back_at(skills[one]) for one in names)), default=None)
+        return datetime.fromtimestamp(first, UTC) if first else None
+
     return NextQuestion(
         item=None,
         skills=[],
         predicted=None,
         kind="stuck" if stuck else "blocked" if left else "finished",
         why=" ".join(sentences),
-        review_at=datetime.fromtimestamp(soonest, UTC) if soonest else None,
+        review_at=soonest([name for name in stages if stages[name] == "mastered"]),
+        retry_at=soonest(stuck),
+        placed=sitting.placed,
     )
 
 
-def _root_causes(progress: _Progress, left: list[str], questions: BySkills) -> list[str]:
+def _root_causes(sitting: _Sitting, left: list[str]) -> list[str]:
     """Of the skills left and those that they wait for, the ones that wait for no other."""
-    behind = {name: progress.obstacles((name,)) for name in left}
-    for skills in questions:
-        for name in behind.keys() & skills:
-            behind[name] += progress.obstacles(skills)
-    reached, causes = list(left), []
+    reached, seen, causes = list(left), set(left), []
     for name in reached:
-        waits_for = behind[name] if name in behind else progress.obstacles((name,))
-        if name in progress.stuck or not set(waits_for) - {name}:
+        groups = [(name,), *sitting.bank.get(name, ())]
+        waits_for = {one: None for skills in groups for one in sitting.obstacles(skills)}
+        if sitting.is_set_aside(name) or not waits_for.keys() - {name}:
             causes.append(name)
         else:
-            reached += [other for other in dict.fromkeys(waits_for) if other not in reached]
+            reached += [other for other in waits_for if other not in seen]
+            seen.update(waits_for)
     return causes or left
-
-
-def _named(skills: list[str]) -> str:
-    more = f" and {len(skills) - _NAMES_SHOWN} more" if len(skills) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, skills[:_NAMES_SHOWN])) + more

@@ -38,6 +38,9 @@ class GatewaySettings(TokenSettings):
     prerequisites: Path | None = Field(
         default=None, description="A table of skill and requires, which `next` obeys."
     )
+    placement: bool = Field(
+        default=False, description="Let `next` pass over skills that a student very likely knows."
+    )
     rate_limit: float = Field(
         default=20,
         ge=0,

@@ -66,12 +66,16 @@ export interface NextQuestion {
   skills: Array<string>;
   /** The chance of a right answer. */
   predicted: number | null;
-  /** With an item: `practice` or `review`. With none: every skill is mastered (`finished`), the student was stopped on one without mastering it (`stuck`), or what is left requires a skill that cannot be asked (`blocked`). */
-  kind: "practice" | "review" | "finished" | "stuck" | "blocked";
+  /** With an item: `practice`, `review`, or `placement` where that is on. With none: no skill needs practice (`finished`), one is set aside until its retry (`stuck`), or what is left requires a skill that cannot be asked (`blocked`). */
+  kind: "practice" | "review" | "placement" | "finished" | "stuck" | "blocked";
   /** The same in a sentence, with the skills concerned. */
   why: string;
   /** With no item: when the next review is due. */
   review_at?: string | null;
+  /** With no item: when a skill that is set aside comes back. */
+  retry_at?: string | null;
+  /** The skills that placement takes as known, though not mastered. */
+  placed?: Array<string>;
 }
 
 /** What to choose the next question from. */
@@ -80,6 +84,10 @@ export interface NextRequest {
   skills?: Array<string> | null;
   /** Choose among these. Default: the course's items. */
   candidates?: Array<Candidate> | null;
+  /** Items not to offer, such as one that was skipped. */
+  exclude?: Array<string>;
+  /** Wait for the unmastered prerequisites of `skills` (`require`), practise them first (`include`), or do without them (`ignore`). */
+  prerequisites: "require" | "include" | "ignore";
   /** The wanted chance of being right. */
   target?: number;
 }

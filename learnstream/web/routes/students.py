@@ -125,10 +125,10 @@ async def predict(
 async def choose_next(
     gateway: Parts, grant: Caller, course: PathId, student_id: PathId, at: _Moment, request: Request
 ) -> Response:
-    """Among skills that are not stopped and whose prerequisites are mastered, and reviews that are
-    due, the item whose chance is nearest the target. Changes nothing; a student may be new."""
+    """Practice on a few skills whose prerequisites are met, among the reviews that are due, with
+    an item whose chance is near the target. Changes nothing; a student may be new."""
     host, key, curriculum = gateway.host, (course, student_id), gateway.curriculum
-    parse = partial(_parse, _NEXT_REQUEST, "an object with any of skills, candidates and target")
+    parse = partial(_parse, _NEXT_REQUEST, "an object, such as {}")
     async with parsed_body(gateway, request, lambda body: parse(body or b"{}")) as asked:
         found, learnt = await find_student(host, grant, key), await host.learnt()
         return await _computed(

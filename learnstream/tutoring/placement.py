@@ -1,0 +1,128 @@
+"""Placement: which skills a student very likely knew already, and which to ask to find out.
+
+A student is taken to know the first so many skills of some order that respects the prerequisites.
+Bayes' rule weighs every cut of a fixed sample of such orders by the student's first answers on each
+skill. So it is a function of the answers and the curriculum alone, and nothing is stored.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from learnstream.models.arrays import Floats
+from learnstream.schemas.settings import HISTORY_LENGTH
+from learnstream.tutoring import life
+from learnstream.tutoring.curriculum import Curriculum
+
+_PLACED_FROM, _ASKED_FROM = 0.9, 0.3
+"""A skill is placed at this chance of having been known, and worth a question from that one."""
+_RIGHT_IF_KNOWN, _RIGHT_IF_NOT, _LEARN = 0.92, 0.35, 0.15
+_EXCEPTIONS = 0.02
+"""The chance that a skill goes against its student's place in the order."""
+_BEGINNERS = 0.2
+_ANSWERS_WEIGHED = 6
+_MOST_PROBES = 3
+"""Of one skill. After those it is practised when its turn comes."""
+_CUTS = 25_000
+"""Orders times skills, which sets the cost."""
+_FEWEST_ORDERS = 16
+
+
+class Answers(life.Life, Protocol):
+    """A student's record on one skill."""
+
+    attempts: int
+
+
+class Placement(NamedTuple):
+    """The skills that count as known, least sure first, and those to ask about, best first."""
+
+    placed: list[str]
+    probes: list[str]
+
+
+NOTHING_PLACED = Placement([], [])
+
+
+def place(curriculum: Curriculum, skills: Mapping[str, Answers]) -> Placement:
+    """A mastered skill is not among the placed, nor is one whose own answers speak against it."""
+    orders = _orders_of(curriculum)
+    evidence = {name: _evidence(skills[name]) for name in skills if name in orders.rows}
+    chances = orders.chances_of_knowing(evidence)
+    # A likely skill must also have been shown, by itself or by one that builds on it.
+    shown = set(curriculum.with_prerequisites(name for name in evidence if evidence[name] > 1))
+    placed, probes = [], []
+    for name in sorted(chances, key=lambda name: abs(chances[name] - 0.5)):
+        skill = skills.get(name)
+        if chances[name] < _ASKED_FROM or (skill and (life.is_met(skill) or skill.reason)):
+            continue
+        if chances[name] >= _PLACED_FROM and name in shown and not (skill and _is_failing(skill)):
+            placed.append(name)
+        elif not skill or skill.attempts < _MOST_PROBES:
+            probes.append(name)
+    return Placement(placed, probes)
+
+
+def _is_failing(skill: Answers) -> bool:
+    """Whether the latest answer is wrong, or two of the last five."""
+    wrong = ~skill.history & ((1 << min(skill.attempts, 5)) - 1)
+    return bool(wrong & 1) or wrong.bit_count() > 1
+
+
+def _evidence(skill: Answers) -> float:
+    kept = min(skill.attempts, HISTORY_LENGTH)
+    weighed = min(kept, _ANSWERS_WEIGHED)
+    return _likelihood_ratio(skill.history >> (kept - weighed), weighed)
+
+
+@lru_cache
+def _likelihood_ratio(answers: int, count: int) -> float:
+    """How much likelier these answers are if the skill was known than if it had to be learnt."""
+    if_known = if_not = 1.0
+    for age in range(count):
+        is_right = answers >> age & 1
+        if_not = (1 - _LEARN) * if_not + _LEARN * if_known
+        if_not *= _RIGHT_IF_NOT if is_right else 1 - _RIGHT_IF_NOT
+        if_known *= _RIGHT_IF_KNOWN if is_right else 1 - _RIGHT_IF_KNOWN
+    return if_known / if_not
+
+
+class _Orders:
+    """Orders in which a course might have been learnt: from that of its table, to any at all."""
+
+    def __init__(self, curriculum: Curriculum) -> None:
+        self.rows = {name: n for n, name in enumerate(curriculum.bank | curriculum.chain_after)}
+        size = len(self.rows)
+        count = max(_CUTS // max(size, 20), _FEWEST_ORDERS)
+        # The legacy generator's stream is the same in every release of NumPy.
+        times = np.random.RandomState(0).exponential(size=(size, count))
+        delays, by_table = times.copy(), np.arange(count) % 2 * np.linspace(0, 0.5, count)
+        times += np.arange(size)[:, None] * by_table
+        for name in curriculum.order:
+            row = self.rows[name]
+            for needed in curriculum.requires.get(name, ()):
+                times[row] = np.maximum(times[row], times[self.rows[needed]] + delays[row])
+        self._orders = times.argsort(axis=0, kind="stable")
+        self._prior = np.full((size + 1, 1), (1 - _BEGINNERS) / max(size, 1))
+        self._prior[0] = _BEGINNERS
+
+    def chances_of_knowing(self, evidence: dict[str, float]) -> dict[str, float]:
+        """Each skill's posterior chance, given the likelihood ratios of those with answers."""
+        ratios = np.ones(len(self.rows))
+        ratios[[self.rows[name] for name in evidence]] = list(evidence.values())
+        inside = (1 - _EXCEPTIONS) * ratios + _EXCEPTIONS
+        outside = _EXCEPTIONS * ratios + 1 - _EXCEPTIONS
+        cuts = np.zeros((len(ratios) + 1, self._orders.shape[1]))
+        np.log(inside / outside)[self._orders].cumsum(axis=0, out=cuts[1:])
+        weights = np.exp(cuts - cuts.max()) * self._prior
+        beyond = weights[:0:-1].cumsum(axis=0)[::-1]
+        within = np.bincount(self._orders.ravel(), beyond.ravel(), len(ratios)) / weights.sum()
+        chances: Floats = ratios * (
+            within * (1 - _EXCEPTIONS) / inside + (1 - within) * _EXCEPTIONS / outside
+        )
+        return dict(zip(self.rows, chances.round(6).tolist(), strict=True))
+
+
+_orders_of = lru_cache(maxsize=8)(_Orders)

@@ -1,0 +1,168 @@
+"""How `next` plans a sitting."""
+
+from datetime import timedelta
+from itertools import cycle, groupby
+from random import Random
+
+import polars as pl
+import pytest
+
+import learnstream
+from tests.tutoring.sittings import Player, engine_for, skills_of
+
+MANY = [f"k{number}" for number in range(30)]
+CHAIN = [("b", "a"), ("c", "b")]
+
+
+def marks(text):
+    """Answers in this cycle, whatever is asked."""
+    coming = cycle(text)
+    return lambda skill: next(coming) == "1"
+
+
+def with_backlog(skills=MANY):
+    player = Player(engine_for([*skills, "new"]))
+    player.play(skills=skills)
+    player.wait(days=40)
+    return player
+
+
+@pytest.mark.parametrize("answers", ["0111111", "110", "10", "0"])
+def test_twenty_questions_stay_on_a_few_skills_each_in_one_block(answers):
+    asked = skills_of(Player(engine_for(MANY)).play(marks(answers), most=20), "practice")
+    assert len(set(asked)) == len(list(groupby(asked))) <= 4
+
+
+def test_a_skill_that_was_begun_is_taken_up_again_before_a_new_one():
+    player = Player(engine_for(MANY))
+    player.play(marks("0"), most=2, skills=["k7"])
+    player.wait(days=1)
+    assert player.next().skills == ["k7"]
+
+
+@pytest.mark.parametrize("items", [10, 15, 40])
+def test_no_item_comes_again_while_like_ones_are_unseen(items):
+    asked = Player(engine_for(["a"], items=items)).play(marks("110"), most=min(items, 30))
+    assert len({question.item for question in asked}) == len(asked) >= 10
+
+
+def test_excluded_items_are_passed_over_until_none_is_left():
+    player, skipped = Player(engine_for("ab", items=2)), []
+    while (question := player.next(exclude=skipped)).item:
+        skipped.append(question.item)
+    assert (skipped, question.kind) == (["a-0", "a-1", "b-0", "b-1"], "blocked")
+
+
+def test_a_backlog_of_reviews_shares_the_sitting_with_practice():
+    asked = with_backlog().play(lambda skill: skill != "new", most=15)
+    assert 5 <= len(skills_of(asked, "review")) <= 10
+
+
+def test_a_failed_review_comes_back_at_once_with_another_item():
+    failed, again, other = with_backlog().play(marks("011"), most=3, skills=MANY)
+    assert failed.skills == again.skills != other.skills
+    assert (again.kind, again.item != failed.item) == ("review", True)
+
+
+def test_reviews_go_round_a_skills_items():
+    player, asked = with_backlog(["a"]), []
+    for _ in range(4):
+        asked += player.play(most=1, skills=["a"])
+        player.wait(days=400)
+    assert len({question.item for question in asked}) == 4
+
+
+def test_a_skill_that_is_set_aside_gives_way_to_others_then_to_reviews_and_comes_back():
+    player = Player(engine_for("xabcy", CHAIN))
+    asked = player.play(lambda skill: skill != "b")
+    practised = [skill for skill, _ in groupby(skills_of(asked, "practice"))]
+    assert (sorted(practised), skills_of(asked, "review")[0]) == (list("abxy"), "a")
+    assert len(skills_of(asked, "review")) == 20
+    last = player.next()
+    assert (last.kind, last.retry_at) == ("stuck", player.status()["b"].retry_at)
+    player.now = last.retry_at
+    assert list(dict.fromkeys(skills_of(player.play(), "practice"))) == ["b", "c"]
+
+
+def test_a_child_who_is_stuck_for_weeks_has_a_full_sitting_every_day():
+    player = Player(engine_for("abc", CHAIN))
+    for _ in range(15):
+        assert len(player.play(lambda skill: skill == "a", most=20)) == 20
+        player.wait(days=1)
+
+
+@pytest.mark.parametrize(
+    ("prerequisites", "practised", "kind"),
+    [("require", "", "blocked"), ("include", "abc", "finished"), ("ignore", "c", "finished")],
+)
+def test_this_weeks_skills_may_wait_for_include_or_ignore_their_prerequisites(
+    prerequisites, practised, kind
+):
+    player, choice = Player(engine_for("xabc", CHAIN)), {"prerequisites": prerequisites}
+    asked = skills_of(player.play(skills=["c"], **choice))
+    assert "".join(skill for skill, _ in groupby(asked)) == practised
+    assert player.next(skills=["c"], **choice).kind == kind
+
+
+def test_a_prerequisite_that_names_no_items_skill_is_noted():
+    with pytest.warns(UserWarning, match="name 'Times', which no item has") as caught:
+        engine_for(["times", "add"], [("Times", "add")])
+    assert caught[0].filename.endswith("sittings.py")
+
+
+def test_a_child_who_is_always_right_finishes_though_some_items_are_locked():
+    skills = ["add", "add", "add~~times", "add~~times", "times", "times", "times"]
+    engine = learnstream.live(
+        item_skills=pl.DataFrame({"item": list("abcdefg"), "skills": skills}),
+        prerequisites=pl.DataFrame({"skill": ["times"], "requires": ["add"]}),
+    )
+    player = Player(engine)
+    assert (len(player.play()) < 25, player.next().kind) == (True, "finished")
+    assert {status.reason for status in player.status().values()} == {"mastered"}
+
+
+def test_a_child_who_is_always_right_masters_a_skill_from_two_candidates():
+    player = Player(engine_for(["a"], items=30))
+    assert len(player.play(candidates=[{"item": "a-0"}, {"item": "a-1"}])) < 20
+    assert player.status()["a"].reason == "mastered"
+
+
+@pytest.mark.parametrize("days", [1, 7])
+@pytest.mark.parametrize("answers", ["1", "0", "11110"])
+def test_the_questions_end_though_the_students_clock_is_slow(days, answers):
+    player = Player(engine_for("abc", CHAIN), slow_by=timedelta(days=days))
+    on_time = Player(engine_for("abc", CHAIN)).play(marks(answers))
+    assert len(player.play(marks(answers))) < len(on_time) + 100
+    player.wait(days=days + 2)
+    assert player.next().item
+
+
+def test_a_child_who_does_well_up_to_the_limit_goes_on_and_is_not_stuck():
+    player = Player(engine_for("abc", CHAIN))
+    assert set(skills_of(player.play(marks("11110")))) == set("abc")
+    assert "limit" in {status.reason for status in player.status().values()}
+    assert player.next().kind == "finished"
+
+
+def test_a_renamed_skill_is_still_met_under_the_tables_name():
+    player = Player(engine_for("abc", CHAIN, policy="streak"))
+    player.play(skills=["a"])
+    player.send(type="rename", skill="a", to="counting")
+    assert set(skills_of(player.play())) == {"b", "c"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_answers_get_only_questions_that_are_open(seed):
+    random = Random(seed)
+    requires = [(MANY[n], random.choice(MANY[:n])) for n in range(2, 8)]
+    player, ability = Player(engine_for(MANY[:8], requires)), random.choice([0.3, 0.5, 0.95])
+    for _ in range(6):
+        for _ in range(25):
+            status, question = player.status(), player.next()
+            if question.item is None:
+                break
+            (skill,) = question.skills
+            assert all(status[one].mastered_at for name, one in requires if name == skill)
+            assert skill not in status or (status[skill].retry_at or player.now) <= player.now
+            player.answer(question.item, random.random() < ability)
+        player.wait(days=random.choice([1, 3]))
