@@ -19,7 +19,7 @@ var answer = new
     skills = new[] { "slope" },
     correct = true,
 };
-using var reply = await http.PostAsJsonAsync($"{gateway}/v1/events", answer);
+using var reply = await http.PostAsJsonAsync($"{gateway}/v1/events?sent_at={DateTime.UtcNow:O}", answer);
 var body = await reply.Content.ReadAsStringAsync();
 if (!reply.IsSuccessStatusCode)
     throw new HttpRequestException($"{(int)reply.StatusCode}: {body}");

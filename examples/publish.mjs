@@ -1,7 +1,7 @@
 // Posts an answer to the gateway: node publish.mjs [ADDRESS]. `publish` also works in a browser.
 
 async function publish(gateway, token, event) {
-  const reply = await fetch(`${gateway}/v1/events`, {
+  const reply = await fetch(`${gateway}/v1/events?sent_at=${new Date().toISOString()}`, {
     method: "POST",
     headers: {
       "Content-Type": "application/json",

@@ -21,6 +21,7 @@ from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event, Response, Timestamp, make_event
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.list_order import in_list_order
 from learnstream.schemas.outputs import CandidateForecast, Output, StudentStatus
 from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
 from learnstream.schemas.reading import RecordSettings
@@ -85,7 +86,7 @@ class Live:
         if isinstance(events, (Response, dict, BaseModel, Mapping)):
             checked = [self._completed(events)]
         else:
-            checked = list(map(self._completed, events))
+            checked = in_list_order(list(map(self._completed, events)))
         arrived_at = self._now(checked) if at is None else _moment(at).timestamp()
         outputs: list[Output] = []
         refused: list[tuple[str, str]] = []

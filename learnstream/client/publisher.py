@@ -1,6 +1,6 @@
 """The publisher, and the readings of events and settings that the subscribers share with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import ValidationError
@@ -10,6 +10,7 @@ from learnstream.broker import Writer
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event, dump_event, dump_with_course, make_event
+from learnstream.schemas.list_order import in_list_order
 from learnstream.schemas.topics import student_key
 
 EventOrFields = Event | Mapping[str, Any]
@@ -32,10 +33,12 @@ class Publisher:
         A bad event is an `InputError` and a failed delivery an `OperationError`. Either way some
         of the events may have been stored; it is safe to publish them all again.
         """
-        many = [events] if isinstance(events, Event | Mapping) else events
+        many: Iterable[Event]
+        many = map(as_event, [events] if isinstance(events, Event | Mapping) else events)
+        if isinstance(events, Sequence):
+            many = in_list_order(list(many))
         return self._writer.write(
-            (student_key(event.course, event.student_id), _as_sent(event))
-            for event in map(as_event, many)
+            (student_key(event.course, event.student_id), _as_sent(event)) for event in many
         )
 
     def close(self) -> None:

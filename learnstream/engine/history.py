@@ -3,21 +3,19 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS, Dating, seconds_of
+from learnstream.engine.dating import Arrival as Arrival
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import (
-    CLOCK_ERROR_SECONDS,
     Timeline,
-    dated_by_arrival,
     id_checksum,
     is_correction,
-    seconds_of,
     with_attempt_numbered,
     with_grade,
     with_skills_renamed,
@@ -27,13 +25,6 @@ from learnstream.schemas.event_structs import EventStruct, PlayStruct, RenameStr
 from learnstream.schemas.identity import StudentKey
 
 _EVENTS_AT_ONCE = 2048
-
-
-class Arrival(NamedTuple):
-    """An event in a journal, and the Unix time at which it came; None for one from a file."""
-
-    event: EventStruct
-    at: float | None = None
 
 
 class History:
@@ -47,7 +38,8 @@ class History:
         """What the models read: in time order, less the voided, regraded and renamed."""
         self.arrivals: list[float | None] = []
         """When each of `events` came."""
-        ordered = _in_time_order(arrivals)
+        dating = Dating()
+        ordered = _in_time_order(Arrival(dating(one), one.at) for one in arrivals)
         voided = {event.target for event, _ in ordered if event.type == "void"}
         standing = [one for one in ordered if one.event.event_id not in voided]
         grades, regrading = _grades(event for event, _ in standing)
@@ -64,8 +56,15 @@ class History:
                 self.events.append(with_skills_renamed(event, renamed))
                 self.arrivals.append(at)
         awaited = (voided | grades.keys()) - {event.event_id for event, _ in ordered}
+        latest, lag = next(iter(dating.students.values()), (0.0, None))
+        is_on_the_clock = any(seconds_of(event) == latest for event in reversed(self.events))
         self.timeline = Timeline(
-            0, 0, tuple(sorted(map(id_checksum, awaited))), renamed, attempts, graded
+            awaited=tuple(sorted(map(id_checksum, awaited))),
+            renamed=renamed,
+            attempts=attempts,
+            graded=graded,
+            lag=lag,
+            latest=0.0 if is_on_the_clock else latest,
         )
         """What later events must be checked against."""
 
@@ -127,11 +126,13 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
     # Undated play goes by the play before it alone, so that a correction's date moves none of it.
     placed, latest, latest_play = [], 0.0, 0.0
     for event, at in arrivals:
-        event, corrects = dated_by_arrival(event, at), is_correction(event)
+        corrects = is_correction(event)
         moment = seconds_of(event) or (latest if corrects else latest_play)
         latest = max(latest, moment)
         if not corrects:
             latest_play = max(latest_play, moment)
+        elif event.sender_timestamp:  # Mending a fast clock must not put it before an earlier one.
+            moment = latest
         placed.append((moment, Arrival(event, at)))
     return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 from typing_extensions import TypeIs
 
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS, Lag, dated, seconds_of
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.event_structs import (
     CorrectionStruct,
@@ -44,8 +45,6 @@ def advance(clock: Clock, timestamp: datetime | None) -> tuple[Clock, float, boo
     return Clock(clock.elapsed + gap, now, latest), gap, False
 
 
-CLOCK_ERROR_SECONDS = 300.0
-"""How far clocks and deliveries may differ before an event counts as late, or as misdated."""
 GRADES_REMEMBERED = 4096
 
 _NOT_A_FIRST_ATTEMPT = 2
@@ -63,6 +62,9 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
     attempts: RecentAttempts = ()
     graded: bytes = b""
     """Checksums of the latest answers' `attempt_id`, by which a regrade is noticed."""
+    lag: Lag | None = None
+    latest: float = 0.0
+    """The highest time of any play, if a correction took that event out of the `Clock`."""
 
 
 _NEW_TIMELINE = Timeline()
@@ -86,9 +88,13 @@ def admit(
     if is_correction(event):
         return _held(event, timeline)
     if moment is not None:
-        if arrived_at is not None and moment > arrived_at + CLOCK_ERROR_SECONDS:
-            dated = dated_by_arrival(event, arrived_at)
-            return admit(dated, seconds_of(dated), None, latest, timeline)
+        lag = timeline.lag if timeline else None
+        if timeline and timeline.latest > latest:
+            latest = timeline.latest
+        if arrived_at is not None:
+            event, moment, lag_now = dated(event, moment, arrived_at, latest, lag)
+            if lag_now is not lag:
+                timeline = replace(timeline or _NEW_TIMELINE, lag=lag_now)
         if moment < latest - CLOCK_ERROR_SECONDS:
             return _held(event, timeline, is_late=True)
     if timeline and timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
@@ -138,14 +144,6 @@ def with_grade(graded: bytes, attempt_id: str) -> bytes | None:
     return None if checksum in graded else (graded + checksum)[-4 * GRADES_REMEMBERED :]
 
 
-def dated_by_arrival(event: EventStruct, arrived_at: float | None) -> EventStruct:
-    """The event, with a timestamp that is well after its arrival replaced by the arrival."""
-    stated = event.timestamp
-    if stated and arrived_at is not None and stated.timestamp() > arrived_at + CLOCK_ERROR_SECONDS:
-        return replace(event, timestamp=datetime.fromtimestamp(arrived_at, UTC))
-    return event
-
-
 def with_skills_renamed(event: PlayStruct, renamed: Mapping[str, str]) -> PlayStruct:
     """The event with each of its skills under its present name."""
     if (event.type == "response" or event.type == "resume") and renamed.keys() & event.skills:
@@ -162,8 +160,3 @@ def with_attempt_numbered(
         return event, recent
     attempt, recent = number_attempt(recent, event.item, seconds_of(event))
     return replace(event, attempt=attempt), recent
-
-
-def seconds_of(event: EventStruct) -> float | None:
-    """The event's timestamp as Unix time."""
-    return event.timestamp.timestamp() if event.timestamp else None

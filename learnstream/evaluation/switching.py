@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from learnstream.engine.dating import Dating
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import corrected_log
 from learnstream.engine.state import StudentState
-from learnstream.engine.timeline import dated_by_arrival
 from learnstream.hosts.host import Audience, Host
 from learnstream.hosts.memory import MemoryHost
 from learnstream.journal.rebuild import check_courses_kept
@@ -53,7 +53,7 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
         check_courses_kept(courses, engine)
     arrivals = [arrival async for part in host.journal() for arrival in part]
     arrivals.sort(key=lambda arrival: arrival.at or 0.0)  # A cluster gives a partition at a time.
-    log = list(corrected_log([dated_by_arrival(*arrival) for arrival in arrivals]))
+    log = list(corrected_log(list(map(Dating(), arrivals))))
     replay = MemoryHost(engine, host.items)
     new = replay.chances(log)
 

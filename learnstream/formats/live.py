@@ -16,6 +16,7 @@ from learnstream.formats.summary import SetAside, Summary
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Void, dump_event, make_event, parse_event
+from learnstream.schemas.list_order import list_order
 
 __all__ = ["MAX_RECORD_BYTES", "Rules", "VoidError", "load_rules", "parse_json", "parse_record"]
 
@@ -127,24 +128,19 @@ def receive(document: Any, rules: Rules, origin: str) -> list[Received]:
 
 
 def applying_order(received: Sequence[Received]) -> list[int]:
-    """Places in the order that a file would give. Only dated statements are moved."""
+    """Places in `list_order`. Statements with equal times go as they would in a file."""
+    events = [None if isinstance(result, InputError) else result for _, result in received]
     numbers: dict[str, int] = {}
-    dated = {
-        place: (
-            numbers.setdefault(result.student_id, len(numbers)),
-            microseconds(result.timestamp),
-            member.stored,
-        )
-        for place, (member, result) in enumerate(received)
-        if member.format != NATIVE and not isinstance(result, InputError) and result.timestamp
-    }
-    if len(dated) < 2:
-        return list(range(len(received)))
-    students, times, stored = map(np.array, zip(*dated.values(), strict=True))
-    step = -1 if goes_backwards(students, times, stored) else 1
-    order = np.lexsort((step * np.arange(len(dated)), np.nan_to_num(stored), times))
-    places = iter(np.array(list(dated))[order].tolist())
-    return [next(places) if place in dated else place for place in range(len(received))]
+    statements = [
+        (numbers.setdefault(one.student_id, len(numbers)), microseconds(one.timestamp), sent.stored)
+        for one, (sent, _) in zip(events, received, strict=True)
+        if sent.format != NATIVE and one and one.timestamp
+    ]
+    if len(statements) < 2:
+        return list_order(events)
+    step = -1 if goes_backwards(*map(np.array, zip(*statements, strict=True))) else 1
+    stored = np.nan_to_num([member.stored for member, _ in received]).tolist()
+    return list_order(events, [(at, step * place) for place, at in enumerate(stored)])
 
 
 def _parse_other(record: bytes, rules: Rules, origin: str) -> list[Event | InputError]:

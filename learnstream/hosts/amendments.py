@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from learnstream.engine.dating import Dating, seconds_of
 from learnstream.engine.history import Arrival, History
-from learnstream.engine.timeline import dated_by_arrival, is_correction, seconds_of
+from learnstream.engine.timeline import is_correction
 from learnstream.hosts.finding import choose_courses
 from learnstream.hosts.host import Host
 from learnstream.journal.records import admits
@@ -45,7 +46,7 @@ class _Student:
 
     def __init__(self, key: StudentKey, arrivals: Sequence[Arrival]) -> None:
         self.key, self.history = key, History(arrivals)
-        self.events = [dated_by_arrival(*arrival) for arrival in arrivals]
+        self.events = list(map(Dating(), arrivals))
         # The latest date puts a correction after all others, and past the reach of any erasure.
         self._date = max(filter(None, (event.timestamp for event in self.events)), default=None)
         self._earlier = Counter(
@@ -110,7 +111,14 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
     group = {"group": None} if any(event.group for event in new.events) else {}
     held = {event.event_id for event in new.events}
     copies: list[EventStruct] = [
-        msgspec.structs.replace(event, student_id=into, event_id=event_id, **group)
+        msgspec.structs.replace(
+            event,
+            student_id=into,
+            event_id=event_id,
+            # This settles its time, so that even a recent copy goes between the other's events.
+            sender_timestamp=event.sender_timestamp or event.timestamp,
+            **group,
+        )
         for event in old.history.events
         if (event_id := _derived_id("merge", source[1], 0, {"of": event.event_id})) not in held
     ]

@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 from prometheus_client import CollectorRegistry
 
+from learnstream.engine.dating import Dating
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import ItemPrior, Learnt
 from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState, is_unsettled, load_state
-from learnstream.engine.timeline import dated_by_arrival
 from learnstream.hosts.announcing import Announcement as Announcement
 from learnstream.hosts.announcing import Audience as Audience
 from learnstream.hosts.announcing import Notifier
@@ -206,11 +206,13 @@ class Host(ABC):
     async def export(self, keys: Sequence[StudentKey] | None = None) -> AsyncIterator[list[bytes]]:
         """The marks and then the events of these students, or of all, as lines of JSON."""
         yield [mark.model_dump_json().encode() for mark in await self.marks(keys)]
+        # Elsewhere an event arrives at another time, so its date is settled here.
+        dating = Dating()
         if keys is None:
             async for arrivals in self.journal():
-                yield _as_exported(arrivals)
+                yield [canonical_json(dating(one)) for one in arrivals]
         for key in keys or ():
-            yield _as_exported(await self.history(key))
+            yield [canonical_json(dating(one)) for one in await self.history(key)]
 
     @abstractmethod
     async def amend(self, events: Sequence[EventStruct]) -> None:
@@ -232,8 +234,3 @@ class Host(ABC):
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
         """Switch every student to this engine, by applying the journal again."""
-
-
-def _as_exported(arrivals: Sequence[Arrival]) -> list[bytes]:
-    # Elsewhere an event arrives at another time, so a misdated one takes its arrival with it.
-    return [canonical_json(dated_by_arrival(*arrival)) for arrival in arrivals]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS, seconds_of
 from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
-from learnstream.engine.timeline import CLOCK_ERROR_SECONDS, seconds_of
 
 FIXED_STARTER = "f197e7f06eac"
 """The id of that release's starter, a BKT that learnt nothing."""

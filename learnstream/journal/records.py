@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS, Dating, seconds_of
 from learnstream.engine.history import Arrival
 from learnstream.engine.state import StudentState
-from learnstream.engine.timeline import CLOCK_ERROR_SECONDS, dated_by_arrival, seconds_of
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
 
@@ -98,7 +98,7 @@ def reach(now: float, erased: Iterable[Arrival]) -> float:
 
     It covers a game's fast clock. A date far ahead counts as its arrival, and locks nobody out.
     """
-    return max([now, *(seconds_of(dated_by_arrival(*arrival)) or now for arrival in erased)])
+    return max([now, *(seconds_of(event) or now for event in map(Dating(), erased))])
 
 
 def plausible_reach(erased_at: float, marked_at: float) -> float:

@@ -77,7 +77,8 @@ def _strict_struct(model: Any) -> tuple[type, list[tuple[str, Callable[[Any], An
             schema = schema["schema"]
         if schema["type"].startswith("function-"):
             validate = adapter.validator.validate_python
-            validators.append((name, _usually_quick(validate) if name == "timestamp" else validate))
+            is_time = name.endswith("timestamp")
+            validators.append((name, _usually_quick(validate) if is_time else validate))
     struct = msgspec.defstruct(
         model.__name__,
         fields,

@@ -23,6 +23,7 @@ class ResponseStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     item: str | None = None
     skills: tuple[str, ...] = ()
     correct: bool
@@ -46,6 +47,7 @@ class ActionStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     action: str
     target: str | None = None
     location: str | None = None
@@ -66,6 +68,7 @@ class ProfileStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     values: dict[str, float | str]
 
 
@@ -83,6 +86,7 @@ class ResumeStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     skills: tuple[str, ...]
 
 
@@ -100,6 +104,7 @@ class VoidStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     target: str
 
 
@@ -117,6 +122,7 @@ class RegradeStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     target: str
     correct: bool
 
@@ -135,6 +141,7 @@ class RenameStruct(
     course: str = "default"
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     skill: str
     to: str
 

@@ -81,6 +81,10 @@ class _Event(BaseModel):
     course: Identifier = Field(default=DEFAULT_COURSE, description="Picks the bundle.")
     group: Identifier | None = Field(default=None, description="The student's class.")
     timestamp: Timestamp | None = Field(default=None, description="RFC 3339, with an offset.")
+    sender_timestamp: Timestamp | None = Field(
+        default=None,
+        description="Games leave it out. In an export: the timestamp as sent, before correction.",
+    )
 
 
 class Response(_Event):

@@ -10,6 +10,7 @@ StudentKey = tuple[str, str]
 """(course, student_id): the owner of one state."""
 
 _ATTEMPT_ID = re.compile(rb',"attempt_id":"[0-9a-f]{16}"')
+_CORRECTED_TIME = re.compile(rb'"timestamp":"[^"]+","sender_timestamp":')
 # Copying a hash takes less time than setting one up.
 _new_student_digest, _new_event_digest, _new_content_digest = (
     blake2b(digest_size=size).copy for size in (16, 8, 4)
@@ -41,6 +42,9 @@ def json_digest(canonical: bytes) -> bytes:
         # Release 0.1.0 stored Caliper's grades without an `attempt_id`. A live statement leaves
         # its attempt to the engine, where a file's reader has numbered it.
         canonical = _ATTEMPT_ID.sub(b"", canonical, 1).replace(b',"attempt":null', b"")
+    if canonical.find(b'"sender_timestamp":') >= 0:
+        # Each retry of an event gets another correction.
+        canonical = _CORRECTED_TIME.sub(b'"timestamp":', canonical, 1)
     digest = _new_content_digest()
     digest.update(canonical)
     return digest.digest()

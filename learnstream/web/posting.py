@@ -43,7 +43,7 @@ async def parsed_body(
 async def post_events(
     gateway: Gateway, grant: Grant | None, events: Sequence[Event]
 ) -> AsyncIterator[tuple[int, Outcome]]:
-    """Apply events in timestamp order, and yield each one's place in `events` with its outcome.
+    """Apply events in order, and yield each one's place in `events` with its outcome.
 
     If one is beyond the token, that is a 403 before any is applied. Outputs are large, so keep
     only what the reply needs of them.
@@ -79,7 +79,7 @@ async def _in_parts(host: Host, events: Sequence[EventStruct]) -> AsyncIterator[
         except InputError as error:
             unserved[place] = Refused("unknown_course", f"course: {error}")
     yield unserved
-    order = (place for place in _timestamp_order(events) if place not in unserved)
+    order = (place for place in range(len(events)) if place not in unserved)
     parts = in_batches(order, lambda place: work_of(events[place]), WORK_AT_ONCE)
     while part := next(parts, None):
         outcomes = await host.apply([events[place] for place in part])
@@ -87,10 +87,3 @@ async def _in_parts(host: Host, events: Sequence[EventStruct]) -> AsyncIterator[
         if outcomes[-1] == "pending":
             # No worker answers, and each further part would wait as long again.
             parts = iter([[place for rest in parts for place in rest]])
-
-
-def _timestamp_order(events: Sequence[EventStruct]) -> list[int]:
-    """Places in applying order. Undated events stay where they are, and ties keep their order."""
-    dated = [(event.timestamp, place) for place, event in enumerate(events) if event.timestamp]
-    earliest_first = (place for _, place in sorted(dated))
-    return [next(earliest_first) if event.timestamp else at for at, event in enumerate(events)]

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -28,10 +28,13 @@ class Remote:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._opener = build_opener(ProxyHandler({}))
 
-    def post(self, records: Iterable[bytes]) -> list[dict[str, Any]]:
-        """The result of each event. Its JSON must name its course, or the gateway's applies."""
+    def post(self, records: Iterable[bytes], *, live: bool = False) -> list[dict[str, Any]]:
+        """The result of each event. Its JSON must name its course, or the gateway's applies.
+
+        `live` events are dated by this machine's clock, which the gateway then corrects.
+        """
         body = b"[%b]" % b",".join(records)
-        results: list[dict[str, Any]] = self._call("/v1/events", body)["results"]
+        results: list[dict[str, Any]] = self._call("/v1/events", body, live)["results"]
         return results
 
     def carry(self, marks: Sequence[Mark]) -> None:
@@ -48,9 +51,10 @@ class Remote:
         groups: list[dict[str, Any]] = self._call("/v1/class/groups")["groups"]
         return groups
 
-    def _call(self, path: str, body: bytes | None = None) -> Any:
-        request = Request(self._address + path, body, self._headers)
+    def _call(self, path: str, body: bytes | None = None, with_clock: bool = False) -> Any:
         for _ in range(_TRIES):
+            query = f"?sent_at={quote(datetime.now(UTC).isoformat())}" if with_clock else ""
+            request = Request(self._address + path + query, body, self._headers)
             try:
                 with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as reply:
                     return json.loads(reply.read() or "null")

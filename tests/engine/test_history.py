@@ -7,11 +7,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from learnstream.engine.dating import Dating
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, History, corrected_log, trajectory
 from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState, dump_state, is_unsettled, load_state
-from learnstream.engine.timeline import dated_by_arrival
 from learnstream.journal.processor import Loaded, Processor
 from learnstream.journal.records import Derivation
 from learnstream.schemas.canonical import canonical_json, read_canonical
@@ -220,5 +220,5 @@ def test_a_misdated_event_at_the_size_limit_can_be_written_with_its_longer_arriv
     share, rest = divmod(MAX_EVENT_BYTES - len(canonical_json(event)), len(values))
     values = dict.fromkeys(values, "x" * share) | {"v0": "x" * (share + rest)}
     stored = read_canonical(canonical_json(replace(event, values=values)))
-    dated = dated_by_arrival(stored, after(0.5).timestamp())
+    dated = Dating()(Arrival(stored, after(0.5).timestamp()))
     assert read_canonical(canonical_json(dated)).timestamp == after(0.5)

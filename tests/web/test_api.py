@@ -36,9 +36,10 @@ def test_each_event_gets_the_outputs_that_replay_gives(api):
 
 
 def test_a_list_is_applied_in_timestamp_order_and_answered_in_its_own(api):
-    times = ["2026-01-01T10:00:03Z", None, "2026-01-01T11:00:01+01:00", "2026-01-01T10:00:01Z"]
+    times = ["2026-01-01T10:00:03Z", "2026-01-01T11:00:01+01:00", "2026-01-01T10:00:01Z"]
+    times += [None, "2026-01-01T10:00:00Z"]
     results = api.publish([answer(timestamp=time) for time in times])
-    assert [result["outputs"][0]["seq"] for result in results] == [4, 2, 1, 3]
+    assert [result["outputs"][0]["seq"] for result in results] == [3, 1, 2, 4, 5]
 
 
 def test_a_retry_changes_nothing_and_gets_the_current_state(api):

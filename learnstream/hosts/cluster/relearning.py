@@ -8,10 +8,10 @@ from operator import itemgetter
 from typing import NamedTuple
 from zlib import crc32
 
+from learnstream.engine.dating import Dating
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import ItemPrior, Learner, Learnt
-from learnstream.engine.timeline import dated_by_arrival
 from learnstream.hosts.cluster.histories import partition_events
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.journal.rebuild import learn_from
@@ -57,12 +57,12 @@ async def _in_shares(
     parts: AsyncIterator[list[Arrival]], size: int
 ) -> AsyncIterator[list[EventStruct]]:
     """Whole histories, as many at a time as fit in memory. The rest wait in a temporary file."""
-    shares = size // _EVENTS_IN_MEMORY + 1
+    shares, dating = size // _EVENTS_IN_MEMORY + 1, Dating()
     with closing(sqlite3.connect("")) as spool:
         spool.execute(f"PRAGMA cache_size = -{_SPOOL_KILOBYTES}")
         spool.execute("CREATE TABLE events (share, json)")
         async for arrivals in parts:
-            events = (dated_by_arrival(*one) for one in arrivals)
+            events = map(dating, arrivals)
             rows = (
                 (crc32(one.student_id.encode()) % shares, canonical_json(one)) for one in events
             )

@@ -30,7 +30,7 @@ export class Gateway {
     this.#closing.abort();
   }
 
-  // The reply as JSON, once there is one. A body makes it a POST.
+  // The reply as JSON, once there is one. A body makes it a POST. A function gives each try its path.
   call(path, body, signal) {
     const headers = body ? { "Content-Type": "application/json" } : {};
     return this.persist(signal, async (attempt) => {
@@ -44,7 +44,7 @@ export class Gateway {
   async open(path, options) {
     this.#held ??= typeof this.#token === "function" ? await unlessAborted(this.#token(), options.signal) : this.#token;
     const headers = { ...options.headers, ...(this.#held && { Authorization: `Bearer ${this.#held}` }) };
-    const reply = await fetch(this.address + path, { ...options, headers }).catch((cause) => {
+    const reply = await fetch(this.address + (typeof path === "function" ? path() : path), { ...options, headers }).catch((cause) => {
       throw new Error(
         `${this.address} does not answer. If it is running, its log says whether this page needs --allow-origin.`,
         { cause },

@@ -5,6 +5,9 @@ import { LearnstreamError, unlessAborted } from "./gateway.js";
 const EVENTS_AT_ONCE = 200;
 const CHARACTERS_AT_ONCE = 200_000;
 
+// The gateway corrects the events' timestamps by how far this clock is from its own.
+const withClock = () => `v1/events?sent_at=${new Date().toISOString()}`;
+
 export class Outbox {
   #gateway;
   #prefix;
@@ -70,7 +73,7 @@ export class Outbox {
 
   async #send(batch) {
     try {
-      const { results } = await this.#gateway.call("v1/events", `[${batch.map(({ json }) => json)}]`);
+      const { results } = await this.#gateway.call(withClock, `[${batch.map(({ json }) => json)}]`);
       for (const [place, entry] of batch.entries()) {
         const result = results[place];
         this.#finish(entry, true);

@@ -14,6 +14,8 @@ export interface Action {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   action: string;
   target?: string | null;
   location?: string | null;
@@ -128,6 +130,8 @@ export interface Profile {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   values: Record<string, string | number | boolean>;
 }
 
@@ -143,6 +147,8 @@ export interface Regrade {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   /** The `event_id` of the answer. */
   target: string;
   correct: boolean;
@@ -160,6 +166,8 @@ export interface Rename {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   skill: string;
   to: string;
 }
@@ -176,6 +184,8 @@ export interface Response {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   item?: string | null;
   skills?: Array<string>;
   correct: boolean;
@@ -224,6 +234,8 @@ export interface Resume {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   skills: Array<string>;
 }
 
@@ -274,6 +286,8 @@ export interface Void {
   group?: string | null;
   /** RFC 3339, with an offset. */
   timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
   /** The `event_id` to take out. A void cannot be voided. */
   target: string;
 }

@@ -120,7 +120,8 @@ class Lesson:
         while events:
             if time.monotonic() > give_up_at:
                 raise OperationError("events stay pending; check that the gateway's workers run")
-            results = await asyncio.to_thread(self._remote.post, map(dump_with_course, events))
+            records = map(dump_with_course, events)
+            results = await asyncio.to_thread(self._remote.post, records, live=True)
             pending = []
             for event, result in zip(events, results, strict=True):
                 if result["status"] == "rejected":

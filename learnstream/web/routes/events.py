@@ -3,22 +3,24 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from secrets import token_hex
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import unwrap
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, describe
-from learnstream.schemas.events import Event, Identifier
+from learnstream.schemas.events import Event, Identifier, Timestamp, dump_event
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR
 from learnstream.schemas.outputs import Output, StudentStatus
 from learnstream.web.api_document import documented_body
 from learnstream.web.posting import Status, cause_of, parsed_body, status_of
@@ -31,7 +33,18 @@ MAX_WHOLE_STATE_BYTES = 2 * 1024 * 1024
 
 _EXAMPLE = {"type": "response", "event_id": "e1", "student_id": "s1", "skills": ["slope"]}
 _COURSE: TypeAdapter[str] = TypeAdapter(Identifier)
-_COURSE_PARAMETER = {"name": "course", "in": "query", "description": "Of events that name none."}
+_SENT_AT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
+_PARAMETERS = [
+    {"name": name, "in": "query", "description": description, "schema": adapter.json_schema()}
+    for name, adapter, description in (
+        ("course", _COURSE, "Of events that name none."),
+        ("sent_at", _SENT_AT, "What the sender's clock reads now, to correct the timestamps by."),
+    )
+]
+_TRANSIT = timedelta(seconds=5)
+"""Clocks that differ by less may differ only by the time that the request took."""
+
+_Value = TypeVar("_Value")
 
 router = APIRouter()
 
@@ -84,15 +97,18 @@ class _Reply:
     summary="Post events",
     response_model=Results,
     openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True})
-    | {"parameters": [_COURSE_PARAMETER | {"schema": _COURSE.json_schema()}]},
+    | {"parameters": _PARAMETERS},
 )
 async def events(request: Request) -> Response:
-    """Native events, xAPI statements or Caliper envelopes: one, or a list. A list is applied in
-    timestamp order, and a rejected event does not affect the others. Sending again is safe."""
+    """Native events, xAPI statements or Caliper envelopes: one, or a list. In a list, each
+    student's events apply in timestamp order, but none passes an undated one. A rejected event does
+    not affect the others. Sending again is safe."""
     # FastAPI's dependencies and parameters would be a fifth of the route's cost.
     gateway, grant = gateway_of(request), await caller_of(request)
-    rules = gateway.rules._replace(course=_course_in(request) or (grant or gateway.rules).course)
-    async with parsed_body(gateway, request, partial(_parse, rules=rules)) as received:
+    course = _parameter(request, "course", _COURSE) or (grant or gateway.rules).course
+    rules, sent_at = gateway.rules._replace(course=course), _parameter(request, "sent_at", _SENT_AT)
+    parse = partial(_parse, rules=rules, clocks=(sent_at, datetime.now(UTC)) if sent_at else None)
+    async with parsed_body(gateway, request, parse) as received:
         reply, repeats = _Reply(len(received)), []
         for place, (member, error) in enumerate(received):
             if isinstance(error, InputError) and not isinstance(error, VoidError):
@@ -113,20 +129,40 @@ async def events(request: Request) -> Response:
         return reply.response()
 
 
-def _course_in(request: Request) -> str | None:
-    course = request.query_params.get("course") if request.scope["query_string"] else None
+def _parameter(request: Request, name: str, adapter: TypeAdapter[_Value]) -> _Value | None:
+    given = request.query_params.get(name) if request.scope["query_string"] else None
     try:
-        return None if course is None else _COURSE.validate_python(course)
+        return None if given is None else adapter.validate_python(given)
     except ValidationError as error:
-        raise InputError(f"course: {describe(error)}") from None
+        remedy = "; in an address, write + as %2B" if " " in (given or "") else ""
+        raise InputError(f"{name}: {describe(error)}{remedy}") from None
 
 
-def _parse(body: bytes, rules: Rules) -> list[Received]:
+def _parse(body: bytes, rules: Rules, clocks: tuple[datetime, datetime] | None) -> list[Received]:
     document = parse_document(body.removeprefix(b"\xef\xbb\xbf"))
     if sum(1 for _ in unwrap(document)) > MAX_EVENTS_PER_RECORD:
         raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} events; split it")
     # As in a record store, a statement with neither id nor timestamp is new each time it comes.
-    return receive(document, rules, origin=token_hex())
+    received = receive(document, rules, origin=token_hex())
+    return [_on_our_clock(one, *clocks) for one in received] if clocks else received
+
+
+def _on_our_clock(received: Received, sent_at: datetime, now: datetime) -> Received:
+    """The member with its timestamp corrected. The sender's own stays, to know a retry by."""
+    event = received.result
+    if isinstance(event, InputError) or not (stated := event.timestamp) or event.sender_timestamp:
+        return received
+    corrected = stated if abs(now - sent_at) < _TRANSIT else stated + (now - sent_at)
+    is_live = corrected == stated and (now - stated).total_seconds() < CLOCK_ERROR_SECONDS
+    # A time beyond the calendar shows that the clock has been set since, so it tells nothing.
+    if is_live or not EARLIEST_YEAR <= corrected.year <= LATEST_YEAR:
+        return received
+    event = event.model_copy(update={"timestamp": corrected, "sender_timestamp": stated})
+    try:
+        dump_event(event)
+    except InputError as error:
+        return Received(received.member, error)
+    return Received(received.member, event)
 
 
 def _given_id(given: Any) -> str | None:

@@ -1,0 +1,111 @@
+"""When an event counts as having happened, given that its sender's clock may be wrong.
+
+Only an upload goes before events that arrived earlier. All else counts in order of arrival.
+"""
+
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.identity import StudentKey
+
+CLOCK_ERROR_SECONDS = 300.0
+"""How far clocks and deliveries may differ before an event counts as late, or as misdated."""
+LIVE_SECONDS = 1800.0
+"""An event that seems no older than this is taken for live play, on a clock that may be slow."""
+_STEADY_GAPS = 2
+_JITTER_SECONDS = 5.0
+
+_Event = TypeVar("_Event", bound=EventStruct)
+
+
+class Arrival(NamedTuple):
+    """An event in a journal, and the Unix time at which it came; None for one from a file."""
+
+    event: EventStruct
+    at: float | None = None
+
+
+class Lag(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A student's last answer, if it seemed too old to be live. Part of a stored state."""
+
+    stated: float
+    arrived_at: float
+    steady_gaps: int = 0
+    """How many gaps in a row were as long between the arrivals as between the timestamps."""
+    slow_by: float = 0.0
+
+
+def dated(
+    event: _Event, stated: float, arrived_at: float, latest: float, lag: Lag | None
+) -> tuple[_Event, float, Lag | None]:
+    """Play under the time at which it counts, that time, and the student's lag after it.
+
+    `stated` is its timestamp, and `latest` the highest time of the student's earlier play.
+    """
+    moment, is_live = stated, False
+    if event.sender_timestamp is None:  # Otherwise the clock is known, and nothing is guessed.
+        if event.type == "response":
+            lag = _lag_after(lag, stated, arrived_at)
+        if lag:
+            moment += _slow_by(lag, stated, arrived_at)
+        is_live = moment >= arrived_at - LIVE_SECONDS
+    if moment > arrived_at + CLOCK_ERROR_SECONDS:
+        moment, is_live = arrived_at, True
+    if moment < latest and (is_live or moment >= latest - CLOCK_ERROR_SECONDS):
+        moment = latest
+    if moment == stated:
+        return event, moment, lag
+    event = _moved(event, moment)
+    return event, seconds_of(event) or moment, lag  # A timestamp holds whole microseconds.
+
+
+class Dating:
+    """Dates each event of a journal in turn, as stepping forward did."""
+
+    def __init__(self) -> None:
+        self.students: dict[StudentKey, tuple[float, Lag | None]] = {}
+        """Each one's `latest` and lag."""
+
+    def __call__(self, arrival: Arrival) -> EventStruct:
+        event, arrived_at = arrival
+        if (stated := seconds_of(event)) is None or arrived_at is None:
+            return event
+        if event.type in ("void", "regrade", "rename"):
+            return dated(event, stated, arrived_at, 0.0, None)[0]
+        latest, lag = self.students.get(key := (event.course, event.student_id), (0.0, None))
+        event, moment, lag = dated(event, stated, arrived_at, latest, lag)
+        self.students[key] = max(latest, moment), lag
+        return event
+
+
+def seconds_of(event: EventStruct) -> float | None:
+    """The event's timestamp as Unix time."""
+    return event.timestamp.timestamp() if event.timestamp else None
+
+
+def _moved(event: _Event, moment: float) -> _Event:
+    stated = event.sender_timestamp or event.timestamp
+    return replace(event, timestamp=datetime.fromtimestamp(moment, UTC), sender_timestamp=stated)
+
+
+def _lag_after(lag: Lag | None, stated: float, arrived_at: float) -> Lag | None:
+    """An upload's answers come all at once. Those from a slow clock come at the pace of play."""
+    if stated >= arrived_at - LIVE_SECONDS:
+        return None
+    if lag is None or stated == lag.stated:
+        return lag or Lag(stated, arrived_at)
+    gap = stated - lag.stated
+    is_steady = abs(arrived_at - lag.arrived_at - gap) < min(gap / 2, _JITTER_SECONDS)
+    steady_gaps = min(lag.steady_gaps + 1, _STEADY_GAPS) if is_steady else 0
+    is_slow = steady_gaps == _STEADY_GAPS
+    slow_by = arrived_at - stated if is_slow else _slow_by(lag, stated, arrived_at)
+    return Lag(stated, arrived_at, steady_gaps, slow_by)
+
+
+def _slow_by(lag: Lag, stated: float, arrived_at: float) -> float:
+    """An event that the correction would put in the future is from another clock."""
+    return lag.slow_by if stated + lag.slow_by <= arrived_at + CLOCK_ERROR_SECONDS else 0.0
