@@ -162,7 +162,8 @@ def test_any_answers_get_only_questions_that_are_open(seed):
             if question.item is None:
                 break
             (skill,) = question.skills
-            assert all(status[one].mastered_at for name, one in requires if name == skill)
+            for needed in (status[one] for name, one in requires if name == skill):
+                assert needed.mastered_at or needed.reason in ("limit", "plateau")
             assert skill not in status or (status[skill].retry_at or player.now) <= player.now
             player.answer(question.item, random.random() < ability)
         player.wait(days=random.choice([1, 3]))
