@@ -10,6 +10,7 @@ from learnstream.engine.state_table import InitialRows
 from learnstream.models.arrays import Floats, rows_from_bytes, rows_to_bytes
 from learnstream.models.bundle import BEST, Bundle, starter_bundle
 from learnstream.models.bundle_files import bundle_id
+from learnstream.models.online.model import new_skill
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.identity import StudentKey
 from learnstream.tutoring.policies.policy import Policy
@@ -39,7 +40,8 @@ class Course:
             bundle.posttest.start().tobytes() if bundle.posttest else b"",
             start.students.tobytes(),
             rows_to_bytes(start.skills) if self.reads_trained_models else (),
-            *((self.online.new_student, self.online.new_skill) if self.online else ()),
+            self.online.new_student if self.online else b"",
+            new_skill(),
         )
 
     def builder(

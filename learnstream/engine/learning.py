@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from learnstream.engine.course import Courses
-from learnstream.models.arrays import Buffer, logit
+from learnstream.models.arrays import logit
 from learnstream.models.bundle import Bundle
 from learnstream.models.online import features, rows, update
 from learnstream.models.online.model import OnlineModel
@@ -188,15 +188,13 @@ class Learner:
             return
         online = self._online(course)
         new = online.add_terms(shared, evidence.items, evidence.skills)
-        undone = np.frombuffer(evidence.undone, rows.UNDONE).copy()
         update.learn(
             np.frombuffer(evidence.answers, rows.ANSWER_EVIDENCE).copy(),
             np.frombuffer(evidence.pairs, rows.PAIR_EVIDENCE).copy(),
-            undone,
             online.tables(shared),
             np.array(shared.term_rows(evidence.items, evidence.skills)),
         )
-        self.note_changes(course, shared, evidence.items, evidence.skills, new, undone)
+        self.note_changes(course, shared, evidence.items, evidence.skills, new)
 
     def note_changes(
         self,
@@ -205,17 +203,12 @@ class Learner:
         items: Sequence[str | None],
         skills: Sequence[str],
         new: Sequence[str],
-        undone: Buffer,
     ) -> None:
         """Mark these for the next records, and drop the `new` items that learnt nothing."""
         changed_items, changed_skills = self._changed[course]
         changed_items.update(items)
         changed_skills.update(skills)
         terms = shared.items
-        if len(undone):
-            changed_items.update(
-                terms.names[row] for row in np.frombuffer(undone, rows.UNDONE)["row"].tolist()
-            )
         for name in new:
             if not terms.table[terms.rows[name]]["answers"]:
                 terms.drop(name)
@@ -281,13 +274,12 @@ def pieces_of(course: str, layout: str, evidence: Evidence) -> Iterator[bytes]:
         yield piece
         return
     counts = np.frombuffer(evidence.answers, rows.ANSWER_EVIDENCE, half)["skills"]
-    pairs, undone = int(counts.sum()), len(evidence.undone) // rows.UNDONE.itemsize // 2
+    pairs = int(counts.sum())
     cuts = (
         half,
         pairs,
         half * rows.ANSWER_EVIDENCE.itemsize,
         pairs * rows.PAIR_EVIDENCE.itemsize,
-        undone * rows.UNDONE.itemsize,
     )
     parts = list(zip(msgspec.structs.astuple(evidence), cuts, strict=True))
     yield from pieces_of(course, layout, Evidence(*(part[:cut] for part, cut in parts)))

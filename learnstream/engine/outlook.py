@@ -23,7 +23,6 @@ from learnstream.models.arrays import (
 from learnstream.models.forecast import Forecast
 from learnstream.models.online import rows
 from learnstream.models.online.counts import carry_chances
-from learnstream.models.online.model import TUNING
 from learnstream.models.online.parameters import SharedParameters
 from learnstream.models.online.update import EvidenceBytes, follow, imagine
 from learnstream.models.practice import Practice
@@ -234,11 +233,7 @@ class ModelRun:
             questions["trained"], pairs["trained"] = logit(chances), logit(outlook.now)
         else:
             questions["predicted"], questions["known"] = _rounded(chances), 1 - questions["unseen"]
-            readings = pairs["reading"]
-            readings[:, rows.P_CORRECT] = _rounded(outlook.now)
-            # Reviews then follow the prior.
-            readings[:, rows.FADING_RATE] = TUNING["least_trained_fading"]
-            readings[:, rows.SPAN] = np.nan
+            pairs["reading"][:, rows.P_CORRECT] = _rounded(outlook.now)
         return outlook
 
     def _read_trained_models(self, trained: ModelOutlook) -> None:

@@ -169,8 +169,7 @@ class StateTable:
             online, p_correct, _ = _set_counts(
                 skill, _SKILL_ROW.unpack_from(self.skill_rows, opened.row * _SKILL_ROW.size)
             )
-            if is_online:
-                skill.online = online
+            skill.online = online
             skill.p_correct = p_correct if p_correct == p_correct else None
 
 

@@ -111,8 +111,7 @@ def _run_skill_models(
                 new = online.add_terms(shared, items, skills)
                 terms = shared.term_rows(batch.items, batch.skills)
             run = ModelRun(course, table, batch, shared, terms)
-            undone = run.evidence[2] if run.evidence else b""
-            learner.note_changes(name, shared, items, skills, new, undone)
+            learner.note_changes(name, shared, items, skills, new)
             return run
         learner.meet(name)
     run = ModelRun(course, table, batch, learnt.of(name) if learnt else None)

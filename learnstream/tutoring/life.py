@@ -188,7 +188,7 @@ def _master(skill: Life, at: float | None) -> None:
 
 def _next_review(skill: Life, reading: Reading, at: float, correct: bool) -> float:
     """A right answer ends a review that was due, and a wrong one never puts it off."""
-    due = review_time(at, reading, None)
+    due = review_time(at, reading)
     if _has_just_erred(skill, at):
         due = min(due, round(at) + _SHORT_REST)
     return due if correct else min(due, skill.review_at or due)

@@ -3,6 +3,7 @@
 from learnstream.models.arrays import Row
 from learnstream.models.compiled import arithmetic, compiled
 from learnstream.models.online import rows
+from learnstream.models.online.memory import span_after
 from learnstream.models.practice import remember
 
 
@@ -26,14 +27,18 @@ def count_answers(buffers: rows.BatchBuffers) -> None:
 
 @compiled
 def carry_chances(buffers: rows.BatchBuffers) -> None:
-    """`carry_chance` for each pair, where no online model runs to do it."""
+    """Keep each pair's span and `carry_chance`, where no online model runs to do it."""
     batch, last = rows.open_batch(buffers), 0
     for number in range(len(batch.questions)):
         question = batch.questions[number]
         first, last = last, last + question.skills
         for place in range(first, last):
             pair = batch.pairs[place]
-            carry_chance(question, pair, batch.skills[pair.skill_row])
+            skill = batch.skills[pair.skill_row]
+            if question.counted:
+                skill.online.span = span_after(skill.online.span, pair.rest, question.correct)
+            pair.reading[rows.SPAN] = skill.online.span
+            carry_chance(question, pair, skill)
 
 
 @arithmetic

@@ -13,9 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from learnstream.models.arrays import Row
 from learnstream.models.compiled import arithmetic
-
-MINUTE, HOUR, DAY = 60.0, 3600.0, 24 * 3600.0
-MOST_FADING = 4.0
+from learnstream.models.online.memory import FIRST_SPAN, HOUR, MINUTE, fading, freshness
 
 ANY, RAISES, LOWERS = (-math.inf, math.inf), (0.0, math.inf), (-math.inf, 0.0)
 
@@ -41,6 +39,8 @@ class QuestionContext(NamedTuple):
     """The student's mean ability on the question's skills."""
     unpractised: float
     """The share of those skills that the student has never answered."""
+    fresh: float
+    """The mean `freshness` of those skills."""
     skills: int
     unseen: bool
     """Whether training never saw the question."""
@@ -84,17 +84,6 @@ class QuestionFeature(Feature):
 
 class SkillFeature(Feature):
     """A feature of a `SkillContext`, averaged over a question's skills; 0 for unpractised ones."""
-
-
-@arithmetic
-def fading(rest: float, span: float) -> float:
-    """How far a skill has faded after `rest` seconds: a power law that begins after an hour."""
-    return min(math.log1p((rest - HOUR) / span), MOST_FADING) if rest > HOUR else 0.0
-
-
-def rest_until(faded: float, span: float) -> float:
-    """The inverse of `fading`."""
-    return HOUR + span * math.expm1(faded)
 
 
 @arithmetic
@@ -151,15 +140,19 @@ def ease_by_ability(c: QuestionContext) -> float:
 
 
 def student_ability(c: QuestionContext) -> float:
-    return c.student.ability
+    return c.student.ability * c.fresh
+
+
+def student_ability_after_rest(c: QuestionContext) -> float:
+    return c.student.ability * (1 - c.fresh)
 
 
 def student_last_few(c: QuestionContext) -> float:
-    return c.student.last_few
+    return c.student.last_few * c.fresh
 
 
 def student_lately(c: QuestionContext) -> float:
-    return c.student.lately
+    return c.student.lately * c.fresh
 
 
 def student_answers(c: QuestionContext) -> float:
@@ -167,7 +160,7 @@ def student_answers(c: QuestionContext) -> float:
 
 
 def student_streak(c: QuestionContext) -> float:
-    return c.student.streak / (c.student.streak + 5)
+    return c.student.streak / (c.student.streak + 5) * c.fresh
 
 
 def skill_ability(c: SkillContext) -> float:
@@ -183,7 +176,7 @@ def skill_just_answered(c: SkillContext) -> float:
 
 
 def skill_streak(c: SkillContext) -> float:
-    return c.skill.streak / (c.skill.streak + 3)
+    return c.skill.streak / (c.skill.streak + 3) * freshness(c.rest)
 
 
 def skill_credit(c: SkillContext) -> float:
@@ -222,8 +215,12 @@ def fading_of_strength(c: SkillContext) -> float:
     return -fading(c.rest, c.skill.span) * strength(c.skill)
 
 
+def fading_withstood(c: SkillContext) -> float:
+    return math.log(c.skill.span / FIRST_SPAN) if c.skill.span > FIRST_SPAN else 0.0
+
+
 def fading_not_regained(c: SkillContext) -> float:
-    return -c.skill.lost
+    return -c.skill.lost * freshness(c.rest)
 
 
 FEATURES = (
@@ -238,6 +235,7 @@ FEATURES = (
     QuestionFeature(no_skill, Prior(0.0, 0.3, 0.1)),
     QuestionFeature(ease_by_ability, Prior(0.0, 0.1, 0.04)),
     QuestionFeature(student_ability, Prior(0.8, 0.15, 0.1, RAISES)),
+    QuestionFeature(student_ability_after_rest, Prior(0.5, 0.3, 0.1, RAISES)),
     QuestionFeature(student_last_few, Prior(0.7, 0.3, 0.1, RAISES), "recency"),
     QuestionFeature(student_lately, Prior(0.5, 0.3, 0.1, RAISES)),
     QuestionFeature(student_answers, Prior(-0.1, 0.1, 0.02)),
@@ -253,9 +251,10 @@ FEATURES = (
     QuestionFeature(item_was_right, Prior(0.5, 0.4, 0.2, RAISES)),
     QuestionFeature(item_was_wrong, Prior(0.0, 0.15, 0.2, LOWERS)),
     SkillFeature(fading_in_an_hour, Prior(0.0, 0.3, 0.2, RAISES), "fading"),
-    SkillFeature(fading_over_days, Prior(0.15, 0.2, 0.2, RAISES), "fading"),
-    SkillFeature(fading_of_strength, Prior(0.35, 0.3, 0.2, RAISES), "fading"),
-    SkillFeature(fading_not_regained, Prior(0.25, 0.2, 0.2, RAISES), "fading"),
+    SkillFeature(fading_over_days, Prior(0.3, 0.2, 0.2, RAISES), "fading"),
+    SkillFeature(fading_of_strength, Prior(0.4, 0.3, 0.2, RAISES), "fading"),
+    SkillFeature(fading_withstood, Prior(0.3, 0.2, 0.1, RAISES), "fading"),
+    SkillFeature(fading_not_regained, Prior(0.1, 0.2, 0.2, RAISES), "fading"),
 )
 
 NAMES = tuple(feature.name for feature in FEATURES)

@@ -3,8 +3,6 @@
 - On the weights and on each skill, their answers together move a belief by at most a share of its
   standard deviation, and on an item they count once.
 - These allowances are renewed when the rest of the course has given several times as many answers.
-- A student whose answers are all alike, go against the items' eases, or flood the course is
-  distrusted. They stop counting, and what they did is taken back as far as their state recalls it.
 """
 
 import math
@@ -12,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from learnstream.models.arrays import Row, Rows
+from learnstream.models.arrays import Row
 from learnstream.models.compiled import arithmetic, dot
 from learnstream.models.online import rows
 from learnstream.models.online.features import WIDTH
-from learnstream.models.online.predict import Question, Shared, chance, skill_of
+from learnstream.models.online.predict import Shared
 
 
 @arithmetic
@@ -29,26 +27,6 @@ def renew_allowance(influence: Row, course_answers: float, tuning: Row) -> None:
         influence.weights[:] = 0
         influence.seen[:] = 0
     influence.answers += 1
-
-
-@arithmetic
-def is_trusted(influence: Row, tuning: Row) -> bool:
-    is_varied = -tuning.most_wrong_in_a_row < influence.run < tuning.most_right_in_a_row
-    is_plausible = influence.doubt < tuning.doubt_to_distrust
-    return bool(is_varied and is_plausible and influence.answers <= tuning.flood)
-
-
-@arithmetic
-def update_trust(question: Question, logit: float, tuning: Row) -> None:
-    """Count the run of like answers, and the doubt.
-
-    Doubt is Page's cumulative sum of how much better the answers fit if items' eases are ignored.
-    """
-    influence, item, correct = question.influence, question.item, question.row.correct
-    heeding, ignoring = chance(logit, item.guess), chance(logit - item.ease, item.guess)
-    odds = ignoring / heeding if correct else (1 - ignoring) / (1 - heeding)
-    influence.doubt = min(max(influence.doubt + math.log(odds), 0), tuning.most_doubt)
-    influence.run = max(influence.run, 0) + 1 if correct else min(influence.run, 0) - 1
 
 
 @arithmetic
@@ -97,42 +75,13 @@ def renew_skill(skill: Row, influence: Row) -> None:
 
 
 @arithmetic
-def share_for_item(influence: Row, key: int, gradient: float) -> float:
-    """1 for the student's first answer to the item, and else 0. Their largest steps are noted."""
+def share_for_item(influence: Row, key: int, tuning: Row) -> float:
+    """1 for the student's first answer to the item, unless they flood the course; else 0."""
     byte, bit = key % rows.SEEN_BITS // 8, 1 << key % 8
-    if not key or influence.seen[byte] & bit:
+    if not key or influence.seen[byte] & bit or influence.answers > tuning.flood:
         return 0.0
     influence.seen[byte] |= bit
-    least = 0
-    for place in range(rows.UNDOABLE):
-        if abs(influence.gradients[place]) < abs(influence.gradients[least]):
-            least = place
-    if abs(gradient) > abs(influence.gradients[least]):
-        influence.gradients[least], influence.keys[least] = gradient, key
     return 1.0
-
-
-@arithmetic
-def withdraw(question: Question, evidence: Row, pairs: Rows, undone: Rows) -> int:
-    """Turn a distrusted student's evidence into their totals so far, which are to be taken back.
-
-    Gives how many of their updates to items went into `undone`.
-    """
-    influence, count = question.influence, 0
-    evidence.weights_share = evidence.item_share = 0
-    for row in range(WIDTH):
-        evidence.features[row], influence.weights[row] = influence.weights[row], 0
-    for pair in range(len(pairs)):
-        skill = skill_of(question, pair)
-        pairs[pair].ease_share, pairs[pair].mix_share = skill.ease_influence, skill.mix_influence
-        skill.ease_influence = skill.mix_influence = 0
-    for place in range(rows.UNDOABLE):
-        gradient = influence.gradients[place]
-        if gradient:
-            undone[count].key, undone[count].gradient = influence.keys[place], gradient
-            undone[count].row = influence.gradients[place] = 0
-            count += 1
-    return count
 
 
 @arithmetic

@@ -11,7 +11,8 @@ import numpy as np
 
 from learnstream.models.arrays import Floats, Rows, logit
 from learnstream.models.online import rows
-from learnstream.models.online.features import ANY, DAY, FEATURES, NAMES, WIDTH, fading
+from learnstream.models.online.features import ANY, FEATURES, NAMES, WIDTH
+from learnstream.models.online.memory import DAY, FIRST_SPAN, fading
 from learnstream.models.online.parameters import SharedParameters, Terms
 from learnstream.models.online.update import Tables
 from learnstream.models.parameters import Parameters
@@ -19,7 +20,7 @@ from learnstream.models.skills.model import Questions, SkillModel
 
 LAYOUT = 1
 """The version of the rows `ITEM` and `SKILL`, which a bundle of learnt values holds."""
-REVISION = 1
+REVISION = 2
 """Raise it after changing a formula or a stored row, which `fingerprint` cannot see."""
 
 STARTER_PARAMETERS = {"prior": 0.25, "learn": 0.15, "guess": 0.25, "slip": 0.1, "forget": 0.0}
@@ -48,9 +49,7 @@ TUNING = {
     "lately": 0.1,
     "skill_last_few": 0.35,
     "kept_credit": 0.97,
-    "kept_fading": 0.75,
-    # A right answer after a rest lengthens the skill's span by this many times the rest.
-    "spacing_gain": 1.5,
+    "kept_fading": 0.25,
     # The least rate at which a skill fades under a trained model, in logits.
     "least_trained_fading": 0.4,
     # The share of a student's own variance that draws their chances toward a half.
@@ -66,12 +65,12 @@ TUNING = {
     "full_on_a_skill": 20,
     "answers_before_renewal": 128,
     "others_for_renewal": 4,
-    # When a student is distrusted.
-    "doubt_to_distrust": 5.0,
-    "most_doubt": 12.0,
-    "most_wrong_in_a_row": 20,
-    "most_right_in_a_row": 60,
     "flood": 2000,
+    # Trust: the doubt, in log odds, at which answers are left out, and its range.
+    "doubt_to_distrust": 6.0,
+    "least_doubt": -10.0,
+    "most_doubt": 14.0,
+    "answers_as_newcomer": 10,
 }
 TUNING_ON_TRAINED = {"item_variance": 0.8, "skill_drift": 0.00002, "own_spread": 0.3}
 """What differs on top of a trained model."""
@@ -126,7 +125,7 @@ class Layer(Parameters):
 
 
 class OnlineModel:
-    """A layer that is ready to serve: its tuning, its shared priors and a new student's rows.
+    """A layer that is ready to serve: its tuning, its shared priors and a new student's row.
 
     The trained models beneath it have fitted the ease of `fitted_items` and `fitted_skills`.
     `trained_fading` is the rate at which they let a skill fade, if they read time.
@@ -154,11 +153,9 @@ class OnlineModel:
             Terms(item, layer.item_names, layer.items),
             Terms(skill, layer.skill_names, layer.skills),
         )
-        student, own = np.zeros(1, rows.STUDENT), np.zeros(1, rows.STUDENT_SKILL)
+        student = np.zeros(1, rows.STUDENT)
         student["variance"] = values["student_variance"]
-        own["variance"] = values["student_skill_variance"]
-        own["unmastered"], own["span"] = 1 - values["prior"], DAY
-        self.new_student, self.new_skill = student.tobytes(), own.tobytes()
+        self.new_student = student.tobytes()
 
     def tables(self, shared: SharedParameters) -> Tables:
         """The parameters as the kernels take them."""
@@ -187,6 +184,14 @@ class OnlineModel:
         return new
 
 
+def new_skill() -> bytes:
+    """A student's row for a skill that they have not met. Every model keeps its `span`."""
+    skill = np.zeros(1, rows.STUDENT_SKILL)
+    skill["variance"] = TUNING["student_skill_variance"]
+    skill["unmastered"], skill["span"] = 1 - STARTER_PARAMETERS["prior"], FIRST_SPAN
+    return skill.tobytes()
+
+
 def fading_rate_of(model: SkillModel, skill_rows: int) -> float:
     """The mean rate at which a trained model lets a well-practised skill fade over two weeks."""
     skills = np.arange(min(skill_rows, _SKILLS_PROBED))
@@ -201,7 +206,7 @@ def fading_rate_of(model: SkillModel, skill_rows: int) -> float:
         knowledge = model.update(knowledge, soon, np.ones(len(skills), bool))
     fall = logit(model.predict(knowledge, soon)) - logit(model.predict(knowledge, late))
     # Rounded, so that machines whose arithmetic differs in the last digit agree.
-    return round(float(fall.mean()) / fading(14 * DAY, DAY), 2)
+    return round(float(fall.mean()) / fading(14 * DAY, FIRST_SPAN), 2)
 
 
 def _weight_priors(alone: bool, is_timed: bool) -> dict[str, list[float]]:
@@ -229,7 +234,9 @@ def _starting_weights(layer: Layer, tuning: Rows) -> Rows:
     mean[:], covariance[:] = tuning["mean"][0], np.diag(tuning["variance"][0])
     if layer.weights is not None:
         width = len(layer.features)
-        weights["answers"], means, covariances = np.split(layer.weights, [1, 1 + width])
+        ends = np.cumsum([1, width, width**2])
+        weights["answers"], means, covariances, doubts = np.split(layer.weights, ends)
+        weights["doubts"][0, : len(doubts)] = doubts
         ours = [column for column in range(WIDTH) if NAMES[column] in layer.features]
         theirs = [layer.features.index(NAMES[column]) for column in ours]
         mean[ours] = means[theirs]

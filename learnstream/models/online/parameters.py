@@ -29,7 +29,6 @@ class Evidence(msgspec.Struct, array_like=True, gc=False):
     skills: list[str]
     answers: bytes
     pairs: bytes
-    undone: bytes
 
 
 class ChangedTerms(msgspec.Struct, array_like=True, gc=False):

@@ -7,13 +7,10 @@ import numpy as np
 
 from learnstream.models.arrays import Floats, Ints, Row, Rows
 from learnstream.models.compiled import arithmetic, dot, formula
-from learnstream.models.online import features, rows
+from learnstream.models.online import features, memory, rows
 from learnstream.models.online.features import QuestionContext, SkillContext
 
-_SKILL_ABILITY, _PRACTICE, _FADING, _FADING_OF_STRENGTH = map(
-    features.NAMES.index,
-    ["skill_ability", "skill_practice", "fading_over_days", "fading_of_strength"],
-)
+_SKILL_ABILITY, _PRACTICE = map(features.NAMES.index, ["skill_ability", "skill_practice"])
 _LARGEST_LOGIT = 30.0
 _DECIMALS = 1e6
 
@@ -78,7 +75,7 @@ def predict(question: Question, shared: Shared, x: Floats) -> Estimate:
     """Fill `x` with the question's features, and its row with `predicted` and `known`."""
     row, student, item, tuning = question.row, question.student, question.item, shared.tuning
     ease, ease_variance = item.ease + item.prior, item.variance
-    ability_variance, unpractised = 1.0 * student.variance, 0.0
+    ability_variance, unpractised, fresh = 1.0 * student.variance, 0.0, 1.0
     known = item.answers >= tuning.answers_to_be_known if row.key else row.skills > 0
     share, x[:] = 1 / max(row.skills, 1), 0
     for pair in range(row.skills):
@@ -90,6 +87,7 @@ def predict(question: Question, shared: Shared, x: Floats) -> Estimate:
         if skill.answers:
             rest = question.pairs[pair].rest
             features.add_skill_features(x, SkillContext(student, skill, rest, tuning), share)
+            fresh -= share * (1 - memory.freshness(rest))
         else:
             unpractised += share
     context = QuestionContext(
@@ -97,6 +95,7 @@ def predict(question: Question, shared: Shared, x: Floats) -> Estimate:
         row.trained,
         x[_SKILL_ABILITY],
         unpractised,
+        fresh,
         row.skills,
         row.unseen > 0,
         row.key > 0,
@@ -122,7 +121,7 @@ def read_skill(
     shared_skill, guess = snapshot.shared_skill, snapshot.shared_skill.guess
     _typical_features(snapshot, trained, rest, tuning, x)
     logit = trained + dot(x, weights) + shared_skill.ease + shared_skill.item_ease
-    logit -= tuning.hidden_fading * features.fading(rest, skill.span) * (skill.answers > 0)
+    logit -= tuning.hidden_fading * memory.fading(rest, skill.span) * (skill.answers > 0)
     own = student.variance + skill.variance
     variance = tuning.own_spread * own + shared_skill.variance + tuning.item_variance
     width = spread(variance) ** tuning.alone
@@ -133,7 +132,6 @@ def read_skill(
         recency += weights[column] * x[column]
     ahead = logit - tuning.passing * recency + weights[_PRACTICE] * _practice_to_come(skill, tuning)
     cautious = ahead - tuning.caution * math.sqrt(own + shared_skill.variance)
-    fading_rate = weights[_FADING] + weights[_FADING_OF_STRENGTH] * features.strength(skill)
 
     reading[rows.P_CORRECT] = _published(chance(logit / width, guess))
     reading[rows.FORECAST] = _published(chance(cautious / width, guess))
@@ -142,7 +140,6 @@ def read_skill(
     reading[rows.VARIETY] = shared_skill.listed
     for place in range(0 if shared_skill.listed else rows.MOST_VARIETY):
         reading[rows.VARIETY] += shared_skill.item_keys[place] > 0
-    reading[rows.FADING_RATE] = (fading_rate + tuning.hidden_fading) / width
     reading[rows.SPAN], reading[rows.GUESS] = skill.span, guess
 
 
@@ -153,7 +150,17 @@ def _typical_features(snapshot: Row, trained: float, rest: float, tuning: Row, x
         features.add_skill_features(x, SkillContext(student, skill, rest, tuning), 1.0)
     ability, unpractised = x[_SKILL_ABILITY], 1.0 * (skill.answers == 0)
     context = QuestionContext(
-        student, trained, ability, unpractised, 1, False, False, 0.0, 0.0, 0.0
+        student,
+        trained,
+        ability,
+        unpractised,
+        memory.freshness(rest),
+        1,
+        False,
+        False,
+        0.0,
+        0.0,
+        0.0,
     )
     features.set_question_features(x, context)
     # The skill's `item_ease` stands for these.

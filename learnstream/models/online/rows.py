@@ -16,8 +16,8 @@ from learnstream.models.online.features import WIDTH
 
 MOST_VARIETY = 4
 """How many of a skill's different items are counted."""
-UNDOABLE = 32
-"""How many of a student's updates to items can be taken back."""
+BLIND_RATES = (0.0, 0.25, 0.5, 1.0)
+"""The shares right of accounts that do not read the questions; see `trust.py`."""
 SEEN_BITS = 2048
 RECENT_ITEMS, SKILL_ITEMS = 12, 16
 """How many of the latest items are kept for a student, and for each of their skills."""
@@ -46,17 +46,20 @@ STUDENT_SKILL = row_type(
     ("ease_influence mix_influence influences renewed_at", "f4"),  # see `influence.py`
 )
 INFLUENCE = row_type(
-    ("doubt run", "f4"),  # the signs of an untrustworthy student; a run of wrong answers is < 0
+    ("doubts", "f4", len(BLIND_RATES)),
     ("answers renewed_at", "f4"),  # their answers since the renewal, and the course's at it
     ("weights", "f4", WIDTH),  # their total gradient on the weights
-    ("gradients", "f4", UNDOABLE),  # their largest gradients on items,
-    ("keys", "u4", UNDOABLE),  # and those items
     ("seen", "u1", SEEN_BITS // 8),  # a bit for each item that has learnt from them
 )
 
 # Stored in parameter records, and in bundles that hold what was learnt.
 
-WEIGHTS = row_type(("answers", "f8"), ("mean", "f8", WIDTH), ("covariance", "f8", (WIDTH, WIDTH)))
+WEIGHTS = row_type(
+    ("answers", "f8"),
+    ("mean", "f8", WIDTH),
+    ("covariance", "f8", (WIDTH, WIDTH)),
+    ("doubts", "f8", len(BLIND_RATES) + 1),
+)
 ITEM = row_type(
     ("ease variance answers key", "f8"),
     ("listed prior guess", "f8"),  # from the course's table of items
@@ -72,11 +75,10 @@ SKILL = row_type(
 
 ANSWER_EVIDENCE = row_type(
     ("correct skills trained variance weights_share item_share", "f4"),
-    ("withdraws", "f4"),  # if so, the features and the pairs' shares are totals to take back
+    ("doubt is_newcomer blind_chance", "f4"),  # see `trust.py`
     ("features", "f4", WIDTH),
 )
 PAIR_EVIDENCE = row_type(("ease_share mix_share", "f4"))
-UNDONE = row_type(("key", "u4"), ("gradient", "f4"), ("row", "u4"))
 
 # Never stored: the rows of one batch.
 
@@ -96,9 +98,9 @@ QUESTION = row_type(
     ("repeat", "f8"),  # 1 or -1 if they lately got this item right or wrong
     ("trained predicted known", "f8"),  # `trained` is the trained models' logit
 )
-P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, FADING_RATE, SPAN, GUESS = range(8)
+P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, SPAN, GUESS = range(7)
 """The columns of a *reading*: a student on a typical item of a skill. `VARIETY` is how many items
-the skill is known to have, and `FADING_RATE` the logits lost for each unit of `fading`."""
+the skill is known to have."""
 PAIR = row_type(
     ("skill_row skill resumes", "i8"),
     ("rest trained", "f8"),

@@ -15,9 +15,9 @@ import numpy as np
 
 from learnstream.models.arrays import Bools, Buffer, Floats, Ints, Row, Rows
 from learnstream.models.compiled import arithmetic, compiled, dot, formula
-from learnstream.models.online import features, influence, rows
+from learnstream.models.online import features, influence, memory, rows, trust
 from learnstream.models.online.counts import carry_chance
-from learnstream.models.online.features import DAY, HOUR, WIDTH
+from learnstream.models.online.features import WIDTH
 from learnstream.models.online.predict import (
     Estimate,
     Question,
@@ -32,8 +32,8 @@ from learnstream.models.skills.bkt import unmastered_after
 
 Tables = tuple[Rows, Rows, Rows, Rows]
 """`Shared` as a kernel is given it: the weights and the tuning are tables of one row."""
-EvidenceBytes = tuple[Rows, Rows, Rows]
-"""A batch's `ANSWER_EVIDENCE`, `PAIR_EVIDENCE` and `UNDONE`."""
+EvidenceBytes = tuple[Rows, Rows]
+"""A batch's `ANSWER_EVIDENCE` and `PAIR_EVIDENCE`."""
 
 _CONSTANT = features.NAMES.index("constant")
 
@@ -89,7 +89,7 @@ def _update_skill(skill: Row, student: Row, signal: _Signal, share: float, tunin
     skill.last, skill.place = surprise, student.answers
     skill.credit = tuning.kept_credit * skill.credit + max(surprise, 0)
     skill.blame = tuning.kept_credit * skill.blame + max(-surprise, 0)
-    skill.lost *= tuning.kept_fading
+    skill.lost *= tuning.kept_fading if surprise > 0 else 1.0
     skill.streak = (skill.streak + 1) * (surprise > 0)
     skill.answers += 1
     skill.unmastered = unmastered_after(
@@ -98,14 +98,11 @@ def _update_skill(skill: Row, student: Row, signal: _Signal, share: float, tunin
 
 
 @arithmetic
-def _end_rest(skill: Row, rest: float, correct: float, tuning: Row) -> None:
-    """What has faded must be regained. A right answer after a rest makes the skill last longer."""
-    if skill.answers and rest > HOUR:
-        faded = features.fading(rest, skill.span)
-        skill.lost = min(skill.lost + faded, features.MOST_FADING)
-        skill.variance += max(tuning.student_skill_variance - skill.variance, 0) * min(faded / 2, 1)
-        longer, shorter = skill.span + tuning.spacing_gain * rest, max(skill.span / 2, DAY)
-        skill.span = longer if correct else shorter
+def _end_rest(skill: Row, rest: float, tuning: Row) -> None:
+    """What has faded must be regained, and the student's ability is less certain for it."""
+    faded = memory.fading(rest, skill.span)
+    skill.lost = min(skill.lost + faded, memory.MOST_FADING)
+    skill.variance += max(tuning.student_skill_variance - skill.variance, 0) * min(faded / 2, 1)
 
 
 @arithmetic
@@ -116,8 +113,9 @@ def _update_abilities(question: Question, estimate: Estimate, shared: Shared) ->
     signal = _signal(level, estimate.ability, variance, question.item.guess, correct, tuning)
     _update_student(question.student, signal, tuning)
     for pair in range(row.skills):
-        skill = skill_of(question, pair)
-        _end_rest(skill, question.pairs[pair].rest, correct, tuning)
+        skill, rest = skill_of(question, pair), question.pairs[pair].rest
+        _end_rest(skill, rest, tuning)
+        skill.span = memory.span_after(skill.span, rest, correct)
         _update_skill(skill, question.student, signal, 1 / row.skills, tuning)
 
 
@@ -133,32 +131,30 @@ class _Evidence(NamedTuple):
 
 @arithmetic
 def _give_evidence(
-    question: Question, estimate: Estimate, x: Floats, shared: Shared, out: _Evidence, undone: Rows
-) -> int:
-    """Fill in the answer's evidence, within the student's allowance. Counts what is `undone`."""
+    question: Question, estimate: Estimate, x: Floats, shared: Shared, out: _Evidence
+) -> None:
+    """Fill in the answer's evidence, within the student's allowance."""
     row, allowance, tuning, answer = question.row, question.influence, shared.tuning, out.answer
     answer.correct, answer.skills, answer.trained = row.correct, row.skills, row.trained
     answer.variance = tuning.own_spread * estimate.ability_variance
     influence.renew_allowance(allowance, shared.weights.answers, tuning)
     for pair in range(row.skills):
         influence.renew_skill(skill_of(question, pair), allowance)
-    answer.withdraws = not influence.is_trusted(allowance, tuning)
-    influence.update_trust(question, estimate.logit, tuning)
-    if answer.withdraws:
-        return influence.withdraw(question, answer, out.pairs, undone)
+    answer.is_newcomer = question.student.answers < tuning.answers_as_newcomer
+    predicted = chance(estimate.logit, question.item.guess)
+    trust.weigh_student(allowance.doubts, predicted, answer, tuning)
 
     for column in range(WIDTH):
         answer.features[column] = x[column]
     gradient, _ = _slope(estimate.logit, question.item.guess, float(row.correct), estimate.width)
     answer.weights_share = influence.share_for_weights(allowance, answer, gradient, shared)
-    answer.item_share = influence.share_for_item(allowance, row.key, gradient)
+    answer.item_share = influence.share_for_item(allowance, row.key, tuning)
     item_ease = _item_part(answer, question.item, shared.weights)
     for pair in range(row.skills):
         skill, shared_skill = skill_of(question, pair), shared.skills[question.shared_rows[pair]]
         out.pairs[pair].ease_share, out.pairs[pair].mix_share = influence.shares_for_skill(
             skill, shared_skill, 1 / row.skills * gradient, item_ease, tuning
         )
-    return 0
 
 
 @arithmetic
@@ -175,11 +171,6 @@ def _learn(
     """Learn from one answer, predicted afresh so that old evidence is not learnt twice over."""
     (answer, pairs), weights, tuning = evidence, shared.weights, shared.tuning
     weights.answers += 1
-    for row in range(WIDTH):
-        direction[row] = dot(answer.features, weights.covariance[row])
-    if answer.withdraws:
-        _unlearn(pairs, shared_rows, shared, direction)
-        return
     share, item_ease = 1 / max(answer.skills, 1), _item_part(answer, item, weights)
     logit = answer.trained + item.ease + item.prior + dot(answer.features, weights.mean)
     variance = answer.variance + item.variance
@@ -187,6 +178,10 @@ def _learn(
         logit += share * shared.skills[row].ease
         variance += share * share * shared.skills[row].variance
     logit /= spread(variance) ** tuning.alone
+    if not trust.admit(weights.doubts, chance(logit, item.guess), answer, tuning):
+        return
+    for row in range(WIDTH):
+        direction[row] = dot(answer.features, weights.covariance[row])
     width = spread(variance + dot(answer.features, direction))
     gradient, information = _slope(logit, item.guess, answer.correct, width)
 
@@ -206,18 +201,14 @@ def _learn_weights(
     """`direction` is the weights' covariance times the features."""
     weights, tuning = shared.weights, shared.tuning
     for row in range(WIDTH):
-        _move_weight(weights, row, direction[row] * share * gradient, tuning)
+        mean = weights.mean[row] + direction[row] * share * gradient
+        weights.mean[row] = min(max(mean, tuning.floor[row]), tuning.ceiling[row])
         surer, covariance = direction[row] * share * information, weights.covariance[row]
         for column in range(WIDTH):
             covariance[column] -= surer * direction[column]
         # Beliefs loosen again, so that they can follow drift, but never beyond the prior.
         if covariance[row] < tuning.variance[row]:
             covariance[row] += tuning.weight_drift * tuning.variance[row]
-
-
-@arithmetic
-def _move_weight(weights: Row, row: int, step: float, tuning: Row) -> None:
-    weights.mean[row] = min(max(weights.mean[row] + step, tuning.floor[row]), tuning.ceiling[row])
 
 
 @arithmetic
@@ -248,29 +239,6 @@ def _learn_mix(skill: Row, share: float, key: float, item_ease: float) -> None:
             break
 
 
-@arithmetic
-def _unlearn(pairs: Rows, shared_rows: Ints, shared: Shared, direction: Floats) -> None:
-    """Take back a distrusted student's totals from the weights and the skills."""
-    for row in range(WIDTH):
-        _move_weight(shared.weights, row, -direction[row], shared.tuning)
-    for pair, row in enumerate(shared_rows):
-        skill = shared.skills[row]
-        skill.ease -= skill.variance * pairs[pair].ease_share
-        skill.item_ease -= pairs[pair].mix_share
-
-
-@arithmetic
-def _unlearn_items(undone: Rows, items: Rows) -> None:
-    """Take back updates to items, which are named by their keys. Notes their rows in `undone`."""
-    for number in range(len(undone)):
-        update = undone[number]
-        for row in range(1, len(items)):
-            if items[row].key == update.key:
-                items[row].ease -= items[row].variance * update.gradient
-                update.row = row
-                break
-
-
 # The kernels. What is a `formula` here is compiled without fused multiply-add, and making it
 # `arithmetic` would change the last digits of stored numbers.
 #
@@ -282,7 +250,6 @@ class _Output(NamedTuple):
 
     answers: Rows
     pairs: Rows
-    undone: Rows
     snapshots: Rows
     x: Floats
 
@@ -290,10 +257,10 @@ class _Output(NamedTuple):
 @formula
 def _follow_questions(
     batch: rows.BatchRows, shared: Shared, term_rows: Ints, learns: bool, out: _Output
-) -> tuple[int, int, int]:
-    """The steps for each question. Gives how many answers, pairs and `undone` are evidence."""
+) -> tuple[int, int]:
+    """The steps for each question. Gives how many answers and pairs are evidence."""
     skill_terms, last = term_rows[len(batch.questions) :], 0
-    answers = pairs = undone = 0
+    answers = pairs = 0
     for number in range(len(batch.questions)):
         row, item = batch.questions[number], shared.items[term_rows[number]]
         student, first, last = batch.students[row.student_row], last, last + row.skills
@@ -303,17 +270,14 @@ def _follow_questions(
         estimate = predict(question, shared, out.x)
         if row.counted:
             evidence = _Evidence(out.answers[answers], out.pairs[pairs : pairs + row.skills])
-            room = out.undone[undone:]
-            taken_back = _give_evidence(question, estimate, out.x, shared, evidence, room)
-            undone += taken_back
+            _give_evidence(question, estimate, out.x, shared, evidence)
             _update_abilities(question, estimate, shared)
             if learns:
                 _learn(evidence, item, terms, shared, out.x)
-                _unlearn_items(room[:taken_back], shared.items)
             else:
                 answers, pairs = answers + 1, pairs + row.skills
         _read_skills(question, shared, out.x, out.snapshots[first:])
-    return answers, pairs, undone
+    return answers, pairs
 
 
 @arithmetic
@@ -337,32 +301,26 @@ def follow(
     """Predict each question, take in its answer if it is counted, then read its skills.
 
     Students' rows change in place, and `snapshots` gets a `SNAPSHOT` of each pair. If it `learns`,
-    the shared tables change too, after each answer, and the only evidence left is what is `UNDONE`.
+    the shared tables change too, after each answer, and no evidence is left.
     """
     batch, (weights, items, skills, tuning) = rows.open_batch(buffers), tables
-    count, students = len(batch.questions), len(batch.students)
-    answers = np.empty(count, rows.ANSWER_EVIDENCE)
+    answers = np.empty(len(batch.questions), rows.ANSWER_EVIDENCE)
     pairs = np.empty(len(batch.pairs), rows.PAIR_EVIDENCE)
-    undone = np.empty(count + min(count, students) * rows.UNDOABLE, rows.UNDONE)
-    answers_kept, pairs_kept, undone_kept = _follow_questions(
+    answers_kept, pairs_kept = _follow_questions(
         batch,
         Shared(weights[0], items, skills, tuning[0]),
         np.frombuffer(term_rows, np.int64),
         learns,
-        _Output(answers, pairs, undone, np.frombuffer(snapshots, rows.SNAPSHOT), np.empty(WIDTH)),
+        _Output(answers, pairs, np.frombuffer(snapshots, rows.SNAPSHOT), np.empty(WIDTH)),
     )
-    if not answers_kept and not undone_kept:
+    if not answers_kept:
         return None
-    return (
-        answers[:answers_kept].view(np.uint8),
-        pairs[:pairs_kept].view(np.uint8),
-        undone[:undone_kept].view(np.uint8),
-    )
+    return answers[:answers_kept].view(np.uint8), pairs[:pairs_kept].view(np.uint8)
 
 
 @compiled
-def learn(answers: Rows, pairs: Rows, undone: Rows, tables: Tables, term_rows: Ints) -> None:
-    """Learn from evidence that `follow` gave: the answers in order, then what is `undone`."""
+def learn(answers: Rows, pairs: Rows, tables: Tables, term_rows: Ints) -> None:
+    """Learn from evidence that `follow` gave, in order."""
     weights, items, skills, tuning = tables
     shared, direction = Shared(weights[0], items, skills, tuning[0]), np.empty(WIDTH)
     shared_rows, last = term_rows[len(answers) :], 0
@@ -370,7 +328,6 @@ def learn(answers: Rows, pairs: Rows, undone: Rows, tables: Tables, term_rows: I
         first, last = last, last + int(answers[number].skills)
         evidence, item = _Evidence(answers[number], pairs[first:last]), term_rows[number]
         _learn(evidence, items[item], shared_rows[first:last], shared, direction)
-    _unlearn_items(undone, items)
 
 
 @compiled

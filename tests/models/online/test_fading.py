@@ -1,13 +1,12 @@
 """Every chance is for a moment."""
 
-from datetime import timedelta
 from random import Random
 
 import pytest
 
 from learnstream.engine.engine import Engine
+from learnstream.models.arrays import logit
 from learnstream.models.bundle_files import load_bundle
-from learnstream.tutoring.review import REVIEW_BELOW
 from tests.engine.helpers import after
 from tests.engine.test_stored_formats import FIXTURES
 from tests.models.online.classes import answer, played
@@ -48,26 +47,15 @@ def test_predict_at_a_time_is_what_an_answer_at_that_time_is_predicted(engine, s
 
 
 @engines
-def test_a_mastered_skill_fades_and_is_due_by_the_time_it_has_faded_to_the_threshold(engine):
-    replay = played(lesson("10111111111"), engine)
-    fresh = status(replay, after(200))
-    assert fresh.reason == "mastered"
-    assert fresh.review_at == after(200 + DAY / 2)
-    assert status(replay, fresh.review_at).p_correct > REVIEW_BELOW - 0.02
-    assert status(replay, after(300 * DAY)).p_correct < fresh.p_correct - 0.1
+def test_a_mastered_skill_fades_and_the_more_slowly_for_good_reviews(engine):
+    def fall(reviewed_on):
+        reviews = [one for day in reviewed_on for one in lesson("1", day=day)]
+        replay = played(lesson("10111111111") + reviews + lesson("1", day=30), engine)
+        soon, late = (status(replay, after(days * DAY)) for days in (30.01, 330))
+        assert late.reason == "mastered"
+        return logit(soon.p_correct) - logit(late.p_correct)
 
-
-def test_a_skill_with_a_long_span_is_due_when_it_has_faded_to_the_threshold():
-    replay = played(lesson("11111") + lesson("11", day=20))
-    fresh = status(replay, after(20 * DAY + 100))
-    assert fresh.reason == "mastered"
-    assert after(21 * DAY) < fresh.review_at < after(34 * DAY)
-    assert status(replay, fresh.review_at).p_correct == pytest.approx(REVIEW_BELOW, abs=0.005)
-
-
-def test_a_model_that_keeps_no_span_does_not_ask_for_a_review_every_day():
-    replay = played(lesson("1" * 12), Engine([TRAINED], predictor="pfm"))
-    assert after(2 * DAY) < status(replay, after(220)).review_at < after(30 * DAY)
+    assert 0.2 < fall([1, 4, 12]) < fall([]) - 0.2
 
 
 def test_a_skill_that_is_not_mastered_or_has_no_times_has_no_review():
@@ -77,18 +65,6 @@ def test_a_skill_that_is_not_mastered_or_has_no_times_has_no_review():
         "mastered",
         None,
     )
-
-
-def test_reviews_that_go_well_come_further_and_further_apart():
-    replay, at, waits = played(lesson("1" * 12)), after(220), []
-    for review in range(4):
-        due = status(replay, at).review_at
-        waits.append(due - at)
-        at = due
-        for turn in range(2):
-            replay.step([answer(f"r{review}{turn}", None, SKILL, True, "s1", timestamp=at)])
-    assert waits == sorted(waits)
-    assert waits[0] >= timedelta(hours=12)
 
 
 def test_the_rate_of_fading_is_learnt():

@@ -60,7 +60,7 @@ def on_trained():
     pieces = engine.step({}, varied_log(), learnt).evidence
     read = (msgspec.msgpack.decode(one, type=tuple[str, str, Evidence])[2] for one in pieces)
     answers = np.frombuffer(b"".join(one.answers for one in read), rows.ANSWER_EVIDENCE)
-    return answers["features"][answers["withdraws"] == 0], learnt.tables("default")["weights"]
+    return answers["features"], learnt.tables("default")["weights"]
 
 
 @each_feature
