@@ -46,6 +46,7 @@ def test_help_is_for_those_in_trouble_in_this_lesson_and_the_latest_come_first(a
             "both",
             ["Stuck on slope", "Stuck for over a week on a", "12 of the last 12 answers wrong"],
         ),
+        ("old", ["Stuck for over a week on c, b and 1 more"]),
     ]
     assert [one["student_id"] for one in view["earlier"]] == ["tuesday"]
     order = ["zoe", "wide", "both", "old", "tuesday", "beginner"]
