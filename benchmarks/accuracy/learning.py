@@ -17,7 +17,6 @@ from learnstream.engine.history import corrected_log
 from learnstream.evaluation.findings import answer_findings
 from learnstream.evaluation.held_out import HeldOutAnswers
 from learnstream.evaluation.plays import by_student
-from learnstream.evaluation.serving import practised, serve_log
 from learnstream.formats.read import read_events
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle, starter_bundle
@@ -28,6 +27,7 @@ from learnstream.schemas.training import TrainSettings
 from learnstream.simulation.tutored import Tutored, make_course, tutor_classes
 from learnstream.training import pipeline
 from learnstream.training.metrics import AreaUnderCurve, Bootstrap
+from learnstream.training.serving import practised, serve_log
 
 STARTER_PART = {"statics": "test", "algebra05": "test", "cognitive-tutor": "train"}
 CLASS_SIZE = 30

@@ -16,7 +16,6 @@ from learnstream.evaluation.findings import answer_findings, posttest_findings
 from learnstream.evaluation.held_out import HeldOutAnswers, HeldOutPostTest
 from learnstream.evaluation.plays import events_of
 from learnstream.evaluation.scores import score_policy
-from learnstream.evaluation.serving import practised, serve_log
 from learnstream.evaluation.stopping_plots import (
     BARELY_LEARNED,
     StoppingStudy,
@@ -27,6 +26,7 @@ from learnstream.schemas.settings import EngineSettings, PolicySettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.training import pipeline
 from learnstream.training.metrics import Bootstrap
+from learnstream.training.serving import practised, serve_log
 
 LOOKAHEADS = (1, 2, 4)
 BKT_OPTIONS = {"forgetting": {"bkt_forgetting": True}, "per item": {"bkt_per_item": True}}

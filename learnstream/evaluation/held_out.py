@@ -14,13 +14,14 @@ from learnstream.evaluation.baselines import forecast_with_baselines
 from learnstream.evaluation.play_features import summarise
 from learnstream.evaluation.plays import Plays
 from learnstream.evaluation.posttest_scores import Forecasts
-from learnstream.evaluation.serving import Pair, Practised, practised, serve_log, serve_posttest
+from learnstream.evaluation.serving import serve_posttest
 from learnstream.models.bundle import BEST, Bundle
 from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
 from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.frames import steps_frame
+from learnstream.training.serving import Pair, Practised, practised, serve_log
 from learnstream.tutoring.policies.registry import POLICIES
 
 SERVED = "served"

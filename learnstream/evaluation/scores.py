@@ -7,10 +7,10 @@ from typing import get_args
 import numpy as np
 
 from learnstream.evaluation.report import AnswerScores, CalibrationBin, PolicyScores, StopScores
-from learnstream.evaluation.serving import Pair
 from learnstream.models.arrays import Bools, Floats, Ints
 from learnstream.schemas.outputs import Reason
 from learnstream.training import metrics
+from learnstream.training.serving import Pair
 
 _SMALLEST_CHANCE = 1e-6
 _BINS = 10

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -28,6 +29,8 @@ class AnswerLog:
     answers: Answers
     practice: Practice
     """For each pair, its record just after the answer."""
+    events: Sequence[PlayStruct]
+    """The answers as they came."""
 
     @classmethod
     def read(cls, events: Sequence[PlayStruct]) -> Self:
@@ -43,7 +46,8 @@ class AnswerLog:
         builder = BatchBuilder("", Bundle(skills=skills, items=items), InitialRows(), {})
         batch = builder.take(events)
         answers = batch.answers(timed)
-        return cls(skills, items, timed, answers, batch.practice()).where(answers.counted)
+        asked = [event for event, _, _ in batch.asked]
+        return cls(skills, items, timed, answers, batch.practice(), asked).where(answers.counted)
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -85,7 +89,8 @@ class AnswerLog:
             _renumbered(answers.students[kept]),
             _renumbered(answers.slots[pairs]),
         )
-        return replace(self, answers=answers, practice=self.practice.take(pairs))
+        events = list(compress(self.events, kept.tolist()))
+        return replace(self, answers=answers, practice=self.practice.take(pairs), events=events)
 
     def traced(self, model: SkillModel) -> Trace:
         """The model's knowledge around each answer, as serving would have it."""

@@ -68,6 +68,11 @@ class Model:
         return "\n".join(self.bundle.provenance.get("report", []))
 
     @property
+    def stops(self) -> pl.DataFrame:
+        """The report's stops: a row for the bundle, and one for the starter. Empty without them."""
+        return pl.DataFrame(self.bundle.provenance.get("stops", []))
+
+    @property
     def course(self) -> str | None:
         """The course that it is for; None for the starter, which serves any."""
         return pipeline.course_of(self.bundle)

@@ -185,6 +185,11 @@ def events_digest(events: Iterable[PlayStruct]) -> str:
     return digest.hexdigest()
 
 
+def _stops(report: Report) -> list[dict[str, Any]]:
+    stops = report.skills and report.skills.validation and report.skills.validation.stops
+    return stops.rows() if stops else []
+
+
 def _provenance(
     events: list[PlayStruct],
     posttest: PostTestSheet | None,
@@ -201,4 +206,5 @@ def _provenance(
         "sha256": inputs,
         "report": report.lines(),
         "sparse_skills": report.skills.sparse_skills if report.skills else [],
+        "stops": _stops(report),
     }

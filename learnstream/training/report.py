@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 from learnstream.training.extra import NO_TORCH
 from learnstream.training.posttest.report import PostTestReport
+from learnstream.training.stops import StopComparison
 from learnstream.training.tables import Table, figure
 
 FEWEST_ANSWERS = 50
 FEWEST_STUDENTS = 5
-GOOD_ENDING = 3
-"""Right answers in a row."""
 BASELINE = "baseline"
 
 _SKILLS_NAMED = 20
@@ -23,36 +22,6 @@ class Score(NamedTuple):
     brier: float
 
 
-class Stops(NamedTuple):
-    """What the default policy makes of the held-out students' student-skill pairs."""
-
-    pairs: int
-    mastered: int
-    answers_after: int
-    """Up to five after each first `mastered`."""
-    rights_after: int
-    ended_well: int
-    """Pairs whose practice ended on a `GOOD_ENDING`, as it does when a tutor stops at mastery."""
-    ended_well_and_mastered: int
-
-    def lines(self) -> list[str]:
-        after = "the log has no answers after that."
-        if self.answers_after:
-            after = (
-                f"{self.rights_after / self.answers_after:.0%} of their next five answers were "
-                f"right (the log has {self.answers_after:,})."
-            )
-        declared = f"{self.mastered / self.pairs:.0%} of student-skill pairs were declared mastered"
-        lines = [f"{declared}; {after}" if self.mastered else f"{declared}."]
-        if self.ended_well:
-            lines.append(
-                f"Practice ended on {GOOD_ENDING} right answers in {self.ended_well:,} pairs; this "
-                f"bundle declares {self.ended_well_and_mastered / self.ended_well:.0%} of those "
-                "mastered, and would ask the others for more."
-            )
-        return lines
-
-
 class Validation(NamedTuple):
     """How the skill models did on students whom they were not fitted on."""
 
@@ -60,7 +29,7 @@ class Validation(NamedTuple):
     answers: int
     scores: dict[str, Score]
     """By predictor, and for `BASELINE`: each skill's share of right answers."""
-    stops: Stops | None
+    stops: StopComparison | None
     """None where no answer names a skill."""
 
     def lines(self) -> list[str]:

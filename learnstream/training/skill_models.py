@@ -13,21 +13,20 @@ from learnstream.models.vocabulary import UNKNOWN
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import Weighting, equal_weights, fit_blend
-from learnstream.training.forecast import first_mastered, fit_forecast, uncalibrated
+from learnstream.training.forecast import answers_ahead, fit_forecast, uncalibrated
 from learnstream.training.metrics import AreaUnderCurve, defined
 from learnstream.training.regression import log_loss
 from learnstream.training.report import (
     BASELINE,
     FEWEST_ANSWERS,
     FEWEST_STUDENTS,
-    GOOD_ENDING,
     Score,
     SkillReport,
-    Stops,
     Validation,
 )
 from learnstream.training.skills.registry import fitter
 from learnstream.training.skills.task import Task
+from learnstream.training.stops import compare_stops
 from learnstream.training.validation import HeldOut, folds, hold_out, joined
 
 _MOST_VARIETY = 5
@@ -39,15 +38,17 @@ def fit_skill_models(
     """A bundle of the named models, and how they did on validation students."""
     splits = folds(log, settings.seed)
     shares_done = (fits / (len(names) * (len(splits) + 1)) for fits in count(1))
-    fold_models, parts = [], []
+    fold_models, parts, held_out = [], [], []
     for fold, held in enumerate(splits, 1):
         training, validation = log.where(~held), log.where(held)
         task = Task(training, settings, validation, fold)
         fold_models.append(_fit(task, names, progress, shares_done))
         parts.append(hold_out(fold_models[-1], training, validation))
+        held_out.append({event.student_id for event in validation.events})
     models = _fit(Task(log, settings, folds=fold_models), names, progress, shares_done)
 
     bundle = Bundle(
+        course=log.events[0].course,
         skills=log.skills,
         items=log.items,
         timed=log.timed,
@@ -58,7 +59,13 @@ def fit_skill_models(
     )
     checked = None
     if parts:
-        bundle, checked = _calibrate(bundle, joined(parts))
+        joint = joined(parts)
+        bundle, scores = _calibrate(bundle, joint)
+        by_student: dict[str, Bundle] = {}
+        for students, own in zip(held_out, fold_models, strict=True):
+            by_student |= dict.fromkeys(students, replace(bundle, skill_models=own))
+        stops = compare_stops(log.events, by_student) if len(joint.slots) else None
+        checked = Validation(joint.students, len(joint.correct), scores, stops)
     sizes = log.students, len(log), len(log.skills.names), len(log.items.names)
     return bundle, SkillReport(*sizes, names, checked, _sparse_skills(log))
 
@@ -73,7 +80,7 @@ def _fit(
     return models
 
 
-def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, Validation]:
+def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, dict[str, Score]]:
     blend = fit_blend(held.logits, held.correct)
     predictors = {BEST: blend} | {name: Weighting({name: 1.0}) for name in held.logits}
     scores = {
@@ -81,33 +88,20 @@ def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, Validation]:
     }
     scores[BASELINE] = _score(logit(held.baseline), held.correct)
 
-    forecasts, stops = bundle.forecasts, None
+    forecasts = bundle.forecasts
     if len(held.slots):
         chances = {
             name: sigmoid(how.logits(held.typical_logits)) for name, how in predictors.items()
         }
+        ahead = answers_ahead(chances[BEST], held, bundle.skills.rows)
         forecasts = {
-            name: fit_forecast(chances[name], chances[BEST], held, bundle.skills.rows)
+            name: fit_forecast(chances[name], chances[BEST], held, ahead, bundle.skills.rows)
             for name in chances
         }
-        stops = _stops(first_mastered(forecasts[BEST], chances[BEST], held), held)
     bundle = replace(
         bundle, blend_weights=blend.weights, blend_intercept=blend.intercept, forecasts=forecasts
     )
-    return bundle, Validation(held.students, len(held.correct), scores, stops)
-
-
-def _stops(first: Bools, held: HeldOut) -> Stops:
-    ends = np.unique(held.lasts)
-    well = ends[held.practice.take(ends).ends_in_streak(GOOD_ENDING)]
-    return Stops(
-        pairs=len(ends),
-        mastered=int(first.sum()),
-        answers_after=int(held.answers_ahead[first].sum()),
-        rights_after=int(held.rights_ahead[first].sum()),
-        ended_well=len(well),
-        ended_well_and_mastered=int(np.isin(well, held.lasts[first]).sum()),
-    )
+    return bundle, scores
 
 
 def _variety(log: AnswerLog) -> dict[str, int]:

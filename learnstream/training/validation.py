@@ -7,6 +7,7 @@ import numpy as np
 
 from learnstream.models.arrays import Bools, Floats, Ints, logit
 from learnstream.models.forecast import FORECAST_HORIZON
+from learnstream.models.online.features import HOUR
 from learnstream.models.practice import Practice
 from learnstream.models.skills.blend import Blend
 from learnstream.models.skills.model import Questions, SkillModel
@@ -33,11 +34,30 @@ class HeldOut(NamedTuple):
     pair_students: Ints
     slots: Ints
     practice: Practice
-    rights_ahead: Floats
-    answers_ahead: Floats
-    """For each pair, how many of the skill's next five answers were given."""
+    pair_correct: Bools
+    after_break: Bools
+    """For each pair, whether its skill had rested for over an hour."""
+
+    def ahead(self, *, across_breaks: bool) -> "Ahead":
+        """What followed each pair, in the whole log or until the skill's next break."""
+        order = self.slots.argsort(kind="stable")
+        begins = np.diff(self.slots[order], prepend=-1) != 0
+        runs = (begins if across_breaks else begins | self.after_break[order]).cumsum()
+        places, ends = np.arange(len(order)), runs.searchsorted(runs, "right") - 1
+        last = np.minimum(places + FORECAST_HORIZON, ends)
+        rights_so_far = self.pair_correct[order].cumsum()
+        rights, answers = np.empty((2, len(order)))
+        rights[order], answers[order] = rights_so_far[last] - rights_so_far, last - places
+        return Ahead(rights, answers, order[ends][order.argsort()])
+
+
+class Ahead(NamedTuple):
+    """For each pair: of the skill's next five answers, how many were right, and were given."""
+
+    rights: Floats
+    answers: Floats
     lasts: Ints
-    """For each pair, the student's last pair on that skill."""
+    """The pair at which that practice ended."""
 
 
 def folds(log: AnswerLog, seed: int) -> list[Bools]:
@@ -74,7 +94,8 @@ def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerL
         log.answers.students[questions.owners],
         log.answers.slots,
         log.practice,
-        *_ahead(log),
+        log.correct[questions.owners],
+        questions.rest > HOUR,
     )
 
 
@@ -92,7 +113,6 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
     def kept_apart(field: str) -> Ints:
         return np.concatenate([own * len(parts) + fold for fold, own in enumerate(each(field))])
 
-    firsts = np.cumsum([0, *map(len, each("lasts"))])
     return HeldOut(
         sum(each("students")),
         np.concatenate(each("correct")),
@@ -103,11 +123,8 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
         kept_apart("pair_students"),
         kept_apart("slots"),
         Practice(*np.concatenate(each("practice"), axis=1)),
-        np.concatenate(each("rights_ahead")),
-        np.concatenate(each("answers_ahead")),
-        np.concatenate(
-            [lasts + first for lasts, first in zip(each("lasts"), firsts, strict=False)]
-        ),
+        np.concatenate(each("pair_correct")),
+        np.concatenate(each("after_break")),
     )
 
 
@@ -119,14 +136,3 @@ def _baseline(training: AnswerLog, questions: Questions) -> Floats:
     counts = questions.skill_counts()
     mean = questions.total(shares[questions.skills]) / np.maximum(counts, 1)
     return np.where(counts, mean, overall)
-
-
-def _ahead(log: AnswerLog) -> tuple[Floats, Floats, Ints]:
-    order = log.answers.slots.argsort(kind="stable")
-    slots, places = log.answers.slots[order], np.arange(len(order))
-    ends = slots.searchsorted(slots, "right") - 1
-    last = np.minimum(places + FORECAST_HORIZON, ends)
-    rights_so_far = log.correct[log.questions.owners][order].cumsum()
-    rights, answers = np.empty((2, len(order)))
-    rights[order], answers[order] = rights_so_far[last] - rights_so_far, last - places
-    return rights, answers, order[ends][order.argsort()]

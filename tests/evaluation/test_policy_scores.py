@@ -2,9 +2,9 @@ import pytest
 
 from learnstream.evaluation.plays import events_of
 from learnstream.evaluation.scores import score_policy
-from learnstream.evaluation.serving import practised, serve_log
 from learnstream.schemas.event_structs import ResumeStruct
 from learnstream.training.metrics import Bootstrap
+from learnstream.training.serving import practised, serve_log
 from tests.engine.helpers import answers, engine_for
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learnstream.models.arrays import Bools, Floats
+from learnstream.models.arrays import Bools, Floats, sigmoid
+from learnstream.models.online.features import HOUR, MINUTE
 from learnstream.models.skills.logistic import Features, LogisticTracer
 from learnstream.models.skills.model import Questions
 from learnstream.models.vocabulary import UNKNOWN
@@ -65,19 +66,33 @@ def fit_with_features(task: Task) -> tuple[LogisticTracer, Seen]:
         model, most_for_student=_most(before.students), most_for_skill=_most(before.skills[:, :-1])
     )
 
-    typical = Questions.typical(questions.skills)
-    features = model.features(before.per_pair(questions), typical)
-    _, typical_weights = _fit_weights(model, features, typical, log.correct[questions.owners])
-
     features = model.features(before, questions)
     shared, own = _fit_weights(model, features, questions, log.correct)
     shared = shared[: features.questions.shape[1]]
     own[:, : len(shared)] -= shared
-    model = replace(
-        model, shared_weights=shared, skill_weights=own, typical_weights=typical_weights
-    )
+    model = replace(model, shared_weights=shared, skill_weights=own)
     seen = Seen(shown, features, model.expected(questions), model.logits(features, questions))
-    return replace(model, item_terms=difficulty.item_terms), seen
+
+    drawn, typical = _drawn_by_lot(questions, task.random()), Questions.typical(questions.skills)
+    chances = sigmoid(model.logits(model.features(before, drawn), drawn))
+    features = model.features(before.per_pair(questions), typical)
+    _, typical_weights = _fit_weights(model, features, typical, chances[questions.owners])
+    return replace(model, item_terms=difficulty.item_terms, typical_weights=typical_weights), seen
+
+
+def _drawn_by_lot(questions: Questions, random: np.random.Generator) -> Questions:
+    """The questions with each skill's items shuffled, and with no break before any.
+
+    Typical weights are fitted to the chances on these. The real answers would not do: a tutor
+    that aims at 70% right gets that whatever a student knows, and its reviews follow forgetting.
+    """
+    skills = np.full(len(questions.items), -1)
+    skills[questions.owners] = questions.skills
+    shuffled = np.lexsort((random.random(len(skills)), skills))
+    items = np.empty_like(questions.items)
+    items[skills.argsort(kind="stable")] = questions.items[shuffled]
+    pause, rest = (np.where(t > HOUR, MINUTE, t) for t in (questions.pause, questions.rest))
+    return questions._replace(items=items, pause=pause, rest=rest)
 
 
 def _partly_hidden(log: AnswerLog, random: np.random.Generator) -> Questions:
@@ -102,7 +117,7 @@ def _most(sums: Floats) -> Floats:
 
 
 def _fit_weights(
-    model: LogisticTracer, features: Features, questions: Questions, outcome: Bools
+    model: LogisticTracer, features: Features, questions: Questions, outcome: Floats | Bools
 ) -> tuple[Floats, Floats]:
     """Weights for all skills, and for each skill: the same, times its factor for each group."""
     rows, skills = len(model.skill_ease), questions.skills
