@@ -125,7 +125,8 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
     for copy in copies:
         within_limit(canonical_json(copy))  # The other id may be longer.
     for mark in await host.marks([new.key]):
-        if mark.erased_at and not all(admits(one, mark.erased_at, float("inf")) for one in copies):
+        at, checksums = mark.erased_at, mark.checksums
+        if at and not all(admits(one, at, None, checksums) for one in copies):
             raise InputError(f"{into!r} was once erased, and would refuse the older events")
     return [copies, [void for event in old.history.events for void in old.voids(event)]]
 

@@ -3,8 +3,9 @@
 A host chooses how it names a student and an event. The processor only compares those names.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -17,6 +18,8 @@ from learnstream.schemas.identity import StudentKey
 END = 2**63 - 1
 """The offset of an event that is not in the journal yet."""
 ERASED_CAUSE = "the student was erased, and the event is not dated after the erasure"
+_RECENT_SECONDS = 24 * 3600
+_MOST_CHECKSUMS = 50_000  # A mark must fit in one Kafka record.
 
 
 class EventRecord(msgspec.Struct, gc=False):
@@ -54,6 +57,8 @@ class Erasure(NamedTuple):
 
     offset: int
     at: float
+    checksums: tuple[int, ...] = ()
+    """Of the erased events that a wrong clock could date after `at`."""
 
 
 class Past(msgspec.Struct, frozen=True, gc=False):
@@ -70,8 +75,15 @@ class Past(msgspec.Struct, frozen=True, gc=False):
         """Whether an erasure keeps this event from counting."""
         if not self.erasures:
             return False
-        last = max(self.erasures)
-        return record.offset <= last.offset or not admits(record.event, last.at, record.arrived_at)
+        return record.offset <= max(self.erasures).offset or not self.admits(record.arrival)
+
+    def admits(self, arrival: Arrival) -> bool:
+        """Whether an event is new play after every erasure, of which there must be one."""
+        return admits(arrival.event, max(self.erasures).at, arrival.at, self.checksums)
+
+    @property
+    def checksums(self) -> tuple[int, ...]:
+        return sum((erasure.checksums for erasure in self.erasures), ())
 
     def merged(self, other: "Past") -> "Past":
         """Both pasts together. What they share counts once."""
@@ -82,13 +94,15 @@ class Past(msgspec.Struct, frozen=True, gc=False):
 NO_PAST = Past()
 
 
-def admits(event: EventStruct, erased_at: float, arrived_at: float | None) -> bool:
+def admits(
+    event: EventStruct, erased_at: float, arrived_at: float | None, checksums: Collection[int] = ()
+) -> bool:
     """Whether an event that arrived after an erasure is new play, rather than a late upload.
 
     An event with no date, or with one in the future, could be of any age, so it is shut out.
     """
     moment = seconds_of(event)
-    if moment is None or moment <= erased_at:
+    if moment is None or moment <= erased_at or _checksum(event) in checksums:
         return False
     return arrived_at is None or moment <= arrived_at + CLOCK_ERROR_SECONDS
 
@@ -101,6 +115,26 @@ def reach(now: float, erased: Iterable[Arrival]) -> float:
     return max([now, *(seconds_of(event) or now for event in map(Dating(), erased))])
 
 
+def erased_checksums(erased_at: float, erased: Iterable[Arrival]) -> tuple[int, ...]:
+    """What shuts out erased events that `reach` may not, and yet locks out no new play.
+
+    A date ahead passes for new once its time has come, and so may a recent one that is corrected.
+    """
+    since = erased_at - _RECENT_SECONDS
+    found = [
+        _checksum(event)
+        for event, _ in erased
+        if any(at and at.timestamp() > since for at in (event.timestamp, event.sender_timestamp))
+    ]
+    return tuple(sorted(set(found[-_MOST_CHECKSUMS:])))
+
+
 def plausible_reach(erased_at: float, marked_at: float) -> float:
     """The reach of a mark from an export or an older release, which may lie years ahead."""
     return min(erased_at, marked_at + CLOCK_ERROR_SECONDS)
+
+
+def _checksum(event: EventStruct) -> int:
+    """With the time in it, a returning student may use an old id again."""
+    stated = event.sender_timestamp or event.timestamp
+    return crc32(f"{event.event_id} {stated and stated.timestamp()}".encode())

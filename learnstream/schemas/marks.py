@@ -1,6 +1,6 @@
 """What an export carries besides events."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -21,4 +21,9 @@ class Mark(BaseModel):
         ge=0,
         allow_inf_nan=False,
         description="The Unix time up to which an erasure shuts the student's events out.",
+    )
+    checksums: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(
+        default=(),
+        exclude_if=lambda checksums: not checksums,
+        description="Of erased events that a wrong clock could date after `erased_at`.",
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import groupby
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 
@@ -66,6 +67,10 @@ class _Partition:
         if not self.erasures[one.student]:
             return True
         mark, dated = max(self.erasures[one.student]), one.event.timestamp
+        stated = one.event.sender_timestamp or dated
+        checksum = crc32(f"{one.event.event_id} {stated and stated.timestamp()}".encode())
+        if any(checksum in erasure.checksums for erasure in self.erasures[one.student]):
+            return False
         soon_after = one.record.timestamp / 1000 + 300
         return (
             one.record.offset > mark.offset and dated and mark.at < dated.timestamp() <= soon_after

@@ -11,7 +11,8 @@ from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.redis.records import Reading
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.switching import find_switch
-from learnstream.journal.records import admits, reach
+from learnstream.journal.records import admits, erased_checksums, reach
+from learnstream.schemas.marks import Mark
 from learnstream.schemas.topics import decision_key
 
 _PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
@@ -21,11 +22,11 @@ async def erase(
     kafka: KafkaClient,
     store: Store,
     students: Iterable[bytes],
-    reaches: Mapping[bytes, float] | None = None,
+    carried: Mapping[bytes, Mark] | None = None,
 ) -> dict[bytes, int]:
     """Erase the students, and say how many events each had. If it is cut short, run it again.
 
-    `reaches` gives the time up to which an erasure shuts events out, where that is not now.
+    `carried` has the marks of those who were erased on another host, at an earlier time.
     """
     # This refuses a journal with added partitions, where the mark could miss the student.
     await find_switch(kafka, store)
@@ -33,7 +34,7 @@ async def erase(
     tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
     for partition, own in by_partition(kafka, students):
         for student, erased in (
-            await _shut_out(kafka, store, partition, own, reaches or {})
+            await _shut_out(kafka, store, partition, own, carried or {})
         ).items():
             removed[student] = len(erased.events)
             tombstones[kafka.topics.journal, partition] += [
@@ -85,7 +86,7 @@ async def _shut_out(
     store: Store,
     partition: int,
     students: list[bytes],
-    reaches: Mapping[bytes, float],
+    carried: Mapping[bytes, Mark],
 ) -> dict[bytes, Trace]:
     tracer = await trace(kafka, store, partition, students)
     if any(own.past.erasures for own in tracer.traces.values()):
@@ -94,10 +95,7 @@ async def _shut_out(
         await tracer.read_on()
 
     # 1. The marks: from here on every reader of the journal shuts the students out.
-    marks = [
-        journal.erasure_entry(student, reaches.get(student, _reach(own)), own.past.derivations)
-        for student, own in tracer.traces.items()
-    ]
+    marks = [_mark(student, own, carried.get(student)) for student, own in tracer.traces.items()]
     await tracer.read_on(end=(await kafka.send({tracer.place: marks}))[tracer.place])
 
     # 2. Redis: the keyspace that is served, one that a rebuild is filling, and the outbox.
@@ -132,6 +130,13 @@ async def prompt_compaction(kafka: KafkaClient, store: Store, partition: int) ->
         await kafka.send({(topic, partition): [(b"compact", None)] for topic in topics})
 
 
+def _mark(student: bytes, own: Trace, carried: Mark | None) -> Entry:
+    at, known = (carried.erased_at or 0.0, carried.checksums) if carried else (_reach(own), ())
+    erased = (one.arrival for one in own.events if not admits(one.event, at, one.arrived_at))
+    checksums = {*known, *erased_checksums(at, erased)}.difference(own.past.checksums)
+    return journal.erasure_entry(student, at, own.past.derivations, tuple(sorted(checksums)))
+
+
 def _reach(own: Trace) -> float:
     latest = max([time.time(), *(erasure.at for erasure in own.past.erasures)])
     return max(latest, reach(time.time(), (found.arrival for found in own.events)))
@@ -147,7 +152,7 @@ def _admitted_again(own: Trace) -> list[Entry]:
     return [
         (found.student + next(suffixes), found.record.value)
         for found in own.events
-        if found.offset < mark.offset and admits(found.event, mark.at, found.arrived_at)
+        if found.offset < mark.offset and own.past.admits(found.arrival)
     ]
 
 

@@ -136,6 +136,7 @@ Found = Journaled | ErasureRecord | DeriveRecord | ParameterRecord | Switch | Un
 class _ErasureBody(msgspec.Struct, omit_defaults=True):
     at: float
     derivations: int = 0
+    checksums: tuple[int, ...] = ()
 
 
 class _DeriveBody(msgspec.Struct):
@@ -155,8 +156,10 @@ def unique_suffixes() -> Iterator[bytes]:
     return map((b":%b%%x" % run).__mod__, count())
 
 
-def erasure_entry(student: bytes, at: float, derivations: int) -> Entry:
-    return _entry(student, ERASURE, msgspec.json.encode(_ErasureBody(at, derivations)))
+def erasure_entry(
+    student: bytes, at: float, derivations: int, checksums: tuple[int, ...] = ()
+) -> Entry:
+    return _entry(student, ERASURE, msgspec.json.encode(_ErasureBody(at, derivations, checksums)))
 
 
 def derive_entry(student: bytes, number: int) -> Entry:
@@ -215,7 +218,8 @@ def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> F
         return DeriveRecord(record, student, msgspec.json.decode(body, type=_DeriveBody).number)
     if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:
         mark = msgspec.json.decode(body, type=_ErasureBody)
-        erasure = Erasure(record.offset, plausible_reach(mark.at, record.timestamp / 1000))
+        reach = plausible_reach(mark.at, record.timestamp / 1000)
+        erasure = Erasure(record.offset, reach, mark.checksums)
         return ErasureRecord(record, student, erasure, mark.derivations)
     if kind in SWITCHES:
         return msgspec.json.decode(body, type=Switch)

@@ -29,6 +29,7 @@ async def marks(
             student=student.decode(),
             generation=past.generation(switch.number),
             erased_at=_reach(past),
+            checksums=past.checksums,
         )
         async for student, past in pasts
         if past.generation(switch.number) > 1
@@ -38,18 +39,20 @@ async def marks(
 async def carry(kafka: KafkaClient, store: Store, carried: Iterable[Mark]) -> None:
     """Make each mark hold here. Doing it again only finishes what was cut short."""
     switch, wanted = await _switch(kafka, store), {mark.student.encode(): mark for mark in carried}
-    reaches, held = {}, set()
+    erased, held = {}, set()
     async for student, past in pasts_of(kafka, store, wanted):
-        if (erased_at := wanted[student].erased_at) is None:
+        if (mark := wanted[student]).erased_at is None:
             continue
-        if past.erasures and max(past.erasures).at >= erased_at:
+        reach = _reach(past) or 0.0
+        if past.erasures and reach >= mark.erased_at and {*past.checksums} >= {*mark.checksums}:
             held.add(student)
         else:
-            reaches[student] = plausible_reach(erased_at, time.time())
+            reach = max(reach, plausible_reach(mark.erased_at, time.time()))
+            erased[student] = mark.model_copy(update={"erased_at": reach})
     if held:
         await finish_erasures(kafka, held)
-    if reaches:
-        await erase(kafka, store, reaches, reaches)
+    if erased:
+        await erase(kafka, store, erased, erased)
     for partition, students in by_partition(kafka, wanted):
         orders = [
             journal.derive_entry(student, past.derivations + short)

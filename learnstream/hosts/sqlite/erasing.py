@@ -16,7 +16,7 @@ from learnstream.hosts.sqlite.database import (
     transaction,
     write_fact,
 )
-from learnstream.journal.records import admits, plausible_reach, reach
+from learnstream.journal.records import admits, erased_checksums, plausible_reach, reach
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
@@ -53,16 +53,19 @@ def carry(db: Connection, marks: Iterable[Mark]) -> None:
         for mark in marks:
             student = bytes.fromhex(mark.student)
             at = plausible_reach(mark.erased_at or 0.0, time.time())
-            if at > (journal.erased_at(db, student) or 0.0):
+            held = journal.erased_at(db, student) or 0.0
+            if at > held or {*mark.checksums}.difference(journal.checksums_of(db, student)):
                 rows = journal.events_of(db, student)
                 shut_out = [
-                    row for row in rows if not admits(row.arrival.event, at, row.arrived_at)
+                    row
+                    for row in rows
+                    if not admits(row.arrival.event, at, row.arrived_at, mark.checksums)
                 ]
                 if shut_out:
                     _erase(db, student, at, shut_out)
                 if len(rows) > len(shut_out) > 0:
                     db.execute("INSERT OR IGNORE INTO unsettled VALUES (?)", [student])
-                _mark(db, student, at, 0)
+                _mark(db, student, at, 0, mark.checksums)
             if (steps := mark.generation - journal.generation_of(db, student)) > 0:
                 _mark(db, student, None, steps)
                 _move_state_up(db, student, mark.generation)
@@ -92,22 +95,26 @@ def _names(rows: Iterable[journal.Row]) -> set[tuple[str, str]]:
     }
 
 
-def _erase(db: Connection, student: bytes, at: float, events: Iterable[journal.Row]) -> None:
+def _erase(db: Connection, student: bytes, at: float, events: Sequence[journal.Row]) -> None:
     # This goes in first: SQLite would give the positions of deleted last rows out again.
     journal.append_control(db, "erasure", student)
     db.executemany("DELETE FROM journal WHERE position = ?", ([row.position] for row in events))
     derivations = db.execute("DELETE FROM journal WHERE student = ? AND kind = 'derive'", [student])
-    _mark(db, student, at, 1 + derivations.rowcount)
+    checksums = erased_checksums(at, (row.arrival for row in events))
+    _mark(db, student, at, 1 + derivations.rowcount, checksums)
     decisions.announce_erasure(db, student)
     for table in ("students", "unsettled", "dead_letters"):
         db.execute(f"DELETE FROM {table} WHERE student = ?", [student])
     write_fact(db, "unscrubbed", True)
 
 
-def _mark(db: Connection, student: bytes, at: float | None, steps: int) -> None:
+def _mark(
+    db: Connection, student: bytes, at: float | None, steps: int, checksums: Iterable[int] = ()
+) -> None:
     latest = max(filter(None, [at, journal.erased_at(db, student)]), default=None)
     raised = journal.raised_by_marks(db, student) + steps
-    db.execute("REPLACE INTO marks VALUES (?, ?, ?)", [student, latest, raised])
+    stored = msgspec.json.encode(sorted({*checksums, *journal.checksums_of(db, student)}))
+    db.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", [student, latest, raised, stored])
 
 
 def _move_state_up(db: Connection, student: bytes, generation: int) -> None:

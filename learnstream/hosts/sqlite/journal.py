@@ -6,6 +6,8 @@ from secrets import token_bytes
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from learnstream.engine.history import Arrival
 from learnstream.hosts.sqlite.database import one_value, read_fact
 from learnstream.journal.records import END, Erasure, EventRecord, Past
@@ -132,6 +134,12 @@ def erased_at(db: Connection, student: bytes) -> float | None:
     return reach
 
 
+def checksums_of(db: Connection, student: bytes) -> tuple[int, ...]:
+    """Those of all the student's erasures."""
+    stored = one_value(db, "SELECT checksums FROM marks WHERE student = ?", student)
+    return msgspec.json.decode(stored or "[]", type=tuple[int, ...])
+
+
 def raised_by_marks(db: Connection, student: bytes) -> int:
     return int(one_value(db, "SELECT raised FROM marks WHERE student = ?", student) or 0)
 
@@ -147,7 +155,7 @@ def past_of(db: Connection, student: bytes) -> Past:
         "FROM journal WHERE student = ?1 AND kind = 'derive'"
     )
     ((derived, reach, raised),) = db.execute(query, [student])
-    erasures = () if reach is None else (Erasure(0, reach),)
+    erasures = () if reach is None else (Erasure(0, reach, checksums_of(db, student)),)
     return Past(erasures, derived + (raised or 0) - len(erasures))
 
 
@@ -162,7 +170,12 @@ def marks(db: Connection, students: Sequence[bytes] | None) -> list[Mark]:
         rows = db.execute("SELECT DISTINCT student FROM journal UNION SELECT student FROM marks")
         students = [student for (student,) in rows]
     found = (
-        Mark(student=one.hex(), generation=generation_of(db, one), erased_at=erased_at(db, one))
+        Mark(
+            student=one.hex(),
+            generation=generation_of(db, one),
+            erased_at=erased_at(db, one),
+            checksums=checksums_of(db, one),
+        )
         for one in students
     )
     return [mark for mark in found if mark.generation > 1 or mark.erased_at]

@@ -70,6 +70,11 @@ _FORMAT_2 = """
     CREATE TABLE spent_tokens (token TEXT PRIMARY KEY, kept_until REAL NOT NULL)
 """
 
+_FORMAT_3 = """
+    -- `Erasure.checksums`, as JSON.
+    ALTER TABLE marks ADD COLUMN checksums BLOB NOT NULL DEFAULT '[]'
+"""
+
 
 def _to_format_1(db: Connection) -> None:
     # What cursors start with; the description of the active models; the number of rebuilds.
@@ -92,7 +97,11 @@ def _to_format_2(db: Connection) -> None:
             db.execute("INSERT INTO unsettled VALUES (?)", [student])
 
 
-MIGRATIONS = (_to_format_1, _to_format_2)
+def _to_format_3(db: Connection) -> None:
+    _run(db, _FORMAT_3, {})
+
+
+MIGRATIONS = (_to_format_1, _to_format_2, _to_format_3)
 DATA_FORMAT = len(MIGRATIONS)
 
 

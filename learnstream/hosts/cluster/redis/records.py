@@ -22,6 +22,8 @@ Outbox = dict[str, list[Entry]]
 """Records to publish, by the topic's field in `Topics`."""
 
 _ERASURE = struct.Struct(">qd")
+_CHECKSUM = -1
+"""In place of an offset, it says that the number beside it is a checksum of the erasure before."""
 _OUTBOX = msgspec.msgpack.Decoder(Outbox)
 
 
@@ -156,11 +158,20 @@ def load_outbox(stored: bytes | None) -> Outbox:
 
 
 def dump_erasures(erasures: Sequence[Erasure]) -> bytes:
-    return b"".join(_ERASURE.pack(*erasure) for erasure in erasures)
+    return b"".join(
+        _ERASURE.pack(offset, at) + b"".join(_ERASURE.pack(_CHECKSUM, one) for one in checksums)
+        for offset, at, checksums in erasures
+    )
 
 
 def load_erasures(stored: bytes) -> tuple[Erasure, ...]:
-    return tuple(Erasure(*fields) for fields in _ERASURE.iter_unpack(stored))
+    found: list[tuple[int, float, list[int]]] = []
+    for offset, number in _ERASURE.iter_unpack(stored):
+        if offset == _CHECKSUM:
+            found[-1][2].append(int(number))
+        else:
+            found.append((offset, number, []))
+    return tuple(Erasure(offset, at, tuple(checksums)) for offset, at, checksums in found)
 
 
 def load_past(erasures: bytes, derivations: bytes) -> Past:

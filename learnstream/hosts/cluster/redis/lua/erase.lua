@@ -1,10 +1,10 @@
 -- Removes a student, and leaves the mark. Doing it twice changes nothing.
--- ARGV: the student, one erasure (offset and time), the derivations that it keeps, the new token.
+-- ARGV: the student, one erasure (in cells of 16 bytes), the derivations that it keeps, the new token.
 if not space then return 0 end
 local student, offset = ARGV[1], struct.unpack('>i8', ARGV[2])
 local marks = redis.call('HGET', space .. 'erased', student) or ''
 local is_latest = true
-for at = 1, #marks, #ARGV[2] do
+for at = 1, #marks, 16 do
   local other = struct.unpack('>i8', marks, at)
   if other == offset then return 0 end
   is_latest = is_latest and other < offset
