@@ -22,7 +22,6 @@ from learnstream.schemas.topics import student_key
 from learnstream.web.settings import TokenSettings
 
 _BODY_BYTES = 256 * 1024
-_MARKS_AT_ONCE = 5000
 _TOKEN_SECONDS = 24 * 3600
 
 
@@ -71,8 +70,8 @@ def _to_gateway(
     from learnstream.web.remote import Remote
 
     remote = Remote(address, token)
-    for start in range(0, len(marks), _MARKS_AT_ONCE):
-        remote.carry(marks[start : start + _MARKS_AT_ONCE])
+    for some in in_batches(marks, lambda mark: len(mark.model_dump_json()), _BODY_BYTES):
+        remote.carry(some)
     if marks:
         _say_carried(marks)
     statuses: Counter[str] = Counter()

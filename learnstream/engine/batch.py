@@ -14,7 +14,7 @@ import numpy as np
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
 from learnstream.engine.state_table import InitialRows, OpenStudent, SkillRow, StateTable
-from learnstream.engine.timeline import admit, advance, is_correction
+from learnstream.engine.timeline import admit, advance, is_correction, moved_target
 from learnstream.models.arrays import Rows
 from learnstream.models.bundle import Bundle
 from learnstream.models.online import rows
@@ -162,6 +162,10 @@ class BatchBuilder:
     ) -> PlayStruct | None:
         """Place an event in its student's time, and record it. Gives what the models will see."""
         state = student.state
+        if (known := state.timeline) and known.moved and (copy := moved_target(given, known)):
+            cause = f"target: it was merged into another student; correct their event {copy}"
+            batch.outcomes.append(Refused("merged", cause))
+            return None
         clock, gap, late = advance(state.clock, given.timestamp)
         if self._journalled or is_correction(given):
             moment, latest = clock.previous if given.timestamp else None, state.clock.latest

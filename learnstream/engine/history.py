@@ -10,12 +10,14 @@ from learnstream.engine.dating import CLOCK_ERROR_SECONDS, Dating, seconds_of
 from learnstream.engine.dating import Arrival as Arrival
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learnt
+from learnstream.engine.merging import is_copy, origin
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState
 from learnstream.engine.timeline import (
     Timeline,
     id_checksum,
     is_correction,
+    moved_by,
     with_attempt_numbered,
     with_grade,
     with_skills_renamed,
@@ -40,6 +42,7 @@ class History:
         """When each of `events` came."""
         dating = Dating()
         ordered = _in_time_order(Arrival(dating(one), one.at) for one in arrivals)
+        awaited = _follow_merges(ordered)
         voided = {event.target for event, _ in ordered if event.type == "void"}
         standing = [one for one in ordered if one.event.event_id not in voided]
         grades, regrading = _grades(event for event, _ in standing)
@@ -55,7 +58,6 @@ class History:
                 event, attempts = with_attempt_numbered(event, attempts)
                 self.events.append(with_skills_renamed(event, renamed))
                 self.arrivals.append(at)
-        awaited = (voided | grades.keys()) - {event.event_id for event, _ in ordered}
         latest, lag = next(iter(dating.students.values()), (0.0, None))
         is_on_the_clock = any(seconds_of(event) == latest for event in reversed(self.events))
         self.timeline = Timeline(
@@ -64,6 +66,7 @@ class History:
             attempts=attempts,
             graded=graded,
             lag=lag,
+            moved=b"".join(moved_by(event) for event, _ in ordered),
             latest=0.0 if is_on_the_clock else latest,
         )
         """What later events must be checked against."""
@@ -135,6 +138,22 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
             moment = latest
         placed.append((moment, Arrival(event, at)))
     return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
+
+
+def _follow_merges(arrivals: list[Arrival]) -> set[str]:
+    """Aim corrections of another account's events at their copies. Gives the targets not found.
+
+    Those stay awaited, since the student may yet send an event of their own under such an id.
+    """
+    ids = dict.fromkeys(event.event_id for event, _ in arrivals)
+    copies = {origin(one): one for one in ids if is_copy(one)}
+    missing = set()
+    for place, (event, at) in enumerate(arrivals):
+        if (event.type == "void" or event.type == "regrade") and event.target not in ids:
+            missing.add(event.target)
+            if copy := copies.get(origin(event.target)):
+                arrivals[place] = Arrival(replace(event, target=copy), at)
+    return missing
 
 
 def _grades(events: Iterable[EventStruct]) -> tuple[dict[str, bool], dict[str, str]]:

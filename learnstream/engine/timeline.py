@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from typing_extensions import TypeIs
 
 from learnstream.engine.dating import CLOCK_ERROR_SECONDS, Lag, dated, seconds_of
+from learnstream.engine.merging import MERGE_VOID, copy_id, origin
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.event_structs import (
     CorrectionStruct,
@@ -65,6 +66,8 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
     lag: Lag | None = None
     latest: float = 0.0
     """The highest time of any play, if a correction took that event out of the `Clock`."""
+    moved: bytes = b""
+    """The `origin` of each event that a merge took to another student."""
 
 
 _NEW_TIMELINE = Timeline()
@@ -86,6 +89,9 @@ def admit(
     host has `history.derive` work that student out again.
     """
     if is_correction(event):
+        if moved := moved_by(event):
+            timeline = timeline or _NEW_TIMELINE
+            timeline = replace(timeline, moved=timeline.moved + moved)
         return _held(event, timeline)
     if moment is not None:
         lag = timeline.lag if timeline else None
@@ -131,6 +137,21 @@ def _held(event: EventStruct, timeline: Timeline | None, is_late: bool = False) 
 def is_correction(event: EventStruct) -> TypeIs[CorrectionStruct]:
     """Whether the event is a void, a regrade or a rename."""
     return event.type in ("void", "regrade", "rename")
+
+
+def moved_by(event: EventStruct) -> bytes:
+    """What the event adds to `Timeline.moved`."""
+    if event.type == "void" and event.event_id.startswith(f"{MERGE_VOID}-"):
+        return origin(event.target)
+    return b""
+
+
+def moved_target(event: EventStruct, timeline: Timeline) -> str | None:
+    """The id of the copy, if this corrects an event that a merge has taken to another student."""
+    if (event.type == "void" or event.type == "regrade") and not moved_by(event):
+        is_moved = origin(event.target) in timeline.moved
+        return copy_id(event.student_id, event.target) if is_moved else None
+    return None
 
 
 def id_checksum(event_id: str) -> int:

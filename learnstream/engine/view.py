@@ -106,13 +106,15 @@ class View(NamedTuple):
 
     def forecasts(self, candidates: Sequence[Candidate]) -> list[CandidateForecast]:
         """The chance of each question if it were asked next, with the status of its skills."""
-        statuses = self._statuses({name: None for _, skills in candidates for name in skills})
+        renamed = self.state.timeline.renamed if self.state.timeline else {}
+        present = {name: renamed.get(name, name) for _, skills in candidates for name in skills}
+        statuses = self._statuses(present.values())
         return [
             CandidateForecast(
                 item=item,
                 predicted=chance,
                 known=known,
-                skills={name: statuses[name] for name in skills},
+                skills={name: statuses[present[name]] for name in skills},
             )
             for (item, skills), (chance, known) in zip(
                 candidates, self.chances(candidates), strict=True

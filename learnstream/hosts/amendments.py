@@ -14,6 +14,7 @@ import msgspec
 
 from learnstream.engine.dating import Dating, seconds_of
 from learnstream.engine.history import Arrival, History
+from learnstream.engine.merging import MERGE_VOID, copy_id
 from learnstream.engine.timeline import is_correction
 from learnstream.hosts.finding import choose_courses
 from learnstream.hosts.host import Host
@@ -59,17 +60,19 @@ class _Student:
             if event.type == "response" and event.attempt_id:
                 self._attempts.setdefault(event.attempt_id, []).append(event.event_id)
 
-    def correction(self, kind: str, subject: str, **fields: Any) -> EventStruct:
+    def correction(self, kind: str, subject: str, prefix: str = "", **fields: Any) -> EventStruct:
         # The count lets the same thing be corrected, put back, and corrected again.
-        event_id = _derived_id(kind, subject, self._earlier[subject], fields)
+        event_id = _derived_id(prefix or kind, subject, self._earlier[subject], fields)
         owner = {"course": self.key[0], "student_id": self.key[1], "timestamp": self._date}
         return as_struct(make_event({"type": kind, "event_id": event_id, **owner, **fields}))
 
-    def voids(self, event: PlayStruct) -> list[EventStruct]:
+    def voids(self, event: PlayStruct, prefix: str = "") -> list[EventStruct]:
         """Of the event, and first of any answers that regrade it, which would take its place."""
         attempt = event.attempt_id if event.type == "response" else None
         targets = [other for other in self._attempts.get(attempt, ()) if other != event.event_id]
-        return [self.correction("void", one, target=one) for one in [*targets, event.event_id]]
+        return [
+            self.correction("void", one, prefix, target=one) for one in [*targets, event.event_id]
+        ]
 
 
 async def voids(
@@ -109,7 +112,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
     old, new = [student async for student in _students(host, [source, (source[0], into)])]
     # The copies must not move the student to the group of their other account.
     group = {"group": None} if any(event.group for event in new.events) else {}
-    held = {event.event_id for event in new.events}
+    held = {event.event_id.partition(":")[0] for event in new.events}
     copies: list[EventStruct] = [
         msgspec.structs.replace(
             event,
@@ -120,7 +123,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
             **group,
         )
         for event in old.history.events
-        if (event_id := _derived_id("merge", source[1], 0, {"of": event.event_id})) not in held
+        if (event_id := copy_id(source[1], event.event_id)).partition(":")[0] not in held
     ]
     for copy in copies:
         within_limit(canonical_json(copy))  # The other id may be longer.
@@ -128,7 +131,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
         at, checksums = mark.erased_at, mark.checksums
         if at and not all(admits(one, at, None, checksums) for one in copies):
             raise InputError(f"{into!r} was once erased, and would refuse the older events")
-    return [copies, [void for event in old.history.events for void in old.voids(event)]]
+    return [copies, [void for event in old.history.events for void in old.voids(event, MERGE_VOID)]]
 
 
 async def students_with(

@@ -14,7 +14,15 @@ from learnstream.schemas.outputs import Decision
 
 _BINS = [f"0.{tenth}" for tenth in range(10)]
 _REASONS = ("mastered", "wheel_spinning", "plateau", "limit", "none")
-_DEAD_LETTERS = ("invalid", "voided", "conflict", "unknown_course", "too_many_skills", "trimmed")
+_DEAD_LETTERS = (
+    "invalid",
+    "voided",
+    "conflict",
+    "unknown_course",
+    "too_many_skills",
+    "merged",
+    "trimmed",
+)
 _RECOVERIES = ("conflict", "seek_back", "restore", "stale_decision", "retry")
 _LATENCIES = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import state_of
 from learnstream.engine.learning import Learner, Learnt
-from learnstream.engine.outcomes import Applied, Refused, repeat_outcome
+from learnstream.engine.outcomes import AFTER_ACCEPTING, Applied, Refused, repeat_outcome
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.engine.step import Stepper
 from learnstream.journal.lives import succeed
@@ -60,7 +60,7 @@ def is_accepted(outcome: Outcome) -> bool:
     An event of a course that is not served has not, so it can be sent again.
     """
     return isinstance(outcome, Applied) or (
-        isinstance(outcome, Refused) and outcome.kind == "too_many_skills"
+        isinstance(outcome, Refused) and outcome.kind in AFTER_ACCEPTING
     )
 
 

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any, cast
 
 from pydantic import ValidationError
 
 from learnstream.broker import Record
 from learnstream.client import is_about
 from learnstream.engine.engine import Engine
-from learnstream.engine.outcomes import CONFLICT, Refused, repeat_outcome
+from learnstream.engine.outcomes import AFTER_ACCEPTING, CONFLICT, Refused, repeat_outcome
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
 from learnstream.hosts.cluster.state_reader import StateReader
@@ -103,11 +104,11 @@ class Posting:
 
 def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
     """Redis shows every other refusal."""
-    if letter.kind == "too_many_skills":
+    if letter.kind in AFTER_ACCEPTING:
         for inbox in inboxes:
             inbox.refuse(
                 as_struct(parse_event(letter.value or b"")),
-                Refused("too_many_skills", letter.cause),
+                Refused(cast(Any, letter.kind), letter.cause),
             )
 
 
