@@ -18,6 +18,7 @@ from learnstream.in_process import RefusedError
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
+from learnstream.schemas.list_order import in_list_order
 from learnstream.web.demo import BUNDLE
 from tests.agents.helpers import view
 from tests.hosts.cluster.rig import in_rig
@@ -25,7 +26,7 @@ from tests.hosts.hosts import opened
 
 STUDENTS, SKILLS = ("ann", "ben", "cy", "di"), ("slope", "area", "microbes")
 TROUBLES = ("late", "repeated", "respelt", "voided", "regraded", "misdated", "conflicting")
-TROUBLES += ("undated", "resumed", "renamed", "moved")
+TROUBLES += ("undated", "resumed", "renamed", "moved", "slow", "fast")
 
 
 def at(seconds):
@@ -34,11 +35,11 @@ def at(seconds):
 
 def troubled_log(seed, posts=60):
     """Posts of a few events, each with the whole second at which it arrives."""
-    chance, began, held, sent = random.Random(seed), int(time.time()) - 7200, [], []
+    chance, began, held, sent = random.Random(seed), int(time.time()) - 21_600, [], []
     troubles = [*TROUBLES * 5, *[None] * (5 * posts - 5 * len(TROUBLES))]
     chance.shuffle(troubles)
     for post in range(posts):
-        now, events = began + 100 * post, []
+        now, events = began + 300 * post, []
         for number in range(5 * post, 5 * post + 5):
             student, skill = chance.choice(STUDENTS), chance.choice(SKILLS)
             event = {"type": "response", "event_id": f"e{number}", "student_id": student}
@@ -57,6 +58,8 @@ def troubled_log(seed, posts=60):
                 "regraded": [event, {"type": "regrade", "correct": False} | target],
                 "misdated": [event | {"timestamp": "2037-01-01T00:00:00Z"}],
                 "conflicting": [earlier | {"item": "another"}, event],
+                "slow": [event | {"timestamp": at(now - 600)}],
+                "fast": [event | {"timestamp": at(now + 290)}],
                 "undated": [event | {"timestamp": None}],
                 "resumed": [event, {"type": "resume", "skills": [skill]} | about],
                 "renamed": [event, {"type": "rename", "skill": "area", "to": "shapes"} | about],
@@ -66,6 +69,11 @@ def troubled_log(seed, posts=60):
         if post % 15 == 14:
             events, held = events + held, []
         yield now, events
+
+
+def as_posted(events):
+    """What a gateway or an intake hands to its host."""
+    return in_list_order([as_struct(make_event(event)) for event in events])
 
 
 def by_student(decisions):
@@ -90,7 +98,7 @@ def in_memory(log, bundle, learn):
 def in_a_folder(log, engine, folder, clock):
     with opened(folder, engine) as host:
         for clock.now, events in log:
-            host.post(events)
+            host.apply(as_posted(events))
         states = {("default", name): host.student(("default", name)).stored for name in STUDENTS}
         rows = host.plain._db.execute("SELECT record FROM decisions WHERE kind = 'decision'")
         return states, by_student([json.loads(record) for (record,) in rows])
@@ -99,7 +107,7 @@ def in_a_folder(log, engine, folder, clock):
 def on_a_cluster(log, engine, stack, clock):
     async def play(rig):
         for clock.now, events in log:
-            await rig.append([as_struct(make_event(event)) for event in events])
+            await rig.append(as_posted(events))
             await rig.catch_up()
 
     in_rig(stack, engine, play)
