@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -83,6 +84,22 @@ def marks_of(place, api, student):
     return "".join("01"[arrival.event.correct] for arrival in history)
 
 
+def test_the_client_has_a_wrong_clock_corrected_at_each_try(page, gateway, site, place):
+    with gateway() as api:
+        page.goto(site)
+        page.clock.set_system_time(time.time() - 86_400)
+        page.evaluate(CONNECT, [api.address, {"course": api.course, "student": "s1"}])
+        tries = []
+        page.on("request", lambda sent: "v1/events" in sent.url and tries.append(sent.url))
+        page.route("**/v1/events?*", lambda route: route.abort(), times=1)
+        page.evaluate(ANSWER, "1")
+        assert page.evaluate("client.state()")["seq"] == 1
+        with opened(place) as host:
+            ((event, arrived_at),) = host.history((api.course, "s1"))
+    assert len(set(tries)) == 2
+    assert event.timestamp.timestamp() == pytest.approx(arrived_at, abs=120)
+
+
 def test_answers_given_offline_outlast_a_reload_and_arrive_once_in_order(
     page, gateway, site, place
 ):
@@ -97,7 +114,7 @@ def test_answers_given_offline_outlast_a_reload_and_arrive_once_in_order(
             route.fetch()
             route.abort()
 
-        page.route("**/v1/events", lose_the_reply, times=1)
+        page.route("**/v1/events?*", lose_the_reply, times=1)
         page.evaluate(ANSWER, "0")
         assert page.evaluate("client.state()")["seq"] == 3
 
