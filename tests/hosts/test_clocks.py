@@ -199,6 +199,7 @@ def test_a_move_carries_what_shuts_a_fast_clock_out(api, host, course, tmp_path,
     assert host.marks([(course, "s1")]) == marks
     # This correction dates them just after the erasure.
     assert post(api, events, DAY - 100) == ["rejected"] * 3
+    assert post(api, played("1", DAY), DAY - 100) == ["applied"]
 
 
 @pytest.mark.parametrize(("kind", "fields"), [("regrade", {"correct": True}), ("void", {})])

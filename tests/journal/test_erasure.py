@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from learnstream.journal.records import admits
+from learnstream.engine.history import Arrival
+from learnstream.journal.records import Erasure, Past, admits, erased_checksums, reach
 from tests.engine.helpers import answers
 
 
@@ -15,3 +16,17 @@ from tests.engine.helpers import answers
 def test_only_events_dated_between_the_erasure_and_their_arrival_are_admitted(dated, admitted):
     (event,) = answers("1", timestamp=dated and datetime.fromtimestamp(dated, UTC))
     assert admits(event, erased_at=1000, arrived_at=2000) is admitted
+
+
+@pytest.mark.parametrize("fast_by", [308, 86_400, 10 * 365 * 86_400])
+def test_a_fast_clocks_event_stays_out_when_its_time_comes_and_locks_nobody_out(fast_by):
+    def arriving(seconds):
+        (event,) = answers("1", timestamp=datetime.fromtimestamp(seconds, UTC))
+        return event
+
+    erased = [Arrival(arriving(1000 + fast_by), 1000)]
+    at = reach(1001, erased)
+    past = Past((Erasure(0, at, erased_checksums(at, erased)),))
+    for later in (10, fast_by, 2 * fast_by):
+        assert not past.admits(Arrival(erased[0].event, 1000 + later))
+        assert past.admits(Arrival(arriving(1001 + later), 1001 + later))
