@@ -57,8 +57,8 @@ TUNING = {
     # The forecast drops this many standard deviations, and this share of the recency effects.
     "caution": 0.04,
     "passing": 0.5,
-    # Influence: the standard deviations that one student may move a belief, and how many of their
-    # answers count in full.
+    # Influence: the standard deviations that one student may move a belief, how many of their
+    # answers count in full, and after how many they teach no more items.
     "weights_reach": 0.7,
     "skill_reach": 0.4,
     "full_on_weights": 150,
@@ -66,11 +66,18 @@ TUNING = {
     "answers_before_renewal": 128,
     "others_for_renewal": 4,
     "flood": 2000,
-    # Trust: the doubt, in log odds, at which answers are left out, and its range.
-    "doubt_to_distrust": 6.0,
-    "least_doubt": -10.0,
-    "most_doubt": 14.0,
-    "answers_as_newcomer": 10,
+    # Trust, in odds: the doubt at which answers are left out, how much of a course's doubt is put
+    # down to chance, and the bounds of doubts.
+    "doubt_to_distrust": 20,
+    "usual_doubt": 20,
+    "least_doubt": 1e-5,
+    "most_doubt": 1e6,
+    "most_heedless": 150,
+    # The share of a gap between two items' eases that a real student is expected to show.
+    "heed": 0.8,
+    # Until an item has learnt from this many answers, doubted ones move it at this rate.
+    "answers_to_be_sure": 20,
+    "sketch_rate": 0.3,
 }
 TUNING_ON_TRAINED = {"item_variance": 0.8, "skill_drift": 0.00002, "own_spread": 0.3}
 """What differs on top of a trained model."""
@@ -230,6 +237,7 @@ def _as_row(values: Mapping[str, Any]) -> Rows:
 def _starting_weights(layer: Layer, tuning: Rows) -> Rows:
     """The layer's learnt weights, matched by name. A feature that it lacks starts at its prior."""
     weights = np.zeros(1, rows.WEIGHTS)
+    weights["doubts"] = 1
     mean, covariance = weights["mean"][0], weights["covariance"][0]
     mean[:], covariance[:] = tuning["mean"][0], np.diag(tuning["variance"][0])
     if layer.weights is not None:

@@ -13,11 +13,10 @@ import numpy as np
 from learnstream.models.arrays import Buffer, Rows
 from learnstream.models.compiled import formula
 from learnstream.models.online.features import WIDTH
+from learnstream.models.online.trust import COURSE_DOUBTS, RATES
 
 MOST_VARIETY = 4
 """How many of a skill's different items are counted."""
-BLIND_RATES = (0.0, 0.25, 0.5, 1.0)
-"""The shares right of accounts that do not read the questions; see `trust.py`."""
 SEEN_BITS = 2048
 RECENT_ITEMS, SKILL_ITEMS = 12, 16
 """How many of the latest items are kept for a student, and for each of their skills."""
@@ -46,7 +45,8 @@ STUDENT_SKILL = row_type(
     ("ease_influence mix_influence influences renewed_at", "f4"),  # see `influence.py`
 )
 INFLUENCE = row_type(
-    ("doubts", "f4", len(BLIND_RATES)),
+    ("doubts", "f4", len(RATES)),  # see `trust.py`
+    ("last_ease", "f4"),  # of the item that they answered last
     ("answers renewed_at", "f4"),  # their answers since the renewal, and the course's at it
     ("weights", "f4", WIDTH),  # their total gradient on the weights
     ("seen", "u1", SEEN_BITS // 8),  # a bit for each item that has learnt from them
@@ -58,7 +58,7 @@ WEIGHTS = row_type(
     ("answers", "f8"),
     ("mean", "f8", WIDTH),
     ("covariance", "f8", (WIDTH, WIDTH)),
-    ("doubts", "f8", len(BLIND_RATES) + 1),
+    ("doubts", "f8", COURSE_DOUBTS),
 )
 ITEM = row_type(
     ("ease variance answers key", "f8"),
@@ -75,7 +75,8 @@ SKILL = row_type(
 
 ANSWER_EVIDENCE = row_type(
     ("correct skills trained variance weights_share item_share", "f4"),
-    ("doubt is_newcomer blind_chance", "f4"),  # see `trust.py`
+    ("doubts", "f4", len(RATES)),  # the student's, before this answer
+    ("heedless", "f4"),  # its likelihood ratio for "items make no difference"
     ("features", "f4", WIDTH),
 )
 PAIR_EVIDENCE = row_type(("ease_share mix_share", "f4"))

@@ -140,9 +140,9 @@ def _give_evidence(
     influence.renew_allowance(allowance, shared.weights.answers, tuning)
     for pair in range(row.skills):
         influence.renew_skill(skill_of(question, pair), allowance)
-    answer.is_newcomer = question.student.answers < tuning.answers_as_newcomer
-    predicted = chance(estimate.logit, question.item.guess)
-    trust.weigh_student(allowance.doubts, predicted, answer, tuning)
+    item = question.item
+    ease, predicted = item.ease + item.prior, chance(estimate.logit, item.guess)
+    trust.weigh_student(allowance, question.student, ease, predicted, answer, tuning)
 
     for column in range(WIDTH):
         answer.features[column] = x[column]
@@ -178,7 +178,12 @@ def _learn(
         logit += share * shared.skills[row].ease
         variance += share * share * shared.skills[row].variance
     logit /= spread(variance) ** tuning.alone
-    if not trust.admit(weights.doubts, chance(logit, item.guess), answer, tuning):
+    doubts = weights.doubts
+    is_admitted = trust.is_admitted(doubts, answer, trust.heeds_items(doubts, tuning), tuning)
+    if not is_admitted and trust.is_admitted(doubts, answer, True, tuning):
+        _sketch_item(item, answer, logit, tuning)
+    trust.weigh_course(doubts, chance(logit, item.guess), answer, tuning)
+    if not is_admitted:
         return
     for row in range(WIDTH):
         direction[row] = dot(answer.features, weights.covariance[row])
@@ -227,6 +232,17 @@ def _learn_item(item: Row, gradient: float, information: float, tuning: Row) -> 
     item.ease += item.variance * gradient
     item.variance += drift - item.variance**2 * information
     item.answers += 1
+
+
+@arithmetic
+def _sketch_item(item: Row, answer: Row, logit: float, tuning: Row) -> None:
+    """Let a new item's ease follow a doubted answer, and become no surer.
+
+    Without rough eases, a real class could never show that it heeds them.
+    """
+    if answer.item_share and item.answers < tuning.answers_to_be_sure:
+        item.ease += tuning.sketch_rate * _slope(logit, item.guess, answer.correct, 1.0)[0]
+        item.answers = max(item.answers, 1)
 
 
 @arithmetic

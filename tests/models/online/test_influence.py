@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from learnstream.engine.learning import Learner
+from learnstream.evaluation.plays import by_student
 from tests.models.online.classes import CANDIDATES, EXERCISES, answer, class_log, played
 
 HARDEST_FIRST = sorted(EXERCISES, key=lambda item: -item.level)
 SKILLS = sorted({item.skill for item in EXERCISES})
+FURTHEST = 0.08
+"""One class has played, so one more child's answers still count for much."""
 
 
 def in_turn(number, is_right):
@@ -36,20 +39,31 @@ def course():
     return played(class_log())
 
 
-@pytest.mark.parametrize("at_once", [True, False], ids=["in one process", "through evidence"])
-@pytest.mark.parametrize("flood", FLOODS)
-def test_ten_thousand_answers_move_no_classmates_prediction_far(course, flood, at_once):
-    engine, random = course.engine, Random(1)
-    asked = CANDIDATES + [(None, (skill,)) for skill in SKILLS]
+def furthest_move(course, events, at_once):
+    """How far these answers move any prediction of the course's students; and what was learnt."""
+    engine, asked = course.engine, CANDIDATES + [(None, (skill,)) for skill in SKILLS]
 
     def predictions(learnt):
         views = (engine.view(key, state, learnt) for key, state in course.states.items())
         return np.array([view.chances(asked) for view in views])[..., 0]
 
-    events = [answer(number, *FLOODS[flood](number, random)) for number in range(10_000)]
     learner = Learner(engine, course.learnt.copy())
     for piece in engine.step({}, events, learner if at_once else course.learnt).evidence:
         learner.fold(piece)
-    assert learner.learnt.answers("default") == len(class_log()) + 10_000
-    assert abs(predictions(learner.learnt) - predictions(course.learnt)).max() <= 0.03
-    assert len(learner.learnt.tables("default")["items"]) <= len(EXERCISES) + 2000
+    return abs(predictions(learner.learnt) - predictions(course.learnt)).max(), learner.learnt
+
+
+def test_one_childs_lesson_moves_no_classmates_prediction_far(course):
+    for play in by_student(class_log(seed=2)).values():
+        assert 0 < furthest_move(course, play, at_once=True)[0] <= FURTHEST
+
+
+@pytest.mark.parametrize("at_once", [True, False], ids=["in one process", "through evidence"])
+@pytest.mark.parametrize("flood", FLOODS)
+def test_ten_thousand_answers_move_them_no_further(course, flood, at_once):
+    random = Random(1)
+    events = [answer(number, *FLOODS[flood](number, random)) for number in range(10_000)]
+    moved, learnt = furthest_move(course, events, at_once)
+    assert learnt.answers("default") == len(class_log()) + 10_000
+    assert moved <= FURTHEST
+    assert len(learnt.tables("default")["items"]) <= len(EXERCISES) + 2000
