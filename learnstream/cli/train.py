@@ -54,6 +54,7 @@ def train(
                 settings=settings,
                 course=reading.course,
                 item_skills=read.rules.item_skills,
+                items=read.rules.items,
                 progress=progress,
             )
         say(str(report))

@@ -26,7 +26,8 @@ class Course:
         self.calibration = bundle.forecasts.get(predictor)
         self.online = bundle.online_model() if predictor == BEST else None
         self.prior = self.online.prior if self.online else None
-        self.reads_trained_models = not (self.online and self.online.layer.alone)
+        self.starter_leads = bool(self.online and self.online.layer.alone)
+        self.reads_trained_models = not self.starter_leads or bundle.starter_share > 0
 
         start = self.model.start(1, np.arange(bundle.skills.rows))
         if policy.needs_mastery and self.model.mastery(start) is None:
@@ -34,7 +35,7 @@ class Course:
                 f"the {policy.settings.policy} policy needs BKT, "
                 f"which the bundle for course {bundle.course!r} lacks"
             )
-        self.is_calibrated = self.calibration is not None or not self.reads_trained_models
+        self.is_calibrated = self.calibration is not None or self.starter_leads
         self._initial = InitialRows(
             self.id,
             bundle.posttest.start().tobytes() if bundle.posttest else b"",

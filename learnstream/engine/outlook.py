@@ -19,6 +19,7 @@ from learnstream.models.arrays import (
     Rows,
     ints,
     logit,
+    sigmoid,
 )
 from learnstream.models.forecast import Forecast
 from learnstream.models.online import rows
@@ -103,7 +104,7 @@ class ModelOutlook(Outlook):
 
 
 class OnlineOutlook(Outlook):
-    """The outlook of the online model, alone or on top of the `trained` models' outlook."""
+    """The outlook of the online model, beside or on top of any `trained` models' outlook."""
 
     def __init__(
         self,
@@ -139,12 +140,13 @@ class OnlineOutlook(Outlook):
     def after(self, correct: Bools) -> "OnlineOutlook":
         trained = self._trained and self._trained.after(correct)
         logits = np.zeros((2, len(correct)))
-        if self._trained and trained:
-            logits[:] = logit(self._trained.now), logit(trained.now)
+        beneath = None if self._tuning["alone"].item() else trained
+        if self._trained and beneath:
+            logits[:] = logit(self._trained.now), logit(beneath.now)
         snapshots, readings = bytearray(self._snapshots), np.empty(self._readings.shape)
         imagine(snapshots, correct, logits, self._tuning, readings)
-        if trained:
-            readings[:, rows.FORECAST] = trained.forecast_from(readings[:, rows.P_CORRECT])
+        if beneath:
+            readings[:, rows.FORECAST] = beneath.forecast_from(readings[:, rows.P_CORRECT])
         practice = partial(self.practice.after, correct)
         after = OnlineOutlook(self._tuning, trained, practice, snapshots, readings)
         after.before = self.now.item
@@ -219,7 +221,7 @@ class ModelRun:
         )
 
     def _run_trained_models(self, table: StateTable) -> ModelOutlook:
-        """Run them, and hand their logits to the online model, or else publish their chances."""
+        """Run them, and hand their logits to a layer on top, or else publish their chances."""
         course, answers = self._course, self._batch.answers(self._course.bundle.timed)
         asked = answers.questions
         before, after = trace(course.model, table.knowledge(), answers)
@@ -229,7 +231,9 @@ class ModelRun:
             course.model, course.calibration, after.per_pair(asked), asked.skills, practice
         )
         questions, pairs = self._batch.questions, self._batch.pairs
-        if course.online:
+        if course.starter_leads:
+            self._trained_logits = logit(chances)
+        elif course.online:
             questions["trained"], pairs["trained"] = logit(chances), logit(outlook.now)
         else:
             questions["predicted"], questions["known"] = _rounded(chances), 1 - questions["unseen"]
@@ -237,11 +241,17 @@ class ModelRun:
         return outlook
 
     def _read_trained_models(self, trained: ModelOutlook) -> None:
-        """Fill in the forecast and the mastery, which trained models always give."""
+        """Fill in the mastery, and the forecast or else their share of the starter's chances."""
         pairs = self._batch.pairs
         readings, mastery = pairs["reading"], trained.mastery
-        now = readings[:, rows.P_CORRECT].copy()
-        readings[:, rows.FORECAST] = _rounded(trained.forecast_from(now))
+        if self._course.starter_leads:
+            questions = self._batch.questions
+            share = (1 - self._course.bundle.starter_share) * (1 - questions["unseen"])
+            mixed = share * self._trained_logits + (1 - share) * logit(questions["predicted"])
+            questions["predicted"] = _rounded(sigmoid(mixed))
+        else:
+            now = readings[:, rows.P_CORRECT].copy()
+            readings[:, rows.FORECAST] = _rounded(trained.forecast_from(now))
         readings[:, rows.P_MASTERY] = np.nan if mastery is None else _rounded(mastery)
         readings[pairs["skill"] != UNKNOWN, rows.KNOWN] = 1
 

@@ -107,6 +107,7 @@ class _Run:
                     posttest=sheet,
                     settings=settings,
                     item_skills=self._plan.rules.item_skills,
+                    items=self._plan.rules.items,
                 )
             except InputError as error:
                 raise InputError(f"training without fold {fold} of {folds}: {error}") from None

@@ -51,6 +51,9 @@ class Bundle:
     layer: Layer | None = None
     variety: Mapping[str, int] = field(default_factory=dict)
     """For each skill, how many different items training saw, up to a few."""
+    starter_share: float = 0.0
+    """Above 0, `layer` is a starter that works beside the trained models and not on top of them.
+    It gives `p_correct` and the forecast, and this share of the logit of a fitted question."""
 
     def learning_layer(self) -> Layer | None:
         """What learns while `best` is served. Parameters that were given, not fitted, have none."""
@@ -65,6 +68,8 @@ class Bundle:
                 f"the bundle for course {self.course!r} holds learnt parameters of layout "
                 f"{layer.layout}, and this learnstream reads layout {LAYOUT}"
             )
+        if layer.alone:
+            return OnlineModel(layer, (), (), None)
         used = (self.skill_models[name] for name, weight in self.blend_weights.items() if weight)
         items = self.items if any(model.reads_items for model in used) else ()
         fading = fading_rate_of(self.predictor(), self.skills.rows) if self.timed else None
@@ -87,7 +92,12 @@ class Bundle:
         name = "bkt" if "bkt" in self.skill_models else min(self.skill_models)
         models = {name: self.skill_models[name]}
         return replace(
-            self, skill_models=models, blend_weights={name: 1.0}, forecasts={}, layer=None
+            self,
+            skill_models=models,
+            blend_weights={name: 1.0},
+            forecasts={},
+            layer=None,
+            starter_share=0.0,
         )
 
     def knows(self, item: str | None, skills: tuple[str, ...]) -> bool:

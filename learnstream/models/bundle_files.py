@@ -122,6 +122,7 @@ def _flatten(bundle: Bundle) -> tuple[dict[str, Any], _Tensors]:
     later = {
         "layer": bundle.layer and store("layer", bundle.layer),
         "variety": dict(bundle.variety),
+        "starter_share": bundle.starter_share,
     }
     models |= {name: part for name, part in later.items() if part}
     return models, tensors
@@ -154,6 +155,7 @@ def _assemble(manifest: dict[str, Any], tensors: _Tensors) -> Bundle:
         provenance=manifest["provenance"],
         layer=layer and Layer.from_stored(stored("layer", layer)),
         variety=models.get("variety", {}),
+        starter_share=models.get("starter_share", 0.0),
     )
 
 

@@ -170,6 +170,7 @@ def train(
         settings=settings,
         course=reading.course,
         item_skills=read.rules.item_skills,
+        items=read.rules.items,
     )
     return Model(trained.bundle)
 

@@ -3,8 +3,7 @@
 A tutor that obeys `mastered` stops asking, so the answers that a log has after a good run come
 mostly from students who then slipped. Leaving out the missing ones would read that silence as
 failure. Each therefore counts at the chance that the models gave after the student's last answer,
-which stopping does not bias. Its reviews, days later, show what was forgotten and not what
-was known, so they count as missing too.
+which stopping does not bias.
 """
 
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from learnstream.models.skills.model import Knowledge, Questions, SkillModel
 from learnstream.schemas.settings import PolicySettings
 from learnstream.training.answer_log import sums_before
 from learnstream.training.regression import Term, one_hot, regress
-from learnstream.training.validation import Ahead, HeldOut
+from learnstream.training.validation import HeldOut
 from learnstream.tutoring.policies.calibrated import Calibrated
 
 # For the columns of `forecast_features`. The floors keep a wrong answer from raising a forecast.
@@ -48,31 +47,18 @@ class _Recorded(SkillModel):
         return knowledge
 
 
-def answers_ahead(best: Floats, held: HeldOut, skill_rows: int) -> Ahead:
-    """The answers to calibrate on. `best` is the blend's `p_correct`.
-
-    Where most answers on mastered skills come after a break, they are a tutor's reviews.
-    """
-    mastered = _mastered(uncalibrated(skill_rows), best, held)
-    later = held.after_break[sums_before(mastered, held.slots) > 0]
-    return held.ahead(across_breaks=2 * later.sum() <= len(later))
-
-
-def fit_forecast(
-    chance: Floats, best: Floats, held: HeldOut, ahead: Ahead, skill_rows: int
-) -> Forecast:
+def fit_forecast(chance: Floats, best: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     """The forecast of a predictor whose `p_correct` is `chance`; `best` is that of the blend.
 
     Answers that never came are first expected at the blend's chance after the student's last one.
     More practice would have taught more, so the fit is repeated with its own forecast there.
     """
-    rough = _fit(chance, _shares(ahead, best[ahead.lasts]), held, skill_rows)
-    expected = np.maximum(rough.share_right(chance, held.practice, held.skills), best)[ahead.lasts]
-    fitted = _fit(chance, _shares(ahead, expected), held, skill_rows)
-    return with_margin(fitted, chance, expected, held, ahead)
+    rough = _fit(chance, best[held.lasts], held, skill_rows)
+    expected = np.maximum(rough.share_right(chance, held.practice, held.skills), best)[held.lasts]
+    return with_margin(_fit(chance, expected, held, skill_rows), chance, expected, held)
 
 
-def _fit(chance: Floats, shares: Floats, held: HeldOut, skill_rows: int) -> Forecast:
+def _fit(chance: Floats, expected: Floats, held: HeldOut, skill_rows: int) -> Forecast:
     """Fit on all pairs, then again on those that have not been declared mastered yet.
 
     A forecast that is right on average is too high where it first crosses a threshold, because
@@ -86,6 +72,7 @@ def _fit(chance: Floats, shares: Floats, held: HeldOut, skill_rows: int) -> Fore
         Term(np.ones((len(chance), 1)), _PENALTY),
         Term(one_hot(held.skills, skill_rows), _SKILL_PENALTY),
     ]
+    shares = _rights_ahead(expected, held) / FORECAST_HORIZON
 
     def fit(importance: Floats | float) -> Forecast:
         weights, (intercept,), offsets = regress(terms, shares, importance=importance)
@@ -96,19 +83,17 @@ def _fit(chance: Floats, shares: Floats, held: HeldOut, skill_rows: int) -> Fore
     return fit(np.where(undecided & held.practice.ends_in_streak(1), 1.0, _ELSEWHERE))
 
 
-def with_margin(
-    fitted: Forecast, chance: Floats, expected: Floats, held: HeldOut, ahead: Ahead
-) -> Forecast:
+def with_margin(fitted: Forecast, chance: Floats, expected: Floats, held: HeldOut) -> Forecast:
     """The forecast, lowered by the smallest margin with which `mastered` holds for new students.
 
     If no margin is enough, the one that comes nearest is taken. It applies only as far as the log
     has the answers after `mastered`: silence is no reason to doubt a stop.
     """
-    followed = ahead.answers[_first_mastered(fitted, chance, held)]
+    followed = held.answers_ahead[_first_mastered(fitted, chance, held)]
     tried = []
     for margin in _MARGINS:
         first = _first_mastered(Forecast(fitted.weights, fitted.offsets - margin), chance, held)
-        tried.append((_lowest_share_right(first, expected, held, ahead), margin))
+        tried.append((_lowest_share_right(first, expected, held), margin))
         if tried[-1][0] >= PolicySettings().mastered_forecast:
             break
     _, margin = max(tried, key=itemgetter(0))
@@ -128,22 +113,22 @@ def _first_mastered(forecast: Forecast, chance: Floats, held: HeldOut) -> Bools:
     return first
 
 
-def _shares(ahead: Ahead, expected: Floats) -> Floats:
+def _rights_ahead(expected: Floats, held: HeldOut) -> Floats:
     """Of the next five answers, with those that were never asked for at their expected value."""
-    shares: Floats = expected + (ahead.rights - ahead.answers * expected) / FORECAST_HORIZON
-    return shares
+    rights: Floats = held.rights_ahead + (FORECAST_HORIZON - held.answers_ahead) * expected
+    return rights
 
 
-def _lowest_share_right(first: Bools, expected: Floats, held: HeldOut, ahead: Ahead) -> float:
+def _lowest_share_right(first: Bools, expected: Floats, held: HeldOut) -> float:
     """Of the next five answers: a 95% lower bound for a group of a quarter as many."""
     if not first.any():
         return 1.0
     students = held.pair_students[first]
     asked = np.bincount(students) * FORECAST_HORIZON
-    rights = np.bincount(students, FORECAST_HORIZON * _shares(ahead, expected)[first])
+    rights = np.bincount(students, _rights_ahead(expected, held)[first])
     share = rights.sum() / asked.sum()
     # An expected answer has no luck in it, and a new group's answers will.
-    luck = (FORECAST_HORIZON - ahead.answers[first]) @ (expected * (1 - expected))[first]
+    luck = (FORECAST_HORIZON - held.answers_ahead[first]) @ (expected * (1 - expected))[first]
     error = np.sqrt(((rights - share * asked) ** 2).sum() + luck) / asked.sum()
     return float(share - _STANDARD_ERRORS * error)
 

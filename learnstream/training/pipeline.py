@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from learnstream.engine.history import corrected_log
+from learnstream.engine.learning import ItemPrior
 from learnstream.models.bundle import Bundle, starter_bundle
 from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.canonical import canonical_json
@@ -44,11 +45,12 @@ def train(
     settings: TrainSettings | None = None,
     course: str | None = None,
     item_skills: Mapping[str, Sequence[str]] | None = None,
+    items: Mapping[str, ItemPrior] | None = None,
     progress: Progress | None = None,
 ) -> Trained:
     """Fit every model that the events allow. Where they have several courses, name one.
 
-    `item_skills` says which skills bear on items of the post-test.
+    `item_skills` says which skills bear on items of the post-test. `items` is the course's table.
     """
     settings, progress = settings or TrainSettings(), progress or (lambda _stage, _done: None)
     wanted = _wanted(settings.only, has_posttest=posttest is not None)
@@ -82,7 +84,7 @@ def train(
             show(0.0)
             # One thread sums in one order, so the bundle does not depend on the number of cores.
             with threadpool_limits(1):
-                bundle, skills_report = fit_skill_models(log, names, settings, show)
+                bundle, skills_report = fit_skill_models(log, names, settings, show, items)
         if posttest is not None:
             model, posttest_report = fit_posttest(
                 own,

@@ -31,6 +31,7 @@ class Validation(NamedTuple):
     """By predictor, and for `BASELINE`: each skill's share of right answers."""
     stops: StopComparison | None
     """None where no answer names a skill."""
+    is_tutors_log: bool = False
 
     def lines(self) -> list[str]:
         rows = [[name, *map(figure, score)] for name, score in self.scores.items()]
@@ -42,6 +43,12 @@ class Validation(NamedTuple):
         ]
         if self.scores["best"].log_loss >= self.scores[BASELINE].log_loss:
             lines.append("The bundle did no better than the baseline: train on more answers.")
+        if self.is_tutors_log:
+            lines.append(
+                "Practice in this log ends at mastery, so the bundle's stops and reviews are the "
+                "starter's, with what it learnt from the log. Below, a mastery that needs one more "
+                "answer has to wait for a review, and so looks late."
+            )
         return lines + (self.stops.lines() if self.stops else [])
 
 

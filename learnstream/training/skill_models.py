@@ -1,11 +1,13 @@
 """The skill models: fitted on folds, weighed and calibrated, then fitted on everyone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning import ItemPrior
 from learnstream.models.arrays import Bools, Floats, logit, sigmoid
 from learnstream.models.bundle import BEST, Bundle, starter_models
 from learnstream.models.skills.model import SkillModel
@@ -13,7 +15,7 @@ from learnstream.models.vocabulary import UNKNOWN
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import Weighting, equal_weights, fit_blend
-from learnstream.training.forecast import answers_ahead, fit_forecast, uncalibrated
+from learnstream.training.forecast import fit_forecast, uncalibrated
 from learnstream.training.metrics import AreaUnderCurve, defined
 from learnstream.training.regression import log_loss
 from learnstream.training.report import (
@@ -24,8 +26,10 @@ from learnstream.training.report import (
     SkillReport,
     Validation,
 )
+from learnstream.training.serving import Practised, practised, serve_log
 from learnstream.training.skills.registry import fitter
 from learnstream.training.skills.task import Task
+from learnstream.training.starter import StarterRun, fit_starter_share
 from learnstream.training.stops import compare_stops
 from learnstream.training.validation import HeldOut, folds, hold_out, joined
 
@@ -33,18 +37,24 @@ _MOST_VARIETY = 5
 
 
 def fit_skill_models(
-    log: AnswerLog, names: list[str], settings: TrainSettings, progress: Callable[[float], None]
+    log: AnswerLog,
+    names: list[str],
+    settings: TrainSettings,
+    progress: Callable[[float], None],
+    items: Mapping[str, ItemPrior] | None,
 ) -> tuple[Bundle, SkillReport]:
     """A bundle of the named models, and how they did on validation students."""
     splits = folds(log, settings.seed)
     shares_done = (fits / (len(names) * (len(splits) + 1)) for fits in count(1))
-    fold_models, parts, held_out = [], [], []
+    starter = StarterRun.along(log, items)
+    is_tutors = bool(splits) and starter.stops_were_obeyed(log)
+    fold_models, parts, layers = [], [], []
     for fold, held in enumerate(splits, 1):
         training, validation = log.where(~held), log.where(held)
         task = Task(training, settings, validation, fold)
         fold_models.append(_fit(task, names, progress, shares_done))
-        parts.append(hold_out(fold_models[-1], training, validation))
-        held_out.append({event.student_id for event in validation.events})
+        parts.append(hold_out(fold_models[-1], training, validation, reviews=is_tutors))
+        layers.append(StarterRun.along(training, items).layer if is_tutors else None)
     models = _fit(Task(log, settings, folds=fold_models), names, progress, shares_done)
 
     bundle = Bundle(
@@ -56,18 +66,35 @@ def fit_skill_models(
         blend_weights=equal_weights(names).weights,
         forecasts=dict.fromkeys([BEST, *names], uncalibrated(log.skills.rows)),
         variety=_variety(log),
+        layer=starter.layer if is_tutors else None,
+        starter_share=1.0 * is_tutors,
     )
     checked = None
     if parts:
         joint = joined(parts)
         bundle, scores = _calibrate(bundle, joint)
-        by_student: dict[str, Bundle] = {}
-        for students, own in zip(held_out, fold_models, strict=True):
-            by_student |= dict.fromkeys(students, replace(bundle, skill_models=own))
-        stops = compare_stops(log.events, by_student) if len(joint.slots) else None
-        checked = Validation(joint.students, len(joint.correct), scores, stops)
+        served = [
+            _serve(replace(bundle, skill_models=own, layer=layer), log.where(held), items)
+            for held, own, layer in zip(splits, fold_models, layers, strict=True)
+        ]
+        if is_tutors:
+            chances = np.concatenate([fold.predicted for fold in served])
+            trained = Weighting(dict(bundle.blend_weights), bundle.blend_intercept).logits(
+                joint.logits
+            )
+            share = fit_starter_share(chances, trained, joint.correct)
+            bundle = replace(bundle, starter_share=share)
+            scores[BEST] = _score(share * logit(chances) + (1 - share) * trained, joint.correct)
+        pairs = [pair for fold in served for pair in fold.pairs]
+        stops = compare_stops(pairs, practised(starter.served).pairs) if pairs else None
+        checked = Validation(joint.students, len(joint.correct), scores, stops, is_tutors)
     sizes = log.students, len(log), len(log.skills.names), len(log.items.names)
     return bundle, SkillReport(*sizes, names, checked, _sparse_skills(log))
+
+
+def _serve(bundle: Bundle, log: AnswerLog, items: Mapping[str, ItemPrior] | None) -> Practised:
+    """Learning adds little to a fitted bundle, and without it students go side by side."""
+    return practised(serve_log(Engine([bundle], learn=False), log.events, items))
 
 
 def _fit(
@@ -93,9 +120,8 @@ def _calibrate(bundle: Bundle, held: HeldOut) -> tuple[Bundle, dict[str, Score]]
         chances = {
             name: sigmoid(how.logits(held.typical_logits)) for name, how in predictors.items()
         }
-        ahead = answers_ahead(chances[BEST], held, bundle.skills.rows)
         forecasts = {
-            name: fit_forecast(chances[name], chances[BEST], held, ahead, bundle.skills.rows)
+            name: fit_forecast(chances[name], chances[BEST], held, bundle.skills.rows)
             for name in chances
         }
     bundle = replace(

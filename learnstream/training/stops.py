@@ -1,14 +1,11 @@
 """A bundle's stops against the starter's, on the same answers of held-out students."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
-from learnstream.engine.engine import Engine
-from learnstream.models.bundle import Bundle
-from learnstream.schemas.event_structs import PlayStruct
-from learnstream.training.serving import Pair, practised, serve_log
+from learnstream.training.serving import Pair
 from learnstream.training.tables import Table, figure
 
 _FEWEST_PAIRS = 20
@@ -90,7 +87,7 @@ class StopComparison(NamedTuple):
         if faults := self.faults():
             verdict = (
                 f"This bundle is a worse tutor than the starter: it {', and '.join(faults)}. "
-                "Let the starter decide when to stop."
+                "Serve the starter instead."
             )
         return [
             f"Stops on the same answers, in {self.bundle.pairs:,} student-skill pairs:",
@@ -99,18 +96,11 @@ class StopComparison(NamedTuple):
         ]
 
 
-def compare_stops(events: Sequence[PlayStruct], bundles: Mapping[str, Bundle]) -> StopComparison:
-    """`bundles` has, for each held-out student, one that was fitted without them.
-
-    The starter learns along the whole log, as it would have in service.
-    """
-    ours = []
-    for bundle in dict.fromkeys(bundles.values()):
-        own = [event for event in events if bundles.get(event.student_id) is bundle]
-        ours += practised(serve_log(Engine([bundle], learn=False), own)).pairs
-    theirs = practised(serve_log(Engine(), events)).pairs
-    held_out = [pair for pair in theirs if pair.student_id in bundles]
-    return StopComparison(Stops.of(ours), Stops.of(held_out))
+def compare_stops(ours: Sequence[Pair], starters: Sequence[Pair]) -> StopComparison:
+    """`ours` are the held-out students' pairs, and `starters` those of the whole log."""
+    held_out = {pair.student_id for pair in ours}
+    theirs = [pair for pair in starters if pair.student_id in held_out]
+    return StopComparison(Stops.of(ours), Stops.of(theirs))
 
 
 def _far_fewer(count: int, than: int) -> bool:

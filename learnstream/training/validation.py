@@ -7,7 +7,7 @@ import numpy as np
 
 from learnstream.models.arrays import Bools, Floats, Ints, logit
 from learnstream.models.forecast import FORECAST_HORIZON
-from learnstream.models.online.features import HOUR
+from learnstream.models.online.memory import HOUR
 from learnstream.models.practice import Practice
 from learnstream.models.skills.blend import Blend
 from learnstream.models.skills.model import Questions, SkillModel
@@ -34,30 +34,11 @@ class HeldOut(NamedTuple):
     pair_students: Ints
     slots: Ints
     practice: Practice
-    pair_correct: Bools
-    after_break: Bools
-    """For each pair, whether its skill had rested for over an hour."""
-
-    def ahead(self, *, across_breaks: bool) -> "Ahead":
-        """What followed each pair, in the whole log or until the skill's next break."""
-        order = self.slots.argsort(kind="stable")
-        begins = np.diff(self.slots[order], prepend=-1) != 0
-        runs = (begins if across_breaks else begins | self.after_break[order]).cumsum()
-        places, ends = np.arange(len(order)), runs.searchsorted(runs, "right") - 1
-        last = np.minimum(places + FORECAST_HORIZON, ends)
-        rights_so_far = self.pair_correct[order].cumsum()
-        rights, answers = np.empty((2, len(order)))
-        rights[order], answers[order] = rights_so_far[last] - rights_so_far, last - places
-        return Ahead(rights, answers, order[ends][order.argsort()])
-
-
-class Ahead(NamedTuple):
-    """For each pair: of the skill's next five answers, how many were right, and were given."""
-
-    rights: Floats
-    answers: Floats
+    rights_ahead: Floats
+    answers_ahead: Floats
+    """For each pair, how many of the skill's next five answers were given."""
     lasts: Ints
-    """The pair at which that practice ended."""
+    """For each pair, the one at which the student's practice of that skill ended."""
 
 
 def folds(log: AnswerLog, seed: int) -> list[Bools]:
@@ -74,8 +55,13 @@ def folds(log: AnswerLog, seed: int) -> list[Bools]:
     return held
 
 
-def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerLog) -> HeldOut:
-    """Serve the validation `log` with models that were fitted on `training`."""
+def hold_out(
+    models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerLog, *, reviews: bool = False
+) -> HeldOut:
+    """Serve the validation `log` with models that were fitted on `training`.
+
+    `reviews` is that of `answers_ahead`.
+    """
     questions, typical = log.questions, Questions.typical(log.questions.skills)
     logits, typical_logits = {}, {}
     before, after = log.traced(Blend(models, {}))
@@ -94,8 +80,7 @@ def hold_out(models: Mapping[str, SkillModel], training: AnswerLog, log: AnswerL
         log.answers.students[questions.owners],
         log.answers.slots,
         log.practice,
-        log.correct[questions.owners],
-        questions.rest > HOUR,
+        *answers_ahead(log, reviews=reviews),
     )
 
 
@@ -113,6 +98,7 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
     def kept_apart(field: str) -> Ints:
         return np.concatenate([own * len(parts) + fold for fold, own in enumerate(each(field))])
 
+    firsts = np.cumsum([0, *map(len, each("lasts"))])
     return HeldOut(
         sum(each("students")),
         np.concatenate(each("correct")),
@@ -123,8 +109,11 @@ def joined(parts: Sequence[HeldOut]) -> HeldOut:
         kept_apart("pair_students"),
         kept_apart("slots"),
         Practice(*np.concatenate(each("practice"), axis=1)),
-        np.concatenate(each("pair_correct")),
-        np.concatenate(each("after_break")),
+        np.concatenate(each("rights_ahead")),
+        np.concatenate(each("answers_ahead")),
+        np.concatenate(
+            [lasts + first for lasts, first in zip(each("lasts"), firsts, strict=False)]
+        ),
     )
 
 
@@ -136,3 +125,20 @@ def _baseline(training: AnswerLog, questions: Questions) -> Floats:
     counts = questions.skill_counts()
     mean = questions.total(shares[questions.skills]) / np.maximum(counts, 1)
     return np.where(counts, mean, overall)
+
+
+def answers_ahead(log: AnswerLog, *, reviews: bool) -> tuple[Floats, Floats, Ints]:
+    """The last three fields of `HeldOut`.
+
+    With `reviews`, what comes after a break is taken for one, which shows what was forgotten and
+    not what was known. Practice then ends at each break.
+    """
+    order = log.answers.slots.argsort(kind="stable")
+    begins = np.diff(log.answers.slots[order], prepend=-1) != 0
+    runs = (begins | reviews & (log.questions.rest[order] > HOUR)).cumsum()
+    places, ends = np.arange(len(order)), runs.searchsorted(runs, "right") - 1
+    last = np.minimum(places + FORECAST_HORIZON, ends)
+    rights_so_far = log.correct[log.questions.owners][order].cumsum()
+    rights, answers = np.empty((2, len(order)))
+    rights[order], answers[order] = rights_so_far[last] - rights_so_far, last - places
+    return rights, answers, order[ends][order.argsort()]

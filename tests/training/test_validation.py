@@ -6,14 +6,13 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.practice import Practice
 from learnstream.simulation.tutored import make_course, tutor_classes
-from learnstream.training import forecast
 from learnstream.training.answer_log import AnswerLog
 from learnstream.training.blend import fit_blend
 from learnstream.training.forecast import uncalibrated, with_margin
 from learnstream.training.skills.pfm import fit_pfm
 from learnstream.training.skills.task import Task
-from learnstream.training.validation import Ahead, HeldOut, folds, hold_out
-from tests.engine.helpers import after, answers
+from learnstream.training.validation import HeldOut, folds, hold_out
+from tests.engine.helpers import answers
 from tests.training.answers import default_training, served, simulated_answers, trained
 
 
@@ -27,22 +26,10 @@ def test_every_student_is_held_out_whole_and_once():
 
 def test_the_answers_ahead_are_the_same_students_next_five_on_the_skill():
     log = AnswerLog.read(answers("1101111") + answers("01", student_id="s2"))
-    ahead = hold_out({"pfm": fit_pfm(Task(log))}, log, log).ahead(across_breaks=True)
-    assert ahead.answers.tolist() == [5, 5, 4, 3, 2, 1, 0, 1, 0]
-    assert ahead.rights.tolist() == [4, 4, 4, 3, 2, 1, 0, 1, 0]
-    assert ahead.lasts.tolist() == [6] * 7 + [8] * 2
-
-
-@pytest.mark.parametrize(
-    ("days", "answers_ahead"),
-    [([0, 0, 0, 1, 3, 7], [2, 1, 0, 0, 0, 0]), ([0, 0, 0, 0, 1, 1], [5, 4, 3, 2, 1, 0])],
-    ids=["reviews", "more practice"],
-)
-def test_a_tutors_reviews_are_not_taken_for_the_next_answers(days, answers_ahead):
-    timed = zip(answers("111111"), days, strict=True)
-    log = AnswerLog.read([replace(one, timestamp=after(86400 * day)) for one, day in timed])
     held = hold_out({"pfm": fit_pfm(Task(log))}, log, log)
-    assert forecast.answers_ahead(np.full(6, 0.9), held, 2).answers.tolist() == answers_ahead
+    assert held.answers_ahead.tolist() == [5, 5, 4, 3, 2, 1, 0, 1, 0]
+    assert held.rights_ahead.tolist() == [4, 4, 4, 3, 2, 1, 0, 1, 0]
+    assert held.lasts.tolist() == [6] * 7 + [8] * 2
 
 
 def test_answers_that_are_pure_chance_validate_as_chance():
@@ -92,12 +79,12 @@ def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderlin
         pair_students=students,
         slots=students,
         practice=Practice(np.full(200, 3), np.full(200, 0b111)),
-        pair_correct=unused,
-        after_break=unused,
+        rights_ahead=np.tile([4.75, rights_of_borderline], 100),
+        answers_ahead=np.full(200, 5.0),
+        lasts=students,
     )
-    ahead = Ahead(np.tile([4.75, rights_of_borderline], 100), np.full(200, 5.0), students)
     chance = np.tile([0.95, 0.865], 100)
-    assert with_margin(uncalibrated(1), chance, chance, held, ahead).offsets == [-margin]
+    assert with_margin(uncalibrated(1), chance, chance, held).offsets == [-margin]
 
 
 def test_answers_that_a_stop_cut_off_are_not_read_as_wrong():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learnstream.models.arrays import Bools, Floats, sigmoid
-from learnstream.models.online.features import HOUR, MINUTE
+from learnstream.models.online.memory import HOUR, MINUTE
 from learnstream.models.skills.logistic import Features, LogisticTracer
 from learnstream.models.skills.model import Questions
 from learnstream.models.vocabulary import UNKNOWN
