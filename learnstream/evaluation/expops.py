@@ -86,7 +86,7 @@ class Prescription:
         run = Run([], None, None)
         for given in range(MOST_QUESTIONS + 1):
             run.chances.append(float(outlook.now[0]))
-            if run.reason is None and (reason := self._course.policy.reasons(outlook)[0]):
+            if run.reason is None and (reason := _first_stops(self._course.policy, outlook)[0]):
                 run = Run(run.chances, given, reason)
             if run.reason and given >= at_least:
                 break
@@ -96,6 +96,12 @@ class Prescription:
     def _start(self, skill: str | None, rows: int) -> Outlook:
         new = View(self._course, (self._course.bundle.course, ""), StudentState(), None, None)
         return new.outlook(skill or "").take(np.zeros(rows, np.intp))
+
+
+def _first_stops(policy: Policy, outlook: Outlook) -> list[Reason | None]:
+    """For each row, the stop that a student who had none would get."""
+    rows = zip(policy.reasons(outlook), outlook.practice.ends_in_streak(1).tolist(), strict=True)
+    return [found and policy.settle((None, 0), found, correct)[0] for found, correct in rows]
 
 
 def _only_needed(bundle: Bundle, predictor: str, policy: Policy) -> Bundle:
@@ -115,7 +121,7 @@ def _follow_cohorts(
     questions, stepped = np.zeros(_COHORTS), 0
     stopped: Counter[Reason] = Counter()
     for given in range(MOST_QUESTIONS + 1):
-        reasons = policy.reasons(outlook)
+        reasons = _first_stops(policy, outlook)
         for reason, count in zip(reasons, students.tolist(), strict=True):
             if reason:
                 stopped[reason] += count

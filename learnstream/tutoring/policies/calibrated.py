@@ -13,8 +13,11 @@ from learnstream.tutoring.recent import Recent
 
 _FIRST_MATCH: tuple[Reason | None, ...] = ("mastered", "wheel_spinning", "plateau", "limit", None)
 _RANK = {reason: rank for rank, reason in enumerate(_FIRST_MATCH)}
+_WAIT_FOR_A_WRONG_ANSWER = ("wheel_spinning", "plateau")
+"""A right answer may be the first of a student who has just understood."""
 _JUDGED_AT_THE_LIMIT = 20
 _ABOVE_A_GUESS = 0.15
+_BEYOND_GUESSING, _SURE = 5, 0.95
 
 
 class _Pair(msgspec.Struct, gc=False):
@@ -92,7 +95,11 @@ class Calibrated(Policy):
         settings, recent = self.settings, pair.recent
         is_high = pair.forecast >= settings.mastered_forecast
         if is_high and recent.attempts >= settings.mastered_attempts:
-            return recent.last(FORECAST_HORIZON).mostly_right()
+            # On true-or-false items, a shorter streak comes too often by guessing.
+            streak = _BEYOND_GUESSING + (not recent.all_right())
+            return recent.ends_in_streak(min(streak, settings.mastered_streak)) or (
+                pair.forecast >= _SURE and recent.last(FORECAST_HORIZON).mostly_right()
+            )
         return recent.ends_in_streak(settings.mastered_streak) and not self._may_be_luck(pair)
 
     def _may_be_luck(self, pair: _Pair) -> bool:
@@ -122,6 +129,8 @@ class Calibrated(Policy):
 
     def settle(self, held: Stop, found: Reason | None, correct: bool) -> Stop:
         reason, contrary = held
+        if reason is None and correct and found in _WAIT_FOR_A_WRONG_ANSWER:
+            return None, 0
         if reason is None or _RANK[found] < _RANK[reason]:
             return found, 0
         still_holds = found == reason
