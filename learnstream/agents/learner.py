@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import Learner
+from learnstream.engine.learning import Learner, Learnt
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.journal import SWITCH_PARTITION, Entry, Switch, Version
 from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
@@ -146,9 +146,10 @@ class LearnerAgent:
     async def _term_of(self, cursor: Cursor) -> _Term:
         term, switch = self._term, self._restorer.switch
         if term is None or term.cursor is not cursor or term.switch != switch:
-            version, learnt = await newest_parameters(
-                self._kafka, self._store, self._engine, switch
-            )
+            version, records = await newest_parameters(self._kafka, self._store, switch)
+            learnt = Learnt(self._engine)
+            for record in records:
+                learnt.apply(record)
             learner = self._priors.learner(self._engine, learnt)
             term = self._term = _Term(cursor, switch, learner, version)
         return term

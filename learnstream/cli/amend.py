@@ -130,7 +130,10 @@ def merge(
     async def plan(host: "Host") -> _Steps:
         source = await find_student(host, student, course)
         await find_student(host, into, source[0])
-        return await amendments.merge(host, source, into)
+        copies, voids = await amendments.merge(host, source, into)
+        if voids and not dry_run:
+            await host.adopt(source, into, copies)
+        return [copies, voids]
 
     _amend(chosen_host(context, kafka, redis, data), plan, dry_run)
 

@@ -28,14 +28,15 @@ def export(
     if course and student is None:
         raise InputError("--course needs --student")
 
-    async def run(host: Host) -> list[int]:
+    async def run(host: Host) -> tuple[int, int]:
         keys = None if student is None else [await find_student(host, student, course)]
-        counts = []
-        async for lines in host.export(keys):
+        marks = total = 0
+        async for lines in host.export(keys, say):
             sys.stdout.buffer.writelines(line + b"\n" for line in lines)
-            counts.append(len(lines))
+            marks += sum(line.startswith(b'{"type":"mark"') for line in lines)
+            total += len(lines)
         sys.stdout.flush()
-        return counts
+        return total - marks, marks
 
-    marks, *events = operate(chosen_host(context, kafka, redis, data), run)
-    say(f"Exported {sum(events)} events{f' and {marks} marks' if marks else ''}.")
+    events, marks = operate(chosen_host(context, kafka, redis, data), run)
+    say(f"Exported {events} events{f' and {marks} marks' if marks else ''}.")

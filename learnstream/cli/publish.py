@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 import typer
 from msgspec.json import encode
@@ -15,11 +15,16 @@ from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
 from learnstream.hosts.opening import Cluster
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, naming_course, within_limit
-from learnstream.schemas.marks import Mark
+from learnstream.schemas.marks import AnyMark, LivesMark, Mark, ParametersMark
 from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.topics import student_key
+from learnstream.schemas.workload import in_batches
 from learnstream.web.settings import TokenSettings
+
+if TYPE_CHECKING:
+    from learnstream.hosts.host import Host
 
 _BODY_BYTES = 256 * 1024
 _TOKEN_SECONDS = 24 * 3600
@@ -45,42 +50,95 @@ def publish(
     """Send logs or an export to the workers or a gateway. Sending a file twice changes nothing."""
     read = reading_of(files, reading, profile, sending=True)
     # The engine numbers open attempts itself, since it has the student's earlier answers too.
-    marks, events = read.marks, read.structs(numbered=False)
+    move, events = _Move.of(read.marks), read.structs(numbered=False)
     if gateway:
-        records = (naming_course(within_limit(encode(one)), one.course) for one in events)
-        _to_gateway(gateway, token or _operators_token(tokens), marks, records)
-    else:
-        from learnstream.broker import Writer
+        _to_gateway(gateway, token or _operators_token(tokens), move, events)
+        return
+    if move.before:
+        operate(Cluster(kafka, redis), lambda host: host.carry(move.before))
+        move.say_carried()
+    if move.after:
+        count = operate(Cluster(kafka, redis), lambda host: _to_journal(host, move, events))
+        say(f"Published {count} events to {kafka.topics.journal}.")
+        return
+    from learnstream.broker import Writer
 
-        if marks:
-            operate(Cluster(kafka, redis), lambda host: host.carry(marks))
-            _say_carried(marks)
-        with closing(Writer(kafka, kafka.topics.gameplay)) as writer:
-            count = writer.write(
-                (student_key(one.course, one.student_id), within_limit(encode(one)))
-                for one in events
-            )
-        say(f"Published {count} events to {kafka.topics.gameplay}.")
+    with closing(Writer(kafka, kafka.topics.gameplay)) as writer:
+        count = writer.write(
+            (student_key(one.course, one.student_id), within_limit(encode(one))) for one in events
+        )
+    say(f"Published {count} events to {kafka.topics.gameplay}.")
+
+
+class _Move(NamedTuple):
+    """An export's marks, in the order in which a host must have them around its events."""
+
+    before: list[AnyMark]
+    after: list[AnyMark]
+    """If there are any, the events go by the operator's way, which keeps them ahead of these."""
+    learnt_under: str
+    """The digest of the options under which the events have been learnt from, if any."""
+
+    @classmethod
+    def of(cls, marks: Sequence[AnyMark]) -> Self:
+        plain = [one for one in marks if isinstance(one, Mark)]
+        learnt = [one for one in marks if isinstance(one, ParametersMark)]
+        lives = [one for one in marks if isinstance(one, LivesMark)]
+        # The events give other numbers here, so they are applied in a generation of their own.
+        plain += [Mark(student=one.student, generation=one.generation + 1) for one in lives]
+        options = learnt[0].options if learnt else ""
+        # The parameters come twice, in case a learner that had just started wrote over them.
+        return cls([*_one_each(plain), *learnt], [*learnt, *lives], options)
+
+    def say_carried(self) -> None:
+        if marks := [one for one in self.before if isinstance(one, Mark)]:
+            erasures = sum(mark.erased_at is not None for mark in marks)
+            say(f"Took over the marks of {len(marks)} students, of whom {erasures} were erased.")
+
+
+def _one_each(marks: Iterable[Mark]) -> Iterable[Mark]:
+    merged: dict[str, Mark] = {}
+    for mark in marks:
+        other = merged.get(mark.student, mark)
+        merged[mark.student] = Mark(
+            student=mark.student,
+            generation=max(mark.generation, other.generation),
+            erased_at=max(filter(None, (mark.erased_at, other.erased_at)), default=None),
+            checksums=tuple(sorted({*mark.checksums, *other.checksums})),
+        )
+    return merged.values()
+
+
+async def _to_journal(host: "Host", move: _Move, events: Iterable[EventStruct]) -> int:
+    from learnstream.engine.description import options_digest
+
+    teach, count = move.learnt_under != options_digest(await host.active()), 0
+    for batch in in_batches(events, lambda one: len(within_limit(encode(one))), _BODY_BYTES):
+        count += len(await host.carry_events(batch, teach))
+    await host.carry(move.after)
+    return count
 
 
 def _to_gateway(
-    address: str, token: str | None, marks: Sequence[Mark], records: Iterable[bytes]
+    address: str, token: str | None, move: _Move, events: Iterable[EventStruct]
 ) -> None:
-    from learnstream.schemas.workload import in_batches
     from learnstream.web.remote import Remote
 
     remote = Remote(address, token)
-    for some in in_batches(marks, lambda mark: len(mark.model_dump_json()), _BODY_BYTES):
-        remote.carry(some)
-    if marks:
-        _say_carried(marks)
+    remote.carry(move.before)
+    move.say_carried()
     statuses: Counter[str] = Counter()
     causes: Counter[str] = Counter()
+    records = (naming_course(within_limit(encode(one)), one.course) for one in events)
     for batch in in_batches(records, len, _BODY_BYTES):
-        for result in remote.post(batch):
+        results = (
+            remote.carry_events(batch, move.learnt_under) if move.after else remote.post(batch)
+        )
+        for result in results:
             statuses[result["status"]] += 1
             if result["status"] == "rejected":
                 causes[result["cause"]] += 1
+    remote.carry(move.after)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     say(f"Published {statuses.total()} events to {address}{f': {counts}' if counts else ''}.")
     if causes:
@@ -93,8 +151,3 @@ def _operators_token(tokens: TokenSettings) -> str | None:
 
     grant = Grant(role="operator", course=DEFAULT_COURSE, expires=time.time() + _TOKEN_SECONDS)
     return tokens.token_secret and sign(grant, tokens.token_secret)
-
-
-def _say_carried(marks: Sequence[Mark]) -> None:
-    erasures = sum(mark.erased_at is not None for mark in marks)
-    say(f"Took over the marks of {len(marks)} students, of whom {erasures} were erased.")

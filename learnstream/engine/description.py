@@ -1,5 +1,7 @@
 """Comparing a stored description of an engine with that of the running one."""
 
+import json
+from hashlib import blake2b
 from typing import Any
 
 from learnstream.tutoring.policies.registry import POLICIES
@@ -15,6 +17,12 @@ def differences(stored: Description, own: Description) -> list[str]:
         for name, value in ours.items()
         if theirs.get(name, value) != value
     ]
+
+
+def options_digest(description: Description) -> str:
+    """Equal for two descriptions that serve alike."""
+    options = json.dumps(_options(description), sort_keys=True)
+    return blake2b(options.encode(), digest_size=6).hexdigest()
 
 
 def name_bundles(description: Description) -> str:

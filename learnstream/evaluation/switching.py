@@ -10,6 +10,8 @@ from learnstream.engine.history import corrected_log
 from learnstream.engine.state import StudentState
 from learnstream.hosts.host import Audience, Host
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.lives import inherit, lives_of
+from learnstream.journal.migrations import changes_options
 from learnstream.journal.rebuild import check_courses_kept
 from learnstream.schemas.outputs import Reason
 from learnstream.training.metrics import AreaUnderCurve
@@ -58,6 +60,7 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
     new = replay.chances(log)
 
     students, playing, changes = 0, 0, []
+    is_foreign = changes_options(await host.active(), engine)
     for course in filter(engine.serves, courses):
         for student in sorted(await host.read(Audience(course))):
             key, before = (course, student.student_id), student.state
@@ -66,6 +69,7 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
             if before.seq > after.seq:
                 playing += 1
                 continue
+            after = inherit(engine, key, after, lives_of(before), replay.learnt, is_foreign)
             for skill in sorted(before.skills | after.skills):
                 was, becomes = _reason(before, skill), _reason(after, skill)
                 changes += [StopChange(*key, skill, was, becomes)] * (was != becomes)

@@ -29,7 +29,7 @@ from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import make_event, within_limit
-from learnstream.schemas.marks import Mark
+from learnstream.schemas.marks import MARK_ADAPTER, AnyMark
 from learnstream.schemas.reading import ReadSettings
 
 __all__ = ["Reading", "read_events"]
@@ -72,7 +72,7 @@ def _open(source: Source, expected: tuple[str, ...], settings: ReadSettings) -> 
 
 
 def _is_mark(fields: Fields) -> bool:
-    return fields.get("type") == "mark" and "generation" in fields
+    return fields.get("type") == "mark" and ("generation" in fields or "parameters" in fields)
 
 
 def _mapping_for(table: Table, tables: list[Table], mapping: Mapping[str, str]) -> dict[str, str]:
@@ -92,7 +92,7 @@ class _Reader:
         self._spool, self._summary = Spool(), Summary()
         self._places = Places(self._spool, merging=len(sources) > 1)
         self._sources: list[Rows] = []
-        self._marks: list[Mark] = []
+        self._marks: list[AnyMark] = []
         files = [source for source in sources if isinstance(source, File)]
         self._members = Members(
             lambda: (document for file in files for _, document in documents(file)),
@@ -175,7 +175,7 @@ class _Reader:
             raise fields
         elif _is_mark(fields):
             try:
-                self._marks.append(Mark.model_validate(fields))
+                self._marks.append(MARK_ADAPTER.validate_python(fields))
             except ValidationError as error:
                 raise InputError(describe(error)) from None
         else:

@@ -16,7 +16,7 @@ from learnstream.formats.summary import Summary, counted, shown
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.identity import content_digest
-from learnstream.schemas.marks import Mark
+from learnstream.schemas.marks import AnyMark
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Reading:
     """
 
     def __init__(
-        self, spool: Spool, rows: Rows, rules: Rules, summary: Summary, marks: list[Mark]
+        self, spool: Spool, rows: Rows, rules: Rules, summary: Summary, marks: list[AnyMark]
     ) -> None:
         self.summary, self.rules = summary, rules
         self.marks = marks

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.dating import Dating
+from learnstream.engine.description import Description, options_digest
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import ItemPrior, Learnt
@@ -19,11 +20,14 @@ from learnstream.hosts.announcing import Announcement as Announcement
 from learnstream.hosts.announcing import Audience as Audience
 from learnstream.hosts.announcing import Notifier
 from learnstream.hosts.memory import Chances
+from learnstream.journal.lives import Lives, lives_of, masteries_to_copy
+from learnstream.journal.moving import lives_marks, parameters_marks, read_lives, records_to_add
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.dead_letters import DeadLetter
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
-from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.marks import Mark
+from learnstream.schemas.identity import StudentKey, student_digest
+from learnstream.schemas.marks import AnyMark, LivesMark, Mark, ParametersMark
 from learnstream.schemas.outputs import Output
 
 Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
@@ -60,6 +64,14 @@ class Rejected(NamedTuple):
     cause: str
     record: bytes
     student: StudentKey | None = None
+
+
+class Inheritance(NamedTuple):
+    """Lives for the student with this digest, and whether other models or settings decided them."""
+
+    student: bytes
+    lives: Lives
+    is_foreign: bool
 
 
 class Rebuilt(NamedTuple):
@@ -167,6 +179,14 @@ class Host(ABC):
         """The shared parameters now, for `engine`. Only read them."""
 
     @abstractmethod
+    async def parameter_records(self) -> list[bytes]:
+        """The same as they are stored, which needs no engine."""
+
+    @abstractmethod
+    async def active(self) -> Description:
+        """The description of the models and settings that serve."""
+
+    @abstractmethod
     async def groups(self) -> dict[tuple[str, str | None], int]:
         """The number of students by course and group."""
 
@@ -203,16 +223,39 @@ class Host(ABC):
 
     # Operating
 
-    async def export(self, keys: Sequence[StudentKey] | None = None) -> AsyncIterator[list[bytes]]:
+    async def export(
+        self, keys: Sequence[StudentKey] | None = None, warn: Callable[[str], None] = lambda _: None
+    ) -> AsyncIterator[list[bytes]]:
         """The marks and then the events of these students, or of all, as lines of JSON."""
-        yield [mark.model_dump_json().encode() for mark in await self.marks(keys)]
-        # Elsewhere an event arrives at another time, so its date is settled here.
-        dating = Dating()
+        yield _as_lines(await self.marks(keys))
+        try:
+            async for marks in self._decided_and_learnt(keys):
+                yield _as_lines(marks)
+        except OperationError as error:  # An export is the way out of a damaged host.
+            warn(f"Warning: the export lacks stops or learnt parameters, since {error}.")
+        dating = Dating()  # Elsewhere an event arrives at another time.
         if keys is None:
             async for arrivals in self.journal():
                 yield [canonical_json(dating(one)) for one in arrivals]
         for key in keys or ():
             yield [canonical_json(dating(one)) for one in await self.history(key)]
+
+    async def _decided_and_learnt(
+        self, keys: Sequence[StudentKey] | None
+    ) -> AsyncIterator[Sequence[AnyMark]]:
+        audiences = [Audience(*key) for key in keys or ()]
+        if keys is None:
+            audiences = [*map(Audience, sorted({course for course, _ in await self.groups()}))]
+        if not audiences:
+            return
+        options = options_digest(await self.active())
+        if keys is None:
+            yield [*parameters_marks(await self.parameter_records(), options)]
+        for audience in audiences:
+            async for part in self.in_parts(audience):
+                for student in part:
+                    key, state = (audience.course, student.student_id), student.state
+                    yield lives_marks(key, state.generation, lives_of(state), options)
 
     @abstractmethod
     async def amend(self, events: Sequence[EventStruct]) -> None:
@@ -225,12 +268,62 @@ class Host(ABC):
         With no keys, it finishes any erasure that was cut short.
         """
 
+    async def carry(self, marks: Sequence[AnyMark]) -> None:
+        """Take over the marks of another host's export. Safe to call again.
+
+        Lives count only for the events that `carry_events` was given before.
+        """
+        if plain := [mark for mark in marks if isinstance(mark, Mark)]:
+            await self._carry_marks(plain)
+        if len(plain) == len(marks):
+            return
+        options = options_digest(await self.active())
+        learnt = [
+            one for one in marks if isinstance(one, ParametersMark) and one.options == options
+        ]
+        if learnt:
+            await self._add_parameters(records_to_add(learnt, await self.parameter_records()))
+        if inheritances := [
+            Inheritance(bytes.fromhex(one.student), read_lives(one), one.options != options)
+            for one in marks
+            if isinstance(one, LivesMark) and one.lives
+        ]:
+            await self.hand_over(inheritances)
+
+    async def adopt(self, source: StudentKey, into: str, copies: Sequence[EventStruct]) -> None:
+        """Give a student the copies of another account's events, and its masteries with them."""
+        other = await self.student(source)
+        check_accepted(await self.carry_events(copies, teach=False))
+        if other and (masteries := masteries_to_copy(other.state)):
+            await self.hand_over([Inheritance(student_digest(source[0], into), masteries, False)])
+
     @abstractmethod
-    async def carry(self, marks: Sequence[Mark]) -> None:
-        """Take over the marks of another host's export. Safe to call again."""
+    async def carry_events(self, events: Sequence[EventStruct], teach: bool) -> list[Outcome]:
+        """Journal events from another host or account, in order and ahead of any later handover."""
+
+    @abstractmethod
+    async def hand_over(self, inheritances: Sequence[Inheritance]) -> None:
+        """Give students these lives in a new generation, unless they have them already."""
+
+    @abstractmethod
+    async def _carry_marks(self, marks: Sequence[Mark]) -> None: ...
+
+    @abstractmethod
+    async def _add_parameters(self, records: Sequence[bytes]) -> None: ...
 
     @abstractmethod
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
         """Switch every student to this engine, by applying the journal again."""
+
+
+def check_accepted(outcomes: Sequence[Outcome]) -> None:
+    """Raise if any of an operator's events was refused."""
+    for outcome in outcomes:
+        if isinstance(outcome, Refused):
+            raise OperationError(f"a correction was refused: {outcome.cause}")
+
+
+def _as_lines(marks: Sequence[AnyMark]) -> list[bytes]:
+    return [mark.model_dump_json().encode() for mark in marks]

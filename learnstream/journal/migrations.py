@@ -1,28 +1,27 @@
-"""What either host must know of release 0.1.0, whose stores were in format 1."""
+"""The upgrade from 0.1.0 and 0.2.0: a rebuild under today's version of the same models."""
 
-from collections.abc import Iterable
-
-from learnstream.engine.dating import CLOCK_ERROR_SECONDS, seconds_of
 from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import Arrival
+from learnstream.models.bundle import starter_bundle
+from learnstream.models.bundle_files import bundle_id, content_id
 
-FIXED_STARTER = "f197e7f06eac"
-"""The id of that release's starter, a BKT that learnt nothing."""
-
-
-def upgrades(engine: Engine, stored: Description) -> bool:
-    """Whether the engine differs from the stored one only in having today's starter."""
-    todays = stored | {"starter": Engine().describe()["starter"]}
-    return stored["starter"] == FIXED_STARTER and not engine.differences(todays)
+_FORMER_STARTERS = ("f197e7f06eac", "c36a07850a13")
 
 
-def came_in_time_order(history: Iterable[Arrival]) -> bool:
-    """Whether format 1, which took events as they came, gave the state that their history gives."""
-    latest = 0.0
-    for event, arrived_at in history:
-        if (moment := seconds_of(event)) is not None:
-            if max(latest - moment, moment - (arrived_at or moment)) > CLOCK_ERROR_SECONDS:
-                return False
-            latest = max(latest, moment)
-    return True
+def upgraded(stored: Description, engine: Engine) -> Description:
+    """A description by those releases, with today's ids for the starter and the engine's bundles.
+
+    They knew a bundle by its content alone.
+    """
+    todays = {content_id(course.bundle): course.id for course in engine.courses.values()}
+    todays |= dict.fromkeys(_FORMER_STARTERS, bundle_id(starter_bundle()))
+    bundles = {name: todays.get(layout, layout) for name, layout in stored["bundles"].items()}
+    return stored | {
+        "bundles": bundles,
+        "starter": todays.get(stored["starter"], stored["starter"]),
+    }
+
+
+def changes_options(stored: Description | None, engine: Engine) -> bool:
+    """Whether a switch to the engine is more than a rebuild of the same, or an upgrade."""
+    return stored is not None and bool(engine.differences(upgraded(stored, engine)))

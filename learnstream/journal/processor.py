@@ -15,7 +15,8 @@ from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import AFTER_ACCEPTING, Applied, Refused, repeat_outcome
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.engine.step import Stepper
-from learnstream.journal.lives import succeed
+from learnstream.engine.timeline import Timeline
+from learnstream.journal.lives import Handover, inherit, lives_of, succeed
 from learnstream.journal.records import NO_PAST, Derivation, EventRecord, Past
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
@@ -40,7 +41,7 @@ class Loaded(NamedTuple):
 
 
 class Derived(NamedTuple):
-    """The outcome of a derivation: the decisions that it changed."""
+    """The outcome of a derivation or a handover: the decisions that it changed."""
 
     decisions: Sequence[Decision]
 
@@ -86,7 +87,7 @@ class Processor:
         self.pasts: dict[Hashable, Past] = dict(loaded.pasts)
 
     def run(
-        self, records: Sequence[EventRecord | Derivation], parameters: Parameters
+        self, records: Sequence[EventRecord | Derivation | Handover], parameters: Parameters
     ) -> list[Outcome]:
         """One outcome for each record."""
         learnt = parameters.learnt if isinstance(parameters, Learner) else parameters
@@ -95,6 +96,8 @@ class Processor:
         for kind, run in groupby(records, type):
             if kind is Derivation:
                 outcomes += [self._derive(order, learnt) for order in run]
+            elif kind is Handover:
+                outcomes += [self._hand_over(order, learnt) for order in run]
             else:
                 outcomes += self.apply([*run], parameters)
         return outcomes
@@ -177,8 +180,31 @@ class Processor:
             events, arrivals = zip(*order.history, strict=True)
             step = engine.step({key: new}, events, learnt, arrivals, journalled=True)
             new = step.states.get(key, new)
-        state, news = succeed(engine, key, old, replace(new, generation=generation), learnt)
+        derivations = 1 + (old.timeline.derivations if old.timeline else 0)
+        timeline = replace(new.timeline or Timeline(), derivations=derivations)
+        new = replace(new, generation=generation, timeline=timeline)
+        new = inherit(engine, key, new, lives_of(old), learnt)
+        state, news = succeed(engine, key, old, new, learnt)
         self._keep({key: state})
+        return Derived(news)
+
+    def _hand_over(self, order: Handover, learnt: Learnt) -> Derived | Literal["erased"] | None:
+        past, key = self.pasts.get(order.student, NO_PAST), order.key
+        if order.number:
+            if order.number <= past.derivations:
+                return None
+            past = self.pasts[order.student] = Past(past.erasures, order.number)
+        elif not order.lives:
+            return None
+        self.changed()
+        if key is None or key not in self._states:
+            return "erased" if past.erasures and not order.number else None
+        old, news = self._states[key], list[Decision]()
+        new = inherit(self._engine, key, old, order.lives, learnt, order.is_foreign)
+        if order.number:
+            new = replace(new, generation=past.generation(self._switches))
+            new, news = succeed(self._engine, key, old, new, learnt)
+        self._keep({key: new})
         return Derived(news)
 
     def _keep(self, states: Mapping[StudentKey, StudentState]) -> None:

@@ -43,6 +43,11 @@ def bundle_id(bundle: Bundle) -> str:
     return _digest(models, tensors)
 
 
+def content_id(bundle: Bundle) -> str:
+    """The id in the bundle's manifest, which releases up to 0.2.0 gave as its `model`."""
+    return _digest(*_flatten(bundle))
+
+
 def save_bundle(bundle: Bundle, folder: Path) -> None:
     """Write the bundle into a folder, in place of one that is there.
 

@@ -1,21 +1,29 @@
 """What an export carries besides events."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, TypeAdapter
+
+_Student = Annotated[
+    str, Field(pattern="^[0-9a-f]{32}$", description="The digest of course and id.")
+]
+_Generation = Annotated[int, Field(ge=1, lt=2**31)]
+_Options = Annotated[str, Field(description="A digest of the exporting host's models and policy.")]
 
 
-class Mark(BaseModel):
-    """What must outlast a move to another host: a student's generation, and any erasure.
-
-    It is no event, so that nothing which a game can send erases anyone.
-    """
+class _Line(BaseModel):
+    """A mark is no event, so that nothing which a game can send erases anyone or gives a stop."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     type: Literal["mark"] = "mark"
-    student: str = Field(pattern="^[0-9a-f]{32}$", description="The digest of course and id.")
-    generation: int = Field(ge=1, lt=2**31, description="The lowest that the student may have.")
+
+
+class Mark(_Line):
+    """What must outlast a move to another host: a student's generation, and any erasure."""
+
+    student: _Student
+    generation: _Generation = Field(description="The lowest that the student may have.")
     erased_at: float | None = Field(
         default=None,
         ge=0,
@@ -27,3 +35,35 @@ class Mark(BaseModel):
         exclude_if=lambda checksums: not checksums,
         description="Of erased events that a wrong clock could date after `erased_at`.",
     )
+
+
+class LivesMark(_Line):
+    """What was decided about a student: each skill's stop, and what it rests on."""
+
+    student: _Student
+    generation: _Generation = Field(description="The student's, on the exporting host.")
+    options: _Options
+    lives: dict[str, dict[str, JsonValue]]
+
+
+class ParametersMark(_Line):
+    """A part of what a course has learnt. It names no student."""
+
+    course: str
+    options: _Options
+    answers: int = Field(ge=1, description="How many the course has learnt from.")
+    parameters: str
+
+
+def _kind(mark: Any) -> str:
+    fields = mark if isinstance(mark, dict) else getattr(mark, "__dict__", {})
+    return next((name for name in ("lives", "parameters") if name in fields), "generation")
+
+
+AnyMark = Annotated[
+    Annotated[Mark, Tag("generation")]
+    | Annotated[LivesMark, Tag("lives")]
+    | Annotated[ParametersMark, Tag("parameters")],
+    Discriminator(_kind),
+]
+MARK_ADAPTER: TypeAdapter[AnyMark] = TypeAdapter(AnyMark)

@@ -12,10 +12,12 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import DEFAULT_COURSE
-from learnstream.schemas.marks import Mark
+from learnstream.schemas.marks import AnyMark
+from learnstream.schemas.workload import in_batches
 
 _TIMEOUT_SECONDS = 120
 _TRIES = 30
+_MARKS_BYTES = 256 * 1024
 
 
 class Remote:
@@ -37,8 +39,16 @@ class Remote:
         results: list[dict[str, Any]] = self._call("/v1/events", body, live)["results"]
         return results
 
-    def carry(self, marks: Sequence[Mark]) -> None:
-        self._call("/v1/marks", json.dumps([mark.model_dump() for mark in marks]).encode())
+    def carry(self, marks: Sequence[AnyMark]) -> None:
+        lines = (mark.model_dump_json().encode() for mark in marks)
+        for some in in_batches(lines, len, _MARKS_BYTES):
+            self._call("/v1/marks", b"[%b]" % b",".join(some))
+
+    def carry_events(self, records: Iterable[bytes], learnt_under: str) -> list[dict[str, Any]]:
+        """As `post`, for the events of an export."""
+        path = f"/v1/marks/events?learnt_under={quote(learnt_under)}"
+        results: list[dict[str, Any]] = self._call(path, b"[%b]" % b",".join(records))["results"]
+        return results
 
     def next_item(self, student_id: str, candidates: object, at: datetime) -> str | None:
         """The item to ask a student of the default course at a moment; None if none is left."""

@@ -39,6 +39,7 @@ from learnstream.hosts.cluster.redis.records import (
 )
 from learnstream.hosts.cluster.redis.students import Student
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.journal.lives import Handover
 from learnstream.journal.processor import Derived, Loaded, Outcome, Processor, is_accepted
 from learnstream.journal.records import NO_PAST, Derivation
 from learnstream.schemas.dead_letters import Origin
@@ -94,6 +95,7 @@ class PendingCommit:
             one.student
             for one in self._batch.controls
             if isinstance(one, DeriveRecord)
+            and one.lives is None
             and one.number > self.pasts.get(one.student, NO_PAST).derivations
         }
 
@@ -108,7 +110,19 @@ class PendingCommit:
                 named[item.student].update(
                     map(timeline.renamed.get, names, names) if timeline else names
                 )
-        return {key: own for key, own in named.items() if own} | dict.fromkeys(self.to_derive)
+        heirs = stored.keys() & {one.student for one in self._handovers}
+        whole = dict.fromkeys(self.to_derive | heirs)
+        return {key: own for key, own in named.items() if own} | whole
+
+    @property
+    def _handovers(self) -> list[DeriveRecord]:
+        return [
+            one
+            for one in self._batch.controls
+            if isinstance(one, DeriveRecord)
+            and one.lives is not None
+            and (one.number or one.switch == self.head.switch.number)
+        ]
 
     @property
     def next_snapshot(self) -> tuple[int, ...]:
@@ -139,12 +153,13 @@ class PendingCommit:
                     if is_new:
                         self._refuse(found.record, "invalid", str(found.error))
 
-    def derivation(self, order: DeriveRecord) -> Derivation:
-        stored, history = (
-            self.reading.students.get(order.student),
-            self.histories.get(order.student),
-        )
-        return Derivation(order.student, order.number, stored.key if stored else None, history)
+    def order(self, found: DeriveRecord) -> Derivation | Handover:
+        student, stored = found.student, self.reading.students.get(found.student)
+        key = stored.key if stored else None
+        if found.lives is None:
+            return Derivation(student, found.number, key, self.histories.get(student))
+        lives = found.lives if found.switch == self.head.switch.number else {}
+        return Handover(student, found.number, key, lives, found.is_foreign)
 
     def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:
         """Note the outcome of each of the run's records."""
@@ -166,8 +181,10 @@ class PendingCommit:
                 if outcome.decisions:
                     self._announce(outcome.decisions)
             elif isinstance(outcome, Derived):
-                news = self.derived[item.student] = () if self.awaits_audit else outcome.decisions
+                news = () if self.awaits_audit else outcome.decisions
                 self._announce(news)
+                if item.student in self.histories:
+                    self.derived[item.student] = [*self.derived.get(item.student, ()), *news]
             elif isinstance(outcome, Refused):
                 self._refuse(item.record, outcome.kind, outcome.cause)
             elif outcome == "erased":  # Intake cannot know of erasures, so it was journalled.
@@ -179,10 +196,11 @@ class PendingCommit:
     def finish(self, processor: Processor, audited: Audited) -> Commit:
         """The commit, once every run was taken."""
         changes, stored, states = self._changes, self.reading.students, processor.changed()
+        heirs = {one.student for one in self._handovers} & stored.keys()
         for order in self._batch.controls:
             if isinstance(order, DeriveRecord):
                 student, past = order.student, processor.pasts.get(order.student, NO_PAST)
-                if past != self.pasts.get(student, NO_PAST):
+                if student in heirs or past != self.pasts.get(student, NO_PAST):
                     self.pasts[student], changes.derivations[student] = past, past.derivations
                     if student in stored:
                         self._owners[student] = stored[student].key
@@ -273,7 +291,7 @@ def process(
     for (_, is_new), group in groupby(runs, stage):
         together = [*group]
         records = [
-            one if isinstance(one, Journaled) else run.pending.derivation(one)
+            one if isinstance(one, Journaled) else run.pending.order(one)
             for run in together
             for one in run.records
         ]
@@ -281,5 +299,11 @@ def process(
         for run in together:
             run.pending.take(run, outcomes)
         pieces = processor.take_evidence()
-        evidence += pieces if is_new else ()
+        # A step's evidence is all one, so others' answers in a step with taught ones are lost too.
+        if is_new and not any(map(_is_taught, together)):
+            evidence += pieces
     return processor, evidence
+
+
+def _is_taught(run: _Run) -> bool:
+    return journal.TAUGHT in b"".join([one.record.key or b"" for one in run.records])

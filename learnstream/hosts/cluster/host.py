@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from learnstream.broker import Reader, Record, Writer
+from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
@@ -20,7 +21,8 @@ from learnstream.hosts.cluster.dead_letters import dead_letter
 from learnstream.hosts.cluster.follower import Follower
 from learnstream.hosts.cluster.inbox import name_of
 from learnstream.hosts.cluster.kafka.client import KafkaClient
-from learnstream.hosts.cluster.marks import carry, marks
+from learnstream.hosts.cluster.marks import active_switch, carry, carry_events, hand_over, marks
+from learnstream.hosts.cluster.parameters import add_parameters, newest_parameters
 from learnstream.hosts.cluster.posting import Posting
 from learnstream.hosts.cluster.rebuild import rebuild
 from learnstream.hosts.cluster.relearning import Priors
@@ -33,6 +35,7 @@ from learnstream.hosts.host import (
     Announcement,
     Audience,
     Host,
+    Inheritance,
     Items,
     Outcome,
     Rebuilt,
@@ -166,6 +169,13 @@ class ClusterHost(Host):
     async def learnt(self) -> Learnt:
         return await asyncio.to_thread(self._states.learnt, self.engine)
 
+    async def parameter_records(self) -> list[bytes]:
+        switch = await active_switch(self._kafka, self._store)
+        return (await newest_parameters(self._kafka, self._store, switch))[1]
+
+    async def active(self) -> Description:
+        return (await active_switch(self._kafka, self._store)).engine
+
     async def journal(self) -> AsyncIterator[list[Arrival]]:
         async for part in histories.export_events(self._kafka):
             yield part
@@ -208,8 +218,19 @@ class ClusterHost(Host):
         removed = await erase.erase(self._kafka, self._store, [student_key(*key) for key in keys])
         return {key: removed[student_key(*key)] for key in keys}
 
-    async def carry(self, marks: Sequence[Mark]) -> None:
+    async def carry_events(self, events: Sequence[EventStruct], teach: bool) -> list[Outcome]:
+        await carry_events(self._kafka, events, teach)
+        return ["pending"] * len(events)
+
+    async def hand_over(self, inheritances: Sequence[Inheritance]) -> None:
+        await hand_over(self._kafka, self._store, inheritances)
+
+    async def _carry_marks(self, marks: Sequence[Mark]) -> None:
         await carry(self._kafka, self._store, marks)
+
+    async def _add_parameters(self, records: Sequence[bytes]) -> None:
+        switch = await active_switch(self._kafka, self._store)
+        await add_parameters(self._kafka, self._store, switch, records)
 
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]

@@ -13,16 +13,20 @@ from zlib import crc32
 import msgspec
 
 from learnstream.engine.description import Description
+from learnstream.engine.state import SkillState
+from learnstream.journal.lives import Lives
 from learnstream.journal.records import Erasure, EventRecord, Past, plausible_reach
 from learnstream.schemas.canonical import read_canonical
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.identity import event_digest, json_digest
 
-JOURNAL_FORMAT = 2
+JOURNAL_FORMAT = 3
 EVENT, ERASURE, DERIVATION = b"LS1E", b"LS1X", b"LS2D"
-SWITCH = b"LS2S"
-SWITCHES = (SWITCH, b"LS1S")
+LIVES, SWITCH = b"LS3L", b"LS3S"
+SWITCHES = (SWITCH, b"LS2S", b"LS1S")
 SNAPSHOT_PART, PARAMETERS = b"LS2B", b"LS2P"
+TAUGHT = b":taught"
+"""In the key of an event that the parameters have learnt from elsewhere."""
 STUDENT_KEY_LENGTH = 32
 SWITCH_PARTITION = 0
 """Holds the switches, so that one append decides for every partition, and the snapshots."""
@@ -56,6 +60,9 @@ class Switch(msgspec.Struct, frozen=True):
     snapshot: tuple[int, ...] = ()
     """The parameters that every partition starts from, as in `Version`."""
     format: int = 1
+    begun_at: tuple[int, ...] = ()
+    """How far each partition had been served when the rebuild began."""
+    changes_options: bool = False
 
 
 class Version(NamedTuple):
@@ -98,10 +105,16 @@ class ErasureRecord(_Control):
 
 
 class DeriveRecord(_Control):
-    """The order to derive a student. It counts only if they have had fewer than `number`."""
+    """The order to derive a student. It counts only if they have had fewer than `number`.
+
+    With `lives` it is a `Handover` instead, and those count only under the switch that it names.
+    """
 
     student: bytes
     number: int
+    switch: int = 0
+    lives: Lives | None = None
+    is_foreign: bool = False
 
     @property
     def past(self) -> Past:
@@ -144,6 +157,7 @@ class _DeriveBody(msgspec.Struct):
 
 
 _PARAMETER_BODY = msgspec.msgpack.Decoder(tuple[int, Version, bytes])
+_LIVES_BODY = msgspec.msgpack.Decoder(tuple[int, int, dict[str, SkillState], bool])
 
 
 def partition_of(student: bytes, partitions: int) -> int:
@@ -164,6 +178,13 @@ def erasure_entry(
 
 def derive_entry(student: bytes, number: int) -> Entry:
     return _entry(student, DERIVATION, msgspec.json.encode(_DeriveBody(number)))
+
+
+def lives_entry(
+    student: bytes, number: int, switch: Switch, lives: Lives, is_foreign: bool
+) -> Entry:
+    body = msgspec.msgpack.encode((number, switch.number, lives, is_foreign))
+    return _entry(student, LIVES, body)
 
 
 def switch_entry(switch: Switch) -> Entry:
@@ -216,6 +237,8 @@ def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> F
         return ParameterRecord(record, *_PARAMETER_BODY.decode(body))
     if kind == DERIVATION and len(student) == STUDENT_KEY_LENGTH:
         return DeriveRecord(record, student, msgspec.json.decode(body, type=_DeriveBody).number)
+    if kind == LIVES and len(student) == STUDENT_KEY_LENGTH:
+        return DeriveRecord(record, student, *_LIVES_BODY.decode(body))
     if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:
         mark = msgspec.json.decode(body, type=_ErasureBody)
         reach = plausible_reach(mark.at, record.timestamp / 1000)
@@ -225,7 +248,7 @@ def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> F
         return msgspec.json.decode(body, type=Switch)
     if kind == SNAPSHOT_PART:
         return None
-    if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9" and kind != DERIVATION:
+    if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9" and kind not in (DERIVATION, LIVES):
         raise OperationError(
             f"the journal's record at offset {record.offset} is in a later format; "
             "upgrade learnstream"

@@ -1,18 +1,28 @@
-"""Marks: the generations and erasures that an export carries out of a cluster, and into one."""
+"""Marks: what an export carries out of a cluster, and into one."""
 
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from itertools import count
 
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.erase import erase, finish_erasures
 from learnstream.hosts.cluster.histories import by_partition, pasts_of, read_pasts, scan
-from learnstream.hosts.cluster.journal import Switch
+from learnstream.hosts.cluster.journal import Entry, Switch
 from learnstream.hosts.cluster.journal_checks import lost_journal
-from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.switching import find_switch
-from learnstream.journal.records import Past, plausible_reach
+from learnstream.hosts.host import Inheritance
+from learnstream.journal.lives import in_records
+from learnstream.journal.moving import has_lives
+from learnstream.journal.records import NO_PAST, Past, plausible_reach
+from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.marks import Mark
+from learnstream.schemas.topics import student_key
+
+_PAST = (journal.ERASURE, journal.DERIVATION, journal.LIVES)
 
 
 async def marks(
@@ -23,7 +33,7 @@ async def marks(
         switch = await _last_switch(kafka)
         pasts = _everyone(kafka, switch)
     else:
-        switch, pasts = await _switch(kafka, store), pasts_of(kafka, store, students)
+        switch, pasts = await active_switch(kafka, store), pasts_of(kafka, store, students)
     return [
         Mark(
             student=student.decode(),
@@ -38,7 +48,8 @@ async def marks(
 
 async def carry(kafka: KafkaClient, store: Store, carried: Iterable[Mark]) -> None:
     """Make each mark hold here. Doing it again only finishes what was cut short."""
-    switch, wanted = await _switch(kafka, store), {mark.student.encode(): mark for mark in carried}
+    switch = await active_switch(kafka, store)
+    wanted = {mark.student.encode(): mark for mark in carried}
     erased, held = {}, set()
     async for student, past in pasts_of(kafka, store, wanted):
         if (mark := wanted[student]).erased_at is None:
@@ -62,7 +73,45 @@ async def carry(kafka: KafkaClient, store: Store, carried: Iterable[Mark]) -> No
         await kafka.send({(kafka.topics.journal, partition): orders})
 
 
-async def _switch(kafka: KafkaClient, store: Store) -> Switch:
+async def carry_events(kafka: KafkaClient, events: Sequence[EventStruct], teach: bool) -> None:
+    """Append to the journal itself, since through intake a handover could pass them."""
+    entries: defaultdict[Place, list[Entry]] = defaultdict(list)
+    flag, suffixes = b"" if teach else journal.TAUGHT, journal.unique_suffixes()
+    for event in events:
+        student = student_key(event.course, event.student_id)
+        place = kafka.topics.journal, journal.partition_of(student, kafka.journal.partitions)
+        key = student + flag + next(suffixes)
+        entries[place].append((key, journal.EVENT + canonical_json(event)))
+    await kafka.send(entries)
+
+
+async def hand_over(kafka: KafkaClient, store: Store, inheritances: Sequence[Inheritance]) -> None:
+    """Append a derivation for each student, which settles them, and then their lives."""
+    switch, given = await active_switch(kafka, store), defaultdict[bytes, list[Inheritance]](list)
+    for one in inheritances:
+        given[one.student.hex().encode()].append(one)
+    homes = {student: journal.partition_of(student, switch.partitions) for student in given}
+    for partition in set(homes.values()):
+        head = store.head(partition)
+        later = await read_pasts(kafka, partition, _PAST, head.offset if head else 0)
+        for page, reading in store.pages(partition, (s for s in given if homes[s] == partition)):
+            entries = []
+            for student in page:
+                stored = reading.students.get(student)
+                if stored and all(has_lives(stored.state, one.lives) for one in given[student]):
+                    continue
+                past = reading.pasts.get(student, NO_PAST).merged(later.get(student, NO_PAST))
+                numbers = count(past.derivations + 2)  # A worker may be ordering the next one.
+                entries.append(journal.derive_entry(student, next(numbers)))
+                entries += [
+                    journal.lives_entry(student, next(numbers), switch, part, one.is_foreign)
+                    for one in given[student]
+                    for part in in_records(one.lives)
+                ]
+            await kafka.send({(kafka.topics.journal, partition): entries})
+
+
+async def active_switch(kafka: KafkaClient, store: Store) -> Switch:
     if (switch := await find_switch(kafka, store)) is None:
         raise lost_journal(kafka, "is empty")
     return switch
@@ -77,7 +126,7 @@ async def _last_switch(kafka: KafkaClient) -> Switch:
 
 
 async def _everyone(kafka: KafkaClient, switch: Switch) -> AsyncIterator[tuple[bytes, Past]]:
-    kinds = (journal.ERASURE, journal.DERIVATION, *([journal.EVENT] if switch.number else ()))
+    kinds = (*_PAST, *([journal.EVENT] if switch.number else ()))
     for (_, partition), start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
         for pair in (await read_pasts(kafka, partition, kinds, start)).items():
             yield pair

@@ -116,7 +116,8 @@ class MicroBatch(NamedTuple):
             if is_snapshot or isinstance(found, DeriveRecord):
                 if offset_of(found) > first_event or not room:
                     return offset_of(found)
-                room = 0 if is_snapshot else room - 1
+                is_handover = isinstance(found, DeriveRecord) and found.lives is not None
+                room = 0 if is_snapshot else room - (not is_handover)
         return self.chunk.end
 
 

@@ -244,7 +244,7 @@ class Modeler:
             if histories is None:
                 return False
             pending.histories = histories
-            pending.awaits_audit = pending.head.switch.number > 0 and self.auditor.is_whole(at)
+        pending.awaits_audit = pending.head.switch.number > 0 and self.auditor.is_whole(at)
         return True
 
     async def _send(self, outboxes: Mapping[int, Outbox]) -> None:

@@ -1,6 +1,6 @@
 """The learnt parameters on a cluster: versions in memory, and records in the journal."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
@@ -10,7 +10,7 @@ from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import SWITCH_PARTITION, ParameterRecord, Switch, Version
 from learnstream.hosts.cluster.journal_checks import lost_journal
-from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
+from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.redis.records import Head
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.schemas.workload import in_batches
@@ -34,16 +34,15 @@ class ParameterCache:
         earlier = [one for one in values if one.snapshot == version.snapshot and one < version]
         base = max(earlier, default=None)
         start = len(base.snapshot) + base.changes if base else 0
-        records = store.parameters(partition, head, start) if version.snapshot else []
-        if records is None:
-            raise UnavailableError("the learnt parameters in Redis were replaced during a read")
+        records = _stored_records(store, partition, head, start)
         return self.changed(values[base] if base else None, version, records)
 
     def changed(self, base: Learnt | None, version: Version, records: Iterable[bytes]) -> Learnt:
         """The version that these records make of `base`, or with no base of the priors."""
         if (learnt := self._values.get(version)) is None:
             learnt = base.copy() if base else Learnt(self.engine)
-            _apply(learnt, records)
+            for record in _unpacked(records):
+                learnt.apply(record)
             # A restore passes through many. Gateway threads may be reading the old dictionary.
             self._values = dict([*self._values.items(), (version, learnt)][-_MOST_VERSIONS:])
         return learnt
@@ -76,18 +75,14 @@ async def read_snapshot(kafka: KafkaClient, snapshot: Sequence[int]) -> list[byt
 
 
 async def newest_parameters(
-    kafka: KafkaClient, store: Store, engine: Engine, switch: Switch
-) -> tuple[Version, Learnt]:
-    """The parameters at the journal's very end, which the workers may not have reached yet."""
-    head, cache = store.head(SWITCH_PARTITION), ParameterCache(engine)
+    kafka: KafkaClient, store: Store, switch: Switch
+) -> tuple[Version, list[bytes]]:
+    """The parameter records at the journal's very end, which workers may not have reached yet."""
+    head, start, version = store.head(SWITCH_PARTITION), 0, Version(switch.snapshot)
+    stored: list[bytes] | None = None
     if head and head.switch == switch and not head.unfinished:
-        start, version, learnt = (
-            head.offset,
-            head.version,
-            cache.stored(store, SWITCH_PARTITION, head),
-        )
-    else:
-        start, version, learnt = 0, Version(switch.snapshot), None
+        start, version = head.offset, head.version
+        stored = _stored_records(store, SWITCH_PARTITION, head, 0)
     changes: list[bytes] = []
     async for records in kafka.read((kafka.topics.journal, SWITCH_PARTITION), start):
         for record in records:
@@ -98,23 +93,33 @@ async def newest_parameters(
                 if version.changes:
                     changes.append(found.change)
                 else:
-                    learnt, changes = None, []
-    if learnt is None:
-        learnt, changes = Learnt(engine), await read_snapshot(kafka, version.snapshot) + changes
-    _apply(learnt, changes)
-    return version, learnt
+                    stored, changes = None, []
+    if stored is None:
+        stored = await read_snapshot(kafka, version.snapshot)
+    return version, _unpacked([*stored, *changes])
 
 
-async def forget_parameters(kafka: KafkaClient, ends: Mapping[Place, int]) -> None:
-    """Tombstone the parameters before these offsets, which a later switch has no use for."""
-    kinds = journal.PARAMETERS, journal.SNAPSHOT_PART
-    for place, end in ends.items():
-        async for records in kafka.read(place, 0, end):
-            old = (one for one in records if one.value and one.value.startswith(kinds))
-            await kafka.send({place: [(one.key, None) for one in old]})
+async def add_parameters(
+    kafka: KafkaClient, store: Store, switch: Switch, records: Sequence[bytes]
+) -> None:
+    """Append a snapshot with these records on top. The learner goes on from it.
+
+    With none, it repeats the latest, in case that has not reached every partition.
+    """
+    version, held = await newest_parameters(kafka, store, switch)
+    if records:
+        version = Version(await write_snapshot(kafka, packed([*held, *records])))
+    if not version.changes:
+        entries = [journal.parameter_entry(switch, version, b"")]
+        await kafka.send(dict.fromkeys(kafka.places(kafka.topics.journal), entries))
 
 
-def _apply(learnt: Learnt, records: Iterable[bytes]) -> None:
-    for pack in records:
-        for record in msgspec.msgpack.decode(pack, type=list[bytes]):
-            learnt.apply(record)
+def _stored_records(store: Store, partition: int, head: Head, start: int) -> list[bytes]:
+    records = store.parameters(partition, head, start) if head.version.snapshot else []
+    if records is None:
+        raise UnavailableError("the learnt parameters in Redis were replaced during a read")
+    return records
+
+
+def _unpacked(packs: Iterable[bytes]) -> list[bytes]:
+    return [one for pack in packs for one in msgspec.msgpack.decode(pack, type=list[bytes])]

@@ -1,20 +1,18 @@
 """The rebuild: every student brought to other models, while the old workers keep serving."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
-from learnstream.hosts.cluster import journal_checks
+from learnstream.hosts.cluster import journal, journal_checks
+from learnstream.hosts.cluster.handover import committed, hand_over_everyone, served
 from learnstream.hosts.cluster.journal import Switch
 from learnstream.hosts.cluster.kafka.chunks import Cursor
-from learnstream.hosts.cluster.kafka.client import KafkaClient
-from learnstream.hosts.cluster.kafka.topics import same_topic
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.modeler import Modeler
-from learnstream.hosts.cluster.parameters import forget_parameters
 from learnstream.hosts.cluster.redis.records import NEVER_AUDITED
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors
@@ -62,7 +60,7 @@ async def rebuild(
 
     # 1. Learn the parameters afresh. They go into the journal, so that a restore has them too.
     old_ends = await kafka.ends(kafka.places(kafka.topics.journal))
-    switch = await next_switch(kafka, engine, priors, old)
+    switch = await next_switch(kafka, store, engine, priors, old)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
 
     # 2. Fill a shadow keyspace for each partition, as far as outputs have been delivered.
@@ -71,12 +69,13 @@ async def rebuild(
     with _shadows(shadow, switch):
         for partition in partitions:
             await open_keyspace(kafka, shadow, partition, None, switch, _FOR_EVER)
-            await _catch_up(kafka, filler, partition, 0, await _served(kafka, store, partition))
+            await _catch_up(kafka, filler, partition, 0, await served(kafka, store, partition))
             report(f"Rebuilt partition {partition + 1} of {len(partitions)}")
 
-        # 3. Add what was served meanwhile, which keeps the pause short.
+        # 3. Hand the lives over, and add what was served meanwhile, which keeps the pause short.
+        await hand_over_everyone(kafka, store, switch)
         for partition in partitions:
-            await _catch_up(kafka, filler, partition, 0, await _served(kafka, store, partition))
+            await _catch_up(kafka, filler, partition, 0, await served(kafka, store, partition))
 
         # 4. The switch itself is one journal record.
         if await append_switch(kafka, store, switch) != switch:
@@ -84,7 +83,7 @@ async def rebuild(
 
     # 5. Move the heads, which stops the old workers; then catch up, and announce what changed.
     modeler = Modeler(kafka, store, engine, Restorer(kafka, store, engine, switch), metrics)
-    delivered = await _committed(kafka)
+    delivered = await committed(kafka)
     await modeler.apply([_cursor(kafka, at, 0, delivered[at]).idle() for at in partitions])
     changed = 0
     for partition in partitions:
@@ -92,7 +91,7 @@ async def rebuild(
 
     # 6. Delete the old keyspaces, and the old parameters, which grow with every second of play.
     store.sweep()
-    await forget_parameters(kafka, old_ends)
+    await _forget_earlier_switches(kafka, old_ends)
     students = store.classes(store.heads()).total()
     return Rebuilt(
         students,
@@ -118,18 +117,19 @@ def _shadows(shadow: Store, switch: Switch) -> Iterator[None]:
         raise
 
 
-async def _committed(kafka: KafkaClient) -> defaultdict[int, int]:
-    """For each partition, the offset below which workers have delivered every output."""
-    offsets: defaultdict[int, int] = defaultdict(int)
-    for (topic, partition), found in (await kafka.committed()).items():
-        if topic == kafka.topics.journal and same_topic(found.topic_id, kafka.journal.id):
-            offsets[partition] = found.offset
-    return offsets
+async def _forget_earlier_switches(kafka: KafkaClient, ends: Mapping[Place, int]) -> None:
+    """Tombstone the parameters and handovers before these offsets, which no longer count."""
 
+    def is_spent(record: journal.Record) -> bool:
+        value = record.value or b""
+        found = journal.read_record(record) if value.startswith(journal.LIVES) else None
+        if isinstance(found, journal.DeriveRecord):
+            return not found.number
+        return value.startswith((journal.PARAMETERS, journal.SNAPSHOT_PART))
 
-async def _served(kafka: KafkaClient, store: Store, partition: int) -> int:
-    head = store.head(partition)
-    return max(head.delivered if head else 0, (await _committed(kafka))[partition])
+    for place, end in ends.items():
+        async for records in kafka.read(place, 0, end):
+            await kafka.send({place: [(one.key, None) for one in records if is_spent(one)]})
 
 
 def _cursor(kafka: KafkaClient, partition: int, start: int, delivered: int) -> Cursor:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from learnstream.engine.engine import Engine
-from learnstream.hosts.cluster import histories, journal, journal_checks
+from learnstream.hosts.cluster import handover, histories, journal, journal_checks
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch, Version
 from learnstream.hosts.cluster.kafka.client import KafkaClient
@@ -15,7 +15,7 @@ from learnstream.hosts.cluster.parameters import packed, read_snapshot, write_sn
 from learnstream.hosts.cluster.redis.records import Head, new_token
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors, relearn
-from learnstream.journal.migrations import upgrades
+from learnstream.journal.migrations import changes_options, upgraded
 from learnstream.journal.rebuild import check_active, describe
 from learnstream.schemas.errors import OperationError
 
@@ -37,35 +37,51 @@ async def find_switch(kafka: KafkaClient, store: Store) -> Switch | None:
 
 
 async def next_switch(
-    kafka: KafkaClient, engine: Engine, priors: Priors, old: Switch | None
+    kafka: KafkaClient, store: Store, engine: Engine, priors: Priors, old: Switch | None
 ) -> Switch:
     """A switch to this engine, with the parameters that it learns from the journal so far."""
     await journal_checks.check_untrimmed(kafka)
     learnt = await relearn(kafka, engine, priors)
     snapshot = await write_snapshot(kafka, packed(learnt.snapshot()))
-    number = old.number + 1 if old else 0
-    return Switch(number, describe(engine), kafka.journal.partitions, snapshot, JOURNAL_FORMAT)
+    partitions = kafka.journal.partitions
+    return Switch(
+        old.number + 1 if old else 0,
+        describe(engine),
+        partitions,
+        snapshot,
+        JOURNAL_FORMAT,
+        tuple([await handover.served(kafka, store, at) for at in range(partitions) if old]),
+        changes_options(old.engine if old else None, engine),
+    )
 
 
 async def append_switch(kafka: KafkaClient, store: Store, switch: Switch) -> Switch:
     """Append a switch, and give the active one: of two with one number, the earlier wins."""
-    await kafka.send({(kafka.topics.journal, SWITCH_PARTITION): [journal.switch_entry(switch)]})
-    return await find_switch(kafka, store) or switch
+    first = (kafka.topics.journal, SWITCH_PARTITION)
+    await kafka.send({first: [journal.switch_entry(switch)]})
+    active = await find_switch(kafka, store) or switch
+    if active.number:
+        # A copy stops each partition's old worker, whose commits would keep a handover from ending.
+        others = [place for place in kafka.places(kafka.topics.journal) if place != first]
+        await kafka.send({place: [journal.switch_entry(active)] for place in others})
+    return active
 
 
 async def join(kafka: KafkaClient, store: Store, engine: Engine, priors: Priors) -> Switch:
     """The active switch, if it is this engine's.
 
-    The first worker of all makes its own active. So does the first to meet a journal of format 1,
-    whose students are then restored under it.
+    The first worker of all makes its own active. So does the first to meet an earlier release's
+    journal, whose students are then restored under it.
     """
-    switch = await find_switch(kafka, store)
+    switch = old = await find_switch(kafka, store)
     if switch is None or switch.format < JOURNAL_FORMAT:
-        if switch:
-            if not upgrades(engine, switch.engine):
-                check_active(switch.engine, engine)
+        if old:
+            check_active(upgraded(old.engine, engine), engine)
             _log.info("Upgrading: every student's history is read and applied again")
-        switch = await append_switch(kafka, store, await next_switch(kafka, engine, priors, switch))
+        switch = await next_switch(kafka, store, engine, priors, old)
+        if old:
+            await handover.hand_over_everyone(kafka, store, switch)
+        switch = await append_switch(kafka, store, switch)
     check_active(switch.engine, engine)
     return switch
 
@@ -77,6 +93,7 @@ async def open_keyspace(
     replaced: Head | None,
     switch: Switch,
     silent_until: int,
+    lives_until: int = 0,
 ) -> None:
     """Start an empty keyspace. It knows the erasures from the start, so nobody reappears."""
     erased = await histories.read_pasts(kafka, partition, (journal.ERASURE,))
@@ -86,6 +103,7 @@ async def open_keyspace(
         switch=switch,
         journal_id=kafka.journal.id,
         silent_until=silent_until,
+        lives_until=lives_until,
         version=Version(switch.snapshot),
     )
     store.install(partition, replaced, head, erased, await read_snapshot(kafka, switch.snapshot))
@@ -132,16 +150,23 @@ class Restorer:
         self.follow([active])
         for partition, head in heads.items():
             silent_until = max(delivered[partition], head.delivered if head else 0)
+            if head:
+                await handover.hand_over_the_rest(kafka, store, partition, head, self.switch)
+            lives_until = self.switch.number and await handover.end_of_handover(
+                kafka, partition, silent_until
+            )
             shadow = store.shadow().head(partition)
             if shadow and shadow.switch == self.switch and not shadow.unfinished:
                 taken = msgspec.structs.replace(
-                    shadow, token=new_token(), silent_until=silent_until
+                    shadow, token=new_token(), silent_until=silent_until, lives_until=lives_until
                 )
                 store.install(partition, head, taken, {}, shadow=shadow)
             else:
                 if silent_until:
                     _log.warning("Restoring partition %d from the journal", partition)
-                await open_keyspace(kafka, store, partition, head, self.switch, silent_until)
+                await open_keyspace(
+                    kafka, store, partition, head, self.switch, silent_until, lives_until
+                )
             self._left_keyspaces |= bool(head or silent_until)
 
 

@@ -72,11 +72,15 @@ def corrections(
     db: Connection, engine: Engine, key: StudentKey, state: StudentState, learnt: Learnt
 ) -> list[Decision]:
     """The decisions in which a state of a new generation differs from what was announced."""
-    latest = _latest(db, student_digest(*key))
-    said = {skill: _SAID.decode(record) for skill, record in latest.items()}
+    records = _latest(db, student_digest(*key))
+    said = {skill: _SAID.decode(record) for skill, record in records.items()}
     skills = state.skills | said  # A correction may have left a stopped skill with no answers.
     found = (correction(engine, key, state, one, said.get(one), learnt) for one in skills)
     return list(filter(None, found))
+
+
+def latest(db: Connection, student: bytes) -> list[Decision]:
+    return [Decision.model_validate_json(record) for record in _latest(db, student).values()]
 
 
 class DecisionReader:

@@ -48,7 +48,7 @@ def erase(db: Connection, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
 
 
 def carry(db: Connection, marks: Iterable[Mark]) -> None:
-    """As `Host.carry`."""
+    """Make each mark hold here."""
     with transaction(db):
         for mark in marks:
             student = bytes.fromhex(mark.student)

@@ -11,20 +11,23 @@ from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry
 
+from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
-from learnstream.engine.outcomes import Refused
 from learnstream.hosts.announcing import Member
 from learnstream.hosts.host import (
+    STUDENTS_AT_ONCE,
     Announcement,
     Audience,
     Host,
+    Inheritance,
     Items,
     Outcome,
     Rebuilt,
     Rejected,
     Student,
+    check_accepted,
 )
 from learnstream.hosts.memory import Chances, MemoryHost
 from learnstream.hosts.metrics import ModelMetrics
@@ -38,7 +41,6 @@ from learnstream.hosts.sqlite.writer import Writer
 from learnstream.journal.records import NO_PAST
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.dead_letters import DeadLetter
-from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
@@ -121,6 +123,13 @@ class EmbeddedHost(Host):
             return self._writer.learner.learnt
         return await self._query(models.load_learnt, self.engine)
 
+    async def parameter_records(self) -> list[bytes]:
+        return await self._query(models.parameter_records)
+
+    async def active(self) -> Description:
+        active: Description = await self._query(read_fact, "engine")
+        return active
+
     async def groups(self) -> dict[tuple[str, str | None], int]:
         return await self._query(students.groups)
 
@@ -159,26 +168,45 @@ class EmbeddedHost(Host):
         return await self._query(_status)
 
     async def amend(self, events: Sequence[EventStruct]) -> None:
-        engine = await self._query(models.load_engine, self._folder)
-        with self._writing(engine, CollectorRegistry()) as writer:
-            for batch in in_batches(events, work_of, _AMENDING_WORK):
-                for outcome in await asyncio.to_thread(writer.apply, batch):
-                    if isinstance(outcome, Refused):
-                        raise OperationError(f"a correction was refused: {outcome.cause}")
-                await asyncio.sleep(_TURN_SECONDS)
+        async with self._operating() as writer:
+            check_accepted(await _apply_in_turns(writer, events, teach=True))
             while await asyncio.to_thread(writer.tend, paced=False):
                 await asyncio.sleep(_TURN_SECONDS)
+
+    async def carry_events(self, events: Sequence[EventStruct], teach: bool) -> list[Outcome]:
+        async with self._operating() as writer:
+            return await _apply_in_turns(writer, events, teach)
+
+    async def hand_over(self, inheritances: Sequence[Inheritance]) -> None:
+        async with self._operating() as writer:
+            for some in in_batches(inheritances, lambda _: 1, STUDENTS_AT_ONCE):
+                await asyncio.to_thread(writer.hand_over, some)
 
     async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
         return await self._apart(erasing.erase, keys)
 
-    async def carry(self, marks: Sequence[Mark]) -> None:
+    async def _carry_marks(self, marks: Sequence[Mark]) -> None:
         await self._apart(erasing.carry, marks)
+
+    async def _add_parameters(self, records: Sequence[bytes]) -> None:
+        await self._apart(models.add_parameters, records)
+        if self._writer:
+            await asyncio.to_thread(self._writer.follow_others)
 
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
         return await self._apart(rebuild, self._folder, engine, self.items or {}, drop_courses)
+
+    @asynccontextmanager
+    async def _operating(self) -> AsyncIterator[Writer]:
+        """The server's writer, or for a command one with the folder's own models."""
+        if self._writer:
+            yield self._writer
+            return
+        engine = await self._query(models.load_engine, self._folder)
+        with self._writing(engine, CollectorRegistry()) as writer:
+            yield writer
 
     @contextmanager
     def _writing(self, engine: Engine, registry: CollectorRegistry) -> Iterator[Writer]:
@@ -220,6 +248,16 @@ class EmbeddedHost(Host):
         """Run a long operation on a connection of its own, so that it holds up no read."""
         with database.connected(self._folder) as db:
             return await asyncio.to_thread(operation, db, *arguments)
+
+
+async def _apply_in_turns(
+    writer: Writer, events: Sequence[EventStruct], teach: bool
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for batch in in_batches(events, work_of, _AMENDING_WORK):
+        await asyncio.sleep(_TURN_SECONDS if outcomes else 0)
+        outcomes += await asyncio.to_thread(writer.apply, batch, teach)
+    return outcomes
 
 
 def _status(db: Connection) -> dict[str, Any]:

@@ -1,17 +1,13 @@
 """The folder's tables, as the steps from one format to the next. A new folder takes them all.
 
-`student` is always a digest. Only the journal and the marks cannot be worked out again.
+`student` is always a digest. All but the journal, marks and lives can be worked out again.
 """
 
 import json
 import time
-from itertools import groupby
-from operator import itemgetter
 from secrets import token_hex
 from sqlite3 import Connection
 
-from learnstream.engine.history import Arrival
-from learnstream.journal.migrations import came_in_time_order
 from learnstream.journal.records import plausible_reach
 from learnstream.schemas.canonical import read_canonical
 
@@ -89,16 +85,14 @@ def _to_format_2(db: Connection) -> None:
     for erased_at, student in erasures:
         reach = plausible_reach(erased_at, now)
         db.execute("UPDATE marks SET erased_at = ? WHERE student = ?", [reach, student])
-    rows = db.execute("SELECT student, position, record, arrived_at FROM journal ORDER BY student")
-    for student, own in groupby(rows, itemgetter(0)):
-        history = [Arrival(read_canonical(record), at) for _, _, record, at in sorted(own)]
-        db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [history[0].event.course])
-        if not came_in_time_order(history):
-            db.execute("INSERT INTO unsettled VALUES (?)", [student])
+    for (record,) in db.execute("SELECT record FROM journal GROUP BY student").fetchall():
+        db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [read_canonical(record).course])
 
 
 def _to_format_3(db: Connection) -> None:
     _run(db, _FORMAT_3, {})
+    # The models have changed. A folder without its own is rebuilt when it is next served.
+    db.execute("UPDATE facts SET json = 'null' WHERE name = 'learns'")
 
 
 MIGRATIONS = (_to_format_1, _to_format_2, _to_format_3)

@@ -4,7 +4,7 @@ With this copy a running server follows a rebuild, and `amend` needs no `--model
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from sqlite3 import Connection
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ import msgspec
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import ItemPrior, Learner, Learnt
-from learnstream.hosts.sqlite.database import read_fact, write_fact
+from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.models.bundle_files import load_bundle, save_bundle
 from learnstream.models.online.parameters import ChangedTerms, Record
 from learnstream.schemas.errors import OperationError
@@ -47,7 +47,7 @@ def has_engine(db: Connection) -> bool:
 def load_engine(db: Connection, folder: Path) -> Engine:
     if not has_engine(db):
         raise OperationError(
-            f"{folder} has no copy of its models yet; start `learnstream serve` on it once"
+            f"{folder} was last served by an earlier release; start `learnstream serve` on it once"
         )
     description, bundles = read_fact(db, "engine"), []
     for name in description["bundles"]:
@@ -71,9 +71,18 @@ def load_items(db: Connection) -> dict[str, ItemPrior]:
 
 def load_learnt(db: Connection, engine: Engine) -> Learnt:
     learnt = Learnt(engine)
-    for (record,) in db.execute("SELECT record FROM parameters ORDER BY position"):
+    for record in parameter_records(db):
         learnt.apply(record)
     return learnt
+
+
+def parameter_records(db: Connection) -> list[bytes]:
+    return [record for (record,) in db.execute("SELECT record FROM parameters ORDER BY position")]
+
+
+def add_parameters(db: Connection, records: Iterable[bytes]) -> None:
+    with transaction(db):
+        db.executemany("INSERT INTO parameters VALUES (NULL, ?)", zip(records))
 
 
 def save_changes(db: Connection, learner: Learner) -> None:

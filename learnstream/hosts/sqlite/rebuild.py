@@ -1,7 +1,7 @@
 """Bringing a folder's students to other models from its journal, while `serve` may go on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from pathlib import Path
 from sqlite3 import Connection
@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import History
 from learnstream.engine.learning import Learner
-from learnstream.engine.state import load_state
+from learnstream.engine.state import NO_TALLY, StudentState, is_unsettled, load_state
 from learnstream.hosts.host import Items, Rebuilt
 from learnstream.hosts.sqlite import decisions, journal, models, students
 from learnstream.hosts.sqlite.database import one_value, read_fact, transaction, write_fact
+from learnstream.journal.lives import announced_masteries, inherit, lives_of
+from learnstream.journal.migrations import changes_options
 from learnstream.journal.processor import Loaded, Parameters, Processor
 from learnstream.journal.rebuild import check_courses_kept, learn_from
 from learnstream.journal.records import Derivation
@@ -63,6 +65,7 @@ class _Shadow:
         self._db, self._engine, self._position = db, engine, 0
         self._learner = Learner(engine, items=items)
         self._corrected = journal.corrected_students(db) if engine.learns else set()
+        self._is_foreign = changes_options(read_fact(db, "engine"), engine)
         self._taught_until: dict[bytes, int] = {}
         self._unsettled: set[bytes] = set()
         self._derived: list[bytes] = []
@@ -86,6 +89,10 @@ class _Shadow:
                     else:
                         self._forget(row.student, row.position)
         for student in sorted(self._unsettled):
+            query = f"SELECT course, student_id, state FROM {_SHADOW} WHERE student = ?"
+            for course, student_id, stored in db.execute(query, [student]).fetchall():
+                state = self._inheriting((course, student_id), load_state(stored))
+                students.save(db, {(course, student_id): state}, _SHADOW)
             self._derive(student, end)
             self._derived.append(student)
 
@@ -97,16 +104,31 @@ class _Shadow:
         learnt = self._learner.learnt
         models.save_snapshot(db, learnt)
         db.execute("DELETE FROM unsettled")
-        db.execute("DELETE FROM students")
+        db.execute(f"DELETE FROM students WHERE student NOT IN (SELECT student FROM {_SHADOW})")
         rows = db.execute(f"SELECT student, course, student_id, state FROM {_SHADOW}")
         for student, course, student_id, stored in rows:
-            key, state = (course, student_id), load_state(stored)
+            key = course, student_id
+            state = self._inheriting(key, load_state(stored))
             state = replace(state, generation=journal.generation_of(db, student))
             students.save(db, {key: state})
             news = decisions.corrections(db, self._engine, key, state, learnt)
             decisions.announce(db, news)
             changed += len(news)
         return changed
+
+    def _inheriting(self, key: StudentKey, state: StudentState) -> StudentState:
+        """The state with the served one's lives, or else the masteries that were announced."""
+        old = None
+        with suppress(OperationError):  # A rebuild is how a damaged state is mended.
+            old = students.load(self._db, [key]).get(key)
+        if old is None:
+            lives = announced_masteries(decisions.latest(self._db, student_digest(*key)))
+        else:
+            lives = lives_of(old)
+            if is_unsettled(old) and not is_unsettled(state):
+                # A life with no tally cannot tell by itself that a correction has ended it.
+                lives = {name: life for name, life in lives.items() if life.tally != NO_TALLY}
+        return inherit(self._engine, key, state, lives, self._learner.learnt, self._is_foreign)
 
     def _take(self, rows: list[journal.Row], end: int) -> None:
         taught, new = list[journal.Row](), list[journal.Row]()

@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Self, TypeVar
 
+from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.host import Items, Outcome
@@ -17,7 +18,7 @@ from learnstream.hosts.sqlite import expiring, journal, models
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.hosts.sqlite.rebuild import rebuild
 from learnstream.hosts.sqlite.writer import Writer
-from learnstream.journal.migrations import upgrades
+from learnstream.journal.migrations import upgraded
 from learnstream.journal.rebuild import check_active
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
@@ -33,19 +34,24 @@ _log = logging.getLogger(__name__)
 
 def take_over(db: Connection, folder: Path, engine: Engine, items: Items) -> None:
     """Make the engine the folder's, or raise if its students were made by another."""
-    if journal.end(db) and upgrades(engine, read_fact(db, "engine")):
-        _log.warning("Moving the students in %s to the starter that learns", folder)
+    if journal.end(db) and not models.has_engine(db):
+        _check_active(upgraded(read_fact(db, "engine"), engine), engine, folder)
+        _log.warning("Upgrading %s: every student's history is read and applied again", folder)
         rebuild(db, folder, engine, items, drop_courses=False)
     with transaction(db):
-        if not journal.end(db):
-            db.execute("DELETE FROM parameters")
+        if journal.end(db):
+            _check_active(read_fact(db, "engine"), engine, folder)
         else:
-            try:
-                check_active(read_fact(db, "engine"), engine)
-            except OperationError as error:
-                raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
+            db.execute("DELETE FROM parameters")
         models.save_engine(db, folder, engine)
         models.save_items(db, items)
+
+
+def _check_active(active: Description, engine: Engine, folder: Path) -> None:
+    try:
+        check_active(active, engine)
+    except OperationError as error:
+        raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
 
 
 class Server:

@@ -35,6 +35,11 @@ def one(db: Connection, key: StudentKey) -> Student | None:
     return Student(key[1], stored) if stored else None
 
 
+def key_of(db: Connection, student: bytes) -> StudentKey | None:
+    rows = db.execute("SELECT course, student_id FROM students WHERE student = ?", [student])
+    return next(iter(rows.fetchall()), None)
+
+
 def in_class(db: Connection, course: str, group: str | None, after: str | None) -> list[Student]:
     """The next few of a group's students, after the one with this id."""
     rows = db.execute(

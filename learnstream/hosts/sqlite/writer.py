@@ -15,7 +15,7 @@ from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.hosts.announcing import Member
-from learnstream.hosts.host import Outcome
+from learnstream.hosts.host import Inheritance, Outcome
 from learnstream.hosts.metrics import ModelMetrics
 from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import decisions, journal, models, students
@@ -26,6 +26,8 @@ from learnstream.hosts.sqlite.database import (
     snapshot,
     transaction,
 )
+from learnstream.journal.lives import Handover
+from learnstream.journal.moving import has_lives
 from learnstream.journal.processor import Derived, Loaded, Processor, is_accepted
 from learnstream.journal.records import Derivation
 from learnstream.schemas.canonical import canonical_json
@@ -77,7 +79,7 @@ class Writer:
         self._derivations: list[Sequence[Decision]] = []
         self.follow_others()
 
-    def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
+    def apply(self, events: Sequence[EventStruct], teach: bool = True) -> list[Outcome]:
         """Each event's outcome. All of them are on the disk when this returns, or none is."""
         db, texts = self._db, list(map(canonical_json, events))
         with self._writing():
@@ -85,7 +87,7 @@ class Writer:
             loaded = self._load({(event.course, event.student_id) for event in events})
             seen = {record.name: journal.content_of(db, record) for record in records}
             processor = Processor(self.engine, loaded._replace(seen=seen))
-            outcomes = processor.apply(records, self.learner)
+            outcomes = processor.apply(records, self.learner if teach else self.learner.learnt)
             for record, json, outcome in zip(records, texts, outcomes, strict=True):
                 if is_accepted(outcome):
                     journal.append_event(db, record, json)
@@ -100,6 +102,21 @@ class Writer:
             [one.prediction, *one.decisions] if isinstance(one, Applied) else one
             for one in outcomes
         ]
+
+    def hand_over(self, inheritances: Sequence[Inheritance]) -> None:
+        """As `Host.hand_over`."""
+        db = self._db
+        with self._writing():
+            self._pace = Pace()
+            for student, lives, is_foreign in inheritances:
+                if due := self._due(student):
+                    self._derive(due.order, due.key, self.learner.learnt)
+                if key := students.key_of(db, student):
+                    loaded = self._load({key})
+                    if not has_lives(loaded.states[key], lives):
+                        number = loaded.pasts[student].derivations + 1
+                        order = Handover(student, number, key, lives, is_foreign)
+                        self._derive(order, key, self.learner.learnt)
 
     def tend(self, *, paced: bool = True) -> bool:
         """Notice what other processes wrote, and derive a few students. True if there were any."""
@@ -190,7 +207,7 @@ class Writer:
             return DueDerivation(order, key, rows[-1], loaded)
         return None
 
-    def _derive(self, order: Derivation, key: StudentKey, learnt: Learnt) -> None:
+    def _derive(self, order: Derivation | Handover, key: StudentKey, learnt: Learnt) -> None:
         student, loaded = student_digest(*key), self._load({key})
         processor = Processor(self.engine, loaded)
         (derived,) = processor.run([order], learnt)

@@ -14,8 +14,8 @@ from learnstream.hosts.cluster.redis.students import Student, dump_student
 from learnstream.journal.records import Erasure, Past
 from learnstream.schemas.errors import OperationError
 
-STORE_FORMAT = 2
-"""Format 1 has no index of offsets and no parameters. It is read, and workers replace it."""
+STORE_FORMAT = 3
+"""Earlier ones are read, and workers replace them. Format 1 has no index and no parameters."""
 OFFSET_BYTES = 5
 
 Outbox = dict[str, list[Entry]]
@@ -57,6 +57,8 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: tuple[int, int] | None = None
     silent_until: int = 0
     """Outputs for offsets below this were delivered before the keyspace was filled."""
+    lives_until: int = 0
+    """Below this offset, students may lack the lives that a switch handed over."""
     audited: Audited = NEVER_AUDITED
     version: Version = Version()
     """Of the parameters at `offset`."""
@@ -65,11 +67,11 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def is_restoring(self) -> bool:
-        return self.offset < self.silent_until or self.unfinished
+        return self.offset < max(self.silent_until, self.lives_until) or self.unfinished
 
     @property
     def has_index(self) -> bool:
-        return self.format == STORE_FORMAT and not self.unfinished
+        return self.format > 1 and not self.unfinished
 
     @property
     def delivered(self) -> int:
