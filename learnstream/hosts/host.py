@@ -233,7 +233,8 @@ class Host(ABC):
                 yield _as_lines(marks)
         except OperationError as error:  # An export is the way out of a damaged host.
             warn(f"Warning: the export lacks stops or learnt parameters, since {error}.")
-        dating = Dating()  # Elsewhere an event arrives at another time.
+        # Elsewhere an event arrives at another time, so its date is settled here.
+        dating = Dating()
         if keys is None:
             async for arrivals in self.journal():
                 yield [canonical_json(dating(one)) for one in arrivals]

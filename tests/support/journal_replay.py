@@ -1,19 +1,22 @@
 """What a journal says that every state and output must be, with no host and no processor."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import groupby
 from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
-from learnstream.engine.history import state_of
+from learnstream.engine.history import History, state_of
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
-from learnstream.engine.state import StudentState
+from learnstream.engine.state import NO_TALLY, StudentState
 from learnstream.hosts.cluster import journal
 from learnstream.journal.lives import succeed
 from learnstream.schemas.workload import in_batches, work_of
+
+_NOT_OF_A_LIFE = "knowledge online p_correct attempts history items answered_at practised_at tally"
 
 
 class Replayed(NamedTuple):
@@ -43,6 +46,8 @@ class _Partition:
         self.states, self.predictions, self.decisions = replayed
         self.erasures, self.derivations = defaultdict(list), defaultdict(int)
         self.histories, self.seen = defaultdict(list), set()
+        self.answers = defaultdict(lambda: defaultdict(set))
+        """By student and skill, the ids and grades that the state shows. A resume has no grade."""
         self.load(switch.snapshot)
 
     def run(self, found):
@@ -97,21 +102,56 @@ class _Partition:
             journalled=True,
         )
         self.states.update(step.states)
-        for outcome in step.outcomes:
+        for one, outcome in zip(batch, step.outcomes, strict=True):
             if isinstance(outcome, Applied):
+                if outcome.counted or one.event.type == "resume":
+                    _note(self.answers[one.student], one.event, outcome.prediction.skills)
                 self.predictions.append(outcome.prediction.model_dump(mode="json"))
                 self.decisions += [made.model_dump(mode="json") for made in outcome.decisions]
 
     def derive(self, order):
-        if order.number <= self.derivations[order.student]:
+        is_next = order.number > self.derivations[order.student]
+        if is_next:
+            self.derivations[order.student] = order.number
+        if not (history := self.histories[order.student]) or (order.number and not is_next):
             return
-        self.derivations[order.student] = order.number
-        if history := self.histories[order.student]:
-            key, generation = _key(history[0].event), self.generation(order.student)
-            new = state_of(self.engine, key, history, self.learnt)
-            new = msgspec.structs.replace(new, generation=generation)
-            self.states[key], news = succeed(self.engine, key, self.states[key], new, self.learnt)
+        old = self.states[key := _key(history[0].event)]
+        new = self.derived(key, order, old) if order.lives is None else self.heir(key, order, old)
+        if is_next:
+            new = replace(new, generation=self.generation(order.student))
+            new, news = succeed(self.engine, key, old, new, self.learnt)
             self.decisions += [made.model_dump(mode="json") for made in news]
+        self.states[key] = new
+
+    def derived(self, key, order, old):
+        """It compares the answers themselves, where the processor has only their tallies."""
+        history, were, now = self.histories[order.student], self.answers[order.student], {}
+        for event in History(history).events:
+            if event.type == "resume" or (event.type == "response" and event.attempt == 1):
+                _note(now, event, event.skills)
+        self.answers[order.student] = defaultdict(set, now)
+        new, lives = state_of(self.engine, key, history, self.learnt), {}
+        renamed = {frozenset(own): name for name, own in were.items() if own != now.get(name)}
+        for name, own in now.items():
+            was, is_lost = were.get(name), new.skills[name].reason != "mastered"
+            is_kept = was and old.skills[name].reason == "mastered" and _is_better(own, was)
+            if was == own or (is_kept and is_lost):
+                lives[name] = old.skills[name]
+            elif frozenset(own) in renamed:
+                lives[name] = old.skills[renamed[frozenset(own)]]
+        count = 1 + (old.timeline.derivations if old.timeline else 0)
+        return _with_lives(replace(new, timeline=replace(new.timeline, derivations=count)), lives)
+
+    def heir(self, key, order, old):
+        """It knows only handovers to students who have not answered since."""
+        lives, now = {}, self.engine.status(key, old, self.learnt).skills
+        for name in now.keys() & order.lives.keys() if order.switch == self.switch.number else ():
+            life, is_lost = order.lives[name], now[name].reason != "mastered"
+            is_denied = life.reason != "mastered" or (is_lost and now[name].forecast < 0.5)
+            fits = is_lost if life.tally == NO_TALLY else life.tally == old.skills[name].tally
+            if fits and not (order.is_foreign and is_denied):
+                lives[name] = life
+        return _with_lives(old, lives)
 
     def learn(self, one):
         snapshot, changes = one.version
@@ -131,6 +171,27 @@ class _Partition:
     def apply(self, pack):
         for record in msgspec.msgpack.decode(pack):
             self.learnt.apply(record)
+
+
+def _note(answers, event, skills):
+    for name in skills:
+        answers.setdefault(name, set()).add((event.event_id, getattr(event, "correct", None)))
+
+
+def _is_better(own, was):
+    now, then = (Counter(grade for _, grade in answers) for answers in (own, was))
+    is_no_worse = now[True] >= then[True] and now[False] <= then[False]
+    return now != then and is_no_worse and now[None] == then[None]
+
+
+def _with_lives(state, lives):
+    skills = dict(state.skills)
+    for name, life in lives.items():
+        own = {field: getattr(skills[name], field) for field in _NOT_OF_A_LIFE.split()}
+        last = life.decision and replace(life.decision, seq=min(life.decision.seq, state.seq))
+        run_from = min(life.run_from, own["attempts"])
+        skills[name] = replace(life, **own, decision=last, run_from=run_from)
+    return replace(state, skills=skills)
 
 
 def _key(event):

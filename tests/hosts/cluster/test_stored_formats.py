@@ -53,7 +53,7 @@ def test_students_keep_their_journal_partitions():
 
 def test_a_journal_record_of_a_later_format_is_never_skipped():
     with pytest.raises(OperationError, match="upgrade"):
-        journal.read_record(record(7, "k", "LS3E{}"))
+        journal.read_record(record(7, "k", "LS4E{}"))
 
 
 def test_a_redis_of_format_1_is_read(stack):
@@ -79,7 +79,7 @@ def test_a_redis_of_format_1_is_read(stack):
     outbox = Store(RedisClient(stack.redis), stack.prefix).read({0: Wanted(published="")})[0].outbox
     assert json.loads(outbox["predictions"][0][1])["event_id"] == "again"
 
-    server.hset(f"{{{stack.prefix}:0}}:head", "body", '{"format":3}')
+    server.hset(f"{{{stack.prefix}:0}}:head", "body", '{"format":4}')
     with pytest.raises(OperationError, match="upgrade"):
         view(stack).engine()
     wipe(stack)
