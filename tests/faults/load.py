@@ -1,15 +1,19 @@
 """Simulated students who keep playing, whatever happens to the servers."""
 
+import json
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from random import Random
 
 from confluent_kafka import Producer
 
+from learnstream.broker import Reader
 from learnstream.broker.admin import common_options
+from learnstream.hosts.cluster.follower import Follower
 from learnstream.schemas.events import Regrade, Void, dump_event
 from learnstream.simulation import SKILLS, SimulatedStudent
 
@@ -32,12 +36,14 @@ class _Seat:
     events_left: int
     answer_ids: list = field(default_factory=list)
     late_left: int = 0
+    is_tutored: bool = False
 
 
 class Load:
     """A class that plays, uploads late and is corrected. `published` holds each event, as JSON.
 
-    A few events in a hundred are sent twice.
+    A few events in a hundred are sent twice. Half the students have a tutor, which follows the
+    decisions topic and asks nothing on a stopped skill.
     """
 
     def __init__(self, installation, seed, rate, partitions):
@@ -47,6 +53,10 @@ class Load:
         self._seed, self._random, self._rate = seed, Random(seed), rate
         self._seats, self._enrolled = [None] * _SEATS, 0
         self._producer = self._connect()
+        self._latest, topics = {}, [installation.topics.decisions]
+        listen = partial(Reader, self._kafka, topics, from_start=True)
+        self._tutor = Follower(listen, self._hear, lambda: None)
+        self._tutor.start(listen())
         self._turn, self._ended = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_playing, daemon=True)
         self._thread.start()
@@ -74,6 +84,19 @@ class Load:
     def end(self):
         self._ended.set()
         self._thread.join()
+        self._tutor.stop()
+
+    def _hear(self, records):
+        for one in (json.loads(record.value) for record in records if record.value):
+            pair, heard = (
+                (one["student_id"], one["skill"]),
+                (one["generation"], one["seq"], one["stop"]),
+            )
+            self._latest[pair] = max(heard, self._latest.get(pair, heard))
+
+    def _stopped(self, seat):
+        latest = {name: self._latest.get((seat.student.student_id, name)) for name in SKILLS}
+        return [name for name, heard in latest.items() if seat.is_tutored and heard and heard[2]]
 
     def _connect(self):
         return Producer(
@@ -115,9 +138,11 @@ class Load:
         if not seat.late_left and random.random() < _SHARE_LATE:
             seat.late_left = random.randint(1, 8)
         # More answers than in free play, and on two skills, so that decisions come thick and fast.
-        if not seat.late_left and random.random() < 0.5:
-            return seat, seat.student.step()
-        answer = seat.student.answer(random.choice(SKILLS[:2]))
+        stopped = self._stopped(seat)
+        asked = [name for name in SKILLS if name not in stopped][:2]
+        if not asked or (not seat.late_left and random.random() < 0.5):
+            return seat, seat.student.step(stopped)
+        answer = seat.student.answer(random.choice(asked))
         seat.answer_ids.append(answer.event_id)
         if seat.late_left:
             seat.late_left -= 1
@@ -144,4 +169,5 @@ class Load:
             topic,
             self._random.randrange(partitions),
             self._random.randint(*_EVENTS_A_STUDENT),
+            is_tutored=self._enrolled % 2 == 0,
         )

@@ -24,7 +24,9 @@ def run(directory, *, faults, events, rate, seed, model, brokers):
         installation = Installation(
             directory, kafka=addresses, redis=shards[0].url, redis_cluster=True, replicas=brokers
         )
-        with Trial(installation, shards, nodes, seed=seed, rate=rate, model=model) as trial:
+        # The default policy reads the learnt parameters, so a derivation could lose a mastery.
+        options = {"seed": seed, "rate": rate, "model": model, "policy": "calibrated"}
+        with Trial(installation, shards, nodes, **options) as trial:
             for number, (name, awaits_recovery) in enumerate(planned, 1):
                 seconds, sent = time.monotonic() - began, len(trial.load.published)
                 print(f"{seconds:5.0f} s {sent:8} events {number:4} {name}", file=sys.stderr)

@@ -19,4 +19,5 @@ def test_nothing_is_lost_or_counted_twice_under_any_fault(tmp_path):
     assert report["decisions"] > 100
     assert report["answers learnt from"] > 1000
     assert report["derivations"] > 30
+    assert report["masteries kept through a derivation"] > 0
     assert report["repeated predictions"] > 0

@@ -29,14 +29,23 @@ class Trial:
     """Two workers and their load. `without` names a safeguard that the workers lack."""
 
     def __init__(
-        self, installation, redis_servers, brokers=(), *, seed=0, rate=200, without="", model=()
+        self,
+        installation,
+        redis_servers,
+        brokers=(),
+        *,
+        seed=0,
+        rate=200,
+        without="",
+        model=(),
+        policy="streak",
     ):
         self.installation, self.redis_servers, self.brokers = installation, redis_servers, brokers
         self.random, self.workers = Random(seed), []
         self._seed, self._rate, self._without = seed, rate, without
         self._received = []
         # `streak` changes its mind more often than the default, so stale decisions get a chance.
-        self._engine = EngineSettings(model=list(model), policy="streak")
+        self._engine = EngineSettings(model=list(model), policy=policy)
 
     def __enter__(self):
         with ExitStack() as opening:

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import msgspec
 
@@ -11,7 +12,7 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.topics import decision_key
-from tests.support.comparing import alike, compare_outputs
+from tests.support.comparing import alike, compare_outputs, identity
 from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
@@ -39,6 +40,8 @@ def judge(installation, settings, published, predictions):
     stored = stored_students(installation, settings)
     verdict.note("wrong students", unequal(stored, _readings(engine, replayed.states)))
     _check_decisions(verdict, installation, replayed.decisions)
+    kept, lost = _masteries(published, replayed.predictions, installation)
+    verdict.note("masteries lifted without the skill's own answers", lost)
     verdict.note("dead letters", installation.read(installation.topics.dead_letters))
     reader = StateReader(installation.redis, installation.prefix)
     verdict.counts = {
@@ -47,6 +50,7 @@ def judge(installation, settings, published, predictions):
         "answers learnt from": reader.learnt(engine).answers(DEFAULT_COURSE),
         "derivations": sum(state.generation - 1 for state in replayed.states.values()),
         "decisions": len(replayed.decisions),
+        "masteries kept through a derivation": len(kept),
         "repeated predictions": len(predictions) - len(replayed.predictions),
     }
     return verdict
@@ -72,6 +76,32 @@ def _check_decisions(verdict, installation, decisions):
         verdict.note("stale last decisions", stale())
         received = [record.value for record in reader.records if record.value]
     _note_outputs(verdict, "decisions", compare_outputs(received, decisions))
+
+
+def _masteries(published, predictions, installation):
+    """The masteries that outlasted a derivation, and those that ended for no cause of their own."""
+    events = {(one["student_id"], one["event_id"]): one for one in map(json.loads, published)}
+    touched, generations = defaultdict(list), {}
+    for one in predictions:
+        student, event = one["student_id"], events[one["student_id"], one["event_id"]]
+        generations[student] = one["generation"]
+        if event["type"] in ("void", "regrade"):
+            event = events.get((student, event["target"]), {})
+        for skill in event.get("skills", ()):
+            touched[student, skill].append(identity(one)[1])
+    told = defaultdict(dict)
+    for one in installation.read_json(installation.topics.decisions):
+        told[one["student_id"], one["skill"]][identity(one)[1]] = one["reason"]
+    kept, lost = [], []
+    for pair, reasons in told.items():
+        for since, until in pairwise([*sorted(reasons), None]):
+            if reasons[since] != "mastered":
+                continue
+            if until is None:
+                kept += [pair] * (generations[pair[0]] > since[0])
+            elif not any(max(since, (until[0] - 1, 0)) < at <= until for at in touched[pair]):
+                lost.append((*pair, until))
+    return kept, lost
 
 
 def _note_outputs(verdict, kind, differences):

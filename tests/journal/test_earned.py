@@ -1,0 +1,290 @@
+"""What simulated children have earned stays earned, with learning on and a tutor that obeys."""
+
+import random
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from itertools import count
+
+import pytest
+
+from learnstream.cli import publish
+from learnstream.cli.app import app
+from learnstream.engine.engine import Engine
+from learnstream.hosts.announcing import Audience
+from learnstream.hosts.cluster import rebuild
+from learnstream.hosts.cluster.switching import append_switch
+from learnstream.hosts.opening import Cluster, open_host
+from learnstream.schemas.canonical import as_struct
+from learnstream.schemas.errors import OperationError
+from learnstream.schemas.events import make_event
+from learnstream.schemas.settings import PolicySettings
+from learnstream.simulation.tutored import make_course, tutor_classes
+from learnstream.web.remote import Remote
+from tests.agents.helpers import assert_equals_journal, compacted, serve, view, wipe
+from tests.hosts.cluster.rig import in_rig
+from tests.hosts.hosts import MASTERY, correction, dated, opened
+from tests.support.comparing import identity
+from tests.support.waiting import wait_until
+from tests.web.gateways import embedded, serving
+
+CHANGED, RENAMED = "skill-1", "skill-2"
+
+
+class School:
+    """A host that serves, with a tutor who follows its decisions."""
+
+    def __init__(self, host, flags, capsys):
+        self.host, self.flags, self._capsys = host, flags, capsys
+        self.tutor = host.listen("default")
+
+    def run(self, *arguments):
+        self._capsys.readouterr()
+        app([*map(str, (*arguments, *self.flags))], standalone_mode=False)
+        self.host.settle()
+        return self._capsys.readouterr().out
+
+    def teach(self, seed):
+        def judge(answers):
+            outcomes = zip(answers, self.host.apply(answers), strict=True)
+            return [outputs[0].skills[one.skills[0]].reason for one, outputs in outcomes]
+
+        course = make_course(seed, skills=3)
+        return tutor_classes(judge, course, seed, classes=1, most_attempts=16).answers
+
+    def states(self):
+        self.host.settle()
+        return {one.student_id: one.state for one in self.host.read(Audience("default"))}
+
+    def stops(self):
+        """Those of the states, once the tutor has heard of them all."""
+        stops = {
+            (student, name): skill.reason
+            for student, state in self.states().items()
+            for name, skill in state.skills.items()
+            if skill.reason
+        }
+        wait_until(lambda: self.tutor.stops() == stops, "the tutor to agree", seconds=30)
+        return stops
+
+    def chances(self):
+        engine, learnt = self.host.engine, self.host.learnt()
+        return {
+            (student, name): skill.p_correct
+            for student, state in self.states().items()
+            for name, skill in engine.status(("default", student), state, learnt).skills.items()
+        }
+
+
+@pytest.fixture
+def school(install, tmp_path_factory, capsys):
+    """Opens a new folder or cluster, which is first sent any export twice."""
+
+    @contextmanager
+    def school(kind, export=None):
+        stack, where = None, tmp_path_factory.mktemp("data")
+        flags = ["--data", where]
+        if kind == "cluster":
+            serve(stack := install())
+            where = Cluster(stack.kafka, stack.redis, wait_seconds=100)
+            flags = [part for pair in stack.settings.items() for part in (f"--{pair[0]}", pair[1])]
+        for _ in range(2 if export and not stack else 0):
+            to_folder(where, export)
+        with opened(where, Engine()) as host:
+            own = School(host, flags, capsys)
+            own.stack = stack
+            for _ in range(2 if export and stack else 0):
+                own.run("publish", export)
+            yield own
+
+    return school
+
+
+def but_for(skill, stops):
+    return {pair: reason for pair, reason in stops.items() if pair[1] != skill}
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("folder", 1), ("folder", 2), ("cluster", 3)])
+def test_only_a_skills_own_answers_change_its_stop(school, kind, seed):
+    with school(kind) as school:
+        answers, chance = school.teach(seed), random.Random(seed)
+        stops, generations = school.stops(), {one.generation for one in school.states().values()}
+        assert [*stops.values()].count("mastered") >= 15 and generations == {1}
+
+        menu = {"type": "action", "event_id": "late", "action": "open_menu"}
+        early = answers[0].timestamp - timedelta(minutes=chance.randrange(60, 600))
+        school.host.post(menu | {"student_id": one, "timestamp": early} for one in school.states())
+        assert {one.generation for one in school.states().values()} == {2}
+        assert school.stops() == stops
+
+        own = [one for one in answers if one.skills == (CHANGED,) and one.correct]
+        school.host.post(
+            {"event_id": f"c-{one.event_id}", "student_id": one.student_id, "target": one.event_id}
+            | chance.choice([{"type": "void"}, {"type": "regrade", "correct": False}])
+            for one in chance.sample(own, len(own) // 2)
+        )
+        corrected = school.stops()
+        assert but_for(CHANGED, corrected) == but_for(CHANGED, stops) and corrected != stops
+
+        school.run("amend", "rename", RENAMED, "new")
+        stops = {(who, name.replace(RENAMED, "new")): why for (who, name), why in corrected.items()}
+        assert school.stops() == stops
+
+        assert "\n0 stops of 30 students would change" in school.run("rebuild", "--dry-run")
+        heard = len(school.tutor.heard)
+        school.run("rebuild")
+        assert school.stops() == stops and len(school.tutor.heard) == heard
+        if school.stack:
+            assert_equals_journal(school.stack, Engine(), outputs=False)
+            wipe(school.stack)
+            assert school.stops() == stops
+            assert_equals_journal(school.stack, Engine(), outputs=False)
+
+
+@pytest.mark.parametrize("kind", ["folder", "cluster"])
+def test_a_merged_account_brings_its_masteries(school, kind):
+    with school(kind) as school:
+        school.teach(4)
+        stops = school.stops()
+        guests = sorted({who for (who, _), reason in stops.items() if reason == "mastered"})[:8]
+        school.host.post(one for who in guests for one in dated("1", f"new {who}", skills=["x"]))
+        for guest in guests:
+            school.run("amend", "merge", guest, f"new {guest}")
+        now = school.stops()
+        for (who, name), reason in stops.items():
+            assert (
+                reason != "mastered"
+                or now.get((f"new {who}" if who in guests else who, name)) == reason
+            )
+
+
+def test_later_right_answers_never_cost_a_mastery_and_wrong_ones_can(school):
+    with school("folder") as school:
+        answers = school.teach(5)
+        mastered = [pair for pair, reason in school.stops().items() if reason == "mastered"]
+        early = {"timestamp": answers[0].timestamp - timedelta(days=30)}
+        school.host.post(dated("1", who, skills=[name])[0] | early for who, name in mastered)
+        assert school.stops().items() >= dict.fromkeys(mastered, "mastered").items()
+
+        school.host.post(own := dated(MASTERY, "ann"))
+        school.host.post([correction("regrade", one, correct=False) for one in own[3:]])
+        assert school.stops().get(("ann", "slope")) != "mastered"
+
+
+def test_other_options_keep_all_masteries_but_those_that_the_dry_run_lists(tmp_path, capsys):
+    with opened(tmp_path, Engine(policy=PolicySettings(policy="streak", streak=1))) as host:
+        school = School(host, ["--data", tmp_path], capsys)
+        host.post(dated("111", "able") + dated("0" * 8 + "1", "lucky") + dated("000", "slow"))
+        assert school.stops() == {("able", "slope"): "mastered", ("lucky", "slope"): "mastered"}
+        other = ("rebuild", "--policy", "streak", "--streak", 5)
+        listed = [line for line in school.run(*other, "--dry-run").split("\n") if "skill '" in line]
+        assert listed == ["course 'default', student 'lucky', skill 'slope': mastered -> no stop"]
+        school.run(*other)
+        assert school.stops() == {("able", "slope"): "mastered"}
+
+
+def to_folder(folder, export):
+    with serving(open_host(folder, Engine())) as address:
+        app(["publish", str(export), "--gateway", address], standalone_mode=False)
+
+
+def learnt_by(school):
+    learnt = school.host.learnt()
+    return learnt.answers("default"), learnt.tables("default")
+
+
+def test_a_move_between_any_two_hosts_keeps_stops_chances_and_learning(school, tmp_path):
+    export, heard = tmp_path / "export.jsonl", {}
+    with school("folder") as first:
+        answers = first.teach(6)
+        first.host.post([correction("void", {"event_id": "sim-0", "student_id": "sim-1-1"})])
+        first.run("erase", answers[1].student_id)
+        first.tutor = first.host.listen("default")
+        stops, chances, learnt = first.stops(), first.chances(), learnt_by(first)
+        export.write_text(first.run("export"))
+        assert '"parameters"' not in first.run("export", "--student", "sim-1-1")
+        heard |= {identity(one): one for one in first.tutor.heard}
+        generations = {who: state.generation for who, state in first.states().items()}
+    assert [*stops.values()].count("mastered") >= 15
+
+    for kind in "folder", "cluster", "cluster", "folder":
+        with school(kind, export) as target:
+            assert target.stops() == stops
+            assert target.chances() == pytest.approx(chances, abs=0.05)
+            assert learnt_by(target) == learnt
+            for one in target.tutor.heard:
+                assert heard.setdefault(identity(one), one) == one
+                assert one["generation"] > generations[one["student_id"]]
+            generations = {who: state.generation for who, state in target.states().items()}
+            export.write_text(target.run("export"))
+            if target.stack:
+                assert not target.stack.read(target.stack.topics.evidence)
+                assert_equals_journal(target.stack, Engine())
+
+
+def test_a_move_that_is_cut_short_can_be_run_again(school, tmp_path, monkeypatch):
+    export, call = tmp_path / "export.jsonl", Remote._call
+    with school("folder") as first:
+        first.teach(7)
+        stops, learnt = first.stops(), learnt_by(first)
+        export.write_text(first.run("export"))
+    monkeypatch.setattr(publish, "_BODY_BYTES", 64 * 1024)
+    for lost in count(1):
+        calls = count(1)
+
+        def losing_a_reply(*arguments, calls=calls, lost=lost):
+            reply = call(*arguments)
+            if next(calls) == lost:
+                raise OperationError("the connection was lost")
+            return reply
+
+        monkeypatch.setattr(Remote, "_call", losing_a_reply)
+        with suppress(OperationError):
+            to_folder(tmp_path / "data", export)
+            break
+    with opened(tmp_path / "data", Engine()) as host:
+        assert lost > 3 and host.listen("default").stops() == stops
+        assert (host.learnt().answers("default"), host.learnt().tables("default")) == learnt
+
+
+@pytest.mark.parametrize(
+    "damage", [{"review_at": 1e300}, {"run_from": -1}, {"decision": "mastered"}, {"stop": True}]
+)
+def test_a_damaged_life_is_refused_before_it_is_stored(tmp_path, damage):
+    with embedded(tmp_path) as gateway:
+        mark = {"student": "0" * 32, "generation": 1, "options": "", "lives": {"slope": damage}}
+        reply = gateway.post("/v1/marks", json=[mark])
+        assert reply.is_client_error and "skill 'slope' is damaged" in reply.text
+
+
+def test_what_is_earned_during_a_clusters_rebuild_is_kept_and_then_erased(stack, monkeypatch):
+    lenient = Engine(policy=PolicySettings(policy="streak", streak=2))
+    strict = Engine(policy=PolicySettings(policy="streak", streak=9))
+
+    async def play(rig, student):
+        await rig.append([as_struct(make_event(one)) for one in dated("111", student)])
+        await rig.catch_up()
+
+    async def switch_while_one_plays(rig):
+        async def after_more_play(*arguments):
+            await play(rig, "last")
+            return await append_switch(*arguments)
+
+        await play(rig, "first")
+        monkeypatch.setattr(rebuild, "append_switch", after_more_play)
+        await rebuild.rebuild(rig.kafka, rig.store, strict, False, len, rig.priors)
+
+    async def restore(rig):
+        await rig.catch_up()
+
+    in_rig(stack, lenient, switch_while_one_plays)
+    states = view(stack).everyone()
+    assert [state.skills["slope"].reason for state in states.values()] == ["mastered"] * 2
+    assert len(stack.read(stack.topics.decisions)) == 2
+    wipe(stack)
+    in_rig(stack, strict, restore)
+    assert view(stack).everyone() == states
+
+    with opened(Cluster(stack.kafka, stack.redis)) as operator:
+        operator.erase([*states])
+    left = compacted(stack, stack.topics.journal).values()
+    assert {value[:4] for value in left} == {b"LS3S", b"LS2B", b"LS1X"}
