@@ -21,6 +21,7 @@ from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
 SMALL = ("--partitions", 2, "--http-port", 0)
+_LIFE = {"stop", "reason", "review_at", "retry_at", "mastered_at"}
 
 
 def serve(stack, *options):
@@ -51,14 +52,17 @@ def view(stack):
     return StateReader(stack.redis, stack.prefix)
 
 
-def assert_states_equal_replay(stack, engine, events, generation=1):
+def assert_states_equal_replay(stack, engine, events, generation=1, kept=()):
+    """Of the (student, skill) whose mastery was `kept` from other models, only numbers count."""
     replay = MemoryHost(engine)
     list(replay.run(map(struct, events)))
     stored = view(stack).everyone()
     assert stored.keys() == replay.states.keys()
     for key, state in replay.states.items():
         expected = engine.status(key, msgspec.structs.replace(state, generation=generation))
-        assert alike(engine.status(key, stored[key]).model_dump(), expected.model_dump())
+        lives = {"skills": {name: _LIFE for who, name in kept if who == key[1]}}
+        found = engine.status(key, stored[key])
+        assert alike(found.model_dump(exclude=lives), expected.model_dump(exclude=lives))
 
 
 def assert_equals_journal(stack, engine, outputs=True):

@@ -192,7 +192,7 @@ def test_a_move_carries_what_shuts_a_fast_clock_out(api, host, course, tmp_path,
     with opened(tmp_path / "old", frozen_engine) as old:
         old.post(events, course)
         old.erase([(course, "s1")])
-        marks = [Mark.model_validate(line) for line in old.exported() if line["type"] == "mark"]
+        marks = [Mark.model_validate(line) for line in old.exported() if "erased_at" in line]
     for _ in range(2):
         host.carry(marks)
         host.settle()

@@ -195,8 +195,9 @@ def test_one_students_export_has_their_events_and_corrections_and_nobody_elses(h
     events += [correction("void", events[0])]
     host.post(events + dated("1", "classmate"), course)
     host.settle()
-    mark, *lines = json_lines(cli("export", "--student", student).out)
+    mark, lives, *lines = json_lines(cli("export", "--student", student).out)
     assert (mark["type"], mark["generation"]) == ("mark", host.state(course, student).generation)
+    assert (lives["student"], [*lives["lives"]]) == (mark["student"], ["slope"])
     assert [line["event_id"] for line in lines] == [event["event_id"] for event in events]
     with pytest.raises(InputError, match="no course"):
         cli("export", "--student", "typo")
@@ -228,14 +229,9 @@ def test_a_move_by_export_and_publish_brings_nobody_back_and_lowers_no_generatio
     host.post([*dated("1", "gone"), *dated("1", "back"), newer], course)
     for _ in range(2):
         if site.flags[0] == "--data":
-            host.carry(
-                [
-                    Mark.model_validate(one)
-                    for one in json_lines(file.read_text())
-                    if one["type"] == "mark"
-                ]
-            )
-            host.post([one for one in json_lines(file.read_text()) if one["type"] != "mark"])
+            lines = json_lines(file.read_text())
+            host.carry([Mark.model_validate(one) for one in lines if "erased_at" in one])
+            host.post([one for one in lines if one["type"] != "mark"])
         else:
             run("publish", file, *site.flags)
         host.settle()

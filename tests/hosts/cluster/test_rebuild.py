@@ -8,6 +8,8 @@ import subprocess
 import pytest
 import redis
 
+from learnstream.hosts.memory import MemoryHost
+from tests.agents.helpers import struct
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle_files import load_bundle, save_bundle
 from learnstream.schemas.settings import PolicySettings
@@ -37,15 +39,28 @@ def frozen_engine(**policy):
     return Engine(policy=PolicySettings(**policy), learn=False)
 
 
-def rebuild_and_check(stack, old, new, events, generation, *options):
-    before = len(stack.read(stack.topics.decisions))
-    was, now = true_stops(old, events), true_stops(new, events)
+def uncontradicted(stops, engine, events):
+    """The masteries among these stops to which the engine gives an even forecast, or better."""
+    replay = MemoryHost(engine)
+    list(replay.run(map(struct, events)))
+    return {
+        (key[1], name): "mastered"
+        for key, state in replay.states.items()
+        for name, skill in engine.status(key, state).skills.items()
+        if stops.get((key[1], name)) == "mastered" and (skill.forecast >= 0.5 or skill.reason == "mastered")
+    }
+
+
+def rebuild_and_check(stack, new, events, generation, *options):
+    before, was = len(stack.read(stack.topics.decisions)), stops(stack)
+    kept = uncontradicted(was, new, events)
+    now = true_stops(new, events) | kept
     changed = {pair for pair in was | now if was.get(pair) != now.get(pair)}
     assert changed and was.items() & now.items()
 
     said = stack.run("rebuild", *options).stderr
     assert f"{len(changed)} decisions changed" in said
-    assert_states_equal_replay(stack, new, events, generation)
+    assert_states_equal_replay(stack, new, events, generation, kept)
     assert stops(stack) == now
     decisions = stack.read_json(stack.topics.decisions)
     assert len(decisions) == before + len(changed)
@@ -67,27 +82,28 @@ def test_starter_bundle_then_play_export_train_rebuild_and_back(stack, tmp_path)
     assert too_early.exit_status() == 1
     assert "learnstream rebuild" in too_early.log
 
-    rebuild_and_check(stack, Engine(learn=False), trained, first, 2, "--model", bundle)
+    rebuild_and_check(stack, trained, first, 2, "--model", bundle)
+    kept = stops(stack)
     assert old_worker.exit_status() == 1
     assert trained.course("default").id in old_worker.log
 
     new_worker = serve(stack, "--model", bundle)
     play(stack, events[4000:])
-    assert_states_equal_replay(stack, trained, events, generation=2)
+    assert_states_equal_replay(stack, trained, events, generation=2, kept=kept)
     assert new_worker.stop() == 0
 
-    rebuild_and_check(stack, trained, Engine(learn=False), events, 3)
+    rebuild_and_check(stack, Engine(learn=False), events, 3)
     keys = redis.Redis.from_url(stack.redis.redis).scan_iter(f"{{{stack.prefix}:*students", 10_000)
     assert len(list(keys)) == 2
 
 
 def test_play_during_a_rebuild_gets_every_prediction(stack):
     serve(stack)
-    events = answers("1101" * 100)
+    events = answers("1100" * 100)  # The old policy finds no mastery here, so none is kept.
     play(stack, events)
     rebuild = stack.start("rebuild", *STREAK)
     while rebuild.alive:
-        more = [one for who in "abcd" for one in answers("110", start=len(events), student_id=who)]
+        more = [one for who in "abcd" for one in answers("100", start=len(events), student_id=who)]
         stack.send(stack.topics.gameplay, map(as_json, more), partition=lambda _: 0)
         events += more
     assert rebuild.returncode == 0, rebuild.log

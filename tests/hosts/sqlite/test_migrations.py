@@ -54,20 +54,23 @@ def test_a_class_on_the_first_starter_moves_to_the_new_one_at_its_next_start(tmp
         assert (
             told == {name: reason for name, reason in now.items() if reason != _STOPS[name]} != {}
         )
+        assert now["steady"] == now["hasty"] == "mastered"
         assert host.learnt().answers("default") > 0
         assert_the_old_faults_are_mended(host)
     with opened(folder, Engine()) as host:
         assert states(host)["steady"].generation == 2
 
 
-def test_a_class_on_a_trained_bundle_keeps_its_states_but_for_those_out_of_order(tmp_path):
+def test_a_class_on_a_trained_bundle_is_rebuilt_and_keeps_its_masteries(tmp_path):
     folder = restored("trained-class-1.sql", tmp_path)
     with opened(folder) as operator:
-        before = operator.read(Audience("default", "steady"))
+        before = {one.student_id: one.state for one in operator.read(Audience("default"))}
     with opened(folder, Engine([load_bundle(_TESTS / "engine/fixtures/bundle-1")])) as host:
-        generations = {name: state.generation for name, state in states(host).items()}
-        assert generations == {"steady": 1, "hasty": 1, "late": 2, "pinned": 2}
-        assert host.read(Audience("default", "steady")) == before
+        now = states(host)
+        assert all(state.generation > 1 for state in now.values())
+        assert now["steady"].skills["slope"].knowledge == before["steady"].skills["slope"].knowledge
+        mastered = [name for name in before if before[name].skills["slope"].reason == "mastered"]
+        assert {now[name].skills["slope"].reason for name in mastered} == {"mastered"}
         assert_the_old_faults_are_mended(host)
 
 

@@ -32,13 +32,10 @@ def test_another_bundle_or_policy_is_refused_once_there_are_students(folder, dem
 
 
 def test_a_running_server_follows_a_rebuild_and_announces_only_what_changed(folder):
+    hasty = Engine(policy=PolicySettings(attempt_limit=2))
     with embedded(folder) as api, api.decisions() as stream:
-        api.publish(answers("1" * 20, "same") + answers(MASTERY, "changed"))
-        stream.take(2)
-        for generation, engine, reason in [
-            (2, Engine(policy=STRICT), None),
-            (3, Engine(), "mastered"),
-        ]:
+        api.publish(answers("1", "same") + answers("01", "changed"))
+        for generation, engine, reason in [(2, hasty, "limit"), (3, Engine(), None)]:
             assert rebuild(folder, engine)[:2] == (2, 1)
             assert api.student("same").json()["generation"] == generation
             assert stream.take(1) == [("changed", "slope", reason)]
