@@ -8,7 +8,7 @@ import redis
 from kafka.admin import ConfigResource
 
 from learnstream.engine.engine import Engine
-from tests.agents.helpers import SMALL, get, metric, play, serve, wipe
+from tests.agents.helpers import SMALL, exported, get, metric, play, serve, wipe
 from tests.engine.helpers import answers, outcomes
 from tests.support.waiting import wait_until
 
@@ -81,7 +81,7 @@ def test_a_journal_with_added_partitions_is_refused_even_by_an_empty_redis(stack
     assert "had 2 partitions and now has 3" in worker.log
     wipe(stack)
     assert "had 2 partitions and now has 3" in stack.run("worker", *SMALL, exits=1).stderr
-    assert len(stack.run("export").stdout.splitlines()) == 2
+    assert len(exported(stack)) == 2
 
 
 def test_topics_keep_what_the_manual_says(stack):

@@ -15,7 +15,6 @@ from learnstream.simulation import simulate_class
 from learnstream.web.demo import BUNDLE
 from tests.agents.helpers import assert_equals_journal, exported, wait_until_caught_up
 from tests.shared_data import SHARED, needs_shared
-from tests.support.comparing import json_lines
 from tests.support.events import as_json
 from tests.support.streaming import assert_equals_replay, received
 
@@ -126,4 +125,4 @@ def test_a_file_and_then_a_longer_export_equal_the_longer_one(stack, tmp_path):
     stack.settle()
     stack.run("publish", longer)
     assert_equals_replay(stack, longer)
-    assert len(json_lines(stack.run("export").stdout)) == 200
+    assert len(exported(stack)) == 200

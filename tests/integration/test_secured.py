@@ -67,8 +67,9 @@ def test_every_command_works_over_tls_with_passwords(connect, tmp_path):
     assert len(json_lines(output_of("dead-letters"))) == 1
     assert "2 in 'default'" in output_of("status")
     output_of("erase", "s1")
-    mark, *events = json_lines(output_of("export"))
-    assert (mark["type"], {event["student_id"] for event in events}) == ("mark", {"s2"})
+    mark, *lines = json_lines(output_of("export"))
+    assert mark["erased_at"]
+    assert {line["student_id"] for line in lines if line["type"] != "mark"} == {"s2"}
     assert worker.stop() == 0
     output_of("rebuild", "--policy", "streak")
     stack.start_worker("--policy", "streak")

@@ -279,8 +279,7 @@ def test_what_is_earned_during_a_clusters_rebuild_is_kept_and_then_erased(stack,
     in_rig(stack, lenient, switch_while_one_plays)
     states = view(stack).everyone()
     assert [state.skills["slope"].reason for state in states.values()] == ["mastered"] * 2
-    print(stack.read_json(stack.topics.decisions))
-    assert len(stack.read(stack.topics.decisions)) == 2
+    assert {one["generation"] for one in stack.read_json(stack.topics.decisions)} == {1}
     wipe(stack)
     in_rig(stack, strict, restore)
     assert view(stack).everyone() == states

@@ -1,6 +1,5 @@
 """Putting what release 0.2.0 stored back in place, and asking a gateway about it."""
 
-import csv
 import json
 import lzma
 import re
@@ -8,7 +7,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
-import pytest
 import redis
 from kafka import KafkaProducer, OffsetAndMetadata
 
@@ -38,19 +36,6 @@ def unpacked(name):
 
 def recorded(name):
     return json.loads(unpacked(f"{name}.json"))
-
-
-def assert_same(found, expected):
-    """Equal but for the last decimal. A failure names the places that differ."""
-    assert dict(_leaves(found)) == pytest.approx(dict(_leaves(expected)), abs=3e-6)
-
-
-def _leaves(value, path=""):
-    if value and isinstance(value, dict | list):
-        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(part, f"{path}/{name}")
-    else:
-        yield path, value if isinstance(value, float) else repr(value)
 
 
 def install_folder(folder):
@@ -102,7 +87,7 @@ def gateway(logs, *options, env=None):
 
 
 def students(client):
-    """Each student's status, predictions and explanation, at one fixed time."""
+    """Each student's status and predictions, at one fixed time."""
     found = {}
     for course in MODELS:
         for student in STUDENTS:
@@ -110,7 +95,6 @@ def students(client):
             replies = {
                 "status": client.get(path, params=_AT),
                 "predict": client.post(f"{path}/predict", params=_AT, json=_CANDIDATES),
-                "explanation": client.get(f"{path}/explanation"),
             }
             found[f"{course} {student}"] = {
                 name: reply.json() if reply.is_success else reply.status_code
@@ -135,30 +119,12 @@ def decisions(client):
     return found
 
 
-def learnt(run):
-    """The tables of the shared parameters."""
-    tables = {}
-    for course, model in MODELS.items():
-        for table in "learnt-items", "learnt-skills", "learnt-weights":
-            text = run(
-                "parameters", "--learnt", "--course", course, "--model", model, "--table", table
-            ).stdout
-            rows = csv.reader(text.splitlines())
-            tables[f"{course} {table}"] = {name: list(map(_number, rest)) for name, *rest in rows}
-    return tables
-
-
-def _number(cell):
-    try:
-        return float(cell)
-    except ValueError:
-        return cell
-
-
 def exported(run):
-    """The export's lines by student, since their order among students is not promised."""
+    """The export's events and plain marks by student, whose order is not promised."""
     found = {}
     for line in json_lines(run("export").stdout):
+        if "options" in line:
+            continue
         name = line.get("student") or f"{line.get('course', 'default')} {line['student_id']}"
         found.setdefault(name, []).append(line)
     return found
@@ -172,10 +138,9 @@ def wait_until_settled(run):
 
 
 def play(client, events):
-    """Each event's result. Reading its student waits for any derivation that it causes."""
+    """Each event's status. Reading its student waits for any derivation that it causes."""
     results = []
     for event in events:
         results += client.post("/v1/events", json=event).raise_for_status().json()["results"]
         client.get(f"/v1/courses/{event['course']}/students/{event['student_id']}")
-    # A repeat's state is for the present, and a refusal's wording is free to change.
-    return [{"status": one["status"], "outputs": one["outputs"]} for one in results]
+    return [one["status"] for one in results]

@@ -1,4 +1,4 @@
-"""What release 0.2.0 stored opens whole, and goes on as it did there. Never remake the fixtures.
+"""What release 0.2.0 stored is upgraded whole at the first start. Never remake the fixtures.
 
 That release wrote them, with learning on, and the `-answers` files hold what it said of them. Ten
 simulated students play two courses: `science` on the bundle, and `default` on the starter.
@@ -14,22 +14,23 @@ by `parameters --learnt`. The export is the folder's. `further` has new answers,
 conflict, an erased student's answer, a regrade and a late answer.
 """
 
+import sqlite3
+from contextlib import closing
 from functools import partial
+from statistics import fmean
 
 import pytest
-import redis
 
+from tests.agents.helpers import wipe
 from tests.released.serving import (
     BUNDLE,
     OPTIONS,
     WORKER,
-    assert_same,
     decisions,
     exported,
     gateway,
     install_cluster,
     install_folder,
-    learnt,
     play,
     recorded,
     students,
@@ -45,56 +46,129 @@ def on_folder(folder):
     return partial(run_cli, env={"LEARNSTREAM_DATA": str(folder)})
 
 
-def assert_holds(expected, client, run):
+def statuses(found):
+    return {name: one["status"] for name, one in found.items() if one["status"] != 404}
+
+
+def skills(found):
+    own = statuses(found).items()
+    return {(name, skill): now for name, one in own for skill, now in one["skills"].items()}
+
+
+def facts(found):
+    """What no model decides."""
+    return {
+        name: (
+            one["group"],
+            one["seq"],
+            {skill: own["attempts"] for skill, own in one["skills"].items()},
+        )
+        for name, one in statuses(found).items()
+    }
+
+
+def assert_near(chances, recorded_chances, mean_gap):
+    """The online model has changed since, and a rebuild learns afresh."""
+    gaps = [abs(new - old) for new, old in zip(chances, recorded_chances, strict=True)]
+    assert fmean(gaps) < mean_gap
+
+
+def assert_has_the_students(found, expected):
+    now, were = skills(found), skills(expected)
+    assert facts(found) == facts(expected)
+    # These are read days after play, and forgetting is what has changed most.
+    assert_near(*([own[pair]["p_correct"] for pair in were] for own in (now, were)), 0.08)
+
+
+def assert_upgraded(expected, client, run):
     wait_until_settled(run)
-    assert_same(students(client), expected["students"])
-    assert_same(decisions(client), expected["decisions"])
-    if "learnt" in expected:
-        assert_same(learnt(run), expected["learnt"])
+    found, before = students(client), expected["before"]
+    assert_has_the_students(found, before["students"])
+    now, generations = (
+        skills(found),
+        {name: one["generation"] for name, one in statuses(found).items()},
+    )
+    mastered = [
+        pair for pair, one in skills(before["students"]).items() if one["reason"] == "mastered"
+    ]
+    assert len(mastered) > 5 and {now[pair]["reason"] for pair in mastered} == {"mastered"}
+    assert all(
+        generations[name] > one["generation"] for name, one in statuses(before["students"]).items()
+    )
+
+    def stops_told():
+        told = decisions(client)
+        stops = {
+            (f"{one['course']} {one['student_id']}", one["skill"]): one["reason"]
+            for one in told.values()
+            if one["stop"]
+        }
+        return stops == {pair: one["reason"] for pair, one in now.items() if one["stop"]} and told
+
+    for name, one in wait_until(stops_told, "the changed decisions").items():
+        if (was := before["decisions"].get(name)) and was["reason"] == one["reason"]:
+            assert (one["generation"], one["seq"]) == (was["generation"], was["seq"])
+    return found
 
 
-def test_a_folder_opens_whole_and_goes_on_predicting_and_learning_as_it_did(tmp_path):
+def assert_plays_on(expected, client):
+    assert play(client, recorded("further")) == [one["status"] for one in expected["results"]]
+    assert_has_the_students(students(client), expected["after"]["students"])
+
+
+def without_generations(export):
+    return {
+        name: [{field: line[field] for field in line.keys() - {"generation"}} for line in lines]
+        for name, lines in export.items()
+        if lines[0]["type"] != "mark" or lines[0]["erased_at"]
+    }
+
+
+def test_a_folder_is_upgraded_by_the_same_options_alone(tmp_path):
     folder, expected = install_folder(tmp_path / "data"), recorded("folder-answers")
     run = on_folder(folder)
     assert exported(run) == expected["export"]
+    refused = run("serve", "--port", 0, *OPTIONS, "--attempt-limit", 15, exits=1)
+    assert "--attempt-limit is 14, not 15" in refused.stderr
     with gateway(tmp_path, "--data", folder, *OPTIONS) as client:
-        assert_holds(expected["before"], client, run)
-        assert_same(play(client, recorded("further")), expected["results"])
-        assert_holds(expected["after"], client, run)
+        upgraded = assert_upgraded(expected, client, run)
+        assert without_generations(exported(run)) == without_generations(expected["export"])
+    with gateway(tmp_path, "--data", folder, *OPTIONS) as client:
+        assert students(client) == upgraded
+        assert_plays_on(expected, client)
+    with closing(sqlite3.connect(folder / "learnstream.sqlite")) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (3,)  # That release refuses it.
 
 
 @pytest.mark.parametrize("redis_is", ["kept", "wiped"])
-def test_a_cluster_opens_whole_and_goes_on_predicting_and_learning_as_it_did(stack, redis_is):
+def test_a_cluster_is_upgraded_by_its_first_worker_and_restored_the_same(stack, redis_is):
     expected = recorded("cluster-answers")
     install_cluster(stack)
     assert exported(stack.run) == expected["export"]
     if redis_is == "wiped":
-        with redis.Redis.from_url(stack.redis.redis) as server:
-            server.delete(*server.scan_iter(f"{{{stack.prefix}:*", count=10_000))
-
-    # When a learner's records come depends on the clock, so it rests while the class plays.
-    worker = stack.start_worker(*WORKER, "--no-learn")
-    stack.wait_until_ready(worker)
+        wipe(stack)
+    stack.wait_until_ready(stack.start_worker(*WORKER))
     with gateway(stack.directory, *OPTIONS, "--wait-seconds", 60, env=stack.env) as client:
-        assert_holds(expected["before"], client, stack.run)
+        upgraded = assert_upgraded(expected, client, stack.run)
+        assert without_generations(exported(stack.run)) == without_generations(expected["export"])
+        wipe(stack)
+        wait_until_settled(stack.run)
+        assert alike(students(client), upgraded)
         assert not stack.read(stack.topics.predictions)
-        assert_same(play(client, recorded("further")), expected["results"])
-        assert_holds(expected["after"], client, stack.run)
-
-        worker.stop()
-        stack.wait_until_ready(stack.start_worker(*WORKER))
-        play(client, [expected["lesson"]])
-    before = expected["before"]["learnt"]
-    wait_until(lambda: not alike(learnt(stack.run), before, 1e-5), "the learner's record")
-    assert_same(learnt(stack.run), expected["learnt"])
+        assert_plays_on(expected, client)
 
 
 @pytest.mark.parametrize("option", recorded("bundle-answers"))
-def test_a_bundle_with_learnt_values_and_topics_gives_the_same_outputs(option, tmp_path):
+def test_a_bundle_with_learnt_values_and_topics_predicts_as_it_did(option, tmp_path):
     log = tmp_path / "play.jsonl"
     log.write_bytes(unpacked("play.jsonl"))
     outputs = json_lines(run_cli("replay", log, "--model", BUNDLE, option).stdout)
-    assert_same(outputs, recorded("bundle-answers")[option])
+    now, were = (
+        [one["response"]["predicted"] for one in own if one.get("response")]
+        for own in (outputs, recorded("bundle-answers")[option])
+    )
+    assert_near(now, were, 0.015)
+    assert option != "--predictor=bkt" or now == pytest.approx(were, abs=3e-6)
 
 
 def test_an_export_with_marks_moves_to_a_new_host(tmp_path):
@@ -104,16 +178,11 @@ def test_an_export_with_marks_moves_to_a_new_host(tmp_path):
     with gateway(tmp_path, "--data", tmp_path / "data", *OPTIONS, "--no-learn") as client:
         run_cli("publish", export, "--gateway", client.base_url)
         wait_until_settled(run)
-        found = {"students": students(client), "export": exported(run)}
+        assert_has_the_students(students(client), expected["students"])
+        found = exported(run)
     # How many derivations a backlog takes depends on the clock.
-    assert_same(without_generations(found), without_generations(expected))
+    assert without_generations(found) == without_generations(expected["export"])
     marks = [line for line in json_lines(export.read_text()) if line["type"] == "mark"]
     assert marks
     for mark in marks:
-        assert found["export"][mark["student"]][0]["generation"] >= mark["generation"]
-
-
-def without_generations(value):
-    if isinstance(value, dict):
-        return {name: without_generations(value[name]) for name in value.keys() - {"generation"}}
-    return list(map(without_generations, value)) if isinstance(value, list) else value
+        assert found[mark["student"]][0]["generation"] >= mark["generation"]

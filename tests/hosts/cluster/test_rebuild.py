@@ -8,9 +8,8 @@ import subprocess
 import pytest
 import redis
 
-from learnstream.hosts.memory import MemoryHost
-from tests.agents.helpers import struct
 from learnstream.engine.engine import Engine
+from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle_files import load_bundle, save_bundle
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
@@ -21,6 +20,7 @@ from tests.agents.helpers import (
     play,
     serve,
     stops,
+    struct,
     true_stops,
     wait_until_caught_up,
     wipe,
@@ -47,7 +47,8 @@ def uncontradicted(stops, engine, events):
         (key[1], name): "mastered"
         for key, state in replay.states.items()
         for name, skill in engine.status(key, state).skills.items()
-        if stops.get((key[1], name)) == "mastered" and (skill.forecast >= 0.5 or skill.reason == "mastered")
+        if stops.get((key[1], name)) == "mastered"
+        and (skill.forecast >= 0.5 or skill.reason == "mastered")
     }
 
 

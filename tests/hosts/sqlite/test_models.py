@@ -13,6 +13,7 @@ from learnstream.journal.processor import Processor
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import make_event
+from learnstream.schemas.settings import PolicySettings
 from learnstream.web.demo import BUNDLE
 from tests.hosts.hosts import MASTERY, correction, dated, opened
 from tests.hosts.sqlite.folders import STRICT, assert_states_equal_a_replay, rebuild, status
