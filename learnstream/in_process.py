@@ -194,7 +194,7 @@ def live(
     rules = load_rules(reading, item_skills)
     requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
-    curriculum = Curriculum(rules.item_skills, requires, placement)
+    curriculum = Curriculum(rules.item_skills, requires, placement, rules.choices)
     if note := curriculum.note:
         warnings.warn(note, stacklevel=3)
     return Live(engine, rules, curriculum)

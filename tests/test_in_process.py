@@ -152,7 +152,7 @@ def test_a_due_review_is_weighed_however_many_skills_are_open():
     engine = learnstream.live(item_skills=pl.DataFrame(rows))
     for n in range(10):
         engine.apply(answer(f"0-{n}", at=MORNING + timedelta(seconds=20 * n)))
-    assert engine.next("s1", target=0.99, at=MORNING + timedelta(days=1)).kind == "review"
+    assert engine.next("s1", target=0.99, at=MORNING + timedelta(days=3)).kind == "review"
 
 
 def test_the_caller_narrows_the_choice():

@@ -47,7 +47,7 @@ def serve(
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
     rules = load_rules(reading)
     requires = read_prerequisites(gateway.prerequisites, reading) if gateway.prerequisites else {}
-    curriculum = Curriculum(rules.item_skills, requires, gateway.placement)
+    curriculum = Curriculum(rules.item_skills, requires, gateway.placement, rules.choices)
     if note := curriculum.note:
         say(note)
     names = read_names(gateway.roster, reading) if gateway.roster else {}

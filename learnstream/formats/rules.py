@@ -23,6 +23,11 @@ class Rules(NamedTuple):
     pass_mark: float | None = None
     items: Mapping[str, CourseItem] = MappingProxyType({})
 
+    @property
+    def choices(self) -> dict[str, int | None]:
+        """Each item's number of options."""
+        return {name: item.choices for name, item in self.items.items()}
+
     def with_course(self, event: Event) -> Event:
         if self.course == DEFAULT_COURSE or "course" in event.model_fields_set:
             return event

@@ -33,6 +33,8 @@ def named(skills: list[str]) -> str:
 class Curriculum:
     """The skills of each item, and the skills that each skill requires first.
 
+    `choices` has the number of options of each item that states it, for placement.
+
     >>> Curriculum({"q1": ["count"], "q2": ["add"]}, {"add": ["count"]}).requires["add"]
     ('count',)
     """
@@ -42,11 +44,12 @@ class Curriculum:
         items: Mapping[str, Iterable[str]] | None = None,
         requires: Mapping[str, Iterable[str]] | None = None,
         placement: bool = False,
+        choices: Mapping[str, int | None] | None = None,
     ) -> None:
         self.items = {item: tuple(skills) for item, skills in (items or {}).items()}
         self.bank = bank_of(self.items.items())
         self.requires = {skill: tuple(needed) for skill, needed in (requires or {}).items()}
-        self.placement = placement
+        self.placement, self.choices = placement, choices or {}
         try:
             self.order = list(TopologicalSorter(self.requires).static_order())
             """The skills that the prerequisites name, each after all that it requires."""

@@ -16,32 +16,38 @@ from learnstream.tutoring.placement import NOTHING_PLACED, place
 
 _BLOCK = 10
 """After this many questions on a skill, another open one gets its turn."""
-_REVIEW_TURNS, _ROUND = 3, 5
-"""While there is practice too, so many questions of each round may be reviews."""
-_CHECK_EVERY, _CHECK_SECONDS = 20, 7 * 24 * 3600
-"""One question in so many checks a placed skill that has had no answer for this long."""
+_GOING_WELL, _RECOVERING = 3, 2
+"""So many right answers in a row end the day's turn of a slow skill, and of a lapsed one."""
+_ROUND, _OVERDUE_TURNS, _OVERDUE = 5, 3, 2
+"""Beside practice, one question in each round is a review, and more if rests have doubled."""
+_CHECK_EVERY, _PLACED_REST = 10, 7 * 24 * 3600
+"""One question in so many checks a placed skill that has rested for this long."""
 _MOST_EARLY = 20
 """How many questions of a sitting may be early reviews, so that a loop over `next` ends."""
+_EASY_TARGET = 0.9
 _LONGEST_CHAIN = 5
+"""Skills are ranked by the chain that waits for them, up to this length."""
 
 # Each is added to an item's distance from the target.
 _JUST_ASKED = (9.0, 6.0, 3.0)
 """For a skill's latest items, newest first: they come again only if there is nothing else."""
 _ASKED_LATELY = 0.4
-_FOR_ANOTHER_SKILL = 0.5
-"""If the item also needs a skill that is not mastered, which would blur what its answer shows."""
+_ANOTHER_SKILL = 0.5
+"""For each further skill that it needs, which a wrong answer would count against too: once if
+that skill is not mastered, and once if this one's latest answers are not right."""
 _ALIKE = 0.1
 """Items this near the best take turns, since only a skill's latest items are remembered."""
 
-_GOING_WELL: dict[life.Stage, life.Stage] = {"set_aside": "mastered", "retry": "due"}
+_AS_IF_MASTERED: dict[life.Stage, life.Stage] = {"set_aside": "mastered", "retry": "due"}
 
-_Purpose = Literal["practice", "probe", "review", "again", "early", "check"]
+_Purpose = Literal["practice", "probe", "review", "again", "early", "easy", "check"]
 _PURPOSES: dict[_Purpose, tuple[Literal["practice", "review", "placement"], str]] = {
     "practice": ("practice", "Practises {!r}"),
     "probe": ("placement", "Finds out whether {!r} is known"),
     "review": ("review", "Reviews {!r}, now due"),
     "again": ("review", "Reviews {!r} again after a wrong answer"),
     "early": ("review", "Reviews {!r} early, while another skill is set aside"),
+    "easy": ("practice", "Eases back into {!r}, which is set aside, as there is nothing else"),
     "check": ("review", "Checks {!r}, which placement took as known"),
 }
 
@@ -80,7 +86,8 @@ def next_question(
     sitting = _Sitting(student, curriculum, request, at.timestamp())
     for purpose, skill in sitting.plan():
         if items := sitting.askable(skill, purpose):
-            item, skills, chance = _choose_item(student, skill, items, request.target)
+            target = max(request.target, _EASY_TARGET) if purpose == "easy" else request.target
+            item, skills, chance = _choose_item(student, skill, items, target)
             kind, aim = _PURPOSES[purpose]
             return NextQuestion(
                 item=item,
@@ -88,7 +95,7 @@ def next_question(
                 predicted=chance,
                 kind=kind,
                 why=f"{aim.format(skill)}, at a chance of {chance:.0%} "
-                f"against a target of {request.target:.0%}.",
+                f"against a target of {target:.0%}.",
                 placed=sitting.placed,
             )
     return _what_remains(sitting)
@@ -117,36 +124,31 @@ class _Sitting:
     def plan(self) -> Iterator[tuple[_Purpose, str]]:
         """The skills to ask about, most pressing first."""
         skills, stages, turn = self.skills, self.stages, self.state.attempts
-        for name in stages:
-            if self._has_just_failed(name):
+        due = [name for name in stages if stages[name] == "due"]
+        for name in due:
+            if life.review_failed(skills[name]) and self._asked_today_at(name):
                 yield "again", name
         if turn % _CHECK_EVERY == _CHECK_EVERY - 1:
             yield from self._checks()
-        if turn % _ROUND < _REVIEW_TURNS:
-            yield from self._reviews()
+        if turn % _ROUND < _OVERDUE_TURNS:
+            yield from self._reviews(due, _OVERDUE if turn % _ROUND else 0)
         for name in self.probes:
             if stages.get(name) in ("new", "practising"):
-                yield "probe" if self.obstacles((name,)) else "practice", name
+                yield "probe", name
         yield from self._practice()
-        yield from self._reviews()
+        yield from self._reviews(due)
         yield from self._checks()
-        is_spent = self.state.early_answers >= _MOST_EARLY and self._is_today(self.state.early_at)
-        aside = [name for name in stages if stages[name] == "set_aside"]
-        if aside and not is_spent:
-            needed = {one for name in aside for one in self.curriculum.requires.get(name, ())}
-            resting = [name for name in stages if name in self.met and name in skills]
-            resting.sort(key=lambda name: (name not in needed, skills[name].review_at or 0))
-            for name in sorted(resting, key=self._asked_today_at):
-                yield "early", name
+        if self.state.early_answers < _MOST_EARLY or not self._is_today(self.state.early_at):
+            yield from self._meanwhile([name for name in stages if stages[name] == "set_aside"])
 
     def askable(self, skill: str, purpose: _Purpose) -> list[tuple[str, tuple[str, ...], float]]:
         """The skill's items that may be asked, with their skills and what counts against them."""
-        found = []
+        found, is_shaky = [], not _ends_right(self.skills.get(skill), _RECOVERING)
+        waived = {skill} if purpose == "easy" else set()
         for skills, items in self.bank.get(skill, {}).items():
-            others = [name for name in skills if name != skill]
-            if purpose == "probe" or not self.obstacles(skills):
-                is_clear = all(life.is_met(self.skills.get(name)) for name in others)
-                against = 0 if is_clear else _FOR_ANOTHER_SKILL
+            if purpose == "probe" or not set(self.obstacles(skills)) - waived:
+                others = (self.skills.get(name) for name in skills if name != skill)
+                against = _ANOTHER_SKILL * sum(is_shaky + (not life.is_met(one)) for one in others)
                 found += [(item, skills, against) for item in items if item not in self.excluded]
         return found
 
@@ -163,26 +165,33 @@ class _Sitting:
     def is_set_aside(self, name: str) -> bool:
         return _stage(self.skills.get(name), self.at) == "set_aside"
 
-    def _has_just_failed(self, name: str) -> bool:
-        return life.review_failed(self.skills.get(name)) and self._asked_today_at(name) > 0
+    def _reviews(self, due: list[str], least: float = 0) -> Iterator[tuple[_Purpose, str]]:
+        """Those that have rested at least so many times as long as was meant, the most first."""
 
-    def _reviews(self) -> Iterator[tuple[_Purpose, str]]:
-        """Those that are furthest beyond their rest, as a share of it, go first."""
-
-        def share_of_rest(name: str) -> float:
+        def overdue(name: str) -> float:
             skill = self.skills[name]
             since, until = skill.practised_at or 0, life.comes_back_at(skill) or 0
-            return (until - since) / max(self.at - since, 1)
+            return max(self.at - since, 0) / max(until - since, 1)
 
-        due = [name for name, stage in self.stages.items() if stage == "due"]
-        return (("review", name) for name in sorted(due, key=share_of_rest))
+        pressing = [name for name in due if overdue(name) >= least]
+        return (("review", name) for name in sorted(pressing, key=overdue, reverse=True))
 
     def _checks(self) -> Iterator[tuple[_Purpose, str]]:
-        for name in self.placed:
-            skill = self.skills.get(name)
-            asked_at = (skill and skill.practised_at) or 0
-            if name in self.stages and asked_at <= self.at - _CHECK_SECONDS:
-                yield "check", name
+        checks = self.check_times()
+        due = [name for name in checks if checks[name] <= self.at]
+        return (("check", name) for name in sorted(due, key=checks.__getitem__))
+
+    def check_times(self) -> dict[str, float]:
+        """When each placed skill is due. One with no answers rests from the student's start."""
+        if not self.placed:
+            return {}
+        skills = self.skills
+        start = min(one.mastered_at or one.practised_at or self.at for one in skills.values())
+        return {
+            name: ((name in skills and skills[name].practised_at) or start) + _PLACED_REST
+            for name in self.placed
+            if name in self.stages
+        }
 
     def _practice(self) -> Iterator[tuple[_Purpose, str]]:
         """The block under way; then skills begun on other days; then new ones."""
@@ -194,7 +203,13 @@ class _Sitting:
             if not (asked_at := self._asked_today_at(name)):
                 return 1, ahead
             skill = self.skills[name]
-            return (0, -asked_at) if (skill.attempts - skill.run_from) % _BLOCK else (3, asked_at)
+            if name in self.met:
+                has_had_turn = _ends_right(skill, _RECOVERING)
+            else:
+                has_had_turn = skill.attempts > _BLOCK and _ends_right(skill, _GOING_WELL)
+            if has_had_turn or (skill.attempts - skill.run_from) % _BLOCK == 0:
+                return 3, asked_at
+            return 0, -asked_at
 
         placed = set(self.placed)
         begun_or_new = [
@@ -206,8 +221,19 @@ class _Sitting:
         ]
         return (("practice", name) for name in sorted(begun_or_new, key=rank))
 
+    def _meanwhile(self, aside: list[str]) -> Iterator[tuple[_Purpose, str]]:
+        """While skills are set aside: their prerequisites, other reviews, then themselves."""
+        needed = {one for name in aside for one in self.curriculum.requires.get(name, ())}
+        resting = [name for name in self.stages if aside and name in self.met]
+        for name in sorted(resting, key=lambda one: (self._asked_today_at(one), one not in needed)):
+            yield "early", name
+        for name in aside:
+            has_a_foothold = self.skills[name].history & ((1 << _BLOCK) - 1)
+            if has_a_foothold and self.obstacles((name,)) == [name]:
+                yield "easy", name
+
     def _asked_today_at(self, name: str) -> float:
-        asked_at = self.skills[name].practised_at or 0
+        asked_at = (name in self.skills and self.skills[name].practised_at) or 0
         return asked_at if self._is_today(asked_at) else 0
 
     def _is_today(self, moment: float | None) -> bool:
@@ -217,7 +243,13 @@ class _Sitting:
 def _stage(skill: SkillRecord | None, at: float) -> life.Stage:
     """A stop that came while all was going well is planned for like a mastery."""
     stage = life.stage(skill, at)
-    return _GOING_WELL[stage] if stage in _GOING_WELL and not life.is_stuck(skill) else stage
+    return (
+        _AS_IF_MASTERED[stage] if stage in _AS_IF_MASTERED and not life.is_stuck(skill) else stage
+    )
+
+
+def _ends_right(skill: SkillRecord | None, answers: int) -> bool:
+    return skill is not None and ~skill.history & ((1 << answers) - 1) == 0
 
 
 def _is_met(skill: SkillRecord) -> bool:
@@ -279,6 +311,7 @@ def _choose_item(
 def _what_remains(sitting: _Sitting) -> NextQuestion:
     skills, stages, placed = sitting.skills, sitting.stages, set(sitting.placed)
     left = [name for name in stages if stages[name] != "mastered" and name not in placed]
+    resting = [name for name in stages if stages[name] == "mastered"]
     causes = _root_causes(sitting, left)
     stuck = [name for name in causes if sitting.is_set_aside(name)]
     sentences = []
@@ -299,8 +332,9 @@ def _what_remains(sitting: _Sitting) -> NextQuestion:
     if waiting := [name for name in left if name not in causes]:
         sentences.append(f"That blocks {named(waiting)}.")
 
-    def soonest(names: list[str]) -> datetime | None:
-        first = min(filter(None, (life.comes_back_at(skills[one]) for one in names)), default=None)
+    def soonest(names: list[str], *others: float) -> datetime | None:
+        moments = [*(life.comes_back_at(skills[name]) for name in names), *others]
+        first = min(filter(None, moments), default=None)
         return datetime.fromtimestamp(first, UTC) if first else None
 
     return NextQuestion(
@@ -309,7 +343,7 @@ def _what_remains(sitting: _Sitting) -> NextQuestion:
         predicted=None,
         kind="stuck" if stuck else "blocked" if left else "finished",
         why=" ".join(sentences),
-        review_at=soonest([name for name in stages if stages[name] == "mastered"]),
+        review_at=soonest(resting, *sitting.check_times().values()),
         retry_at=soonest(stuck),
         placed=sitting.placed,
     )

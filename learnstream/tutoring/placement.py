@@ -7,6 +7,8 @@ skill. So it is a function of the answers and the curriculum alone, and nothing 
 
 from collections.abc import Mapping
 from functools import lru_cache
+from math import inf
+from statistics import fmean
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,9 +18,10 @@ from learnstream.schemas.settings import HISTORY_LENGTH
 from learnstream.tutoring import life
 from learnstream.tutoring.curriculum import Curriculum
 
-_PLACED_FROM, _ASKED_FROM = 0.9, 0.3
+_PLACED_FROM, _ASKED_FROM = 0.85, 0.35
 """A skill is placed at this chance of having been known, and worth a question from that one."""
 _RIGHT_IF_KNOWN, _RIGHT_IF_NOT, _LEARN = 0.92, 0.35, 0.15
+_ABOVE_A_GUESS = 0.1
 _EXCEPTIONS = 0.02
 """The chance that a skill goes against its student's place in the order."""
 _BEGINNERS = 0.2
@@ -49,7 +52,11 @@ NOTHING_PLACED = Placement([], [])
 def place(curriculum: Curriculum, skills: Mapping[str, Answers]) -> Placement:
     """A mastered skill is not among the placed, nor is one whose own answers speak against it."""
     orders = _orders_of(curriculum)
-    evidence = {name: _evidence(skills[name]) for name in skills if name in orders.rows}
+    evidence = {
+        name: _evidence(skill, orders.right_if_not.get(name, _RIGHT_IF_NOT))
+        for name, skill in skills.items()
+        if name in orders.rows
+    }
     chances = orders.chances_of_knowing(evidence)
     # A likely skill must also have been shown, by itself or by one that builds on it.
     shown = set(curriculum.with_prerequisites(name for name in evidence if evidence[name] > 1))
@@ -71,20 +78,20 @@ def _is_failing(skill: Answers) -> bool:
     return bool(wrong & 1) or wrong.bit_count() > 1
 
 
-def _evidence(skill: Answers) -> float:
+def _evidence(skill: Answers, right_if_not: float) -> float:
     kept = min(skill.attempts, HISTORY_LENGTH)
     weighed = min(kept, _ANSWERS_WEIGHED)
-    return _likelihood_ratio(skill.history >> (kept - weighed), weighed)
+    return _likelihood_ratio(skill.history >> (kept - weighed), weighed, right_if_not)
 
 
-@lru_cache
-def _likelihood_ratio(answers: int, count: int) -> float:
+@lru_cache(maxsize=1024)
+def _likelihood_ratio(answers: int, count: int, right_if_not: float) -> float:
     """How much likelier these answers are if the skill was known than if it had to be learnt."""
     if_known = if_not = 1.0
     for age in range(count):
         is_right = answers >> age & 1
         if_not = (1 - _LEARN) * if_not + _LEARN * if_known
-        if_not *= _RIGHT_IF_NOT if is_right else 1 - _RIGHT_IF_NOT
+        if_not *= right_if_not if is_right else 1 - right_if_not
         if_known *= _RIGHT_IF_KNOWN if is_right else 1 - _RIGHT_IF_KNOWN
     return if_known / if_not
 
@@ -94,6 +101,14 @@ class _Orders:
 
     def __init__(self, curriculum: Curriculum) -> None:
         self.rows = {name: n for n, name in enumerate(curriculum.bank | curriculum.chain_after)}
+        self.right_if_not = {
+            skill: fmean(
+                max(_RIGHT_IF_NOT, 1 / (curriculum.choices.get(item) or inf) + _ABOVE_A_GUESS)
+                for items in groups.values()
+                for item in items
+            )
+            for skill, groups in curriculum.bank.items()
+        }
         size = len(self.rows)
         count = max(_CUTS // max(size, 20), _FEWEST_ORDERS)
         # The legacy generator's stream is the same in every release of NumPy.

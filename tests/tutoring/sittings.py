@@ -10,12 +10,14 @@ import learnstream
 from tests.engine.helpers import MORNING
 
 
-def engine_for(skills, requires=(), items=6, **flags):
+def engine_for(skills, requires=(), items=6, choices=0, **flags):
     """Skill `a` has the items `a-0`, `a-1` and so on. `requires` has (skill, needed) pairs."""
     table = [{"item": f"{skill}-{n}", "skills": skill} for skill in skills for n in range(items)]
     order = pl.DataFrame(list(requires), schema=["skill", "requires"], orient="row")
     return learnstream.live(
-        item_skills=pl.DataFrame(table), prerequisites=order if requires else None, **flags
+        item_skills=pl.DataFrame(table).with_columns(choices=choices),
+        prerequisites=order if requires else None,
+        **flags,
     )
 
 

@@ -84,6 +84,13 @@ def test_a_skill_that_is_set_aside_gives_way_to_others_then_to_reviews_and_comes
     assert list(dict.fromkeys(skills_of(player.play(), "practice"))) == ["b", "c"]
 
 
+@pytest.mark.parametrize(("answers", "asked"), [("0", 10), ("1000000000", 30)])
+def test_with_nothing_else_to_do_a_child_who_has_a_foothold_gets_easy_items(answers, asked):
+    player = Player(engine_for("abc", CHAIN))
+    assert skills_of(player.play(marks(answers))) == ["a"] * asked
+    assert player.next().kind == "stuck"
+
+
 def test_a_child_who_is_stuck_for_weeks_has_a_full_sitting_every_day():
     player = Player(engine_for("abc", CHAIN))
     for _ in range(15):
@@ -164,6 +171,7 @@ def test_any_answers_get_only_questions_that_are_open(seed):
             (skill,) = question.skills
             for needed in (status[one] for name, one in requires if name == skill):
                 assert needed.mastered_at or needed.reason in ("limit", "plateau")
-            assert skill not in status or (status[skill].retry_at or player.now) <= player.now
+            if skill in status and (status[skill].retry_at or player.now) > player.now:
+                assert all(one.retry_at for one in status.values()), "there was something else"
             player.answer(question.item, random.random() < ability)
         player.wait(days=random.choice([1, 3]))

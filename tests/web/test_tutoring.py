@@ -102,6 +102,29 @@ def test_serve_takes_the_courses_items_and_prerequisites_and_refuses_a_cycle(tmp
             server.kill()
 
 
+def test_next_takes_items_to_exclude(api):
+    body = {"candidates": QUESTIONS[:2], "exclude": ["slope-0"], "prerequisites": "ignore"}
+    assert api.next("s1", body).json()["item"] == "slope-1"
+
+
+def test_serve_places_a_newcomer_and_notes_a_misspelt_prerequisite(tmp_path):
+    items, order = tmp_path / "items.csv", tmp_path / "order.csv"
+    items.write_text("item,skills\nq1,count\nq2,slope\nq3,area\n")
+    order.write_text("skill,requires\nslope,count\narea,slope\nAreas,area\n")
+    options = ["--data", tmp_path / "data", "--item-skills", items, "--prerequisites", order]
+    command = [*LEARNSTREAM, "serve", "--port", 0, "--placement", *options]
+    with Process(command, tmp_path / "serve") as server:
+        try:
+            server.wait_for_log("/docs")
+            assert "name 'Areas', which no item has" in server.log
+            with Caller(re.search(r"http://\S+", server.log)[0]) as api:
+                assert api.next("s1").json()["kind"] == "placement"
+                api.publish(mastering())
+                assert api.next("s1").json()["placed"] == ["count"]
+        finally:
+            server.kill()
+
+
 def test_an_explanation_adds_up_to_the_forecast_and_is_its_students_to_read(tmp_path, demo_engine):
     events = [json.loads(dump_event(event)) for event in simulate_class(2, steps=40).events]
     with (

@@ -1,0 +1,101 @@
+"""Placing a newcomer by her answers and the prerequisites."""
+
+from itertools import pairwise
+
+import pytest
+
+from tests.tutoring.sittings import Player, engine_for, skills_of
+
+SKILLS = [f"k{number:02}" for number in range(60)]
+
+
+def newcomer(skills=SKILLS, placement=True, **options):
+    chain = [(later, earlier) for earlier, later in pairwise(skills)]
+    return Player(engine_for(skills, chain, placement=placement, **options))
+
+
+def knowing(count):
+    return lambda skill: skill in SKILLS[:count]
+
+
+@pytest.mark.parametrize("known", [20, 30, 40])
+def test_a_newcomer_soon_practises_the_first_skill_that_she_does_not_know(known):
+    player = newcomer()
+    asked = player.play(knowing(known), most=20)
+    assert skills_of(asked[-3:], "practice") == [SKILLS[known]] * 3
+    assert sum(map(knowing(known), skills_of(asked))) <= 15
+    mastered = {name for name, one in player.status().items() if one.reason == "mastered"}
+    assert sorted([*player.next().placed, *mastered]) == SKILLS[:known]
+    assert mastered <= set(skills_of(asked))
+
+
+def test_it_is_off_by_default():
+    asked = newcomer(placement=False).play(knowing(30), most=3)
+    assert (skills_of(asked, "practice"), asked[-1].placed) == ([SKILLS[0]] * 3, [])
+
+
+def test_a_beginner_loses_a_few_questions_and_is_not_tested_again_as_she_learns():
+    player, seen = newcomer(), []
+
+    def learns(skill):
+        seen.append(skill)
+        return seen.count(skill) > 3
+
+    asked = player.play(learns, most=150)
+    assert len(skills_of(asked, "placement")) == len(skills_of(asked[:10], "placement"))
+    assert list(dict.fromkeys(skills_of(asked, "practice")))[:8] == SKILLS[:8]
+
+
+def test_placed_skills_are_checked_now_and_then_and_are_not_mastered_by_that_alone():
+    player = newcomer()
+    player.play(knowing(30), most=20)
+    player.wait(days=8)
+    placed = player.next().placed
+    checked = [one for one in player.play(most=20) if one.skills[0] in placed]
+    assert (len(skills_of(checked, "review")), len(checked)) == (2, 2)
+    assert not any(player.status()[skill].stop for skill in skills_of(checked))
+
+
+def test_wrong_answers_undo_a_placement():
+    player = newcomer()
+    player.play(knowing(30), most=20)
+    assert "k10" in player.next().placed
+    for item in ("k10-0", "k10-1", "k10-2"):
+        player.answer(item, False)
+    assert "k10" not in player.next().placed
+    assert "k10" in skills_of(player.play(knowing(10), most=20), "practice")
+
+
+def test_a_lucky_start_is_undone_when_the_practice_goes_badly():
+    player = newcomer()
+    player.play(knowing(30), most=12)
+    for _ in range(30):
+        player.play(knowing(5), most=20)
+        player.wait(days=1)
+    assert set(player.next().placed) <= set(SKILLS[:5])
+
+
+def test_one_who_knows_it_all_finishes_and_is_told_when_to_come_back():
+    player = newcomer()
+    assert len(player.play()) < 15
+    last = player.next()
+    assert (last.kind, last.why) == ("finished", "Every skill is mastered, or needs no practice.")
+    player.now = last.review_at
+    assert player.next().kind == "review"
+
+
+def test_true_or_false_answers_prove_less():
+    asked = [len(newcomer(choices=choices).play()) for choices in (0, 2)]
+    assert asked[0] < asked[1]
+
+
+def test_a_skill_is_not_placed_on_answers_that_have_nothing_to_do_with_it():
+    player = Player(engine_for(SKILLS, placement=True))
+    asked = player.play(most=40)
+    assert set(player.next().placed) <= set(skills_of(asked))
+
+
+def test_a_long_course_is_placed_by_halving():
+    skills = [f"k{number:04}" for number in range(2000)]
+    asked = newcomer(skills, items=3).play(lambda skill: skill < "k1234", most=30)
+    assert skills_of(asked[-1:], "practice") == ["k1234"]
