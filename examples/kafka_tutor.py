@@ -28,3 +28,4 @@ with Subscriber() as subscriber, Publisher() as publisher:
         if status.stop:
             del p_correct[weakest]
             print(f"STOP {weakest}: {status.reason}, so {NEXT_STEP[status.reason]}")
+            print(f"Come back to it from {status.review_at or status.retry_at:%d %B, %H:%M} UTC")
