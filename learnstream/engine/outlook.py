@@ -39,8 +39,9 @@ Reading = tuple[Any, ...]
 _read_chances = rows.packing(rows.QUESTION, first="predicted").iter_unpack
 _read_pairs = rows.packing(rows.PAIR, first="reading").iter_unpack
 _SNAPSHOT_BYTES = rows.SNAPSHOT.itemsize
-_ENOUGH_TO_MEET_EVERY_ITEM = 10
-"""Items that so many attempts have not met are locked, or not among those that the tutor asks."""
+_TO_MEET_EVERY_ITEM, _ON_ONE_ITEM = 10, 25
+"""Items that so many attempts have not met are locked, or not among those that the tutor asks.
+A single item may be a drill that is learnt by heart, so the others get longer to turn up."""
 
 
 class ModelOutlook(Outlook):
@@ -285,7 +286,8 @@ class RunOutlook(Outlook):
         reading = self._readings[row]
         if (solved := reading[rows.SOLVED]) >= items:
             return True
-        has_met_all = reading[rows.ATTEMPTS] >= _ENOUGH_TO_MEET_EVERY_ITEM
+        enough = _TO_MEET_EVERY_ITEM if reading[rows.MET] > 1 else _ON_ONE_ITEM
+        has_met_all = reading[rows.ATTEMPTS] >= enough
         others = 0 if has_met_all else self._models.variety(self._first + row)
         return bool(solved >= max(reading[rows.MET], others))
 

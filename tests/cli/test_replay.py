@@ -40,7 +40,7 @@ def test_replay_reproduces_the_reference_traces(tmp_path):
 
 
 def test_outputs_have_the_fields_of_the_contract(log):
-    *_, prediction, decision = replay(log, "--predictor", "bkt")
+    *_, prediction, decision = replay(log, "--predictor", "bkt", "--policy", "streak")
     named = {"type", "course", "student_id", "event_id", "generation", "seq", "model"}
     numbers = {"attempts", "p_correct", "p_mastery", "forecast", "stop", "reason"}
     assert prediction.keys() == named | {"response", "skills"}
@@ -52,7 +52,7 @@ def test_outputs_have_the_fields_of_the_contract(log):
         "mastered_at",
         "failed_reviews",
     }
-    assert decision.keys() == named | numbers | {"skill", "policy"}
+    assert decision.keys() == named | numbers | {"skill", "policy", "review_at", "retry_at"}
     assert (decision["type"], decision["reason"], decision["seq"]) == ("decision", "mastered", 3)
 
 

@@ -53,6 +53,19 @@ def test_mastered_needs_three_attempts_however_sure_the_model_is():
     assert reasons(engine, answers("111")) == [None, None, "mastered"]
 
 
+@pytest.mark.parametrize(("before", "streak"), [("", 5), ("10", 6)])
+def test_short_of_a_sure_forecast_mastered_needs_a_streak_that_guessing_seldom_gives(
+    before, streak
+):
+    found = reasons(engine_for(bkt_bundle(0.9, 0.3, 0.5, 0.1)), answers(before + "1" * 8))
+    assert found.index("mastered") + 1 == len(before) + streak
+
+
+def test_wheel_spinning_does_not_begin_on_a_right_answer():
+    found = reasons(engine_for(Bundle()), answers("0" * 9 + "10"))
+    assert found == [None] * 10 + ["wheel_spinning"]
+
+
 def test_mastered_needs_the_last_answer_to_be_right():
     engine = engine_for(bkt_bundle(0.999, 0.9, 0.2, 0.02))
     assert reasons(engine, answers("1101")) == [None, None, None, "mastered"]
@@ -77,7 +90,7 @@ def test_a_streak_that_a_trained_forecast_doubts_must_be_flawless_or_twice_as_lo
 
 
 def test_one_wrong_answer_keeps_mastered_and_two_in_a_row_withdraw_it():
-    assert reasons(engine_for(Bundle()), answers("11110100"))[3:] == ["mastered"] * 4 + [None]
+    assert reasons(engine_for(Bundle()), answers("111110100"))[4:] == ["mastered"] * 4 + [None]
 
 
 def test_two_right_answers_keep_wheel_spinning_while_its_condition_holds():
@@ -109,13 +122,13 @@ def test_limit_stops_a_student_whom_nothing_else_stops():
 
 def test_resume_lifts_the_stop_and_restarts_counts_but_keeps_knowledge():
     resume = ResumeStruct(event_id="r", student_id="s1", skills=("slope",))
-    events = [*answers("1111"), resume, *answers("111", start=4)]
+    events = [*answers("11111"), resume, *answers("11111", start=5)]
     results = outcomes(engine_for(Bundle()), events)
-    before, resumed = (result.prediction.skills["slope"] for result in results[3:5])
+    before, resumed = (result.prediction.skills["slope"] for result in results[4:6])
     assert (before.stop, resumed.stop, resumed.attempts) == (True, False, 0)
     assert resumed.p_mastery == before.p_mastery
-    assert [decision.stop for decision in results[4].decisions] == [False]
-    assert reasons(engine_for(Bundle()), events)[5:] == [None, None, "mastered"]
+    assert [decision.stop for decision in results[5].decisions] == [False]
+    assert reasons(engine_for(Bundle()), events)[6:] == [None] * 4 + ["mastered"]
 
 
 def test_streak_stops_on_three_in_a_row():

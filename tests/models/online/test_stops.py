@@ -51,7 +51,13 @@ def test_ten_right_is_mastered_and_ten_wrong_is_wheel_spinning():
 )
 def test_one_item_is_not_mastery_of_a_skill_that_is_known_to_have_others(known_from):
     found = reasons("1" * 22, "a" * 20 + "bc", **known_from)
-    assert found.index("mastered") == 21
+    assert found.index("mastered") == 20
+
+
+@pytest.mark.parametrize(("asked", "needed"), [("ab", 10), ("a", 25)])
+def test_items_that_are_never_asked_do_not_bar_mastery_for_good(asked, needed):
+    found = reasons("1" * 30, asked, table={item: listed("slope") for item in "abc"})
+    assert found.index("mastered") + 1 == needed
 
 
 def test_a_skill_with_one_item_can_be_mastered_whatever_others_invent():
