@@ -80,6 +80,7 @@ def _figures(tally: Tally) -> dict[tuple[str, str], str]:
     figures |= {
         ("Sittings empty or cut short", "under 1%"): f"{share('short', 'sittings'):.1%}",
         ("Needless stops in 500 pairs", "under 1"): f"{500 * share('needless', 'pairs'):.2f}",
+        ("Of those, learnt with the last answer", ""): f"{share('just learnt', 'needless'):.0%}",
         ("False masteries", "at most 8%"): f"{share('false', 'mastered'):.1%}",
         ("Skills practised", "at most 4"): f"{share('practised', 'practice sittings'):.1f}",
         ("Reviews that repeat an item", "under 15%"): f"{share('repeats', 'reviews'):.1%}",

@@ -34,13 +34,14 @@ Tally = dict[str, float]
 
 
 class Turn(NamedTuple):
-    """One question and what came of it. `chance` is the true one on its skill, afterwards."""
+    """One question and what came of it. The chances are the true ones on its skill."""
 
     child: Child
     day: int
     kind: str
     item: Item
     correct: bool
+    chance_before: float
     chance: float
     decisions: dict[str, str | None]
 
@@ -79,15 +80,15 @@ class Classroom:
             self.short_sittings += question.kind != "finished"
             return False
         item = child.course.items[question.item]
-        correct = child.answer(item)
+        before, correct = child.chance_on(item.skills[0]), child.answer(item)
         answer = {"type": "response", "event_id": str(len(self.log)), "student_id": child.name}
         self.log.append(answer | {"timestamp": now, "item": item.name, "correct": correct})
         outputs = self.engine.apply(self.log[-1], at=now)
         decisions: dict[str, str | None] = {
             one.skill: one.reason for one in outputs if one.type == "decision"
         }
-        chance = child.chance_on(item.skills[0])
-        self.turns.append(Turn(child, day, question.kind, item, correct, chance, decisions))
+        chances = before, child.chance_on(item.skills[0])
+        self.turns.append(Turn(child, day, question.kind, item, correct, *chances, decisions))
         return True
 
     def log_table(self) -> pl.DataFrame:
@@ -119,7 +120,7 @@ def year(room: Classroom, children: list[Child], days: list[int]) -> Tally:
     pairs, mastered, needless, practised = set(), set(), set(), set()
     last_item: dict[tuple[str, str], Item] = {}
     last_review: dict[tuple[str, str], Item] = {}
-    for child, day, kind, item, _, chance, decisions in room.turns:
+    for child, day, kind, item, _, before, chance, decisions in room.turns:
         pair = child.name, item.skills[0]
         pairs.add(pair)
         if kind == "practice":
@@ -134,6 +135,7 @@ def year(room: Classroom, children: list[Child], days: list[int]) -> Tally:
             mastered.add(pair)
             tally["false"] += chance < KNOWS
         elif reason not in (None, "mastered") and chance >= ABLE:
+            tally["just learnt"] += before < ABLE and pair not in needless
             needless.add(pair)
     tally.update(pairs=len(pairs), mastered=len(mastered), needless=len(needless))
     tally.update(questions=len(room.turns), practised=len(practised))
