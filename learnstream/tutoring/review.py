@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from learnstream.models.online import rows
 from learnstream.models.online.memory import DAY, HOUR
 
-_SPANS_OF_REST = 0.75
+_SPANS_OF_REST = 0.2
+"""Early, since `next` lets a review wait while there is practice. benchmarks/school_year set it."""
 _SOONEST, _LATEST = DAY / 2, 365 * DAY
 
 

@@ -18,6 +18,7 @@ _WAIT_FOR_A_WRONG_ANSWER = ("wheel_spinning", "plateau")
 _JUDGED_AT_THE_LIMIT = 20
 _ABOVE_A_GUESS = 0.15
 _BEYOND_GUESSING, _SURE = 5, 0.95
+_LONG_RUN, _NEAR = 12, 0.07
 
 
 class _Pair(msgspec.Struct, gc=False):
@@ -93,6 +94,10 @@ class Calibrated(Policy):
     def _shows_mastery(self, pair: _Pair) -> bool:
         """A high forecast that the last answers bear out, or else a streak."""
         settings, recent = self.settings, pair.recent
+        # A slow learner levels off under the bar, and would stay while other skills wait.
+        is_near = pair.forecast >= settings.mastered_forecast - _NEAR and pair.outlook.is_calibrated
+        if is_near and recent.attempts >= _LONG_RUN and recent.ends_in_streak(_BEYOND_GUESSING):
+            return True
         is_high = pair.forecast >= settings.mastered_forecast
         if is_high and recent.attempts >= settings.mastered_attempts:
             # On true-or-false items, a shorter streak comes too often by guessing.
