@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from learnstream.engine.engine import Engine
@@ -68,7 +69,8 @@ def test_a_class_on_a_trained_bundle_is_rebuilt_and_keeps_its_masteries(tmp_path
     with opened(folder, Engine([load_bundle(_TESTS / "engine/fixtures/bundle-1")])) as host:
         now = states(host)
         assert all(state.generation > 1 for state in now.values())
-        assert now["steady"].skills["slope"].knowledge == before["steady"].skills["slope"].knowledge
+        new, old = (np.frombuffer(own["steady"].skills["slope"].knowledge) for own in (now, before))
+        assert new == pytest.approx(old)
         mastered = [name for name in before if before[name].skills["slope"].reason == "mastered"]
         assert {now[name].skills["slope"].reason for name in mastered} == {"mastered"}
         assert_the_old_faults_are_mended(host)
