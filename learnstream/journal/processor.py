@@ -194,11 +194,12 @@ class Processor:
             if order.number <= past.derivations:
                 return None
             past = self.pasts[order.student] = Past(past.erasures, order.number)
-        elif not order.lives:
+        if key is None:
+            # An erasure can come between the reading of lives and their record.
+            return "erased" if past.erasures and not order.number else None
+        if not (order.number or order.lives):
             return None
         self.changed()
-        if key is None or key not in self._states:
-            return "erased" if past.erasures and not order.number else None
         old, news = self._states[key], list[Decision]()
         new = inherit(self._engine, key, old, order.lives, learnt, order.is_foreign)
         if order.number:

@@ -21,7 +21,7 @@ from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
 SMALL = ("--partitions", 2, "--http-port", 0)
-_LIFE = {"stop", "reason", "review_at", "retry_at", "mastered_at"}
+LIFE = {"stop", "reason", "review_at", "retry_at", "mastered_at"}
 
 
 def serve(stack, *options):
@@ -60,7 +60,7 @@ def assert_states_equal_replay(stack, engine, events, generation=1, kept=()):
     assert stored.keys() == replay.states.keys()
     for key, state in replay.states.items():
         expected = engine.status(key, msgspec.structs.replace(state, generation=generation))
-        lives = {"skills": {name: _LIFE for who, name in kept if who == key[1]}}
+        lives = {"skills": {name: LIFE for who, name in kept if who == key[1]}}
         found = engine.status(key, stored[key])
         assert alike(found.model_dump(exclude=lives), expected.model_dump(exclude=lives))
 

@@ -5,12 +5,14 @@ import random
 
 import pytest
 
+from learnstream.hosts.announcing import Audience
 from learnstream.hosts.memory import MemoryHost
 from learnstream.hosts.opening import open_host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event, make_event
 from learnstream.schemas.marks import Mark
 from learnstream.simulation import simulate_class
+from tests.agents.helpers import LIFE
 from tests.hosts.hosts import MASTERY, STUCK, correction, dated, from_now, hour, opened
 from tests.support.comparing import alike, json_lines
 from tests.support.events import struct
@@ -19,7 +21,10 @@ from tests.web.gateways import SECRET, Caller, answer, serving, token
 
 
 def standing(engine, key, state):
-    return engine.status(key, state).model_dump(mode="json", exclude={"generation"})
+    """A skill may keep its life while others are corrected, so only a lone one's is compared."""
+    lives = dict.fromkeys(state.skills if len(state.skills) > 1 else (), LIFE)
+    left_out = {"generation": True, "skills": lives}
+    return engine.status(key, state).model_dump(mode="json", exclude=left_out)
 
 
 def assert_has_the_states_of(host, clean, course):
@@ -62,14 +67,22 @@ def test_delays_repeats_voids_and_regrades_end_as_the_clean_history(host, course
         json.loads(dump_event(event)) | {"timestamp": hour(place / 4), "group": course}
         for place, event in enumerate(simulate_class(5, seed=seed, steps=90).events)
     ]
+    for who, pattern in ("able", "1" * 20), ("stuck", "0" * 14):
+        clean += dated(pattern, f"{who}-{course}", group=course)
     listener, left = host.listen(name, groups=(course,)), spoilt(clean, chance)
     while left:
         size = chance.choice([1, 5, 60])
         host.post(left[:size], name)
         del left[:size]
     host.settle()
-    stops = assert_has_the_states_of(host, clean, name)
-    assert stops
+    assert len(assert_has_the_states_of(host, clean, name)) >= 2
+    students = host.read(Audience(name, groups=(course,)))
+    reasons = {
+        (one.student_id, skill): own.reason
+        for one in students
+        for skill, own in one.state.skills.items()
+    }
+    stops = {pair: reason for pair, reason in reasons.items() if reason}
     wait_until(lambda: listener.stops() == stops, "the current decisions", seconds=30)
 
 

@@ -261,7 +261,12 @@ def test_what_is_earned_during_a_clusters_rebuild_is_kept_and_then_erased(stack,
     strict = Engine(policy=PolicySettings(policy="streak", streak=9))
 
     async def play(rig, student):
-        await rig.append([as_struct(make_event(one)) for one in dated("111", student)])
+        # So many skills are kept apart in Redis, and take two records of the journal.
+        parts = [[f"s{at}" for at in range(start, 256, 4)] for start in range(4)]
+        events = [
+            one | {"timestamp": None} for own in parts for one in dated("111", student, skills=own)
+        ]
+        await rig.append([as_struct(make_event(one)) for one in events])
         await rig.catch_up()
 
     async def switch_while_one_plays(rig):
@@ -278,7 +283,9 @@ def test_what_is_earned_during_a_clusters_rebuild_is_kept_and_then_erased(stack,
 
     in_rig(stack, lenient, switch_while_one_plays)
     states = view(stack).everyone()
-    assert [state.skills["slope"].reason for state in states.values()] == ["mastered"] * 2
+    assert [one.reason for state in states.values() for one in state.skills.values()] == [
+        "mastered"
+    ] * 512
     assert {one["generation"] for one in stack.read_json(stack.topics.decisions)} == {1}
     wipe(stack)
     in_rig(stack, strict, restore)
@@ -288,3 +295,20 @@ def test_what_is_earned_during_a_clusters_rebuild_is_kept_and_then_erased(stack,
         operator.erase([*states])
     left = compacted(stack, stack.topics.journal).values()
     assert {value[:4] for value in left} == {b"LS3S", b"LS2B", b"LS1X"}
+
+
+def test_the_lives_of_a_rebuild_that_failed_do_not_bind_the_next(stack, monkeypatch):
+    async def fail_and_switch(rig):
+        async def fail(*_):
+            raise OperationError("Kafka is away")
+
+        await rig.append([as_struct(make_event(one)) for one in dated("01")])
+        await rig.catch_up()
+        with monkeypatch.context() as patch, pytest.raises(OperationError):
+            patch.setattr(rebuild, "append_switch", fail)
+            await rebuild.rebuild(rig.kafka, rig.store, rig.engine, False, len, rig.priors)
+        hasty = Engine(policy=PolicySettings(attempt_limit=2))
+        await rebuild.rebuild(rig.kafka, rig.store, hasty, False, len, rig.priors)
+
+    in_rig(stack, Engine(), fail_and_switch)
+    assert view(stack).everyone()["default", "s1"].skills["slope"].reason == "limit"

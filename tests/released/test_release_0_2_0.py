@@ -14,6 +14,7 @@ by `parameters --learnt`. The export is the folder's. `further` has new answers,
 conflict, an erased student's answer, a regrade and a late answer.
 """
 
+import json
 import sqlite3
 from contextlib import closing
 from functools import partial
@@ -37,7 +38,7 @@ from tests.released.serving import (
     unpacked,
     wait_until_settled,
 )
-from tests.support.comparing import alike, json_lines
+from tests.support.comparing import alike, identity, json_lines
 from tests.support.processes import run_cli
 from tests.support.waiting import wait_until
 
@@ -105,12 +106,31 @@ def assert_upgraded(expected, client, run):
             for one in told.values()
             if one["stop"]
         }
-        return stops == {pair: one["reason"] for pair, one in now.items() if one["stop"]} and told
+        return stops == {pair: one["reason"] for pair, one in now.items() if one["stop"]}
 
-    for name, one in wait_until(stops_told, "the changed decisions").items():
-        if (was := before["decisions"].get(name)) and was["reason"] == one["reason"]:
-            assert (one["generation"], one["seq"]) == (was["generation"], was["seq"])
+    wait_until(stops_told, "the changed decisions")
     return found
+
+
+def assert_only_changes_were_announced(earlier, log):
+    reasons = {identity(one)[0]: one["reason"] for one in earlier}
+    assert log[: len(earlier)] == earlier and log[len(earlier) :]
+    for one in log[len(earlier) :]:
+        assert one["reason"] != reasons.get(identity(one)[0])
+        reasons[identity(one)[0]] = one["reason"]
+
+
+def folders_log(folder):
+    with closing(sqlite3.connect(folder / "learnstream.sqlite")) as db:
+        rows = db.execute("SELECT record FROM decisions WHERE kind = 'decision' ORDER BY position")
+        return [json.loads(record) for (record,) in rows]
+
+
+def clusters_log(stack):
+    records = sorted(
+        stack.read(stack.topics.decisions), key=lambda one: (one.timestamp, one.partition)
+    )
+    return [json.loads(one.value) for one in records if one.value]
 
 
 def assert_plays_on(expected, client):
@@ -136,10 +156,12 @@ def test_a_folder_is_upgraded_by_the_same_options_alone(tmp_path):
     folder, expected = install_folder(tmp_path / "data"), recorded("folder-answers")
     run = on_folder(folder)
     assert exported(run) == expected["export"]
+    earlier = folders_log(folder)
     refused = run("serve", "--port", 0, *OPTIONS, "--attempt-limit", 15, exits=1)
     assert "--attempt-limit is 14, not 15" in refused.stderr
     with gateway(tmp_path, "--data", folder, *OPTIONS) as client:
         upgraded = assert_upgraded(expected, client, run)
+        assert_only_changes_were_announced(earlier, folders_log(folder))
         assert without_generations(exported(run)) == without_generations(expected["export"])
     with gateway(tmp_path, "--data", folder, *OPTIONS) as client:
         assert students(client) == upgraded
@@ -153,6 +175,7 @@ def test_a_cluster_is_upgraded_by_its_first_worker_and_restored_the_same(stack, 
     expected = recorded("cluster-answers")
     install_cluster(stack)
     assert exported(stack.run) == expected["export"]
+    earlier = clusters_log(stack)
     if redis_is == "wiped":
         wipe(stack)
     stack.wait_until_ready(stack.start_worker(*WORKER))
@@ -163,6 +186,7 @@ def test_a_cluster_is_upgraded_by_its_first_worker_and_restored_the_same(stack, 
         wait_until_settled(stack.run)
         assert alike(students(client), upgraded)
         assert not stack.read(stack.topics.predictions)
+        assert_only_changes_were_announced(earlier, clusters_log(stack))
         assert_plays_on(expected, client)
 
 

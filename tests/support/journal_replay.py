@@ -145,7 +145,7 @@ class _Partition:
     def heir(self, key, order, old):
         """It knows only handovers to students who have not answered since."""
         lives, now = {}, self.engine.status(key, old, self.learnt).skills
-        for name in now.keys() & order.lives.keys() if order.switch == self.switch.number else ():
+        for name in now.keys() & order.lives.keys() if order.switch_id == self.switch.id else ():
             life, is_lost = order.lives[name], now[name].reason != "mastered"
             is_denied = life.reason != "mastered" or (is_lost and now[name].forecast < 0.5)
             fits = is_lost if life.tally == NO_TALLY else life.tally == old.skills[name].tally

@@ -121,7 +121,7 @@ class PendingCommit:
             for one in self._batch.controls
             if isinstance(one, DeriveRecord)
             and one.lives is not None
-            and (one.number or one.switch == self.head.switch.number)
+            and (one.number or one.switch_id == self.head.switch.id)
         ]
 
     @property
@@ -158,7 +158,7 @@ class PendingCommit:
         key = stored.key if stored else None
         if found.lives is None:
             return Derivation(student, found.number, key, self.histories.get(student))
-        lives = found.lives if found.switch == self.head.switch.number else {}
+        lives = found.lives if found.switch_id == self.head.switch.id else {}
         return Handover(student, found.number, key, lives, found.is_foreign)
 
     def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:

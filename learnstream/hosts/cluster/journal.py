@@ -60,6 +60,8 @@ class Switch(msgspec.Struct, frozen=True):
     snapshot: tuple[int, ...] = ()
     """The parameters that every partition starts from, as in `Version`."""
     format: int = 1
+    id: str = ""
+    """Tells it from a switch of the same number that was begun and never made."""
     begun_at: tuple[int, ...] = ()
     """How far each partition had been served when the rebuild began."""
     changes_options: bool = False
@@ -112,7 +114,7 @@ class DeriveRecord(_Control):
 
     student: bytes
     number: int
-    switch: int = 0
+    switch_id: str = ""
     lives: Lives | None = None
     is_foreign: bool = False
 
@@ -157,7 +159,7 @@ class _DeriveBody(msgspec.Struct):
 
 
 _PARAMETER_BODY = msgspec.msgpack.Decoder(tuple[int, Version, bytes])
-_LIVES_BODY = msgspec.msgpack.Decoder(tuple[int, int, dict[str, SkillState], bool])
+_LIVES_BODY = msgspec.msgpack.Decoder(tuple[int, str, dict[str, SkillState], bool])
 
 
 def partition_of(student: bytes, partitions: int) -> int:
@@ -183,7 +185,7 @@ def derive_entry(student: bytes, number: int) -> Entry:
 def lives_entry(
     student: bytes, number: int, switch: Switch, lives: Lives, is_foreign: bool
 ) -> Entry:
-    body = msgspec.msgpack.encode((number, switch.number, lives, is_foreign))
+    body = msgspec.msgpack.encode((number, switch.id, lives, is_foreign))
     return _entry(student, LIVES, body)
 
 

@@ -50,6 +50,7 @@ async def next_switch(
         partitions,
         snapshot,
         JOURNAL_FORMAT,
+        new_token(),
         tuple([await handover.served(kafka, store, at) for at in range(partitions) if old]),
         changes_options(old.engine if old else None, engine),
     )
