@@ -1,6 +1,6 @@
 """A course's items and the order of its skills, as its authors give them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from learnstream.schemas import questions as schemas
@@ -75,11 +75,11 @@ class Curriculum:
             "such a skill's own rule does nothing, and it blocks the skills that require it."
         )
 
-    def with_prerequisites(self, skills: Iterable[str]) -> list[str]:
-        """These skills and all that they require, nearest first."""
+    def with_prerequisites(self, skills: Iterable[str], down_to: Container[str] = ()) -> list[str]:
+        """These skills and all that they require, but not what is only beneath `down_to`."""
         reached = list(seen := dict.fromkeys(skills))
         for name in reached:
-            for needed in self.requires.get(name, ()):
+            for needed in () if name in down_to else self.requires.get(name, ()):
                 if needed not in seen:
                     seen[needed] = None
                     reached.append(needed)

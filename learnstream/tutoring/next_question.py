@@ -16,6 +16,8 @@ from learnstream.tutoring.placement import NOTHING_PLACED, place
 
 _BLOCK = 10
 """After this many questions on a skill, another open one gets its turn."""
+_MOST_SKILLS = 4
+"""A sitting that has practised so many skills stays with them while one is open."""
 _GOING_WELL, _RECOVERING = 3, 2
 """So many right answers in a row end the day's turn of a slow skill, and of a lapsed one."""
 _ROUND, _OVERDUE_TURNS, _OVERDUE = 5, 3, 2
@@ -118,8 +120,10 @@ class _Sitting:
         self.met.update(self.placed)
         wanted = self.bank if request.skills is None else request.skills
         if request.prerequisites == "include":
-            wanted = curriculum.with_prerequisites(wanted)
-        self.stages = {name: _stage(self.skills.get(name), self.at) for name in wanted}
+            wanted = curriculum.with_prerequisites(wanted, down_to=self.met)
+        self.stages: dict[str, life.Stage] = dict.fromkeys(wanted, "new")
+        for name in self.skills.keys() & self.stages:
+            self.stages[name] = _stage(self.skills[name], self.at)
 
     def plan(self) -> Iterator[tuple[_Purpose, str]]:
         """The skills to ask about, most pressing first."""
@@ -195,20 +199,24 @@ class _Sitting:
 
     def _practice(self) -> Iterator[tuple[_Purpose, str]]:
         """The block under way; then skills begun on other days; then new ones."""
+        practised_today = sum(
+            self._is_today(skill.decided_at if skill.reason else skill.practised_at)
+            for skill in self.skills.values()
+        )
 
         def rank(name: str) -> tuple[int, float]:
             ahead = -min(self.curriculum.chain_after.get(name, 0), _LONGEST_CHAIN)
             if self.stages[name] == "new":
-                return 2, ahead
+                return 3, ahead
             if not (asked_at := self._asked_today_at(name)):
-                return 1, ahead
+                return 2, ahead
             skill = self.skills[name]
             if name in self.met:
                 has_had_turn = _ends_right(skill, _RECOVERING)
             else:
                 has_had_turn = skill.attempts > _BLOCK and _ends_right(skill, _GOING_WELL)
             if has_had_turn or (skill.attempts - skill.run_from) % _BLOCK == 0:
-                return 3, asked_at
+                return (1 if practised_today >= _MOST_SKILLS else 4), asked_at
             return 0, -asked_at
 
         placed = set(self.placed)
@@ -225,6 +233,7 @@ class _Sitting:
         """While skills are set aside: their prerequisites, other reviews, then themselves."""
         needed = {one for name in aside for one in self.curriculum.requires.get(name, ())}
         resting = [name for name in self.stages if aside and name in self.met]
+        resting.sort(key=lambda name: (name in self.skills and self.skills[name].review_at) or 0)
         for name in sorted(resting, key=lambda one: (self._asked_today_at(one), one not in needed)):
             yield "early", name
         for name in aside:
@@ -243,9 +252,7 @@ class _Sitting:
 def _stage(skill: SkillRecord | None, at: float) -> life.Stage:
     """A stop that came while all was going well is planned for like a mastery."""
     stage = life.stage(skill, at)
-    return (
-        _AS_IF_MASTERED[stage] if stage in _AS_IF_MASTERED and not life.is_stuck(skill) else stage
-    )
+    return stage if life.is_stuck(skill) else _AS_IF_MASTERED.get(stage, stage)
 
 
 def _ends_right(skill: SkillRecord | None, answers: int) -> bool:

@@ -33,6 +33,14 @@ def test_twenty_questions_stay_on_a_few_skills_each_in_one_block(answers):
     assert len(set(asked)) == len(list(groupby(asked))) <= 4
 
 
+def test_many_skills_that_are_under_way_are_not_all_taken_up_in_one_sitting():
+    player = Player(engine_for(MANY))
+    for skill in MANY[:8]:
+        player.play(marks("10"), most=9, skills=[skill])
+    player.wait(days=1)
+    assert len(set(skills_of(player.play(marks("110"), most=20)))) == 4
+
+
 def test_a_skill_that_was_begun_is_taken_up_again_before_a_new_one():
     player = Player(engine_for(MANY))
     player.play(marks("0"), most=2, skills=["k7"])
@@ -111,6 +119,12 @@ def test_this_weeks_skills_may_wait_for_include_or_ignore_their_prerequisites(
     assert player.next(skills=["c"], **choice).kind == kind
 
 
+def test_including_prerequisites_goes_no_further_down_than_what_is_met():
+    player = Player(engine_for("abc", CHAIN))
+    player.play(skills=["b"], prerequisites="ignore")
+    assert set(skills_of(player.play(skills=["c"], prerequisites="include"))) == {"c"}
+
+
 def test_a_prerequisite_that_names_no_items_skill_is_noted():
     with pytest.warns(UserWarning, match="name 'Times', which no item has") as caught:
         engine_for(["times", "add"], [("Times", "add")])
@@ -175,3 +189,16 @@ def test_any_answers_get_only_questions_that_are_open(seed):
                 assert all(one.retry_at for one in status.values()), "there was something else"
             player.answer(question.item, random.random() < ability)
         player.wait(days=random.choice([1, 3]))
+
+
+@pytest.mark.parametrize("policy", ["calibrated", "mastery", "similarity", "streak"])
+@pytest.mark.parametrize("placement", [False, True])
+def test_a_loop_over_next_ends_for_any_child_on_any_day(policy, placement):
+    random = Random(policy)
+    # The published similarity policy never stops a child whose answers keep moving the chance.
+    for ability in (1,) if policy == "similarity" else (0.3, 0.6, 0.8, 1):
+        player = Player(engine_for("abc", CHAIN, policy=policy, placement=placement))
+        for _ in range(3):
+            player.play(lambda skill: random.random() < ability)  # noqa: B023
+            assert player.next().kind in (("finished",) if ability == 1 else ("finished", "stuck"))
+            player.wait(days=2)
