@@ -51,11 +51,12 @@ def fit_skill_models(
     fold_models, parts, layers = [], [], []
     for fold, held in enumerate(splits, 1):
         training, validation = log.where(~held), log.where(held)
-        task = Task(training, settings, validation, fold)
+        task = Task(training, settings, validation, fold, is_tutors_log=is_tutors)
         fold_models.append(_fit(task, names, progress, shares_done))
         parts.append(hold_out(fold_models[-1], training, validation, reviews=is_tutors))
         layers.append(StarterRun.along(training, items).layer if is_tutors else None)
-    models = _fit(Task(log, settings, folds=fold_models), names, progress, shares_done)
+    task = Task(log, settings, folds=fold_models, is_tutors_log=is_tutors)
+    models = _fit(task, names, progress, shares_done)
 
     bundle = Bundle(
         course=log.events[0].course,

@@ -1,4 +1,4 @@
-"""How easy each skill and item is, allowing for who met it and what they knew by then."""
+"""How easy each skill and item is, allowing for which students met it."""
 
 from operator import matmul
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from learnstream.training.regression import Term, mean_by_skill, one_hot, regres
 _SKILL_PENALTY = 1.0
 _STUDENT_PENALTY = 2.0
 _RECORD_PENALTY = 10.0
-_ROUNDS = 3
+_ITEM_PENALTY_ROUNDS = 2
 _ITEMS_OF_BELIEF = 5.0
 """The belief that items vary by one logit counts for this many well-measured items."""
 
@@ -30,12 +30,11 @@ class FittedDifficulty(NamedTuple):
     from_others: Floats
 
 
-def fit_difficulty(log: AnswerLog) -> FittedDifficulty:
-    """A Rasch model, with terms for each student's record before the answer.
+def fit_difficulty(log: AnswerLog, is_tutors_log: bool = False) -> FittedDifficulty:
+    """A Rasch model. Items shrink as much as their spread calls for; students are dropped.
 
-    An adaptive tutor gives hard items to those who are doing well, so without their records all
-    items would look alike. A record is weighed by the eases of the round before. Items shrink as
-    much as their spread calls for. Students and records are then dropped.
+    A tutor gives hard items to those who are doing well, so that all items look alike. Its log
+    gets terms for the student's record before each answer, under the eases of the round before.
     """
     questions, items = log.questions, log.questions.items
     named = items != UNKNOWN
@@ -46,9 +45,10 @@ def fit_difficulty(log: AnswerLog) -> FittedDifficulty:
         one_hot(log.answers.students, log.students),
     ]
     next_penalty, difficulty = 1.0, None
-    for _ in range(_ROUNDS):
+    for _ in range(_ITEM_PENALTY_ROUNDS + is_tutors_log):
         penalty = next_penalty
-        columns[4:] = [_records(log, difficulty)] if difficulty else []
+        if is_tutors_log and difficulty:
+            columns[4:] = [_records(log, difficulty)]
         penalties = 0.1, _SKILL_PENALTY, penalty, _STUDENT_PENALTY, _RECORD_PENALTY
         weights = regress(list(map(Term, columns, penalties)), log.correct)
         chances = sigmoid(np.sum([*map(matmul, columns, weights)], axis=0))

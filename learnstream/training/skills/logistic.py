@@ -51,7 +51,7 @@ def seen_by(model: LogisticTracer, log: AnswerLog) -> Seen:
 def fit_with_features(task: Task) -> tuple[LogisticTracer, Seen]:
     """`fit_logistic`, for a model that builds on it."""
     log = task.log
-    difficulty, from_others = fit_difficulty(log)
+    difficulty, from_others = fit_difficulty(log, task.is_tutors_log)
     shown = _partly_hidden(log, task.random())
     from_others[shown.items == UNKNOWN] = difficulty.item_terms[UNKNOWN]
 
@@ -73,17 +73,20 @@ def fit_with_features(task: Task) -> tuple[LogisticTracer, Seen]:
     model = replace(model, shared_weights=shared, skill_weights=own)
     seen = Seen(shown, features, model.expected(questions), model.logits(features, questions))
 
-    drawn, typical = _drawn_by_lot(questions, task.random()), Questions.typical(questions.skills)
-    chances = sigmoid(model.logits(model.features(before, drawn), drawn))
+    outcome: Floats | Bools = log.correct
+    if task.is_tutors_log:
+        drawn = _drawn_by_lot(questions, task.random())
+        outcome = sigmoid(model.logits(model.features(before, drawn), drawn))
+    typical = Questions.typical(questions.skills)
     features = model.features(before.per_pair(questions), typical)
-    _, typical_weights = _fit_weights(model, features, typical, chances[questions.owners])
+    _, typical_weights = _fit_weights(model, features, typical, outcome[questions.owners])
     return replace(model, item_terms=difficulty.item_terms, typical_weights=typical_weights), seen
 
 
 def _drawn_by_lot(questions: Questions, random: np.random.Generator) -> Questions:
     """The questions with each skill's items shuffled, and with no break before any.
 
-    Typical weights are fitted to the chances on these. The real answers would not do: a tutor
+    On a tutor's log, typical weights are fitted to the chances on these and not to the answers. One
     that aims at 70% right gets that whatever a student knows, and its reviews follow forgetting.
     """
     skills = np.full(len(questions.items), -1)

@@ -23,6 +23,8 @@ class Task:
     fold: int = 0
     folds: Sequence[Mapping[str, SkillModel]] = ()
     """In the final fit, the models that each fold gave."""
+    is_tutors_log: bool = False
+    """Whether a tutor chose the questions by what it knew of each student."""
     _done: dict[Callable[..., Any], Any] = field(default_factory=dict)
 
     def random(self) -> np.random.Generator:
