@@ -78,7 +78,7 @@ def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderlin
         skills=np.zeros(200, int),
         pair_students=students,
         slots=students,
-        practice=Practice(np.full(200, 3), np.full(200, 0b111)),
+        practice=Practice(np.full(200, 5), np.full(200, 0b11111)),
         rights_ahead=np.tile([4.75, rights_of_borderline], 100),
         answers_ahead=np.full(200, 5.0),
         lasts=students,
@@ -88,11 +88,11 @@ def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderlin
 
 
 def test_answers_that_a_stop_cut_off_are_not_read_as_wrong():
-    """Everyone is right 9 times in 10, and is stopped at their first three in a row."""
+    """Everyone is right 9 times in 10, and is stopped at their first five in a row."""
     random, events = np.random.default_rng(0), []
     for student in range(600):
         marks = ""
-        while not marks.endswith("111"):
+        while not marks.endswith("11111"):
             marks += str(int(random.random() < 0.9))
         events += answers(marks, student_id=str(student))
     stops = trained(events, only="logistic").report.skills.validation.stops
