@@ -61,7 +61,7 @@ def files(name: str, part: str = "train") -> Files:
     folder = Path(os.environ[DATA_VARIABLE], name)
     if name == "epm":
         return Files(folder / "events.csv.gz", folder / "posttest.csv")
-    if name in ANSWER_SETS:
+    if name in (*ANSWER_SETS, "flashcards"):
         return Files(folder / f"{part}.csv.gz")
     tables = Files._fields if name == "jo-wilder" else ("events", "posttest")
     return Files(*(folder / part / f"{table}.csv.gz" for table in tables))

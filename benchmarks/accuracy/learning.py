@@ -35,6 +35,8 @@ TRULY_KNOWN = 0.7
 LOOPS = {"open questions": None, "four choices": 4, "true or false": 2}
 DELAYS = {"within an hour": timedelta(hours=1), "up to two days": timedelta(days=2)}
 LONGEST_DELAY = "later"
+SHARE_TUNED_ON = 0.75
+"""Of `flashcards`, in time order."""
 
 
 def auc_of(engine: Engine, log: Sequence[PlayStruct]) -> float:
@@ -133,6 +135,22 @@ def delays() -> Result:
         "fixed BKT": Bundle(),
     }
     return {name: _forecast_the_test(bundle) for name, bundle in bundles.items()}
+
+
+def flashcards() -> Result:
+    """The starter on the reviews that come a day or more after their card's last one."""
+    log, last, reviews = events("flashcards", "reviews"), {}, []
+    for place, (event, done) in enumerate(MemoryHost(Engine()).run(log)):
+        if event.timestamp - last.get(event.item, event.timestamp) >= timedelta(days=1):
+            reviews.append((place / len(log), done.record.response.predicted, event.correct))
+        last[event.item] = event.timestamp
+
+    def scores(since: float) -> Result:
+        _, chances, right = zip(*(one for one in reviews if one[0] >= since), strict=True)
+        loss = -np.log(np.where(right, chances, 1 - np.array(chances))).mean()
+        return {"AUC": _auc(chances, right), "Log loss": float(loss)}
+
+    return {"all": scores(0), "the last quarter": scores(SHARE_TUNED_ON)}
 
 
 def _with_later(part: str) -> list[PlayStruct]:

@@ -10,7 +10,7 @@ from statistics import fmean, stdev
 from benchmarks.accuracy.data import ANSWER_SETS, WITH_TOTALS
 from benchmarks.accuracy.learning import STARTER_PART
 from benchmarks.accuracy.results import answer_findings, average, need, repeats, scores
-from benchmarks.accuracy.targets import GROWTH_SETS
+from benchmarks.accuracy.targets import FSRS, GROWTH_SETS
 from learnstream.evaluation.report import AnswerFindings, Estimated
 from learnstream.evaluation.report_tables import (
     POSTTEST_COLUMNS,
@@ -69,6 +69,11 @@ def _learning() -> Table:
 
 def _delays() -> Table:
     return _by_column("Forecast less share right", need("delays"))
+
+
+def _flashcards() -> Table:
+    own = {f"The starter, {part}": found for part, found in need("flashcards").items()}
+    return _by_column("Reviews", own | {f"FSRS-6, {part}": found for part, found in FSRS.items()})
 
 
 def _closed_loop() -> Table:
@@ -207,6 +212,7 @@ def _training() -> Table:
 
 HEADLINES: dict[str, Callable[[], Table]] = {
     "starter": _starter,
+    "flashcards": _flashcards,
     "answers": partial(_by_data_set, answer_table, headline=True),
     "policies": partial(_by_data_set, policy_table, headline=True),
     "closed-loop": _closed_loop,

@@ -22,6 +22,11 @@ COVERAGE = (0.75, 0.85)
 TRAINING_SECONDS = {"statics": 180, "jo-wilder": 180, "epm": 300}
 GROWTH_SETS = ("statics", "jo-wilder")
 MOST_GROWTH = 12
+FSRS = {
+    "all": {"AUC": 0.7046, "Log loss": 0.4718},
+    "the last quarter": {"AUC": 0.6276, "Log loss": 0.4627},
+}
+"""On `flashcards`: the `fsrs` package 6.3.4 with its defaults, told Good or Again."""
 
 Row = tuple[str, str, str, str, bool]
 
@@ -29,7 +34,7 @@ Row = tuple[str, str, str, str, bool]
 def targets() -> Table:
     """Each target, as far as its parts have been run."""
     rows: list[Row] = []
-    for measured in _starter, _learning, _delays, _answers, _posttest, _early, _training:
+    for measured in _starter, _learning, _delays, _memory, _answers, _posttest, _early, _training:
         with suppress(NotMeasured):
             rows.extend(measured())
     header = ["Measure", "Data", "Target", "Measured", "Met"]
@@ -75,6 +80,12 @@ def _delays() -> Iterator[Row]:
     yield _at_least("AUC after a delay", "cloze", 0.8, auc)
     starter, fixed = (abs(found[model]["later"]) for model in ("starter", "fixed BKT"))
     yield _at_most("Starter: mean error, later", "cloze", fixed / 2, starter)
+
+
+def _memory() -> Iterator[Row]:
+    found, target = need("flashcards")["all"], FSRS["all"]
+    yield _at_least("Starter: AUC of reviews", "flashcards", target["AUC"], found["AUC"])
+    yield _at_most("Starter: log loss", "flashcards", target["Log loss"], found["Log loss"])
 
 
 def _answers() -> Iterator[Row]:

@@ -19,7 +19,11 @@ EXPECTED = json.loads((FIXTURES / "next-predictions.json").read_text())
 @pytest.mark.parametrize("predictor", EXPECTED)
 def test_a_stored_bundle_and_state_go_on_to_the_same_predictions(predictor):
     engine = Engine([load_bundle(FIXTURES / "bundle-1")], predictor=predictor)
-    states = {("default", "sim-001"): load_state((FIXTURES / "state-1.bin").read_bytes())}
+    state = load_state((FIXTURES / "state-1.bin").read_bytes())
+    # The id now covers a later online model, of which this state holds no rows.
+    assert state.online == b""
+    state.model = engine.course("default").id
+    states = {("default", "sim-001"): state}
     events = list(map(parse_event, (FIXTURES / "next-events.jsonl").read_bytes().splitlines()))
     outcomes = engine.step(states, events).outcomes
     added = {

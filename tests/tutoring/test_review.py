@@ -50,17 +50,18 @@ def rests_of_good_reviews(engine, first, count):
     return rests
 
 
-def test_each_good_review_lengthens_the_rest_by_about_half(engine):
-    rests = rests_of_good_reviews(engine, LEARNT, 10)
+def test_each_good_review_about_doubles_the_rest(engine):
+    rests = rests_of_good_reviews(engine, LEARNT, 7)
     assert 0.5 <= rests[0] <= 2
-    assert all(1.3 <= later / earlier <= 1.7 for earlier, later in pairwise(rests))
+    assert all(1.7 <= later / earlier <= 2.1 for earlier, later in pairwise(rests))
 
 
 def test_a_skill_that_was_hard_to_learn_comes_back_sooner_and_still_thins_out(engine):
-    easy = rests_of_good_reviews(engine, LEARNT, 12)[3:]
-    hard = rests_of_good_reviews(engine, (0, "0100100" + "1" * 20), 12)[3:]
-    assert all(0.5 <= one < other for one, other in zip(hard, easy, strict=True))
-    assert sum(hard) > 30
+    """Fifty such skills then take at most half of a term's questions, at twenty a day."""
+    easy = rests_of_good_reviews(engine, LEARNT, 7)
+    hard = rests_of_good_reviews(engine, (0, "0100100" + "1" * 20), 14)
+    assert all(0.5 <= one < other for one, other in zip(hard, easy, strict=False))
+    assert min(sum(easy), sum(hard)) > 90
 
 
 def test_a_skill_forgotten_over_a_holiday_is_due_much_sooner_than_one_that_was_kept(engine):

@@ -3,7 +3,7 @@
 from learnstream.models.arrays import Row
 from learnstream.models.compiled import arithmetic, compiled
 from learnstream.models.online import rows
-from learnstream.models.online.memory import span_after
+from learnstream.models.online.memory import update_memory
 from learnstream.models.practice import remember
 
 
@@ -36,7 +36,7 @@ def carry_chances(buffers: rows.BatchBuffers) -> None:
             pair = batch.pairs[place]
             skill = batch.skills[pair.skill_row]
             if question.counted:
-                skill.online.span = span_after(skill.online.span, pair.rest, question.correct)
+                update_memory(skill.online, pair.rest, question.correct)
             pair.reading[rows.SPAN] = skill.online.span
             carry_chance(question, pair, skill)
 

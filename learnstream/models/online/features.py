@@ -87,6 +87,12 @@ class SkillFeature(Feature):
 
 
 @arithmetic
+def _faded(c: SkillContext) -> float:
+    """Answers begin to suffer later than the span begins to gain from a review."""
+    return fading(c.rest, 2 * c.skill.span)
+
+
+@arithmetic
 def strength(skill: Row) -> float:
     """How much of the student's recent record on the skill is good, from 0 to 1."""
     return skill.credit / (skill.credit + skill.blame + 0.5)
@@ -208,11 +214,11 @@ def fading_in_an_hour(c: SkillContext) -> float:
 
 
 def fading_over_days(c: SkillContext) -> float:
-    return -fading(c.rest, c.skill.span)
+    return -_faded(c)
 
 
 def fading_of_strength(c: SkillContext) -> float:
-    return -fading(c.rest, c.skill.span) * strength(c.skill)
+    return -_faded(c) * strength(c.skill)
 
 
 def fading_withstood(c: SkillContext) -> float:
@@ -235,7 +241,7 @@ FEATURES = (
     QuestionFeature(no_skill, Prior(0.0, 0.3, 0.1)),
     QuestionFeature(ease_by_ability, Prior(0.0, 0.1, 0.04)),
     QuestionFeature(student_ability, Prior(0.8, 0.15, 0.1, RAISES)),
-    QuestionFeature(student_ability_after_rest, Prior(0.5, 0.3, 0.1, RAISES)),
+    QuestionFeature(student_ability_after_rest, Prior(0.3, 0.6, 0.1, RAISES)),
     QuestionFeature(student_last_few, Prior(0.7, 0.3, 0.1, RAISES), "recency"),
     QuestionFeature(student_lately, Prior(0.5, 0.3, 0.1, RAISES)),
     QuestionFeature(student_answers, Prior(-0.1, 0.1, 0.02)),
@@ -251,9 +257,9 @@ FEATURES = (
     QuestionFeature(item_was_right, Prior(0.5, 0.4, 0.2, RAISES)),
     QuestionFeature(item_was_wrong, Prior(0.0, 0.15, 0.2, LOWERS)),
     SkillFeature(fading_in_an_hour, Prior(0.0, 0.3, 0.2, RAISES), "fading"),
-    SkillFeature(fading_over_days, Prior(0.3, 0.2, 0.2, RAISES), "fading"),
-    SkillFeature(fading_of_strength, Prior(0.4, 0.3, 0.2, RAISES), "fading"),
-    SkillFeature(fading_withstood, Prior(0.3, 0.2, 0.1, RAISES), "fading"),
+    SkillFeature(fading_over_days, Prior(0.5, 0.4, 0.2, RAISES), "fading"),
+    SkillFeature(fading_of_strength, Prior(0.5, 0.6, 0.2, RAISES), "fading"),
+    SkillFeature(fading_withstood, Prior(0.2, 0.2, 0.1, RAISES), "fading"),
     SkillFeature(fading_not_regained, Prior(0.1, 0.2, 0.2, RAISES), "fading"),
 )
 

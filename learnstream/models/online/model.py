@@ -71,8 +71,10 @@ TUNING = {
     "doubt_to_distrust": 20,
     "usual_doubt": 20,
     "least_doubt": 1e-5,
-    "most_doubt": 1e6,
-    "most_heedless": 150,
+    "most_doubt": 1e5,
+    "least_heedless": 0.005,
+    # Each newcomer wears down the proof that a course heeds its items, as one answer shows none.
+    "heedless_newcomer": 1.05,
     # The share of a gap between two items' eases that a real student is expected to show.
     "heed": 0.8,
     # Until an item has learnt from this many answers, doubted ones move it at this rate.

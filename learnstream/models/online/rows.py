@@ -43,6 +43,7 @@ STUDENT_SKILL = row_type(
     ("span lost", "f4"),  # the time scale of its fading, and what has faded and is not regained
     ("streak", "f4"),
     ("ease_influence mix_influence influences renewed_at", "f4"),  # see `influence.py`
+    ("difficulty", "f4"),  # see `memory.py`
 )
 INFLUENCE = row_type(
     ("doubts", "f4", len(RATES)),  # see `trust.py`

@@ -36,7 +36,7 @@ def weigh_student(
 
     # Of a right and a wrong answer in a row, a real student's right one is more often to the easier
     # item, however weak the student is. A test account's is as often to the harder.
-    answer.heedless = 1.0
+    answer.heedless = 1.0 if student.answers else tuning.heedless_newcomer
     if student.answers and (student.streak > 0) != (answer.correct > 0):
         easier_by = (ease - influence.last_ease) * (1 if answer.correct else -1)
         answer.heedless = (1 + math.exp(-easier_by * tuning.heed)) / 2
@@ -66,16 +66,21 @@ def is_admitted(course: Row, answer: Row, heeds: bool, tuning: Row) -> bool:
 
 @arithmetic
 def weigh_course(course: Row, chance: float, answer: Row, tuning: Row) -> None:
-    """Add an answer to the course's doubts."""
+    """Add an answer to the course's doubts, unless its student is distrusted anyway.
+
+    Otherwise the guessers who finish a lesson last would cast doubt on the next class.
+    """
     right = total = 0.0
     for kind, rate in enumerate(RATES):
+        if answer.doubts[kind] >= tuning.doubt_to_distrust:
+            return
         right, total = right + rate * answer.doubts[kind], total + answer.doubts[kind]
     for kind in range(_MIXED + 1):
         rate = right / total if kind == _MIXED else RATES[kind]
         doubt = course[kind] * _ratio(rate, chance, answer.correct)
         course[kind] = min(max(doubt, 1.0), tuning.most_doubt)
     doubt = course[_HEEDLESS] * answer.heedless
-    course[_HEEDLESS] = min(max(doubt, 1 / tuning.most_heedless), tuning.most_heedless)
+    course[_HEEDLESS] = min(max(doubt, tuning.least_heedless), tuning.doubt_to_distrust)
 
 
 @arithmetic

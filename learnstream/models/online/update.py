@@ -115,7 +115,7 @@ def _update_abilities(question: Question, estimate: Estimate, shared: Shared) ->
     for pair in range(row.skills):
         skill, rest = skill_of(question, pair), question.pairs[pair].rest
         _end_rest(skill, rest, tuning)
-        skill.span = memory.span_after(skill.span, rest, correct)
+        memory.update_memory(skill, rest, correct)
         _update_skill(skill, question.student, signal, 1 / row.skills, tuning)
 
 

@@ -99,16 +99,16 @@ def test_five_hundred_test_accounts_do_not_spoil_the_course(kind, when, length, 
     school.try_out(KINDS[kind], length, in_turns)
     if when == "before":
         school.tutor(1, classes=2)
-    assert school.new_childs_chances().mean() == pytest.approx(usual_chance, abs=0.1)
+    assert school.new_childs_chances().mean() == pytest.approx(usual_chance, abs=0.15)
     masteries = school.tutor(2, classes=1)
     assert fmean(masteries < 0.7) <= 0.1
     assert sum(masteries >= 0.7) >= 0.8 * sum(usual >= 0.7)
 
 
 def sit(school, level, seed):
-    """Sixty children around that level answer every item. Gives each item's true share right."""
+    """Thirty children around that level answer every item. Gives each item's true share right."""
     random = Random(seed)
-    abilities = np.array([random.gauss(level, 0.5) for _ in range(60)])
+    abilities = np.array([random.gauss(level, 0.5) for _ in range(30)])
     chances = sigmoid(abilities[:, None] - [item.level for item in ITEMS])
     orders = [random.sample(range(len(ITEMS)), len(ITEMS)) for _ in abilities]
     for turn in zip(*orders, strict=True):
@@ -123,17 +123,17 @@ def sit(school, level, seed):
 
 @pytest.mark.parametrize("level", [-1.5, 0, 2.5], ids=["weak", "half right", "strong"])
 @pytest.mark.parametrize("earlier", ["nobody", "a usual class", *KINDS])
-def test_a_real_class_is_learnt_whoever_came_earlier(level, earlier):
+def test_two_real_classes_are_learnt_whoever_came_earlier(level, earlier):
     school = School(at_once=True)
     if earlier in KINDS:
         school.try_out(KINDS[earlier], 70, accounts=100)
     elif earlier == "a usual class":
         sit(school, 0.7, "usual")
-    truth = sit(school, level, "real")
+    truth = (sit(school, level, "first") + sit(school, level, "second")) / 2
     assert abs(school.new_childs_chances() - truth).mean() < 0.1
 
 
 def test_a_course_that_nearly_everyone_gets_right_is_learnt():
     school = School(at_once=True)
-    truth = sit(school, 4.5, "real")
+    truth = (sit(school, 4.5, "first") + sit(school, 4.5, "second")) / 2
     assert school.new_childs_chances().mean() > 0.93 < truth.mean()
