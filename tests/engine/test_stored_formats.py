@@ -32,7 +32,7 @@ def test_a_stored_bundle_and_state_go_on_to_the_same_predictions(predictor):
         }
     }
     outputs = [one.prediction.model_dump(mode="json", exclude=added) for one in outcomes]
-    assert alike(outputs, EXPECTED[predictor])
+    assert alike(outputs, [one | {"model": state.model} for one in EXPECTED[predictor]])
 
 
 def test_the_first_starter_keeps_the_id_that_stored_states_name():
