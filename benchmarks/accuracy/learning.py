@@ -20,7 +20,6 @@ from learnstream.evaluation.plays import by_student
 from learnstream.formats.read import read_events
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.bundle import Bundle, starter_bundle
-from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
@@ -88,7 +87,7 @@ def closed_loop() -> Result:
     results = {}
     for name, choices in LOOPS.items():
         first = _tutored(starter_bundle(), choices, seed=100)
-        bundle, _ = pipeline.train(list(map(as_struct, first.answers)))
+        bundle, _ = pipeline.train(first.answers)
         results[name] = {
             "starter": _masteries(first),
             "trained": _masteries(_tutored(bundle, choices, seed=101)),
