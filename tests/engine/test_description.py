@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.journal.migrations import upgrades
+from learnstream.journal.migrations import changes_options
 from learnstream.models.bundle_files import bundle_id, load_bundle
 from learnstream.models.skills.bkt import BKT
 from learnstream.schemas.settings import EngineSettings
@@ -76,13 +76,13 @@ def test_freezing_the_parameters_is_no_difference():
     assert Engine(learn=False).differences(Engine().describe()) == []
 
 
-def test_the_first_starter_is_upgraded_only_if_nothing_else_changes():
-    stored = released(starter="f197e7f06eac")
+@pytest.mark.parametrize("starter", ["f197e7f06eac", "c36a07850a13"])
+def test_a_former_starter_is_upgraded_only_if_nothing_else_changes(starter):
+    stored = released(starter=starter)
     assert Engine().differences(stored)
-    assert upgrades(Engine(), stored)
-    assert not upgrades(engine_for(attempt_limit=20), stored)
-    assert not upgrades(engine_for(BUNDLE), stored)
-    assert not upgrades(Engine(), Engine().describe())
+    assert not changes_options(stored, Engine())
+    assert changes_options(stored, engine_for(attempt_limit=20))
+    assert changes_options(stored, engine_for(BUNDLE))
 
 
 def test_the_starter_can_be_named_beside_bundles_and_serves_the_other_courses():

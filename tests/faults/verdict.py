@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
+from math import inf
 
 import msgspec
 
@@ -85,10 +86,12 @@ def _masteries(published, predictions, installation):
     for one in predictions:
         student, event = one["student_id"], events[one["student_id"], one["event_id"]]
         generations[student] = one["generation"]
+        is_held = one["late"] or event["type"] in ("void", "regrade")
         if event["type"] in ("void", "regrade"):
             event = events.get((student, event["target"]), {})
         for skill in event.get("skills", ()):
-            touched[student, skill].append(identity(one)[1])
+            # A late answer or a correction shows only when its generation ends.
+            touched[student, skill].append((one["generation"], inf if is_held else one["seq"]))
     told = defaultdict(dict)
     for one in installation.read_json(installation.topics.decisions):
         told[one["student_id"], one["skill"]][identity(one)[1]] = one["reason"]
@@ -99,7 +102,7 @@ def _masteries(published, predictions, installation):
                 continue
             if until is None:
                 kept += [pair] * (generations[pair[0]] > since[0])
-            elif not any(max(since, (until[0] - 1, 0)) < at <= until for at in touched[pair]):
+            elif not {until, (until[0] - 1, inf)} & {*touched[pair]}:
                 lost.append((*pair, until))
     return kept, lost
 

@@ -126,11 +126,12 @@ class _Partition:
     def derived(self, key, order, old):
         """It compares the answers themselves, where the processor has only their tallies."""
         history, were, now = self.histories[order.student], self.answers[order.student], {}
+        new, lives = state_of(self.engine, key, history, self.learnt), {}
         for event in History(history).events:
-            if event.type == "resume" or (event.type == "response" and event.attempt == 1):
+            counts = event.type == "resume" or (event.type == "response" and event.attempt == 1)
+            if counts and new.skills.keys() >= {*event.skills}:  # Else it had too many skills.
                 _note(now, event, event.skills)
         self.answers[order.student] = defaultdict(set, now)
-        new, lives = state_of(self.engine, key, history, self.learnt), {}
         renamed = {frozenset(own): name for name, own in were.items() if own != now.get(name)}
         for name, own in now.items():
             was, is_lost = were.get(name), new.skills[name].reason != "mastered"

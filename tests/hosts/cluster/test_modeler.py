@@ -330,7 +330,9 @@ def test_a_switch_is_followed_also_while_its_students_are_cached(stack):
     async def test(rig):
         await rig.append([first[0], second[0]])
         await rig.catch_up()
-        switch = await switching.next_switch(rig.kafka, rig.engine, rig.priors, rig.switch)
+        switch = await switching.next_switch(
+            rig.kafka, rig.store, rig.engine, rig.priors, rig.switch
+        )
         await switching.append_switch(rig.kafka, rig.store, switch)
         await rig.append([second[1]])
         install, installs = rig.store.install, count()
