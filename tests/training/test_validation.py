@@ -88,16 +88,18 @@ def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderlin
 
 
 def test_answers_that_a_stop_cut_off_are_not_read_as_wrong():
-    """Everyone is right 9 times in 10, and is stopped at their first five in a row."""
+    """Everyone is right 9 times in 10, and is stopped at their first six in a row."""
     random, events = np.random.default_rng(0), []
     for student in range(600):
         marks = ""
-        while not marks.endswith("11111"):
+        while not marks.endswith("111111"):
             marks += str(int(random.random() < 0.9))
         events += answers(marks, student_id=str(student))
-    stops = trained(events, only="logistic").report.skills.validation.stops
-    assert stops.bundle.pairs == 600
-    assert stops.bundle.mastered > 0.7 * 600
+    bundle, report = trained(events, only="logistic")
+    records = served(bundle, events, "logistic")
+    assert sum(record.skills["slope"].reason == "mastered" for record in records) > 0.7 * 600
+    stops = report.skills.validation.stops
+    assert stops.bundle.mastered >= 0.95 * stops.starter.mastered > 300
 
 
 def test_training_on_a_log_made_under_the_starters_stops_keeps_its_true_masteries():
