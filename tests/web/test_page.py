@@ -51,7 +51,9 @@ def test_the_page_answers_the_teachers_three_questions(page, school):
         + answers(STUCK, "s1", item="q1")
         + answers("00000", "s4", item="q1")
     )
-    expect(page.locator("#help li")).to_have_text([re.compile("José.*just now.*Stuck on slope")])
+    expect(page.locator("#help li")).to_have_text(
+        [re.compile("José.*just now.*Stuck on slope"), re.compile("Stuck for over a week on area")]
+    )
     expect(page.locator("#reteach li").first).to_contain_text("slope2 of 2 behind")
     expect(page.locator("#questions li")).to_have_text(["q1 slope2 of 2 wrong"])
     expect(page.locator("#reviews li")).to_have_text(["area1 student"])
