@@ -18,8 +18,10 @@ _BLOCK = 10
 """After this many questions on a skill, another open one gets its turn."""
 _MOST_SKILLS = 4
 """A sitting that has practised so many skills stays with them while one is open."""
-_GOING_WELL, _RECOVERING = 3, 2
-"""So many right answers in a row end the day's turn of a slow skill, and of a lapsed one."""
+_GOING_WELL = 3
+"""So many right answers in a row end the day's turn of a skill that has taken a while."""
+_RECOVERING, _RECOVERING_REST = 2, 3.5 * 24 * 3600
+"""After so many, a lapsed skill gives way for this long: spaced, its answers serve as reviews."""
 _ROUND, _OVERDUE_TURNS, _OVERDUE = 5, 3, 2
 """Beside practice, one question in each round is a review, and more if rests have doubled."""
 _CHECK_EVERY, _PLACED_REST = 10, 7 * 24 * 3600
@@ -208,14 +210,15 @@ class _Sitting:
             ahead = -min(self.curriculum.chain_after.get(name, 0), _LONGEST_CHAIN)
             if self.stages[name] == "new":
                 return 3, ahead
+            skill = self.skills[name]
+            is_recovering = name in self.met and _ends_right(skill, _RECOVERING)
+            if is_recovering and (skill.practised_at or 0) > self.at - _RECOVERING_REST:
+                return 5, ahead
             if not (asked_at := self._asked_today_at(name)):
                 return 2, ahead
-            skill = self.skills[name]
-            if name in self.met:
-                has_had_turn = _ends_right(skill, _RECOVERING)
-            else:
-                has_had_turn = skill.attempts > _BLOCK and _ends_right(skill, _GOING_WELL)
-            if has_had_turn or (skill.attempts - skill.run_from) % _BLOCK == 0:
+            has_had_turn = skill.attempts > _BLOCK and _ends_right(skill, _GOING_WELL)
+            run = skill.attempts - skill.run_from
+            if has_had_turn or (run and run % _BLOCK == 0):
                 return (1 if practised_today >= _MOST_SKILLS else 4), asked_at
             return 0, -asked_at
 

@@ -72,6 +72,13 @@ def test_a_failed_review_comes_back_at_once_with_another_item():
     assert (again.kind, again.item != failed.item) == ("review", True)
 
 
+def test_a_lapsed_skill_is_practised_until_it_recovers_and_then_waits_a_few_days():
+    player = with_backlog(["a"])
+    assert skills_of(player.play(marks("001100"), most=6)) == [*"aaaa", "new", "new"]
+    player.wait(days=4)
+    assert "a" in skills_of(player.play(most=2), "practice")
+
+
 def test_reviews_go_round_a_skills_items():
     player, asked = with_backlog(["a"]), []
     for _ in range(4):
