@@ -86,7 +86,7 @@ def _masteries(published, predictions, installation):
     for one in predictions:
         student, event = one["student_id"], events[one["student_id"], one["event_id"]]
         generations[student] = one["generation"]
-        is_held = one["late"] or event["type"] in ("void", "regrade")
+        is_held = one.get("late") or event["type"] in ("void", "regrade")
         if event["type"] in ("void", "regrade"):
             event = events.get((student, event["target"]), {})
         for skill in event.get("skills", ()):
