@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from learnstream.engine.dating import seconds_of
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
@@ -78,7 +79,7 @@ class Live:
     ) -> list[Output]:
         """Apply one event or several, and give each one's prediction and then its decisions.
 
-        They arrive `at` that time: by default now, or their student's latest `next` if later.
+        They arrive `at` that time: by default now, or the `at` of their student's latest `next`.
         A repeat gives nothing. Late events and corrections cost one derivation of their student
         in each call, and the decisions that it changes come last. An invalid event raises
         `InputError` before any is applied; a refused one raises `RefusedError` after the rest.
@@ -140,16 +141,19 @@ class Live:
         request = _checked(_REQUEST, choice, "next")
         key, state = self._student(student_id, course)
         moment = _moment(at)
-        self._asked_at[key] = moment.timestamp()
+        if at is None:
+            self._asked_at.pop(key, None)
+        else:
+            self._asked_at[key] = moment.timestamp()
         view = self._engine.view(key, state, self._host.learnt, moment)
         return next_question(view, self._curriculum, request, moment)
 
     def _now(self, events: list[EventStruct]) -> float:
-        """The real time, unless a simulation has asked one of these students at a later one."""
-        now = time.time()
-        for event in events if self._asked_at else ():
-            now = max(now, self._asked_at.get((event.course, event.student_id), now))
-        return now
+        """The real time, unless a simulation has asked one of these students at another."""
+        keys = [(event.course, event.student_id) for event in events] if self._asked_at else ()
+        if not (asked := [self._asked_at[key] for key in keys if key in self._asked_at]):
+            return time.time()
+        return max(*asked, min(time.time(), max(seconds_of(event) or 0.0 for event in events)))
 
     def _withhold(self, outputs: list[Output]) -> None:
         """Keep outputs for a retry. A decision goes with its student's latest event before it."""

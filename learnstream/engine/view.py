@@ -88,6 +88,11 @@ class View(NamedTuple):
             return skills
         return skills | {old: skills[new] for old, new in timeline.renamed.items() if new in skills}
 
+    @property
+    def old_answer_came_at(self) -> float | None:
+        timeline = self.state.timeline
+        return timeline.lag.arrived_at if timeline and timeline.lag else None
+
     def status(self, skills: Iterable[str] | None = None) -> StudentStatus:
         """The post-test forecast, and these skills or else all that the student has practised."""
         state, model = self.state, self.course.bundle.posttest

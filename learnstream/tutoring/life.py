@@ -209,10 +209,10 @@ def _set_aside(
     else:
         skill.setbacks, skill.set_aside_at = 0, None
     if not policy.declares_mastery:
-        # A stop is all that this skill can reach, so its retry serves as its review.
-        skill.earned = True
-        if at and skill.doing_well:
-            skill.retry_at = max(_a_later_day(at), _next_review(skill, reading, at, True))
+        skill.earned = True  # A stop is all that this skill can reach.
+    # A stop that came while all went well is retried when a mastery would be reviewed.
+    if at and skill.doing_well:
+        skill.retry_at = max(_a_later_day(at), _next_review(skill, reading, at, True))
 
 
 def _a_later_day(at: float) -> float:

@@ -78,6 +78,9 @@ class Student(Protocol):
     def state(self) -> StudentRecord: ...
     @property
     def skills(self) -> Mapping[str, SkillRecord]: ...
+    @property
+    def old_answer_came_at(self) -> float | None:
+        """When the latest answer arrived, if it was dated long before that."""
 
     def chances(self, candidates: Sequence[Candidate]) -> list[tuple[float, bool]]:
         """Each question's chance, and whether its item and skills are known."""
@@ -113,7 +116,7 @@ class _Sitting:
     ) -> None:
         self.curriculum, self.bank = curriculum, _offered(curriculum, request)
         self.state, self.skills = student.state, student.skills
-        self.at = _students_time(self.state, at)
+        self.at = _students_time(student, at)
         self.excluded = set(request.exclude)
         self.requires = {} if request.prerequisites == "ignore" else curriculum.requires
         placement = place(curriculum, self.skills) if curriculum.placement else NOTHING_PLACED
@@ -266,14 +269,15 @@ def _is_met(skill: SkillRecord) -> bool:
     return life.is_met(skill) or (skill.reason is not None and not life.is_stuck(skill))
 
 
-def _students_time(state: StudentRecord, at: float) -> float:
-    """The moment to plan for: `at`, unless the student's clock seems to be slow.
+def _students_time(student: Student, at: float) -> float:
+    """The moment to plan for: `at`, unless the student is playing now on a clock that is slow.
 
-    On a slow clock every skill looks due again at once, so early answers pile up beyond those that
-    `next` asks for. Each further one makes a larger error likely, until it covers the true one.
+    On such a clock every skill looks due again at once, so answers that are early by their own
+    dates pile up beyond those that `next` asks for.
     """
-    likely_error = (state.early_answers - _MOST_EARLY) * life.SITTING
-    if state.early_at and state.practised_at and at - state.early_at < likely_error:
+    state, came = student.state, student.old_answer_came_at
+    is_playing = came is not None and abs(at - came) < life.SITTING
+    if is_playing and state.early_answers > _MOST_EARLY and state.practised_at:
         return min(at, state.practised_at)
     return at
 
@@ -324,8 +328,10 @@ def _what_remains(sitting: _Sitting) -> NextQuestion:
     resting = [name for name in stages if stages[name] == "mastered"]
     causes = _root_causes(sitting, left)
     stuck = [name for name in causes if sitting.is_set_aside(name)]
-    sentences = []
-    if not left:
+    sentences, unasked = [], sitting.bank.keys() - stages - set(stuck)
+    if not stages:
+        sentences.append("No skill was asked for.")
+    elif not left:
         all_mastered = all(
             name not in placed and skills[name].reason == "mastered" for name in stages
         )
@@ -337,7 +343,11 @@ def _what_remains(sitting: _Sitting) -> NextQuestion:
             f"The student is stuck on {named(stuck)} ({skills[stuck[0]].reason}); "
             "a resume event lifts such a stop, and so does a retry when it is due."
         )
-    if missing := [name for name in causes if name not in stuck]:
+    if outside := [name for name in causes if name in unasked]:
+        sentences.append(
+            f"{named(outside)} must come first; ask with `prerequisites` as `include` or `ignore`."
+        )
+    if missing := [name for name in causes if name not in (*stuck, *outside)]:
         sentences.append(f"No question on offer can practise {named(missing)}.")
     if waiting := [name for name in left if name not in causes]:
         sentences.append(f"That blocks {named(waiting)}.")

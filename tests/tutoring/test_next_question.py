@@ -165,6 +165,22 @@ def test_the_questions_end_though_the_students_clock_is_slow(days, answers):
     assert player.next().item
 
 
+@pytest.mark.parametrize("answers", ["1", "0"], ids=["finished", "stuck"])
+def test_much_free_play_puts_off_neither_reviews_nor_retries(answers):
+    player = Player(engine_for("abc", CHAIN))
+    item = player.play(marks(answers))[0].item
+    for _ in range(100):
+        player.send(type="response", item=item, correct=answers == "1")
+    player.wait(days=3)
+    assert player.next().item
+
+
+def test_it_says_how_to_reach_a_skill_whose_prerequisite_was_not_asked_for():
+    player = Player(engine_for("abc", CHAIN))
+    assert "'a' must come first; ask with `prerequisites`" in player.next(skills=["b"]).why
+    assert player.next(skills=[]).why == "No skill was asked for."
+
+
 def test_a_child_who_does_well_up_to_the_limit_goes_on_and_is_not_stuck():
     player = Player(engine_for("abc", CHAIN))
     assert set(skills_of(player.play(marks("11110")))) == set("abc")
