@@ -23,7 +23,7 @@ STUDENTS = ("ann", "ben", "cal", "dee", "eve", "fay", "gus", "hal", "kim", "lee"
 GROUPS = ("7a", "7b")
 WORKER = ("--partitions", 2, "--http-port", 0, *OPTIONS)
 
-_AT = {"at": "2026-01-20T09:00:00Z"}
+AT = {"at": "2026-01-20T09:00:00Z"}
 _CANDIDATES = [
     {"item": "microbes 1", "skills": ["microbes"]},
     {"item": "unseen", "skills": ["food webs", "unseen"]},
@@ -93,8 +93,8 @@ def students(client):
         for student in STUDENTS:
             path = f"/v1/courses/{course}/students/{student}"
             replies = {
-                "status": client.get(path, params=_AT),
-                "predict": client.post(f"{path}/predict", params=_AT, json=_CANDIDATES),
+                "status": client.get(path, params=AT),
+                "predict": client.post(f"{path}/predict", params=AT, json=_CANDIDATES),
             }
             found[f"{course} {student}"] = {
                 name: reply.json() if reply.is_success else reply.status_code

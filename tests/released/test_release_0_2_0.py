@@ -22,9 +22,13 @@ from statistics import fmean
 
 import pytest
 
+import learnstream
 from tests.agents.helpers import wipe
 from tests.released.serving import (
+    AT,
     BUNDLE,
+    FIXTURES,
+    MODELS,
     OPTIONS,
     WORKER,
     decisions,
@@ -74,17 +78,37 @@ def assert_near(chances, recorded_chances, mean_gap):
     assert fmean(gaps) < mean_gap
 
 
-def assert_has_the_students(found, expected):
+def played_afresh(export, learn):
+    """Each skill's chance under today's models, in memory, from the exported events alone."""
+    tables = {"item_skills": FIXTURES / "items.csv", "attempt_limit": 14, "learn": learn}
+    engines = {course: learnstream.live(model, **tables) for course, model in MODELS.items()}
+    chances = {}
+    events = [{"course": "default"} | line for line in export if line["type"] != "mark"]
+    for course, engine in engines.items():
+        engine.apply(event for event in events if event["course"] == course)
+    for course, student in {(event["course"], event["student_id"]) for event in events}:
+        status = engines[course].state(student, course=course, **AT)
+        chances |= {(f"{course} {student}", k): one.p_correct for k, one in status.skills.items()}
+    return chances
+
+
+def assert_has_the_students(found, expected, run, learn=True):
+    """BKT has not changed, so it gives what it did. Forgetting has, so the chances are today's."""
     now, were = skills(found), skills(expected)
     assert facts(found) == facts(expected)
-    # These are read days after play, and forgetting is what has changed most.
-    assert_near(*([own[pair]["p_correct"] for pair in were] for own in (now, were)), 0.08)
+    assert alike(*({pair: own[pair]["p_mastery"] for pair in were} for own in (now, were)))
+    afresh = played_afresh(json_lines(run("export").stdout), learn)
+    # A rebuild applies the journal under what it has learnt from all of it.
+    mean_gap = 0.05 if learn else 0.001
+    assert_near(
+        [now[pair]["p_correct"] for pair in were], [afresh[pair] for pair in were], mean_gap
+    )
 
 
 def assert_upgraded(expected, client, run):
     wait_until_settled(run)
     found, before = students(client), expected["before"]
-    assert_has_the_students(found, before["students"])
+    assert_has_the_students(found, before["students"], run)
     now, generations = (
         skills(found),
         {name: one["generation"] for name, one in statuses(found).items()},
@@ -133,9 +157,9 @@ def clusters_log(stack):
     return [json.loads(one.value) for one in records if one.value]
 
 
-def assert_plays_on(expected, client):
+def assert_plays_on(expected, client, run):
     assert play(client, recorded("further")) == [one["status"] for one in expected["results"]]
-    assert_has_the_students(students(client), expected["after"]["students"])
+    assert_has_the_students(students(client), expected["after"]["students"], run)
 
 
 def without_generations(export):
@@ -165,7 +189,7 @@ def test_a_folder_is_upgraded_by_the_same_options_alone(tmp_path):
         assert without_generations(exported(run)) == without_generations(expected["export"])
     with gateway(tmp_path, "--data", folder, *OPTIONS) as client:
         assert students(client) == upgraded
-        assert_plays_on(expected, client)
+        assert_plays_on(expected, client, run)
     with closing(sqlite3.connect(folder / "learnstream.sqlite")) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (3,)  # That release refuses it.
 
@@ -187,7 +211,7 @@ def test_a_cluster_is_upgraded_by_its_first_worker_and_restored_the_same(stack, 
         assert alike(students(client), upgraded)
         assert not stack.read(stack.topics.predictions)
         assert_only_changes_were_announced(earlier, clusters_log(stack))
-        assert_plays_on(expected, client)
+        assert_plays_on(expected, client, stack.run)
 
 
 @pytest.mark.parametrize("option", recorded("bundle-answers"))
@@ -210,7 +234,7 @@ def test_an_export_with_marks_moves_to_a_new_host(tmp_path):
     with gateway(tmp_path, "--data", tmp_path / "data", *OPTIONS, "--no-learn") as client:
         run_cli("publish", export, "--gateway", client.base_url)
         wait_until_settled(run)
-        assert_has_the_students(students(client), expected["students"])
+        assert_has_the_students(students(client), expected["students"], run, learn=False)
         found = exported(run)
     # How many derivations a backlog takes depends on the clock.
     assert in_any_order(found) == in_any_order(expected["export"])
