@@ -1,8 +1,8 @@
 """All that is kept about one student. Its size does not grow with the number of events."""
 
+from hashlib import blake2b
 from struct import iter_unpack
 from typing import Any
-from zlib import crc32
 
 import msgspec
 
@@ -48,11 +48,13 @@ class Tally(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     def after(self, event_id: str, correct: bool | None) -> "Tally":
         """With one more answer, or for None a resume."""
+        # Not a CRC, which is linear: two opposite regrades would cancel.
+        digest = blake2b(event_id.encode() + (b"1" if correct else b"0"), digest_size=4).digest()
         return Tally(
             self.right + (correct is True),
             self.wrong + (correct is False),
             self.resumes + (correct is None),
-            (self.checksum or 0) ^ crc32(event_id.encode(), correct is True),
+            (self.checksum or 0) ^ int.from_bytes(digest),
         )
 
 
