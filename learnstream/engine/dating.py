@@ -16,8 +16,10 @@ CLOCK_ERROR_SECONDS = 300.0
 """How far clocks and deliveries may differ before an event counts as late, or as misdated."""
 LIVE_SECONDS = 1800.0
 """An event that seems no older than this is taken for live play, on a clock that may be slow."""
-_STEADY_GAPS = 2
-_JITTER_SECONDS = 5.0
+_STEADY_GAPS = 3
+_STEADY_SECONDS = 60.0
+_JITTER_SECONDS = 2.0
+_SAME_POST_SECONDS = 0.5
 
 _Event = TypeVar("_Event", bound=EventStruct)
 
@@ -35,8 +37,12 @@ class Lag(msgspec.Struct, array_like=True, frozen=True, gc=False):
     stated: float
     arrived_at: float
     steady_gaps: int = 0
-    """How many gaps in a row were as long between the arrivals as between the timestamps."""
+    """How many posts have followed the first of the present run, and kept its offset."""
     slow_by: float = 0.0
+    run_from: float = 0.0
+    """The timestamp at which the run began."""
+    offset: float = 0.0
+    """How long after that timestamp its answer arrived."""
 
 
 def dated(
@@ -93,17 +99,27 @@ def _moved(event: _Event, moment: float) -> _Event:
 
 
 def _lag_after(lag: Lag | None, stated: float, arrived_at: float) -> Lag | None:
-    """An upload's answers come all at once. Those from a slow clock come at the pace of play."""
     if stated >= arrived_at - LIVE_SECONDS:
         return None
-    if lag is None or stated == lag.stated:
-        return lag or Lag(stated, arrived_at)
-    gap = stated - lag.stated
-    is_steady = abs(arrived_at - lag.arrived_at - gap) < min(gap / 2, _JITTER_SECONDS)
-    steady_gaps = min(lag.steady_gaps + 1, _STEADY_GAPS) if is_steady else 0
-    is_slow = steady_gaps == _STEADY_GAPS
-    slow_by = arrived_at - stated if is_slow else _slow_by(lag, stated, arrived_at)
-    return Lag(stated, arrived_at, steady_gaps, slow_by)
+    if lag is None:
+        return Lag(stated, arrived_at)
+    if arrived_at - lag.arrived_at > _SAME_POST_SECONDS:
+        lag = _judged(lag)
+    slow_by = _slow_by(lag, stated, arrived_at)
+    return replace(lag, stated=stated, arrived_at=arrived_at, slow_by=slow_by)
+
+
+def _judged(lag: Lag) -> Lag:
+    """The lag once its post is over, of which only the last answer was sent without waiting.
+
+    The offset from timestamp to arrival stays the same on a slow clock, and shrinks in an upload.
+    """
+    offset = lag.arrived_at - lag.stated
+    if abs(offset - lag.offset) > _JITTER_SECONDS:
+        return replace(lag, steady_gaps=0, run_from=lag.stated, offset=offset)
+    steady_gaps = min(lag.steady_gaps + 1, _STEADY_GAPS)
+    is_slow = steady_gaps == _STEADY_GAPS and lag.stated - lag.run_from >= _STEADY_SECONDS
+    return replace(lag, steady_gaps=steady_gaps, slow_by=offset if is_slow else lag.slow_by)
 
 
 def _slow_by(lag: Lag, stated: float, arrived_at: float) -> float:

@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from itertools import accumulate
 
 import pytest
 from msgspec.structs import replace
@@ -35,10 +36,37 @@ def test_last_weeks_upload_goes_back_in_time_even_one_event_at_a_time():
     assert order((0, 0), *upload) == [1, 2, 3, 4, 5, 0]
 
 
-def test_a_clock_a_day_slow_is_found_out_by_its_third_answer():
-    slow = [(20 * n - DAY, 20 * n + 0.1 * n) for n in range(1, 6)]
+def test_a_clock_a_day_slow_is_found_out_after_a_minute():
+    slow = [(20 * n - DAY, 20 * n + 0.1 * n) for n in range(1, 7)]
     backlog = [(200 + 20 * n - DAY, 4000) for n in range(2)]
-    assert order((0, 0), *slow, *backlog, (4010, 4010)) == [1, 2, 0, 3, 4, 5, 6, 7, 8]
+    assert order((0, 0), *slow, *backlog, (4010, 4010)) == [1, 2, 3, 4, 0, 5, 6, 7, 8, 9]
+
+
+@pytest.mark.parametrize("spread", [0, 0.002])
+def test_a_slow_clock_is_found_out_however_many_answers_a_post_holds(spread):
+    posts = [[9, 0], [0], [14, 3, 0], [5, 0], [12, 0], [0]]
+    slow = [
+        (20 * n - waited - DAY, 20 * n + spread * place)
+        for n, post in enumerate(posts, 1)
+        for place, waited in enumerate(post)
+    ]
+    assert order((0, 0), *slow) == [*range(1, 9), 0, 9, 10, 11]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "pace"), [((2, 10), 2), ((1, 4), 1), ((1, 4), 2), ((3, 3), 2), ((5, 20), 5)]
+)
+def test_an_upload_that_trickles_in_is_no_slow_clock(gaps, pace):
+    for chance in map(random.Random, range(20)):
+        stated = accumulate(chance.uniform(*gaps) for _ in range(30))
+        upload = [(at - 30 * DAY, 600 + n * pace) for n, at in enumerate(stated)]
+        assert order((0, 0), *upload) == [*range(1, 31), 0]
+
+
+def test_a_lag_has_the_arrival_of_the_latest_old_answer():
+    sent = arrivals((-DAY, 0), (-DAY, 30), (5 - DAY, 30.1), (9 - DAY, 500))
+    for count, (_, at) in enumerate(sent, 1):
+        assert History(sent[:count]).timeline.lag.arrived_at == at
 
 
 @pytest.mark.parametrize("seed", range(20))
