@@ -103,12 +103,15 @@ def inherit(
         for name, life in lives.items()
         if life.tally not in (NO_TALLY, skills.get(name, NO_LIFE).tally)
     }
+    present = state.timeline.renamed if state.timeline else {}
+    # A name that another skill has since been given stands for that skill.
+    former = sorted(lives.keys() & present.keys() - {*present.values()})
     taken = {}
     for name, skill in skills.items():
-        life = lives[name] if name in lives and _holds(lives[name], skill) else None
-        if (life := life or renamed.get(skill.tally)) and (
-            life.reason == "mastered" or not is_foreign
-        ):
+        names = (name, *(old for old in former if present[old] == name))
+        holding = (lives[one] for one in names if one in lives and _holds(lives[one], skill))
+        life = next(holding, renamed.get(skill.tally))
+        if life and (life.reason == "mastered" or not is_foreign):
             taken[name] = life
     if is_foreign and (doubted := [name for name in taken if skills[name].reason != "mastered"]):
         for name, now in engine.view(key, state, learnt).status(doubted).skills.items():

@@ -140,6 +140,12 @@ class _Partition:
                 lives[name] = old.skills[name]
             elif frozenset(own) in renamed:
                 lives[name] = old.skills[renamed[frozenset(own)]]
+            elif is_lost:
+                for former in sorted(were.keys() - now.keys(), reverse=True):
+                    is_joined = new.timeline.renamed.get(former) == name
+                    is_kept = is_joined and _is_better(own, were[former])
+                    if is_kept and old.skills[former].reason == "mastered":
+                        lives[name] = old.skills[former]
         count = 1 + (old.timeline.derivations if old.timeline else 0)
         return _with_lives(replace(new, timeline=replace(new.timeline, derivations=count)), lives)
 
