@@ -47,7 +47,7 @@ def publish(
         ),
     ] = None,
 ) -> None:
-    """Send logs or an export to the workers or a gateway. Sending a file twice changes nothing."""
+    """Send logs or an export to the workers or a gateway. An event sent twice counts once."""
     read = reading_of(files, reading, profile, sending=True)
     # The engine numbers open attempts itself, since it has the student's earlier answers too.
     move, events = _Move.of(read.marks), read.structs(numbered=False)
@@ -129,21 +129,27 @@ def _to_gateway(
     move.say_carried()
     statuses: Counter[str] = Counter()
     causes: Counter[str] = Counter()
+    idle: Counter[str] = Counter()
     records = (naming_course(within_limit(encode(one)), one.course) for one in events)
     for batch in in_batches(records, len, _BODY_BYTES):
         results = (
-            remote.carry_events(batch, move.learnt_under) if move.after else remote.post(batch)
+            remote.carry_events(batch, move.learnt_under) if move.before else remote.post(batch)
         )
         for result in results:
             statuses[result["status"]] += 1
-            if result["status"] == "rejected":
-                causes[result["cause"]] += 1
+            if cause := result.get("cause"):
+                (causes if result["status"] == "rejected" else idle)[cause] += 1
     remote.carry(move.after)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
     say(f"Published {statuses.total()} events to {address}{f': {counts}' if counts else ''}.")
+    if idle:
+        say(f"{idle.total()} of them are stored, but change nothing: {_commonest(idle)}")
     if causes:
-        listed = "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(5))
-        raise InputError(f"the gateway rejected {causes.total()} events: {listed}")
+        raise InputError(f"the gateway rejected {causes.total()} events: {_commonest(causes)}")
+
+
+def _commonest(causes: Counter[str]) -> str:
+    return "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(5))
 
 
 def _operators_token(tokens: TokenSettings) -> str | None:

@@ -170,6 +170,50 @@ def test_later_right_answers_never_cost_a_mastery_and_wrong_ones_can(school):
         assert school.stops().get(("ann", "slope")) != "mastered"
 
 
+def test_regrades_that_leave_as_many_right_answers_still_count(school):
+    before, after = "0" * 8 + "1" * 14, "1" * 14 + "0" * 8
+    events = [one | {"event_id": f"e{n:02}"} for n, one in enumerate(dated(before))]
+    with school("folder") as school:
+        school.host.post(events + dated(after, "control"))
+        assert school.stops()["s1", "slope"] == "mastered"
+        school.host.post(
+            correction("regrade", one, correct=now == "1")
+            for one, was, now in zip(events, before, after, strict=True)
+            if was != now
+        )
+        stops = school.stops()
+        assert stops.get(("s1", "slope")) == stops.get(("control", "slope")) != "mastered"
+
+
+def test_a_rename_onto_a_name_with_a_right_answer_keeps_every_mastery(school):
+    with school("folder") as school:
+        answers = school.teach(5)
+        mastered = [pair for pair, reason in school.stops().items() if reason == "mastered"]
+        early = {"timestamp": answers[0].timestamp - timedelta(hours=1)}
+        school.host.post(
+            dated("1", who, skills=[f"new {name}"])[0] | early for who, name in mastered
+        )
+        for name in {name for _, name in mastered}:
+            school.run("amend", "rename", name, f"new {name}")
+        stops = school.stops()
+        assert {stops.get((who, f"new {name}")) for who, name in mastered} == {"mastered"}
+
+
+@pytest.mark.parametrize("has_stops", [True, False])
+def test_a_move_takes_along_a_correction_that_was_refused(school, tmp_path, capsys, has_stops):
+    export, guest = tmp_path / "export.jsonl", dated(MASTERY, "guest")
+    with school("folder") as first:
+        first.host.post(guest + dated("1", first_hour=20))
+        first.run("amend", "merge", "guest", "s1")
+        (refused,) = first.host.post([correction("regrade", guest[0], correct=False)])
+        assert refused.kind == "merged"
+        lines = first.run("export").splitlines(keepends=True)
+    export.write_text("".join(one for one in lines if has_stops or '"options"' not in one))
+    with school("folder", export) as target:
+        assert "1 of them are stored, but change nothing" in capsys.readouterr().err
+        assert target.stops() == {("s1", "slope"): "mastered"}
+
+
 def test_other_options_keep_all_masteries_but_those_that_the_dry_run_lists(tmp_path, capsys):
     with opened(tmp_path, Engine(policy=PolicySettings(policy="streak", streak=1))) as host:
         school = School(host, ["--data", tmp_path], capsys)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import Field, TypeAdapter, ValidationError
 
 from learnstream.engine.description import options_digest
+from learnstream.engine.outcomes import AFTER_ACCEPTING, Refused
 from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import Event, within_limit
@@ -51,7 +52,8 @@ async def exported_events(
     learnt_under: Annotated[str, _LEARNT_UNDER] = "",
 ) -> Results:
     """They are stored in the list's order, ahead of later marks, and not learnt from twice. The
-    results have no outputs. Where tokens are on, it needs an operator's. Sending again is safe."""
+    results have no outputs, and one that is stored but changes nothing is `applied` with a `cause`.
+    Where tokens are on, it needs an operator's. Sending again is safe."""
     host = gateway.host
     events = [*map(as_struct, await _operators_list(grant, request, _EVENTS, "events"))]
     for event in events:
@@ -63,7 +65,9 @@ async def exported_events(
     served = {at: one for at, one in enumerate(events) if host.engine.serves(one.course)}
     teach = learnt_under != options_digest(host.engine.describe())
     for at, outcome in zip(served, await host.carry_events([*served.values()], teach), strict=True):
-        results[at].status, results[at].cause = status_of(outcome), cause_of(outcome)
+        is_kept = isinstance(outcome, Refused) and outcome.kind in AFTER_ACCEPTING
+        results[at].status = "applied" if is_kept else status_of(outcome)
+        results[at].cause = cause_of(outcome)
     return Results(results=results)
 
 
