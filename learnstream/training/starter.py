@@ -14,7 +14,6 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.learning import ItemPrior
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.arrays import Bools, Floats, logit
-from learnstream.models.forecast import FORECAST_HORIZON
 from learnstream.models.online.model import Layer
 from learnstream.training.answer_log import AnswerLog, sums_before
 from learnstream.training.regression import log_loss
@@ -23,7 +22,8 @@ from learnstream.training.validation import answers_ahead
 
 _FEWEST_MASTERIES = 20
 _LEAST_FOLLOWED = 1 / 3
-"""Of the five answers after a mastery, public logs have over half, and a tutor's under a sixth."""
+"""The answers that follow a mastery, against those that follow a wrong answer. Public logs have
+over half as many, and a tutor's next to none."""
 _SHARES = (0.25, 0.5, 0.75, 1.0)
 """None is zero, because only the starter goes on learning."""
 
@@ -43,14 +43,22 @@ class StarterRun(NamedTuple):
         return cls(served, layer)
 
     def stops_were_obeyed(self, log: AnswerLog) -> bool:
-        """Whether the log's practice mostly ends where the starter finds a mastery."""
+        """Whether the log's practice ends because of the masteries that the starter finds.
+
+        A fixed schedule also ends soon after them, since they come late in it. So each is compared
+        with the wrong answers that came after as many attempts.
+        """
         statuses = (one for _, record in self.served for one in (record.skills or {}).values())
         mastered = np.array([status.reason == "mastered" for status in statuses], bool)
         first = mastered & (sums_before(mastered, log.answers.slots) == 0)
+        wrong, attempts = ~log.correct[log.questions.owners], log.practice.attempts
+        wrongs = np.bincount(attempts, wrong)
+        first &= wrongs[attempts] > 0
         if first.sum() < _FEWEST_MASTERIES:
             return False
         _, followed, _ = answers_ahead(log, reviews=True)
-        return bool(followed[first].mean() < _LEAST_FOLLOWED * FORECAST_HORIZON)
+        usual = np.bincount(attempts, followed * wrong) / np.maximum(wrongs, 1)
+        return bool(followed[first].sum() < _LEAST_FOLLOWED * usual[attempts[first]].sum())
 
 
 def fit_starter_share(starter: Floats, trained: Floats, correct: Bools) -> float:
