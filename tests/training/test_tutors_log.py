@@ -11,6 +11,7 @@ from benchmarks.school_year import play
 from benchmarks.school_year.school import KINDS, Course, school_days
 from learnstream.models.skills.evidence import ITEM_EASE
 from learnstream.training.answer_log import AnswerLog
+from learnstream.training.starter import StarterRun
 from learnstream.training.validation import answers_ahead
 from tests.engine.helpers import after, answers
 from tests.training.answers import changed, default_training
@@ -75,6 +76,18 @@ def test_a_log_whose_practice_goes_on_after_mastery_calibrates_the_trained_model
     bundle, report = default_training()
     assert (bundle.starter_share, bundle.layer) == (0, None)
     assert not report.skills.validation.is_tutors_log
+
+
+@pytest.mark.parametrize(("wrongs_go_on", "obeyed"), [(False, False), (True, True)])
+def test_a_fixed_schedule_that_ends_at_the_masteries_is_no_tutors(wrongs_go_on, obeyed):
+    events = []
+    for number in range(30):
+        events += answers("11111", student_id=f"able-{number}")
+        events += answers("00000" + "01010" * wrongs_go_on, student_id=f"weak-{number}")
+    log = AnswerLog.read(events)
+    run = StarterRun.along(log, None)
+    assert sum(record.skills["slope"].reason == "mastered" for _, record in run.served) >= 30
+    assert run.stops_were_obeyed(log) == obeyed
 
 
 @pytest.mark.parametrize(("reviews", "ahead"), [(True, [1, 0, 1, 0]), (False, [3, 2, 1, 0])])

@@ -53,11 +53,26 @@ def test_mastered_needs_three_attempts_however_sure_the_model_is():
     assert reasons(engine, answers("111")) == [None, None, "mastered"]
 
 
-@pytest.mark.parametrize(("before", "streak"), [("", 5), ("10", 6)])
-def test_short_of_a_sure_forecast_mastered_needs_a_streak_that_guessing_seldom_gives(
-    before, streak
-):
-    found = reasons(engine_for(bkt_bundle(0.9, 0.3, 0.5, 0.1)), answers(before + "1" * 8))
+def constant_forecast(forecast):
+    constant = Forecast(np.zeros(7), np.full(2, np.log(forecast / (1 - forecast))))
+    bundle = replace(bkt_bundle(0.1, 0.2, 0.2, 0.4), forecasts={"best": constant})
+    return Engine([bundle], learn=False)
+
+
+@pytest.mark.parametrize(
+    ("forecast", "before", "streak"),
+    [
+        (0.91, "", 3),
+        (0.91, "110", 1),
+        (0.86, "", 4),
+        (0.86, "1010", 4),
+        (0.83, "", 5),
+        (0.86, "11010", 6),
+        (0.86, "1101101010", 5),
+    ],
+)
+def test_a_lower_forecast_or_a_longer_run_needs_a_longer_streak(forecast, before, streak):
+    found = reasons(constant_forecast(forecast), answers(before + "1" * 8))
     assert found.index("mastered") + 1 == len(before) + streak
 
 
@@ -78,14 +93,12 @@ def test_without_training_ten_right_in_a_row_is_mastered_whatever_the_forecast()
 
 
 @pytest.mark.parametrize(
-    ("forecast", "wrongs", "needed"), [(0.82, 2, 10), (0.76, 2, 20), (0.76, 0, 10), (0.79, 7, 5)]
+    ("forecast", "wrongs", "needed"), [(0.81, 2, 10), (0.76, 2, 20), (0.76, 0, 10), (0.79, 7, 5)]
 )
 def test_a_streak_that_a_trained_forecast_doubts_must_be_flawless_or_twice_as_long(
     forecast, wrongs, needed
 ):
-    constant = Forecast(np.zeros(7), np.full(2, np.log(forecast / (1 - forecast))))
-    bundle = replace(bkt_bundle(0.1, 0.2, 0.2, 0.4), forecasts={"best": constant})
-    found = reasons(Engine([bundle], learn=False), answers("0" * wrongs + "1" * 25))
+    found = reasons(constant_forecast(forecast), answers("0" * wrongs + "1" * 25))
     assert found.index("mastered") + 1 == wrongs + needed
 
 
@@ -128,7 +141,7 @@ def test_resume_lifts_the_stop_and_restarts_counts_but_keeps_knowledge():
     assert (before.stop, resumed.stop, resumed.attempts) == (True, False, 0)
     assert resumed.p_mastery == before.p_mastery
     assert [decision.stop for decision in results[5].decisions] == [False]
-    assert reasons(engine_for(Bundle()), events)[6:] == [None] * 4 + ["mastered"]
+    assert reasons(engine_for(Bundle()), events)[6:] == [None] * 3 + ["mastered"] * 2
 
 
 def test_streak_stops_on_three_in_a_row():

@@ -1,5 +1,7 @@
 """The default policy, which stops every student and says why. docs/stopping.md has its table."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from learnstream.models.arrays import ints
@@ -17,8 +19,24 @@ _WAIT_FOR_A_WRONG_ANSWER = ("wheel_spinning", "plateau")
 """A right answer may be the first of a student who has just understood."""
 _JUDGED_AT_THE_LIMIT = 20
 _ABOVE_A_GUESS = 0.15
-_BEYOND_GUESSING, _SURE = 5, 0.95
-_LONG_RUN, _NEAR = 12, 0.07
+
+
+class _Proof(NamedTuple):
+    """What shows mastery in a run of some length."""
+
+    sure: float
+    """From this forecast, no streak is needed."""
+    streak: int
+    """Needed from `mastered_forecast`."""
+    near: float
+    near_streak: int
+    """Needed where a calibrated forecast is at most `near` below that."""
+
+
+# The longer the run, the more chances a guesser has had of a streak. But a slow learner levels off
+# under the bar, and would stay while other skills wait.
+_SHORT_RUN, _LONG_RUN = 8, 12
+_SHORT, _MIDDLE, _LONG = _Proof(0.9, 4, 0.03, 5), _Proof(0.95, 6, 0, 6), _Proof(0.95, 5, 0.07, 5)
 
 
 class _Pair(msgspec.Struct, gc=False):
@@ -94,17 +112,16 @@ class Calibrated(Policy):
     def _shows_mastery(self, pair: _Pair) -> bool:
         """A high forecast that the last answers bear out, or else a streak."""
         settings, recent = self.settings, pair.recent
-        # A slow learner levels off under the bar, and would stay while other skills wait.
-        is_near = pair.forecast >= settings.mastered_forecast - _NEAR and pair.outlook.is_calibrated
-        if is_near and recent.attempts >= _LONG_RUN and recent.ends_in_streak(_BEYOND_GUESSING):
-            return True
-        is_high = pair.forecast >= settings.mastered_forecast
-        if is_high and recent.attempts >= settings.mastered_attempts:
-            # On true-or-false items, a shorter streak comes too often by guessing.
-            streak = _BEYOND_GUESSING + (not recent.all_right())
-            return recent.ends_in_streak(min(streak, settings.mastered_streak)) or (
-                pair.forecast >= _SURE and recent.last(FORECAST_HORIZON).mostly_right()
-            )
+        attempts, gap = recent.attempts, settings.mastered_forecast - pair.forecast
+        proof = _SHORT if attempts <= _SHORT_RUN else _MIDDLE if attempts < _LONG_RUN else _LONG
+        if attempts >= settings.mastered_attempts:
+            if gap <= 0:
+                return recent.ends_in_streak(min(proof.streak, settings.mastered_streak)) or (
+                    pair.forecast >= proof.sure and recent.last(FORECAST_HORIZON).mostly_right()
+                )
+            is_near = gap <= proof.near and pair.outlook.is_calibrated
+            if is_near and recent.ends_in_streak(proof.near_streak):
+                return True
         return recent.ends_in_streak(settings.mastered_streak) and not self._may_be_luck(pair)
 
     def _may_be_luck(self, pair: _Pair) -> bool:
