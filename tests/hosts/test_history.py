@@ -12,7 +12,6 @@ from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import dump_event, make_event
 from learnstream.schemas.marks import Mark
 from learnstream.simulation import simulate_class
-from tests.agents.helpers import LIFE
 from tests.hosts.hosts import MASTERY, STUCK, correction, dated, from_now, hour, opened
 from tests.support.comparing import alike, json_lines
 from tests.support.events import struct
@@ -21,10 +20,7 @@ from tests.web.gateways import SECRET, Caller, answer, serving, token
 
 
 def standing(engine, key, state):
-    """A skill may keep its life while others are corrected, so only a lone one's is compared."""
-    lives = dict.fromkeys(state.skills if len(state.skills) > 1 else (), LIFE)
-    left_out = {"generation": True, "skills": lives}
-    return engine.status(key, state).model_dump(mode="json", exclude=left_out)
+    return engine.status(key, state).model_dump(mode="json", exclude={"generation"})
 
 
 def assert_has_the_states_of(host, clean, course):
