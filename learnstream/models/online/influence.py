@@ -2,6 +2,8 @@
 
 - On the weights and on each skill, their answers together move a belief by at most a share of its
   standard deviation, and on an item they count once.
+- A belief that has learnt from about a class is *settled*. It is still so uncertain that such a
+  share would show in classmates' chances, so it has a tighter limit until it is surer.
 - These allowances are renewed when the rest of the course has given several times as many answers.
 """
 
@@ -40,7 +42,11 @@ def share_for_weights(influence: Row, evidence: Row, gradient: float, shared: Sh
         together += influence.weights[row] * of_step
         step += evidence.features[row] * gradient * of_step
     most = _tapered(influence.answers, tuning.full_on_weights)
-    share: float = _as_sent(min(_share_within(tuning.weights_reach, so_far, together, step), most))
+    reach = tuning.weights_reach
+    if influence.renewed_at >= tuning.settled_weights:
+        # Deviations shrink as the root of the answers, so this is about the same move at any size.
+        reach *= min(math.sqrt(influence.renewed_at / tuning.sure_weights), 1.0)
+    share: float = _as_sent(min(_share_within(reach, so_far, together, step), most))
     for row in range(WIDTH):
         influence.weights[row] += share * gradient * evidence.features[row]
     return share
@@ -53,13 +59,15 @@ def shares_for_skill(
     """The same for a skill's ease, and for the ease of its typical item (its *mix*)."""
     skill.influences += 1
     most = _tapered(skill.influences, tuning.full_on_a_skill)
-    deviation = math.sqrt(shared_skill.variance)
+    logits = tuning.skill_reach * math.sqrt(shared_skill.variance)
+    if shared_skill.answers >= tuning.settled_skill:
+        logits = min(logits, tuning.settled_skill_move)
 
-    reach, total, step = tuning.skill_reach / deviation, skill.ease_influence, gradient
+    reach, total, step = logits / shared_skill.variance, skill.ease_influence, gradient
     ease_share = _as_sent(min(_share_within(reach, total**2, total * step, step**2), most))
     skill.ease_influence += ease_share * step
 
-    reach, total = tuning.skill_reach * deviation / 2, skill.mix_influence
+    reach, total = logits / 2, skill.mix_influence
     step = mix_rate(shared_skill) * (item_ease - shared_skill.item_ease)
     mix_share = _as_sent(min(_share_within(reach, total**2, total * step, step**2), most))
     skill.mix_influence += mix_share * step
@@ -75,13 +83,15 @@ def renew_skill(skill: Row, influence: Row) -> None:
 
 
 @arithmetic
-def share_for_item(influence: Row, key: int, tuning: Row) -> float:
-    """1 for the student's first answer to the item, unless they flood the course; else 0."""
+def share_for_item(influence: Row, item: Row, key: int, tuning: Row) -> float:
+    """The same for an item. Only a student's first answer to it counts, and none in a flood."""
     byte, bit = key % rows.SEEN_BITS // 8, 1 << key % 8
     if not key or influence.seen[byte] & bit or influence.answers > tuning.flood:
         return 0.0
     influence.seen[byte] |= bit
-    return 1.0
+    if item.answers < tuning.settled_item:
+        return 1.0
+    return float(min(tuning.settled_item_move / item.variance, 1.0))
 
 
 @arithmetic

@@ -66,6 +66,14 @@ TUNING = {
     "answers_before_renewal": 128,
     "others_for_renewal": 4,
     "flood": 2000,
+    # The answers after which a belief is settled, and the logits that one student may then move it.
+    # The weights' reach is instead cut, and is whole again at `sure_weights` answers.
+    "settled_item": 20,
+    "settled_item_move": 0.1,
+    "settled_skill": 200,
+    "settled_skill_move": 0.06,
+    "settled_weights": 1000,
+    "sure_weights": 7000,
     # Trust, in odds: the doubt at which answers are left out, how much of a course's doubt is put
     # down to chance, and the bounds of doubts.
     "doubt_to_distrust": 20,

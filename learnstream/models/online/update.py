@@ -148,7 +148,7 @@ def _give_evidence(
         answer.features[column] = x[column]
     gradient, _ = _slope(estimate.logit, question.item.guess, float(row.correct), estimate.width)
     answer.weights_share = influence.share_for_weights(allowance, answer, gradient, shared)
-    answer.item_share = influence.share_for_item(allowance, row.key, tuning)
+    answer.item_share = influence.share_for_item(allowance, item, row.key, tuning)
     item_ease = _item_part(answer, question.item, shared.weights)
     for pair in range(row.skills):
         skill, shared_skill = skill_of(question, pair), shared.skills[question.shared_rows[pair]]
@@ -196,7 +196,7 @@ def _learn(
         _learn_mix(skill, pairs[pair].mix_share, item.key, item_ease)
         _learn_skill(skill, ease_share, share * gradient, share**2 * information, tuning)
     if answer.item_share:
-        _learn_item(item, gradient, information, tuning)
+        _learn_item(item, answer.item_share, gradient, information, tuning)
 
 
 @formula
@@ -227,10 +227,10 @@ def _learn_skill(
 
 
 @formula
-def _learn_item(item: Row, gradient: float, information: float, tuning: Row) -> None:
+def _learn_item(item: Row, share: float, gradient: float, information: float, tuning: Row) -> None:
     drift = tuning.item_drift * (item.variance < tuning.item_variance)
-    item.ease += item.variance * gradient
-    item.variance += drift - item.variance**2 * information
+    item.ease += share * item.variance * gradient
+    item.variance += share * (drift - item.variance**2 * information)
     item.answers += 1
 
 

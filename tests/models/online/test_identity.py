@@ -65,4 +65,4 @@ def test_a_bundle_saved_under_one_tuning_opens_under_another(monkeypatch, tmp_pa
 def test_the_ids_are_those_of_the_last_release():
     """If this fails, users must rebuild. Say so in the changelog, and put the new ids here."""
     ids = bundle_id(starter_bundle()), bundle_id(load_bundle(BUNDLE))
-    assert ids == ("916d09429379", "e85bdbdd824e")
+    assert ids == ("ceb885e1ba38", "4a023af1bb9f")

@@ -11,8 +11,6 @@ from tests.models.online.classes import CANDIDATES, EXERCISES, answer, class_log
 
 HARDEST_FIRST = sorted(EXERCISES, key=lambda item: -item.level)
 SKILLS = sorted({item.skill for item in EXERCISES})
-FURTHEST = 0.08
-"""One class has played, so one more child's answers still count for much."""
 
 
 def in_turn(number, is_right):
@@ -55,15 +53,15 @@ def furthest_move(course, events, at_once):
 
 def test_one_childs_lesson_moves_no_classmates_prediction_far(course):
     for play in by_student(class_log(seed=2)).values():
-        assert 0 < furthest_move(course, play, at_once=True)[0] <= FURTHEST
+        assert 0 < furthest_move(course, play, at_once=True)[0] <= 0.035
 
 
 @pytest.mark.parametrize("at_once", [True, False], ids=["in one process", "through evidence"])
 @pytest.mark.parametrize("flood", FLOODS)
-def test_ten_thousand_answers_move_them_no_further(course, flood, at_once):
+def test_ten_thousand_answers_move_no_classmates_prediction_far(course, flood, at_once):
     random = Random(1)
     events = [answer(number, *FLOODS[flood](number, random)) for number in range(10_000)]
     moved, learnt = furthest_move(course, events, at_once)
     assert learnt.answers("default") == len(class_log()) + 10_000
-    assert moved <= FURTHEST
+    assert moved <= 0.03
     assert len(learnt.tables("default")["items"]) <= len(EXERCISES) + 2000
