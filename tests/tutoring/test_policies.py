@@ -93,7 +93,7 @@ def test_without_training_ten_right_in_a_row_is_mastered_whatever_the_forecast()
 
 
 @pytest.mark.parametrize(
-    ("forecast", "wrongs", "needed"), [(0.81, 2, 10), (0.76, 2, 20), (0.76, 0, 10), (0.79, 7, 5)]
+    ("forecast", "wrongs", "needed"), [(0.81, 2, 10), (0.76, 2, 20), (0.76, 0, 10), (0.79, 7, 6)]
 )
 def test_a_streak_that_a_trained_forecast_doubts_must_be_flawless_or_twice_as_long(
     forecast, wrongs, needed

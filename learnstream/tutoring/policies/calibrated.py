@@ -36,7 +36,7 @@ class _Proof(NamedTuple):
 # The longer the run, the more chances a guesser has had of a streak. But a slow learner levels off
 # under the bar, and would stay while other skills wait.
 _SHORT_RUN, _LONG_RUN = 8, 12
-_SHORT, _MIDDLE, _LONG = _Proof(0.9, 4, 0.03, 5), _Proof(0.95, 6, 0, 6), _Proof(0.95, 5, 0.07, 5)
+_SHORT, _MIDDLE, _LONG = _Proof(0.9, 4, 0.03, 5), _Proof(0.95, 6, 0, 6), _Proof(0.95, 5, 0.07, 6)
 
 
 class _Pair(msgspec.Struct, gc=False):
