@@ -122,7 +122,7 @@ def test_an_event_dated_before_the_previous_one_is_applied_and_called_late():
 
 
 def test_outputs_carry_the_generation_and_the_latest_group():
-    events = [*answers("1", group="7a"), *answers("1111", start=1)]
+    events = [*answers("1", group="7a"), *answers("111", start=1)]
     _, results, _ = engine_for(Bundle()).step({KEY: StudentState(generation=3)}, events)
     (decision,) = results[-1].decisions
     assert (decision.generation, decision.group) == (3, "7a")
