@@ -18,16 +18,21 @@ from learnstream.schemas.settings import HISTORY_LENGTH
 from learnstream.tutoring import life
 from learnstream.tutoring.curriculum import Curriculum
 
-_PLACED_FROM, _ASKED_FROM = 0.85, 0.35
+_PLACED_FROM, _ASKED_FROM = 0.85, 0.25
 """A skill is placed at this chance of having been known, and worth a question from that one."""
-_RIGHT_IF_KNOWN, _RIGHT_IF_NOT, _LEARN = 0.92, 0.35, 0.15
+_RIGHT_IF_KNOWN, _RIGHT_IF_NOT, _LEARN = 0.92, 0.35, 0.1
 _ABOVE_A_GUESS = 0.1
 _EXCEPTIONS = 0.02
 """The chance that a skill goes against its student's place in the order."""
-_BEGINNERS = 0.2
+_BEGINNERS = 0.5
+"""The prior chance of knowing nothing. So high, it makes the first probes easy ones."""
+_FEWEST_KNOWN, _FEWEST_SHARE = 6, 1 / 8
+"""One who knows less than both is a beginner too: luck can fake so little, and it saves little."""
 _ANSWERS_WEIGHED = 6
 _MOST_PROBES = 3
 """Of one skill. After those it is practised when its turn comes."""
+_WRONG_IN_A_ROW = 4
+"""Each run of so many wrong answers has the placed skills just beneath asked again."""
 _CUTS = 25_000
 """Orders times skills, which sets the cost."""
 _FEWEST_ORDERS = 16
@@ -37,6 +42,7 @@ class Answers(life.Life, Protocol):
     """A student's record on one skill."""
 
     attempts: int
+    practised_at: float | None
 
 
 class Placement(NamedTuple):
@@ -69,7 +75,25 @@ def place(curriculum: Curriculum, skills: Mapping[str, Answers]) -> Placement:
             placed.append(name)
         elif not skill or skill.attempts < _MOST_PROBES:
             probes.append(name)
-    return Placement(placed, probes)
+    doubted = _doubted(curriculum, skills)
+    return Placement(placed, [name for name in placed if name in doubted] + probes)
+
+
+def _doubted(curriculum: Curriculum, skills: Mapping[str, Answers]) -> set[str]:
+    """What is required by a skill that keeps going wrong, and has not been asked since."""
+    doubted = set()
+    for name, above in skills.items():
+        marked = above.history | 1 << min(above.attempts, HISTORY_LENGTH)
+        wrong_in_a_row = (marked & -marked).bit_length() - 1
+        if wrong_in_a_row and wrong_in_a_row % _WRONG_IN_A_ROW == 0:
+            for needed in curriculum.requires.get(name, ()):
+                skill = skills.get(needed)
+                if not skill or (
+                    skill.attempts < _ANSWERS_WEIGHED
+                    and (skill.practised_at or 0) < (above.practised_at or 0)
+                ):
+                    doubted.add(needed)
+    return doubted
 
 
 def _is_failing(skill: Answers) -> bool:
@@ -122,6 +146,7 @@ class _Orders:
         self._orders = times.argsort(axis=0, kind="stable")
         self._prior = np.full((size + 1, 1), (1 - _BEGINNERS) / max(size, 1))
         self._prior[0] = _BEGINNERS
+        self._fewest = min(_FEWEST_KNOWN, round(_FEWEST_SHARE * size))
 
     def chances_of_knowing(self, evidence: dict[str, float]) -> dict[str, float]:
         """Each skill's posterior chance, given the likelihood ratios of those with answers."""
@@ -132,8 +157,10 @@ class _Orders:
         cuts = np.zeros((len(ratios) + 1, self._orders.shape[1]))
         np.log(inside / outside)[self._orders].cumsum(axis=0, out=cuts[1:])
         weights = np.exp(cuts - cuts.max()) * self._prior
+        weights /= weights.sum()
+        weights[: self._fewest] = 0
         beyond = weights[:0:-1].cumsum(axis=0)[::-1]
-        within = np.bincount(self._orders.ravel(), beyond.ravel(), len(ratios)) / weights.sum()
+        within = np.bincount(self._orders.ravel(), beyond.ravel(), len(ratios))
         chances: Floats = ratios * (
             within * (1 - _EXCEPTIONS) / inside + (1 - within) * _EXCEPTIONS / outside
         )

@@ -22,7 +22,8 @@ def knowing(count):
 def test_a_newcomer_soon_practises_the_first_skill_that_she_does_not_know(known):
     player = newcomer()
     asked = player.play(knowing(known), most=20)
-    assert skills_of(asked[-3:], "practice") == [SKILLS[known]] * 3
+    assert skills_of(asked[-5:], "practice") == [SKILLS[known]] * 4
+    assert skills_of(asked[-5:], "placement") == [SKILLS[known - 1]]
     assert sum(map(knowing(known), skills_of(asked))) <= 15
     mastered = {name for name, one in player.status().items() if one.reason == "mastered"}
     assert sorted([*player.next().placed, *mastered]) == SKILLS[:known]
@@ -66,13 +67,14 @@ def test_wrong_answers_undo_a_placement():
     assert "k10" in skills_of(player.play(knowing(10), most=20), "practice")
 
 
-def test_a_lucky_start_is_undone_when_the_practice_goes_badly():
+@pytest.mark.parametrize("lucky", [12, 14, 16, 20])
+def test_a_lucky_start_is_undone_within_a_sitting_when_the_practice_goes_badly(lucky):
     player = newcomer()
-    player.play(knowing(30), most=12)
-    for _ in range(30):
-        player.play(knowing(5), most=20)
-        player.wait(days=1)
-    assert set(player.next().placed) <= set(SKILLS[:5])
+    player.play(knowing(40), most=lucky)
+    assert len(player.next().placed) > 35
+    asked = player.play(knowing(0), most=20)
+    assert (player.next().placed, player.status()["k40"].reason) == ([], None)
+    assert skills_of(asked[-1:], "practice") == ["k00"]
 
 
 def test_one_who_knows_it_all_finishes_and_is_told_when_to_come_back():
@@ -98,4 +100,27 @@ def test_a_skill_is_not_placed_on_answers_that_have_nothing_to_do_with_it():
 def test_a_long_course_is_placed_by_halving():
     skills = [f"k{number:04}" for number in range(2000)]
     asked = newcomer(skills, items=3).play(lambda skill: skill < "k1234", most=30)
-    assert skills_of(asked[-1:], "practice") == ["k1234"]
+    assert skills_of(asked[-5:], "practice") == ["k1234"] * 4
+
+
+def test_a_beginner_who_fails_the_first_question_loses_none():
+    asked = newcomer().play(knowing(0), most=6)
+    assert set(skills_of(asked)) == {"k00"}
+
+
+def test_lucky_answers_on_the_first_few_skills_place_nothing():
+    player = newcomer()
+    for item in ("k00-0", "k01-0", "k02-0", "k02-1", "k02-2"):
+        player.answer(item)
+    for item in ("k03-0", "k04-0", "k05-0", "k06-0"):
+        player.answer(item, False)
+    question = player.next()
+    assert (question.placed, question.skills) == ([], ["k00"])
+
+
+def test_a_placed_skill_stays_placed_while_it_is_asked_again():
+    player = newcomer()
+    player.play(knowing(40), most=15)
+    asked = player.play(knowing(40), most=5)
+    assert skills_of(asked, "placement") == ["k39"]
+    assert all("k39" in one.placed for one in asked)
