@@ -54,7 +54,7 @@ class _Draft7(GenerateJsonSchema):
 
     def field_is_required(self, field: Any, total: bool) -> bool:
         # A model fills in its own `type`, but on the wire that is what tells the models apart.
-        is_tag = field["schema"].get("schema", {}).get("type") == "literal"
+        is_tag = len(field["schema"].get("schema", {}).get("expected", ())) == 1
         return is_tag or super().field_is_required(field, total)
 
     def field_title_should_be_set(self, schema: Any) -> bool:

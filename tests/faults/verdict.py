@@ -117,6 +117,8 @@ def _by_student(values):
     for event in map(json.loads, values):
         # The journal sorts an event's values by name.
         if event["type"] != "mark":
+            if "sender_timestamp" in event:  # An export gives the time at which it counted too.
+                event["timestamp"] = event.pop("sender_timestamp")
             histories[event["student_id"]].append(json.dumps(event, sort_keys=True))
     return histories
 

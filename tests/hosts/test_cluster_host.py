@@ -63,12 +63,12 @@ def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
     stack.wait_until_ready(stack.start_worker("--partitions", "1"))
     with serving(host_of(stack, wait_seconds=0.2)) as address, Caller(address) as api:
         private_redis.stop()
-        assert api.statuses(answers(MASTERY)) == ["pending"] * 10
+        assert api.statuses(answers("0" * 10)) == ["pending"] * 10
         assert (api.student("s1").status_code, api.get("/readyz").status_code) == (503, 200)
         private_redis.start()
         wait_until(lambda: api.student("s1").is_success)
         with api.decisions() as stream:
-            assert stream.take(1) == [("s1", "slope", "mastered")]
+            assert stream.take(1) == [("s1", "slope", "wheel_spinning")]
 
         stack.run("rebuild", "--policy", "streak", "--streak", "20")
         assert "--policy is streak" in api.student("s1").json()["detail"]

@@ -5,6 +5,7 @@ import zlib
 from itertools import islice
 
 import pytest
+from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.state_reader import StateReader
@@ -99,7 +100,11 @@ def test_events_with_foreign_keys_or_none_equal_a_replay_of_the_journal(stack):
     stack.settle()
     wait_until_caught_up(stack)
 
-    assert sorted(map(canonical_json, exported(stack))) == sorted(map(as_json, played))
+    as_sent = (
+        replace(one, timestamp=one.sender_timestamp or one.timestamp, sender_timestamp=None)
+        for one in exported(stack)
+    )
+    assert sorted(map(canonical_json, as_sent)) == sorted(map(as_json, played))
     assert_equals_journal(stack, Engine([load_bundle(BUNDLE)], learn=False))
 
 

@@ -78,7 +78,7 @@ def test_a_forecast_is_lowered_only_as_far_as_mastered_needs(rights_of_borderlin
         skills=np.zeros(200, int),
         pair_students=students,
         slots=students,
-        practice=Practice(np.full(200, 5), np.full(200, 0b11111)),
+        practice=Practice(np.full(200, 4), np.full(200, 0b1111)),
         rights_ahead=np.tile([4.75, rights_of_borderline], 100),
         answers_ahead=np.full(200, 5.0),
         lasts=students,

@@ -22,8 +22,9 @@ def knowing(count):
 def test_a_newcomer_soon_practises_the_first_skill_that_she_does_not_know(known):
     player = newcomer()
     asked = player.play(knowing(known), most=20)
-    assert skills_of(asked[-5:], "practice") == [SKILLS[known]] * 4
-    assert skills_of(asked[-5:], "placement") == [SKILLS[known - 1]]
+    # Wrong answers there may bring one look at its prerequisite.
+    assert skills_of(asked[-5:], "practice") in ([SKILLS[known]] * 4, [SKILLS[known]] * 5)
+    assert skills_of(asked[-5:], "placement") in ([SKILLS[known - 1]], [])
     assert sum(map(knowing(known), skills_of(asked))) <= 15
     mastered = {name for name, one in player.status().items() if one.reason == "mastered"}
     assert sorted([*player.next().placed, *mastered]) == SKILLS[:known]

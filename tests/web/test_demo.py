@@ -59,20 +59,22 @@ def test_the_live_demo_says_when_it_is_over_obeys_a_resume_and_leaves_nothing(tm
     assert (list(temporary.iterdir()), "Traceback" in demo.log) == ([], False)
 
 
-def test_no_student_answers_on_a_stopped_skill_and_a_second_lesson_has_new_students(
+def test_only_a_stuck_student_answers_on_a_stopped_skill_and_a_second_lesson_has_new_students(
     tmp_path, demo_engine
 ):
     with embedded(tmp_path, demo_engine) as api:
         for _ in range(2):
             asyncio.run(Lesson(Remote(api.address, None), 3, live=False).play())
         assert api.overview().json()["students"] == 6
-    stopped = set()
+    stops = {}
     played = map(as_struct, map(make_event, exported_events(tmp_path)))
     for event, outcome in MemoryHost(demo_engine).run(played):
         if event.type == "response":
-            assert (event.student_id, *event.skills) not in stopped
-        stopped |= {(decision.student_id, decision.skill) for decision in outcome.decisions}
-    assert len(stopped) > 20
+            own = {reason for (who, _), reason in stops.items() if who == event.student_id}
+            # While a skill is set aside, `next` offers early reviews.
+            assert not stops.get((event.student_id, *event.skills)) or own - {None, "mastered"}
+        stops |= {(one.student_id, one.skill): one.reason for one in outcome.decisions}
+    assert len(stops) > 20
 
 
 def test_against_a_gateway_it_prints_a_link_that_shows_its_class(tmp_path, demo_engine):

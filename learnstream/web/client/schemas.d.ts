@@ -89,7 +89,7 @@ export interface NextRequest {
   /** Items not to offer, such as one that was skipped. */
   exclude?: Array<string>;
   /** Wait for the unmastered prerequisites of `skills` (`require`), practise them first (`include`), or do without them (`ignore`). */
-  prerequisites: "require" | "include" | "ignore";
+  prerequisites?: "require" | "include" | "ignore";
   /** The wanted chance of being right. */
   target?: number;
 }
