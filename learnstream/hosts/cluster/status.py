@@ -26,7 +26,7 @@ async def gather_status(kafka: KafkaClient, store: Store) -> dict[str, Any]:
     with _noted_in(problems):
         switch = await find_switch(kafka, store)
 
-    topics, workers = kafka.topics, kafka.admin.workers()
+    topics, workers = kafka.topics, await kafka.workers()
     # In this order, an event on its way from an input to the journal is counted at least once.
     committed = {place: found.offset for place, found in (await kafka.committed()).items()}
     places = [place for topic in topics for place in kafka.places(topic)]

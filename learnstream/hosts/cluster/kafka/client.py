@@ -104,6 +104,9 @@ class KafkaClient:
         """The workers' offsets."""
         return await self.connection.committed()
 
+    async def workers(self) -> int:
+        return await self.connection.members()
+
     async def fresh_layout(self) -> Layout:
         return await _asked(self.admin.layout)
 

@@ -1,4 +1,4 @@
-"""The requests that go to Kafka through aiokafka: appends, fetches and the group's offsets."""
+"""The requests that go to Kafka through aiokafka: appends, fetches and the workers' group."""
 
 import asyncio
 import time
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.client import CoordinationType
 from aiokafka.errors import KafkaError, LeaderNotAvailableError, RequestTimedOutError, for_code
+from aiokafka.protocol.admin import DescribeGroupsRequest
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
@@ -142,22 +143,33 @@ class Connection:
         return await self._retried(request)
 
     async def committed(self) -> dict[Place, Committed]:
-        # Not through confluent-kafka, which reads past the end of the note on an offset.
-        client, group = self._client, group_id(self._settings)
-
-        async def request() -> Any:
-            coordinator = await client.coordinator_lookup(CoordinationType.GROUP, group)
-            reply = await client.send(coordinator, OffsetFetchRequest(group, None))
-            if reply.error_code:
-                raise for_code(reply.error_code)()
-            return reply.topics
-
+        question = OffsetFetchRequest(group_id(self._settings), None)
+        reply = await self._ask_coordinator(question, lambda reply: reply.error_code)
         return {
             (topic, partition): Committed(offset, noted or "")
-            for topic, partitions in await self._retried(request)
+            for topic, partitions in reply.topics
             for partition, offset, noted, _ in partitions
             if offset >= 0
         }
+
+    async def members(self) -> int:
+        question = DescribeGroupsRequest([group_id(self._settings)])
+        reply = await self._ask_coordinator(question, lambda reply: reply.groups[0][0])
+        return len(reply.to_object()["groups"][0]["members"])
+
+    async def _ask_coordinator(self, question: Any, error_of: Callable[[Any], int]) -> Any:
+        # Not through confluent-kafka, which reads past the end of the note on an offset, and can
+        # abort the process when a coordinator goes silent (librdkafka issue 4605).
+        group = group_id(self._settings)
+
+        async def request() -> Any:
+            coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, group)
+            reply = await self._client.send(coordinator, question)
+            if error := error_of(reply):
+                raise for_code(error)()
+            return reply
+
+        return await self._retried(request)
 
     @contextmanager
     def explained(self, kind: type[OperationError] = OperationError) -> Iterator[None]:

@@ -169,13 +169,6 @@ class TopicAdmin:
     def ends(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
         return self._admin.offsets(partitions, OffsetSpec.latest())
 
-    def workers(self) -> int:
-        group, unknown = [group_id(self._settings)], [KafkaError.GROUP_ID_NOT_FOUND]
-        found = self._ask(
-            lambda: _results(self._client.describe_consumer_groups(group, **_PROMPTLY), unknown)
-        )
-        return sum(len(described.members) for described in found.values())
-
     def _described(self) -> dict[str, Any]:
         names = TopicCollection(list(self._topics))
         return self._ask(
