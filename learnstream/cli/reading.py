@@ -55,6 +55,7 @@ def play_and_posttest(
     sheet, summary = SheetReader(posttest, sheet_settings, reading).read()
     events = reading_of(files, reading, profile)
     say(summary)
-    played = dict.fromkeys(one.student_id for one in events.structs() if one.type != "profile")
+    play = (one for one in events.structs() if one.type not in ("profile", "enrol"))
+    played = dict.fromkeys(one.student_id for one in play)
     say(match_students(sheet, played))
     return events, sheet

@@ -19,7 +19,7 @@ def replay(
 ) -> None:
     """Run the engine over logs in one process, and print its outputs as JSON Lines."""
     from learnstream.engine.engine import Engine
-    from learnstream.engine.history import corrected_log
+    from learnstream.engine.history import corrected_steps
     from learnstream.engine.outcomes import Applied, Refused
     from learnstream.hosts.memory import MemoryHost
     from learnstream.hosts.tuning import tune_memory_for_batches
@@ -27,7 +27,7 @@ def replay(
 
     models, read = Engine.from_settings(engine), reading_of(files, reading, profile)
     runner = MemoryHost(models, read.rules.items)
-    events = corrected_log(read.structs()) if read.may_need_correction else read.structs()
+    events = corrected_steps(read.structs()) if read.may_need_correction else read.structs()
     tune_memory_for_batches()
     lines: list[bytes] = []
     refused: Counter[str] = Counter()

@@ -11,10 +11,11 @@ from math import inf, nan
 import msgspec
 import numpy as np
 
+from learnstream.engine.dating import Arrival, Dating, seconds_of
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
 from learnstream.engine.state_table import InitialRows, OpenStudent, SkillRow, StateTable
-from learnstream.engine.timeline import admit, advance, is_correction, moved_target
+from learnstream.engine.timeline import admit, advance, is_awaited, is_correction, moved_target
 from learnstream.models.arrays import Rows
 from learnstream.models.bundle import Bundle
 from learnstream.models.online import rows
@@ -25,6 +26,7 @@ from learnstream.models.skills.trace import Answers
 from learnstream.models.vocabulary import UNKNOWN, item_key
 from learnstream.schemas.event_structs import (
     ActionStruct,
+    EnrolStruct,
     EventStruct,
     PlayStruct,
     ProfileStruct,
@@ -159,13 +161,17 @@ class BatchBuilder:
 
     def _add(
         self, batch: Batch, student: OpenStudent, given: EventStruct, arrived_at: float | None
-    ) -> PlayStruct | None:
-        """Place an event in its student's time, and record it. Gives what the models will see."""
+    ) -> EventStruct | None:
+        """Place an event in its student's time, and record it. Gives it as it was recorded."""
         state = student.state
         if (known := state.timeline) and known.moved and (copy := moved_target(given, known)):
             cause = f"target: it was merged into another student; correct their event {copy}"
             batch.outcomes.append(Refused("merged", cause))
             return None
+        if given.type == "enrol" and not is_awaited(given, known):
+            _enrol(state, given, arrived_at if self._journalled else None)
+            self._record(batch, student, given, None, nan, nan, False)
+            return given
         clock, gap, late = advance(state.clock, given.timestamp)
         if self._journalled or is_correction(given):
             moment, latest = clock.previous if given.timestamp else None, state.clock.latest
@@ -193,7 +199,7 @@ class BatchBuilder:
         self,
         batch: Batch,
         student: OpenStudent,
-        event: PlayStruct,
+        event: PlayStruct | EnrolStruct,
         at: float | None,
         now: float,
         gap: float,
@@ -201,7 +207,7 @@ class BatchBuilder:
     ) -> None:
         """Give the event its outcome, and hand it to the models that read its type."""
         state = student.state
-        if (group := event.group) and group != state.group:
+        if (group := event.group) and group != state.group and not state.enrolled:
             _regroup(state, group, at if event.timestamp else None)
         record = PredictionRecord(
             course=event.course,
@@ -214,6 +220,8 @@ class BatchBuilder:
             late=late,
         )
         batch.outcomes.append(outcome := Applied(record))
+        if event.type == "enrol":
+            return
         if event.type == "resume":
             batch.asked.append((event, outcome, at))
             self._ask(batch, student, None, event.skills, now, resumes=True)
@@ -276,6 +284,15 @@ def _tally(
     for name in event.skills:
         skill = student.skills[name].state
         skill.tally = skill.tally.after(event.event_id, correct)
+
+
+def _enrol(state: StudentState, event: EnrolStruct, arrived_at: float | None) -> None:
+    """The last enrolment stands, unless it is dated before an earlier one. No clock moves."""
+    at = seconds_of(Dating()(Arrival(event, arrived_at)))
+    since = state.grouped_at if state.enrolled else None
+    if at is None or since is None or at >= since:
+        state.group, state.grouped_at, state.enrolled = event.group, at or since, True
+    state.seq += 1
 
 
 def _regroup(state: StudentState, group: str, at: float | None) -> None:

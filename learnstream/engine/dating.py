@@ -80,7 +80,7 @@ class Dating:
         event, arrived_at = arrival
         if (stated := seconds_of(event)) is None or arrived_at is None:
             return event
-        if event.type in ("void", "regrade", "rename"):
+        if event.type in ("void", "regrade", "rename", "enrol"):
             return dated(event, stated, arrived_at, 0.0, None)[0]
         latest, lag = self.students.get(key := (event.course, event.student_id), (0.0, None))
         event, moment, lag = dated(event, stated, arrived_at, latest, lag)

@@ -23,7 +23,7 @@ from learnstream.engine.timeline import (
     with_skills_renamed,
 )
 from learnstream.schemas.attempts import RecentAttempts
-from learnstream.schemas.event_structs import EventStruct, PlayStruct, RenameStruct
+from learnstream.schemas.event_structs import EnrolStruct, EventStruct, PlayStruct, RenameStruct
 from learnstream.schemas.identity import StudentKey
 
 _EVENTS_AT_ONCE = 2048
@@ -36,28 +36,33 @@ class History:
     """
 
     def __init__(self, arrivals: Iterable[Arrival]) -> None:
-        self.events: list[PlayStruct] = []
-        """What the models read: in time order, less the voided, regraded and renamed."""
+        self.steps: list[PlayStruct | EnrolStruct] = []
+        """Play and enrolments in time order, less the voided, regraded and renamed."""
         self.arrivals: list[float | None] = []
-        """When each of `events` came."""
+        """When each of `steps` came."""
         dating = Dating()
         ordered = _in_time_order(Arrival(dating(one), one.at) for one in arrivals)
         awaited = _follow_merges(ordered)
-        voided = {event.target for event, _ in ordered if event.type == "void"}
+        voided = _voided([event for event, _ in ordered])
         standing = [one for one in ordered if one.event.event_id not in voided]
         grades, regrading = _grades(event for event, _ in standing)
         renamed = _present_names(event for event, _ in standing if event.type == "rename")
         attempts: RecentAttempts = ()
         graded = b""
         for event, at in standing:
-            if not is_correction(event) and event.event_id not in regrading:
+            if event.type == "enrol":
+                self.steps.append(event)
+                self.arrivals.append(at)
+            elif not is_correction(event) and event.event_id not in regrading:
                 if event.type == "response" and event.event_id in grades:
                     event = replace(event, correct=grades[event.event_id])
                 if event.type == "response" and event.attempt_id:
                     graded = with_grade(graded, event.attempt_id) or graded
                 event, attempts = with_attempt_numbered(event, attempts)
-                self.events.append(with_skills_renamed(event, renamed))
+                self.steps.append(with_skills_renamed(event, renamed))
                 self.arrivals.append(at)
+        self.events = [event for event in self.steps if event.type != "enrol"]
+        """The play alone, which is what the models read."""
         latest, lag = next(iter(dating.students.values()), (0.0, None))
         is_on_the_clock = any(seconds_of(event) == latest for event in reversed(self.events))
         self.timeline = Timeline(
@@ -91,6 +96,11 @@ def trajectory(
 
 
 def corrected_log(log: Iterable[EventStruct]) -> Iterator[PlayStruct]:
+    """The play of `corrected_steps`."""
+    return (event for event in corrected_steps(log) if event.type != "enrol")
+
+
+def corrected_steps(log: Iterable[EventStruct]) -> Iterator[PlayStruct | EnrolStruct]:
     """A log of many students as it counts. It is read up to three times, so it is no iterator.
 
     A student with corrections, late events or unnumbered attempts gets their corrected history,
@@ -100,7 +110,7 @@ def corrected_log(log: Iterable[EventStruct]) -> Iterator[PlayStruct]:
     for event in log if own else ():
         if (by_id := own.get((event.course, event.student_id))) is not None:
             by_id.setdefault(event.event_id, event)
-    histories = {key: iter(History(map(Arrival, own[key].values())).events) for key in own}
+    histories = {key: iter(History(map(Arrival, own[key].values())).steps) for key in own}
     for event in log:
         if history := histories.get((event.course, event.student_id)):
             yield from islice(history, 1)
@@ -129,6 +139,9 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
     # Undated play goes by the play before it alone, so that a correction's date moves none of it.
     placed, latest, latest_play = [], 0.0, 0.0
     for event, at in arrivals:
+        if event.type == "enrol":  # Its date only ranks it among enrolments.
+            placed.append((latest_play, Arrival(event, at)))
+            continue
         corrects = is_correction(event)
         moment = seconds_of(event) or (latest if corrects else latest_play)
         latest = max(latest, moment)
@@ -138,6 +151,17 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
             moment = latest
         placed.append((moment, Arrival(event, at)))
     return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
+
+
+def _voided(events: list[EventStruct]) -> set[str]:
+    """A teacher's void spares enrolments, or one sent ahead would keep a student in her class."""
+    enrolments = {event.event_id for event in events if event.type == "enrol"}
+    return {
+        event.target
+        for event in events
+        if event.type == "void"
+        and not (event.target in enrolments and (event.made_by or "").startswith("teacher"))
+    }
 
 
 def _follow_merges(arrivals: list[Arrival]) -> set[str]:
@@ -184,11 +208,11 @@ def _stepped(
     engine: Engine, key: StudentKey, history: History, learnt: Learnt | None
 ) -> Iterator[tuple[StudentState, list[tuple[Arrival, Applied]]]]:
     state = StudentState()
-    for start in range(0, len(history.events), _EVENTS_AT_ONCE):
+    for start in range(0, len(history.steps), _EVENTS_AT_ONCE):
         part = slice(start, start + _EVENTS_AT_ONCE)
-        step = engine.step({key: state}, history.events[part], learnt, history.arrivals[part])
+        step = engine.step({key: state}, history.steps[part], learnt, history.arrivals[part])
         state = step.states.get(key, state)
         pairs = zip(
-            map(Arrival, history.events[part], history.arrivals[part]), step.outcomes, strict=True
+            map(Arrival, history.steps[part], history.arrivals[part]), step.outcomes, strict=True
         )
         yield state, [(one, outcome) for one, outcome in pairs if isinstance(outcome, Applied)]

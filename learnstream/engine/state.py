@@ -147,6 +147,8 @@ class StudentState(_Packed):
     early_answers: int = 0
     """How many answers came before their skills were due, in the sitting of `early_at`."""
     early_at: float | None = None
+    enrolled: bool = False
+    """Whether an enrolment gave the group, which no other event then changes."""
 
     @property
     def recent(self) -> list[int]:

@@ -103,7 +103,7 @@ def admit(
                 timeline = replace(timeline or _NEW_TIMELINE, lag=lag_now)
         if moment < latest - CLOCK_ERROR_SECONDS:
             return _held(event, timeline, is_late=True)
-    if timeline and timeline.awaited and id_checksum(event.event_id) in timeline.awaited:
+    if timeline and timeline.awaited and is_awaited(event, timeline):
         return _held(event, timeline)
     if event.type == "response":
         if event.attempt_id:
@@ -135,8 +135,13 @@ def _held(event: EventStruct, timeline: Timeline | None, is_late: bool = False) 
 
 
 def is_correction(event: EventStruct) -> TypeIs[CorrectionStruct]:
-    """Whether the event is a void, a regrade or a rename."""
-    return event.type in ("void", "regrade", "rename")
+    """Whether the event is a void, a regrade, a rename or an enrolment."""
+    return event.type in ("void", "regrade", "rename", "enrol")
+
+
+def is_awaited(event: EventStruct, timeline: Timeline | None) -> bool:
+    """Whether a void or a regrade seems to have come before the event."""
+    return timeline is not None and id_checksum(event.event_id) in timeline.awaited
 
 
 def moved_by(event: EventStruct) -> bytes:

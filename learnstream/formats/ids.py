@@ -46,7 +46,7 @@ def spell_content(event: EventStruct) -> bytes:
         own = (event.action, event.target, event.location)
     elif event.type == "resume":
         own = (sorted(event.skills),)
-    elif event.type == "profile":
+    elif event.type == "profile" or event.type == "enrol":
         own = (event.group,)
     elif event.type == "rename":
         own = (event.skill, event.to)

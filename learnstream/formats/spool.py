@@ -33,8 +33,9 @@ _SHAPES = {
     struct.type: (struct, [name for name in struct.__struct_fields__ if name not in _NOT_OWN])
     for struct in get_args(EventStruct)
 }
-# A profile's id depends on its group.
+# The id of a profile or an enrolment depends on its group.
 _SHAPES["profile"][1].append("group")
+_SHAPES["enrol"][1].append("group")
 _read_values = msgspec.json.Decoder(dict[str, float | str]).decode
 
 

@@ -74,8 +74,8 @@ class Summary:
 
     def __str__(self) -> str:
         parts = [
-            counted(self.types[kind], kind)
-            for kind in ("action", "profile", "resume", "void", "regrade", "rename")
+            counted(self.types[kind], "enrolment" if kind == "enrol" else kind)
+            for kind in ("action", "profile", "resume", "void", "regrade", "rename", "enrol")
             if self.types[kind]
         ]
         if answers := self.types["response"]:

@@ -21,7 +21,7 @@ from learnstream.hosts.host import Host
 from learnstream.journal.records import admits
 from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError
-from learnstream.schemas.event_structs import EventStruct, PlayStruct, ResponseStruct
+from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.events import make_event, within_limit
 from learnstream.schemas.identity import StudentKey
 
@@ -53,7 +53,7 @@ class _Student:
         self._earlier = Counter(
             event.skill if event.type == "rename" else event.target
             for event in self.events
-            if is_correction(event)
+            if is_correction(event) and event.type != "enrol"
         )
         self._attempts: dict[str | None, list[str]] = {}
         for event in self.events:
@@ -66,7 +66,7 @@ class _Student:
         owner = {"course": self.key[0], "student_id": self.key[1], "timestamp": self._date}
         return as_struct(make_event({"type": kind, "event_id": event_id, **owner, **fields}))
 
-    def voids(self, event: PlayStruct, prefix: str = "") -> list[EventStruct]:
+    def voids(self, event: EventStruct, prefix: str = "") -> list[EventStruct]:
         """Of the event, and first of any answers that regrade it, which would take its place."""
         attempt = event.attempt_id if event.type == "response" else None
         targets = [other for other in self._attempts.get(attempt, ()) if other != event.event_id]
@@ -78,12 +78,14 @@ class _Student:
 async def voids(
     host: Host, keys: Iterable[StudentKey], item: str | None, period: Period
 ) -> list[EventStruct]:
-    """Void the students' events in the period: all of them, or their answers to one item."""
+    """Void the students' play in the period: all of it, or their answers to one item."""
     return [
         void
         async for student in _students(host, keys)
-        for event, at in zip(student.history.events, student.history.arrivals, strict=True)
-        if period.holds(event, at) and (item is None or answers(event, item))
+        for event, at in zip(student.history.steps, student.history.arrivals, strict=True)
+        if event.type != "enrol"
+        and period.holds(event, at)
+        and (item is None or answers(event, item))
         for void in student.voids(event)
     ]
 
@@ -122,7 +124,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
             sender_timestamp=event.sender_timestamp or event.timestamp,
             **group,
         )
-        for event in old.history.events
+        for event in (old.history.events if group else old.history.steps)
         if (event_id := copy_id(source[1], event.event_id)).partition(":")[0] not in held
     ]
     for copy in copies:
@@ -131,7 +133,7 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
         at, checksums = mark.erased_at, mark.checksums
         if at and not all(admits(one, at, None, checksums) for one in copies):
             raise InputError(f"{into!r} was once erased, and would refuse the older events")
-    return [copies, [void for event in old.history.events for void in old.voids(event, MERGE_VOID)]]
+    return [copies, [void for event in old.history.steps for void in old.voids(event, MERGE_VOID)]]
 
 
 async def students_with(

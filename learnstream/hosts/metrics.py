@@ -32,7 +32,7 @@ class ModelMetrics:
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._registry = registry
-        kinds = ("response", "action", "profile", "resume", "void", "regrade", "rename")
+        kinds = ("response", "action", "profile", "resume", "void", "regrade", "rename", "enrol")
         self._events = self._counters("events", "Events applied.", "type", kinds)
         self._duplicates = self._counter("duplicates", "Repeats of events already applied.")
         self._decisions = self._counters("decisions", "Decisions made.", "reason", _REASONS)

@@ -130,7 +130,10 @@ def succeed(
     left, it stays in the state for this alone.
     """
     # With every event that named a group voided, the teacher must still hear that stops are lifted.
-    new = replace(new, group=new.group or old.group, skills=dict(new.skills))
+    # But a mistaken enrolment that is voided must leave its teacher nothing to read.
+    is_unenrolled = old.enrolled and (new.seq or not old.skills)
+    group = new.group or (None if is_unenrolled else old.group)
+    new = replace(new, group=group, skills=dict(new.skills))
     stops = {
         name: was.decision.event_id
         for name, was in old.skills.items()

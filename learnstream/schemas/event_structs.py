@@ -87,6 +87,8 @@ class ResumeStruct(
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    made_by: str | None = None
+    made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     skills: tuple[str, ...]
 
 
@@ -105,6 +107,8 @@ class VoidStruct(
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    made_by: str | None = None
+    made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     target: str
 
 
@@ -123,6 +127,8 @@ class RegradeStruct(
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    made_by: str | None = None
+    made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     target: str
     correct: bool
 
@@ -142,12 +148,33 @@ class RenameStruct(
     group: str | None = None
     timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    made_by: str | None = None
+    made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
     skill: str
     to: str
 
 
+class EnrolStruct(
+    msgspec.Struct,
+    gc=False,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    kw_only=True,
+    tag="enrol",
+):
+    type: ClassVar[Literal["enrol"]] = "enrol"
+    event_id: str
+    student_id: str
+    course: str = "default"
+    group: str
+    timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    made_by: str | None = None
+    made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+
+
 PlayStruct = ResponseStruct | ActionStruct | ProfileStruct | ResumeStruct
-CorrectionStruct = VoidStruct | RegradeStruct | RenameStruct
+CorrectionStruct = VoidStruct | RegradeStruct | RenameStruct | EnrolStruct
 EventStruct = (
     ResponseStruct
     | ActionStruct
@@ -156,4 +183,5 @@ EventStruct = (
     | VoidStruct
     | RegradeStruct
     | RenameStruct
+    | EnrolStruct
 )

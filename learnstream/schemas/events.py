@@ -121,21 +121,28 @@ class Profile(_Event):
     values: Values
 
 
-class Resume(_Event):
+class _Attributed(_Event):
+    made_by: Annotated[str, Field(max_length=2 * limits.MAX_TEXT_LENGTH)] | None = Field(
+        default=None, description="The gateway sets it, to the role and holder of the token."
+    )
+    made_at: Timestamp | None = Field(default=None, description="The gateway's time, with that.")
+
+
+class Resume(_Attributed):
     """Lifts the stop on these skills and restarts their counts; the models keep what they know."""
 
     type: Literal["resume"] = "resume"
     skills: Skills = Field(min_length=1)
 
 
-class Void(_Event):
+class Void(_Attributed):
     """Takes one of the student's events out of their history. It may come before that event."""
 
     type: Literal["void"] = "void"
     target: Identifier = Field(description="The `event_id` to take out. A void cannot be voided.")
 
 
-class Regrade(_Event):
+class Regrade(_Attributed):
     """Marks one of the student's answers again. It may come before that answer; the latest wins."""
 
     type: Literal["regrade"] = "regrade"
@@ -143,7 +150,7 @@ class Regrade(_Event):
     correct: bool
 
 
-class Rename(_Event):
+class Rename(_Attributed):
     """Counts the student's answers on a skill, earlier and later ones, under another name."""
 
     type: Literal["rename"] = "rename"
@@ -151,11 +158,18 @@ class Rename(_Event):
     to: Identifier
 
 
+class Enrol(_Attributed):
+    """Puts the student in a group. From then on, only another enrolment moves them."""
+
+    type: Literal["enrol"] = "enrol"
+    group: Identifier = Field(description="The student's class.")
+
+
 Play = Response | Action | Profile | Resume
 """What the models read."""
 
-Correction = Void | Regrade | Rename
-"""What changes a student's history, and so reaches the models only through it."""
+Correction = Void | Regrade | Rename | Enrol
+"""What is said about a student. It is not play: the models see only what it does to a history."""
 
 Event = Play | Correction
 EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

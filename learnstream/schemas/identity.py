@@ -11,6 +11,8 @@ StudentKey = tuple[str, str]
 
 _ATTEMPT_ID = re.compile(rb',"attempt_id":"[0-9a-f]{16}"')
 _CORRECTED_TIME = re.compile(rb'"timestamp":"[^"]+","sender_timestamp":')
+_ATTRIBUTION = re.compile(rb',"made_(?:by|at)":"(?:[^"\\]|\\.)*"')
+_WITH_VALUES = (b'{"type":"response"', b'{"type":"action"', b'{"type":"profile"')
 # Copying a hash takes less time than setting one up.
 _new_student_digest, _new_event_digest, _new_content_digest = (
     blake2b(digest_size=size).copy for size in (16, 8, 4)
@@ -45,6 +47,9 @@ def json_digest(canonical: bytes) -> bytes:
     if canonical.find(b'"sender_timestamp":') >= 0:
         # Each retry of an event gets another correction.
         canonical = _CORRECTED_TIME.sub(b'"timestamp":', canonical, 1)
+    if not canonical.startswith(_WITH_VALUES):
+        # A retry comes at another time, and perhaps with another token.
+        canonical = _ATTRIBUTION.sub(b"", canonical)
     digest = _new_content_digest()
     digest.update(canonical)
     return digest.digest()

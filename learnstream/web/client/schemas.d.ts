@@ -1,6 +1,6 @@
 // Written by docs/api/generate.py from the pydantic models. Do not edit.
 
-export type Event = Response | Action | Profile | Resume | Void | Regrade | Rename;
+export type Event = Response | Action | Profile | Resume | Void | Regrade | Rename | Enrol;
 
 /** Anything else that a student does in a game. */
 export interface Action {
@@ -59,6 +59,26 @@ export interface Decision {
   review_at?: string | null;
   /** When to come back after any other stop; null if its answers have no times. */
   retry_at?: string | null;
+}
+
+/** Puts the student in a group. From then on, only another enrolment moves them. */
+export interface Enrol {
+  type: "enrol";
+  /** Applied once per student, however often it arrives. */
+  event_id: string;
+  student_id: string;
+  /** Picks the bundle. */
+  course?: string;
+  /** The student's class. */
+  group: string;
+  /** RFC 3339, with an offset. */
+  timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
+  /** The gateway sets it, to the role and holder of the token. */
+  made_by?: string | null;
+  /** The gateway's time, with that. */
+  made_at?: string | null;
 }
 
 /** The question to ask now, or what remains when there is none. */
@@ -149,6 +169,10 @@ export interface Regrade {
   timestamp?: string | null;
   /** Games leave it out. In an export: the timestamp as sent, before correction. */
   sender_timestamp?: string | null;
+  /** The gateway sets it, to the role and holder of the token. */
+  made_by?: string | null;
+  /** The gateway's time, with that. */
+  made_at?: string | null;
   /** The `event_id` of the answer. */
   target: string;
   correct: boolean;
@@ -168,6 +192,10 @@ export interface Rename {
   timestamp?: string | null;
   /** Games leave it out. In an export: the timestamp as sent, before correction. */
   sender_timestamp?: string | null;
+  /** The gateway sets it, to the role and holder of the token. */
+  made_by?: string | null;
+  /** The gateway's time, with that. */
+  made_at?: string | null;
   skill: string;
   to: string;
 }
@@ -236,6 +264,10 @@ export interface Resume {
   timestamp?: string | null;
   /** Games leave it out. In an export: the timestamp as sent, before correction. */
   sender_timestamp?: string | null;
+  /** The gateway sets it, to the role and holder of the token. */
+  made_by?: string | null;
+  /** The gateway's time, with that. */
+  made_at?: string | null;
   skills: Array<string>;
 }
 
@@ -288,6 +320,10 @@ export interface Void {
   timestamp?: string | null;
   /** Games leave it out. In an export: the timestamp as sent, before correction. */
   sender_timestamp?: string | null;
+  /** The gateway sets it, to the role and holder of the token. */
+  made_by?: string | null;
+  /** The gateway's time, with that. */
+  made_at?: string | null;
   /** The `event_id` to take out. A void cannot be voided. */
   target: string;
 }
