@@ -31,6 +31,7 @@ def expops(
     from learnstream.training.progress import progress_bars
 
     bundle = one_bundle(engine) or starter_bundle()
+    engine = engine.for_course(bundle.course)
     with progress_bars() as progress:
         report = report_expops(bundle, skill, engine.predictor, engine, progress)
     print(report.model_dump_json(indent=1) if as_json else report.table().text(), flush=True)

@@ -9,7 +9,7 @@ import typer
 from pydantic import ValidationError
 
 from learnstream.schemas.errors import InputError, describe
-from learnstream.schemas.settings import Settings
+from learnstream.schemas.settings import EngineSettings, PolicySettings, Settings
 
 ENVIRONMENT_PREFIX = "LEARNSTREAM_"
 
@@ -24,7 +24,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             groups[parameter.name] = kind
         else:
             plain.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
-    flags = {name: _flag(group, name) for group in groups.values() for name in group.model_fields}
+    flags = {name: _flag(group, name) for group in groups.values() for name in _fields(group)}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
@@ -41,9 +41,11 @@ def _flag(group: type[Settings], name: str) -> inspect.Parameter:
     field = group.model_fields[name]
     declared_by = next(base for base in reversed(group.__mro__) if name in _fields(base))
     only_turns_on = field.annotation is bool and field.default is False
+    by_course = group is EngineSettings and name in PolicySettings.model_fields
     option = typer.Option(
         *([f"--{name.replace('_', '-')}"] if only_turns_on else []),
         help=field.description,
+        metavar=getattr(field.annotation, "__name__", "").upper() if by_course else None,
         envvar=ENVIRONMENT_PREFIX + name.upper(),
         show_envvar=False,
         rich_help_panel=inspect.cleandoc(declared_by.__doc__ or "").partition("\n")[0].rstrip("."),
@@ -51,19 +53,18 @@ def _flag(group: type[Settings], name: str) -> inspect.Parameter:
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=field.default,
-        annotation=Annotated[field.annotation, option],
+        default=[str(field.default)] if by_course else field.default,
+        annotation=Annotated[list[str] if by_course else field.annotation, option],
     )
 
 
 def _fields(kind: type) -> dict[str, Any]:
-    return kind.model_fields if issubclass(kind, Settings) else {}
+    fields = kind.model_fields if issubclass(kind, Settings) else {}
+    return {name: field for name, field in fields.items() if not field.exclude}
 
 
 def _build(group: type[Settings], given: dict[str, Any]) -> Settings:
     try:
-        return group(
-            **{name: given[name] for name in group.model_fields if given[name] is not None}
-        )
+        return group(**{name: given[name] for name in _fields(group) if given[name] is not None})
     except ValidationError as error:
         raise InputError(f"bad option: {describe(error)}") from None

@@ -77,7 +77,7 @@ class _Move(NamedTuple):
     after: list[AnyMark]
     """If there are any, the events go by the operator's way, which keeps them ahead of these."""
     learnt_under: str
-    """The digest of the options under which the events have been learnt from, if any."""
+    """The digest of the models under which the events have been learnt from, if any."""
 
     @classmethod
     def of(cls, marks: Sequence[AnyMark]) -> Self:
@@ -110,9 +110,9 @@ def _one_each(marks: Iterable[Mark]) -> Iterable[Mark]:
 
 
 async def _to_journal(host: "Host", move: _Move, events: Iterable[EventStruct]) -> int:
-    from learnstream.engine.description import options_digest
+    from learnstream.engine.description import models_digest
 
-    teach, count = move.learnt_under != options_digest(await host.active()), 0
+    teach, count = move.learnt_under != models_digest(await host.active()), 0
     for batch in in_batches(events, lambda one: len(within_limit(encode(one))), _BODY_BYTES):
         count += len(await host.carry_events(batch, teach))
     await host.carry(move.after)

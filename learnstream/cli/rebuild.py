@@ -31,8 +31,8 @@ def rebuild(
         typer.Option("--dry-run", help="Only compare with the live models, and list the changes."),
     ] = False,
 ) -> None:
-    """Switch every student to these models and this policy, by applying the journal again."""
-    from learnstream.engine.description import name_bundles
+    """Switch every student to these models and these policies, by applying the journal again."""
+    from learnstream.engine.description import name_bundles, name_policies
     from learnstream.engine.engine import Engine
     from learnstream.evaluation.switching import compare
     from learnstream.formats.live import load_rules
@@ -51,8 +51,9 @@ def rebuild(
     students, changed, next_step = operate(
         where, lambda host: host.rebuild(engine, drop_courses, say), items
     )
-    bundles = name_bundles(engine.describe())
+    bundles, policies = name_bundles(engine.describe()), name_policies(engine.describe())
     say(f"Switched {students} students to {bundles}; {changed} decisions changed. {next_step}")
+    say(f"Policy: {policies}")
 
 
 def _print(comparison: "Comparison") -> None:

@@ -30,12 +30,12 @@ def _print_table(facts: dict[str, Any]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from learnstream.engine.description import name_bundles
+    from learnstream.engine.description import name_bundles, name_policies
 
     remarks = [(kind, one) for kind in ("problem", "note") for one in facts.pop(f"{kind}s")]
     if engine := facts.pop("engine"):
         models = f"{name_bundles(engine)}, predictor {engine['predictor']}"
-        facts = {"models": models, "policy": engine["policy"]["policy"], **facts}
+        facts = {"models": models, "policy": name_policies(engine), **facts}
     table = Table.grid(padding=(0, 2))
     for name, value in [*facts.items(), *remarks]:
         # A course's name is a user's text, and no markup.

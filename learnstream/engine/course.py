@@ -62,17 +62,29 @@ class Courses:
     """The courses that an engine serves: each bundle's own, and with the starter all others."""
 
     def __init__(
-        self, bundles: Iterable[Bundle], predictor: str, policy: Policy, learn: bool
+        self,
+        bundles: Iterable[Bundle],
+        predictor: str,
+        policy: Policy,
+        own_policies: Mapping[str, Policy],
+        learn: bool,
     ) -> None:
         self.courses: dict[str, Course] = {}
         self._starter: Course | None = None
         starter = starter_bundle()
         for bundle in list(bundles) or [starter]:
-            course = Course(bundle, predictor, policy, learn)
-            if course.id == bundle_id(starter):
-                self._starter = course
-            elif self.courses.setdefault(bundle.course, course) is not course:
+            if bundle_id(bundle) == bundle_id(starter):
+                self._starter = Course(bundle, predictor, policy, learn)
+            elif bundle.course in self.courses:
                 raise InputError(f"two bundles are for course {bundle.course!r}; give one")
+            else:
+                own = own_policies.get(bundle.course, policy)
+                self.courses[bundle.course] = Course(bundle, predictor, own, learn)
+        self._named = dict(self.courses)
+        for name in sorted(own_policies.keys() - self.courses.keys()):
+            if not self._starter:
+                raise InputError(f"a policy is given for a course, but {self.why_not(name)}")
+            self._named[name] = Course(starter, predictor, own_policies[name], learn)
 
     def serves(self, course: str) -> bool:
         return self._starter is not None or course in self.courses
@@ -84,7 +96,7 @@ class Courses:
 
     def course(self, name: str) -> Course:
         """What serves this course; `InputError` if nothing does."""
-        course = self.courses.get(name, self._starter)
+        course = self._named.get(name, self._starter)
         if course is None:
             raise InputError(self.why_not(name))
         return course

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from learnstream.engine.course import Course, Courses
-from learnstream.engine.description import Description, differences
+from learnstream.engine.description import Description, differences, policy_settings
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Step
 from learnstream.engine.state import StudentState
@@ -18,6 +18,7 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
 from learnstream.tutoring.curriculum import Candidate
+from learnstream.tutoring.policies.policy import Policy
 from learnstream.tutoring.policies.registry import make_policy
 
 
@@ -42,7 +43,9 @@ class Engine(Courses):
     ) -> None:
         self._predictor, self._policy = predictor, make_policy(policy or PolicySettings())
         self.learns = learn
-        super().__init__(bundles, predictor, self._policy, learn)
+        by_course = policy.by_course if isinstance(policy, EngineSettings) else {}
+        self._policies = {name: make_policy(own) for name, own in sorted(by_course.items())}
+        super().__init__(bundles, predictor, self._policy, self._policies, learn)
 
     @classmethod
     def from_settings(cls, settings: EngineSettings) -> Self:
@@ -54,8 +57,9 @@ class Engine(Courses):
         cls, stored: Description, bundles: Iterable[Bundle], *, learn: bool = True
     ) -> Self:
         """The engine described, given its trained bundles. A starter is today's starter."""
-        known = stored["policy"].keys() & PolicySettings.model_fields.keys()
-        policy = PolicySettings(**{name: stored["policy"][name] for name in known})
+        by_course = {name: policy_settings(own) for name, own in stored.get("policies", {}).items()}
+        usual = policy_settings(stored["policy"]).model_dump()
+        policy = EngineSettings(**usual, by_course=by_course)
         starter = [starter_bundle()] if stored["starter"] else []
         return cls([*bundles, *starter], predictor=stored["predictor"], policy=policy, learn=learn)
 
@@ -131,15 +135,16 @@ class Engine(Courses):
         ]
 
     def describe(self) -> Description:
-        """The layouts and the policy, as JSON. With the journal, they decide every output."""
-        policy = self._policy
-        own = {"policy", *policy.own_settings.model_fields}
+        """The layouts and policies, as JSON. With the journal, they decide every output."""
+        usual = _described(self._policy)
+        own = {name: _described(policy) for name, policy in self._policies.items()}
+        policies = {name: policy for name, policy in own.items() if policy != usual}
         return {
             "bundles": {name: course.id for name, course in sorted(self.courses.items())},
             "starter": self._starter and self._starter.id,
             "predictor": self._predictor,
-            "policy": policy.settings.model_dump(mode="json", include=own),
-        }
+            "policy": usual,
+        } | ({"policies": policies} if policies else {})
 
     def differences(self, stored: Description) -> list[str]:
         """What keeps this engine from going on with the states of the one described."""
@@ -149,3 +154,8 @@ class Engine(Courses):
         course = self.course(key[0])
         state.check_model(course.id)
         return course
+
+
+def _described(policy: Policy) -> Description:
+    own = {"policy", *policy.own_settings.model_fields}
+    return policy.settings.model_dump(mode="json", include=own)

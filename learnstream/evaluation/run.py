@@ -57,9 +57,10 @@ def run_evaluation(
         raise InputError(
             f"{option('variants')} compares post-test models, so it needs {option('posttest')}"
         )
-    make_policy(plan.engine)
     own = pipeline.events_for(bundle, list(events), plan.course)
     bundle = bundle and replace(bundle, course=own[0].course)
+    plan = plan._replace(engine=plan.engine.for_course(own[0].course))
+    make_policy(plan.engine)
     run = _Run(own, sheet, plan, progress)
     # One thread sums in one order, so the figures do not depend on the number of cores.
     with threadpool_limits(1):

@@ -11,7 +11,7 @@ from learnstream.engine.state import StudentState
 from learnstream.hosts.host import Audience, Host
 from learnstream.hosts.memory import MemoryHost
 from learnstream.journal.lives import inherit, lives_of
-from learnstream.journal.migrations import changes_options
+from learnstream.journal.migrations import changed_by
 from learnstream.journal.rebuild import check_courses_kept
 from learnstream.schemas.outputs import Reason
 from learnstream.training.metrics import AreaUnderCurve
@@ -60,8 +60,9 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
     new = replay.chances(log)
 
     students, playing, changes = 0, 0, []
-    is_foreign = changes_options(await host.active(), engine)
+    changed = changed_by(engine, await host.active())
     for course in filter(engine.serves, courses):
+        is_foreign = changed.includes(course)
         for student in sorted(await host.read(Audience(course))):
             key, before = (course, student.student_id), student.state
             after = replay.states.get(key, StudentState())

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.dating import Dating
-from learnstream.engine.description import Description, options_digest
+from learnstream.engine.description import Description, models_digest, options_digest
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import ItemPrior, Learnt
@@ -249,10 +249,11 @@ class Host(ABC):
             audiences = [*map(Audience, sorted({course for course, _ in await self.groups()}))]
         if not audiences:
             return
-        options = options_digest(await self.active())
+        active = await self.active()
         if keys is None:
-            yield [*parameters_marks(await self.parameter_records(), options)]
+            yield [*parameters_marks(await self.parameter_records(), models_digest(active))]
         for audience in audiences:
+            options = options_digest(active, audience.course)
             async for part in self.in_parts(audience):
                 for student in part:
                     key, state = (audience.course, student.student_id), student.state
@@ -278,14 +279,17 @@ class Host(ABC):
             await self._carry_marks(plain)
         if len(plain) == len(marks):
             return
-        options = options_digest(await self.active())
-        learnt = [
-            one for one in marks if isinstance(one, ParametersMark) and one.options == options
-        ]
+        active = await self.active()
+        models = models_digest(active)
+        learnt = [one for one in marks if isinstance(one, ParametersMark) and one.options == models]
         if learnt:
             await self._add_parameters(records_to_add(learnt, await self.parameter_records()))
         if inheritances := [
-            Inheritance(bytes.fromhex(one.student), read_lives(one), one.options != options)
+            Inheritance(
+                bytes.fromhex(one.student),
+                read_lives(one),
+                one.options != options_digest(active, one.course),
+            )
             for one in marks
             if isinstance(one, LivesMark) and one.lives
         ]:

@@ -1,6 +1,6 @@
 """The upgrade from 0.1.0 and 0.2.0: a rebuild under today's version of the same models."""
 
-from learnstream.engine.description import Description
+from learnstream.engine.description import Changed, Description, changed_courses
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle import starter_bundle
 from learnstream.models.bundle_files import bundle_id, content_id
@@ -22,6 +22,6 @@ def upgraded(stored: Description, engine: Engine) -> Description:
     }
 
 
-def changes_options(stored: Description | None, engine: Engine) -> bool:
-    """Whether a switch to the engine is more than a rebuild of the same, or an upgrade."""
-    return stored is not None and bool(engine.differences(upgraded(stored, engine)))
+def changed_by(engine: Engine, stored: Description | None) -> Changed:
+    """The courses for which a switch to the engine is more than a rebuild, or an upgrade."""
+    return changed_courses(upgraded(stored, engine), engine.describe()) if stored else Changed()

@@ -30,6 +30,7 @@ def lives_marks(key: StudentKey, generation: int, lives: Lives, options: str) ->
         LivesMark(
             student=student,
             generation=generation,
+            course=key[0],
             options=options,
             lives={name: _fields_of(life) for name, life in part.items()},
         )

@@ -8,7 +8,6 @@ _Student = Annotated[
     str, Field(pattern="^[0-9a-f]{32}$", description="The digest of course and id.")
 ]
 _Generation = Annotated[int, Field(ge=1, lt=2**31)]
-_Options = Annotated[str, Field(description="A digest of the exporting host's models and policy.")]
 
 
 class _Line(BaseModel):
@@ -42,7 +41,8 @@ class LivesMark(_Line):
 
     student: _Student
     generation: _Generation = Field(description="The student's, on the exporting host.")
-    options: _Options
+    course: str | None = None
+    options: str = Field(description="A digest of the course's models and policy on that host.")
     lives: dict[str, dict[str, JsonValue]]
 
 
@@ -50,7 +50,7 @@ class ParametersMark(_Line):
     """A part of what a course has learnt. It names no student."""
 
     course: str
-    options: _Options
+    options: str = Field(description="A digest of the exporting host's models.")
     answers: int = Field(ge=1, description="How many the course has learnt from.")
     parameters: str
 

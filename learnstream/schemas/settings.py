@@ -1,8 +1,12 @@
 """Settings of the engine. Each is a flag, or `LEARNSTREAM_` and its name in the environment."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from learnstream.schemas.errors import describe
 
 HISTORY_LENGTH = 62
 """How many of a skill's latest answers a state keeps for the policies."""
@@ -88,12 +92,21 @@ class PolicySettings(CalibratedSettings, MasterySettings):
     """When to stop practice."""
 
     policy: str = Field(
-        default="calibrated", description="calibrated, mastery, similarity or streak."
+        default="calibrated",
+        description="calibrated, mastery, similarity or streak. Repeat it, or any of its "
+        "settings, as COURSE=VALUE for one course.",
     )
 
 
 class EngineSettings(PolicySettings):
-    """Which models serve, and under which policy."""
+    """Which models serve, and under which policy.
+
+    The policy and each of its settings may be a list, in which `COURSE=VALUE` is for one course.
+
+    >>> settings = EngineSettings(policy=["mastery", "art=streak"], streak=4)
+    >>> settings.policy, settings.for_course("art").policy, settings.for_course("art").streak
+    ('mastery', 'streak', 4)
+    """
 
     model: list[Path] = Field(
         default=[],
@@ -103,3 +116,39 @@ class EngineSettings(PolicySettings):
     learn: bool = Field(
         default=True, description="Learn items and skills from answers as they come."
     )
+    by_course: dict[str, PolicySettings] = Field(default={}, exclude=True)
+    """The courses that have settings of their own. It is no flag."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_by_course(cls, given: dict[str, Any]) -> dict[str, Any]:
+        usual, own = dict[str, Any](), dict[str, dict[str, Any]]()
+        for name in given.keys() & PolicySettings.model_fields.keys():
+            for course, value in _with_courses(given[name]):
+                if course == "":
+                    raise ValueError(f"{name}: write COURSE=VALUE, or the value alone")
+                (usual if course is None else own.setdefault(course, {}))[name] = value
+        rest = {name: given[name] for name in given.keys() - PolicySettings.model_fields.keys()}
+        for course, settings in own.items():
+            try:
+                chosen = PolicySettings(**usual | settings)
+            except ValidationError as error:
+                raise ValueError(f"course {course!r}: {describe(error)}") from None
+            rest["by_course"] = rest.get("by_course", {}) | {course: chosen}
+        return rest | usual
+
+    def for_course(self, course: str) -> Self:
+        """These settings, with that course's policy as the only one."""
+        own = self.by_course[course].model_dump() if course in self.by_course else {}
+        return self.model_copy(update=own | {"by_course": {}})
+
+
+def _with_courses(given: Any) -> list[tuple[str | None, Any]]:
+    """Each value with the course that it is for, or None for all the others."""
+    if isinstance(given, Mapping):
+        return [*given.items()]
+    pairs: list[tuple[str | None, Any]] = []
+    for one in given if isinstance(given, list | tuple) else [given]:
+        course, equals, value = one.rpartition("=") if isinstance(one, str) else ("", "", one)
+        pairs.append((course if equals else None, value))
+    return pairs

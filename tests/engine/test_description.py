@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.journal.migrations import changes_options
+from learnstream.journal.migrations import changed_by
 from learnstream.models.bundle_files import bundle_id, load_bundle
 from learnstream.models.skills.bkt import BKT
 from learnstream.schemas.settings import EngineSettings
@@ -80,9 +80,11 @@ def test_freezing_the_parameters_is_no_difference():
 def test_a_former_starter_is_upgraded_only_if_nothing_else_changes(starter):
     stored = released(starter=starter)
     assert Engine().differences(stored)
-    assert not changes_options(stored, Engine())
-    assert changes_options(stored, engine_for(attempt_limit=20))
-    assert changes_options(stored, engine_for(BUNDLE))
+    assert not changed_by(Engine(), stored).includes("default")
+    assert changed_by(engine_for(attempt_limit=20), stored).includes("default")
+    assert changed_by(engine_for(BUNDLE), stored).includes("default")
+    own = changed_by(Engine(policy=EngineSettings(policy="art=streak")), stored)
+    assert own.includes("art") and not own.includes("default")
 
 
 def test_the_starter_can_be_named_beside_bundles_and_serves_the_other_courses():

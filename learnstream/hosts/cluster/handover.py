@@ -20,13 +20,14 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.redis.students import load_student
 from learnstream.journal.lives import announced_masteries, in_records, lives_of
 from learnstream.schemas.errors import OperationError
+from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import in_batches
 
 _STUDENTS_AT_ONCE = 256
 
-_Found = Iterable[tuple[bytes, dict[str, SkillState]]]
+_Found = Iterable[tuple[StudentKey, dict[str, SkillState]]]
 
 
 async def committed(kafka: KafkaClient) -> defaultdict[int, int]:
@@ -88,20 +89,20 @@ def _stored(store: Store, partition: int, students: Iterable[bytes]) -> _Found:
         for stored in page:
             with suppress(OperationError):  # A rebuild is how a damaged state is mended.
                 student = load_student(stored)
-                yield student_key(*student.key), lives_of(student.state)
+                yield student.key, lives_of(student.state)
 
 
-async def _announced(kafka: KafkaClient, partition: int) -> dict[bytes, dict[str, SkillState]]:
+async def _announced(kafka: KafkaClient, partition: int) -> dict[StudentKey, dict[str, SkillState]]:
     place, last = (kafka.topics.decisions, partition), dict[bytes | None, bytes | None]()
     async for records in kafka.read(place, (await kafka.starts([place]))[place]):
         last |= {record.key: record.value for record in records}
-    lives: defaultdict[bytes, dict[str, SkillState]] = defaultdict(dict)
+    lives: defaultdict[StudentKey, dict[str, SkillState]] = defaultdict(dict)
     for value in filter(None, last.values()):
         with suppress(ValidationError):
             one = Decision.model_validate_json(value)
             student = student_key(one.course, one.student_id)
             if journal.partition_of(student, kafka.journal.partitions) == partition:
-                lives[student] |= announced_masteries([one])
+                lives[one.course, one.student_id] |= announced_masteries([one])
     return lives
 
 
@@ -123,16 +124,17 @@ async def _append(
     overtaken: set[tuple[bytes, str]],
 ) -> None:
     def entries() -> Iterator[journal.Entry]:
-        for student, lives in found:
+        for key, lives in found:
+            student, is_foreign = student_key(*key), switch.changed.includes(key[0])
             # A life with no tally cannot tell by itself that later events have ended it.
             standing = {
                 name: life
                 for name, life in lives.items()
-                if (life.reason == "mastered" or not switch.changes_options)
+                if (life.reason == "mastered" or not is_foreign)
                 and (life.tally != NO_TALLY or (student, name) not in overtaken)
             }
             for part in in_records(standing):
-                yield journal.lives_entry(student, 0, switch, part, switch.changes_options)
+                yield journal.lives_entry(student, 0, switch, part, is_foreign)
 
     for some in in_batches(entries(), lambda _: 1, _STUDENTS_AT_ONCE):
         await kafka.send({(kafka.topics.journal, partition): some})

@@ -12,7 +12,7 @@ from zlib import crc32
 
 import msgspec
 
-from learnstream.engine.description import Description
+from learnstream.engine.description import Changed, Description
 from learnstream.engine.state import SkillState
 from learnstream.journal.lives import Lives
 from learnstream.journal.records import Erasure, EventRecord, Past, plausible_reach
@@ -64,7 +64,8 @@ class Switch(msgspec.Struct, frozen=True):
     """Tells it from a switch of the same number that was begun and never made."""
     begun_at: tuple[int, ...] = ()
     """How far each partition had been served when the rebuild began."""
-    changes_options: bool = False
+    changed: Changed = Changed()
+    """The courses whose stops were decided under other models or settings."""
 
 
 class Version(NamedTuple):

@@ -15,7 +15,7 @@ from learnstream.hosts.cluster.parameters import packed, read_snapshot, write_sn
 from learnstream.hosts.cluster.redis.records import Head, new_token
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors, relearn
-from learnstream.journal.migrations import changes_options, upgraded
+from learnstream.journal.migrations import changed_by, upgraded
 from learnstream.journal.rebuild import check_active, describe
 from learnstream.schemas.errors import OperationError
 
@@ -52,7 +52,7 @@ async def next_switch(
         JOURNAL_FORMAT,
         new_token(),
         tuple([await handover.served(kafka, store, at) for at in range(partitions) if old]),
-        changes_options(old.engine if old else None, engine),
+        changed_by(engine, old.engine if old else None),
     )
 
 

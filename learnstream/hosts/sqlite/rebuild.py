@@ -16,7 +16,7 @@ from learnstream.hosts.host import Items, Rebuilt
 from learnstream.hosts.sqlite import decisions, journal, models, students
 from learnstream.hosts.sqlite.database import one_value, read_fact, transaction, write_fact
 from learnstream.journal.lives import announced_masteries, inherit, lives_of
-from learnstream.journal.migrations import changes_options
+from learnstream.journal.migrations import changed_by
 from learnstream.journal.processor import Loaded, Parameters, Processor
 from learnstream.journal.rebuild import check_courses_kept, learn_from
 from learnstream.journal.records import Derivation
@@ -65,7 +65,7 @@ class _Shadow:
         self._db, self._engine, self._position = db, engine, 0
         self._learner = Learner(engine, items=items)
         self._corrected = journal.corrected_students(db) if engine.learns else set()
-        self._is_foreign = changes_options(read_fact(db, "engine"), engine)
+        self._changed = changed_by(engine, read_fact(db, "engine"))
         self._taught_until: dict[bytes, int] = {}
         self._unsettled: set[bytes] = set()
         self._derived: list[bytes] = []
@@ -128,7 +128,8 @@ class _Shadow:
             if is_unsettled(old) and not is_unsettled(state):
                 # A life with no tally cannot tell by itself that a correction has ended it.
                 lives = {name: life for name, life in lives.items() if life.tally != NO_TALLY}
-        return inherit(self._engine, key, state, lives, self._learner.learnt, self._is_foreign)
+        is_foreign = self._changed.includes(key[0])
+        return inherit(self._engine, key, state, lives, self._learner.learnt, is_foreign)
 
     def _take(self, rows: list[journal.Row], end: int) -> None:
         taught, new = list[journal.Row](), list[journal.Row]()

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import Field, TypeAdapter, ValidationError
 
-from learnstream.engine.description import options_digest
+from learnstream.engine.description import models_digest
 from learnstream.engine.outcomes import AFTER_ACCEPTING, Refused
 from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError, describe
@@ -63,7 +63,7 @@ async def exported_events(
         for one in events
     ]
     served = {at: one for at, one in enumerate(events) if host.engine.serves(one.course)}
-    teach = learnt_under != options_digest(host.engine.describe())
+    teach = learnt_under != models_digest(host.engine.describe())
     for at, outcome in zip(served, await host.carry_events([*served.values()], teach), strict=True):
         is_kept = isinstance(outcome, Refused) and outcome.kind in AFTER_ACCEPTING
         results[at].status = "applied" if is_kept else status_of(outcome)
