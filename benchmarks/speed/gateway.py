@@ -52,7 +52,7 @@ def beside_a_heavy_sender(setup: Setup) -> dict[str, float]:
     serve = ["learnstream", "serve", "--data", setup.scratch / "heavy", "--port", port]
 
     def post(student: str, events: list[dict[str, object]], role: str = "player") -> httpx.Response:
-        grant = Grant(role=role, course="default", student_id=student, expires=time.time() + 3600)
+        grant = Grant(role=role, course="default", holder=student, expires=time.time() + 3600)
         headers = {"Authorization": f"Bearer {sign(grant, secret)}"}
         body = json.dumps(events, separators=(",", ":"))
         return client.post("/v1/events", content=body, headers=headers)

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from secrets import token_hex
 from typing import Any, Literal, NamedTuple
 
 from prometheus_client import CollectorRegistry
@@ -64,6 +65,19 @@ class Rejected(NamedTuple):
     cause: str
     record: bytes
     student: StudentKey | None = None
+
+
+class Revocation(NamedTuple):
+    """Ends the tokens under a digest that were issued by `at`, and that expire by any `until`."""
+
+    id: str
+    name: str
+    at: float
+    until: float | None
+
+    @classmethod
+    def now(cls, name: str, until: float | None) -> "Revocation":
+        return cls(token_hex(8), name, time.time(), until)
 
 
 class Inheritance(NamedTuple):
@@ -135,11 +149,15 @@ class Host(ABC):
         """Store records as dead letters."""
 
     @abstractmethod
-    async def spend(self, token_id: str, until: float) -> bool:
-        """Use up a token, until the Unix time at which it expires. True only the first time."""
+    async def revoke(self, revocations: Sequence[Revocation]) -> None:
+        """Store them, for every gateway to read."""
 
     @abstractmethod
-    async def spent(self, token_id: str) -> bool: ...
+    async def revocations(self, position: int) -> tuple[list[Revocation], int]:
+        """Those stored since a position, at first 0, in order; and the next position."""
+
+    @abstractmethod
+    async def drop_revocations(self, revocations: Sequence[Revocation]) -> None: ...
 
     # Reading
 

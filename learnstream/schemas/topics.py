@@ -16,6 +16,7 @@ class Topics(NamedTuple):
     decisions: str
     dead_letters: str
     evidence: str
+    revocations: str
 
     @classmethod
     def under(cls, prefix: str) -> Self:

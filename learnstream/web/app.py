@@ -22,6 +22,7 @@ from learnstream.web.classroom.questions import Questions
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
 from learnstream.web.metrics import Metrics, Observe, Warnings
+from learnstream.web.revocations import Revocations
 from learnstream.web.routes import classroom, decisions, events, marks, session, students, xapi
 from learnstream.web.routes.context import Gateway, RouteUndecoded
 from learnstream.web.settings import GatewaySettings
@@ -79,6 +80,7 @@ def create_app(
         Questions(rules.item_skills),
         metrics,
         Shares(settings.rate_limit),
+        Revocations(host),
         curriculum or Curriculum(rules.item_skills),
     )
     for routes in (events, students, decisions, classroom, session, marks, xapi):

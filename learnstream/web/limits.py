@@ -71,7 +71,7 @@ class Shares:
         """None for a caller who has no limits."""
         if grant is None or grant.role not in PLAYERS_WORTH or not self._rate:
             return None
-        holder = (grant.role, grant.course, grant.student_id or grant.groups)
+        holder = (grant.role, grant.course, grant.holder or grant.groups)
         share = self._shares.pop(holder, None) or Share(self._rate, PLAYERS_WORTH[grant.role])
         self._shares[holder] = share
         if len(self._shares) > _HOLDERS_KEPT:

@@ -6,16 +6,19 @@ from contextlib import asynccontextmanager
 from typing import Literal, TypeVar
 
 from fastapi import Request
+from msgspec.structs import replace
 
-from learnstream.engine.outcomes import Refused
+from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.hosts.host import Host, Outcome
 from learnstream.journal.records import ERASED_CAUSE
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event
+from learnstream.schemas.identity import content_digest
 from learnstream.schemas.workload import in_batches, work_of
 from learnstream.web.access import postable
+from learnstream.web.limits import EVENTS_PER_REQUEST
 from learnstream.web.routes.context import Gateway, read_body
 from learnstream.web.tokens import Grant
 
@@ -48,8 +51,10 @@ async def post_events(
     If one is beyond the token, that is a 403 before any is applied. Outputs are large, so keep
     only what the reply needs of them.
     """
-    events = await postable(grant, gateway.host, events)
-    async for outcomes in _in_parts(gateway.host, list(map(as_struct, events))):
+    structs = list(map(as_struct, await postable(grant, gateway, events)))
+    async for outcomes in _in_parts(gateway.host, structs):
+        refused = {at: structs[at] for at, outcome in outcomes.items() if outcome == CONFLICT}
+        outcomes |= dict.fromkeys(await regrouped_repeats(gateway, grant, refused))
         for place, outcome in outcomes.items():
             gateway.metrics.events(status_of(outcome)).inc()
             yield place, outcome
@@ -69,6 +74,26 @@ def cause_of(outcome: Outcome) -> str | None:
     if isinstance(outcome, Refused):
         return outcome.cause
     return ERASED_CAUSE if outcome == "erased" else None
+
+
+async def regrouped_repeats(
+    gateway: Gateway, grant: Grant | None, refused: dict[int, EventStruct]
+) -> list[int]:
+    """The places of a player's conflicts that differ only in the group which a token gave them."""
+    if not refused or grant is None or grant.role != "player":
+        return []
+    stored = set()
+    for key in {(event.course, event.student_id) for event in refused.values()}:
+        history = await gateway.host.history(key)
+        if share := gateway.shares.of(grant):
+            share.spend(len(history) // EVENTS_PER_REQUEST)
+        ids = {event.event_id for event in refused.values()}
+        stored |= {_ungrouped(event) for event, _ in history if event.event_id in ids}
+    return [place for place, event in refused.items() if _ungrouped(event) in stored]
+
+
+def _ungrouped(event: EventStruct) -> tuple[str, bytes]:
+    return event.event_id, content_digest(replace(event, group=""))
 
 
 async def _in_parts(host: Host, events: Sequence[EventStruct]) -> AsyncIterator[dict[int, Outcome]]:

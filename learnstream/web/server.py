@@ -5,6 +5,7 @@ import math
 import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 
 import h11
 import uvicorn
@@ -113,8 +114,9 @@ async def run_gateway(
             f"--host {settings.host} would open every student's data to the network; "
             "turn tokens on with LEARNSTREAM_TOKEN_SECRET (32 or more random characters)"
         )
+    app = create_app(host, settings, rules, curriculum, names)
     config = uvicorn.Config(
-        create_app(host, settings, rules, curriculum, names),
+        app,
         # An access log would hold student ids, and the tokens of streams.
         access_log=False,
         log_config=None,
@@ -134,7 +136,8 @@ async def run_gateway(
         server.should_exit |= stop_after
 
     server = _Server(config, host, accompany)
-    async with host.running():
+    revocations = app.state.gateway.revocations
+    async with host.running(), revocations.following() if settings.token_secret else nullcontext():
         with _listen(settings) as listener:
             await server.serve([listener])
     if server.companion.done() and not server.companion.cancelled():

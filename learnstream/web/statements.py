@@ -20,7 +20,7 @@ from learnstream.schemas.dead_letters import UNTRUSTED
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Void
 from learnstream.web.access import postable
-from learnstream.web.posting import post_events
+from learnstream.web.posting import post_events, regrouped_repeats
 from learnstream.web.routes.context import Gateway
 from learnstream.web.tokens import Grant
 
@@ -62,9 +62,10 @@ async def post_received(
     usable = [(place, one) for place, one in placed if not isinstance(one, InputError)]
     events = [event for _, event in usable]
     if whole and len(events) > 1:
-        allowed = await postable(grant, gateway.host, events)
-        if conflicts := await gateway.host.conflicts(list(map(as_struct, allowed))):
-            raise HTTPException(409, f"statement {conflicts[0].event_id}: {CONFLICT.cause}")
+        allowed = await postable(grant, gateway, events)
+        conflicts = dict(enumerate(await gateway.host.conflicts(list(map(as_struct, allowed)))))
+        if real := conflicts.keys() - await regrouped_repeats(gateway, grant, conflicts):
+            raise HTTPException(409, f"statement {conflicts[min(real)].event_id}: {CONFLICT.cause}")
     async for number, outcome in post_events(gateway, grant, events):
         if isinstance(outcome, Refused):
             keep(usable[number][0], outcome.kind, outcome.cause)

@@ -90,7 +90,7 @@ def test_topics_keep_what_the_manual_says(stack):
         resources = [ConfigResource("topic", name) for name in stack.topics]
         configs = admin.describe_configs(resources)["topic"]
     for name, config in configs.items():
-        kept = name in (stack.topics.journal, stack.topics.decisions)
+        kept = name in (stack.topics.journal, stack.topics.decisions, stack.topics.revocations)
         assert config["cleanup.policy"]["value"] == ("compact" if kept else "delete")
         days = 1 if name == stack.topics.evidence else 7
         longest = config["max.compaction.lag.ms" if kept else "retention.ms"]["value"]

@@ -188,13 +188,6 @@ def test_a_rejected_record_is_kept_as_a_dead_letter(host, cli, course):
     assert cli("dead-letters", "--kind", course, "--records").out == '{"verb": "answered"}\n'
 
 
-def test_a_token_is_spent_once(host, course):
-    until = time.time() + 60
-    assert not host.spent(course)
-    assert [host.spend(course, until), host.spend(course, until)] == [True, False]
-    assert host.spent(course)
-
-
 def test_status_is_a_table_or_json(host, cli, course):
     host.post([answer()], course)
     facts = json.loads(cli("status", "--json").out)

@@ -47,7 +47,7 @@ def spinning(student="s1", skill="slope", **fields):
 
 def token(role, course, student=None, groups=(), seconds=600):
     expires = time.time() + seconds
-    grant = Grant(role=role, course=course, student_id=student, groups=groups, expires=expires)
+    grant = Grant(role=role, course=course, holder=student, groups=groups, expires=expires)
     return sign(grant, SECRET)
 
 

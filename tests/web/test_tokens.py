@@ -120,12 +120,13 @@ def test_a_player_posts_as_no_classmate_in_any_format(server, holder):
     assert ada.statuses([answer("ada"), caliper_grade("ada")]) == ["applied"] * 2
 
 
-def test_a_player_cannot_move_itself(server, holder):
+def test_a_player_cannot_move_itself_and_loses_no_answer_by_trying(server, holder):
     for ada in (holder("player", "ada", ["7a"]), holder("player", "ada")):
-        assert ada.try_to_publish(answer("ada", group="7b")).status_code == 403
-        assert ada.statuses([answer("ada", group="7a"), answer("ada")]) == ["applied"] * 2
-    assert server.student("ada").json()["group"] == "7a"
-    assert holder("player", "new").try_to_publish(answer("new", group="7a")).status_code == 403
+        sent = [answer("ada", group="7a"), answer("ada"), answer("ada", group="7b")]
+        assert ada.statuses(sent) == ["applied"] * 3
+        assert server.student("ada").json()["group"] == "7a"
+    assert holder("player", "new").statuses(answer("new", group="7a")) == ["applied"]
+    assert "group" not in server.student("new").json()
 
 
 def test_a_players_token_supplies_its_course_and_group(holder, course):

@@ -1,7 +1,6 @@
 """The cluster host: it publishes to Kafka, and reads what the workers make of it."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
@@ -16,7 +15,7 @@ from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import CONFLICT
 from learnstream.hosts.batching import Batcher
-from learnstream.hosts.cluster import erase, histories
+from learnstream.hosts.cluster import erase, histories, revoking
 from learnstream.hosts.cluster.dead_letters import dead_letter
 from learnstream.hosts.cluster.follower import Follower
 from learnstream.hosts.cluster.inbox import name_of
@@ -40,6 +39,7 @@ from learnstream.hosts.host import (
     Outcome,
     Rebuilt,
     Rejected,
+    Revocation,
     Student,
 )
 from learnstream.hosts.memory import Chances
@@ -78,7 +78,6 @@ class ClusterHost(Host):
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
         self._store = self._states.store
         self._probe: asyncio.Future[Any] | None = None
-        self._spent_tokens = f"{{{kafka.prefix}:links}}"
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -99,6 +98,7 @@ class ClusterHost(Host):
             await self._await_workers()
             await asyncio.to_thread(self.engine.warm_up)
             await stack.enter_async_context(self.connected())
+            await revoking.take_over_links(self._kafka, self._store.redis)
             batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
             self._posting = Posting(self.engine, self._states, batcher, topics, self._wait_seconds)
             stack.callback(follower.stop)
@@ -139,15 +139,14 @@ class ClusterHost(Host):
         ]
         await self._kafka.send({(self._settings.topics.dead_letters, 0): letters})
 
-    async def spend(self, token_id: str, until: float) -> bool:
-        # Scores stand in for expiries, under which a full Redis could evict the key.
-        expired = ("ZREMRANGEBYSCORE", self._spent_tokens, "-inf", time.time())
-        add = ("ZADD", self._spent_tokens, "NX", until, token_id)
-        return bool((await asyncio.to_thread(self._store.redis.run, [expired, add]))[1])
+    async def revoke(self, revocations: Sequence[Revocation]) -> None:
+        await revoking.append(self._kafka, revocations)
 
-    async def spent(self, token_id: str) -> bool:
-        score = ("ZSCORE", self._spent_tokens, token_id)
-        return await asyncio.to_thread(self._store.redis.run, [score]) != [None]
+    async def revocations(self, position: int) -> tuple[list[Revocation], int]:
+        return await revoking.read(self._kafka, position)
+
+    async def drop_revocations(self, revocations: Sequence[Revocation]) -> None:
+        await revoking.drop(self._kafka, revocations)
 
     async def student(self, key: StudentKey) -> Student | None:
         stored = await self._read(lambda: self._states.stored([key]))

@@ -1,10 +1,10 @@
-"""What a data folder keeps only for a while: dead letters, and tokens that were used up."""
+"""What a data folder keeps only for a while: dead letters, and revocations of tokens."""
 
 import time
 from collections.abc import Iterable
 from sqlite3 import Connection
 
-from learnstream.hosts.host import REJECTED_AT, Rejected
+from learnstream.hosts.host import REJECTED_AT, Rejected, Revocation
 from learnstream.hosts.sqlite.database import one_value
 from learnstream.schemas.dead_letters import DeadLetter, Origin
 from learnstream.schemas.identity import student_digest
@@ -38,15 +38,22 @@ def letters(db: Connection, after: int) -> list[DeadLetter]:
     ]
 
 
-def spend(db: Connection, token_id: str, until: float) -> bool:
-    added = db.execute("INSERT OR IGNORE INTO spent_tokens VALUES (?, ?)", [token_id, until])
-    return added.rowcount == 1
+def revoke(db: Connection, revocations: Iterable[Revocation]) -> None:
+    db.executemany("INSERT INTO revocations VALUES (NULL, ?, ?, ?, ?)", revocations)
 
 
-def spent(db: Connection, token_id: str) -> bool:
-    return bool(one_value(db, "SELECT 1 FROM spent_tokens WHERE token = ?", token_id))
+def revocations(db: Connection, after: int) -> tuple[list[Revocation], int]:
+    """As `Host.revocations`."""
+    rows = db.execute("SELECT * FROM revocations WHERE position > ? ORDER BY 1", [after]).fetchall()
+    return [Revocation(*row[1:]) for row in rows], rows[-1][0] if rows else after
+
+
+def drop_revocations(db: Connection, revocations: Iterable[Revocation]) -> None:
+    # The last row stays, or a new one would take a position that the gateway has passed.
+    last = one_value(db, "SELECT max(position) FROM revocations")
+    rows = ((one.id, last) for one in revocations)
+    db.executemany("DELETE FROM revocations WHERE id = ? AND position < ?", rows)
 
 
 def expire(db: Connection) -> None:
-    for table in ("dead_letters", "spent_tokens"):
-        db.execute(f"DELETE FROM {table} WHERE kept_until < ?", [time.time()])
+    db.execute("DELETE FROM dead_letters WHERE kept_until < ?", [time.time()])

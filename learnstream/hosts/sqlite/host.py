@@ -26,6 +26,7 @@ from learnstream.hosts.host import (
     Outcome,
     Rebuilt,
     Rejected,
+    Revocation,
     Student,
     check_accepted,
 )
@@ -103,11 +104,14 @@ class EmbeddedHost(Host):
     async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
         await self._server.write(lambda db: expiring.keep_letters(db, rejected))
 
-    async def spend(self, token_id: str, until: float) -> bool:
-        return await self._server.write(lambda db: expiring.spend(db, token_id, until))
+    async def revoke(self, revocations: Sequence[Revocation]) -> None:
+        await self._change(lambda db: expiring.revoke(db, revocations))
 
-    async def spent(self, token_id: str) -> bool:
-        return await self._query(expiring.spent, token_id)
+    async def revocations(self, position: int) -> tuple[list[Revocation], int]:
+        return await self._query(expiring.revocations, position)
+
+    async def drop_revocations(self, revocations: Sequence[Revocation]) -> None:
+        await self._change(lambda db: expiring.drop_revocations(db, revocations))
 
     async def student(self, key: StudentKey) -> Student | None:
         return await self._states(students.one, key)
@@ -231,6 +235,14 @@ class EmbeddedHost(Host):
     async def _query(self, query: Callable[..., _Result], *arguments: object) -> _Result:
         with explained():
             return await asyncio.wrap_future(self._thread.submit(query, self._db, *arguments))
+
+    async def _change(self, change: Callable[[Connection], None]) -> None:
+        """Make a small change: through the server's writer, or for a command directly."""
+        if self._writer:
+            await self._server.write(change)
+        else:
+            with database.transaction(self._db):
+                change(self._db)
 
     async def _states(self, query: Callable[..., _Result], *arguments: object) -> _Result:
         """Read states. If they are a new rebuild's, `engine` is that rebuild's by then too."""

@@ -67,6 +67,12 @@ _FORMAT_2 = """
 """
 
 _FORMAT_3 = """
+    CREATE TABLE revocations (
+        position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, name TEXT NOT NULL,
+        at REAL NOT NULL, until REAL);
+    INSERT INTO revocations SELECT NULL, token, token, kept_until, kept_until FROM spent_tokens;
+    DROP TABLE spent_tokens;
+
     -- `Erasure.checksums`, as JSON.
     ALTER TABLE marks ADD COLUMN checksums BLOB NOT NULL DEFAULT '[]'
 """

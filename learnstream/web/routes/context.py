@@ -21,8 +21,9 @@ from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.classroom.questions import Questions
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
+from learnstream.web.revocations import Revocations
 from learnstream.web.settings import GatewaySettings
-from learnstream.web.tokens import Grant, session_key, token_id, verify
+from learnstream.web.tokens import Grant, session_key, verify
 
 SESSION_COOKIE = "learnstream-session"
 
@@ -42,6 +43,7 @@ class Gateway:
     questions: Questions
     metrics: Metrics
     shares: Shares
+    revocations: Revocations
     curriculum: Curriculum
     large_bodies: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
@@ -89,13 +91,22 @@ async def admit(
         if not token:
             raise InputError("this gateway needs a token, as Authorization: Bearer TOKEN")
         grant = verify(token, session_key(secret) if is_session else secret)
-        # A link stays in a browser's history. A server's token is spared: games depend on it.
-        if (is_session or grant.role == "teacher") and await gateway.host.spent(token_id(token)):
-            raise InputError("the token has been used to sign in to the class page, or signed out")
+        if cause := why_ended(gateway, grant):
+            raise InputError(cause)
     except InputError as error:
         raise HTTPException(401, str(error), {"WWW-Authenticate": scheme}) from None
     await gateway.shares.admit(grant, request.scope)
     return grant
+
+
+def why_ended(gateway: Gateway, grant: Grant) -> str | None:
+    """Why a token that has not expired is good no longer; None if it still is."""
+    if gateway.revocations.is_revoked(grant):
+        return "the token has been revoked" + "; give new ones an iat claim" * (not grant.issued)
+    # A link stays in a browser's history. A server's token is spared: games depend on it.
+    if (grant.made_from or grant.role == "teacher") and gateway.revocations.is_spent(grant):
+        return "the token has been used to sign in to the class page, or signed out"
+    return None
 
 
 def _credentials(request: Request, scheme: str) -> str | None:

@@ -14,7 +14,7 @@ from learnstream.hosts.host import Announcement, Audience
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
-from learnstream.web.routes.context import Listener, Parts, PathId
+from learnstream.web.routes.context import Listener, Parts, PathId, why_ended
 
 _RETRY_MS = 1000
 # A quiet stream's id must keep up, since a host may know only the recent ones.
@@ -52,7 +52,7 @@ async def decisions(
     ] = None,
 ) -> AsyncIterator[ServerSentEvent]:
     """Server-sent events, as described above: the current decisions, then each new `Decision`
-    and each erasure. The stream ends when its token expires."""
+    and each erasure. The stream ends when its token expires or is revoked."""
     host, expires = gateway.host, grant.expires if grant else math.inf
     cursor, last_id = last_event_id or first_after or None, None
     yield ServerSentEvent(retry=_RETRY_MS)
@@ -60,6 +60,8 @@ async def decisions(
     with suppress(OperationError), host.notifier.listen(audience) as rung:
         while not host.notifier.closed and time.time() < expires:
             rung.clear()
+            if grant and why_ended(gateway, grant):
+                return
             from_the_start = cursor is None
             announcements, cursor = await host.decisions(audience, cursor)
             for announcement in announcements:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from learnstream.schemas.errors import InputError
 from learnstream.web.routes.context import SESSION_COOKIE, Parts, read_body, session_of
-from learnstream.web.tokens import ExpiredError, Grant, session_key, sign, token_id, verify
+from learnstream.web.tokens import ExpiredError, Grant, session_key, sign, verify
 
 # Browsers drop a larger cookie without a word.
 _LONGEST_SESSION = 4000
@@ -22,10 +22,12 @@ async def sign_in(gateway: Parts, request: Request, response: Response) -> None:
         return
     token = (await read_body(request)).decode("latin-1").strip()
     grant = _for_the_page(token, secret)
-    session = sign(grant, session_key(secret))
+    if gateway.revocations.is_revoked(grant):
+        raise HTTPException(401, "This link has been withdrawn. Ask for a new one.")
+    session = sign(grant.model_copy(update={"made_from": grant.token_id}), session_key(secret))
     if len(session) > _LONGEST_SESSION:
         raise HTTPException(422, "This link names too many groups. Ask for one with fewer.")
-    if await gateway.host.spend(token_id(token), grant.expires):
+    if await gateway.revocations.spend(grant):
         response.set_cookie(
             SESSION_COOKIE,
             session,
@@ -35,7 +37,7 @@ async def sign_in(gateway: Parts, request: Request, response: Response) -> None:
             httponly=True,
             samesite="strict",
         )
-    elif not await _signed_in_as(grant, gateway, request, secret):
+    elif not _signed_in_as(grant, gateway, request, secret):
         raise HTTPException(401, "This link has already been used. Ask for a new one.")
 
 
@@ -45,9 +47,7 @@ async def sign_out(gateway: Parts, request: Request, response: Response) -> None
     secret, session = gateway.settings.token_secret, session_of(request)
     if secret and session:
         with suppress(InputError):
-            await gateway.host.spend(
-                token_id(session), verify(session, session_key(secret)).expires
-            )
+            await gateway.revocations.spend(verify(session, session_key(secret)))
     response.set_cookie(SESSION_COOKIE, max_age=0, path=None)
 
 
@@ -65,11 +65,10 @@ def _for_the_page(token: str, secret: str) -> Grant:
     return grant
 
 
-async def _signed_in_as(grant: Grant, gateway: Parts, request: Request, secret: str) -> bool:
+def _signed_in_as(grant: Grant, gateway: Parts, request: Request, secret: str) -> bool:
     """A teacher who follows her link again, in the browser that it signed in, stays signed in."""
-    session = session_of(request) or ""
     try:
-        same = verify(session, session_key(secret)) == grant
+        session = verify(session_of(request) or "", session_key(secret))
     except InputError:
         return False
-    return same and not await gateway.host.spent(token_id(session))
+    return session.made_from == grant.token_id and not gateway.revocations.is_spent(session)

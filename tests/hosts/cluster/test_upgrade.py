@@ -37,7 +37,7 @@ def install_released(stack):
     with closing(TopicAdmin(stack.kafka)) as admin:
         journal_id = admin.prepare(2)[stack.topics.journal].id
     with stack.admin() as admin:
-        admin.delete_topics([stack.topics.evidence])
+        admin.delete_topics([stack.topics.evidence, stack.topics.revocations])
     with closing(KafkaProducer(**stack.client_options)) as producer:
         for role in ("journal", "decisions"):
             for one in RELEASED[role]:

@@ -37,6 +37,7 @@ _CONFIGS: dict[str, Mapping[str, object]] = {
     # A dead letter holds a whole input record, in base64.
     "dead_letters": _EXPIRING | {"max.message.bytes": LARGEST_RECORD_BYTES},
     "evidence": _EXPIRING | {"retention.ms": _WEEK_MS // 7},
+    "revocations": _COMPACTED,
 }
 _REFUSED = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION)
 _UNSEEN = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
@@ -199,7 +200,8 @@ class TopicAdmin:
         safety = {"min.insync.replicas": max(replicas - 1, 1)}
 
         def error_at(name: str, config: Mapping[str, str], trial: bool) -> KafkaError | None:
-            own = 1 if name == self._topics.evidence else partitions  # There is one learner.
+            # There is one learner, and gateways must agree on who used a link first.
+            own = 1 if roles[name] in ("evidence", "revocations") else partitions
             new = [NewTopic(name, own, replicas, config=dict(config))]
 
             def question() -> KafkaError | None:
