@@ -223,7 +223,6 @@ def test_a_refused_event_loses_no_output_of_the_others():
     assert [one.type for one in raised.value.outputs] == ["prediction", "prediction", "decision"]
     assert pickle.loads(pickle.dumps(raised.value)).outputs == raised.value.outputs
     assert (engine.apply(first), len(engine.apply(answer("count-4")))) == ([], 1)
-    assert engine.apply(others) == raised.value.outputs
     assert engine.apply(others) == []
 
 

@@ -99,8 +99,8 @@ async def _visit(
 ) -> "Lesson":
     import asyncio
 
+    from learnstream.remote import Remote
     from learnstream.web.demo.lesson import Lesson
-    from learnstream.web.remote import Remote
     from learnstream.web.tokens import Grant, Role, sign, sign_in_link
 
     def token(role: Role, groups: tuple[str, ...] = ()) -> str | None:

@@ -122,7 +122,7 @@ async def _to_journal(host: "Host", move: _Move, events: Iterable[EventStruct]) 
 def _to_gateway(
     address: str, token: str | None, move: _Move, events: Iterable[EventStruct]
 ) -> None:
-    from learnstream.web.remote import Remote
+    from learnstream.remote import Remote
 
     remote = Remote(address, token)
     remote.carry(move.before)

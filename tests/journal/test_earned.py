@@ -14,12 +14,12 @@ from learnstream.hosts.announcing import Audience
 from learnstream.hosts.cluster import rebuild
 from learnstream.hosts.cluster.switching import append_switch
 from learnstream.hosts.opening import Cluster, open_host
+from learnstream.remote import Remote
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import make_event
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation.tutored import make_course, tutor_classes
-from learnstream.web.remote import Remote
 from tests.agents.helpers import assert_equals_journal, compacted, serve, view, wipe
 from tests.hosts.cluster.rig import in_rig
 from tests.hosts.hosts import MASTERY, correction, dated, opened
@@ -266,7 +266,7 @@ def test_a_move_between_any_two_hosts_keeps_stops_chances_and_learning(school, t
 
 
 def test_a_move_that_is_cut_short_can_be_run_again(school, tmp_path, monkeypatch):
-    export, call = tmp_path / "export.jsonl", Remote._call
+    export, call = tmp_path / "export.jsonl", Remote.call
     with school("folder") as first:
         first.teach(7)
         stops, learnt = first.stops(), learnt_by(first)
@@ -275,13 +275,13 @@ def test_a_move_that_is_cut_short_can_be_run_again(school, tmp_path, monkeypatch
     for lost in count(1):
         calls = count(1)
 
-        def losing_a_reply(*arguments, calls=calls, lost=lost):
-            reply = call(*arguments)
+        def losing_a_reply(*arguments, calls=calls, lost=lost, **query):
+            reply = call(*arguments, **query)
             if next(calls) == lost:
                 raise OperationError("the connection was lost")
             return reply
 
-        monkeypatch.setattr(Remote, "_call", losing_a_reply)
+        monkeypatch.setattr(Remote, "call", losing_a_reply)
         with suppress(OperationError):
             to_folder(tmp_path / "data", export)
             break

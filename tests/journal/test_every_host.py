@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import pytest
 
 import learnstream
+from learnstream import RefusedError
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import dump_state
 from learnstream.hosts.cluster.kafka import client
 from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import writer
-from learnstream.in_process import RefusedError
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
@@ -89,8 +89,6 @@ def in_memory(log, bundle, learn):
         except RefusedError as error:
             outputs += error.outputs
     decisions = [one.model_dump(mode="json") for one in outputs if one.type == "decision"]
-    # A repeat gives again what an error has carried.
-    decisions = [*{json.dumps(one): one for one in decisions}.values()]
     states = {key: dump_state(state) for key, state in live._host.states.items()}
     return states, by_student(decisions)
 

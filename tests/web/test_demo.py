@@ -6,10 +6,10 @@ import sys
 
 from learnstream.formats.read import read_events
 from learnstream.hosts.memory import MemoryHost
+from learnstream.remote import Remote
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
 from learnstream.web.demo.lesson import Lesson
-from learnstream.web.remote import Remote
 from tests.hosts.hosts import exported_events
 from tests.support.processes import LEARNSTREAM, Process, run_cli
 from tests.support.waiting import wait_until

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import Any
 
+from learnstream.remote import Connection, Remote
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course
 from learnstream.simulation import SKILLS, SimulatedStudent, enrol
 from learnstream.web.demo import ITEM_SKILLS
-from learnstream.web.remote import Remote
 
 _EVENTS_A_REQUEST = 2000
 _ROUND_SECONDS = 4
@@ -31,10 +31,11 @@ class _Player:
     stops: dict[str, str] = field(default_factory=dict)
     expected_score: float | None = None
 
-    def turn(self, remote: Remote) -> list[Event]:
+    def turn(self, engine: Connection) -> list[Event]:
         """Play up to the answer to the next question; nothing if none is left to ask."""
         student, now = self.student, datetime.now(UTC)
-        item = remote.next_item(student.student_id, _CANDIDATES, min(student.now, now))
+        at = min(student.now, now)
+        item = engine.next(student.student_id, candidates=_CANDIDATES, at=at).item
         if item is None:
             return []
         events: list[Event] = [] if self.events else [student.profile()]
@@ -63,9 +64,10 @@ class Lesson:
 
     def __init__(self, remote: Remote, students: int, *, live: bool) -> None:
         self._remote, self._began = remote, datetime.now(UTC)
+        self._engine = Connection(remote, DEFAULT_COURSE)
         earlier = sum(
             group["students"]
-            for group in remote.groups()
+            for group in remote.call("/v1/class/groups")["groups"]
             if group["course"] == DEFAULT_COURSE and (group["name"] or "").startswith("sim-")
         )
         head_start = _LIVE_HEAD_START if live else _WHOLE_LESSON
@@ -90,7 +92,7 @@ class Lesson:
 
     async def _round(self, players: list[_Player]) -> bool:
         events = [
-            event for one in players for event in await asyncio.to_thread(one.turn, self._remote)
+            event for one in players for event in await asyncio.to_thread(one.turn, self._engine)
         ]
         for start in range(0, len(events), _EVENTS_A_REQUEST):
             await self._send(events[start : start + _EVENTS_A_REQUEST])

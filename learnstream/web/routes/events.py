@@ -22,9 +22,11 @@ from learnstream.schemas.events import Event, Identifier, Timestamp, dump_event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR
 from learnstream.schemas.outputs import Output, StudentStatus
+from learnstream.schemas.questions import NextQuestion
 from learnstream.web.api_document import documented_body
 from learnstream.web.posting import Status, cause_of, parsed_body, status_of
-from learnstream.web.routes.context import caller_of, gateway_of
+from learnstream.web.routes.context import Caller, Parts, caller_of, gateway_of
+from learnstream.web.routes.students import next_after_post
 from learnstream.web.statements import post_received
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -34,11 +36,13 @@ MAX_WHOLE_STATE_BYTES = 2 * 1024 * 1024
 _EXAMPLE = {"type": "response", "event_id": "e1", "student_id": "s1", "skills": ["slope"]}
 _COURSE: TypeAdapter[str] = TypeAdapter(Identifier)
 _SENT_AT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
+_FLAG = TypeAdapter(bool)
 _PARAMETERS = [
     {"name": name, "in": "query", "description": description, "schema": adapter.json_schema()}
     for name, adapter, description in (
         ("course", _COURSE, "Of events that name none."),
         ("sent_at", _SENT_AT, "What the sender's clock reads now, to correct the timestamps by."),
+        ("next", _FLAG, "Also choose the next question for the last event's student."),
     )
 ]
 _TRANSIT = timedelta(seconds=5)
@@ -72,6 +76,11 @@ class Results(BaseModel):
     """One result for each event, in the order of the request."""
 
     results: list[Result]
+    next: NextQuestion | None = Field(
+        default=None,
+        description="With `?next=true`: the question after these events. Absent if the last is "
+        "rejected, if any is pending, or if none can be chosen now; then ask the `next` route.",
+    )
 
 
 class _Reply:
@@ -87,8 +96,9 @@ class _Reply:
         self._results[place] = written = to_json(result)
         self.size += len(written)
 
-    def response(self) -> Response:
-        body = b'{"results":[%b]}' % b",".join(self._results)
+    def response(self, question: NextQuestion | None) -> Response:
+        rest = b',"next":%b' % to_json(question) if question else b""
+        body = b'{"results":[%b]%b}' % (b",".join(self._results), rest)
         return Response(body, media_type="application/json")
 
 
@@ -108,6 +118,7 @@ async def events(request: Request) -> Response:
     course = _parameter(request, "course", _COURSE) or (grant or gateway.rules).course
     rules, sent_at = gateway.rules._replace(course=course), _parameter(request, "sent_at", _SENT_AT)
     parse = partial(_parse, rules=rules, clocks=(sent_at, datetime.now(UTC)) if sent_at else None)
+    wants_next, last = _parameter(request, "next", _FLAG), None
     async with parsed_body(gateway, request, parse) as received:
         reply, repeats = _Reply(len(received)), []
         for place, (member, error) in enumerate(received):
@@ -115,6 +126,10 @@ async def events(request: Request) -> Response:
                 given = _given_id(member.document)
                 reply.add(place, Result(event_id=given, status="rejected", cause=str(error)))
         async for place, event, outcome in post_received(gateway, grant, rules.course, received):
+            if outcome == "pending":
+                wants_next = False
+            elif place == len(received) - 1 and not cause_of(outcome):
+                last = event.course, event.student_id
             if outcome is None:
                 repeats.append((place, event))
             else:
@@ -126,7 +141,14 @@ async def events(request: Request) -> Response:
                 )
                 reply.add(place, result)
         await _add_duplicates(gateway.host, repeats, reply)
-        return reply.response()
+        question = await next_after_post(gateway, grant, last) if wants_next and last else None
+        return reply.response(question)
+
+
+@router.get("/v1/course", summary="The course of events that name none")
+async def default_course(gateway: Parts, grant: Caller) -> dict[str, str]:
+    """The token's course, or else that of `--course`."""
+    return {"course": (grant or gateway.rules).course}
 
 
 def _parameter(request: Request, name: str, adapter: TypeAdapter[_Value]) -> _Value | None:

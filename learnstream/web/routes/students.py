@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -12,9 +13,9 @@ from pydantic import BeforeValidator, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from learnstream.engine.explanation import explain
-from learnstream.engine.state import StudentState
+from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.hosts.host import Audience, Host, Student
-from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.errors import InputError, OperationError, describe
 from learnstream.schemas.events import Timestamp
 from learnstream.schemas.explanation import Explanation
 from learnstream.schemas.identity import StudentKey
@@ -24,7 +25,7 @@ from learnstream.tutoring.next_question import next_question
 from learnstream.web.access import readable
 from learnstream.web.api_document import documented_body
 from learnstream.web.posting import parsed_body
-from learnstream.web.routes.context import Caller, Parts, PathId
+from learnstream.web.routes.context import Caller, Gateway, Parts, PathId
 from learnstream.web.tokens import Grant
 
 _Body = TypeVar("_Body")
@@ -87,12 +88,18 @@ async def explanation(
 
 @router.get("", summary="A student's current state", response_model=StudentStatus)
 async def student(
-    gateway: Parts, grant: Caller, course: PathId, student_id: PathId, at: _Moment
+    gateway: Parts,
+    grant: Caller,
+    course: PathId,
+    student_id: PathId,
+    at: _Moment,
+    or_new: Annotated[bool, Query(description="Give a new student's state, not 404.")] = False,
 ) -> Response:
     """Every skill that the student has met, and the post-test forecast."""
     host, key = gateway.host, (course, student_id)
-    found, learnt = await existing_student(host, grant, key), await host.learnt()
-    return await _computed(lambda: host.engine.status(key, found.state, learnt, at))
+    found = await (find_student if or_new else existing_student)(host, grant, key)
+    learnt = await host.learnt()
+    return await _computed(lambda: host.engine.status(key, _state(found), learnt, at))
 
 
 @router.post(
@@ -127,15 +134,32 @@ async def choose_next(
 ) -> Response:
     """Practice on a few skills whose prerequisites are met, among the reviews that are due, with
     an item whose chance is near the target. Changes nothing; a student may be new."""
-    host, key, curriculum = gateway.host, (course, student_id), gateway.curriculum
+    key = course, student_id
     parse = partial(_parse, _NEXT_REQUEST, "an object, such as {}")
     async with parsed_body(gateway, request, lambda body: parse(body or b"{}")) as asked:
-        found, learnt = await find_student(host, grant, key), await host.learnt()
-        return await _computed(
-            lambda: next_question(
-                host.engine.view(key, _state(found), learnt, at), curriculum, asked, at
-            )
-        )
+        state = _state(await find_student(gateway.host, grant, key))
+        chosen = await _next(gateway, key, state, asked, at)
+        return Response(to_json(chosen), media_type="application/json")
+
+
+async def next_after_post(
+    gateway: Gateway, grant: Grant | None, key: StudentKey
+) -> NextQuestion | None:
+    """The default `next`, if it shows all that was applied. No failure may hide the results."""
+    with suppress(HTTPException, InputError, OperationError):
+        found = await find_student(gateway.host, grant, key)
+        if found and not is_unsettled(state := found.state):
+            return await _next(gateway, key, state, NextRequest(), datetime.now(UTC))
+    return None
+
+
+async def _next(
+    gateway: Gateway, key: StudentKey, state: StudentState, asked: NextRequest, at: datetime
+) -> NextQuestion:
+    engine, learnt = gateway.host.engine, await gateway.host.learnt()
+    return await asyncio.to_thread(
+        lambda: next_question(engine.view(key, state, learnt, at), gateway.curriculum, asked, at)
+    )
 
 
 def _parse(schema: TypeAdapter[_Body], expected: str, body: bytes) -> _Body:

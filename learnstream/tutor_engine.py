@@ -1,0 +1,187 @@
+"""What a tutor calls: the methods that `live()` and `connect()` share."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+from uuid import uuid4
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from learnstream.schemas.errors import InputError, describe, naming_keywords
+from learnstream.schemas.events import Event, Identifier, Response, Timestamp, make_event
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.list_order import in_list_order
+from learnstream.schemas.outputs import CandidateForecast, Output, StudentStatus
+from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
+
+Given = Event | Mapping[str, Any]
+"""An event, or a dict of its fields. A dict with no `event_id` gets a new one."""
+
+_Value = TypeVar("_Value")
+_MOMENT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
+_NAME: TypeAdapter[str] = TypeAdapter(Identifier)
+_CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
+_REQUEST = TypeAdapter(NextRequest)
+
+
+class RefusedError(InputError):
+    """Some events were refused, and all the others applied.
+
+    `refused` has the id and the cause of each, and `outputs` what the others gave.
+    """
+
+    def __init__(self, refused: list[tuple[str, str]], outputs: list[Output]) -> None:
+        super().__init__(refused, outputs)
+        self.refused, self.outputs = refused, outputs
+
+    def __str__(self) -> str:
+        return "event {!r}: {}".format(*self.refused[0])
+
+
+class Turn(NamedTuple):
+    """What some events gave, and the question to ask after them."""
+
+    outputs: list[Output]
+    next: NextQuestion
+
+
+class TutorEngine(ABC):
+    """Students' states, moved on event by event. Use it from one thread at a time.
+
+    `at` is a time with a zone; now by default.
+    """
+
+    def __init__(self) -> None:
+        # A simulation tells its time only to `next`, and its events must not pass for misdated.
+        self._asked_at: dict[StudentKey, float] = {}
+
+    def apply(
+        self, events: Given | Iterable[Given], *, at: datetime | str | None = None
+    ) -> list[Output]:
+        """Apply one event or several, and give each one's prediction and then its decisions.
+
+        They arrive `at` that time: by default now, or the `at` of their student's latest `next`.
+        A repeat gives nothing. An invalid event raises `InputError` before any is applied; a
+        refused one raises `RefusedError` after the rest.
+        """
+        checked = self._events(events)
+        return self._apply(checked, self._arrival(checked, at), with_next=False)[0]
+
+    def turn(
+        self, events: Given | Iterable[Given], *, at: datetime | str | None = None, **choice: Any
+    ) -> Turn:
+        """`apply`, and then `next` for the last event's student.
+
+        With no other arguments, a gateway does both in one request.
+        """
+        _checked(_REQUEST, choice, "next")
+        if not (checked := self._events(events)):
+            raise InputError("a turn needs an event, to say whose it is")
+        last, is_plain = checked[-1], at is None and not choice
+        outputs, question = self._apply(checked, self._arrival(checked, at), is_plain)
+        self._asked_at.pop((last.course, last.student_id), None)
+        question = question or self.next(last.student_id, at=at, course=last.course, **choice)
+        return Turn(outputs, question)
+
+    def state(
+        self, student_id: str, *, at: datetime | str | None = None, course: str | None = None
+    ) -> StudentStatus:
+        """Every skill that the student has practised, and the post-test forecast."""
+        return self._state(self._key(student_id, course), _moment(at))
+
+    def predict(
+        self,
+        student_id: str,
+        candidates: Iterable[Candidate | Mapping[str, Any]],
+        *,
+        at: datetime | str | None = None,
+        course: str | None = None,
+    ) -> list[CandidateForecast]:
+        """The chance of each question, given by `item` and `skills`, if it were asked next."""
+        questions = _checked(_CANDIDATES, list(candidates), "candidates")
+        return self._predict(self._key(student_id, course), questions, _moment(at))
+
+    @naming_keywords()
+    def next(
+        self,
+        student_id: str,
+        *,
+        at: datetime | str | None = None,
+        course: str | None = None,
+        **choice: Any,
+    ) -> NextQuestion:
+        """The question to ask. The other keywords are the fields of `NextRequest`."""
+        request = _checked(_REQUEST, choice, "next")
+        key, moment = self._key(student_id, course), _moment(at)
+        if moment is None:
+            self._asked_at.pop(key, None)
+        else:
+            self._asked_at[key] = moment.timestamp()
+        return self._next(key, request, moment)
+
+    @abstractmethod
+    def _default_course(self) -> str: ...
+
+    @abstractmethod
+    def _apply(
+        self, events: list[Event], arrived_at: float, with_next: bool
+    ) -> tuple[list[Output], NextQuestion | None]:
+        """The outputs, and the default `next` if that is wanted and can come with them."""
+
+    @abstractmethod
+    def _state(self, key: StudentKey, at: datetime | None) -> StudentStatus: ...
+
+    @abstractmethod
+    def _predict(
+        self, key: StudentKey, candidates: list[Candidate], at: datetime | None
+    ) -> list[CandidateForecast]: ...
+
+    @abstractmethod
+    def _next(self, key: StudentKey, request: NextRequest, at: datetime | None) -> NextQuestion: ...
+
+    def _events(self, given: Given | Iterable[Given]) -> list[Event]:
+        if isinstance(given, (Response, dict, BaseModel, Mapping)):
+            return [self._event(given)]
+        return in_list_order(list(map(self._event, given)))
+
+    def _event(self, given: Given) -> Event:
+        if not isinstance(given, Event):
+            fields = {"course": self._default_course(), **given}
+            if "event_id" not in fields:
+                fields["event_id"] = uuid4().hex
+            return make_event(fields)
+        if "course" in given.model_fields_set or given.course == self._default_course():
+            return given
+        return given.model_copy(update={"course": self._default_course()})
+
+    def _arrival(self, events: list[Event], at: datetime | str | None) -> float:
+        if moment := _moment(at):
+            return moment.timestamp()
+        keys = [(event.course, event.student_id) for event in events] if self._asked_at else ()
+        if not (asked := [self._asked_at[key] for key in keys if key in self._asked_at]):
+            return time.time()
+        return max(*asked, min(time.time(), latest_date(events)))
+
+    def _key(self, student_id: str, course: str | None) -> StudentKey:
+        if not isinstance(student_id, str):
+            raise InputError("student_id must be text")
+        _checked(_NAME, student_id, "student_id")
+        return _checked(_NAME, course or self._default_course(), "course"), student_id
+
+
+def latest_date(events: Iterable[Event]) -> float:
+    """The highest timestamp, as Unix time; 0 if there is none."""
+    return max((one.timestamp.timestamp() for one in events if one.timestamp), default=0.0)
+
+
+def _moment(at: datetime | str | None) -> datetime | None:
+    return None if at is None else _checked(_MOMENT, at, "at")
+
+
+def _checked(adapter: TypeAdapter[_Value], value: object, name: str) -> _Value:
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{name}: {describe(error)}") from None
