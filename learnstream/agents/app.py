@@ -190,7 +190,7 @@ class Agents:
 
     async def _hand_over(self) -> None:
         """Finish the chunks in hand and commit, so that the next owner repeats nothing."""
-        # A switch to other models may be why this worker is leaving, and would raise again here.
+        # The error for which this worker is leaving may be raised again here.
         with suppress(TimeoutError, OperationError):
             async with asyncio.timeout(_HANDOVER_SECONDS), self._intake_turn, self._modeler_turn:
                 await self._partitions.commit_offsets()

@@ -81,7 +81,7 @@ class LearnerAgent:
         priors: Priors,
         metrics: WorkerMetrics,
     ) -> None:
-        self._kafka, self._store, self._engine = kafka, store, engine
+        self._kafka, self._store, self._learns = kafka, store, engine.learns
         self._restorer, self._priors, self._metrics = restorer, priors, metrics
         self._term: _Term | None = None
 
@@ -93,7 +93,7 @@ class LearnerAgent:
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """Fold in the evidence that was gathered under the active switch."""
         for chunk in chunks:
-            if chunk.partition == EVIDENCE_PARTITION and self._engine.learns:
+            if chunk.partition == EVIDENCE_PARTITION and self._learns:
                 term = await self._term_of(chunk.cursor)
                 for record in chunk.records:
                     if record.key == b"%d" % term.switch.number and record.value:
@@ -144,12 +144,13 @@ class LearnerAgent:
         return entries
 
     async def _term_of(self, cursor: Cursor) -> _Term:
-        term, switch = self._term, self._restorer.switch
+        switch, engine = await self._restorer.serving()
+        term = self._term
         if term is None or term.cursor is not cursor or term.switch != switch:
             version, records = await newest_parameters(self._kafka, self._store, switch)
-            learnt = Learnt(self._engine)
+            learnt = Learnt(engine)
             for record in records:
                 learnt.apply(record)
-            learner = self._priors.learner(self._engine, learnt)
+            learner = self._priors.learner(engine, learnt)
             term = self._term = _Term(cursor, switch, learner, version)
         return term

@@ -18,11 +18,13 @@ from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
 from learnstream.hosts import tuning
 from learnstream.hosts.cluster import journal_checks, switching
+from learnstream.hosts.cluster.bundles import engine_of
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.journal.rebuild import warn_if_unused
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 
@@ -56,7 +58,7 @@ async def _serve(
     engine: Engine, rules: Rules, brokers: KafkaSettings, store: Store, settings: WorkerSettings
 ) -> None:
     watchdog = Watchdog(settings.patience)
-    metrics = _start_metrics(engine, settings, watchdog)
+    metrics = _start_metrics(settings, watchdog)
     for note in store.redis.check_no_eviction():
         _log.warning("Warning: %s", note)
     async with KafkaClient.open(brokers, settings.patience, settings.replicas) as kafka:
@@ -65,6 +67,9 @@ async def _serve(
         journal_checks.check_retention(kafka)
         switch = await switching.join(kafka, store, engine, Priors(rules.items, rules.course))
         await kafka.fit_decisions()
+        warn_if_unused(engine, switch.engine)
+        engine = await engine_of(kafka, switch, engine)
+        metrics.serving(switch.engine)
         _log.info("Serving %s", name_bundles(switch.engine))
 
         agents = Agents(kafka, store, engine, switch, rules, settings, metrics, watchdog)
@@ -76,15 +81,12 @@ async def _serve(
         await agents.run()
 
 
-def _start_metrics(engine: Engine, settings: WorkerSettings, watchdog: Watchdog) -> WorkerMetrics:
+def _start_metrics(settings: WorkerSettings, watchdog: Watchdog) -> WorkerMetrics:
     disable_created_metrics()  # type: ignore[no-untyped-call]
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     metrics = WorkerMetrics(registry)
     metrics.ready.set_function(lambda: watchdog.why_not_ready is None)
-    description = engine.describe()
-    for course, model in (description["bundles"] or {"": description["starter"]}).items():
-        metrics.model.labels(course, model).set(1)
     serve_health(settings, watchdog, registry)
     return metrics
 

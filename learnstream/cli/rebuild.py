@@ -48,11 +48,9 @@ def rebuild(
     if not settings.model and sys.stdin.isatty():
         question = "With no --model, every student is switched to the starter bundle. Go on?"
         typer.confirm(question, abort=True, err=True)
-    students, changed, next_step = operate(
-        where, lambda host: host.rebuild(engine, drop_courses, say), items
-    )
+    students, changed = operate(where, lambda host: host.rebuild(engine, drop_courses, say), items)
     bundles, policies = name_bundles(engine.describe()), name_policies(engine.describe())
-    say(f"Switched {students} students to {bundles}; {changed} decisions changed. {next_step}")
+    say(f"Switched {students} students to {bundles}; {changed} decisions changed.")
     say(f"Policy: {policies}")
 
 

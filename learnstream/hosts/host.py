@@ -3,10 +3,10 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from secrets import token_hex
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from prometheus_client import CollectorRegistry
 
@@ -44,6 +44,8 @@ REJECTED_AT = "gateway"
 
 _SETTLING_SECONDS = 3.0
 _SETTLING_POLL_SECONDS = 0.05
+
+_Result = TypeVar("_Result")
 
 
 class Student(NamedTuple):
@@ -89,11 +91,10 @@ class Inheritance(NamedTuple):
 
 
 class Rebuilt(NamedTuple):
-    """What a rebuild did, and what is left for the operator to do."""
+    """What a rebuild did. `changed_decisions` leaves out any that a worker announced first."""
 
     students: int
     changed_decisions: int
-    next_step: str
 
 
 class Host(ABC):
@@ -104,7 +105,7 @@ class Host(ABC):
     """
 
     engine: Engine
-    """A rebuild may replace it while the host runs."""
+    """A rebuild may replace it while the host runs: see `under_one_engine`."""
     place: str
     """Where the students are, for a message."""
 
@@ -119,7 +120,7 @@ class Host(ABC):
 
     @abstractmethod
     def running(self) -> AbstractAsyncContextManager[None]:
-        """Connected, and serving with the engine that the host was opened with."""
+        """Connected, and serving with the active engine, or in a new folder with the one given."""
 
     # Serving
 
@@ -160,6 +161,23 @@ class Host(ABC):
     async def drop_revocations(self, revocations: Sequence[Revocation]) -> None: ...
 
     # Reading
+
+    async def under_one_engine(self, read: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Run `read`, and again if a rebuild replaced `engine` meanwhile.
+
+        States and parameters are always those of `engine` at some moment of the call that gives
+        them. So whatever this returns was made from one engine's alone.
+        """
+        while True:
+            engine = self.engine
+            try:
+                result = await read()
+            except Exception:
+                if self.engine is engine:
+                    raise
+            else:
+                if self.engine is engine:
+                    return result
 
     @abstractmethod
     async def student(self, key: StudentKey) -> Student | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
+from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.timeline import is_correction
@@ -145,7 +146,12 @@ class WorkerMetrics(ModelMetrics):
         self.lag = self._gauge("lag_records", "Records waiting for this worker.", "topic")
         self.partitions = self._gauge("partitions", "Journal partitions that this worker holds.")
         self.ready = self._gauge("ready", "1 while /readyz says yes.")
-        self.model = self._gauge("model_info", "The bundles being served.", "course", "model")
+        self._model = self._gauge("model_info", "The bundles being served.", "course", "model")
+
+    def serving(self, description: Description) -> None:
+        self._model.clear()
+        for course, model in (description["bundles"] or {"": description["starter"]}).items():
+            self._model.labels(course, model).set(1)
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
         return Gauge(f"learnstream_{name}", text, labels, registry=self._registry)

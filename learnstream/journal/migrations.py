@@ -4,6 +4,7 @@ from learnstream.engine.description import Changed, Description, changed_courses
 from learnstream.engine.engine import Engine
 from learnstream.models.bundle import starter_bundle
 from learnstream.models.bundle_files import bundle_id, content_id
+from learnstream.schemas.errors import OperationError
 
 _FORMER_STARTERS = ("f197e7f06eac", "c36a07850a13")
 
@@ -20,6 +21,15 @@ def upgraded(stored: Description, engine: Engine) -> Description:
         "bundles": bundles,
         "starter": todays.get(stored["starter"], stored["starter"]),
     }
+
+
+def check_upgrade(stored: Description, engine: Engine) -> None:
+    """Raise unless the engine is the one that served: those releases kept no bundles."""
+    if differences := "; ".join(engine.differences(upgraded(stored, engine))):
+        raise OperationError(
+            f"other models or settings are active: {differences}. Upgrade with the active ones, or "
+            "switch every student to these by running `learnstream rebuild` with the same options"
+        )
 
 
 def changed_by(engine: Engine, stored: Description | None) -> Changed:

@@ -1,5 +1,6 @@
 """The rules of a rebuild: when models may be switched, what they learn, and what is announced."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
@@ -17,6 +18,8 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import Decision, Reason
 from learnstream.schemas.workload import in_batches, work_of
 
+_log = logging.getLogger(__name__)
+
 
 def describe(engine: Engine) -> Description:
     """The engine's description as it reads back from storage, so that the two compare equal."""
@@ -24,11 +27,21 @@ def describe(engine: Engine) -> Description:
 
 
 def check_active(active: Description, engine: Engine) -> None:
-    """Raise unless this engine gives the same outputs as the active one."""
+    """Raise unless the engine that was made from this description gives the same outputs."""
     if differences := "; ".join(engine.differences(active)):
         raise OperationError(
-            f"other models or settings are active: {differences}. Start with the active ones, or "
-            "switch every student to these by running `learnstream rebuild` with the same options"
+            f"another version of learnstream made the active models: {differences}. "
+            "Run that version, or `learnstream rebuild` with this one"
+        )
+
+
+def warn_if_unused(given: Engine, active: Description) -> None:
+    """Say so if options were given at a start, and the journal has others."""
+    if given.describe() != Engine().describe() and (differences := given.differences(active)):
+        _log.warning(
+            "Warning: the active models and policies serve, not those given: %s. "
+            "Only `learnstream rebuild` changes them",
+            "; ".join(differences),
         )
 
 

@@ -1,6 +1,7 @@
 """A bundle on disk: `bundle.json` and `weights.safetensors`. Nothing is pickled."""
 
 import json
+from collections.abc import Callable, Mapping
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, cast
@@ -54,6 +55,17 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
     Wherever this stops, the folder holds the old bundle or the new one. Replacing the manifest
     is the one step that switches: until then the new weights wait under a name of their own.
     """
+    files = bundle_contents(bundle)
+    waiting = folder / _WAITING_WEIGHTS.format(content_id(bundle))
+    write_whole(waiting, files[WEIGHTS])
+    write_whole(folder / MANIFEST, files[MANIFEST])
+    waiting.replace(folder / WEIGHTS)
+    for left_behind in folder.glob(_WAITING_WEIGHTS.format("*")):
+        left_behind.unlink()
+
+
+def bundle_contents(bundle: Bundle) -> dict[str, bytes]:
+    """The bundle's files by name, for a host to keep."""
     models, tensors = _flatten(bundle)
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise InputError("training gave parameters that are not finite; no bundle was written")
@@ -65,12 +77,7 @@ def save_bundle(bundle: Bundle, folder: Path) -> None:
         "models": models,
     }
     text = json.dumps(manifest, indent=1, allow_nan=False)
-    waiting = folder / _WAITING_WEIGHTS.format(manifest["id"])
-    write_whole(waiting, safetensors.numpy.save(tensors))
-    write_whole(folder / MANIFEST, f"{text}\n".encode())
-    waiting.replace(folder / WEIGHTS)
-    for left_behind in folder.glob(_WAITING_WEIGHTS.format("*")):
-        left_behind.unlink()
+    return {MANIFEST: f"{text}\n".encode(), WEIGHTS: safetensors.numpy.save(tensors)}
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -80,26 +87,40 @@ def load_bundle(folder: Path) -> Bundle:
     """
     if folder == Path(STARTER) and not folder.is_dir():
         return starter_bundle()
+
+    def read(name: str, content: str) -> bytes:
+        waiting = folder / _WAITING_WEIGHTS.format(content)
+        return (waiting if content and waiting.exists() else folder / name).read_bytes()
+
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        return _read(read, str(folder))
+    except OSError as error:
+        raise InputError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from None
+
+
+def bundle_from(files: Mapping[str, bytes], place: str) -> Bundle:
+    """The bundle of these `bundle_contents`, which were kept in that place."""
+    return _read(lambda name, _: files[name], place)
+
+
+def _read(read: Callable[[str, str], bytes], place: str) -> Bundle:
+    """`read` is given a file's name, and the bundle's id once that is known."""
+    try:
+        manifest = json.loads(read(MANIFEST, ""))
         if manifest["format"] != BUNDLE_FORMAT:
             raise InputError(
-                f"{folder} is a bundle of format {manifest['format']}, and this learnstream "
+                f"{place} is a bundle of format {manifest['format']}, and this learnstream "
                 f"reads format {BUNDLE_FORMAT}; upgrade learnstream"
             )
-        waiting = folder / _WAITING_WEIGHTS.format(manifest["id"])
-        weights = waiting if waiting.exists() else folder / WEIGHTS
-        tensors = safetensors.numpy.load(weights.read_bytes())
+        tensors = safetensors.numpy.load(read(WEIGHTS, manifest["id"]))
         if manifest["id"] != _digest(manifest["models"], tensors):
             raise ValueError("its content does not match its id")
         return _assemble(manifest, tensors)
     except InputError:
         raise
-    except OSError as error:
-        raise InputError(f"{folder} is not a bundle: {error.filename}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(
-            f"the bundle in {folder} is damaged ({error}); copy or train it again"
+            f"the bundle in {place} is damaged ({error}); copy or train it again"
         ) from None
 
 

@@ -10,7 +10,7 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.host import ClusterHost
 from learnstream.hosts.cluster.kafka.topics import TopicAdmin
 from learnstream.hosts.opening import Cluster
-from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.errors import InputError
 from learnstream.schemas.settings import PolicySettings
 from tests.agents.helpers import compacted
 from tests.hosts.hosts import MASTERY, OPTIONS, opened
@@ -50,10 +50,13 @@ def test_the_command_fronts_the_cluster_when_it_is_given_kafka(frozen_cluster, c
     assert "private-name" not in server.log
 
 
-def test_a_gateway_with_other_settings_than_the_workers_refuses_to_start(frozen_cluster):
+def test_a_gateway_with_other_options_serves_with_the_journals_and_says_so(
+    frozen_cluster, frozen_engine, caplog
+):
     other = host_of(frozen_cluster, Engine(policy=PolicySettings(policy="streak")))
-    with pytest.raises(OperationError, match="--policy is calibrated, not streak"), serving(other):
-        pass
+    with serving(other):
+        assert other.engine.describe() == frozen_engine.describe()
+    assert "--policy is calibrated, not streak" in caplog.text
 
 
 def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
@@ -71,7 +74,7 @@ def test_events_wait_in_kafka_without_redis_and_a_listener_learns_of_a_rebuild(
             assert stream.take(1) == [("s1", "slope", "wheel_spinning")]
 
         stack.run("rebuild", "--policy", "streak", "--streak", "20")
-        assert "--policy is streak" in api.student("s1").json()["detail"]
+        assert api.student("s1").json()["skills"]["slope"]["reason"] is None
         assert api.get("/readyz").is_success
 
     strict = host_of(stack, Engine(policy=PolicySettings(policy="streak", streak=20)))
@@ -122,8 +125,8 @@ def test_a_gateway_is_unready_while_kafka_does_not_answer(
 ):
     monkeypatch.setattr("learnstream.hosts.cluster.host._READY_SECONDS", 0.1)
     answered, asked = threading.Event(), []
-    monkeypatch.setattr(TopicAdmin, "ends", lambda *_: asked.append(1) or answered.wait(30))
     with serving(host_of(frozen_cluster, frozen_engine)) as address, Caller(address) as api:
+        monkeypatch.setattr(TopicAdmin, "ends", lambda *_: asked.append(1) or answered.wait(30))
         assert ([api.get("/readyz").status_code for _ in range(3)], asked) == ([503] * 3, [1])
         answered.set()
         wait_until(lambda: api.get("/readyz").is_success)

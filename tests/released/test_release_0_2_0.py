@@ -28,6 +28,7 @@ from tests.released.serving import (
     AT,
     BUNDLE,
     FIXTURES,
+    ITEMS,
     MODELS,
     OPTIONS,
     WORKER,
@@ -187,7 +188,7 @@ def test_a_folder_is_upgraded_by_the_same_options_alone(tmp_path):
         upgraded = assert_upgraded(expected, client, run)
         assert_only_changes_were_announced(earlier, folders_log(folder))
         assert without_generations(exported(run)) == without_generations(expected["export"])
-    with gateway(tmp_path, "--data", folder, *OPTIONS) as client:
+    with gateway(tmp_path, "--data", folder, *ITEMS) as client:
         assert students(client) == upgraded
         assert_plays_on(expected, client, run)
     with closing(sqlite3.connect(folder / "learnstream.sqlite")) as db:
@@ -203,7 +204,8 @@ def test_a_cluster_is_upgraded_by_its_first_worker_and_restored_the_same(stack, 
     if redis_is == "wiped":
         wipe(stack)
     stack.wait_until_ready(stack.start_worker(*WORKER))
-    with gateway(stack.directory, *OPTIONS, "--wait-seconds", 60, env=stack.env) as client:
+    # The upgrade puts the bundle into the journal, so the gateway needs no --model.
+    with gateway(stack.directory, *ITEMS, "--wait-seconds", 60, env=stack.env) as client:
         upgraded = assert_upgraded(expected, client, stack.run)
         assert without_generations(exported(stack.run)) == without_generations(expected["export"])
         wipe(stack)

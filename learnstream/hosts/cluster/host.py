@@ -1,7 +1,8 @@
 """The cluster host: it publishes to Kafka, and reads what the workers make of it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence, Set
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -16,18 +17,22 @@ from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import CONFLICT
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster import erase, histories, revoking
+from learnstream.hosts.cluster.bundles import engine_of
 from learnstream.hosts.cluster.dead_letters import dead_letter
+from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.follower import Follower
 from learnstream.hosts.cluster.inbox import name_of
+from learnstream.hosts.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.marks import active_switch, carry, carry_events, hand_over, marks
 from learnstream.hosts.cluster.parameters import add_parameters, newest_parameters
 from learnstream.hosts.cluster.posting import Posting
 from learnstream.hosts.cluster.rebuild import rebuild
 from learnstream.hosts.cluster.relearning import Priors
-from learnstream.hosts.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.state_reader import OtherEngineError, StateReader
 from learnstream.hosts.cluster.status import gather_status
 from learnstream.hosts.cluster.streams import Streams
+from learnstream.hosts.cluster.switching import find_switch
 from learnstream.hosts.host import (
     REJECTED_AT,
     STUDENTS_AT_ONCE,
@@ -43,22 +48,24 @@ from learnstream.hosts.host import (
     Student,
 )
 from learnstream.hosts.memory import Chances
-from learnstream.journal.rebuild import check_active
+from learnstream.journal.rebuild import warn_if_unused
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
-from learnstream.schemas.errors import OperationError
+from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.events import naming_course
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
-from learnstream.schemas.outputs import Prediction
+from learnstream.schemas.outputs import Decision, Prediction
 from learnstream.schemas.topics import student_key
 
 _START_SECONDS = 10
 _READY_SECONDS = 5
+_FOLLOWING_SECONDS = 0.25
 
 _Result = TypeVar("_Result")
+_log = logging.getLogger(__name__)
 
 
 class ClusterHost(Host):
@@ -74,7 +81,7 @@ class ClusterHost(Host):
     ) -> None:
         super().__init__(engine, items)
         self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
-        self._settings, self._wait_seconds, self._serves = kafka, wait_seconds, engine is not None
+        self._settings, self._wait_seconds, self._loading = kafka, wait_seconds, asyncio.Lock()
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
         self._store = self._states.store
         self._probe: asyncio.Future[Any] | None = None
@@ -98,15 +105,23 @@ class ClusterHost(Host):
             await self._await_workers()
             await asyncio.to_thread(self.engine.warm_up)
             await stack.enter_async_context(self.connected())
+            switch = await find_switch(self._kafka, self._store)
+            if switch is None or switch.format < JOURNAL_FORMAT:
+                raise OperationError(
+                    "start a `learnstream worker` of this version and prefix first"
+                )
+            warn_if_unused(self.engine, switch.engine)
+            await self._follow(switch)
+            stack.callback(asyncio.create_task(self._keep_following()).cancel)
             await revoking.take_over_links(self._kafka, self._store.redis)
             batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
-            self._posting = Posting(self.engine, self._states, batcher, topics, self._wait_seconds)
+            self._posting = Posting(self._latest, self._states, batcher, topics, self._wait_seconds)
             stack.callback(follower.stop)
             follower.start(listen())
             yield
 
     async def check(self) -> None:
-        # Kafka keeps events while Redis is away, or while the workers have other models.
+        # Kafka keeps events while Redis is away.
         if self._probe is None or self._probe.done():
             # Checks share one question, since an unanswered one holds a thread for a minute.
             places = self._kafka.places(self._settings.topics.gameplay)
@@ -129,7 +144,7 @@ class ClusterHost(Host):
     async def decisions(
         self, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:
-        return await self._streams.read(audience, cursor)
+        return await self.under_one_engine(lambda: self._streams.read(audience, cursor))
 
     async def keep_rejected(self, rejected: Sequence[Rejected]) -> None:
         origin, limit = Origin(topic=REJECTED_AT, partition=0, offset=0), self._kafka.letter_limit
@@ -166,7 +181,7 @@ class ClusterHost(Host):
         return await histories.student_history(self._kafka, self._store, student_key(*key))
 
     async def learnt(self) -> Learnt:
-        return await asyncio.to_thread(self._states.learnt, self.engine)
+        return await self._read(lambda: self._states.learnt(self.engine))
 
     async def parameter_records(self) -> list[bytes]:
         switch = await active_switch(self._kafka, self._store)
@@ -187,7 +202,7 @@ class ClusterHost(Host):
         return await histories.courses_of(self._kafka, self._store, student_id)
 
     async def live_chances(self, log: Sequence[PlayStruct]) -> Chances:
-        # The journal holds no bundle to replay, so these are the predictions that were served.
+        # Parameters reach workers with a delay, so these are the predictions that were served.
         active, chances = self._states.engine(), {}
         for served in self._backlog(self._settings.topics.predictions, Prediction):
             if served.response and served.model == active["bundles"].get(
@@ -234,11 +249,9 @@ class ClusterHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        students, changed, is_new = await rebuild(
+        return await rebuild(
             self._kafka, self._store, engine, drop_courses, report, Priors(self.items)
         )
-        restart = "Start workers with the same options; the old ones exit."
-        return Rebuilt(students, changed, restart if is_new else "The workers carry on.")
 
     async def _await_workers(self) -> None:
         """Workers that start with the gateway have topics a moment before they have states."""
@@ -247,7 +260,34 @@ class ClusterHost(Host):
                 self._states.engine()
                 break
             await asyncio.sleep(1)
-        check_active(self._states.engine(), self.engine)
+
+    async def _follow(self, switch: Switch) -> None:
+        """Serve with this switch's engine, unless a later one's serves already."""
+        async with self._loading:
+            serving = self._states.serving
+            if serving is None or switch.number > serving.number:
+                self.engine = await engine_of(self._kafka, switch, self.engine)
+                self._states.serving = switch
+
+    async def _keep_following(self) -> None:
+        """A gateway that only takes events must learn which courses are served, too."""
+        while True:
+            await asyncio.sleep(_FOLLOWING_SECONDS)
+            try:
+                if head := await asyncio.to_thread(self._store.head, SWITCH_PARTITION):
+                    await self._follow(head.switch)
+            except UnavailableError:
+                continue
+            except (InputError, OperationError) as error:
+                _log.warning("The active models cannot be loaded: %s", error)
+                await asyncio.sleep(_START_SECONDS)
+
+    async def _latest(self, keys: Set[StudentKey]) -> list[Decision]:
+        async def read() -> list[Decision]:
+            states = await self._read(lambda: self._states.states(keys))
+            return [one for key in keys for one in self.engine.decisions(key, states[key])]
+
+        return await self.under_one_engine(read)
 
     def _backlog(self, topic: str, kind: type[_Result]) -> Iterator[_Result]:
         schema = TypeAdapter(kind)
@@ -255,14 +295,12 @@ class ClusterHost(Host):
             yield from (record.parsed(schema) for record in reader.backlog() if record.value)
 
     async def _read(self, read: Callable[[], _Result]) -> _Result:
-        """Read states, which a gateway with other models than the workers' must not serve."""
-
-        def checked() -> _Result:
-            if self._serves:
-                check_active(self._states.engine(), self.engine)
-            return read()
-
-        return await asyncio.to_thread(checked)
+        """Read states or parameters. If they are a new rebuild's, `engine` becomes its too."""
+        try:
+            return await asyncio.to_thread(read)
+        except OtherEngineError as found:
+            await self._follow(found.switch)
+            return await asyncio.to_thread(read)
 
     def _take(self, records: list[Record]) -> None:
         self._posting.take(records)

@@ -29,7 +29,7 @@ TAUGHT = b":taught"
 """In the key of an event that the parameters have learnt from elsewhere."""
 STUDENT_KEY_LENGTH = 32
 SWITCH_PARTITION = 0
-"""Holds the switches, so that one append decides for every partition, and the snapshots."""
+"""Holds the switches, so that one append decides for every partition, the snapshots and bundles."""
 
 _HEADER = len(EVENT)
 _BYTES_PER_UNIT_OF_WORK = 256
@@ -66,6 +66,8 @@ class Switch(msgspec.Struct, frozen=True):
     """How far each partition had been served when the rebuild began."""
     changed: Changed = Changed()
     """The courses whose stops were decided under other models or settings."""
+    bundles: dict[str, int] = {}
+    """For each course that has a bundle, where `bundles.py` has put it."""
 
 
 class Version(NamedTuple):

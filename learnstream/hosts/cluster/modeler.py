@@ -13,7 +13,7 @@ from learnstream.hosts.cluster.audit import Auditor
 from learnstream.hosts.cluster.commit import PendingCommit, process
 from learnstream.hosts.cluster.derivations import Deriver
 from learnstream.hosts.cluster.erase import obey_erasure
-from learnstream.hosts.cluster.journal import ErasureRecord
+from learnstream.hosts.cluster.journal import ErasureRecord, Switch
 from learnstream.hosts.cluster.journal_checks import check_fingerprint
 from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
@@ -40,6 +40,7 @@ class Modeler:
         metrics: WorkerMetrics,
     ) -> None:
         self._kafka, self._store, self._engine = kafka, store, engine
+        self._switch: Switch | None = None
         self._restorer, self._metrics = restorer, metrics
         self._states, self._parameters = StateCache(store), ParameterCache(engine)
         self.auditor = Auditor(kafka, store, self._parameters)
@@ -160,8 +161,9 @@ class Modeler:
                 self._metrics.recoveries["stale_decision"].inc(await self.audit(at))
 
     async def audit(self, partition: int) -> int:
-        """Run the audit, unless it would announce states that are about to be derived again."""
-        if self.auditor.is_whole(partition) and self.deriver.has_ordered(partition):
+        """Run the audit, unless it would announce states that are about to be replaced."""
+        is_behind = self.heads[partition].switch != self._switch
+        if is_behind or (self.auditor.is_whole(partition) and self.deriver.has_ordered(partition)):
             return 0
         return await self.auditor.run(partition, self.heads[partition])
 
@@ -196,6 +198,13 @@ class Modeler:
             await restorer.replace(stale, delivered)
             lost = [head.unfinished if head else delivered[at] > 0 for at, head in stale.items()]
             self._metrics.recoveries["restore"].inc(sum(lost))
+            return True
+        self._switch, engine = await restorer.serving()
+        if engine is not self._engine:
+            self._engine = engine
+            self._parameters.start_afresh(engine)
+            self._metrics.serving(self._switch.engine)
+        if not all(map(restorer.is_current, heads.values())):  # A later switch has come since.
             return True
         marks = [
             (at, found)

@@ -15,7 +15,7 @@ from learnstream.hosts.cluster.redis.records import Head
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.schemas.workload import in_batches
 
-_PACK_BYTES = 256 * 1024
+PART_BYTES = 256 * 1024
 _MOST_VERSIONS = 16
 
 
@@ -47,13 +47,16 @@ class ParameterCache:
             self._values = dict([*self._values.items(), (version, learnt)][-_MOST_VERSIONS:])
         return learnt
 
+    def start_afresh(self, engine: Engine) -> None:
+        self.engine, self._values = engine, {}
+
     def keep_only(self, versions: Collection[Version]) -> None:
         self._values = {one: value for one, value in self._values.items() if one in versions}
 
 
 def packed(records: Iterable[bytes]) -> list[bytes]:
     """The learner's records in as few as Kafka takes. Each is a change, or a part of a snapshot."""
-    return [msgspec.msgpack.encode(some) for some in in_batches(records, len, _PACK_BYTES)]
+    return [msgspec.msgpack.encode(some) for some in in_batches(records, len, PART_BYTES)]
 
 
 async def write_snapshot(kafka: KafkaClient, parts: Sequence[bytes]) -> tuple[int, ...]:
@@ -70,7 +73,9 @@ async def read_snapshot(kafka: KafkaClient, snapshot: Sequence[int]) -> list[byt
     records = [one async for some in kafka.read_at(place, snapshot) for one in some]
     parts = [journal.body_of(record, journal.SNAPSHOT_PART) or b"" for record in records]
     if len(parts) < len(snapshot):
-        raise lost_journal(kafka, f"has lost the learnt parameters at offset {snapshot[0]}")
+        raise lost_journal(
+            kafka, f"has lost a bundle or the learnt parameters at offset {snapshot[0]}"
+        )
     return parts
 
 

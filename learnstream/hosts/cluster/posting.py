@@ -1,7 +1,7 @@
 """Posting events to a cluster: they go to Kafka, and the request waits for the workers' outputs."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
 from contextlib import suppress
 from typing import Any, cast
 
@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from learnstream.broker import Record
 from learnstream.client import is_about
-from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import AFTER_ACCEPTING, CONFLICT, Refused, repeat_outcome
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
@@ -21,8 +20,8 @@ from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import parse_event
-from learnstream.schemas.identity import content_digest
-from learnstream.schemas.outputs import OUTPUT_ADAPTER
+from learnstream.schemas.identity import StudentKey, content_digest
+from learnstream.schemas.outputs import OUTPUT_ADAPTER, Decision
 from learnstream.schemas.topics import Topics
 
 
@@ -31,13 +30,14 @@ class Posting:
 
     def __init__(
         self,
-        engine: Engine,
+        latest: Callable[[Set[StudentKey]], Awaitable[list[Decision]]],
         states: StateReader,
         batcher: Batcher[EventStruct],
         topics: Topics,
         wait_seconds: float,
     ) -> None:
-        self._engine, self._states, self._batcher = engine, states, batcher
+        """`latest` gives the decisions that these students' states hold."""
+        self._latest, self._states, self._batcher = latest, states, batcher
         self._topics, self._wait_seconds, self._inboxes = topics, wait_seconds, Inboxes()
 
     async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
@@ -94,9 +94,7 @@ class Posting:
         with suppress(TimeoutError, OperationError):
             async with asyncio.timeout(self._wait_seconds):
                 await inbox.until(all_answered)
-                keys = {(event.course, event.student_id) for event in events}
-                states = await asyncio.to_thread(self._states.states, keys)
-                latest = [one for key in keys for one in self._engine.decisions(key, states[key])]
+                latest = await self._latest({(one.course, one.student_id) for one in events})
                 await inbox.until(lambda: not any(map(inbox.awaits, latest)))
                 return True
         return False

@@ -1,13 +1,13 @@
-"""The rebuild: every student brought to other models, while the old workers keep serving."""
+"""The rebuild: every student brought to other models, while the workers keep serving."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import aclosing, contextmanager, suppress
-from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster import journal, journal_checks
+from learnstream.hosts.cluster.bundles import offsets_in_use
 from learnstream.hosts.cluster.handover import committed, hand_over_everyone, served
 from learnstream.hosts.cluster.journal import Switch
 from learnstream.hosts.cluster.kafka.chunks import Cursor
@@ -24,19 +24,12 @@ from learnstream.hosts.cluster.switching import (
     next_switch,
     open_keyspace,
 )
+from learnstream.hosts.host import Rebuilt
 from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.journal.rebuild import check_courses_kept
 from learnstream.schemas.errors import OperationError
 
 _FOR_EVER = 2**62
-
-
-class Rebuilt(NamedTuple):
-    """What a rebuild did. `changed_decisions` leaves out any that a new worker announced first."""
-
-    students: int
-    changed_decisions: int
-    workers_must_change: bool
 
 
 async def rebuild(
@@ -47,7 +40,7 @@ async def rebuild(
     report: Callable[[str], None],
     priors: Priors,
 ) -> Rebuilt:
-    """Switch to this engine. Nothing changes before step 4; from there, new workers can finish."""
+    """Switch to this engine. Nothing changes before step 4; from there, the workers can finish."""
     journal_checks.check_retention(kafka)
     store.redis.check_no_eviction()
     old = await find_switch(kafka, store)
@@ -58,7 +51,7 @@ async def rebuild(
     kafka.layout = kafka.admin.prepare(old.partitions)
     await kafka.fit_decisions()
 
-    # 1. Learn the parameters afresh. They go into the journal, so that a restore has them too.
+    # 1. Learn the parameters afresh. They and the bundles go into the journal, for every process.
     old_ends = await kafka.ends(kafka.places(kafka.topics.journal))
     switch = await next_switch(kafka, store, engine, priors, old)
     partitions, metrics = range(switch.partitions), WorkerMetrics(CollectorRegistry())
@@ -81,7 +74,7 @@ async def rebuild(
         if await append_switch(kafka, store, switch) != switch:
             raise OperationError("another rebuild switched first; see `learnstream status`")
 
-    # 5. Move the heads, which stops the old workers; then catch up, and announce what changed.
+    # 5. Move the heads, which workers and gateways follow; then catch up, and announce changes.
     modeler = Modeler(kafka, store, engine, Restorer(kafka, store, engine, switch), metrics)
     delivered = await committed(kafka)
     await modeler.apply([_cursor(kafka, at, 0, delivered[at]).idle() for at in partitions])
@@ -91,13 +84,8 @@ async def rebuild(
 
     # 6. Delete the old keyspaces, and the old parameters, which grow with every second of play.
     store.sweep()
-    await _forget_earlier_switches(kafka, old_ends)
-    students = store.classes(store.heads()).total()
-    return Rebuilt(
-        students,
-        changed,
-        workers_must_change=bool(engine.differences(old.engine)) or old.format < switch.format,
-    )
+    await _forget_earlier_switches(kafka, old_ends, await offsets_in_use(kafka, switch))
+    return Rebuilt(store.classes(store.heads()).total(), changed)
 
 
 @contextmanager
@@ -117,15 +105,19 @@ def _shadows(shadow: Store, switch: Switch) -> Iterator[None]:
         raise
 
 
-async def _forget_earlier_switches(kafka: KafkaClient, ends: Mapping[Place, int]) -> None:
-    """Tombstone the parameters and handovers before these offsets, which no longer count."""
+async def _forget_earlier_switches(
+    kafka: KafkaClient, ends: Mapping[Place, int], in_use: Set[int]
+) -> None:
+    """Tombstone the parameters, bundles and handovers before these offsets that no longer count."""
 
     def is_spent(record: journal.Record) -> bool:
         value = record.value or b""
         found = journal.read_record(record) if value.startswith(journal.LIVES) else None
         if isinstance(found, journal.DeriveRecord):
             return not found.number
-        return value.startswith((journal.PARAMETERS, journal.SNAPSHOT_PART))
+        if value.startswith(journal.SNAPSHOT_PART):
+            return record.offset not in in_use
+        return value.startswith(journal.PARAMETERS)
 
     for place, end in ends.items():
         async for records in kafka.read(place, 0, end):

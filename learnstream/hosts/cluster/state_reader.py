@@ -8,7 +8,12 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState, load_state
 from learnstream.hosts.cluster.errors import UnavailableError
-from learnstream.hosts.cluster.journal import STUDENT_KEY_LENGTH, SWITCH_PARTITION, partition_of
+from learnstream.hosts.cluster.journal import (
+    STUDENT_KEY_LENGTH,
+    SWITCH_PARTITION,
+    Switch,
+    partition_of,
+)
 from learnstream.hosts.cluster.parameters import ParameterCache
 from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.records import Head, Reading
@@ -23,6 +28,14 @@ from learnstream.schemas.identity import StudentKey, content_digest, event_diges
 from learnstream.schemas.topics import student_key
 
 
+class OtherEngineError(OperationError):
+    """What was read belongs to another engine than the one that serves."""
+
+    def __init__(self, switch: Switch) -> None:
+        super().__init__("a rebuild is switching the models; try again in a moment")
+        self.switch = switch
+
+
 class StateReader:
     """A read-only view of the students. Its calls block, and threads may share one.
 
@@ -31,6 +44,8 @@ class StateReader:
 
     def __init__(self, settings: RedisSettings, prefix: str) -> None:
         self.store = Store(RedisClient(settings), prefix)
+        self.serving: Switch | None = None
+        """With one, states and parameters of another engine raise `OtherEngineError`."""
         self._parameters: ParameterCache | None = None
 
     def engine(self) -> Description:
@@ -65,7 +80,7 @@ class StateReader:
         owners, states = {student_key(*key): key for key in keys}, {}
         for partition, students in self._by_partition(owners).items():
             for page, reading in self.store.pages(partition, students):
-                switch = _usable(reading.head).switch
+                switch = self._served(reading.head).switch
                 for student in page:
                     empty = StudentState(
                         reading.pasts.get(student, NO_PAST).generation(switch.number)
@@ -95,10 +110,16 @@ class StateReader:
         return standings
 
     def _current(self, cache: ParameterCache) -> Learnt:
-        head = self._first_head()
+        head = self._served(self.store.head(SWITCH_PARTITION))
         learnt = cache.stored(self.store, SWITCH_PARTITION, head)
         cache.keep_only({head.version})
         return learnt
+
+    def _served(self, found: Head | None) -> Head:
+        head, serving = _usable(found), self.serving
+        if serving and head.switch.engine != serving.engine:
+            raise OtherEngineError(head.switch)
+        return head
 
     def _first_head(self) -> Head:
         return _usable(self.store.head(SWITCH_PARTITION))
@@ -117,7 +138,7 @@ class StateReader:
     def _dumped(self, members: Mapping[int, list[bytes]]) -> Iterator[tuple[StudentKey, bytes]]:
         for partition, students in members.items():
             for head, states in self.store.undecoded(partition, students):
-                _usable(head)
+                self._served(head)
                 yield from map(load_dumped, states)
 
     def _look_up(self, students: Iterable[bytes], names: Sequence[bytes]) -> dict[bytes, Reading]:

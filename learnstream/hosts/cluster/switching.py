@@ -8,6 +8,7 @@ import msgspec
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster import handover, histories, journal, journal_checks
+from learnstream.hosts.cluster.bundles import engine_of, write_bundles
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import JOURNAL_FORMAT, SWITCH_PARTITION, Switch, Version
 from learnstream.hosts.cluster.kafka.client import KafkaClient
@@ -15,8 +16,8 @@ from learnstream.hosts.cluster.parameters import packed, read_snapshot, write_sn
 from learnstream.hosts.cluster.redis.records import Head, new_token
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors, relearn
-from learnstream.journal.migrations import changed_by, upgraded
-from learnstream.journal.rebuild import check_active, describe
+from learnstream.journal.migrations import changed_by, check_upgrade
+from learnstream.journal.rebuild import describe
 from learnstream.schemas.errors import OperationError
 
 _log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ async def next_switch(
         new_token(),
         tuple([await handover.served(kafka, store, at) for at in range(partitions) if old]),
         changed_by(engine, old.engine if old else None),
+        await write_bundles(kafka, engine, old),
     )
 
 
@@ -69,21 +71,20 @@ async def append_switch(kafka: KafkaClient, store: Store, switch: Switch) -> Swi
 
 
 async def join(kafka: KafkaClient, store: Store, engine: Engine, priors: Priors) -> Switch:
-    """The active switch, if it is this engine's.
+    """The active switch.
 
-    The first worker of all makes its own active. So does the first to meet an earlier release's
-    journal, whose students are then restored under it.
+    The first worker of all makes this engine's active. So does the first to meet an earlier
+    release's journal, whose students are then restored under it.
     """
     switch = old = await find_switch(kafka, store)
     if switch is None or switch.format < JOURNAL_FORMAT:
         if old:
-            check_active(upgraded(old.engine, engine), engine)
+            check_upgrade(old.engine, engine)
             _log.info("Upgrading: every student's history is read and applied again")
         switch = await next_switch(kafka, store, engine, priors, old)
         if old:
             await handover.hand_over_everyone(kafka, store, switch)
         switch = await append_switch(kafka, store, switch)
-    check_active(switch.engine, engine)
     return switch
 
 
@@ -111,14 +112,20 @@ async def open_keyspace(
 
 
 class Restorer:
-    """Replaces heads that are missing, unfinished or of an earlier switch.
-
-    It follows the switches that keep its engine, and raises at one that does not.
-    """
+    """Follows switches, and replaces heads that are missing, unfinished or of an earlier one."""
 
     def __init__(self, kafka: KafkaClient, store: Store, engine: Engine, switch: Switch) -> None:
         self._kafka, self._store, self._engine, self.switch = kafka, store, engine, switch
-        self._left_keyspaces = False
+        self._loaded: Switch | None = None
+        self._left_keyspaces, self._loading = False, asyncio.Lock()
+
+    async def serving(self) -> tuple[Switch, Engine]:
+        """The latest switch that was met, with its engine."""
+        async with self._loading:
+            while self._loaded is not (switch := self.switch):
+                self._engine = await engine_of(self._kafka, switch, self._engine)
+                self._loaded = switch
+            return switch, self._engine
 
     async def sweep(self) -> None:
         """Delete the keyspaces that were replaced. They may hold students who were erased since."""
@@ -132,7 +139,6 @@ class Restorer:
     def follow(self, switches: Iterable[Switch]) -> None:
         for switch in switches:
             if switch.number > self.switch.number:
-                check_active(switch.engine, self._engine)
                 self.switch = switch
 
     def is_current(self, head: Head | None) -> bool:

@@ -74,7 +74,9 @@ class EmbeddedHost(Host):
         database.create(self._folder)
         async with self.connected():
             with database.held(self._folder):
-                await self._query(take_over, self._folder, self.engine, self.items or {})
+                self.engine = await self._query(
+                    take_over, self._folder, self.engine, self.items or {}
+                )
                 await asyncio.to_thread(self.engine.warm_up)
                 with (
                     self._writing(self.engine, self.registry) as writer,
@@ -124,7 +126,8 @@ class EmbeddedHost(Host):
 
     async def learnt(self) -> Learnt:
         if self._writer:
-            return self._writer.learner.learnt
+            learnt, self.engine = self._writer.learner.learnt, self._writer.engine
+            return learnt
         return await self._query(models.load_learnt, self.engine)
 
     async def parameter_records(self) -> list[bytes]:
@@ -200,7 +203,7 @@ class EmbeddedHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        return await self._apart(rebuild, self._folder, engine, self.items or {}, drop_courses)
+        return await self._apart(rebuild, engine, self.items or {}, drop_courses)
 
     @asynccontextmanager
     async def _operating(self) -> AsyncIterator[Writer]:
@@ -251,10 +254,12 @@ class EmbeddedHost(Host):
             found = query(db, *arguments)
             if self._writer and read_fact(db, "switches") != self._writer.switches:
                 self._writer.follow_others()
-                self.engine = self._writer.engine
             return found
 
-        return await self._query(read)
+        found = await self._query(read)
+        if self._writer:
+            self.engine = self._writer.engine
+        return found
 
     async def _apart(self, operation: Callable[..., _Result], *arguments: object) -> _Result:
         """Run a long operation on a connection of its own, so that it holds up no read."""

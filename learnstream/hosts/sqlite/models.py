@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from sqlite3 import Connection
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +14,7 @@ import msgspec
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import ItemPrior, Learner, Learnt
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
-from learnstream.models.bundle_files import load_bundle, save_bundle
+from learnstream.models.bundle_files import bundle_contents, bundle_from
 from learnstream.models.online.parameters import ChangedTerms, Record
 from learnstream.schemas.errors import OperationError
 
@@ -28,14 +27,12 @@ class _Item(NamedTuple):
     choices: int | None
 
 
-def save_engine(db: Connection, folder: Path, engine: Engine) -> None:
+def save_engine(db: Connection, engine: Engine) -> None:
     write_fact(db, "engine", engine.describe())
     write_fact(db, "learns", engine.learns)
     db.execute("DELETE FROM bundles")
     for name, course in engine.courses.items():
-        with TemporaryDirectory(dir=folder) as scratch:
-            save_bundle(course.bundle, Path(scratch))
-            files = [(name, file.name, file.read_bytes()) for file in Path(scratch).iterdir()]
+        files = [(name, *file) for file in bundle_contents(course.bundle).items()]
         db.executemany("INSERT INTO bundles VALUES (?, ?, ?)", files)
 
 
@@ -44,7 +41,8 @@ def has_engine(db: Connection) -> bool:
     return read_fact(db, "learns") is not None
 
 
-def load_engine(db: Connection, folder: Path) -> Engine:
+def load_engine(db: Connection, folder: Path, learn: bool | None = None) -> Engine:
+    """The folder's engine. By default it learns if the folder last did."""
     if not has_engine(db):
         raise OperationError(
             f"{folder} was last served by an earlier release; start `learnstream serve` on it once"
@@ -52,11 +50,9 @@ def load_engine(db: Connection, folder: Path) -> Engine:
     description, bundles = read_fact(db, "engine"), []
     for name in description["bundles"]:
         files = db.execute("SELECT file, content FROM bundles WHERE course = ?", [name])
-        with TemporaryDirectory(dir=folder) as scratch:
-            for file, content in files:
-                (Path(scratch) / Path(file).name).write_bytes(content)
-            bundles.append(load_bundle(Path(scratch)))
-    return Engine.from_description(description, bundles, learn=read_fact(db, "learns"))
+        bundles.append(bundle_from(dict(files), str(folder)))
+    learns = read_fact(db, "learns") if learn is None else learn
+    return Engine.from_description(description, bundles, learn=learns)
 
 
 def save_items(db: Connection, items: Mapping[str, ItemPrior]) -> None:

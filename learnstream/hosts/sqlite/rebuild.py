@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby
-from pathlib import Path
 from sqlite3 import Connection
 
 from msgspec.structs import replace
@@ -25,12 +24,9 @@ from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.workload import in_batches, work_of
 
 _SHADOW = "temp.shadow"
-_NEXT_STEP = "A running `serve` has switched too; from now on, start it with the same options."
 
 
-def rebuild(
-    db: Connection, folder: Path, engine: Engine, items: Items, drop_courses: bool
-) -> Rebuilt:
+def rebuild(db: Connection, engine: Engine, items: Items, drop_courses: bool) -> Rebuilt:
     """As `Host.rebuild`. Posts wait only for the last step; before its commit nothing changes."""
     if not drop_courses:
         check_courses_kept((course for course, _ in students.groups(db)), engine)
@@ -46,10 +42,10 @@ def rebuild(
                 check_courses_kept((course for course, _ in students.groups(db)), engine)
             shadow.catch_up()
             write_fact(db, "switches", switches + 1)
-            models.save_engine(db, folder, engine)
+            models.save_engine(db, engine)
             models.save_items(db, items)
             changed = shadow.install()
-            return Rebuilt(one_value(db, "SELECT count(*) FROM students"), changed, _NEXT_STEP)
+            return Rebuilt(one_value(db, "SELECT count(*) FROM students"), changed)
     finally:
         db.execute(f"DROP TABLE {_SHADOW}")
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Self, TypeVar
 
-from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.host import Items, Outcome
@@ -18,8 +17,8 @@ from learnstream.hosts.sqlite import expiring, journal, models
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.hosts.sqlite.rebuild import rebuild
 from learnstream.hosts.sqlite.writer import Writer
-from learnstream.journal.migrations import upgraded
-from learnstream.journal.rebuild import check_active
+from learnstream.journal.migrations import check_upgrade
+from learnstream.journal.rebuild import check_active, warn_if_unused
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
 
@@ -32,26 +31,23 @@ _Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
 
-def take_over(db: Connection, folder: Path, engine: Engine, items: Items) -> None:
-    """Make the engine the folder's, or raise if its students were made by another."""
+def take_over(db: Connection, folder: Path, given: Engine, items: Items) -> Engine:
+    """The engine to serve with: the one given, until the folder has students or was rebuilt."""
     if journal.end(db) and not models.has_engine(db):
-        _check_active(upgraded(read_fact(db, "engine"), engine), engine, folder)
+        check_upgrade(read_fact(db, "engine"), given)
         _log.warning("Upgrading %s: every student's history is read and applied again", folder)
-        rebuild(db, folder, engine, items, drop_courses=False)
+        rebuild(db, given, items, drop_courses=False)
     with transaction(db):
-        if journal.end(db):
-            _check_active(read_fact(db, "engine"), engine, folder)
-        else:
+        engine = given
+        if not (journal.end(db) or read_fact(db, "switches")):
             db.execute("DELETE FROM parameters")
-        models.save_engine(db, folder, engine)
+        elif given.differences(active := read_fact(db, "engine")):
+            engine = models.load_engine(db, folder, given.learns)
+            check_active(active, engine)
+            warn_if_unused(given, active)
+        models.save_engine(db, engine)
         models.save_items(db, items)
-
-
-def _check_active(active: Description, engine: Engine, folder: Path) -> None:
-    try:
-        check_active(active, engine)
-    except OperationError as error:
-        raise OperationError(f"in {folder}, {error}, and --data {folder}") from None
+    return engine
 
 
 class Server:

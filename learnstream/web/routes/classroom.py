@@ -31,13 +31,13 @@ from learnstream.web.classroom.views import (
     Viewer,
 )
 from learnstream.web.limits import EVENTS_PER_REQUEST
-from learnstream.web.routes.context import Caller, Gateway, Parts
+from learnstream.web.routes.context import Caller, Gateway, Parts, ReadingRoute
 from learnstream.web.routes.students import existing_student
 from learnstream.web.tokens import Grant
 
 MAX_STUDENTS = 5000
 
-router = APIRouter(prefix="/v1/class")
+router = APIRouter(prefix="/v1/class", route_class=ReadingRoute)
 
 _Course = Annotated[Identifier | None, Query(description="Default: the token's, or `--course`.")]
 _Result = TypeVar("_Result")

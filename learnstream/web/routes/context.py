@@ -2,13 +2,14 @@
 
 import asyncio
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import unquote
 
-from fastapi import Depends, HTTPException, Path, Query, Request
+from fastapi import Depends, HTTPException, Path, Query, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BeforeValidator
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -60,6 +61,18 @@ class RouteUndecoded:
         if scope["type"] == "http":
             scope["path"] = scope["raw_path"].decode("latin-1")
         await self._app(scope, receive, send)
+
+
+class ReadingRoute(APIRoute):
+    """A route that changes nothing, and so is run again if a rebuild switches engines under it."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def under_one_engine(request: Request) -> Response:
+            return await gateway_of(request).host.under_one_engine(lambda: handle(request))
+
+        return under_one_engine
 
 
 def _decoded(segment: str) -> str:
@@ -151,6 +164,8 @@ BasicCaller = Annotated[Grant | None, Depends(_basic_caller)]
 
 async def read_body(request: Request) -> bytes:
     """The body, whatever its Content-Type; 413 if it is over the limit."""
+    if (kept := getattr(request.state, "body", None)) is not None:  # For a `ReadingRoute`.
+        return bytes(kept)
     # Hanging up on a client that is still sending would hide the reply from it.
     hangs_up = request.headers.get("connection", "").lower() == "close"
     most_read = _MOST_DISCARDED if hangs_up else MAX_RECORD_BYTES
@@ -167,4 +182,5 @@ async def read_body(request: Request) -> bytes:
         raise HTTPException(400, "the body was cut short") from None
     if max(announced, size) > MAX_RECORD_BYTES:
         raise HTTPException(413, f"the body is over {MAX_RECORD_BYTES} bytes; send it in parts")
-    return b"".join(chunks)
+    request.state.body = body = b"".join(chunks)
+    return body

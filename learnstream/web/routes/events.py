@@ -204,11 +204,14 @@ async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], repl
             state = status if status is None or reply.size < room else _cut_to(event, status)
             reply.add(place, Result(event_id=event.event_id, status="duplicate", state=state))
 
-    for key, own in by_student.items():
-        status = None
+    async def status_now(key: StudentKey) -> StudentStatus | None:
         if student := await host.student(key):
             learnt, now = await host.learnt(), datetime.now(UTC)
-            status = await asyncio.to_thread(host.engine.status, key, student.state, learnt, now)
+            return await asyncio.to_thread(host.engine.status, key, student.state, learnt, now)
+        return None
+
+    for key, own in by_student.items():
+        status = await host.under_one_engine(partial(status_now, key))
         await asyncio.to_thread(add, status, own)
 
 

@@ -25,7 +25,7 @@ from learnstream.tutoring.next_question import next_question
 from learnstream.web.access import readable
 from learnstream.web.api_document import documented_body
 from learnstream.web.posting import parsed_body
-from learnstream.web.routes.context import Caller, Gateway, Parts, PathId
+from learnstream.web.routes.context import Caller, Gateway, Parts, PathId, ReadingRoute
 from learnstream.web.tokens import Grant
 
 _Body = TypeVar("_Body")
@@ -34,7 +34,9 @@ _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
 _NEXT_REQUEST = TypeAdapter(NextRequest)
 _EXAMPLE = [{"item": "p12", "skills": ["slope"]}]
 
-router = APIRouter(prefix="/v1/courses/{course}/students/{student_id:path}")
+router = APIRouter(
+    prefix="/v1/courses/{course}/students/{student_id:path}", route_class=ReadingRoute
+)
 
 
 def _with_its_plus(moment: str) -> str:

@@ -14,7 +14,6 @@ from learnstream.models.bundle_files import load_bundle, save_bundle
 from learnstream.schemas.settings import PolicySettings
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
-    SMALL,
     assert_states_equal_replay,
     patched,
     play,
@@ -73,25 +72,21 @@ def rebuild_and_check(stack, new, events, generation, *options):
 def test_starter_bundle_then_play_export_train_rebuild_and_back(stack, tmp_path):
     events = simulate_class(24, seed=1, steps=300).events
     first, log, bundle = events[:5000], tmp_path / "play.jsonl", tmp_path / "bundle"
-    old_worker = serve(stack)
+    worker = serve(stack)
     play(stack, first)
     log.write_text(stack.run("export").stdout)
     stack.run("train", log, "--only", "bkt,pfm", "--out", bundle)
     trained = Engine([load_bundle(bundle)], learn=False)
 
-    too_early = stack.start_worker(*SMALL, "--model", bundle)
-    assert too_early.exit_status() == 1
-    assert "learnstream rebuild" in too_early.log
+    too_early = serve(stack, "--model", bundle)
+    assert "Only `learnstream rebuild` changes them" in too_early.log
+    assert "Serving the starter bundle" in too_early.log and too_early.stop() == 0
 
     rebuild_and_check(stack, trained, first, 2, "--model", bundle)
     kept = stops(stack)
-    assert old_worker.exit_status() == 1
-    assert trained.course("default").id in old_worker.log
-
-    new_worker = serve(stack, "--model", bundle)
     play(stack, events[4000:])
     assert_states_equal_replay(stack, trained, events, generation=2, kept=kept)
-    assert new_worker.stop() == 0
+    assert worker.stop() == 0
 
     rebuild_and_check(stack, Engine(learn=False), events, 3)
     keys = redis.Redis.from_url(stack.redis.redis).scan_iter(f"{{{stack.prefix}:*students", 10_000)
@@ -108,7 +103,6 @@ def test_play_during_a_rebuild_gets_every_prediction(stack):
         stack.send(stack.topics.gameplay, map(as_json, more), partition=lambda _: 0)
         events += more
     assert rebuild.returncode == 0, rebuild.log
-    serve(stack, *STREAK)
     stack.settle()
 
     engine = frozen_engine(policy="streak")
@@ -120,13 +114,14 @@ def test_play_during_a_rebuild_gets_every_prediction(stack):
     wait_until(lambda: stops(stack) == true_stops(engine, events), "the true decisions")
 
 
-def test_a_worker_that_wakes_after_a_switch_exits_at_once_and_names_the_difference(stack):
+def test_a_worker_that_wakes_after_a_switch_serves_under_it(stack):
     worker = serve(stack, "--session-timeout", 60)
     worker.freeze()
     stack.run("rebuild", *STREAK)
     worker.thaw()
-    assert worker.exit_status() == 1
-    assert "--policy is streak" in worker.log and "no progress" not in worker.log
+    play(stack, events := answers("0111"))
+    assert_states_equal_replay(stack, frozen_engine(policy="streak"), events, generation=2)
+    assert stops(stack) == {("s1", "slope"): "mastered"} and worker.alive
 
 
 KILLED_AT_THE_SWITCH = """
@@ -138,15 +133,12 @@ rebuild.append_switch = append_and_die
 """
 
 
-def test_new_workers_finish_a_rebuild_that_was_killed_at_its_switch(stack):
-    old_worker, events = serve(stack), answers("0" * 10) + answers("0" * 11, student_id="s2")
-    play(stack, events)
+def test_workers_finish_a_rebuild_that_was_killed_at_its_switch(stack):
+    serve(stack)
+    play(stack, events := answers("0" * 10) + answers("0" * 11, student_id="s2"))
+    assert stops(stack)
     launcher = patched(KILLED_AT_THE_SWITCH)
     stack.run("rebuild", *STREAK, "--streak", 4, launcher=launcher, exits=9)
-    assert old_worker.exit_status() == 1
-    assert stops(stack)
-
-    serve(stack, *STREAK, "--streak", 4)
     wait_until(lambda: stops(stack) == {}, "the stops to be lifted")
     assert_states_equal_replay(
         stack, frozen_engine(policy="streak", streak=4), events, generation=2
@@ -157,13 +149,10 @@ def test_the_journal_remembers_the_active_models_when_redis_is_wiped(stack):
     worker, events = serve(stack), answers("0111")
     play(stack, events)
     stack.run("rebuild", *STREAK)
-    worker.exit_status()
+    assert worker.stop() == 0
     wipe(stack)
-    stale = stack.start_worker(*SMALL)
-    assert stale.exit_status() == 1
-    assert "--policy is streak, not calibrated" in stale.log
-
-    serve(stack, *STREAK)
+    stale = serve(stack, "--policy", "mastery")
+    assert "--policy is streak, not mastery" in stale.log
     wait_until_caught_up(stack)
     assert_states_equal_replay(stack, frozen_engine(policy="streak"), events, generation=2)
 

@@ -11,7 +11,7 @@ from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import models
 from learnstream.journal.processor import Processor
 from learnstream.models.bundle_files import load_bundle
-from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
 from learnstream.schemas.settings import PolicySettings
 from learnstream.web.demo import BUNDLE
@@ -22,14 +22,21 @@ from tests.support.events import struct
 from tests.web.gateways import answer, answers, embedded
 
 
-def test_another_bundle_or_policy_is_refused_once_there_are_students(folder, demo_engine):
-    with embedded(folder, demo_engine):
-        pass
+def test_once_there_are_students_only_a_rebuild_changes_the_models(folder, demo_engine, caplog):
+    def served_by(given):
+        caplog.clear()
+        with opened(folder, given) as host:
+            return host.engine.describe(), "Only `learnstream rebuild`" in caplog.text
+
+    assert served_by(demo_engine) == (demo_engine.describe(), False)
     with embedded(folder) as api:
         api.publish(answer())
     for other in (demo_engine, Engine(policy=STRICT)):
-        with pytest.raises(OperationError, match="learnstream rebuild"), embedded(folder, other):
-            pass
+        assert served_by(other) == (Engine().describe(), True)
+    rebuild(folder, demo_engine)
+    assert served_by(Engine()) == (demo_engine.describe(), False)
+    assert served_by(Engine(policy=STRICT)) == (demo_engine.describe(), True)
+    assert_states_equal_a_replay(folder, demo_engine)
 
 
 def test_a_running_server_follows_a_rebuild_and_announces_only_what_changed(folder):
