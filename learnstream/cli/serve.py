@@ -38,10 +38,10 @@ def serve(
     from learnstream.engine.engine import Engine
     from learnstream.formats.live import load_rules
     from learnstream.formats.sheets.course import read_prerequisites
-    from learnstream.formats.sheets.students import read_names
     from learnstream.hosts import tuning
     from learnstream.hosts.opening import Cluster, open_host
     from learnstream.tutoring.curriculum import Curriculum
+    from learnstream.web.classroom.roster import Roster
     from learnstream.web.server import run_gateway
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
@@ -50,7 +50,7 @@ def serve(
     curriculum = Curriculum(rules.item_skills, requires, gateway.placement, rules.choices)
     if note := curriculum.note:
         say(note)
-    names = read_names(gateway.roster, reading) if gateway.roster else {}
+    roster = Roster(gateway.roster, reading)
     host = open_host(settings, Engine.from_settings(engine), rules.items)
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
@@ -60,4 +60,6 @@ def serve(
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
     with threadpool_limits(1):
-        tuning.run(run_gateway(host, gateway, rules, announce, curriculum=curriculum, names=names))
+        tuning.run(
+            run_gateway(host, gateway, rules, announce, curriculum=curriculum, roster=roster)
+        )

@@ -183,6 +183,10 @@ class Host(ABC):
     async def student(self, key: StudentKey) -> Student | None:
         """One student at this instant, unless they have no events."""
 
+    async def students(self, keys: Sequence[StudentKey]) -> dict[StudentKey, Student]:
+        """Those of a few students who have events."""
+        return {key: found for key in keys if (found := await self.student(key))}
+
     @abstractmethod
     def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
         """A group's students, or with None those in no group, `STUDENTS_AT_ONCE` at a time."""

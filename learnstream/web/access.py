@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import HTTPException
 
+from learnstream.engine.state import StudentState
 from learnstream.hosts.host import Audience
 from learnstream.schemas.events import Event, dump_event
 from learnstream.schemas.identity import StudentKey
@@ -83,7 +84,9 @@ async def _check_from_teacher(grant: Grant, gateway: Gateway, events: Sequence[E
         by_student.setdefault((event.course, event.student_id), []).append(event)
     for key, own in by_student.items():
         student = await gateway.host.student(key)
-        if student is None or (state := student.state).group not in grant.groups:
+        state = student.state if student else StudentState()
+        placed = None if state.group else await gateway.roster.place(gateway.host, key)
+        if (placed.group if placed else state.group) not in grant.groups:
             raise HTTPException(403, "student_id: not a student of this token's groups")
         targets = {event.target for event in own if event.type == "void"}
         history = await gateway.host.history(key) if targets and state.enrolled else []

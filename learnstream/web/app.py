@@ -1,6 +1,5 @@
 """The FastAPI application."""
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from learnstream.schemas.errors import InputError, OperationError
 from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.api_document import api_document
 from learnstream.web.classroom.questions import Questions
+from learnstream.web.classroom.roster import Roster
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
 from learnstream.web.metrics import Metrics, Observe, Warnings
@@ -42,7 +42,7 @@ def create_app(
     settings: GatewaySettings,
     rules: Rules,
     curriculum: Curriculum | None = None,
-    names: Mapping[str, str] | None = None,
+    roster: Roster | None = None,
 ) -> FastAPI:
     """The API and the pages over a host that is running."""
     metrics = Metrics(host.registry)
@@ -76,7 +76,7 @@ def create_app(
         host,
         settings,
         rules,
-        names or {},
+        roster or Roster(),
         Questions(rules.item_skills),
         metrics,
         Shares(settings.rate_limit),

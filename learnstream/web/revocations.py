@@ -3,8 +3,6 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import lru_cache
 from hashlib import sha256
 
@@ -31,16 +29,6 @@ class Revocations:
         self._host, self._turn, self._position = host, asyncio.Lock(), 0
         self._by_name: dict[str, list[Revocation]] = {}
         self._is_read = False
-
-    @asynccontextmanager
-    async def following(self) -> AsyncIterator[None]:
-        """Read them all, and then keep up."""
-        await self.read()
-        task = asyncio.create_task(self._follow())
-        try:
-            yield
-        finally:
-            task.cancel()
 
     def is_revoked(self, grant: Grant) -> bool:
         """Whether the token is revoked, or the one that this sign-in was made from."""
@@ -86,7 +74,8 @@ class Revocations:
         if expired:
             await self._host.drop_revocations([one for own in expired.values() for one in own])
 
-    async def _follow(self) -> None:
+    async def follow(self) -> None:
+        """Keep up, for as long as the gateway runs."""
         log, tidied_at = Warnings(), -math.inf
         while True:
             await asyncio.sleep(_READING_SECONDS)

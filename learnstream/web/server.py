@@ -4,8 +4,8 @@ import asyncio
 import math
 import os
 import socket
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 
 import h11
 import uvicorn
@@ -16,6 +16,7 @@ from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.app import create_app
+from learnstream.web.classroom.roster import Roster
 from learnstream.web.guard import is_loopback
 from learnstream.web.settings import GatewaySettings
 
@@ -105,7 +106,7 @@ async def run_gateway(
     alongside: Callable[[str], Awaitable[None]],
     *,
     curriculum: Curriculum | None = None,
-    names: Mapping[str, str] | None = None,
+    roster: Roster | None = None,
     stop_after: bool = False,
 ) -> None:
     """Serve until a signal, or until `alongside` fails. It gets the address once that answers."""
@@ -114,7 +115,7 @@ async def run_gateway(
             f"--host {settings.host} would open every student's data to the network; "
             "turn tokens on with LEARNSTREAM_TOKEN_SECRET (32 or more random characters)"
         )
-    app = create_app(host, settings, rules, curriculum, names)
+    app = create_app(host, settings, rules, curriculum, roster)
     config = uvicorn.Config(
         app,
         # An access log would hold student ids, and the tokens of streams.
@@ -136,8 +137,13 @@ async def run_gateway(
         server.should_exit |= stop_after
 
     server = _Server(config, host, accompany)
-    revocations = app.state.gateway.revocations
-    async with host.running(), revocations.following() if settings.token_secret else nullcontext():
+    async with host.running(), AsyncExitStack() as following:
+        if settings.token_secret:
+            revocations = app.state.gateway.revocations
+            await revocations.read()
+            following.callback(asyncio.create_task(revocations.follow()).cancel)
+        if roster:
+            following.callback(asyncio.create_task(roster.follow()).cancel)
         with _listen(settings) as listener:
             await server.serve([listener])
     if server.companion.done() and not server.companion.cancelled():

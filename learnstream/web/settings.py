@@ -53,7 +53,8 @@ class GatewaySettings(TokenSettings):
     notice: str | None = Field(default=None, description="Shown at the top of the class page.")
     game_link: str | None = Field(default=None, description="A game's address, beside the notice.")
     roster: Path | None = Field(
-        default=None, description="A table of student_id and name, for the class page to show."
+        default=None,
+        description="A table of student_id, name and perhaps group, for the class page.",
     )
 
     @field_validator("allow_origin")

@@ -15,6 +15,8 @@ from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
 from learnstream.hosts import tuning
 from learnstream.hosts.sqlite.host import EmbeddedHost
+from learnstream.schemas.reading import RecordSettings
+from learnstream.web.classroom.roster import Roster
 from learnstream.web.server import run_gateway
 from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, sign
@@ -51,12 +53,17 @@ def token(role, course, student=None, groups=(), seconds=600):
     return sign(grant, SECRET)
 
 
+def roster_of(folder, rows, columns="student_id,name", **reading):
+    (path := folder / "roster.csv").write_text("\n".join([columns, *rows, ""]), "utf-8")
+    return Roster(path, RecordSettings(**reading))
+
+
 def escaped(name):
     return quote(name, safe="").replace(".", "%2E")
 
 
 @contextmanager
-def serving(host, /, rules=None, names=None, **settings):
+def serving(host, /, rules=None, roster=None, **settings):
     """The address of a gateway that runs in a thread."""
     address, finished = Future(), threading.Event()
 
@@ -68,7 +75,7 @@ def serving(host, /, rules=None, names=None, **settings):
         chosen = GatewaySettings(**{"port": 0} | settings)
         try:
             serve = run_gateway(
-                host, chosen, rules or Rules(), until_finished, stop_after=True, names=names
+                host, chosen, rules or Rules(), until_finished, stop_after=True, roster=roster
             )
             tuning.run(serve)
         except Exception as error:

@@ -1,12 +1,15 @@
 """Tables with one row for each student: how they are opened, the roster, and attributes."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from typing import NamedTuple, TypeVar
 
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import counted, listed, shown
 from learnstream.formats.tables.cells import BLANKS, check_id, key
-from learnstream.formats.tables.table import Cells, Table
+from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.reading import ReadSettings, RecordSettings
 
 SUMMARY_ROWS = frozenset(
@@ -23,6 +26,8 @@ PERSONAL = frozenset(
 
 _ID_NAMES = ("Anon Student Id", "user_id", "student", "user", "id")
 _EXAMPLES = 3
+
+_Key = TypeVar("_Key")
 
 
 def id_headings(settings: RecordSettings) -> list[str]:
@@ -45,8 +50,15 @@ def open_students(source: Source, settings: RecordSettings) -> tuple[Table, int]
     return table, find_students(table, settings)
 
 
-def read_names(source: Source, settings: RecordSettings) -> dict[str, str]:
-    """Each student's name, from `name` or from a first and a last name."""
+class RosterSheet(NamedTuple):
+    """Names by course and student id, where a course of None is every course; and groups."""
+
+    names: dict[str | None, dict[str, str]]
+    groups: dict[StudentKey, str]
+
+
+def read_roster(source: Source, settings: RecordSettings) -> RosterSheet:
+    """Each student's name, from `name` or from a first and a last name, and their group."""
     table, student = open_students(source, settings)
     parts = [table.find("first name", "forename", "given name")]
     parts.append(table.find("last name", "surname", "family name"))
@@ -54,33 +66,50 @@ def read_names(source: Source, settings: RecordSettings) -> dict[str, str]:
     if whole is None and table.find("student") not in (None, student):
         whole = table.find("student")
     places = [place for place in (parts if whole is None else [whole]) if place is not None]
-    if not places:
-        raise table.lacks("'name'")
-    return _one_each(table, student, "name", lambda row: " ".join(row[at] for at in places).strip())
+    course, school, group = map(table.find, ("course", "school", "group"))
+    if not places and group is None:
+        raise table.lacks("'name' or 'group'")
+    sheet = RosterSheet({}, {})
+    for number, cells in table:
+        name = " ".join(cells[at] for at in places).strip()
+        own_course, own_school, own_group = (
+            "" if at is None else cells[at] for at in (course, school, group)
+        )
+        if key(student_id := cells[student]) in SUMMARY_ROWS:
+            continue
+        try:
+            if name:
+                names = sheet.names.setdefault(own_course or None, {})
+                _set_once(names, student_id, student_id, "name", name)
+            if own_group:
+                owner = own_course or settings.course or DEFAULT_COURSE, student_id
+                # As in a log, a class is named after its school.
+                named = f"{own_school}|{own_group}" if own_school else own_group
+                _set_once(sheet.groups, owner, student_id, "group", named)
+        except InputError as error:
+            raise table.error(error, number) from None
+    return sheet
 
 
 def read_attribute(source: Source, column: str, settings: RecordSettings) -> dict[str, str]:
     """What one column says of each student, as text. A student with a blank is left out."""
     table, student = open_students(source, settings)
     place = table.need(column)
-    return _one_each(
-        table, student, column, lambda row: "" if row[place].casefold() in BLANKS else row[place]
-    )
-
-
-def _one_each(table: Table, student: int, what: str, get: Callable[[Cells], str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for number, cells in table:
-        if not (text := get(cells)) or key(cells[student]) in SUMMARY_ROWS:
-            continue
-        try:
-            if not check_id(cells[student]):
-                raise InputError("the student id is empty")
-            if found.setdefault(cells[student], text) != text:
-                raise InputError(f"{shown(cells[student])} has another {what} on a row above")
-        except InputError as error:
-            raise table.error(error, number) from None
+        if cells[place].casefold() not in BLANKS and key(cells[student]) not in SUMMARY_ROWS:
+            try:
+                _set_once(found, cells[student], cells[student], column, cells[place])
+            except InputError as error:
+                raise table.error(error, number) from None
     return found
+
+
+def _set_once(found: dict[_Key, str], owner: _Key, student_id: str, what: str, text: str) -> None:
+    if not check_id(student_id):
+        raise InputError("the student id is empty")
+    if found.setdefault(owner, text) != text:
+        raise InputError(f"this student has another {what} on a row above")
 
 
 def overlap(what: str, listed_ids: Collection[str], logged_ids: Collection[str]) -> tuple[int, str]:

@@ -164,8 +164,11 @@ class ClusterHost(Host):
         await revoking.drop(self._kafka, revocations)
 
     async def student(self, key: StudentKey) -> Student | None:
-        stored = await self._read(lambda: self._states.stored([key]))
-        return Student(key[1], stored[key]) if stored else None
+        return (await self.students([key])).get(key)
+
+    async def students(self, keys: Sequence[StudentKey]) -> dict[StudentKey, Student]:
+        stored = await self._read(lambda: self._states.stored(keys))
+        return {key: Student(key[1], state) for key, state in stored.items()}
 
     async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
         members = await self._read(lambda: self._states.members(course, group))

@@ -38,6 +38,7 @@ def gradebook(summary: ClassSummary) -> bytes:
     for place, student in enumerate(summary.students):
         cells[summary.skill_rows[student.pairs]] = _WORDS[summary.progress[student.pairs]]
         tally, worked = summary.by_student[place].tolist(), moment(student.active_at)
+        score = round(float(summary.scores[place]), 2)
         writer.writerow(
             [
                 as_text(student.student_id),
@@ -45,7 +46,7 @@ def gradebook(summary: ClassSummary) -> bytes:
                 as_text(student.group or ""),
                 f"{worked:%Y-%m-%dT%H:%M:%SZ}" if worked else "",
                 *(sum(tally), tally[MASTERED] + tally[DUE], tally[STUCK], tally[DUE]),
-                *([round(float(summary.scores[place]), 2)] if scored else []),
+                *([score if summary.started[place] else ""] if scored else []),
                 *cells[columns].tolist(),
             ]
         )

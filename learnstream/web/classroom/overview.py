@@ -69,7 +69,7 @@ def class_view(
         working=np.count_nonzero(summary.active_at >= lesson),
         active_at=moment(np.fmax.reduce(summary.active_at, initial=np.nan)),
         maximum_score=summary.maximum_score,
-        mean_score=summary.scores.mean() if summary.maximum_score else None,
+        mean_score=np.nanmean(summary.scores) if summary.maximum_score else None,
         needing_help=len(in_need),
         help=[summary.glance(place, lesson) for place in in_need[:_MOST_IN_NEED]],
         earlier=[summary.glance(place, week) for place in earlier[:_MOST_EARLIER]],

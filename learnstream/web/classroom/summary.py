@@ -77,7 +77,7 @@ class ClassLoader:
             state = student.state
             state.check_model(self.course.id)
             # One whose events were all voided, or who was merged into another, has left the class.
-            if state.seq:
+            if state.seq or state.enrolled:
                 self._add(student.student_id, state)
                 plays.append(state.play)
         if plays and (test := self.course.bundle.posttest):
@@ -129,6 +129,7 @@ class ClassSummary:
         self.by_skill = self._tally(self.skill_rows, len(rows))
 
         self.active_at = np.array([one.active_at for one in self.students], float)
+        self.started = ~np.isnan(self.active_at) | (self.by_student.sum(axis=1) > 0)
         stuck = self.progress == STUCK
         self.stuck_at = _latest(self.pairs["at"][stuck], self.owners[stuck], len(sizes))
         self.stopped_at = _latest(self.pairs["decided_at"][stuck], self.owners[stuck], len(sizes))
@@ -162,9 +163,11 @@ class ClassSummary:
         self.shares: Floats = np.empty((len(self.students), 0))
         self._low = np.zeros(len(self.students), bool)
         self.maximum_score = None
-        if self.test and self.students:
+        if self.test and self.started.any():
             numbers = np.concatenate(loader.forecasts)[by_name]
-            self.scores, self.shares = numbers[:, 0], numbers[:, 3:]
+            # The forecast for one who has not started says nothing about them, or about the class.
+            self.scores = np.where(self.started, numbers[:, 0], np.nan)
+            self.shares = numbers[self.started, 3:]
             lowest, highest = self.test.marking.lowest, self.test.marking.highest
             self.maximum_score = round(highest, 2)
             self._low = self.scores < lowest + low_score * (highest - lowest)
@@ -191,18 +194,19 @@ class ClassSummary:
 
     def glance(self, place: int, since: float = LONG_AGO) -> Glance:
         """The student, with the concerns that have shown themselves since a time."""
-        student, tally = self.students[place], self.by_student[place]
+        student, tally, score = self.students[place], self.by_student[place], self.scores[place]
         return Glance(
             student_id=student.student_id,
             name=self._names.get(student.student_id),
             group=student.group,
             seq=student.seq,
+            started=self.started[place],
             active_at=moment(student.active_at),
             recent=latest_answers(student.attempts, student.history, ACROSS_SKILLS.window),
             begun=tally.sum(),
             mastered=tally[MASTERED] + tally[DUE],
             stuck=tally[STUCK],
-            expected_score=round(self.scores[place], 4) if self.test else None,
+            expected_score=None if np.isnan(score) else round(score, 4),
             concerns=[
                 Concern(kind=kind, text=text, at=moment(at or None))
                 for kind, at, text in self._concerns(place, since)

@@ -113,7 +113,7 @@ def trajectory(
             stop_times=[change.at for change in changes],
         )
 
-    skills, test = view.state.skills, summary.test
+    skills, test = view.state.skills, summary.test if summary.started[0] else None
     latest_first = sorted(progress, key=lambda name: -(skills[name].practised_at or 0))
     return Trajectory(
         **dict(summary.glance(0)),
@@ -121,7 +121,7 @@ def trajectory(
         skills=[story(name, skills[name]) for name in latest_first],
         rests_on=policy.rests_on,
         maximum_score=summary.maximum_score,
-        posttest=status.posttest,
+        posttest=status.posttest if test else None,
         scores=[(seq, score) for seq, score, _ in history.scores],
         score_times=[at for _, _, at in history.scores],
         explanation=split_score(test, view.course.play([view.state.play])[0])[1] if test else [],

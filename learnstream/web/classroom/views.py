@@ -34,6 +34,7 @@ class Glance(Person):
 
     group: str | None
     seq: int
+    started: bool = Field(description="False for one who is only enrolled or on the roster.")
     active_at: datetime | None
     recent: list[bool] = Field(description="The latest first attempts, oldest first.")
     begun: int = Field(description="Skills practised, of which some are mastered and some stuck.")

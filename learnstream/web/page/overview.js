@@ -35,7 +35,7 @@ const emptyClass = () =>
     "section",
     { class: "card message" },
     h("h1", { tabindex: -1 }, "No students yet"),
-    h("p", {}, "Students appear here as soon as they begin to play."),
+    h("p", {}, "Students appear here once they are enrolled, or begin to play."),
     h("p", { class: "quiet" }, "Setting up a game? See ", h("a", { href: "docs" }, "the API"), "."),
   );
 

@@ -59,6 +59,7 @@ export function studentScreen(student, className) {
       student.name && name(student.student_id),
       student.group && name(student.group),
       student.begun > 0 && `${number(student.mastered)} of ${count(student.begun, "skill")} mastered`,
+      !student.started && "not started",
       student.active_at && ["last worked ", moment(student.active_at)],
     ]),
     h(

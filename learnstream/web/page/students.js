@@ -77,15 +77,15 @@ const row = (student, scored, skills) =>
     "tr",
     { "data-key": student.student_id },
     h("th", { scope: "row" }, studentLink(student)),
-    h("td", { class: "quiet worked" }, moment(student.active_at)),
+    h("td", { class: "quiet worked" }, student.started ? moment(student.active_at) : "Not started"),
     h("td", { class: "latest" }, strip(student.recent)),
     h(
       "td",
       { class: "tally" },
-      `${number(student.mastered)} of ${number(student.begun)} mastered `,
+      student.started && `${number(student.mastered)} of ${number(student.begun)} mastered `,
       student.stuck > 0 && h("span", { class: "concern stuck" }, `${number(student.stuck)} stuck`),
     ),
-    scored && h("td", { class: "score" }, score(student)),
+    scored && h("td", { class: "score" }, student.started && score(student)),
     skills.map((skill) => h("td", { class: "skill" }, cell(student, skill))),
   );
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ from learnstream.web.access import readable
 from learnstream.web.classroom.gradebook import gradebook
 from learnstream.web.classroom.names import natural_order
 from learnstream.web.classroom.overview import MOST_SKILLS, class_view, skill_view
+from learnstream.web.classroom.roster import Placed
 from learnstream.web.classroom.summary import ClassLoader, ClassSummary
 from learnstream.web.classroom.trajectory import trajectory
 from learnstream.web.classroom.views import (
@@ -48,7 +50,9 @@ _CLASS_THREAD = ThreadPoolExecutor(1)
 @router.get("/groups", summary="Courses and groups")
 async def groups(gateway: Parts, grant: Caller) -> Directory:
     """The groups that have students, as far as the token can see them."""
-    visible = await _visible_groups(gateway.host, grant)
+    _refuse_players(grant)
+    placed = await gateway.roster.placed(gateway.host, partial(_can_see, grant))
+    visible = await _visible_groups(gateway.host, grant, placed)
     visible.sort(key=lambda group: (group.course, natural_order(group.name or "")))
     courses = [group.course for group in visible] or list(gateway.host.engine.courses)
     usual = _usual_course(gateway, grant)
@@ -131,7 +135,10 @@ async def one_student(
 ) -> Any:
     """Every answer with its time, each stop in plain words, and the reasons for the forecast."""
     host, key = gateway.host, (course or _usual_course(gateway, grant), student_id)
-    student, now = await existing_student(host, grant, key), datetime.now(UTC)
+    readable(grant, Audience(*key))
+    placed, now = await gateway.roster.place(host, key), datetime.now(UTC)
+    is_rostered = placed and _can_see(grant, key[0], placed.group)
+    student = placed.student if placed and is_rostered else await existing_student(host, grant, key)
     # Reading a history is the costly part, so an unchanged one is read again once a minute.
     state = student.state
     tag = f'W/"{state.generation}-{state.seq}-{now.timestamp() // 60:.0f}"'
@@ -146,7 +153,7 @@ async def one_student(
     loader.add([student])
     if not loader.students:
         raise HTTPException(404, "student_id: none of this student's events count")
-    summary = _summary_of(gateway, loader)
+    summary = _summary_of(gateway, key[0], loader)
     return await asyncio.to_thread(
         trajectory, summary, view, outputs_of(engine, key, history, learnt)
     )
@@ -159,34 +166,51 @@ def _usual_course(gateway: Gateway, grant: Grant | None) -> str:
 async def _summary(
     gateway: Gateway, grant: Grant | None, course: str, group: str | None
 ) -> ClassSummary:
+    _refuse_players(grant)
     audience = readable(grant, Audience(course, groups=(group,) if group else None))
     host = gateway.host
+    placed = await gateway.roster.placed(
+        host, lambda own, name: own == course and name in (audience.groups or [name])
+    )
     size = sum(
         visible.students
-        for visible in await _visible_groups(host, grant)
+        for visible in await _visible_groups(host, grant, placed)
         if visible.course == course and group in (None, visible.name)
     )
     if size > MAX_STUDENTS:
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
     loader = ClassLoader(host.engine.course(course), gateway.questions)
+    rostered = {one.key[1] for one in placed}
     async for part in host.in_parts(audience):
-        await _apart(partial(loader.add, part))
-    return await _apart(lambda: _summary_of(gateway, loader))
+        await _apart(partial(loader.add, [one for one in part if one.student_id not in rostered]))
+    await _apart(partial(loader.add, (one.student for one in placed)))
+    return await _apart(lambda: _summary_of(gateway, course, loader))
 
 
 async def _apart(work: Callable[[], _Result]) -> _Result:
     return await asyncio.wrap_future(_CLASS_THREAD.submit(work))
 
 
-def _summary_of(gateway: Gateway, loader: ClassLoader) -> ClassSummary:
-    return ClassSummary(loader, gateway.names, gateway.settings.low_score, time.time())
+def _summary_of(gateway: Gateway, course: str, loader: ClassLoader) -> ClassSummary:
+    names = gateway.roster.names(course)
+    return ClassSummary(loader, names, gateway.settings.low_score, time.time())
 
 
-async def _visible_groups(host: Host, grant: Grant | None) -> list[Group]:
-    if grant and grant.role == "player":
-        raise HTTPException(403, "a player's token cannot see the class")
+async def _visible_groups(host: Host, grant: Grant | None, placed: list[Placed]) -> list[Group]:
+    sizes = Counter(await host.groups())
+    sizes.update((one.key[0], one.group) for one in placed)
+    sizes.subtract((one.key[0], None) for one in placed if one.state)
     return [
         Group(course=course, name=name, students=students)
-        for (course, name), students in (await host.groups()).items()
-        if grant is None or (grant.opens(course) and (not grant.groups or name in grant.groups))
+        for (course, name), students in sizes.items()
+        if students > 0 and _can_see(grant, course, name)
     ]
+
+
+def _refuse_players(grant: Grant | None) -> None:
+    if grant and grant.role == "player":
+        raise HTTPException(403, "a player's token cannot see the class")
+
+
+def _can_see(grant: Grant | None, course: str, group: str | None) -> bool:
+    return grant is None or (grant.opens(course) and (not grant.groups or group in grant.groups))

@@ -2,7 +2,7 @@
 
 import asyncio
 from base64 import b64decode
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -20,6 +20,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.classroom.questions import Questions
+from learnstream.web.classroom.roster import Roster
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
 from learnstream.web.revocations import Revocations
@@ -40,7 +41,7 @@ class Gateway:
     host: Host
     settings: GatewaySettings
     rules: Rules
-    names: Mapping[str, str]
+    roster: Roster
     questions: Questions
     metrics: Metrics
     shares: Shares

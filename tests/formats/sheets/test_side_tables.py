@@ -4,7 +4,7 @@ import pytest
 
 from learnstream.formats.sheets.course import CourseItem, read_items, read_prerequisites
 from learnstream.formats.sheets.rows import read_rows
-from learnstream.formats.sheets.students import read_attribute, read_names
+from learnstream.formats.sheets.students import read_attribute, read_roster
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import RecordSettings
 from tests.formats.samples import read, summary
@@ -125,11 +125,11 @@ def test_prerequisites_stand_on_one_row_or_several(save):
 
 def test_a_roster_gives_one_name_to_each_student(save):
     for text in ("student_id,name\n007,José Li\n7,\n", "ID,Surname,First name\n007,Li,José\n"):
-        assert read_names(save(text), RecordSettings()) == {"007": "José Li"}
-    with pytest.raises(InputError, match="row 3: 's' has another name"):
-        read_names(save("student_id,name\ns,A\ns,B\n"), RecordSettings())
+        assert read_roster(save(text), RecordSettings()).names == {None: {"007": "José Li"}}
+    with pytest.raises(InputError, match="row 3: this student has another name"):
+        read_roster(save("student_id,name\ns,A\ns,B\n"), RecordSettings())
     with pytest.raises(InputError, match="no column 'name'"):
-        read_names(save("student_id,class\ns,7a\n"), RecordSettings())
+        read_roster(save("student_id,class\ns,7a\n"), RecordSettings())
 
 
 def test_an_attribute_is_text_and_a_blank_is_missing(save):

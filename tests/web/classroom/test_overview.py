@@ -10,7 +10,7 @@ from learnstream.simulation import SKILLS
 from tests.engine.helpers import bkt_bundle, engine_for
 from tests.support.processes import LEARNSTREAM, Process
 from tests.web.classroom.lessons import dated, rules_with, simulated
-from tests.web.gateways import Caller, answer, answers, embedded
+from tests.web.gateways import Caller, answer, answers, embedded, roster_of
 
 STUCK = "0" * 10
 
@@ -143,7 +143,8 @@ def test_missed_questions_count_each_students_latest_first_attempt(tmp_path):
 
 
 def test_search_ignores_case_accents_spaces_and_the_order_of_words(tmp_path):
-    with embedded(tmp_path, names={"s1": "José Álvarez", "s2": "Søren Bo", "s3": "Émile"}) as api:
+    roster = roster_of(tmp_path, ["s1,José Álvarez", "s2,Søren Bo", "s3,Émile"])
+    with embedded(tmp_path, roster=roster) as api:
         api.publish([answer(student) for student in ("s1", "s2", "s3", "s10", "s9")])
 
         def found(search):
