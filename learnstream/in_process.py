@@ -8,11 +8,11 @@ from typing import Any
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
-from learnstream.formats.rules import Rules, load_rules
-from learnstream.formats.sheets.course import read_prerequisites
-from learnstream.formats.sources import Source
+from learnstream.formats.rules import Rules
+from learnstream.formats.sheets.course import Tables, read_flags
 from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.canonical import as_struct
+from learnstream.schemas.course import Course, CourseChange
 from learnstream.schemas.errors import naming_keywords
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import StudentKey
@@ -22,13 +22,14 @@ from learnstream.schemas.reading import RecordSettings
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.api import Model, load, settings_from
 from learnstream.tutor_engine import RefusedError, TutorEngine
-from learnstream.tutoring.curriculum import Curriculum
+from learnstream.tutoring.editing import document_of, edit, notes_on, read_course
 from learnstream.tutoring.next_question import next_question
 
 
 class Live(TutorEngine):
     """Students in memory. Late events and corrections cost one derivation of their student in
-    each `apply`, and the decisions that it changes come last.
+    each `apply`, and the decisions that it changes come last. Those that `set_course` changes come
+    first in the next `apply`.
 
     >>> engine = live()
     >>> answer = {"type": "response", "event_id": "e1", "student_id": "s1", "correct": True}
@@ -37,10 +38,11 @@ class Live(TutorEngine):
     1
     """
 
-    def __init__(self, engine: Engine, rules: Rules, curriculum: Curriculum) -> None:
+    def __init__(self, engine: Engine, rules: Rules) -> None:
         super().__init__()
-        self._engine, self._rules, self._curriculum = engine, rules, curriculum
-        self._host = MemoryHost(engine, rules.items)
+        self._engine, self._rules = engine, rules
+        self._host = MemoryHost(engine, rules.contents)
+        self._unannounced: list[Output] = []
 
     def _default_course(self) -> str:
         return self._rules.course
@@ -48,8 +50,8 @@ class Live(TutorEngine):
     def _apply(
         self, events: list[Event], arrived_at: float, with_next: bool
     ) -> tuple[list[Output], None]:
-        structs = [self._rules.with_skills(as_struct(event)) for event in events]
-        outputs: list[Output] = []
+        structs = [*map(as_struct, events)]
+        outputs, self._unannounced = self._unannounced, []
         refused: list[tuple[str, str]] = []
         for place, outcome in enumerate(self._host.step(structs, arrived_at)):
             if isinstance(outcome, Applied):
@@ -69,14 +71,27 @@ class Live(TutorEngine):
     def _predict(
         self, key: StudentKey, candidates: list[Candidate], at: datetime | None
     ) -> list[CandidateForecast]:
-        questions, state = self._curriculum.questions(candidates), self._student(key)
-        moment = at or datetime.now(UTC)
+        questions = self._host.contents.of(key[0]).curriculum.questions(candidates)
+        state, moment = self._student(key), at or datetime.now(UTC)
         return self._engine.predict(key, state, questions, self._host.learnt, moment)
 
     def _next(self, key: StudentKey, request: NextRequest, at: datetime | None) -> NextQuestion:
         state, moment = self._student(key), at or datetime.now(UTC)
         view = self._engine.view(key, state, self._host.learnt, moment)
-        return next_question(view, self._curriculum, request, moment)
+        return next_question(view, self._host.contents.of(key[0]).curriculum, request, moment)
+
+    def _course_of(self, course: str) -> Course:
+        return Course(**document_of(self._host.contents.of(course)))
+
+    def _set_course(
+        self, course: str, parts: Course, dry_run: bool, if_match: str | None
+    ) -> CourseChange:
+        self._engine.course(course)
+        changes, outcome = edit(self._host.contents, course, read_course(parts), if_match)
+        if not dry_run:
+            self._host.change_courses(changes)
+            self._unannounced += self._host.settle()
+        return outcome
 
     def _student(self, key: StudentKey) -> StudentState:
         self._host.learner.meet(key[0])
@@ -88,24 +103,22 @@ class Live(TutorEngine):
 def live(
     model: Model | str | PathLike[str] | None = None,
     *,
-    item_skills: Source | None = None,
-    prerequisites: Source | None = None,
+    item_skills: Tables = None,
+    prerequisites: Tables = None,
     placement: bool = False,
     **flags: Any,
 ) -> Live:
     """An engine with no students yet: the starter, or a `Model` or the folder of one.
 
-    The two tables are paths or frames. Flags are those of `learnstream serve` that concern the
-    engine, such as `policy="mastery"`, `learn=False` or `course="maths"`.
+    The two tables are paths or frames, or lists of them. Flags are those of `learnstream serve`
+    that concern the engine, such as `policy="mastery"`, `learn=False` or `course="maths"`.
     """
     bundle = (model if isinstance(model, Model) else load(model or "starter")).bundle
     if flags.get("course") is None:
         flags["course"] = bundle.course
     reading, settings = settings_from(flags, RecordSettings, EngineSettings)
-    rules = load_rules(reading, item_skills)
-    requires = {} if prerequisites is None else read_prerequisites(prerequisites, reading)
+    contents = read_flags(reading, item_skills, prerequisites, placement or None).contents
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
-    curriculum = Curriculum(rules.item_skills, requires, placement, rules.choices)
-    if note := curriculum.note:
+    for note in notes_on(contents):
         warnings.warn(note, stacklevel=3)
-    return Live(engine, rules, curriculum)
+    return Live(engine, Rules.of(reading)._replace(contents=contents))

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from pydantic_core import to_json
 
+from learnstream.schemas.course import Course, CourseChange
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import Event, dump_with_course
 from learnstream.schemas.identity import StudentKey
@@ -89,11 +90,14 @@ class Remote:
         body: bytes | None = None,
         *,
         with_clock: bool = False,
+        method: str | None = None,
+        if_match: str | None = None,
         read: Callable[[HTTPResponse], Any] = lambda reply: json.loads(reply.read() or "null"),
         **query: Any,
     ) -> Any:
         """The reply to a GET, or with a body to a POST. The other keywords are parameters."""
-        method, pauses = "GET" if body is None else "POST", _pauses()
+        method, pauses = method or ("GET" if body is None else "POST"), _pauses()
+        headers = self._headers if if_match is None else self._headers | {"If-Match": if_match}
         while True:
             query["sent_at"] = datetime.now(UTC).isoformat() if with_clock else None
             given = urlencode({name: value for name, value in query.items() if value is not None})
@@ -104,7 +108,7 @@ class Remote:
                     connection.connect()
                 self._reached = True
                 target = f"{self._root}{path}?{given}".removesuffix("?")
-                connection.request(method, target, body, self._headers)
+                connection.request(method, target, body, headers)
                 if (reply := connection.getresponse()).status < 300:
                     result = read(reply)
                     is_clean = reply.isclosed()
@@ -190,6 +194,16 @@ class Connection(TutorEngine):
 
     def _next(self, key: StudentKey, request: NextRequest, at: datetime | None) -> NextQuestion:
         return NextQuestion.model_validate(self._about(key, "/next", to_json(request), at))
+
+    def _course_of(self, course: str) -> Course:
+        return Course.model_validate(self._call(f"/v1/courses/{_segment(course)}"))
+
+    def _set_course(
+        self, course: str, parts: Course, dry_run: bool, if_match: str | None
+    ) -> CourseChange:
+        path, body = f"/v1/courses/{_segment(course)}", parts.model_dump_json(exclude_unset=True)
+        reply = self._call(path, body.encode(), method="PUT", if_match=if_match, dry_run=dry_run)
+        return CourseChange.model_validate(reply)
 
     def _post(
         self, batch: Sequence[tuple[Event, bytes]], with_next: bool

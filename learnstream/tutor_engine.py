@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from learnstream.schemas.course import Course, CourseChange
 from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.events import Event, Identifier, Response, Timestamp, make_event
 from learnstream.schemas.identity import StudentKey
@@ -23,7 +24,7 @@ _Value = TypeVar("_Value")
 _MOMENT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
 _NAME: TypeAdapter[str] = TypeAdapter(Identifier)
 _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
-_REQUEST = TypeAdapter(NextRequest)
+_REQUEST, _COURSE = TypeAdapter(NextRequest), TypeAdapter(Course)
 
 
 class RefusedError(InputError):
@@ -120,6 +121,33 @@ class TutorEngine(ABC):
         else:
             self._asked_at[key] = moment.timestamp()
         return self._next(key, request, moment)
+
+    def course(self, *, course: str | None = None) -> Course:
+        """The course's items, prerequisites and placement."""
+        return self._course_of(_checked(_NAME, course or self._default_course(), "course"))
+
+    def set_course(
+        self,
+        parts: Course | Mapping[str, Any],
+        *,
+        course: str | None = None,
+        dry_run: bool = False,
+        if_match: str | None = None,
+    ) -> CourseChange:
+        """Replace the parts that are named, and say what that changes.
+
+        With `if_match`, it raises `InputError` unless that is the `etag` of the latest change.
+        """
+        name = _checked(_NAME, course or self._default_course(), "course")
+        return self._set_course(name, _checked(_COURSE, parts, "course"), dry_run, if_match)
+
+    @abstractmethod
+    def _course_of(self, course: str) -> Course: ...
+
+    @abstractmethod
+    def _set_course(
+        self, course: str, parts: Course, dry_run: bool, if_match: str | None
+    ) -> CourseChange: ...
 
     @abstractmethod
     def _default_course(self) -> str: ...

@@ -14,6 +14,7 @@ from learnstream.agents.partitions import AssignedPartitions
 from learnstream.agents.settings import WorkerSettings
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import Rules
+from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.erase import prompt_compaction
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import Switch
@@ -49,6 +50,7 @@ class Agents:
         engine: Engine,
         switch: Switch,
         rules: Rules,
+        courses: CourseLog,
         settings: WorkerSettings,
         metrics: WorkerMetrics,
         watchdog: Watchdog,
@@ -57,7 +59,8 @@ class Agents:
         self._intake = Intake(kafka, rules, switch.partitions, metrics)
         self._restorer = Restorer(kafka, store, engine, switch)
         self._modeler = Modeler(kafka, store, engine, self._restorer, metrics)
-        priors = Priors(rules.items, rules.course)
+        self._modeler.courses = self._courses = courses
+        priors = Priors(rules.contents, rules.course)
         self._learner = LearnerAgent(kafka, store, engine, self._restorer, priors, metrics)
         self._partitions = AssignedPartitions(
             kafka, switch, self._applied, settings.skip_lost_input
@@ -164,7 +167,9 @@ class Agents:
 
     async def _share_learning(self) -> None:
         await self._learner.send_evidence(self._modeler.take_evidence())
+        self._intake.follow(contents := await self._patiently(self._courses.applied))
         async with self._learner_turn:
+            self._learner.follow(contents)
             await self._patiently(lambda: self._learner.publish(self._evidence_cursor()))
 
     def _evidence_cursor(self) -> Cursor | None:

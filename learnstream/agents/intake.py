@@ -16,6 +16,7 @@ from learnstream.schemas.dead_letters import Origin
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, within_limit
 from learnstream.schemas.topics import student_key
+from learnstream.tutoring.contents import Contents
 
 Outgoing = defaultdict[Place, list[Entry]]
 
@@ -48,17 +49,20 @@ class Intake:
             chunk.cursor.done = chunk.end
         self._metrics.intake_records.inc(sum(len(chunk.records) for chunk in chunks))
 
+    def follow(self, contents: Contents) -> None:
+        """A Caliper grade is read by whether the course lists its item."""
+        self._rules = self._rules._replace(contents=contents)
+
     async def append(self, outgoing: Outgoing) -> None:
         await self._kafka.send(outgoing)
 
     def _sort(self, chunk: Chunk, outgoing: Outgoing) -> None:
         """Put each of the chunk's events with those for its student's partition."""
         suffixes, partitions, topic = self._suffixes, self._partitions, self._kafka.topics.journal
-        complete = self._rules.with_skills if self._rules.item_skills else None
         # Only the full parser can tell an event that names the default course from one with none.
         unsure = None if self._rules.course == DEFAULT_COURSE else DEFAULT_COURSE
         for record in chunk.records:
-            native = canonicalise(record.value or b"", complete)
+            native = canonicalise(record.value or b"")
             events = (
                 [native] if native and native[0] != unsure else self._read(chunk, record, outgoing)
             )

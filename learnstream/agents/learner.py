@@ -16,6 +16,7 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors
 from learnstream.hosts.cluster.switching import Restorer
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.tutoring.contents import Contents
 
 EVIDENCE_PARTITION = 0
 """Whoever holds this partition of the evidence topic is the one learner."""
@@ -89,6 +90,14 @@ class LearnerAgent:
         """Hand a modeler's evidence to the learner, which may be in another worker."""
         if entries := [(b"%d" % switch, piece) for switch, piece in pieces]:
             await self._kafka.send({(self._kafka.topics.evidence, EVIDENCE_PARTITION): entries})
+
+    def follow(self, contents: Contents) -> None:
+        """Teach the priors of items that have changed."""
+        if contents is not self._priors.contents:
+            self._priors = self._priors._replace(contents=contents)
+            if self._term:
+                self._term.learner.follow(contents)
+                self._term.schedule.hear(_MUCH_EVIDENCE_BYTES, time.monotonic())
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """Fold in the evidence that was gathered under the active switch."""

@@ -19,6 +19,7 @@ from learnstream.formats.live import Rules
 from learnstream.hosts import tuning
 from learnstream.hosts.cluster import journal_checks, switching
 from learnstream.hosts.cluster.bundles import engine_of
+from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.store import Store
@@ -27,12 +28,18 @@ from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.journal.rebuild import warn_if_unused
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.tutoring.editing import Flags
 
 _log = logging.getLogger(__name__)
 
 
 def run_worker(
-    engine: Engine, rules: Rules, kafka: KafkaSettings, redis: RedisSettings, own: WorkerSettings
+    engine: Engine,
+    rules: Rules,
+    flags: Flags,
+    kafka: KafkaSettings,
+    redis: RedisSettings,
+    own: WorkerSettings,
 ) -> None:
     """Serve until SIGTERM or SIGINT, or raise `OperationError` with the cause and the remedy."""
     _set_up_logging()
@@ -41,7 +48,7 @@ def run_worker(
     threadpool_limits(1)
     engine.warm_up()
     try:
-        tuning.run(_serve(engine, rules, kafka, store, own))
+        tuning.run(_serve(engine, rules, flags, kafka, store, own))
     except (InputError, OperationError):
         raise
     except Exception as error:
@@ -55,7 +62,12 @@ def run_worker(
 
 
 async def _serve(
-    engine: Engine, rules: Rules, brokers: KafkaSettings, store: Store, settings: WorkerSettings
+    engine: Engine,
+    rules: Rules,
+    flags: Flags,
+    brokers: KafkaSettings,
+    store: Store,
+    settings: WorkerSettings,
 ) -> None:
     watchdog = Watchdog(settings.patience)
     metrics = _start_metrics(settings, watchdog)
@@ -65,14 +77,19 @@ async def _serve(
         kafka.on_progress = watchdog.beat
         kafka.layout = kafka.admin.prepare(settings.partitions)
         journal_checks.check_retention(kafka)
-        switch = await switching.join(kafka, store, engine, Priors(rules.items, rules.course))
+        courses = CourseLog(kafka, store)
+        stored = await courses.contents(await courses.newest())
+        priors = Priors(stored.after(flags.changes(stored)), rules.course)
+        switch = await switching.join(kafka, store, engine, priors)
+        # Only a worker that may serve sets the courses.
+        rules = rules._replace(contents=await courses.change(flags.changes))
         await kafka.fit_decisions()
         warn_if_unused(engine, switch.engine)
         engine = await engine_of(kafka, switch, engine)
         metrics.serving(switch.engine)
         _log.info("Serving %s", name_bundles(switch.engine))
 
-        agents = Agents(kafka, store, engine, switch, rules, settings, metrics, watchdog)
+        agents = Agents(kafka, store, engine, switch, rules, courses, settings, metrics, watchdog)
         loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             # The loop's own add_signal_handler does not exist on Windows.

@@ -10,6 +10,7 @@ import typer
 from learnstream.cli import (
     amend,
     convert,
+    course,
     dead_letters,
     demo,
     erase,
@@ -75,6 +76,7 @@ def _about(
 for _name, _command in COMMANDS.items():
     app.command(_name)(with_settings(_command))
 app.add_typer(amend.app, name="amend")
+app.add_typer(course.app, name="course")
 
 
 def main() -> None:

@@ -74,6 +74,8 @@ def _host(port: int, students: int, headless: bool) -> None:
     from learnstream.formats.live import Rules
     from learnstream.hosts.sqlite.host import EmbeddedHost
     from learnstream.models.bundle_files import load_bundle
+    from learnstream.tutoring.contents import COMMON, CourseItem
+    from learnstream.tutoring.editing import Flags
     from learnstream.web.demo import BUNDLE, ITEM_SKILLS, LESSON_OVER, DemoSettings
     from learnstream.web.server import run_gateway
 
@@ -88,10 +90,11 @@ def _host(port: int, students: int, headless: bool) -> None:
             say("The lesson is over. The page stays up until you press Ctrl-C.")
             await lesson.play_on()
 
+    items = tuple((name, CourseItem(skills)) for name, skills in ITEM_SKILLS.items())
+    flags = Flags({COMMON: {"items": items}})
     with TemporaryDirectory(prefix="learnstream-demo-") as folder, threadpool_limits(1):
-        host = EmbeddedHost(Engine([load_bundle(BUNDLE)]), Path(folder))
-        rules = Rules(item_skills=ITEM_SKILLS)
-        asyncio.run(run_gateway(host, settings, rules, teach, stop_after=headless))
+        host = EmbeddedHost(Engine([load_bundle(BUNDLE)]), Path(folder), flags)
+        asyncio.run(run_gateway(host, settings, Rules(), teach, stop_after=headless))
 
 
 async def _visit(

@@ -11,7 +11,8 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 
 if TYPE_CHECKING:
-    from learnstream.hosts.host import Host, Items
+    from learnstream.hosts.host import Host
+    from learnstream.tutoring.editing import Flags
 
 DataFolder = Annotated[
     Path | None,
@@ -46,7 +47,7 @@ def chosen_host(
 def operate(
     settings: HostSettings,
     operation: Callable[["Host"], Awaitable[_Result]],
-    items: "Items | None" = None,
+    flags: "Flags | None" = None,
 ) -> _Result:
     import asyncio
     import logging
@@ -58,6 +59,6 @@ def operate(
             return await operation(host)
 
     logging.basicConfig(level=logging.CRITICAL)  # Failures arrive as errors with a remedy.
-    host = open_host(settings, items=items)
+    host = open_host(settings, flags=flags)
     with threadpool_limits(1):
         return asyncio.run(run(host))

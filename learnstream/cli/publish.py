@@ -17,7 +17,7 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, naming_course, within_limit
-from learnstream.schemas.marks import AnyMark, LivesMark, Mark, ParametersMark
+from learnstream.schemas.marks import AnyMark, CourseMark, LivesMark, Mark, ParametersMark
 from learnstream.schemas.reading import ReadSettings
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import in_batches
@@ -88,7 +88,8 @@ class _Move(NamedTuple):
         plain += [Mark(student=one.student, generation=one.generation + 1) for one in lives]
         options = learnt[0].options if learnt else ""
         # The parameters come twice, in case a learner that had just started wrote over them.
-        return cls([*_one_each(plain), *learnt], [*learnt, *lives], options)
+        courses = [one for one in marks if isinstance(one, CourseMark)]
+        return cls([*_one_each(plain), *courses, *learnt], [*learnt, *lives], options)
 
     def say_carried(self) -> None:
         if marks := [one for one in self.before if isinstance(one, Mark)]:

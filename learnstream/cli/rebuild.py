@@ -35,20 +35,20 @@ def rebuild(
     from learnstream.engine.description import name_bundles, name_policies
     from learnstream.engine.engine import Engine
     from learnstream.evaluation.switching import compare
-    from learnstream.formats.live import load_rules
+    from learnstream.formats.sheets.course import read_flags
     from learnstream.hosts.tuning import tune_memory_for_batches
 
-    engine, items = Engine.from_settings(settings), load_rules(reading).items or None
+    engine, flags = Engine.from_settings(settings), read_flags(reading)
     where = chosen_host(context, kafka, redis, data)
     tune_memory_for_batches()
     if dry_run:
-        _print(operate(where, lambda host: compare(host, engine, drop_courses), items))
+        _print(operate(where, lambda host: compare(host, engine, drop_courses), flags))
         say("Nothing was changed. To switch, run this again without --dry-run.")
         return
     if not settings.model and sys.stdin.isatty():
         question = "With no --model, every student is switched to the starter bundle. Go on?"
         typer.confirm(question, abort=True, err=True)
-    students, changed = operate(where, lambda host: host.rebuild(engine, drop_courses, say), items)
+    students, changed = operate(where, lambda host: host.rebuild(engine, drop_courses, say), flags)
     bundles, policies = name_bundles(engine.describe()), name_policies(engine.describe())
     say(f"Switched {students} students to {bundles}; {changed} decisions changed.")
     say(f"Policy: {policies}")

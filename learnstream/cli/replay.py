@@ -26,7 +26,7 @@ def replay(
     from learnstream.schemas.output_structs import dump_record
 
     models, read = Engine.from_settings(engine), reading_of(files, reading, profile)
-    runner = MemoryHost(models, read.rules.items)
+    runner = MemoryHost(models, read.rules.contents)
     events = corrected_steps(read.structs()) if read.may_need_correction else read.structs()
     tune_memory_for_batches()
     lines: list[bytes] = []

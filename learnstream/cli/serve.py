@@ -36,22 +36,21 @@ def serve(
     from threadpoolctl import threadpool_limits
 
     from learnstream.engine.engine import Engine
-    from learnstream.formats.live import load_rules
-    from learnstream.formats.sheets.course import read_prerequisites
+    from learnstream.formats.live import Rules
+    from learnstream.formats.sheets.course import read_flags
     from learnstream.hosts import tuning
     from learnstream.hosts.opening import Cluster, open_host
-    from learnstream.tutoring.curriculum import Curriculum
+    from learnstream.tutoring.editing import notes_on
     from learnstream.web.classroom.roster import Roster
     from learnstream.web.server import run_gateway
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
-    rules = load_rules(reading)
-    requires = read_prerequisites(gateway.prerequisites, reading) if gateway.prerequisites else {}
-    curriculum = Curriculum(rules.item_skills, requires, gateway.placement, rules.choices)
-    if note := curriculum.note:
+    rules = Rules.of(reading)
+    flags = read_flags(reading, None, gateway.prerequisites, gateway.placement or None)
+    for note in notes_on(flags.contents):
         say(note)
     roster = Roster(gateway.roster, reading)
-    host = open_host(settings, Engine.from_settings(engine), rules.items)
+    host = open_host(settings, Engine.from_settings(engine), flags)
     kept = f"Students are kept in {host.place}{', not in --data' if cluster.kafka else ''}"
 
     async def announce(address: str) -> None:
@@ -60,6 +59,4 @@ def serve(
         say(f"Serving on {address} (the class page; the API is described at /docs)")
 
     with threadpool_limits(1):
-        tuning.run(
-            run_gateway(host, gateway, rules, announce, curriculum=curriculum, roster=roster)
-        )
+        tuning.run(run_gateway(host, gateway, rules, announce, roster=roster))

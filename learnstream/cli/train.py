@@ -62,7 +62,7 @@ def train(
         raise InputError("give logs to train on, or known parameters with --bkt-params")
 
     # A pipe cannot be read again; its events are in the bundle's own digest.
-    sources = [*(files or []), posttest, profile, bkt_params, reading.item_skills]
+    sources = [*(files or []), posttest, profile, bkt_params, *reading.item_skills]
     digests = [_sha256(source) for source in sources if source and source.is_file()]
     save_bundle(replace(bundle, provenance={**bundle.provenance, "files_sha256": digests}), out)
     say(f"Wrote bundle {bundle_id(bundle)} for course {bundle.course!r} to {out}.")

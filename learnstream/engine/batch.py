@@ -232,6 +232,8 @@ class BatchBuilder:
             batch.played.append((event, student.play_row, gap, record, state))
         if event.type == "response":
             batch.asked.append((event, outcome, at))
+            if not event.skills:
+                state.unskilled += 1
             outcome.counted = counted = event.attempt == 1
             correct = event.correct if counted else None
             self._ask(batch, student, event.item, event.skills, now, correct, at)

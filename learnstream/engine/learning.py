@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from statistics import fmean
-from typing import Any, Protocol, Self
+from types import MappingProxyType
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -22,6 +24,7 @@ from learnstream.models.online.parameters import (
     Terms,
 )
 from learnstream.schemas.errors import OperationError
+from learnstream.tutoring.contents import NO_CONTENTS, Contents, CourseItem
 
 _encode = msgspec.msgpack.Encoder().encode
 _RECORDS = msgspec.msgpack.Decoder(Record)
@@ -152,17 +155,6 @@ def _table(kind: str, terms: Terms, added: str) -> list[dict[str, Any]]:
     ]
 
 
-class ItemPrior(Protocol):
-    """What a course's table says about an item."""
-
-    @property
-    def skills(self) -> tuple[str, ...]: ...
-    @property
-    def difficulty(self) -> float | None: ...
-    @property
-    def choices(self) -> int | None: ...
-
-
 class Learner:
     """Learns from answers into `learnt`, in place. Equal inputs give equal parameter records.
 
@@ -170,13 +162,10 @@ class Learner:
     """
 
     def __init__(
-        self,
-        engine: Courses,
-        learnt: Learnt | None = None,
-        items: Mapping[str, ItemPrior] | None = None,
+        self, engine: Courses, learnt: Learnt | None = None, contents: Contents = NO_CONTENTS
     ) -> None:
-        """Every course is taught the `items` when it is first met."""
-        self._items, self._met = items or {}, set[str]()
+        """Every course is taught its items when it is first met."""
+        self.contents, self._met = contents, set[str]()
         self._engine, self.learnt = engine, learnt or Learnt(engine)
         self._changed: defaultdict[str, tuple[set[str | None], set[str | None]]]
         self._changed = defaultdict(lambda: (set(), set()))
@@ -220,40 +209,68 @@ class Learner:
 
     def own(self, course: str, layout: str | None = None) -> SharedParameters | None:
         """The parameters to change, as `Learnt.own` gives them, once the course has been met."""
-        if self._items:
+        if course not in self._met:
             self.meet(course)
         return self.learnt.own(course, layout)
 
-    def meet(self, course: str) -> None:
-        """Teach the course this learner's items, unless that has been done."""
-        if self._items and course not in self._met:
-            self._met.add(course)
-            self.teach(course, self._items)
+    def meet(self, *courses: str) -> None:
+        """Teach each course its items, unless that has been done."""
+        for course in courses:
+            if course not in self._met:
+                self._met.add(course)
+                self.teach(course, self.contents.of(course).items)
 
-    def teach(self, course: str, items: Mapping[str, ItemPrior]) -> None:
-        """Take the priors of the course's table. Items that it does not name keep theirs."""
-        if not (items and (shared := self.learnt.own(course))):
+    def follow(self, contents: Contents) -> None:
+        """Go on with these courses, and teach what differs."""
+        old, self.contents = self.contents, contents
+        for course in sorted(self._met):
+            if contents.of(course) is not old.of(course):
+                self.teach(course, contents.of(course).items, old.of(course).items)
+        self.meet(*filter(None, contents.courses))
+
+    def teach(
+        self,
+        course: str,
+        items: Mapping[str, CourseItem],
+        taught: Mapping[str, CourseItem] = MappingProxyType({}),
+    ) -> None:
+        """Take the priors of the course's items, where they differ from those `taught` before."""
+        new = {name: item for name, item in items.items() if item != taught.get(name)}
+        gone = [name for name, item in taught.items() if item != items.get(name)]
+        if not ((new or gone) and (shared := self.learnt.own(course))):
             return
-        online, listed = self._online(course), {}
-        by_skill: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
-        for name, item in items.items():
+        online, (changed_items, changed_skills) = self._online(course), self._changed[course]
+
+        def priors(name: str, item: CourseItem) -> tuple[float, float]:
             # A trained model has already fitted the ease and the guessing of the items it knows.
-            listed[name] = (0.0, 0.0) if name in online.fitted_items else _priors(item)
+            is_fitted = name in online.fitted_items
+            return (0.0, 0.0) if is_fitted else _priors(item.difficulty, item.choices)
+
+        for name, item in new.items():
             if name not in shared.items.rows:
                 left = 1 if item.difficulty is None else _VARIANCE_LEFT_BY_A_DIFFICULTY
                 shared.items.add(name, left * online.item_variance(name))
-            if _set(shared.items, name, ["listed", "prior", "guess"], (1, *listed[name])):
-                self._changed[course][0].add(name)
-            for skill in item.skills:
-                by_skill[skill].append(listed[name])
+        values = {name: (1, *priors(name, item)) for name, item in new.items()}
+        changed_items.update(_set(shared.items, ["listed", "prior", "guess"], values))
+        unlisted = {name: (0,) for name in gone if name not in items}
+        changed_items.update(_set(shared.items, ["listed"], unlisted))
+
+        touched = [*new.values(), *(taught[name] for name in gone)]
+        by_skill = {skill: list[tuple[float, float]]() for one in touched for skill in one.skills}
+        for name, item in items.items():
+            for skill in () if item.retired else item.skills:
+                if skill in by_skill:
+                    by_skill[skill].append(priors(name, item))
+        counts = {}
         for name, own in by_skill.items():
-            prior, guess = map(fmean, zip(*own, strict=True))
+            prior, guess = map(fmean, zip(*own, strict=True)) if own else (0.0, 0.0)
             if name not in shared.skills.rows:
                 row = shared.skills.add(name, online.skill_variance(name))
                 shared.skills.table["item_ease"][row] = prior
-            guess *= name not in online.fitted_skills
-            if _set(shared.skills, name, ["listed", "guess"], (len(own), guess)):
-                self._changed[course][1].add(name)
+            counts[name] = len(own), guess * (name not in online.fitted_skills)
+        changed_skills.update(_set(shared.skills, ["listed", "guess"], counts))
+        if not (changed_items or changed_skills):
+            del self._changed[course]
 
     def records(self) -> list[bytes]:
         """Parameter records of all that changed since the last call."""
@@ -286,18 +303,21 @@ def pieces_of(course: str, layout: str, evidence: Evidence) -> Iterator[bytes]:
     yield from pieces_of(course, layout, Evidence(*(part[cut:] for part, cut in parts)))
 
 
-def _priors(item: ItemPrior) -> tuple[float, float]:
-    """The item's ease above that of an unknown one, and the chance of guessing it."""
-    guess = 1 / item.choices if item.choices and item.choices > 1 else 0.0
-    if item.difficulty is None:
+@lru_cache(4096)
+def _priors(difficulty: float | None, choices: int | None) -> tuple[float, float]:
+    """An item's ease above that of an unknown one, and the chance of guessing it."""
+    guess = 1 / choices if choices and choices > 1 else 0.0
+    if difficulty is None:
         # Questions with few choices are made harder, so guessing adds little to the share right.
         return -_HARDER_FOR_GUESSING * guess, guess
-    known = np.clip(1 - item.difficulty / (1 - guess), _SUREST_PRIOR, 1 - _SUREST_PRIOR)
-    return float(logit(known)) * _SPREAD_OF_STUDENTS - _USUAL_LOGIT, guess
+    known = min(max(1 - difficulty / (1 - guess), _SUREST_PRIOR), 1 - _SUREST_PRIOR)
+    return float(logit(np.float64(known))) * _SPREAD_OF_STUDENTS - _USUAL_LOGIT, guess
 
 
-def _set(terms: Terms, name: str, columns: list[str], values: tuple[float, ...]) -> bool:
-    """Set some columns of a name's row. Gives whether that changed anything."""
-    table, row = terms.table[columns], terms.rows[name]
-    was, table[row] = table[row].item(), values
-    return bool(was != values)
+def _set(terms: Terms, columns: list[str], values: Mapping[str, tuple[float, ...]]) -> list[str]:
+    """Set some columns in the rows of these names. Gives the names for which that is a change."""
+    names = [name for name in values if name in terms.rows]
+    table, places = terms.table[columns], [terms.rows[name] for name in names]
+    were = table[places].tolist()
+    table[places] = [values[name] for name in names]
+    return [name for name, was in zip(names, were, strict=True) if was != values[name]]

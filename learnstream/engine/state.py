@@ -149,6 +149,8 @@ class StudentState(_Packed):
     early_at: float | None = None
     enrolled: bool = False
     """Whether an enrolment gave the group, which no other event then changes."""
+    unskilled: int = 0
+    """How many answers count for no skill."""
 
     @property
     def recent(self) -> list[int]:

@@ -8,7 +8,6 @@ from functools import cache
 import polars as pl
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import ItemPrior
 from learnstream.evaluation import paper
 from learnstream.evaluation.baselines import forecast_with_baselines
 from learnstream.evaluation.play_features import summarise
@@ -22,6 +21,7 @@ from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.frames import steps_frame
 from learnstream.training.serving import Pair, Practised, practised, serve_log
+from learnstream.tutoring.contents import CourseItem
 from learnstream.tutoring.policies.registry import POLICIES
 
 SERVED = "served"
@@ -33,7 +33,7 @@ class HeldOutAnswers:
     """Answers, as each predictor served them under the chosen policy, and each policy's stops."""
 
     settings: EngineSettings
-    items: Mapping[str, ItemPrior] | None = None
+    items: Mapping[str, CourseItem] | None = None
     answers: list[ResponseStruct] = field(default_factory=list)
     predicted: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     pairs: defaultdict[str, list[Pair]] = field(default_factory=lambda: defaultdict(list))

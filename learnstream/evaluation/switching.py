@@ -10,6 +10,7 @@ from learnstream.engine.history import corrected_log
 from learnstream.engine.state import StudentState
 from learnstream.hosts.host import Audience, Host
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.courses import tagged_history
 from learnstream.journal.lives import inherit, lives_of
 from learnstream.journal.migrations import changed_by
 from learnstream.journal.rebuild import check_courses_kept
@@ -55,8 +56,10 @@ async def compare(host: Host, engine: Engine, drop_courses: bool) -> Comparison:
         check_courses_kept(courses, engine)
     arrivals = [arrival async for part in host.journal() for arrival in part]
     arrivals.sort(key=lambda arrival: arrival.at or 0.0)  # A cluster gives a partition at a time.
-    log = list(corrected_log(list(map(Dating(), arrivals))))
-    replay = MemoryHost(engine, host.items)
+    contents = await host.read_courses()
+    contents = contents.after(host.flags.changes(contents))
+    log = list(corrected_log(list(map(Dating(), tagged_history(contents, arrivals)))))
+    replay = MemoryHost(engine, contents)
     new = replay.chances(log)
 
     students, playing, changes = 0, 0, []

@@ -84,7 +84,7 @@ def parse_record(
         event = parse_event(record)
     except InputError:
         return _parse_other(record, rules, origin)
-    return [rules.completed(event)]
+    return [rules.with_course(event)]
 
 
 def parse_json(
@@ -113,7 +113,7 @@ def receive(document: Any, rules: Rules, origin: str) -> list[Received]:
                     event = make_event(member.fields)
                 else:
                     event = _with_derived_id(member.fields, rules, origin, ranks)
-                event = rules.completed(event)
+                event = rules.with_course(event)
                 dump_event(event)
                 if (
                     member.format != NATIVE

@@ -184,7 +184,7 @@ class _Reader:
 
     def _checked(self, fields: Fields) -> EventStruct:
         event = as_struct(make_event({"course": self._rules.course} | fields))
-        within_limit(canonical_json(self._rules.with_skills(event)))
+        within_limit(canonical_json(self._rules.contents.tagged(event)))
         return event
 
     def _give_ids(self, rows: Rows) -> None:

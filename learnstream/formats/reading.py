@@ -16,7 +16,9 @@ from learnstream.formats.summary import Summary, counted, shown
 from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.identity import content_digest
-from learnstream.schemas.marks import AnyMark
+from learnstream.schemas.marks import AnyMark, CourseMark
+from learnstream.tutoring.contents import NO_CONTENTS
+from learnstream.tutoring.editing import carried
 
 
 @dataclass(frozen=True)
@@ -36,31 +38,42 @@ class Reading:
     def __init__(
         self, spool: Spool, rows: Rows, rules: Rules, summary: Summary, marks: list[AnyMark]
     ) -> None:
-        self.summary, self.rules = summary, rules
+        self.summary = summary
         self.marks = marks
         """An export's erasures and generations, which are no events."""
         self._spool, self._rows = spool, rows
         self._unnumbered = rows["what"].copy()
         self._note_conflicts()
         whats = self._number_and_correct()
-        self._contents = [rules.with_skills(what.event) for what in spool.whats]
+        self._sent = [rules.contents.tagged(what.event) for what in spool.whats]
+        exported = carried(NO_CONTENTS, (one for one in marks if isinstance(one, CourseMark)))
+        contents = NO_CONTENTS.after(exported)
+        self._contents = [*map(contents.tagged, self._sent)]
         times = np.bincount(whats[whats >= 0], minlength=len(self._contents))
         for event, count in zip(self._contents, times.tolist(), strict=True):
             summary.count(event, count)
         keys = list(spool.students)
         students = np.flatnonzero(np.bincount(rows["student"]))
+        courses = {keys[at][0] for at in students}
+        self.rules = Rules(
+            courses.pop() if len(courses) == 1 else rules.course,
+            rules.pass_mark,
+            rules.contents if rules.contents.courses else contents,
+        )
+        """For the events' own course, and with an export's items where no table was given."""
         summary.conclude([keys[at] for at in students], spool.value_kinds)
 
     def structs(self, *, numbered: bool = True) -> Iterable[EventStruct]:
         """The events, which can be iterated any number of times.
 
-        Unless `numbered`, an unstated attempt is left to the engine.
+        Unless `numbered`, an unstated attempt and the skills of an export's items are left to the
+        host.
         """
         rows = self._rows
         if not numbered and (rows["what"] != self._unnumbered).any():
             rows = rows.copy()
             rows["what"] = self._unnumbered
-        return _Again(lambda: self._spool.events(rows, self._contents))
+        return _Again(lambda: self._spool.events(rows, self._contents if numbered else self._sent))
 
     def records(self) -> Iterator[bytes]:
         """The same as native JSON."""

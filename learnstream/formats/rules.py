@@ -1,56 +1,39 @@
-"""The rules that complete every event, in a file or live: its course and its item's skills."""
+"""The rules by which records are read, in a file or live."""
 
-from collections.abc import Mapping
-from types import MappingProxyType
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from learnstream.formats.sheets.course import CourseItem, read_items
-from learnstream.formats.sources import Source
-from learnstream.schemas.event_structs import EventStruct
+from learnstream.formats.sheets.course import read_flags
 from learnstream.schemas.events import DEFAULT_COURSE, Event
 from learnstream.schemas.reading import RecordSettings
-
-_Event = TypeVar("_Event", bound=EventStruct)
+from learnstream.tutoring.contents import NO_CONTENTS, Contents, CourseItem
 
 
 class Rules(NamedTuple):
-    """`RecordSettings` with the item-to-skills table loaded."""
+    """The course of events that name none, the pass mark, and the courses' items."""
 
     course: str = DEFAULT_COURSE
-    item_skills: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     pass_mark: float | None = None
-    items: Mapping[str, CourseItem] = MappingProxyType({})
+    contents: Contents = NO_CONTENTS
+
+    @classmethod
+    def of(cls, settings: RecordSettings) -> "Rules":
+        """With no items: a host has its own."""
+        return cls(settings.course or DEFAULT_COURSE, settings.pass_mark)
 
     @property
-    def choices(self) -> dict[str, int | None]:
-        """Each item's number of options."""
-        return {name: item.choices for name, item in self.items.items()}
+    def items(self) -> dict[str, CourseItem]:
+        return self.contents.of(self.course).items
+
+    @property
+    def item_skills(self) -> dict[str, tuple[str, ...]]:
+        return {name: item.skills for name, item in self.items.items() if item.skills}
 
     def with_course(self, event: Event) -> Event:
         if self.course == DEFAULT_COURSE or "course" in event.model_fields_set:
             return event
         return event.model_copy(update={"course": self.course})
 
-    def with_skills(self, event: _Event) -> _Event:
-        answer: EventStruct = event
-        skills = answer.type == "response" and not answer.skills and self._skills_of(answer.item)
-        return replace(event, skills=skills) if skills else event
 
-    def completed(self, event: Event) -> Event:
-        """Both rules, for an event that is still being validated."""
-        event = self.with_course(event)
-        skills = event.type == "response" and not event.skills and self._skills_of(event.item)
-        return event.model_copy(update={"skills": skills}) if skills else event
-
-    def _skills_of(self, item: str | None) -> tuple[str, ...]:
-        return self.item_skills.get(item or "", ())
-
-
-def load_rules(settings: RecordSettings, table: Source | None = None) -> Rules:
-    """The rules that the settings give. `table` stands in for the file of items that they name."""
-    table = settings.item_skills if table is None else table
-    items = {} if table is None else read_items(table, settings)
-    skills = {name: item.skills for name, item in items.items() if item.skills}
-    return Rules(settings.course or DEFAULT_COURSE, skills, settings.pass_mark, items)
+def load_rules(settings: RecordSettings) -> Rules:
+    """The rules that the settings give, with the items of their tables."""
+    return Rules.of(settings)._replace(contents=read_flags(settings).contents)

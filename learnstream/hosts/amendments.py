@@ -18,12 +18,14 @@ from learnstream.engine.merging import MERGE_VOID, copy_id
 from learnstream.engine.timeline import is_correction
 from learnstream.hosts.finding import choose_courses
 from learnstream.hosts.host import Host
+from learnstream.journal.courses import tagged_history
 from learnstream.journal.records import admits
 from learnstream.schemas.canonical import as_struct, canonical_json
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.events import make_event, within_limit
 from learnstream.schemas.identity import StudentKey
+from learnstream.tutoring.contents import NO_CONTENTS, Contents
 
 Grades = Callable[[ResponseStruct], bool | None]
 """An answer's right grade; None leaves it as it is."""
@@ -104,7 +106,7 @@ async def renames(host: Host, keys: Iterable[StudentKey], skill: str, to: str) -
     """Rename the skill for those of the students who have it."""
     return [
         student.correction("rename", skill, skill=skill, to=to)
-        async for student in _students(host, keys)
+        async for student in _students(host, keys, await host.read_courses())
         if any(names_skill(event, skill) for event in student.history.events)
     ]
 
@@ -140,11 +142,12 @@ async def students_with(
     host: Host, course: str | None, subject: str, matches: Callable[[EventStruct], bool]
 ) -> list[StudentKey]:
     """Those with a matching event: in this course, or in the only one that has any."""
+    contents = await host.read_courses()
     keys = {
         (event.course, event.student_id)
         async for arrivals in host.journal()
         for event, _ in arrivals
-        if matches(event)
+        if matches(contents.tagged(event))
     }
     found, given = {name for name, _ in keys}, [course] if course else []
     (chosen,) = choose_courses(host, subject, found, given)
@@ -160,9 +163,11 @@ def names_skill(event: EventStruct, skill: str) -> bool:
     return event.to == skill if event.type == "rename" else skill in getattr(event, "skills", ())
 
 
-async def _students(host: Host, keys: Iterable[StudentKey]) -> AsyncIterator[_Student]:
+async def _students(
+    host: Host, keys: Iterable[StudentKey], contents: Contents = NO_CONTENTS
+) -> AsyncIterator[_Student]:
     for key in keys:
-        yield _Student(key, await host.history(key))
+        yield _Student(key, tagged_history(contents, await host.history(key)))
 
 
 def _derived_id(kind: str, subject: str, earlier: int, fields: Mapping[str, Any]) -> str:

@@ -14,29 +14,33 @@ from learnstream.engine.dating import Dating
 from learnstream.engine.description import Description, models_digest, options_digest
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
-from learnstream.engine.learning import ItemPrior, Learnt
+from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState, is_unsettled, load_state
 from learnstream.hosts.announcing import Announcement as Announcement
 from learnstream.hosts.announcing import Audience as Audience
 from learnstream.hosts.announcing import Notifier
 from learnstream.hosts.memory import Chances
+from learnstream.journal.courses import tagged_history
 from learnstream.journal.lives import Lives, lives_of, masteries_to_copy
 from learnstream.journal.moving import lives_marks, parameters_marks, read_lives, records_to_add
 from learnstream.schemas.canonical import canonical_json
+from learnstream.schemas.course import CourseChange
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.identity import StudentKey, student_digest
-from learnstream.schemas.marks import AnyMark, LivesMark, Mark, ParametersMark
+from learnstream.schemas.marks import AnyMark, CourseMark, LivesMark, Mark, ParametersMark
 from learnstream.schemas.outputs import Output
+from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents, Given
+from learnstream.tutoring.editing import Flags, carried, course_marks, edit
 
 Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
 """An applied event has its prediction, then its decisions. None is a repeat. A pending event is
 safely stored, and its outputs have not come yet."""
 
-Items = Mapping[str, ItemPrior]
-"""The table of `--item-skills`."""
+Plan = Callable[[Contents], Sequence[Change]]
+"""The changes to make to the courses as they are. It may be asked again, and may raise."""
 
 STUDENTS_AT_ONCE = 100
 REJECTED_AT = "gateway"
@@ -109,10 +113,13 @@ class Host(ABC):
     place: str
     """Where the students are, for a message."""
 
-    def __init__(self, engine: Engine | None, items: Items | None) -> None:
+    def __init__(self, engine: Engine | None, flags: Flags) -> None:
         if engine:
             self.engine = engine
-        self.items = items
+        self.flags = flags
+        """They set the courses when the host starts to serve, or rebuilds."""
+        self.contents = NO_CONTENTS
+        """The courses, which a running host keeps current."""
         self.notifier, self.registry = Notifier(), CollectorRegistry()
 
     @abstractmethod
@@ -261,25 +268,58 @@ class Host(ABC):
     async def status(self) -> dict[str, Any]:
         """What the host holds, as JSON. `problems` are the things that a person should act on."""
 
+    @abstractmethod
+    async def read_courses(self) -> Contents:
+        """The courses at the journal's end."""
+
     # Operating
+
+    @abstractmethod
+    async def change_courses(self, plan: Plan) -> None:
+        """Journal the plan's changes, all or none, whether or not anything is serving."""
+
+    async def set_courses(
+        self, given: Mapping[str, Given], if_match: str | None = None, dry_run: bool = False
+    ) -> dict[str, CourseChange]:
+        """Replace these parts of each course, and say what that changes."""
+        outcomes = {}
+
+        def plan(contents: Contents) -> list[Change]:
+            changes = []
+            for course, parts in given.items():
+                own, outcomes[course] = edit(contents, course, parts, if_match)
+                changes += own
+            return changes
+
+        if dry_run:
+            await asyncio.to_thread(plan, await self.read_courses())
+        else:
+            await self.change_courses(plan)
+        return outcomes
 
     async def export(
         self, keys: Sequence[StudentKey] | None = None, warn: Callable[[str], None] = lambda _: None
     ) -> AsyncIterator[list[bytes]]:
         """The marks and then the events of these students, or of all, as lines of JSON."""
         yield _as_lines(await self.marks(keys))
+        contents = NO_CONTENTS
         try:
+            contents = await self.read_courses()
+            if keys is None:
+                yield _as_lines([*course_marks(contents)])
             async for marks in self._decided_and_learnt(keys):
                 yield _as_lines(marks)
         except OperationError as error:  # An export is the way out of a damaged host.
-            warn(f"Warning: the export lacks stops or learnt parameters, since {error}.")
+            warn(f"Warning: the export lacks courses, stops or learnt parameters, since {error}.")
         # Elsewhere an event arrives at another time, so its date is settled here.
         dating = Dating()
         if keys is None:
             async for arrivals in self.journal():
                 yield [canonical_json(dating(one)) for one in arrivals]
         for key in keys or ():
-            yield [canonical_json(dating(one)) for one in await self.history(key)]
+            # With no course beside them, the answers carry their skills.
+            history = tagged_history(contents, await self.history(key))
+            yield [canonical_json(dating(one)) for one in history]
 
     async def _decided_and_learnt(
         self, keys: Sequence[StudentKey] | None
@@ -317,7 +357,9 @@ class Host(ABC):
         """
         if plain := [mark for mark in marks if isinstance(mark, Mark)]:
             await self._carry_marks(plain)
-        if len(plain) == len(marks):
+        if courses := [mark for mark in marks if isinstance(mark, CourseMark)]:
+            await self.change_courses(lambda contents: carried(contents, courses))
+        if len(plain) + len(courses) == len(marks):
             return
         active = await self.active()
         models = models_digest(active)

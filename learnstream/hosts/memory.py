@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
-from learnstream.engine.learning import ItemPrior, Learner, Learnt
+from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState
-from learnstream.journal.processor import Derived, EventOutcome, Processor, is_accepted
+from learnstream.journal.courses import answer_key, retagged_keys
+from learnstream.journal.processor import Derived, EventOutcome, Loaded, Processor, is_accepted
 from learnstream.journal.records import END, NO_PAST, Derivation, EventRecord
 from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.errors import OperationError
@@ -19,6 +20,7 @@ from learnstream.schemas.events import within_limit
 from learnstream.schemas.identity import StudentKey, json_digest
 from learnstream.schemas.outputs import Decision
 from learnstream.schemas.workload import BATCH_WORK, in_batches, work_of
+from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents, CourseItem
 
 Chances = dict[tuple[str, str, str], float]
 """What was predicted for answers, by course, student and event id."""
@@ -27,7 +29,7 @@ _Result = TypeVar("_Result")
 
 
 class MemoryHost:
-    """A journal in memory, under one processor that is never closed. `items` are the priors.
+    """A journal in memory, under one processor that is never closed.
 
     >>> from learnstream.schemas.event_structs import ResponseStruct
     >>> answer = ResponseStruct(event_id="e1", student_id="s1", skills=("slope",), correct=True)
@@ -35,9 +37,15 @@ class MemoryHost:
     [False, True]
     """
 
-    def __init__(self, engine: Engine, items: Mapping[str, ItemPrior] | None = None) -> None:
-        self.engine, self.learner = engine, Learner(engine, items=items)
-        self._processor, self._is_midway = Processor(engine), False
+    def __init__(
+        self, engine: Engine, contents: Contents | Mapping[str, CourseItem] | None = None
+    ) -> None:
+        """Plain items are for every course."""
+        if not isinstance(contents, Contents):
+            contents = Contents.listing(contents) if contents else NO_CONTENTS
+        self.engine, self.learner = engine, Learner(engine, contents=contents)
+        self._processor, self._is_midway = Processor(engine, Loaded(contents=contents)), False
+        self._reached: list[StudentKey] = []
         self._journal: defaultdict[Hashable, list[tuple[bytes, float | None]]] = defaultdict(list)
 
     @property
@@ -47,6 +55,22 @@ class MemoryHost:
     @property
     def states(self) -> Mapping[StudentKey, StudentState]:
         return self._whole(self._processor.changed)
+
+    @property
+    def contents(self) -> Contents:
+        return self._processor.contents
+
+    def change_courses(self, changes: Sequence[Change]) -> None:
+        """Answers that were given before show the change only after `settle`."""
+        new, students = self.contents.after(changes), self.states
+        keys = retagged_keys(self.contents, new, {course for course, _ in students})
+        self._reached += [
+            key
+            for key in (students if keys else ())
+            if any(answer_key(read_canonical(json)) in keys for json, _ in self._journal[key])
+        ]
+        self._processor.contents = new
+        self._whole(self.learner.follow, new)
 
     def run(
         self, log: Iterable[EventStruct], batch_work: int = BATCH_WORK, may_repeat: bool = True
@@ -73,13 +97,16 @@ class MemoryHost:
     def settle(self) -> list[Decision]:
         """Derive the unsettled students, and give the decisions that changed."""
         changed: list[Decision] = []
-        for key in self._whole(self._processor.unsettled) if self._processor.has_unsettled else ():
+        if not (self._reached or self._processor.has_unsettled):
+            return changed
+        for key in dict.fromkeys(self._reached + self._whole(self._processor.unsettled)):
             history = [Arrival(read_canonical(json), at) for json, at in self._journal[key]]
             number = self._processor.pasts.get(key, NO_PAST).derivations + 1
             order = Derivation(key, number, key, history)
             (derived,) = self._whole(self._processor.run, [order], self.learnt)
             assert isinstance(derived, Derived)
             changed += derived.decisions
+        self._reached = []
         return changed
 
     def chances(self, log: Iterable[PlayStruct]) -> Chances:

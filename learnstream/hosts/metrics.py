@@ -104,7 +104,7 @@ class ModelMetrics:
             bins.setdefault(tenth, []).append((forecast.predicted, event.correct))
             if not forecast.known:
                 bundle = engine.course(event.course).bundle
-                skills += sum(skill not in bundle.skills for skill in event.skills)
+                skills += sum(skill not in bundle.skills for skill in outcome.record.skills or ())
                 items += event.item is not None and event.item not in bundle.items
         self._unknown["skill"].inc(skills)
         self._unknown["item"].inc(items)

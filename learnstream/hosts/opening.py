@@ -7,7 +7,8 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 
 if TYPE_CHECKING:
     from learnstream.engine.engine import Engine
-    from learnstream.hosts.host import Host, Items
+    from learnstream.hosts.host import Host
+    from learnstream.tutoring.editing import Flags
 
 
 class Cluster(NamedTuple):
@@ -23,16 +24,15 @@ HostSettings = Path | Cluster
 
 
 def open_host(
-    settings: HostSettings, engine: "Engine | None" = None, items: "Items | None" = None
+    settings: HostSettings, engine: "Engine | None" = None, flags: "Flags | None" = None
 ) -> "Host":
-    """The host with these settings. Only one that is to serve needs an engine.
+    """The host with these settings. Only one that is to serve needs an engine."""
+    from learnstream.tutoring.editing import NO_FLAGS
 
-    With no `items`, a folder has those that it was last served with.
-    """
     if isinstance(settings, Path):
         from learnstream.hosts.sqlite.host import EmbeddedHost
 
-        return EmbeddedHost(engine, settings, items)
+        return EmbeddedHost(engine, settings, flags or NO_FLAGS)
     from learnstream.hosts.cluster.host import ClusterHost
 
-    return ClusterHost(engine, *settings, items)
+    return ClusterHost(engine, *settings, flags or NO_FLAGS)

@@ -16,11 +16,13 @@ from learnstream.engine.outcomes import AFTER_ACCEPTING, Applied, Refused, repea
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.engine.step import Stepper
 from learnstream.engine.timeline import Timeline
+from learnstream.journal.courses import tagged_history
 from learnstream.journal.lives import Handover, inherit, lives_of, succeed
 from learnstream.journal.records import NO_PAST, Derivation, EventRecord, Past
 from learnstream.schemas.event_structs import EventStruct
-from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.identity import StudentKey, content_digest
 from learnstream.schemas.outputs import Decision
+from learnstream.tutoring.contents import NO_CONTENTS, Contents
 
 TRIMMED = Refused(
     "trimmed",
@@ -38,6 +40,7 @@ class Loaded(NamedTuple):
     """By name, the content digest of each event that was accepted before."""
     switches: int = 0
     """How often the models have been switched."""
+    contents: Contents = NO_CONTENTS
 
 
 class Derived(NamedTuple):
@@ -65,11 +68,20 @@ def is_accepted(outcome: Outcome) -> bool:
     )
 
 
-def standing_of(record: EventRecord, past: Past, earlier: bytes | None) -> Standing:
+def standing_of(
+    record: EventRecord, past: Past, earlier: bytes | None, contents: Contents = NO_CONTENTS
+) -> Standing:
     """What the event is, given the content digest that its id had before, if any."""
     if past.shuts_out(record):
         return "erased"
-    return repeat_outcome(earlier, record.content) if earlier else "new"
+    if not earlier:
+        return "new"
+    if earlier != record.content and (event := record.event).type == "response":
+        # With or without its item's skills it is one answer: files and 0.2.0 fill them in.
+        forms = (bare := replace(event, skills=())), contents.tagged(bare)
+        if event in forms and earlier in map(content_digest, forms):
+            return None
+    return repeat_outcome(earlier, record.content)
 
 
 class Processor:
@@ -84,6 +96,8 @@ class Processor:
         self._stepper = Stepper(engine, self._states, journalled=True)
         self._changed: dict[StudentKey, StudentState] = {}
         self._unsettled: dict[StudentKey, None] = {}
+        self.contents = loaded.contents
+        """The courses. A host that sets others has the students whom that reaches derived."""
         self.pasts: dict[Hashable, Past] = dict(loaded.pasts)
 
     def run(
@@ -113,7 +127,7 @@ class Processor:
             past, event = pasts.get(record.student, NO_PAST), record.event
             earlier = seen.get(record.name)
             if (earlier or past.erasures) and (
-                found := standing_of(record, past, earlier)
+                found := standing_of(record, past, earlier, self.contents)
             ) != "new":
                 others[place] = found
                 continue
@@ -138,6 +152,8 @@ class Processor:
         parameters: Parameters,
     ) -> Sequence[Applied | Refused]:
         """As `apply`, for events that are known to hold no repeat and nothing erased."""
+        if self.contents.courses:
+            events = [*map(self.contents.tagged, events)]
         return self._stepper.step(events, arrivals, parameters)
 
     @property
@@ -174,10 +190,11 @@ class Processor:
             timeline = old.timeline and replace(old.timeline, unsettled=0)
             self._keep({key: replace(old, generation=generation, timeline=timeline)})
             return TRIMMED
+        history = tagged_history(self.contents, order.history)
         if (new := order.head_start) is None:
-            new = state_of(engine, key, order.history, learnt)
-        elif order.history:
-            events, arrivals = zip(*order.history, strict=True)
+            new = state_of(engine, key, history, learnt)
+        elif history:
+            events, arrivals = zip(*history, strict=True)
             step = engine.step({key: new}, events, learnt, arrivals, journalled=True)
             new = step.states.get(key, new)
         derivations = 1 + (old.timeline.derivations if old.timeline else 0)

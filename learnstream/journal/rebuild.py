@@ -62,6 +62,7 @@ def learn_from(
 ) -> None:
     """Learn from students' whole histories as they count, so that a regraded key is put right."""
     states: dict[StudentKey, StudentState] = {}
+    log = [*map(learner.contents.tagged, log)]
     for batch in in_batches(corrected_log(log), work_of):
         states |= engine.step(states, batch, learner).states
         on_progress()

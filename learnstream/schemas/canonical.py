@@ -43,10 +43,8 @@ Canonical = tuple[str, str, bytes]
 """A valid event's course, student id and canonical JSON."""
 
 
-def canonicalise(
-    record: bytes, complete: Callable[[EventStruct], EventStruct] | None = None
-) -> Canonical | None:
-    """What `parse_event`, `complete` and `canonical_json` would give, at a fifth of the cost.
+def canonicalise(record: bytes) -> Canonical | None:
+    """What `parse_event` and `canonical_json` would give, at a fifth of the cost.
 
     It never refuses: None leaves the record to `parse_event`, which is laxer and names the cause.
     """
@@ -57,7 +55,7 @@ def canonicalise(
                 setattr(event, name, validate(value))
     except (ValueError, RecursionError):
         return None
-    json = canonical_json(complete(event) if complete else event)
+    json = canonical_json(event)
     fits = len(record) <= MAX_EVENT_BYTES >= len(json)
     return (event.course, event.student_id, json) if fits else None
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, TypeAdapter
 
+from learnstream.schemas.events import Identifier, Skills
+
 _Student = Annotated[
     str, Field(pattern="^[0-9a-f]{32}$", description="The digest of course and id.")
 ]
@@ -55,15 +57,28 @@ class ParametersMark(_Line):
     parameters: str
 
 
+class CourseMark(_Line):
+    """A course, or some of its rows. It names no student."""
+
+    course: str = Field(description="Empty for what every course has, unless it has its own.")
+    content: dict[str, Any] = Field(description="Parts of the course's document.")
+    adds: bool = Field(default=False, description="Whether its rows go after those so far.")
+    flags: dict[str, str] = Field(default={}, description="Digests of what flags gave last.")
+    unlisted: dict[Identifier, Skills] = Field(default={}, description="Items that were removed.")
+
+
 def _kind(mark: Any) -> str:
     fields = mark if isinstance(mark, dict) else getattr(mark, "__dict__", {})
-    return next((name for name in ("lives", "parameters") if name in fields), "generation")
+    return next(
+        (name for name in ("lives", "parameters", "content") if name in fields), "generation"
+    )
 
 
 AnyMark = Annotated[
     Annotated[Mark, Tag("generation")]
     | Annotated[LivesMark, Tag("lives")]
-    | Annotated[ParametersMark, Tag("parameters")],
+    | Annotated[ParametersMark, Tag("parameters")]
+    | Annotated[CourseMark, Tag("content")],
     Discriminator(_kind),
 ]
 MARK_ADAPTER: TypeAdapter[AnyMark] = TypeAdapter(AnyMark)

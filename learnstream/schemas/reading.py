@@ -26,7 +26,7 @@ COLUMN_FIELDS = (
     "school",
     "type",
 )
-ITEM_FIELDS = ("item", "skills", "difficulty", "choices")
+ITEM_FIELDS = ("item", "skills", "difficulty", "choices", "retired", "course")
 VALUES_PREFIX = "values."
 DateOrder = Literal["day-first", "month-first", "year-first"]
 
@@ -57,9 +57,10 @@ class RecordSettings(Settings):
         max_length=MAX_TEXT_LENGTH,
         description="The course of events that name none.",
     )
-    item_skills: Path | None = Field(
-        default=None,
-        description="The course's items: item and skills, and perhaps difficulty and choices.",
+    item_skills: list[Path] = Field(
+        default=[],
+        description="A table of item and skills, and perhaps difficulty, choices, retired and "
+        "course; repeat for more.",
     )
     item_column: list[str] = Field(
         default=[], description="FIELD=COLUMN in that table, such as skills=topic; repeat for more."
@@ -74,6 +75,11 @@ class RecordSettings(Settings):
         description="With partial credit, the lowest score that counts as right.",
     )
     encoding: str = Field(default="utf-8", description="Of text files, such as cp1252 or utf-16.")
+
+    @field_validator("item_skills", mode="before")
+    @classmethod
+    def _one_or_more(cls, given: object) -> object:
+        return given if isinstance(given, list | tuple) else [] if given is None else [given]
 
     @field_validator("item_column")
     @classmethod

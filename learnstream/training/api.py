@@ -129,7 +129,7 @@ class Model:
         )
         replay = MemoryHost(
             Engine([self.bundle], predictor=engine.predictor, policy=engine, learn=engine.learn),
-            reading.rules.items,
+            reading.rules.contents,
         )
         served = []
         for event, outcome in replay.run(corrected_log(log)):

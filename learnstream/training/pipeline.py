@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from learnstream.engine.history import corrected_log
-from learnstream.engine.learning import ItemPrior
 from learnstream.models.bundle import Bundle, starter_bundle
 from learnstream.models.bundle_files import bundle_id
 from learnstream.schemas.canonical import canonical_json
@@ -26,6 +25,7 @@ from learnstream.training.extra import has_torch, train_extra
 from learnstream.training.progress import Progress
 from learnstream.training.report import Report
 from learnstream.training.skills.registry import FITTERS, NEED_SKILLS, NEED_TORCH, fitter
+from learnstream.tutoring.contents import CourseItem
 
 _POSTTEST = "posttest"
 _COURSES_NAMED = 10
@@ -45,7 +45,7 @@ def train(
     settings: TrainSettings | None = None,
     course: str | None = None,
     item_skills: Mapping[str, Sequence[str]] | None = None,
-    items: Mapping[str, ItemPrior] | None = None,
+    items: Mapping[str, CourseItem] | None = None,
     progress: Progress | None = None,
 ) -> Trained:
     """Fit every model that the events allow. Where they have several courses, name one.

@@ -7,7 +7,6 @@ from itertools import count
 from typing import NamedTuple
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import ItemPrior
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.forecast import FORECAST_HORIZON
@@ -15,6 +14,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
 from learnstream.schemas.output_structs import PredictionRecord
 from learnstream.schemas.outputs import Reason
+from learnstream.tutoring.contents import CourseItem
 
 Served = list[tuple[PlayStruct, PredictionRecord]]
 
@@ -41,7 +41,7 @@ class Practised(NamedTuple):
 
 
 def serve_log(
-    engine: Engine, events: Sequence[PlayStruct], items: Mapping[str, ItemPrior] | None = None
+    engine: Engine, events: Sequence[PlayStruct], items: Mapping[str, CourseItem] | None = None
 ) -> Served:
     """One course's events with their predictions, as `replay` gives them."""
     order: Sequence[int] = range(len(events))

@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import ItemPrior
 from learnstream.models.arrays import Bools, Floats, logit, sigmoid
 from learnstream.models.bundle import BEST, Bundle, starter_models
 from learnstream.models.skills.model import SkillModel
@@ -32,6 +31,7 @@ from learnstream.training.skills.task import Task
 from learnstream.training.starter import StarterRun, fit_starter_share
 from learnstream.training.stops import compare_stops
 from learnstream.training.validation import HeldOut, folds, hold_out, joined
+from learnstream.tutoring.contents import CourseItem
 
 _MOST_VARIETY = 5
 
@@ -41,7 +41,7 @@ def fit_skill_models(
     names: list[str],
     settings: TrainSettings,
     progress: Callable[[float], None],
-    items: Mapping[str, ItemPrior] | None,
+    items: Mapping[str, CourseItem] | None,
 ) -> tuple[Bundle, SkillReport]:
     """A bundle of the named models, and how they did on validation students."""
     splits = folds(log, settings.seed)
@@ -93,7 +93,7 @@ def fit_skill_models(
     return bundle, SkillReport(*sizes, names, checked, _sparse_skills(log))
 
 
-def _serve(bundle: Bundle, log: AnswerLog, items: Mapping[str, ItemPrior] | None) -> Practised:
+def _serve(bundle: Bundle, log: AnswerLog, items: Mapping[str, CourseItem] | None) -> Practised:
     """Learning adds little to a fitted bundle, and without it students go side by side."""
     return practised(serve_log(Engine([bundle], learn=False), log.events, items))
 

@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import ItemPrior
 from learnstream.hosts.memory import MemoryHost
 from learnstream.models.arrays import Bools, Floats, logit
 from learnstream.models.online.model import Layer
@@ -19,6 +18,7 @@ from learnstream.training.answer_log import AnswerLog, sums_before
 from learnstream.training.regression import log_loss
 from learnstream.training.serving import Served, predictions
 from learnstream.training.validation import answers_ahead
+from learnstream.tutoring.contents import CourseItem
 
 _FEWEST_MASTERIES = 20
 _LEAST_FOLLOWED = 1 / 3
@@ -35,7 +35,7 @@ class StarterRun(NamedTuple):
     layer: Layer
 
     @classmethod
-    def along(cls, log: AnswerLog, items: Mapping[str, ItemPrior] | None) -> Self:
+    def along(cls, log: AnswerLog, items: Mapping[str, CourseItem] | None) -> Self:
         host = MemoryHost(Engine(), items)
         served = list(zip(log.events, predictions(host, log.events), strict=True))
         layer = host.learnt.bundle(log.events[0].course).layer

@@ -1,6 +1,6 @@
 """A course's items and the order of its skills, as its authors give them."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from learnstream.schemas import questions as schemas
@@ -33,7 +33,8 @@ def named(skills: list[str]) -> str:
 class Curriculum:
     """The skills of each item, and the skills that each skill requires first.
 
-    `choices` has the number of options of each item that states it, for placement.
+    `choices` has the number of options of each item that states it, for placement. `known` has the
+    skills of items that are not offered too, and a `retired` one is never chosen.
 
     >>> Curriculum({"q1": ["count"], "q2": ["add"]}, {"add": ["count"]}).requires["add"]
     ('count',)
@@ -45,8 +46,11 @@ class Curriculum:
         requires: Mapping[str, Iterable[str]] | None = None,
         placement: bool = False,
         choices: Mapping[str, int | None] | None = None,
+        known: Mapping[str, tuple[str, ...]] | None = None,
+        retired: Collection[str] = (),
     ) -> None:
         self.items = {item: tuple(skills) for item, skills in (items or {}).items()}
+        self.known, self.retired = known or self.items, retired
         self.bank = bank_of(self.items.items())
         self.requires = {skill: tuple(needed) for skill, needed in (requires or {}).items()}
         self.placement, self.choices = placement, choices or {}
@@ -87,4 +91,4 @@ class Curriculum:
 
     def questions(self, candidates: Iterable[schemas.Candidate]) -> list[Candidate]:
         """Each candidate's item and skills. One that names no skills has those of its item."""
-        return [(one.item, one.skills or self.items.get(one.item or "", ())) for one in candidates]
+        return [(one.item, one.skills or self.known.get(one.item or "", ())) for one in candidates]

@@ -284,7 +284,7 @@ def _students_time(student: Student, at: float) -> float:
 
 def _offered(curriculum: Curriculum, request: NextRequest) -> Bank:
     if request.candidates is None:
-        if not curriculum.items:
+        if not (curriculum.items or curriculum.retired):
             raise InputError(
                 f"there are no items to choose from; give candidates, or {option('item_skills')}"
             )
@@ -296,7 +296,8 @@ def _offered(curriculum: Curriculum, request: NextRequest) -> Bank:
                 f"candidates.{number}: needs an item, and skills unless {option('item_skills')} "
                 "gives them"
             )
-        questions.append((item, skills))
+        if item not in curriculum.retired:
+            questions.append((item, skills))
     return bank_of(questions)
 
 

@@ -15,15 +15,22 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from learnstream.formats.live import Rules
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.api_document import api_document
-from learnstream.web.classroom.questions import Questions
 from learnstream.web.classroom.roster import Roster
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
 from learnstream.web.metrics import Metrics, Observe, Warnings
 from learnstream.web.revocations import Revocations
-from learnstream.web.routes import classroom, decisions, events, marks, session, students, xapi
+from learnstream.web.routes import (
+    classroom,
+    courses,
+    decisions,
+    events,
+    marks,
+    session,
+    students,
+    xapi,
+)
 from learnstream.web.routes.context import Gateway, RouteUndecoded
 from learnstream.web.settings import GatewaySettings
 
@@ -41,7 +48,6 @@ def create_app(
     host: Host,
     settings: GatewaySettings,
     rules: Rules,
-    curriculum: Curriculum | None = None,
     roster: Roster | None = None,
 ) -> FastAPI:
     """The API and the pages over a host that is running."""
@@ -51,7 +57,7 @@ def create_app(
         allow_origins=settings.allow_origin,
         allow_methods=["GET", "POST", "PUT"],
         allow_headers=["*"],
-        expose_headers=["Retry-After", "X-Experience-API-Version"],
+        expose_headers=["ETag", "Retry-After", "X-Experience-API-Version"],
         allow_private_network=True,
     )
     app = _Application(
@@ -77,13 +83,11 @@ def create_app(
         settings,
         rules,
         roster or Roster(),
-        Questions(rules.item_skills),
         metrics,
         Shares(settings.rate_limit),
         Revocations(host),
-        curriculum or Curriculum(rules.item_skills),
     )
-    for routes in (events, students, decisions, classroom, session, marks, xapi):
+    for routes in (events, students, courses, decisions, classroom, session, marks, xapi):
         app.include_router(routes.router)
     _add_operations(app, host)
     _add_pages(app)

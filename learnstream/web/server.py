@@ -14,7 +14,6 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from learnstream.formats.live import Rules
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.tutoring.curriculum import Curriculum
 from learnstream.web.app import create_app
 from learnstream.web.classroom.roster import Roster
 from learnstream.web.guard import is_loopback
@@ -105,7 +104,6 @@ async def run_gateway(
     rules: Rules,
     alongside: Callable[[str], Awaitable[None]],
     *,
-    curriculum: Curriculum | None = None,
     roster: Roster | None = None,
     stop_after: bool = False,
 ) -> None:
@@ -115,7 +113,7 @@ async def run_gateway(
             f"--host {settings.host} would open every student's data to the network; "
             "turn tokens on with LEARNSTREAM_TOKEN_SECRET (32 or more random characters)"
         )
-    app = create_app(host, settings, rules, curriculum, roster)
+    app = create_app(host, settings, rules, roster)
     config = uvicorn.Config(
         app,
         # An access log would hold student ids, and the tokens of streams.

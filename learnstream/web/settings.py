@@ -35,8 +35,8 @@ class GatewaySettings(TokenSettings):
     allow_origin: list[str] = Field(
         default=[], description="A site whose pages may call, as https://game.example; repeatable."
     )
-    prerequisites: Path | None = Field(
-        default=None, description="A table of skill and requires, which `next` obeys."
+    prerequisites: list[Path] = Field(
+        default=[], description="A table of skill, requires and perhaps course; repeat for more."
     )
     placement: bool = Field(
         default=False, description="Let `next` pass over skills that a student very likely knows."

@@ -34,12 +34,9 @@ def test_a_live_void_is_for_its_targets_student_where_the_record_shows_them():
 
 
 def test_rules_apply_to_every_format():
-    skills = dict.fromkeys(["p1", "https://game.test/q1", "https://school.test/q1"], ("slope",))
     for document in (native(item="p1"), [native(item="p1")], statement(), grade(1, 1)):
-        [answer] = parse(document, Rules("maths", skills))
-        assert (answer.course, answer.skills) == ("maths", ("slope",))
-    [own] = parse(native(item="p1", skills=["own"], course="art"), Rules("maths", skills))
-    assert (own.course, own.skills) == ("art", ("own",))
+        assert parse(document, Rules("maths"))[0].course == "maths"
+    assert parse(native(course="art"), Rules("maths"))[0].course == "art"
 
 
 def test_a_statement_with_no_id_and_no_time_is_named_by_its_delivery():
@@ -119,7 +116,7 @@ def test_live_reading_does_not_import_polars(save):
         "from learnstream.schemas.reading import RecordSettings;"
         "rules = load_rules(RecordSettings(item_skills=sys.argv[1]));"
         "[event] = parse_record(sys.argv[2].encode(), rules);"
-        "print(event.skills, 'polars' in sys.modules)"
+        "print(rules.item_skills[event.item], 'polars' in sys.modules)"
     )
     arguments = [save("item,skills\nhttps://game.test/q1,a\n"), json.dumps(statement())]
     output = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)

@@ -113,9 +113,9 @@ class Blocking:
 
 
 @contextmanager
-def opened(settings, engine=None, items=None):
+def opened(settings, engine=None, flags=None):
     """A serving host if it is given an engine, and otherwise an operator's."""
-    host = open_host(settings, engine, items)
+    host = open_host(settings, engine, flags)
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(host.running() if engine else host.connected()),

@@ -1,14 +1,14 @@
 """What a journal says that every state and output must be, with no host and no processor."""
 
+import zlib
 from collections import Counter, defaultdict
 from itertools import groupby
 from typing import NamedTuple
-from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 
-from learnstream.engine.history import History, state_of
+from learnstream.engine.history import Arrival, History, state_of
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import NO_TALLY, StudentState
@@ -48,6 +48,8 @@ class _Partition:
         self.histories, self.seen = defaultdict(list), set()
         self.answers = defaultdict(lambda: defaultdict(set))
         """By student and skill, the ids and grades that the state shows. A resume has no grade."""
+        self.edition, self.skills_of = 0, {}
+        """By course and item. The empty name is for courses that have had no change."""
         self.load(switch.snapshot)
 
     def run(self, found):
@@ -64,6 +66,7 @@ class _Partition:
             elif obey := {
                 journal.ParameterRecord: self.learn,
                 journal.DeriveRecord: self.derive,
+                journal.EditionRecord: self.list_items,
             }.get(kind):
                 for one in run:
                     obey(one)
@@ -73,7 +76,7 @@ class _Partition:
             return True
         mark, dated = max(self.erasures[one.student]), one.event.timestamp
         stated = one.event.sender_timestamp or dated
-        checksum = crc32(f"{one.event.event_id} {stated and stated.timestamp()}".encode())
+        checksum = zlib.crc32(f"{one.event.event_id} {stated and stated.timestamp()}".encode())
         if any(checksum in erasure.checksums for erasure in self.erasures[one.student]):
             return False
         soon_after = one.record.timestamp / 1000 + 300
@@ -96,7 +99,7 @@ class _Partition:
         new = {_key(one.event): StudentState(self.generation(one.student)) for one in batch}
         step = self.engine.step(
             {key: self.states.get(key, empty) for key, empty in new.items()},
-            [one.event for one in batch],
+            [self.tagged(one.event) for one in batch],
             self.learnt,
             [one.record.timestamp / 1000 for one in batch],
             journalled=True,
@@ -125,7 +128,8 @@ class _Partition:
 
     def derived(self, key, order, old):
         """It compares the answers themselves, where the processor has only their tallies."""
-        history, were, now = self.histories[order.student], self.answers[order.student], {}
+        history = [Arrival(self.tagged(event), at) for event, at in self.histories[order.student]]
+        were, now = self.answers[order.student], {}
         new, lives = state_of(self.engine, key, history, self.learnt), {}
         for event in History(history).events:
             counts = event.type == "resume" or (event.type == "response" and event.attempt == 1)
@@ -159,6 +163,27 @@ class _Partition:
             if fits and not (order.is_foreign and is_denied):
                 lives[name] = life
         return _with_lives(old, lives)
+
+    def list_items(self, one):
+        def piece(offset):
+            return self.first_partition[offset].value.removeprefix(journal.COURSE_PIECE)
+
+        if one.edition.number <= self.edition:
+            return
+        self.edition, self.skills_of = one.edition.number, {}
+        for offsets in msgspec.msgpack.decode(piece(one.edition.at)):
+            for change in msgspec.msgpack.decode(zlib.decompress(b"".join(map(piece, offsets)))):
+                listed = {name: row[0] for name, row in change.get("new", {}).get("items", ())}
+                before = self.table(change["course"]) | change.get("unlisted", {})
+                self.skills_of[change["course"]] = before | listed
+
+    def table(self, course):
+        return self.skills_of.get(course, self.skills_of.get("", {}))
+
+    def tagged(self, event):
+        if event.type != "response" or event.skills:
+            return event
+        return replace(event, skills=tuple(self.table(event.course).get(event.item, ())))
 
     def learn(self, one):
         snapshot, changes = one.version

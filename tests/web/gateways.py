@@ -63,8 +63,9 @@ def escaped(name):
 
 
 @contextmanager
-def serving(host, /, rules=None, roster=None, **settings):
+def serving(host, /, flags=None, roster=None, **settings):
     """The address of a gateway that runs in a thread."""
+    host.flags = flags or host.flags
     address, finished = Future(), threading.Event()
 
     async def until_finished(listening):
@@ -75,7 +76,7 @@ def serving(host, /, rules=None, roster=None, **settings):
         chosen = GatewaySettings(**{"port": 0} | settings)
         try:
             serve = run_gateway(
-                host, chosen, rules or Rules(), until_finished, stop_after=True, roster=roster
+                host, chosen, Rules(), until_finished, stop_after=True, roster=roster
             )
             tuning.run(serve)
         except Exception as error:

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.hosts.hosts import opened
-from tests.web.classroom.lessons import ago, dated, rules_with, simulated
+from tests.web.classroom.lessons import ago, dated, simulated
 from tests.web.gateways import Caller, answer, answers, embedded, roster_of, serving
 
 MARKUP = '<img src=x onerror="alert(1)">  &amp; </td>'
@@ -16,9 +16,9 @@ STUCK = "0" * 10
 
 @pytest.fixture(scope="module")
 def school_address(new_host, tmp_path_factory):
-    rules = rules_with({"q1": ["slope"], "q2": ["slope"]})
+    flags = flags_with({"q1": ["slope"], "q2": ["slope"]})
     roster = roster_of(tmp_path_factory.mktemp("roster"), ["s1,José Álvarez", "s2,=Bo"])
-    with serving(new_host(), rules, roster) as address:
+    with serving(new_host(), flags, roster) as address:
         yield address
 
 

@@ -1,6 +1,7 @@
 """The tables that describe a course: its items, and which skills come before which."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,76 +13,148 @@ from learnstream.formats.tables.cells import BLANKS, check_id
 from learnstream.formats.tables.skills import SkillLists
 from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError, describe, option
-from learnstream.schemas.events import Identifier, Skills
+from learnstream.schemas.events import DEFAULT_COURSE, Identifier, Skills
+from learnstream.schemas.limits import MAX_CHOICES, MAX_ITEMS
 from learnstream.schemas.reading import ReadSettings, RecordSettings, as_mapping
+from learnstream.tutoring.contents import COMMON, CourseItem
+from learnstream.tutoring.editing import Flags
 
 _HEADINGS = {
     "item": ("item", "item_id", "problem_id", "question_id", "question"),
     "skills": ("skills", "skill", "skill_name", "skill_id", "kc", "subject_id", "concepts", "tags"),
     "difficulty": ("difficulty",),
     "choices": ("choices",),
+    "retired": ("retired",),
+    "course": ("course",),
 }
 _REQUIRES = ("requires", "prerequisites", "prerequisite")
 _TICKS = VERDICTS | {"1": True, "1.0": True, "x": True, "0": False, "0.0": False, "": False}
-_MOST_CHOICES = 1000
+_UNKNOWN = CourseItem()
 _NAMES: TypeAdapter[tuple[str, tuple[str, ...]]] = TypeAdapter(tuple[Identifier, Skills])
 
 
-class CourseItem(NamedTuple):
-    """What a course says of one of its questions."""
-
-    skills: tuple[str, ...] = ()
-    difficulty: float | None = None
-    """The share of first attempts that are wrong."""
-    choices: int | None = None
-    """How many answers it offers; None if the answer is free."""
+Tables = Source | Sequence[Source] | None
+_Row = TypeVar("_Row")
 
 
-def read_items(source: Source, settings: RecordSettings) -> dict[str, CourseItem]:
-    """`item` and `skills`, on one row or several; or `item` and a 0/1 column for each skill."""
+def read_flags(
+    settings: RecordSettings,
+    items: Tables = None,
+    prerequisites: Tables = None,
+    placement: bool | None = None,
+) -> Flags:
+    """What these tables give each course. With no `items`, those of the settings."""
+    tables: dict[str, Mapping[str, tuple[Any, ...]]] = {
+        "items": {
+            course: tuple(own.items())
+            for course, own in read_items(
+                settings.item_skills if items is None else items, settings
+            ).items()
+        },
+        "prerequisites": {
+            course: tuple((skill, one) for skill, needed in own.items() for one in needed)
+            for course, own in read_prerequisites(prerequisites, settings).items()
+        },
+    }
+    courses = {course for own in tables.values() for course in own}
+    given: dict[str, dict[str, Any]] = {course: {} for course in courses}
+    if placement is not None:
+        given = {course: {"placement": placement} for course in (COMMON, *courses)}
+    for course, parts in given.items():
+        for name, own in tables.items():
+            if course in own or COMMON in own:
+                parts[name] = own.get(course, own.get(COMMON))
+    return Flags(given, settings.course or DEFAULT_COURSE)
+
+
+def read_items(tables: Tables, settings: RecordSettings) -> dict[str, dict[str, CourseItem]]:
+    """By course, `item` and `skills` on one row or several; or a 0/1 column for each skill."""
+    courses: dict[str, dict[str, CourseItem]] = {}
+    for source in _each(tables):
+        _add_items(source, settings, courses)
+    return _with_common(courses)
+
+
+def read_prerequisites(
+    tables: Tables, settings: RecordSettings
+) -> dict[str, dict[str, tuple[str, ...]]]:
+    """By course, what each skill requires. A skill may stand on one row or several."""
+    courses: dict[str, dict[str, tuple[str, ...]]] = {}
+    for source in _each(tables):
+        _add_prerequisites(source, settings, courses)
+    return _with_common(courses)
+
+
+def _each(tables: Tables) -> Sequence[Source]:
+    return tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
+
+
+def _with_common(courses: dict[str, dict[str, _Row]]) -> dict[str, dict[str, _Row]]:
+    """A row that names no course is for each, unless that course has its own of that name."""
+    return {course: courses.get(COMMON, {}) | own for course, own in courses.items()}
+
+
+def _add_items(
+    source: Source, settings: RecordSettings, courses: dict[str, dict[str, CourseItem]]
+) -> None:
     table, places = _open_items(source, settings)
     rows = rows_of(table, [places[name] for name in ("difficulty", "choices") if name in places])
     lists = SkillLists(
         lambda: (row.cells[places["skills"]] for row in rows), settings.skill_separator
     )
-    items: dict[str, CourseItem] = {}
+    says_anything = False
     for row in rows:
         name, ticked = row.cells[places["item"]], _ticked(row, places)
-        known = items.get(name, CourseItem())
+        course = row.cells[places["course"]] if "course" in places else COMMON
+        items = courses.setdefault(course, {})
+        known = items.get(name, _UNKNOWN)
         try:
             skills = lists.read(row.cells[places["skills"]]) if ticked is None else ticked
             items[name] = CourseItem(
                 _checked("item", check_id(name), [*known.skills, *skills]),
                 _prior(row, places, "difficulty", known.difficulty),
                 int(_prior(row, places, "choices", known.choices) or 0) or None,
+                _is_retired(row, places) or known.retired,
             )
+            if len(items) > MAX_ITEMS:
+                raise InputError(f"a course has at most {MAX_ITEMS:,} items")
         except InputError as error:
             raise table.error(error, row.line) from None
-    if all(item == CourseItem() for item in items.values()):
+        says_anything |= items[name] != _UNKNOWN
+    if not says_anything:
         raise table.error("it gives no item a skill")
-    return items
 
 
-def read_prerequisites(source: Source, settings: RecordSettings) -> dict[str, tuple[str, ...]]:
-    """What each skill requires, in the table's order. It may stand on one row or several."""
+def _add_prerequisites(
+    source: Source, settings: RecordSettings, courses: dict[str, dict[str, tuple[str, ...]]]
+) -> None:
     table = open_table(source, ("skill", *_REQUIRES), settings.encoding)
     skill, requires = table.need("skill", "skills"), table.need(*_REQUIRES)
+    course = None if "course=" in settings.item_column else table.find(*_HEADINGS["course"])
     rows = list(table)
     lists = SkillLists(
         lambda: (cells[at] for _, cells in rows for at in (skill, requires)),
         settings.skill_separator,
     )
-    found: dict[str, tuple[str, ...]] = {}
+    if not rows:
+        courses.setdefault(COMMON, {})
     names = {cells[skill] for _, cells in rows} - {""}
     for number, cells in rows:
         name, text = cells[skill], cells[requires]
+        found = courses.setdefault(COMMON if course is None else cells[course], {})
         try:
             nothing = text.casefold() in BLANKS | {"none"}
             needed = [text] if text in names else [] if nothing else lists.read(text)
             found[name] = _checked("skill", name, [*found.get(name, ()), *needed])
         except InputError as error:
             raise table.error(error, number) from None
-    return found
+
+
+def _is_retired(row: Row, places: dict[str, int]) -> bool:
+    text = row.cells[places["retired"]] if "retired" in places else ""
+    if (retired := _TICKS.get(text.casefold())) is None:
+        raise InputError(f"retired: {shown(text)} is neither yes nor no")
+    return retired
 
 
 def _open_items(source: Source, settings: RecordSettings) -> tuple[Table, dict[str, int]]:
@@ -123,7 +196,7 @@ def _prior(row: Row, places: dict[str, int], field: str, above: float | None) ->
         )
     else:
         meaning = "a number of options: 2 or more, or 0 for a free answer"
-        fits = number != 1 and number in range(_MOST_CHOICES + 1)
+        fits = number != 1 and number in range(MAX_CHOICES + 1)
     if not fits:
         raise InputError(
             f"{field}: {shown(text)} is not {meaning}; if the column means something else, "

@@ -19,6 +19,8 @@ from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.dead_letters import dead_letter
 from learnstream.hosts.cluster.journal import (
     DeriveRecord,
+    Edition,
+    EditionRecord,
     Journaled,
     ParameterRecord,
     Record,
@@ -39,6 +41,7 @@ from learnstream.hosts.cluster.redis.records import (
 )
 from learnstream.hosts.cluster.redis.students import Student
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.journal.courses import answer_key
 from learnstream.journal.lives import Handover
 from learnstream.journal.processor import Derived, Loaded, Outcome, Processor, is_accepted
 from learnstream.journal.records import NO_PAST, Derivation
@@ -48,12 +51,14 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import dump_record
 from learnstream.schemas.outputs import Decision, dump_output
 from learnstream.schemas.topics import decision_key
+from learnstream.tutoring.contents import NO_CONTENTS
 
 
 class _Run(NamedTuple):
     """Records that follow one another in a partition, under one version of the parameters."""
 
     pending: "PendingCommit"
+    edition: Edition
     version: Version
     is_new: bool
     """If not, their outputs were delivered before, and they are only being restored."""
@@ -77,6 +82,10 @@ class PendingCommit:
         """The modeler gives those of `to_derive` that the journal still has whole."""
         self.snapshot: Sequence[bytes] = ()
         """The modeler gives the parts of `next_snapshot`."""
+        self.contents = NO_CONTENTS
+        """The modeler gives those of the head's edition."""
+        self.reached: list[bytes] = []
+        """The modeler gives the students whose answers `next_edition` changes."""
         self.awaits_audit = False
         """Whether tutors have yet to hear of a switch. Its audit then tells of derivations too."""
         self.derived: dict[bytes, Sequence[Decision]] = {}
@@ -131,6 +140,14 @@ class PendingCommit:
                 return one.version.snapshot if one.follows(self.head.switch, self._version) else ()
         return ()
 
+    @property
+    def next_edition(self) -> Edition:
+        edition = self.head.edition
+        for one in self._batch.controls:
+            if isinstance(one, EditionRecord) and one.edition.number > edition.number:
+                edition = one.edition
+        return edition
+
     def runs(self, parameters: ParameterCache) -> Iterator[_Run]:
         """The records for the processor. Parameter records take effect as they are reached."""
         found = self._batch.in_order()
@@ -143,7 +160,7 @@ class PendingCommit:
     ) -> Iterator[_Run]:
         for kind, records in groupby(in_order, type):
             if kind is Journaled or kind is DeriveRecord:
-                yield _Run(self, self._version, is_new, self._learnt, [*records])  # type: ignore[list-item]
+                yield _Run(self, self.head.edition, self._version, is_new, self._learnt, [*records])  # type: ignore[list-item]
                 continue
             for found in records:
                 if isinstance(found, ParameterRecord):
@@ -164,10 +181,15 @@ class PendingCommit:
     def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:
         """Note the outcome of each of the run's records."""
         seen, predictions, is_new = self._changes.seen, self._outbox["predictions"], run.is_new
+        answered = self._changes.answered
         for item, outcome in zip(run.records, islice(outcomes, len(run.records)), strict=True):
             if isinstance(item, DeriveRecord):
                 self._index(item.record)
+                if item.lives is None and outcome is not None:
+                    self._changes.settled.append(item.student)
             elif is_accepted(outcome):
+                if (key := answer_key(item.event)) is not None:
+                    answered[item.student] = answered.get(item.student, b"") + key.to_bytes(4)
                 seen.append(item.name + item.content + item.offset.to_bytes(OFFSET_BYTES))
                 self._owners[item.student] = item.event.course, item.event.student_id
             elif outcome != "erased":
@@ -212,7 +234,7 @@ class PendingCommit:
                     if before
                     else Student(key, state)
                 )
-        records = self.chunk.records
+        changes.reached, records = self.reached, self.chunk.records
         head = replace(
             self.head,
             token=new_token(),
@@ -221,6 +243,7 @@ class PendingCommit:
             silent_until=self._silent_until,
             audited=audited,
             version=self._version,
+            edition=self.next_edition,
         )
         return Commit(self.chunk.partition, self.head.token, head, self._outbox, changes)
 
@@ -275,7 +298,7 @@ def process(
 ) -> tuple[Processor, list[bytes]]:
     """Run the records of several partitions, and give the evidence of those that are new.
 
-    The partitions that are at one version of the parameters share an engine step.
+    The partitions that are at one edition and one version share an engine step.
     """
     readings = [one.reading for one in commits]
     loaded = Loaded(
@@ -284,17 +307,18 @@ def process(
         {name: content for reading in readings for name, content in reading.seen.items()},
         commits[0].head.switch.number,
     )
-    processor, stage = Processor(engine, loaded), attrgetter("version", "is_new")
+    processor, stage = Processor(engine, loaded), attrgetter("edition", "version", "is_new")
     evidence: list[bytes] = []
     # A partition's stages only rise, so merging by them keeps each partition's order.
     runs = merge(*(one.runs(parameters) for one in commits), key=stage)
-    for (_, is_new), group in groupby(runs, stage):
+    for (*_, is_new), group in groupby(runs, stage):
         together = [*group]
         records = [
             one if isinstance(one, Journaled) else run.pending.order(one)
             for run in together
             for one in run.records
         ]
+        processor.contents = together[0].pending.contents
         outcomes = iter(processor.run(records, together[0].learnt))
         for run in together:
             run.pending.take(run, outcomes)

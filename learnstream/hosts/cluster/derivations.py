@@ -48,12 +48,16 @@ class Deriver:
         students = commit.changes.students
         for student in pending.derived:
             self._pace.note_derived(student, pending.histories[student], time.monotonic())
+        if commit.changes.reached:
+            self.forget(commit.partition)
         if (queue := self._queues.get(commit.partition)) is None:
             return
         for student, number in commit.changes.derivations.items():
-            queue.waiting.pop(student, None)
+            was_due = queue.waiting.pop(student, None)
             if queue.ordered.get(student, 0) <= number:
-                queue.ordered.pop(student, None)
+                was_due = queue.ordered.pop(student, was_due)
+            if was_due and student in students and student not in commit.changes.settled:
+                queue.waiting[student] = number + 1  # A handover derives nobody.
         for student, stored in students.items():
             if (
                 stored.state.timeline

@@ -18,6 +18,7 @@ from learnstream.engine.outcomes import CONFLICT
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster import erase, histories, revoking
 from learnstream.hosts.cluster.bundles import engine_of
+from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.dead_letters import dead_letter
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.follower import Follower
@@ -40,8 +41,8 @@ from learnstream.hosts.host import (
     Audience,
     Host,
     Inheritance,
-    Items,
     Outcome,
+    Plan,
     Rebuilt,
     Rejected,
     Revocation,
@@ -59,6 +60,8 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.outputs import Decision, Prediction
 from learnstream.schemas.topics import student_key
+from learnstream.tutoring.contents import Contents
+from learnstream.tutoring.editing import NO_FLAGS, Flags
 
 _START_SECONDS = 10
 _READY_SECONDS = 5
@@ -77,19 +80,21 @@ class ClusterHost(Host):
         kafka: KafkaSettings,
         redis: RedisSettings,
         wait_seconds: float,
-        items: Items | None = None,
+        flags: Flags = NO_FLAGS,
     ) -> None:
-        super().__init__(engine, items)
+        super().__init__(engine, flags)
         self.place = f"the cluster at {kafka.kafka}, prefix {kafka.prefix}"
         self._settings, self._wait_seconds, self._loading = kafka, wait_seconds, asyncio.Lock()
         self._states, self._streams = StateReader(redis, kafka.prefix), Streams(self, kafka.topics)
         self._store = self._states.store
+        self._taking_courses = asyncio.Lock()
         self._probe: asyncio.Future[Any] | None = None
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with KafkaClient.open(self._settings) as self._kafka:
             _ = self._kafka.journal  # Names a wrong prefix, before a vaguer error can.
+            self._courses = CourseLog(self._kafka, self._store)
             yield
 
     @asynccontextmanager
@@ -112,6 +117,7 @@ class ClusterHost(Host):
                 )
             warn_if_unused(self.engine, switch.engine)
             await self._follow(switch)
+            await self.change_courses(self.flags.changes)
             stack.callback(asyncio.create_task(self._keep_following()).cancel)
             await revoking.take_over_links(self._kafka, self._store.redis)
             batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
@@ -221,6 +227,13 @@ class ClusterHost(Host):
     async def status(self) -> dict[str, Any]:
         return await gather_status(self._kafka, self._store)
 
+    async def read_courses(self) -> Contents:
+        return await self._courses.contents(await self._courses.newest())
+
+    async def change_courses(self, plan: Plan) -> None:
+        await self._courses.change(plan)
+        await self._take_courses()
+
     async def amend(self, events: Sequence[EventStruct]) -> None:
         def publish() -> None:
             with closing(Writer(self._settings, self._settings.topics.gameplay)) as writer:
@@ -252,9 +265,8 @@ class ClusterHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        return await rebuild(
-            self._kafka, self._store, engine, drop_courses, report, Priors(self.items)
-        )
+        priors = Priors(await self._courses.change(self.flags.changes), self.flags.course)
+        return await rebuild(self._kafka, self._store, engine, drop_courses, report, priors)
 
     async def _await_workers(self) -> None:
         """Workers that start with the gateway have topics a moment before they have states."""
@@ -279,10 +291,11 @@ class ClusterHost(Host):
             try:
                 if head := await asyncio.to_thread(self._store.head, SWITCH_PARTITION):
                     await self._follow(head.switch)
+                await self._take_courses()
             except UnavailableError:
                 continue
             except (InputError, OperationError) as error:
-                _log.warning("The active models cannot be loaded: %s", error)
+                _log.warning("The active models or courses cannot be loaded: %s", error)
                 await asyncio.sleep(_START_SECONDS)
 
     async def _latest(self, keys: Set[StudentKey]) -> list[Decision]:
@@ -291,6 +304,10 @@ class ClusterHost(Host):
             return [one for key in keys for one in self.engine.decisions(key, states[key])]
 
         return await self.under_one_engine(read)
+
+    async def _take_courses(self) -> None:
+        async with self._taking_courses:
+            self.contents = self._states.contents = await self._courses.applied()
 
     def _backlog(self, topic: str, kind: type[_Result]) -> Iterator[_Result]:
         schema = TypeAdapter(kind)

@@ -25,11 +25,12 @@ EVENT, ERASURE, DERIVATION = b"LS1E", b"LS1X", b"LS2D"
 LIVES, SWITCH = b"LS3L", b"LS3S"
 SWITCHES = (SWITCH, b"LS2S", b"LS1S")
 SNAPSHOT_PART, PARAMETERS = b"LS2B", b"LS2P"
+COURSE_PIECE, EDITION = b"LS3I", b"LS3C"
 TAUGHT = b":taught"
 """In the key of an event that the parameters have learnt from elsewhere."""
 STUDENT_KEY_LENGTH = 32
 SWITCH_PARTITION = 0
-"""Holds the switches, so that one append decides for every partition, the snapshots and bundles."""
+"""Holds switches and editions, so that one append decides for all, and what they name."""
 
 _HEADER = len(EVENT)
 _BYTES_PER_UNIT_OF_WORK = 256
@@ -77,6 +78,14 @@ class Version(NamedTuple):
     """Where the parts of a snapshot are in the switches' partition. With none, the priors hold."""
     changes: int = 0
     """How many parameter records were applied on top of it."""
+
+
+class Edition(NamedTuple):
+    """One exact value of the courses. A later one compares higher."""
+
+    number: int = 0
+    at: int = 0
+    """Where the list of its changes is in the switches' partition."""
 
 
 class Journaled(EventRecord, gc=False):
@@ -142,13 +151,21 @@ class ParameterRecord(_Control):
         return is_next and self.switch == switch.number
 
 
+class EditionRecord(_Control):
+    """The move to an edition. It counts only if its number is higher than the partition's."""
+
+    edition: Edition
+
+
 class Unusable(_Control):
     """A record that is damaged, or that learnstream did not write."""
 
     error: InputError
 
 
-Found = Journaled | ErasureRecord | DeriveRecord | ParameterRecord | Switch | Unusable
+Found = (
+    Journaled | ErasureRecord | DeriveRecord | ParameterRecord | EditionRecord | Switch | Unusable
+)
 
 
 class _ErasureBody(msgspec.Struct, omit_defaults=True):
@@ -205,6 +222,14 @@ def parameter_entry(switch: Switch, version: Version, change: bytes) -> Entry:
     return _entry(b"parameters", PARAMETERS, body)
 
 
+def course_entry(piece: bytes) -> Entry:
+    return _entry(b"course", COURSE_PIECE, piece)
+
+
+def edition_entry(edition: Edition) -> Entry:
+    return _entry(b"edition", EDITION, msgspec.json.encode(edition))
+
+
 def _entry(key: bytes, kind: bytes, body: bytes) -> Entry:
     return key + next(unique_suffixes()), kind + body
 
@@ -220,7 +245,7 @@ def body_of(record: Record, kind: bytes) -> bytes | None:
 
 
 def read_record(record: Record) -> Found | None:
-    """None for a tombstone, and for a snapshot's part, which counts only where it is named."""
+    """None for a tombstone, and for a piece of a snapshot or a course, which counts where named."""
     value = record.value
     if value is None:
         return None
@@ -251,7 +276,9 @@ def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> F
         return ErasureRecord(record, student, erasure, mark.derivations)
     if kind in SWITCHES:
         return msgspec.json.decode(body, type=Switch)
-    if kind == SNAPSHOT_PART:
+    if kind == EDITION:
+        return EditionRecord(record, msgspec.json.decode(body, type=Edition))
+    if kind in (SNAPSHOT_PART, COURSE_PIECE):
         return None
     if kind[:2] == b"LS" and b"2" <= kind[2:3] <= b"9" and kind not in (DERIVATION, LIVES):
         raise OperationError(

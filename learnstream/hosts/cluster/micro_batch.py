@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.journal import (
     DeriveRecord,
+    EditionRecord,
     ErasureRecord,
     Journaled,
     ParameterRecord,
@@ -22,7 +23,7 @@ DERIVATIONS_AT_ONCE = 16
 _EVENTS_DERIVED_AT_ONCE = 4096
 _WORK_OF_A_STATE = 8
 
-Control = ErasureRecord | DeriveRecord | ParameterRecord | Unusable
+Control = ErasureRecord | DeriveRecord | ParameterRecord | EditionRecord | Unusable
 """A record that is no event, and that takes effect at its own offset."""
 
 
@@ -108,10 +109,13 @@ class MicroBatch(NamedTuple):
         """A record for which more must be read from the journal comes before the batch's events.
 
         So a derivation finds all of its student's history in the index. A batch has few of them.
+        An edition has a commit to itself.
         """
         first_event = offset_of(self.events[0]) if self.events else self.chunk.end
         room = DERIVATIONS_AT_ONCE
         for found in self.controls:
+            if isinstance(found, EditionRecord):
+                return offset_of(found) + (offset_of(found) == self.chunk.records[0].offset)
             is_snapshot = isinstance(found, ParameterRecord) and not found.version.changes
             if is_snapshot or isinstance(found, DeriveRecord):
                 if offset_of(found) > first_event or not room:

@@ -11,6 +11,7 @@ import msgspec
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.audit import Auditor
 from learnstream.hosts.cluster.commit import PendingCommit, process
+from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.derivations import Deriver
 from learnstream.hosts.cluster.erase import obey_erasure
 from learnstream.hosts.cluster.journal import ErasureRecord, Switch
@@ -24,6 +25,7 @@ from learnstream.hosts.cluster.redis.records import Commit, Head, Outbox, Readin
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.switching import Restorer
 from learnstream.hosts.metrics import WorkerMetrics
+from learnstream.journal.courses import retagged_keys
 from learnstream.journal.records import NO_PAST
 from learnstream.schemas.workload import BATCH_WORK
 
@@ -44,7 +46,7 @@ class Modeler:
         self._restorer, self._metrics = restorer, metrics
         self._states, self._parameters = StateCache(store), ParameterCache(engine)
         self.auditor = Auditor(kafka, store, self._parameters)
-        self.deriver = Deriver(kafka, store)
+        self.deriver, self.courses = Deriver(kafka, store), CourseLog(kafka, store)
         self.heads: dict[int, Head] = {}
         """The latest head of each partition whose outbox this process has delivered."""
         self._evidence: list[tuple[int, bytes]] = []
@@ -151,6 +153,8 @@ class Modeler:
         """Do what no chunk prompts: steps 1 to 3 for quiet partitions, the audit, and tidying."""
         self._states.keep_only({cursor.partition for cursor in cursors})
         await self.apply([cursor.idle() for cursor in cursors])
+        live = [cursor.partition for cursor in cursors if not self.is_restoring(cursor)]
+        await self.courses.tend({at: self.heads[at] for at in live})
         for cursor in cursors:
             at = cursor.partition
             if self._tended.get(at) == self.heads[at].offset:
@@ -246,6 +250,12 @@ class Modeler:
         at = pending.chunk.partition
         if skills := pending.skills_to_read:
             self._store.read_skills(at, pending.reading, skills)
+        head = pending.head
+        old = pending.contents = await self.courses.contents(head.edition)
+        if (edition := pending.next_edition) != head.edition:
+            new = await self.courses.contents(edition)
+            keys = retagged_keys(old, new, self._store.courses({at: head}))
+            pending.reached = self._store.answerers(at, head, keys)
         if parts := pending.next_snapshot:
             pending.snapshot = await read_snapshot(self._kafka, parts)
         if students := pending.to_derive:

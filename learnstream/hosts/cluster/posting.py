@@ -8,7 +8,6 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from learnstream.broker import Record
-from learnstream.client import is_about
 from learnstream.engine.outcomes import AFTER_ACCEPTING, CONFLICT, Refused, repeat_outcome
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
@@ -55,8 +54,8 @@ class Posting:
                 # Another event with the same id may have been ahead of ours on the way.
                 later = await self.standings(events)
                 standings = [
-                    CONFLICT if now == CONFLICT and not _given_skills(inbox, event) else then
-                    for event, then, now in zip(events, standings, later, strict=True)
+                    CONFLICT if now == CONFLICT else then
+                    for then, now in zip(standings, later, strict=True)
                 ]
         return [
             standing if standing != "new" else _outcome(inbox, event, firsts)
@@ -108,14 +107,6 @@ def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
                 as_struct(parse_event(letter.value or b"")),
                 Refused(cast(Any, letter.kind), letter.cause),
             )
-
-
-def _given_skills(inbox: Inbox, event: EventStruct) -> bool:
-    """Whether the workers' table of items filled this answer in, which changes its digest."""
-    outputs = inbox.outcome(event)
-    if event.type != "response" or event.skills or not isinstance(outputs, list):
-        return False
-    return any(one.type == "prediction" and one.skills and is_about(one, event) for one in outputs)
 
 
 def _outcome(inbox: Inbox, event: EventStruct, firsts: dict[EventName, EventStruct]) -> Outcome:

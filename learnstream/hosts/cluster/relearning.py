@@ -1,7 +1,7 @@
 """Relearning: the parameters that new models start from, learnt from the journal."""
 
 import sqlite3
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import closing
 from itertools import groupby
 from operator import itemgetter
@@ -11,7 +11,7 @@ from zlib import crc32
 from learnstream.engine.dating import Dating
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
-from learnstream.engine.learning import ItemPrior, Learner, Learnt
+from learnstream.engine.learning import Learner, Learnt
 from learnstream.hosts.cluster.histories import partition_events
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.journal.rebuild import learn_from
@@ -19,6 +19,7 @@ from learnstream.schemas.canonical import canonical_json, read_canonical
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.tutoring.contents import NO_CONTENTS, Contents
 
 _EVENTS_IN_MEMORY = 200_000
 _SPOOL_KILOBYTES = 64 * 1024
@@ -26,16 +27,15 @@ _SPOOL_KILOBYTES = 64 * 1024
 
 
 class Priors(NamedTuple):
-    """What `--item-skills` says of each item, and the course of events that name none."""
+    """The courses' items, and the course of events that name none."""
 
-    items: Mapping[str, ItemPrior] | None = None
+    contents: Contents = NO_CONTENTS
     course: str = DEFAULT_COURSE
 
     def learner(self, engine: Engine, learnt: Learnt | None = None) -> Learner:
         """A learner that has taught the courses known so far, and teaches others as they come."""
-        learner = Learner(engine, learnt, self.items)
-        for course in (self.course, *engine.courses):
-            learner.meet(course)
+        learner = Learner(engine, learnt, self.contents)
+        learner.meet(self.course, *engine.courses, *filter(None, self.contents.courses))
         return learner
 
 

@@ -26,6 +26,7 @@ from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey, content_digest, event_digest
 from learnstream.schemas.topics import student_key
+from learnstream.tutoring.contents import NO_CONTENTS
 
 
 class OtherEngineError(OperationError):
@@ -47,6 +48,7 @@ class StateReader:
         self.serving: Switch | None = None
         """With one, states and parameters of another engine raise `OtherEngineError`."""
         self._parameters: ParameterCache | None = None
+        self.contents = NO_CONTENTS
 
     def engine(self) -> Description:
         """What `Engine.describe` gives for the active models and policy."""
@@ -106,7 +108,7 @@ class StateReader:
         for (student, event), name in zip(pairs, names, strict=True):
             record = EventRecord(event, student, name, content_digest(event), time(), END)
             past, seen = readings[student].pasts.get(student, NO_PAST), readings[student].seen
-            standings.append(standing_of(record, past, seen.get(name)))
+            standings.append(standing_of(record, past, seen.get(name), self.contents))
         return standings
 
     def _current(self, cache: ParameterCache) -> Learnt:

@@ -58,6 +58,7 @@ async def gather_status(kafka: KafkaClient, store: Store) -> dict[str, Any]:
         "rebuilds": switch.number if switch else 0,
         "workers": workers,
         "students": dict(students),
+        "answers_without_skills": store.unskilled(heads),
         "partitions": journal.partitions,
         "replicas": journal.replicas,
         "journal_records": sum(ends[place] for place in kafka.places(topics.journal)),

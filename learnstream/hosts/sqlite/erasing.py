@@ -103,8 +103,10 @@ def _erase(db: Connection, student: bytes, at: float, events: Sequence[journal.R
     checksums = erased_checksums(at, (row.arrival for row in events))
     _mark(db, student, at, 1 + derivations.rowcount, checksums)
     decisions.announce_erasure(db, student)
-    for table in ("students", "unsettled", "dead_letters"):
+    for table in ("students", "unsettled", "dead_letters", "answered", "unskilled"):
         db.execute(f"DELETE FROM {table} WHERE student = ?", [student])
+    for spared, _ in journal.history(db, student):
+        journal.note_answer(db, student, spared)
     write_fact(db, "unscrubbed", True)
 
 

@@ -22,8 +22,8 @@ from learnstream.hosts.host import (
     Audience,
     Host,
     Inheritance,
-    Items,
     Outcome,
+    Plan,
     Rebuilt,
     Rejected,
     Revocation,
@@ -33,6 +33,7 @@ from learnstream.hosts.host import (
 from learnstream.hosts.memory import Chances, MemoryHost
 from learnstream.hosts.metrics import ModelMetrics
 from learnstream.hosts.sqlite import database, erasing, expiring, journal, models, students
+from learnstream.hosts.sqlite.courses import CourseLog
 from learnstream.hosts.sqlite.database import explained, one_value, read_fact
 from learnstream.hosts.sqlite.decisions import DecisionReader
 from learnstream.hosts.sqlite.migrations import DATA_FORMAT
@@ -46,6 +47,8 @@ from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.workload import in_batches, work_of
+from learnstream.tutoring.contents import Contents
+from learnstream.tutoring.editing import NO_FLAGS, Flags
 
 _AMENDING_WORK = 1000
 _TURN_SECONDS = 0.05
@@ -57,16 +60,14 @@ _Result = TypeVar("_Result")
 class EmbeddedHost(Host):
     """A host on a data folder. It caches no state, so commands can write beside a server."""
 
-    def __init__(self, engine: Engine | None, folder: Path, items: Items | None = None) -> None:
-        super().__init__(engine, items)
+    def __init__(self, engine: Engine | None, folder: Path, flags: Flags = NO_FLAGS) -> None:
+        super().__init__(engine, flags)
         self.place, self._folder, self._decisions = str(folder), folder, DecisionReader()
         self._writer: Writer | None = None
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         with database.connected(self._folder) as self._db, ThreadPoolExecutor(1) as self._thread:
-            if self.items is None:
-                self.items = await self._query(models.load_items)
             yield
 
     @asynccontextmanager
@@ -74,15 +75,13 @@ class EmbeddedHost(Host):
         database.create(self._folder)
         async with self.connected():
             with database.held(self._folder):
-                self.engine = await self._query(
-                    take_over, self._folder, self.engine, self.items or {}
-                )
+                self.engine = await self._query(take_over, self._folder, self.engine, self.flags)
                 await asyncio.to_thread(self.engine.warm_up)
                 with (
                     self._writing(self.engine, self.registry) as writer,
                     Server(writer, self._folder).running() as self._server,
                 ):
-                    self._writer = writer
+                    self._writer, self.contents = writer, writer.learner.contents
                     yield
 
     async def check(self) -> None:
@@ -162,7 +161,7 @@ class EmbeddedHost(Host):
         if not await self._query(models.has_engine):
             return {}
         engine = await self._query(models.load_engine, self._folder)
-        return MemoryHost(engine, await self._query(models.load_items)).chances(log)
+        return MemoryHost(engine, await self.read_courses()).chances(log)
 
     async def dead_letters(self) -> AsyncIterator[DeadLetter]:
         position = 0
@@ -173,6 +172,18 @@ class EmbeddedHost(Host):
 
     async def status(self) -> dict[str, Any]:
         return await self._query(_status)
+
+    async def read_courses(self) -> Contents:
+        return await self._query((self._writer.courses if self._writer else CourseLog()).read)
+
+    async def change_courses(self, plan: Plan) -> None:
+        if self._writer:
+            await asyncio.to_thread(self._writer.change_courses, plan)
+            self.contents = self._writer.learner.contents
+            return
+        await self._apart(CourseLog().change, plan)
+        if await self._query(models.has_engine):
+            await self.amend([])  # No server may be there to derive the students.
 
     async def amend(self, events: Sequence[EventStruct]) -> None:
         async with self._operating() as writer:
@@ -203,7 +214,7 @@ class EmbeddedHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        return await self._apart(rebuild, engine, self.items or {}, drop_courses)
+        return await self._apart(rebuild, engine, self.flags, drop_courses)
 
     @asynccontextmanager
     async def _operating(self) -> AsyncIterator[Writer]:
@@ -229,7 +240,7 @@ class EmbeddedHost(Host):
 
     def _ring(self, news: list[Member] | None) -> None:
         if self._writer:
-            self.engine = self._writer.engine
+            self.engine, self.contents = self._writer.engine, self._writer.learner.contents
         if news is None:
             self.notifier.notify_all()
         else:
@@ -289,6 +300,7 @@ def _status(db: Connection) -> dict[str, Any]:
         "engine": read_fact(db, "engine"),
         "generation": NO_PAST.generation(read_fact(db, "switches")),
         **{name: one_value(db, f"SELECT count(*) FROM {rows}") for name, rows in counted.items()},
+        "answers_without_skills": one_value(db, "SELECT coalesce(sum(answers), 0) FROM unskilled"),
         "caught_up": not one_value(db, "SELECT 1 FROM unsettled LIMIT 1"),
         "problems": [erasing.UNSCRUBBED] * read_fact(db, "unscrubbed"),
         "notes": [],

@@ -10,6 +10,7 @@ import msgspec
 
 from learnstream.engine.history import Arrival
 from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.journal.courses import answer_key
 from learnstream.journal.records import END, Erasure, EventRecord, Past
 from learnstream.schemas.canonical import read_canonical
 from learnstream.schemas.event_structs import EventStruct
@@ -56,6 +57,13 @@ def incoming(events: Sequence[EventStruct], texts: Sequence[bytes], now: float) 
 def append_event(db: Connection, record: Incoming, json: bytes) -> None:
     row = [*record.name, record.content, record.arrived_at, json]
     db.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?, 'event')", row)
+    note_answer(db, record.name[0], record.event)
+
+
+def note_answer(db: Connection, student: bytes, event: EventStruct) -> None:
+    """Let a change of the course find the student."""
+    if (key := answer_key(event)) is not None:
+        db.execute("INSERT OR IGNORE INTO answered VALUES (?, ?)", [student, key])
 
 
 def append_control(db: Connection, kind: Kind, student: bytes) -> None:

@@ -8,8 +8,12 @@ import time
 from secrets import token_hex
 from sqlite3 import Connection
 
+from msgspec import msgpack
+
+from learnstream.journal.courses import answer_key
 from learnstream.journal.records import plausible_reach
 from learnstream.schemas.canonical import read_canonical
+from learnstream.tutoring.contents import Contents, CourseItem
 
 _FORMAT_1 = """
     CREATE TABLE facts (name TEXT PRIMARY KEY, json TEXT NOT NULL);
@@ -74,7 +78,14 @@ _FORMAT_3 = """
     DROP TABLE spent_tokens;
 
     -- `Erasure.checksums`, as JSON.
-    ALTER TABLE marks ADD COLUMN checksums BLOB NOT NULL DEFAULT '[]'
+    ALTER TABLE marks ADD COLUMN checksums BLOB NOT NULL DEFAULT '[]';
+
+    -- A snapshot's rows start afresh. `answered` has the `answer_key`s of each student.
+    CREATE TABLE course_changes (
+        position INTEGER PRIMARY KEY AUTOINCREMENT, starts_afresh INTEGER NOT NULL,
+        record BLOB NOT NULL);
+    CREATE TABLE answered (student BLOB, item INTEGER, PRIMARY KEY (student, item)) WITHOUT ROWID;
+    CREATE TABLE unskilled (student BLOB PRIMARY KEY, answers INTEGER NOT NULL) WITHOUT ROWID
 """
 
 
@@ -97,6 +108,15 @@ def _to_format_2(db: Connection) -> None:
 
 def _to_format_3(db: Connection) -> None:
     _run(db, _FORMAT_3, {})
+    for student, record in db.execute("SELECT student, record FROM journal WHERE kind = 'event'"):
+        if b'"skills":' not in record and (key := answer_key(read_canonical(record))) is not None:
+            db.execute("INSERT OR IGNORE INTO answered VALUES (?, ?)", [student, key])
+    ((stored,),) = db.execute("SELECT json FROM facts WHERE name = 'items'")
+    db.execute("DELETE FROM facts WHERE name = 'items'")
+    rows = json.loads(stored).items()
+    if items := {name: CourseItem(tuple(skills), *priors) for name, (skills, *priors) in rows}:
+        (change,) = Contents.listing(items).snapshot()
+        db.execute("INSERT INTO course_changes VALUES (NULL, 0, ?)", [msgpack.encode(change)])
     # The models have changed. A folder without its own is rebuilt when it is next served.
     db.execute("UPDATE facts SET json = 'null' WHERE name = 'learns'")
 

@@ -1,30 +1,23 @@
-"""The folder's models: the bundles that it serves, the course's items, and what has been learnt.
+"""The folder's models: the bundles that it serves, and what has been learnt.
 
 With this copy a running server follows a rebuild, and `amend` needs no `--model`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Set
 from pathlib import Path
 from sqlite3 import Connection
-from typing import NamedTuple
 
 import msgspec
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import ItemPrior, Learner, Learnt
+from learnstream.engine.learning import Learner, Learnt
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.models.bundle_files import bundle_contents, bundle_from
 from learnstream.models.online.parameters import ChangedTerms, Record
 from learnstream.schemas.errors import OperationError
 
 _RECORDS_BETWEEN_SNAPSHOTS = 1000
-
-
-class _Item(NamedTuple):
-    skills: tuple[str, ...]
-    difficulty: float | None
-    choices: int | None
 
 
 def save_engine(db: Connection, engine: Engine) -> None:
@@ -53,16 +46,6 @@ def load_engine(db: Connection, folder: Path, learn: bool | None = None) -> Engi
         bundles.append(bundle_from(dict(files), str(folder)))
     learns = read_fact(db, "learns") if learn is None else learn
     return Engine.from_description(description, bundles, learn=learns)
-
-
-def save_items(db: Connection, items: Mapping[str, ItemPrior]) -> None:
-    rows = {name: (item.skills, item.difficulty, item.choices) for name, item in items.items()}
-    write_fact(db, "items", rows)
-
-
-def load_items(db: Connection) -> dict[str, ItemPrior]:
-    rows = read_fact(db, "items").items()
-    return {name: _Item(tuple(skills), *priors) for name, (skills, *priors) in rows}
 
 
 def load_learnt(db: Connection, engine: Engine) -> Learnt:

@@ -11,9 +11,11 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import History
 from learnstream.engine.learning import Learner
 from learnstream.engine.state import NO_TALLY, StudentState, is_unsettled, load_state
-from learnstream.hosts.host import Items, Rebuilt
+from learnstream.hosts.host import Rebuilt
 from learnstream.hosts.sqlite import decisions, journal, models, students
+from learnstream.hosts.sqlite.courses import CourseLog, reached
 from learnstream.hosts.sqlite.database import one_value, read_fact, transaction, write_fact
+from learnstream.journal.courses import tagged_history
 from learnstream.journal.lives import announced_masteries, inherit, lives_of
 from learnstream.journal.migrations import changed_by
 from learnstream.journal.processor import Loaded, Parameters, Processor
@@ -22,15 +24,17 @@ from learnstream.journal.records import Derivation
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.workload import in_batches, work_of
+from learnstream.tutoring.editing import Flags
 
 _SHADOW = "temp.shadow"
 
 
-def rebuild(db: Connection, engine: Engine, items: Items, drop_courses: bool) -> Rebuilt:
+def rebuild(db: Connection, engine: Engine, flags: Flags, drop_courses: bool) -> Rebuilt:
     """As `Host.rebuild`. Posts wait only for the last step; before its commit nothing changes."""
     if not drop_courses:
         check_courses_kept((course for course, _ in students.groups(db)), engine)
-    switches, shadow = read_fact(db, "switches"), _Shadow(db, engine, items)
+    CourseLog().change(db, flags.changes)
+    switches, shadow = read_fact(db, "switches"), _Shadow(db, engine)
     try:
         # The second pass takes what was served during the first, which keeps the pause short.
         for _ in range(2):
@@ -43,7 +47,6 @@ def rebuild(db: Connection, engine: Engine, items: Items, drop_courses: bool) ->
             shadow.catch_up()
             write_fact(db, "switches", switches + 1)
             models.save_engine(db, engine)
-            models.save_items(db, items)
             changed = shadow.install()
             return Rebuilt(one_value(db, "SELECT count(*) FROM students"), changed)
     finally:
@@ -57,9 +60,10 @@ class _Shadow:
     Their events as they came, with the voided and the wrongly graded, then teach it nothing.
     """
 
-    def __init__(self, db: Connection, engine: Engine, items: Items) -> None:
+    def __init__(self, db: Connection, engine: Engine) -> None:
         self._db, self._engine, self._position = db, engine, 0
-        self._learner = Learner(engine, items=items)
+        self._courses = CourseLog()
+        self._learner = Learner(engine, contents=self._courses.read(db))
         self._corrected = journal.corrected_students(db) if engine.learns else set()
         self._changed = changed_by(engine, read_fact(db, "engine"))
         self._taught_until: dict[bytes, int] = {}
@@ -73,6 +77,10 @@ class _Shadow:
     def catch_up(self) -> None:
         """Apply the journal as far as it now goes, and leave nobody unsettled."""
         db, end = self._db, journal.end(self._db)
+        contents = self._courses.read(db)
+        if contents is not self._learner.contents:
+            self._unsettled.update(reached(db, self._learner.contents, contents))
+            self._learner.follow(contents)
         while rows := journal.page(db, self._position, end):
             self._position = rows[-1].position
             for kind, run in groupby(rows, lambda row: row.kind):
@@ -100,6 +108,7 @@ class _Shadow:
         learnt = self._learner.learnt
         models.save_snapshot(db, learnt)
         db.execute("DELETE FROM unsettled")
+        db.execute("DELETE FROM unskilled")
         db.execute(f"DELETE FROM students WHERE student NOT IN (SELECT student FROM {_SHADOW})")
         rows = db.execute(f"SELECT student, course, student_id, state FROM {_SHADOW}")
         for student, course, student_id, stored in rows:
@@ -107,6 +116,8 @@ class _Shadow:
             state = self._inheriting(key, load_state(stored))
             state = replace(state, generation=journal.generation_of(db, student))
             students.save(db, {key: state})
+            if state.unskilled:
+                students.count_unskilled(db, student, state)
             news = decisions.corrections(db, self._engine, key, state, learnt)
             decisions.announce(db, news)
             changed += len(news)
@@ -132,6 +143,7 @@ class _Shadow:
         for row in rows:
             if row.student in self._corrected and row.student not in self._taught_until:
                 history = journal.history(self._db, row.student, end)
+                history = tagged_history(self._learner.contents, history)
                 learn_from(self._engine, self._learner, History(history).events)
                 self._taught_until[row.student] = end
             (taught if row.position <= self._taught_until.get(row.student, 0) else new).append(row)
@@ -163,7 +175,8 @@ class _Shadow:
     @contextmanager
     def _processor(self, keys: set[StudentKey]) -> Iterator[Processor]:
         """It needs no pasts: erased events are gone, and `install` sets the generations."""
-        processor = Processor(self._engine, Loaded(students.load(self._db, keys, _SHADOW)))
+        states = students.load(self._db, keys, _SHADOW)
+        processor = Processor(self._engine, Loaded(states, contents=self._learner.contents))
         yield processor
         students.save(self._db, processor.changed(), _SHADOW)
         self._unsettled.update(student_digest(*key) for key in processor.unsettled())

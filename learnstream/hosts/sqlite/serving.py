@@ -12,8 +12,9 @@ from typing import Self, TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.batching import Batcher
-from learnstream.hosts.host import Items, Outcome
+from learnstream.hosts.host import Outcome
 from learnstream.hosts.sqlite import expiring, journal, models
+from learnstream.hosts.sqlite.courses import CourseLog
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.hosts.sqlite.rebuild import rebuild
 from learnstream.hosts.sqlite.writer import Writer
@@ -21,6 +22,7 @@ from learnstream.journal.migrations import check_upgrade
 from learnstream.journal.rebuild import check_active, warn_if_unused
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
+from learnstream.tutoring.editing import Flags
 
 _TENDING_SECONDS = 0.2
 _EXPIRING_SECONDS = 3600
@@ -31,12 +33,12 @@ _Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
 
-def take_over(db: Connection, folder: Path, given: Engine, items: Items) -> Engine:
+def take_over(db: Connection, folder: Path, given: Engine, flags: Flags) -> Engine:
     """The engine to serve with: the one given, until the folder has students or was rebuilt."""
     if journal.end(db) and not models.has_engine(db):
         check_upgrade(read_fact(db, "engine"), given)
         _log.warning("Upgrading %s: every student's history is read and applied again", folder)
-        rebuild(db, given, items, drop_courses=False)
+        rebuild(db, given, flags, drop_courses=False)
     with transaction(db):
         engine = given
         if not (journal.end(db) or read_fact(db, "switches")):
@@ -46,7 +48,7 @@ def take_over(db: Connection, folder: Path, given: Engine, items: Items) -> Engi
             check_active(active, engine)
             warn_if_unused(given, active)
         models.save_engine(db, engine)
-        models.save_items(db, items)
+    CourseLog().change(db, flags.changes)
     return engine
 
 

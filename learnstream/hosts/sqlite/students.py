@@ -30,6 +30,10 @@ def save(
             db.execute(f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)", row)
 
 
+def count_unskilled(db: Connection, student: bytes, state: StudentState) -> None:
+    db.execute("REPLACE INTO unskilled VALUES (?, ?)", [student, state.unskilled])
+
+
 def one(db: Connection, key: StudentKey) -> Student | None:
     stored = one_value(db, "SELECT state FROM students WHERE student = ?", student_digest(*key))
     return Student(key[1], stored) if stored else None

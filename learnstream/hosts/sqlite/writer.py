@@ -15,11 +15,13 @@ from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.hosts.announcing import Member
-from learnstream.hosts.host import Inheritance, Outcome
+from learnstream.hosts.host import Inheritance, Outcome, Plan
 from learnstream.hosts.metrics import ModelMetrics
 from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import decisions, journal, models, students
+from learnstream.hosts.sqlite.courses import CourseLog
 from learnstream.hosts.sqlite.database import (
+    connected,
     explained,
     one_value,
     read_fact,
@@ -35,6 +37,7 @@ from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.outputs import Decision
+from learnstream.tutoring.contents import Contents
 
 _DERIVING_SECONDS = 0.1
 """How long one call goes on starting derivations."""
@@ -75,6 +78,8 @@ class Writer:
         self._db, self._folder, self._metrics, self._on_news = db, folder, metrics, on_news
         self._lock, self._pace = threading.Lock(), Pace()
         self._version: int | None = None
+        self.courses = CourseLog()
+        self._taught: Contents | None = None
         self._news: list[Member] = []
         self._derivations: list[Sequence[Decision]] = []
         self.follow_others()
@@ -118,6 +123,12 @@ class Writer:
                         order = Handover(student, number, key, lives, is_foreign)
                         self._derive(order, key, self.learner.learnt)
 
+    def change_courses(self, plan: Plan) -> None:
+        """As `Host.change_courses`. Posts go on while it is planned."""
+        with connected(self._folder) as db:
+            self.courses.change(db, plan)
+        self.follow_others()
+
     def tend(self, *, paced: bool = True) -> bool:
         """Notice what other processes wrote, and derive a few students. True if there were any."""
         with self._lock, explained():
@@ -135,7 +146,8 @@ class Writer:
             ahead = due.work_ahead(engine, learnt)
             with self._writing():
                 # An erasure, a rebuild or another derivation would have raised the generation.
-                if journal.generation_of(self._db, student) + 1 == ahead.generation:
+                is_next = journal.generation_of(self._db, student) + 1 == ahead.generation
+                if is_next and self.learner.contents is due.loaded.contents:
                     newer = journal.events_of(self._db, student, after=due.last.position)
                     history = [row.arrival for row in newer]
                     order = due.order._replace(history=history, head_start=ahead)
@@ -182,12 +194,13 @@ class Writer:
                 if switches != self.switches:
                     engine = models.load_engine(db, self._folder)
                 learnt = models.load_learnt(db, engine)
-                learner = Learner(engine, learnt, models.load_items(db))
+                contents = self.courses.read(db)
+                learner = Learner(engine, learnt, self._taught or contents)
                 # Then a course's priors show in reads that come before its next event.
-                for course in (DEFAULT_COURSE, *engine.courses, *journal.courses(db)):
-                    learner.meet(course)
+                learner.meet(DEFAULT_COURSE, *engine.courses, *journal.courses(db))
+                learner.follow(contents)
             self.engine, self.learner, self.switches = engine, learner, switches
-            self._version = version
+            self._version, self._taught = version, contents
             self._on_news(None)
 
     def _due(self, student: bytes, most_bytes: float = math.inf) -> DueDerivation | None:
@@ -220,7 +233,9 @@ class Writer:
     def _load(self, keys: set[StudentKey]) -> Loaded:
         digests = (student_digest(*key) for key in keys)
         pasts = {student: journal.past_of(self._db, student) for student in digests}
-        return Loaded(students.load(self._db, keys), pasts, switches=self.switches)
+        return Loaded(
+            students.load(self._db, keys), pasts, {}, self.switches, self.learner.contents
+        )
 
     def _commit(self, loaded: Loaded, processor: Processor, news: Sequence[Decision]) -> None:
         db, states = self._db, processor.changed()
@@ -229,7 +244,10 @@ class Writer:
         for key, state in states.items():
             if is_unsettled(state):
                 db.execute("INSERT OR IGNORE INTO unsettled VALUES (?)", [student_digest(*key)])
-            if (before := loaded.states.get(key)) is None:
+            before = loaded.states.get(key)
+            if state.unskilled != (before.unskilled if before else 0):
+                students.count_unskilled(db, student_digest(*key), state)
+            if before is None:
                 db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [key[0]])
             elif state.group != before.group:
                 decisions.announce_move(db, student_digest(*key), before.group)

@@ -14,7 +14,7 @@ from learnstream.models.online import rows
 from learnstream.models.vocabulary import item_key
 from learnstream.schemas.workload import in_batches
 
-MOST_TERMS, MOST_CHARACTERS = 100_000, 8_000_000
+MOST_TERMS, MOST_CHARACTERS = 125_000, 8_000_000
 """The items that a course keeps, and the length of their names; likewise its skills."""
 PIECE_BYTES = 128 * 1024
 """A record or a piece of evidence ends with the row that takes it past this size."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from learnstream.engine.state import SkillState
 from learnstream.models.arrays import Ints, ints
 from learnstream.models.compiled import compiled
 from learnstream.models.vocabulary import ITEM_KEY_BYTES, item_key
+from learnstream.tutoring.contents import Content
 from learnstream.web.classroom.views import MissedQuestion
 
 _MOST_QUESTIONS = 20
@@ -17,7 +19,7 @@ _SLOTS_FOR_AN_ITEM = 4
 
 
 class Questions:
-    """The items of `--item-skills`, in a hash table by the keys that states keep of them."""
+    """A course's items, in a hash table by the keys that states keep of them."""
 
     def __init__(self, item_skills: Mapping[str, tuple[str, ...]]) -> None:
         self.skills = item_skills
@@ -32,6 +34,16 @@ class Questions:
                 while slot in self.items:
                     slot = (slot + 1) % len(self.keys)
                 self.keys[slot], self.items[slot] = key, item
+
+
+def questions_of(content: Content) -> Questions:
+    """Made once for each content."""
+    if content not in _KNOWN:
+        _KNOWN[content] = Questions({name: own for name, own in content.skills.items() if own})
+    return _KNOWN[content]
+
+
+_KNOWN: WeakKeyDictionary[Content, Questions] = WeakKeyDictionary()
 
 
 class MissCounts:

@@ -14,12 +14,14 @@ from fastapi import APIRouter, Header, HTTPException, Query, Response
 from learnstream.engine.history import trajectory as outputs_of
 from learnstream.hosts.announcing import Audience
 from learnstream.hosts.host import Host
+from learnstream.journal.courses import tagged_history
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
 from learnstream.web.access import readable
 from learnstream.web.classroom.gradebook import gradebook
 from learnstream.web.classroom.names import natural_order
 from learnstream.web.classroom.overview import MOST_SKILLS, class_view, skill_view
+from learnstream.web.classroom.questions import Questions, questions_of
 from learnstream.web.classroom.roster import Placed
 from learnstream.web.classroom.summary import ClassLoader, ClassSummary
 from learnstream.web.classroom.trajectory import trajectory
@@ -146,10 +148,11 @@ async def one_student(
         return Response(status_code=304)
     response.headers["ETag"] = tag
     engine, learnt, history = host.engine, await host.learnt(), await host.history(key)
+    history = tagged_history(host.contents, history)
     if share := gateway.shares.of(grant):
         share.spend(len(history) // EVENTS_PER_REQUEST)
     view = engine.view(key, state, learnt, now)
-    loader = ClassLoader(view.course, gateway.questions)
+    loader = ClassLoader(view.course, await _questions(host, key[0]))
     loader.add([student])
     if not loader.students:
         raise HTTPException(404, "student_id: none of this student's events count")
@@ -179,12 +182,16 @@ async def _summary(
     )
     if size > MAX_STUDENTS:
         raise InputError(f"group: choose one; a view holds {MAX_STUDENTS} students, not {size}")
-    loader = ClassLoader(host.engine.course(course), gateway.questions)
+    loader = ClassLoader(host.engine.course(course), await _questions(host, course))
     rostered = {one.key[1] for one in placed}
     async for part in host.in_parts(audience):
         await _apart(partial(loader.add, [one for one in part if one.student_id not in rostered]))
     await _apart(partial(loader.add, (one.student for one in placed)))
     return await _apart(lambda: _summary_of(gateway, course, loader))
+
+
+async def _questions(host: Host, course: str) -> Questions:
+    return await _apart(partial(questions_of, host.contents.of(course)))
 
 
 async def _apart(work: Callable[[], _Result]) -> _Result:

@@ -18,8 +18,6 @@ from learnstream.formats.live import MAX_RECORD_BYTES, Rules
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
-from learnstream.tutoring.curriculum import Curriculum
-from learnstream.web.classroom.questions import Questions
 from learnstream.web.classroom.roster import Roster
 from learnstream.web.limits import Shares
 from learnstream.web.metrics import Metrics
@@ -42,14 +40,16 @@ class Gateway:
     settings: GatewaySettings
     rules: Rules
     roster: Roster
-    questions: Questions
     metrics: Metrics
     shares: Shares
     revocations: Revocations
-    curriculum: Curriculum
     large_bodies: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
     )
+
+    def rules_for(self, course: str) -> Rules:
+        """How to read a request whose events are of this course, unless they name another."""
+        return Rules(course, self.rules.pass_mark, self.host.contents)
 
 
 class RouteUndecoded:
@@ -163,25 +163,26 @@ BasicCaller = Annotated[Grant | None, Depends(_basic_caller)]
 """Also takes the token as the password of Basic authentication, under any user name."""
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = MAX_RECORD_BYTES) -> bytes:
     """The body, whatever its Content-Type; 413 if it is over the limit."""
     if (kept := getattr(request.state, "body", None)) is not None:  # For a `ReadingRoute`.
         return bytes(kept)
     # Hanging up on a client that is still sending would hide the reply from it.
     hangs_up = request.headers.get("connection", "").lower() == "close"
-    most_read = _MOST_DISCARDED if hangs_up else MAX_RECORD_BYTES
+    most_read = _MOST_DISCARDED if hangs_up else limit
     announced, size, chunks = int(request.headers.get("content-length", 0)), 0, []
     try:
         if announced <= most_read:
             async for chunk in request.stream():
                 size += len(chunk)
-                if size <= MAX_RECORD_BYTES:
+                if size <= limit:
                     chunks.append(chunk)
                 elif size > most_read:
                     break
     except ClientDisconnect:
         raise HTTPException(400, "the body was cut short") from None
-    if max(announced, size) > MAX_RECORD_BYTES:
-        raise HTTPException(413, f"the body is over {MAX_RECORD_BYTES} bytes; send it in parts")
+    if max(announced, size) > limit:
+        remedy = "; send it in parts" if limit == MAX_RECORD_BYTES else ""
+        raise HTTPException(413, f"the body is over {limit} bytes{remedy}")
     request.state.body = body = b"".join(chunks)
     return body

@@ -17,7 +17,9 @@ from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import unwrap
 from learnstream.hosts.host import Host
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event, Identifier, Timestamp, dump_event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR
@@ -116,7 +118,7 @@ async def events(request: Request) -> Response:
     # FastAPI's dependencies and parameters would be a fifth of the route's cost.
     gateway, grant = gateway_of(request), await caller_of(request)
     course = _parameter(request, "course", _COURSE) or (grant or gateway.rules).course
-    rules, sent_at = gateway.rules._replace(course=course), _parameter(request, "sent_at", _SENT_AT)
+    rules, sent_at = gateway.rules_for(course), _parameter(request, "sent_at", _SENT_AT)
     parse = partial(_parse, rules=rules, clocks=(sent_at, datetime.now(UTC)) if sent_at else None)
     wants_next, last = _parameter(request, "next", _FLAG), None
     async with parsed_body(gateway, request, parse) as received:
@@ -201,7 +203,8 @@ async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], repl
 
     def add(status: StudentStatus | None, own: list[tuple[int, Event]]) -> None:
         for place, event in own:
-            state = status if status is None or reply.size < room else _cut_to(event, status)
+            counted = host.contents.tagged(as_struct(event))
+            state = status if status is None or reply.size < room else _cut_to(counted, status)
             reply.add(place, Result(event_id=event.event_id, status="duplicate", state=state))
 
     async def status_now(key: StudentKey) -> StudentStatus | None:
@@ -215,7 +218,7 @@ async def _add_duplicates(host: Host, repeats: Sequence[tuple[int, Event]], repl
         await asyncio.to_thread(add, status, own)
 
 
-def _cut_to(event: Event, state: StudentStatus) -> StudentStatus:
+def _cut_to(event: EventStruct, state: StudentStatus) -> StudentStatus:
     named = event.skills if event.type == "response" or event.type == "resume" else ()
     skills = {name: state.skills[name] for name in named if name in state.skills}
     return state.model_copy(update={"skills": skills})

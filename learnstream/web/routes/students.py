@@ -118,9 +118,11 @@ async def predict(
     parse = partial(_parse, _CANDIDATES, "a list of candidates")
     async with parsed_body(gateway, request, parse) as candidates:
         found, learnt = await find_student(host, grant, key), await host.learnt()
-        questions = gateway.curriculum.questions(candidates)
+        content = host.contents.of(course)
         return await _computed(
-            lambda: host.engine.predict(key, _state(found), questions, learnt, at)
+            lambda: host.engine.predict(
+                key, _state(found), content.curriculum.questions(candidates), learnt, at
+            )
         )
 
 
@@ -159,8 +161,9 @@ async def _next(
     gateway: Gateway, key: StudentKey, state: StudentState, asked: NextRequest, at: datetime
 ) -> NextQuestion:
     engine, learnt = gateway.host.engine, await gateway.host.learnt()
+    content = gateway.host.contents.of(key[0])
     return await asyncio.to_thread(
-        lambda: next_question(engine.view(key, state, learnt, at), gateway.curriculum, asked, at)
+        lambda: next_question(engine.view(key, state, learnt, at), content.curriculum, asked, at)
     )
 
 

@@ -100,7 +100,7 @@ async def put_statement(
 
 async def _store(grant: Grant | None, request: Request, statement_id: str | None) -> list[str]:
     gateway = gateway_of(request)
-    rules = gateway.rules._replace(course=(grant or gateway.rules).course)
+    rules = gateway.rules_for((grant or gateway.rules).course)
     parse = partial(_parse, request.headers.get("content-type", ""), statement_id, rules)
     async with parsed_body(gateway, request, parse) as received:
         ids = [member.document["id"] for member, _ in received]

@@ -2,11 +2,12 @@
 
 import pytest
 
-from learnstream.formats.sheets.course import CourseItem, read_items, read_prerequisites
+from learnstream.formats.sheets.course import read_items, read_prerequisites
 from learnstream.formats.sheets.rows import read_rows
 from learnstream.formats.sheets.students import read_attribute, read_roster
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.reading import RecordSettings
+from learnstream.tutoring.contents import COMMON, CourseItem
 from tests.formats.samples import read, summary
 
 LOG = "student_id,item,skills,correct,timestamp\ns1,p1,,1,2026-01-31\ns2,p2,own,0,2026-01-31\n"
@@ -80,13 +81,13 @@ def test_rows_are_read_by_column_name(save):
 
 def test_items_carry_their_priors(save):
     table = save("item;skill;Difficulty;choices\np1;a;0,25;4\np1;b;;\np2;;80%;0\np3;c;;\n")
-    assert read_items(table, RecordSettings()) == {
+    assert read_items(table, RecordSettings())[COMMON] == {
         "p1": CourseItem(("a", "b"), 0.25, 4),
         "p2": CourseItem((), 0.8, None),
         "p3": CourseItem(("c",), None, None),
     }
     ticks = save("item,a,b,choices\np1,1,0,2\n")
-    assert read_items(ticks, RecordSettings()) == {"p1": CourseItem(("a",), None, 2)}
+    assert read_items(ticks, RecordSettings())[COMMON] == {"p1": CourseItem(("a",), None, 2)}
 
 
 @pytest.mark.parametrize(
@@ -108,12 +109,12 @@ def test_a_bad_prior_is_named(save, rows, cause):
 def test_the_item_tables_columns_can_be_named_or_left_out(save):
     table = save('Nr,Topic,difficulty\np1,"[4, 17, 9]",hard\n')
     settings = RecordSettings(item_column=["item=nr", "skills=topic", "difficulty="])
-    assert read_items(table, settings) == {"p1": CourseItem(("4", "17", "9"))}
+    assert read_items(table, settings)[COMMON] == {"p1": CourseItem(("4", "17", "9"))}
 
 
 def test_prerequisites_stand_on_one_row_or_several(save):
     table = save("Skill,Requires\ncount,\nadd,count\narea,add~~times\narea,length\ntimes,none\n")
-    assert read_prerequisites(table, RecordSettings()) == {
+    assert read_prerequisites(table, RecordSettings())[COMMON] == {
         "count": (),
         "add": ("count",),
         "area": ("add", "times", "length"),

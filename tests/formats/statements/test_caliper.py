@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from learnstream.engine.history import corrected_log
 from learnstream.formats.live import parse_json, parse_record
 from learnstream.formats.rules import Rules
-from learnstream.formats.sheets.course import CourseItem
 from learnstream.schemas.canonical import as_struct
+from learnstream.tutoring.contents import Contents, CourseItem
 from tests.formats.samples import attempt, caliper_event, envelope, grade, json_lines, read, summary
 
 
@@ -64,7 +64,9 @@ def test_nothing_is_guessed_about_what_was_graded(save):
     thin = grade(1, 1, object=attempt() | {"assignable": "https://school.test/q1"})
     assert "may be an item or a whole assessment" in str(parse_json(thin)[0])
     assert "may be an item or a whole assessment" in summary(save(json_lines(thin)))
-    assert parse_json(thin, Rules(items={"https://school.test/q1": CourseItem()}))[0].correct
+    assert parse_json(
+        thin, Rules(contents=Contents.listing({"https://school.test/q1": CourseItem()}))
+    )[0].correct
     for kind, read_as in (("Assessment", "action"), ("AssessmentItem", "response")):
         described = envelope(attempt(kind)["assignable"])
         assert read(save(json_lines(thin, described)))[0].type == read_as

@@ -17,6 +17,7 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.cluster.relearning import Priors
 from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.schemas.topics import student_key
+from learnstream.tutoring.contents import Contents
 from tests.support.events import as_json
 
 PARTITIONS = 2
@@ -26,7 +27,7 @@ def in_rig(stack, engine, test, items=None):
     """Run `await test(rig)`."""
 
     async def run():
-        async with _opened(stack, engine, Priors(items)) as rig:
+        async with _opened(stack, engine, Priors(Contents.listing(items or {}))) as rig:
             await test(rig)
 
     tuning.run(run())

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from learnstream.engine import state_table as roster
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import is_unsettled
-from learnstream.formats.sheets.course import CourseItem
 from learnstream.hosts import pace
 from learnstream.hosts.cluster import journal, micro_batch, relearning, switching
 from learnstream.hosts.cluster.errors import UnavailableError
@@ -31,6 +30,7 @@ from learnstream.schemas.settings import PolicySettings
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import BATCH_WORK, work_of
 from learnstream.simulation import simulate_class
+from learnstream.tutoring.contents import CourseItem
 from tests.agents.helpers import assert_equals_journal, stops, view, wipe
 from tests.engine.helpers import MORNING, after, answers
 from tests.hosts.cluster.rig import in_rig

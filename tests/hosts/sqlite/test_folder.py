@@ -13,7 +13,6 @@ import psutil
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.formats.live import Rules
 from learnstream.hosts.sqlite import database, writer
 from learnstream.hosts.sqlite.database import DATABASE
 from learnstream.models.bundle import Bundle
@@ -25,6 +24,7 @@ from tests.hosts.sqlite.folders import (
     assert_states_equal_a_replay,
     status,
 )
+from tests.support.courses import flags_with
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, answer, answers, embedded
 
@@ -145,7 +145,7 @@ def test_a_fault_stores_nothing_and_logs_no_id(folder, monkeypatch, caplog):
 
 
 def test_a_candidate_gets_its_skills_from_the_table_of_items(folder):
-    with embedded(folder, rules=Rules(item_skills={"p12": ("slope",)})) as api:
+    with embedded(folder, flags=flags_with({"p12": ["slope"]})) as api:
         api.publish(answers("0" * 10, skills=(), item="p12"))
         (forecast,) = api.predict("s1", [{"item": "p12"}]).json()
         (result,) = api.publish(answer(skills=(), item="p12"))

@@ -4,7 +4,6 @@ import pytest
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import StudentState
-from learnstream.formats.sheets.course import CourseItem
 from learnstream.hosts.announcing import Audience
 from learnstream.hosts.memory import MemoryHost
 from learnstream.hosts.pace import Pace
@@ -14,10 +13,12 @@ from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
 from learnstream.schemas.settings import PolicySettings
+from learnstream.tutoring.contents import CourseItem
 from learnstream.web.demo import BUNDLE
 from tests.hosts.hosts import MASTERY, correction, dated, opened
 from tests.hosts.sqlite.folders import STRICT, assert_states_equal_a_replay, rebuild, status
 from tests.support.comparing import alike
+from tests.support.courses import flags_with
 from tests.support.events import struct
 from tests.web.gateways import answer, answers, embedded
 
@@ -91,7 +92,7 @@ def test_what_is_learnt_outlasts_restarts_and_a_rebuild_learns_it_again(folder, 
     items = {"hard": CourseItem(("slope",), 0.9, None)}
     events = [answer(f"s{n % 9}", n % 3 > 0, item=["hard", "q1", "q2"][n % 3]) for n in range(130)]
     for start in range(0, 130, 43):
-        with opened(folder, Engine(), items) as host:
+        with opened(folder, Engine(), flags_with(items)) as host:
             for event in events[start : start + 43]:
                 host.post([event])
             served = host.learnt().tables("default")
@@ -101,7 +102,7 @@ def test_what_is_learnt_outlasts_restarts_and_a_rebuild_learns_it_again(folder, 
     assert alike(served, replay.learnt.tables("default"), 1e-9)
 
     assert rebuild(folder, Engine()).changed_decisions == 0
-    with opened(folder, Engine(), items) as host:
+    with opened(folder, Engine(), flags_with(items)) as host:
         assert alike(host.learnt().tables("default"), served, 1e-9)
 
 

@@ -1,12 +1,12 @@
 """Simulated classes played through the engine."""
 
 from functools import cache
-from types import SimpleNamespace
 
 from learnstream.engine.engine import Engine
 from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.simulation.tutored import make_course, tutor_classes
+from learnstream.tutoring.contents import CourseItem
 
 COURSE = make_course(3, skills=4, items=12, choices=None)
 EXERCISES = [item for items in COURSE.values() for item in items]
@@ -46,4 +46,4 @@ def answer(number, item, skill, correct, student_id="other", **fields):
 
 def listed(skill, difficulty=None, choices=None):
     """A row of the course's table of items."""
-    return SimpleNamespace(skills=(skill,), difficulty=difficulty, choices=choices)
+    return CourseItem(skills=(skill,), difficulty=difficulty, choices=choices)

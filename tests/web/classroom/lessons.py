@@ -1,9 +1,8 @@
-"""Events and rules for tests of the class page."""
+"""Events for tests of the class page."""
 
 import json
 from datetime import UTC, datetime, timedelta
 
-from learnstream.formats.live import Rules
 from learnstream.schemas.events import dump_event
 from learnstream.simulation import simulate_class
 
@@ -14,10 +13,6 @@ def ago(**span):
 
 def dated(events, **span):
     return [event | {"timestamp": ago(**span)} for event in events]
-
-
-def rules_with(item_skills):
-    return Rules(item_skills={item: tuple(skills) for item, skills in item_skills.items()})
 
 
 def simulated(students, steps):

@@ -8,8 +8,9 @@ import pytest
 
 from learnstream.simulation import SKILLS
 from tests.engine.helpers import bkt_bundle, engine_for
+from tests.support.courses import flags_with
 from tests.support.processes import LEARNSTREAM, Process
-from tests.web.classroom.lessons import dated, rules_with, simulated
+from tests.web.classroom.lessons import dated, simulated
 from tests.web.gateways import Caller, answer, answers, embedded, roster_of
 
 STUCK = "0" * 10
@@ -132,7 +133,7 @@ def test_missed_questions_count_each_students_latest_first_attempt(tmp_path):
             )
     tried = Counter(item for _, item in latest)
     missed = Counter(item for (_, item), right in latest.items() if item in table and not right)
-    with embedded(tmp_path, rules=rules_with(table)) as api:
+    with embedded(tmp_path, flags=flags_with(table)) as api:
         api.publish(events)
         questions = api.overview().json()["questions"]
         of_one = api.get("/v1/class/skill", params={"skill": "skill 3"}).json()["questions"]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from learnstream.hosts.cluster.journal import Entry, Switch, Version
+from learnstream.hosts.cluster.journal import Edition, Entry, Switch, Version
 from learnstream.hosts.cluster.redis.students import Student, dump_student
 from learnstream.journal.records import Erasure, Past
 from learnstream.schemas.errors import OperationError
@@ -62,6 +62,8 @@ class Head(msgspec.Struct, frozen=True, kw_only=True):
     audited: Audited = NEVER_AUDITED
     version: Version = Version()
     """Of the parameters at `offset`."""
+    edition: Edition = Edition()
+    """Of the courses at `offset`."""
     unfinished: bool = False
     """Whether a script failed midway, so that the keyspace must be restored."""
 
@@ -112,6 +114,12 @@ class Changes(msgspec.Struct, dict=True):
     """For each applied event, its name, its content digest and its offset, joined."""
     others: dict[bytes, list[int]] = {}
     derivations: dict[bytes, int] = {}
+    settled: list[bytes] = []
+    """Those who were derived."""
+    reached: list[bytes] = []
+    """Those with an answer whose skills a change of the course has changed."""
+    answered: dict[bytes, bytes] = {}
+    """For each student, the `answer_key`s to add."""
     unserved: set[str] = set()
     parameters: list[bytes] = []
     """Records to add to those of the head's snapshot."""

@@ -100,21 +100,26 @@ def commit_arguments(commit: Commit) -> list[Any]:
 
 
 def _writes(commit: Commit) -> Iterator[_Write]:
-    changes, unsettled = commit.changes, list[bytes]()
+    changes, unsettled = commit.changes, [*commit.changes.reached]
     for key in changes.derivations.keys() & changes.students.keys():
         yield "DEL", b"skills:" + key, ()
     for key, student in changes.students.items():
         if student.state.timeline and is_unsettled(student.state):
             unsettled.append(key)
+        before = changes.before.get(key)
+        if student.state.unskilled != (before.state.unskilled if before else 0):
+            yield "HSET", b"unskilled", [key, student.state.unskilled]
         if student.state.skills and is_split(student.state):
             yield "HSET", b"skills:" + key, [*dump_skills(student)]
     yield "HSET", b"students", [*chain.from_iterable(changes.values.items())]
-    yield "SREM", b"unsettled", [*changes.derivations]
+    yield "SREM", b"unsettled", changes.settled
     yield "SADD", b"unsettled", unsettled
     yield "HSET", b"derived", [*chain.from_iterable(changes.derivations.items())]
     yield "SADD", b"unserved", [*changes.unserved]
     for key, offsets in changes.others.items():
         yield "APPEND", b"others:" + key, [b"".join(one.to_bytes(OFFSET_BYTES) for one in offsets)]
+    for key, items in changes.answered.items():
+        yield "APPEND", b"answered:" + key, [items]
     if changes.replaced:
         yield "DEL", parameters_key(changes.replaced), ()
     yield "RPUSH", parameters_key(commit.head.version), changes.parameters

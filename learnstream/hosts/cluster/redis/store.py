@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from hashlib import sha1
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from learnstream.hosts.cluster.journal import SWITCH_PARTITION, ErasureRecord
 from learnstream.hosts.cluster.redis import scripts
@@ -182,6 +183,22 @@ class Store:
         return dict(
             zip(heads, map(sorted, self._each(heads, "SMEMBERS", "unsettled")), strict=True)
         )
+
+    def answerers(self, partition: int, head: Head, keys: Set[int]) -> list[bytes]:
+        """The students who have one of these `answer_key`s."""
+        name, found = self._key(partition, f"{head.space}:answered:").encode(), []
+        for page in _paged(self.student_keys(partition, head) if keys else ()):
+            answered = zip(page, self.redis.run([("GET", name + one) for one in page]), strict=True)
+            found += [
+                student
+                for student, own in answered
+                if own and not keys.isdisjoint(np.frombuffer(own, ">u4").tolist())
+            ]
+        return found
+
+    def unskilled(self, heads: Mapping[int, Head]) -> int:
+        """How many answers count for no skill."""
+        return sum(map(int, chain(*self._each(heads, "HVALS", "unskilled"))))
 
     def last_erased_at(self, partition: int) -> float:
         head = self.head(partition)

@@ -9,6 +9,7 @@
 --   counts        student key -> ids seen       others:KEY   offsets of the student's other records
 --   erased        student key -> erasures       derived      student key -> derivations
 --   unsettled     the students to be derived    unserved     courses whose events were refused
+--   answered:KEY  the student's answer keys     unskilled    student key -> answers with no skill
 --   classes       class label -> size           class:SHA    the student keys of one class
 --   class-of      student key -> class label    parameters:N a snapshot's parts, then the changes
 --

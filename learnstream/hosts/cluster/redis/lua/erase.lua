@@ -20,6 +20,8 @@ if is_latest then
     redis.call('DEL', bucket(student, number))
   end
   redis.call('DEL', space .. 'others:' .. student, space .. 'skills:' .. student)
+  redis.call('DEL', space .. 'answered:' .. student)
+  redis.call('HDEL', space .. 'unskilled', student)
   redis.call('HDEL', space .. 'counts', student)
   redis.call('HDEL', space .. 'students', student)
   redis.call('SREM', space .. 'unsettled', student)

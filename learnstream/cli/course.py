@@ -1,0 +1,88 @@
+"""`learnstream course`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from learnstream.cli.messages import say
+from learnstream.cli.operating import DataFolder, chosen_host, operate
+from learnstream.cli.options import with_settings
+from learnstream.schemas.connection import KafkaSettings, RedisSettings
+from learnstream.schemas.course import CourseChange
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.schemas.reading import RecordSettings
+
+app = typer.Typer(no_args_is_help=True, help="Show or change a course, while students play.")
+
+
+@app.command("show")
+@with_settings
+def show(
+    context: typer.Context,
+    kafka: KafkaSettings,
+    redis: RedisSettings,
+    data: DataFolder = None,
+    course: Annotated[str, typer.Option(envvar="LEARNSTREAM_COURSE")] = DEFAULT_COURSE,
+) -> None:
+    """Print a course as JSON."""
+    from learnstream.tutoring.editing import document_of
+
+    contents = operate(chosen_host(context, kafka, redis, data), lambda host: host.read_courses())
+    print(json.dumps(document_of(contents.of(course))))
+    if others := sorted(contents.courses.keys() - {"", course}):
+        say(f"Other courses: {', '.join(map(repr, others))}.")
+
+
+@app.command("set")
+@with_settings
+def set_course(
+    context: typer.Context,
+    reading: RecordSettings,
+    kafka: KafkaSettings,
+    redis: RedisSettings,
+    data: DataFolder = None,
+    prerequisites: Annotated[
+        list[Path] | None,
+        typer.Option(help="A table of skill, requires and perhaps course; repeat for more."),
+    ] = None,
+    placement: Annotated[bool | None, typer.Option(help="Default: as it is.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
+) -> None:
+    """Replace the parts that are given: of --course, or of each course that the tables name."""
+    from learnstream.formats.sheets.course import read_flags
+    from learnstream.tutoring.contents import COMMON
+
+    given = dict(read_flags(reading, None, prerequisites, placement).given)
+    common = given.pop(COMMON, None)
+    if reading.course or not given:
+        course = reading.course or DEFAULT_COURSE
+        if not (parts := given.get(course, common)):
+            raise InputError(
+                f"nothing is given for course {course!r}; "
+                "give --item-skills or --prerequisites with rows for it, or --placement"
+            )
+        given = {course: parts}
+    where = chosen_host(context, kafka, redis, data)
+    outcomes = operate(where, lambda host: host.set_courses(given, dry_run=dry_run))
+    for course, outcome in sorted(outcomes.items()):
+        _print(course, outcome)
+    if dry_run:
+        say("Nothing was changed. To change it, run this again without --dry-run.")
+
+
+def _print(course: str, outcome: CourseChange) -> None:
+    from learnstream.tutoring.curriculum import named
+
+    print(f"Course {course!r}: {', '.join(outcome.changed) or 'nothing'} to change.")
+    for kind in ("added", "removed", "retired", "retagged", "edited"):
+        if items := getattr(outcome, kind):
+            print(f"  items {kind}: {named(items)}")
+    for kind in ("added", "removed"):
+        if pairs := getattr(outcome, f"{kind}_prerequisites"):
+            rules = [f"{one.skill} requires {one.requires}" for one in pairs]
+            print(f"  prerequisites {kind}: {named(rules)}")
+    for note in outcome.notes:
+        say(note)

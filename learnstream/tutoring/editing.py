@@ -1,0 +1,231 @@
+"""Changing a course: by a document, by flags, or by an export's marks. Each is checked whole."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from learnstream.schemas import limits
+from learnstream.schemas.course import Course, CourseChange, Prerequisite
+from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.schemas.marks import CourseMark
+from learnstream.schemas.workload import in_batches
+from learnstream.tutoring.contents import (
+    COMMON,
+    Change,
+    Content,
+    Contents,
+    CourseItem,
+    Given,
+    digest,
+)
+from learnstream.tutoring.curriculum import named
+
+_MARK_BYTES = 256 * 1024
+_MOST_ROWS = {"items": limits.MAX_ITEMS, "prerequisites": limits.MAX_PREREQUISITES}
+
+
+class StaleError(InputError):
+    """The course is no longer the one that a change was made for."""
+
+
+class Flags(NamedTuple):
+    """What the flags of a start give each course, and the course of events that name none."""
+
+    given: Mapping[str, Given] = {}
+    course: str = DEFAULT_COURSE
+
+    def changes(self, contents: Contents) -> list[Change]:
+        """Only a part that the flags gave otherwise last time is set again."""
+        wanted = {course: dict(parts) for course, parts in self.given.items()}
+        common = contents.of(COMMON)
+        for name, value in self.given.get(COMMON, {}).items():
+            is_new = common.flags.get(name) != digest(value)
+            for course, own in contents.courses.items() if is_new else ():
+                # Another course that was given its own keeps it.
+                if course == self.course or getattr(own.parts, name) == getattr(common.parts, name):
+                    wanted.setdefault(course, {}).setdefault(name, value)
+        changes = []
+        for course, parts in sorted(wanted.items()):
+            old, digests = contents.of(course), {name: digest(parts[name]) for name in parts}
+            if new := {name: parts[name] for name in parts if old.flags.get(name) != digests[name]}:
+                changes.append(replace(old.change_to(course, new), flags=digests))
+                contents = contents.after(changes[-1:])
+                _check(contents.of(course))
+        return changes
+
+    @property
+    def contents(self) -> Contents:
+        """The courses as these flags alone make them."""
+        return Contents().after(self.changes(Contents()))
+
+
+NO_FLAGS = Flags()
+
+
+def notes_on(contents: Contents) -> list[str]:
+    """What looks like a mistake in any course, and is allowed."""
+    return [
+        f"Course {course!r}: {note}" if course else note
+        for course, content in contents.courses.items()
+        if (note := content.curriculum.note)
+    ]
+
+
+def read_course(document: Course | Mapping[str, Any] | bytes) -> Given:
+    """The parts that a document names."""
+    try:
+        validate = (
+            Course.model_validate_json if isinstance(document, bytes) else Course.model_validate
+        )
+        course = validate(document)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise InputError(f"the course cannot be used: {describe(error)}") from None
+    parts = {
+        "items": tuple(
+            (one.item, CourseItem(one.skills, one.difficulty, one.choices, one.retired))
+            for one in course.items
+        ),
+        "prerequisites": tuple(dict.fromkeys((x.skill, x.requires) for x in course.prerequisites)),
+        "placement": course.placement,
+    }
+    return {name: value for name, value in parts.items() if name in course.model_fields_set}
+
+
+def document_of(content: Content) -> dict[str, Any]:
+    """The course as JSON: the inverse of `read_course`."""
+    parts = content.parts
+    return {
+        "items": [{"item": name, **one._asdict()} for name, one in parts.items],
+        "prerequisites": [{"skill": one, "requires": other} for one, other in parts.prerequisites],
+        "placement": parts.placement,
+    }
+
+
+def edit(
+    contents: Contents, course: str, given: Given, if_match: str | None = None
+) -> tuple[list[Change], CourseChange]:
+    """The change, if any, that gives a course these parts, and what it does."""
+    old = contents.of(course)
+    tags = [tag.strip().removeprefix("W/").strip('"') for tag in (if_match or "").split(",")]
+    if if_match is not None and not {"*", old.etag.strip('"')}.intersection(tags):
+        raise StaleError("the course has changed since it was read; read it again")
+    new = old.after(change := old.change_to(course, given))
+    _check(new)
+    if unreachable := [name for name in _without_items(new) if name not in _without_items(old)]:
+        retired = {skill for one in new.items.values() for skill in one.skills}
+        if unknown := [name for name in unreachable if name not in retired]:
+            raise InputError(
+                f"the prerequisites name {named(unknown)}, which no item has; check the spelling"
+            )
+        raise InputError(
+            f"{named(unreachable)} could never be mastered, since every item is retired; "
+            "add an item, or take the skill out of the prerequisites"
+        )
+    return [change] if change.splices else [], _outcome(old, new, change)
+
+
+def course_marks(contents: Contents) -> Iterator[CourseMark]:
+    """Every course, in lines of bounded size."""
+    for course, content in sorted(contents.courses.items()):
+        whole = document_of(content) | {"unlisted": [*content.unlisted.items()]}
+        plain: dict[str, Any] = {
+            name: [] if isinstance(one, list) else one for name, one in whole.items()
+        }
+        del plain["unlisted"]
+        yield CourseMark(course=course, content=plain, flags=content.flags)
+        for name, rows in whole.items():
+            for some in in_batches(rows if isinstance(rows, list) else [], _size, _MARK_BYTES):
+                if name == "unlisted":
+                    yield CourseMark(course=course, content={}, adds=True, unlisted=dict(some))
+                else:
+                    yield CourseMark(course=course, content={name: some}, adds=True)
+
+
+def carried(contents: Contents, marks: Iterable[CourseMark]) -> list[Change]:
+    """The changes that these marks make. Taking them again changes nothing."""
+    by_course: dict[str, list[CourseMark]] = {}
+    for mark in marks:
+        by_course.setdefault(mark.course, []).append(mark)
+    changes = []
+    for course, own in by_course.items():
+        old = contents.of(course)
+        parts = msgspec.structs.asdict(old.parts)
+        flags, unlisted = dict[str, str](), dict[str, tuple[str, ...]]()
+        for mark in own:
+            flags |= mark.flags
+            unlisted |= mark.unlisted
+            for name, value in read_course(mark.content).items():
+                adds = mark.adds and isinstance(value, tuple)
+                parts[name] = parts[name] + value if adds else value
+        parts = {
+            name: tuple(dict.fromkeys(one)) if isinstance(one, tuple) else one
+            for name, one in parts.items()
+        }
+        listed = dict(parts["items"])
+        unlisted = {
+            name: skills
+            for name, skills in unlisted.items()
+            if name not in listed and skills != old.skills.get(name)
+        }
+        change = replace(old.change_to(course, parts), flags=flags, unlisted=unlisted)
+        if change.splices or unlisted or flags.items() - old.flags.items():
+            changes.append(change)
+            contents = contents.after([change])
+            _check(contents.of(course))
+    return changes
+
+
+def _check(content: Content) -> None:
+    """Raise if it could not be served."""
+    for name, most in _MOST_ROWS.items():
+        if (count := len(getattr(content.parts, name))) > most:
+            raise InputError(f"the course has {count:,} {name}; the limit is {most:,}")
+    if len(content.items) < len(content.parts.items):
+        counts = Counter(name for name, _ in content.parts.items)
+        raise InputError(f"items: {named([x for x in counts if counts[x] > 1])} listed twice")
+    if len(content.curriculum.order) > limits.MAX_SKILLS_PER_STUDENT:  # This finds any cycle too.
+        raise InputError(
+            f"the prerequisites name over {limits.MAX_SKILLS_PER_STUDENT:,} skills, which is more "
+            "than a student can have, so some could never be mastered"
+        )
+
+
+def _without_items(content: Content) -> dict[str, None]:
+    """In a course with no items at all, candidates bring the skills."""
+    curriculum = content.curriculum
+    strays = (name for name in curriculum.order if name not in curriculum.bank)
+    return dict.fromkeys(strays if content.items else ())
+
+
+def _outcome(old: Content, new: Content, change: Change) -> CourseChange:
+    were, pairs, former = old.items, set(new.parts.prerequisites), old.parts.prerequisites
+    differing = [(name, were[name], now) for name, now in change.new.items if name in were]
+    return CourseChange(
+        changed=[*change.splices],
+        added=[name for name, _ in change.new.items if name not in were],
+        removed=[name for name in were if name not in new.items],
+        retired=[name for name, was, now in differing if now.retired > was.retired],
+        retagged=[name for name in new.retagged_since(old) if name in old.skills],
+        edited=[
+            name
+            for name, was, now in differing
+            if now != was._replace(skills=now.skills, retired=was.retired or now.retired)
+        ],
+        added_prerequisites=_pairs(change.new.prerequisites),
+        removed_prerequisites=_pairs(pair for pair in former if pair not in pairs),
+        notes=[note] if (note := new.curriculum.note) else [],
+        etag=new.etag,
+    )
+
+
+def _pairs(pairs: Iterable[tuple[str, str]]) -> list[Prerequisite]:
+    return [Prerequisite(skill=skill, requires=needed) for skill, needed in pairs]
+
+
+def _size(row: object) -> int:
+    return len(msgspec.json.encode(row))
