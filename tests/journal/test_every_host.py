@@ -4,6 +4,7 @@ import json
 import random
 import time
 from datetime import UTC, datetime
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -19,10 +20,13 @@ from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
 from learnstream.schemas.list_order import in_list_order
+from learnstream.tutoring.editing import read_course
 from learnstream.web.demo import BUNDLE
 from tests.agents.helpers import view
 from tests.hosts.cluster.rig import in_rig
 from tests.hosts.hosts import opened
+from tests.support.courses import items
+from tests.support.journal_replay import replay_journal
 
 STUDENTS, SKILLS = ("ann", "ben", "cy", "di"), ("slope", "area", "microbes")
 TROUBLES = ("late", "repeated", "respelt", "voided", "regraded", "misdated", "conflicting")
@@ -71,6 +75,18 @@ def troubled_log(seed, posts=60):
         yield now, events
 
 
+def with_a_changing_course(log, seed):
+    """Most answers name no skills, and between posts the items are listed and retagged."""
+    chance, table = random.Random(seed), {}
+    for post, (now, events) in enumerate(log):
+        if post % 8 == 3:
+            for skill, number in chance.sample([*product(SKILLS, range(9))], 10):
+                table[f"{skill}-{number}"] = chance.choice([skill] * 4 + [f"{skill} slope", ""])
+            yield now, {"items": items(**table)}
+        bare = (one | {"skills": []} if one.get("item", "8")[-1] != "8" else one for one in events)
+        yield now, [*bare]
+
+
 def as_posted(events):
     """What a gateway or an intake hands to its host."""
     return in_list_order([as_struct(make_event(event)) for event in events])
@@ -84,6 +100,9 @@ def by_student(decisions):
 def in_memory(log, bundle, learn):
     live, outputs = learnstream.live(bundle, learn=learn), []
     for now, events in log:
+        if isinstance(events, dict):
+            live.set_course(events)
+            continue
         try:
             outputs += live.apply(events, at=at(now))
         except RefusedError as error:
@@ -96,7 +115,11 @@ def in_memory(log, bundle, learn):
 def in_a_folder(log, engine, folder, clock):
     with opened(folder, engine) as host:
         for clock.now, events in log:
-            host.apply(as_posted(events))
+            if isinstance(events, dict):
+                host.set_courses({"default": read_course(events)})
+                host.amend([])
+            else:
+                host.apply(as_posted(events))
         states = {("default", name): host.student(("default", name)).stored for name in STUDENTS}
         rows = host.plain._db.execute("SELECT record FROM decisions WHERE kind = 'decision'")
         return states, by_student([json.loads(record) for (record,) in rows])
@@ -105,7 +128,10 @@ def in_a_folder(log, engine, folder, clock):
 def on_a_cluster(log, engine, stack, clock):
     async def play(rig):
         for clock.now, events in log:
-            await rig.append(as_posted(events))
+            if isinstance(events, dict):
+                await rig.set_course(events)
+            else:
+                await rig.append(as_posted(events))
             await rig.catch_up()
 
     in_rig(stack, engine, play)
@@ -135,6 +161,22 @@ def test_all_three_hosts_agree(stack, tmp_path, clock, seed, bundle):
     assert len(states) == len(STUDENTS) and reasons >= {"mastered", "wheel_spinning", None}
     assert in_a_folder(log, engine, tmp_path / "data", clock) == expected
     assert on_a_cluster(log, engine, stack, clock) == expected
+
+
+@pytest.mark.parametrize("seed", [8, 9])
+def test_all_three_hosts_agree_while_the_course_changes(stack, tmp_path, clock, seed):
+    log, engine = [*with_a_changing_course(troubled_log(seed), seed)], Engine(learn=False)
+    states, decisions = expected = in_memory(log, None, learn=False)
+    assert any(one["reason"] == "mastered" for own in decisions.values() for one in own)
+    assert in_a_folder(log, engine, tmp_path / "data", clock) == expected
+    assert on_a_cluster(log, engine, stack, clock) == expected
+    replayed = replay_journal(stack, engine).states
+    assert {key: dump_state(state) for key, state in replayed.items()} == states
+
+
+def test_memory_and_a_folder_learn_alike_while_the_course_changes(tmp_path, clock):
+    log = [*with_a_changing_course(troubled_log(10), 10)]
+    assert in_a_folder(log, Engine(), tmp_path, clock) == in_memory(log, None, learn=True)
 
 
 @pytest.mark.parametrize("seed", range(4, 8))

@@ -113,7 +113,7 @@ class PendingCommit:
         """For each stored student, the skills that their events name; None (all) if derived."""
         stored, named = self.reading.students, defaultdict[bytes, set[str]](set)
         for item in self._batch.events:
-            event = item.event
+            event = self.contents.tagged(item.event)
             if (event.type == "response" or event.type == "resume") and item.student in stored:
                 timeline, names = stored[item.student].state.timeline, event.skills
                 named[item.student].update(

@@ -247,11 +247,10 @@ class Modeler:
 
     async def _supply(self, pending: PendingCommit) -> bool:
         """Fetch what else the commit needs; False if its head was replaced meanwhile."""
-        at = pending.chunk.partition
+        at, head = pending.chunk.partition, pending.head
+        old = pending.contents = await self.courses.contents(head.edition)
         if skills := pending.skills_to_read:
             self._store.read_skills(at, pending.reading, skills)
-        head = pending.head
-        old = pending.contents = await self.courses.contents(head.edition)
         if (edition := pending.next_edition) != head.edition:
             new = await self.courses.contents(edition)
             keys = retagged_keys(old, new, self._store.courses({at: head}))

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry
 from learnstream.agents.learner import LearnerAgent
 from learnstream.hosts import tuning
 from learnstream.hosts.cluster import journal, switching
+from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.kafka.chunks import Cursor
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.modeler import Modeler
@@ -18,6 +19,7 @@ from learnstream.hosts.cluster.relearning import Priors
 from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.schemas.topics import student_key
 from learnstream.tutoring.contents import Contents
+from learnstream.tutoring.editing import edit, read_course
 from tests.support.events import as_json
 
 PARTITIONS = 2
@@ -68,6 +70,10 @@ class Rig:
             place = self.kafka.topics.journal, journal.partition_of(student, PARTITIONS)
             entries[place].append((student + next(suffixes), journal.EVENT + as_json(event)))
         await self.kafka.send(entries)
+
+    async def set_course(self, document, course="default"):
+        log, given = CourseLog(self.kafka, self.store), read_course(document)
+        self.learner.follow(await log.change(lambda now: edit(now, course, given)[0]))
 
     async def apply_once(self, size=4096):
         """Apply one chunk of each partition, and say whether there was any."""
