@@ -108,7 +108,7 @@ class _Partition:
         for one, outcome in zip(batch, step.outcomes, strict=True):
             if isinstance(outcome, Applied):
                 if outcome.counted or one.event.type == "resume":
-                    _note(self.answers[one.student], one.event, outcome.prediction.skills)
+                    _note(self.answers[one.student], one.event, outcome.prediction.skills or ())
                 self.predictions.append(outcome.prediction.model_dump(mode="json"))
                 self.decisions += [made.model_dump(mode="json") for made in outcome.decisions]
 
