@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.hosts.hosts import opened
+from tests.support.courses import flags_with
 from tests.web.classroom.lessons import ago, dated, simulated
 from tests.web.gateways import Caller, answer, answers, embedded, roster_of, serving
 
