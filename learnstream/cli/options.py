@@ -45,6 +45,7 @@ def _flag(group: type[Settings], name: str) -> inspect.Parameter:
     option = typer.Option(
         *([f"--{name.replace('_', '-')}"] if only_turns_on else []),
         help=field.description,
+        show_default=str(field.default) if by_course else True,
         metavar=getattr(field.annotation, "__name__", "").upper() if by_course else None,
         envvar=ENVIRONMENT_PREFIX + name.upper(),
         show_envvar=False,
@@ -53,7 +54,7 @@ def _flag(group: type[Settings], name: str) -> inspect.Parameter:
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=[str(field.default)] if by_course else field.default,
+        default=None if by_course else field.default,
         annotation=Annotated[list[str] if by_course else field.annotation, option],
     )
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.cli.operating import DataFolder, chosen_host, operate
+from learnstream.cli.operating import DataFolder, chosen_host, given_by, operate
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.reading import RecordSettings
-from learnstream.schemas.settings import EngineSettings
+from learnstream.schemas.settings import EngineSettings, PolicySettings
 
 if TYPE_CHECKING:
     from learnstream.evaluation.switching import Comparison
@@ -31,21 +31,33 @@ def rebuild(
         typer.Option("--dry-run", help="Only compare with the live models, and list the changes."),
     ] = False,
 ) -> None:
-    """Switch every student to these models and these policies, by applying the journal again."""
+    """Switch every student to these models and these policies, by applying the journal again.
+
+    Options that are left out take their defaults, unless all that are given are COURSE=VALUE.
+    """
     from learnstream.engine.description import name_bundles, name_policies
     from learnstream.engine.engine import Engine
     from learnstream.evaluation.switching import compare
     from learnstream.formats.sheets.course import read_flags
     from learnstream.hosts.tuning import tune_memory_for_batches
 
-    engine, flags = Engine.from_settings(settings), read_flags(reading)
-    where = chosen_host(context, kafka, redis, data)
+    flags, where = read_flags(reading), chosen_host(context, kafka, redis, data)
+    keeps_the_rest = (
+        settings.by_course
+        and settings.model_fields_set.isdisjoint(PolicySettings.model_fields)
+        and given_by(context, "model") == given_by(context, "predictor") == "DEFAULT"
+    )
+    if keeps_the_rest:
+        active = operate(where, lambda host: host.active_engine(settings.learn))
+        engine = active.with_policies(settings.by_course)
+    else:
+        engine = Engine.from_settings(settings)
     tune_memory_for_batches()
     if dry_run:
         _print(operate(where, lambda host: compare(host, engine, drop_courses), flags))
         say("Nothing was changed. To switch, run this again without --dry-run.")
         return
-    if not settings.model and sys.stdin.isatty():
+    if not (settings.model or keeps_the_rest) and sys.stdin.isatty():
         question = "With no --model, every student is switched to the starter bundle. Go on?"
         typer.confirm(question, abort=True, err=True)
     students, changed = operate(where, lambda host: host.rebuild(engine, drop_courses, say), flags)

@@ -63,6 +63,15 @@ class Engine(Courses):
         starter = [starter_bundle()] if stored["starter"] else []
         return cls([*bundles, *starter], predictor=stored["predictor"], policy=policy, learn=learn)
 
+    def with_policies(self, changes: Mapping[str, PolicySettings]) -> Self:
+        """This engine, but for the settings that are given for these courses."""
+        stored = self.describe()
+        own = stored.get("policies", {})
+        for name, given in changes.items():
+            own[name] = own.get(name, stored["policy"]) | given.model_dump(exclude_unset=True)
+        bundles = (course.bundle for course in self.courses.values())
+        return self.from_description(stored | {"policies": own}, bundles, learn=self.learns)
+
     def step(
         self,
         states: Mapping[StudentKey, StudentState],

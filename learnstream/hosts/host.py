@@ -234,6 +234,10 @@ class Host(ABC):
         """The description of the models and settings that serve."""
 
     @abstractmethod
+    async def active_engine(self, learn: bool) -> Engine:
+        """The engine of that description, made from the bundles that the host keeps."""
+
+    @abstractmethod
     async def groups(self) -> dict[tuple[str, str | None], int]:
         """The number of students by course and group."""
 

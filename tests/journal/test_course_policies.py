@@ -137,6 +137,26 @@ def test_a_rebuild_for_one_courses_policy_leaves_the_others_lives(install, tmp_p
             assert rebuilt.changed_decisions == 1 and maths(host)[1] == tables
 
 
+@pytest.mark.parametrize("kind", ["folder", "cluster"])
+def test_a_rebuild_that_only_names_courses_keeps_the_bundles_and_other_policies(
+    install, tmp_path, kind
+):
+    where, env = tmp_path, {"LEARNSTREAM_DATA": str(tmp_path)}
+    if kind == "cluster":
+        serve(stack := install())
+        where, env = Cluster(stack.kafka, stack.redis), stack.env
+    bundles, policies = (ART, starter_bundle()), ["mastery", "art=streak", "maths=similarity"]
+    with opened(where, Engine()) as host:
+        host.switch_to(engine(*bundles, policy=policies))
+        said = run_cli("rebuild", "--streak", "art=5", "--policy", "music=streak", env=env).stderr
+        assert "for 'art', streak --streak 5" in said
+        assert host.active() == describe(
+            engine(*bundles, policy=[*policies, "music=streak"], streak="art=5")
+        )
+        run_cli("rebuild", "--policy", "calibrated", "--policy", "art=streak", env=env)
+        assert host.active() == describe(engine(policy="art=streak"))
+
+
 def test_a_move_to_a_host_where_one_policy_differs_leaves_the_other_course_whole(tmp_path):
     export, other = tmp_path / "export.jsonl", engine(policy="streak", streak=[1, "art=5"])
     with opened(tmp_path / "old", engine(policy="streak", streak=1)) as host:

@@ -199,6 +199,10 @@ class ClusterHost(Host):
     async def active(self) -> Description:
         return (await active_switch(self._kafka, self._store)).engine
 
+    async def active_engine(self, learn: bool) -> Engine:
+        switch = await active_switch(self._kafka, self._store)
+        return await engine_of(self._kafka, switch, Engine(learn=learn))
+
     async def journal(self) -> AsyncIterator[list[Arrival]]:
         async for part in histories.export_events(self._kafka):
             yield part

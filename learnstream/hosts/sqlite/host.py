@@ -136,6 +136,9 @@ class EmbeddedHost(Host):
         active: Description = await self._query(read_fact, "engine")
         return active
 
+    async def active_engine(self, learn: bool) -> Engine:
+        return await self._query(models.load_engine, self._folder, learn)
+
     async def groups(self) -> dict[tuple[str, str | None], int]:
         return await self._query(students.groups)
 

@@ -150,10 +150,15 @@ async def next_after_post(
     gateway: Gateway, grant: Grant | None, key: StudentKey
 ) -> NextQuestion | None:
     """The default `next`, if it shows all that was applied. No failure may hide the results."""
-    with suppress(HTTPException, InputError, OperationError):
+
+    async def choose() -> NextQuestion | None:
         found = await find_student(gateway.host, grant, key)
         if found and not is_unsettled(state := found.state):
             return await _next(gateway, key, state, NextRequest(), datetime.now(UTC))
+        return None
+
+    with suppress(HTTPException, InputError, OperationError):
+        return await gateway.host.under_one_engine(choose)
     return None
 
 
