@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from learnstream.cli.operating import operate
 from learnstream.engine.engine import Engine
+from learnstream.formats.live import parse_json
 from learnstream.hosts.opening import open_host
 from learnstream.web.tokens import Grant, sign
 from tests.support.processes import run_cli
@@ -73,7 +74,7 @@ def test_a_moved_child_who_answers_with_her_earlier_token_stays_moved(holder):
 
 
 def test_an_answer_that_is_sent_again_under_another_group_is_a_duplicate(holder):
-    student = "mailto:ada@school.example"
+    student = parse_json(xapi_answer("ada"))[0].student_id
     sent, statements = answer(student, group="7a"), [xapi_answer("ada"), xapi_answer("ada")]
     holder("player", student, ["7a"]).publish([sent, *statements])
     for ada in (holder("player", student, ["7b"]), holder("player", student)):
