@@ -97,7 +97,7 @@ class LearnerAgent:
             self._priors = self._priors._replace(contents=contents)
             if self._term:
                 self._term.learner.follow(contents)
-                self._term.schedule.hear(_MUCH_EVIDENCE_BYTES, time.monotonic())
+                self._term.schedule = Schedule()
 
     async def take(self, chunks: Sequence[Chunk]) -> None:
         """Fold in the evidence that was gathered under the active switch."""

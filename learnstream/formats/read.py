@@ -72,7 +72,9 @@ def _open(source: Source, expected: tuple[str, ...], settings: ReadSettings) -> 
 
 
 def _is_mark(fields: Fields) -> bool:
-    return fields.get("type") == "mark" and ("generation" in fields or "parameters" in fields)
+    return fields.get("type") == "mark" and bool(
+        fields.keys() & {"generation", "parameters", "content"}
+    )
 
 
 def _mapping_for(table: Table, tables: list[Table], mapping: Mapping[str, str]) -> dict[str, str]:

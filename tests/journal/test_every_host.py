@@ -13,6 +13,7 @@ import learnstream
 from learnstream import RefusedError
 from learnstream.engine.engine import Engine
 from learnstream.engine.state import dump_state
+from learnstream.hosts.cluster import derivations
 from learnstream.hosts.cluster.kafka import client
 from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import writer
@@ -147,6 +148,7 @@ def clock(monkeypatch):
     monkeypatch.setattr(writer, "time", clock)
     monkeypatch.setattr(client, "time", clock)
     monkeypatch.setattr(Pace, "is_due", lambda *_: True)
+    monkeypatch.setattr(derivations, "_PRIORS_SECONDS", 0)
     return clock
 
 

@@ -9,7 +9,7 @@ from learnstream.engine.history import Arrival
 from learnstream.engine.state import is_unsettled
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.commit import PendingCommit
-from learnstream.hosts.cluster.journal import Entry, Journaled
+from learnstream.hosts.cluster.journal import Entry, Journaled, Version
 from learnstream.hosts.cluster.journal_checks import lost_journal
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.micro_batch import DERIVATIONS_AT_ONCE
@@ -17,6 +17,8 @@ from learnstream.hosts.cluster.redis.records import Commit, Head
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.pace import Pace
 from learnstream.journal.records import NO_PAST
+
+_PRIORS_SECONDS = 1.0
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Deriver:
     def __init__(self, kafka: KafkaClient, store: Store) -> None:
         self._kafka, self._store, self._pace = kafka, store, Pace()
         self._queues: dict[int, _Queue] = {}
+        self._held: dict[int, tuple[Version, float]] = {}
+        """After a change of a course, a partition waits a moment for its items' priors."""
 
     def forget(self, partition: int) -> None:
         """Read the partition's unsettled students again, since another has written to it."""
@@ -50,6 +54,7 @@ class Deriver:
             self._pace.note_derived(student, pending.histories[student], time.monotonic())
         if commit.changes.reached:
             self.forget(commit.partition)
+            self._held[commit.partition] = commit.head.version, time.monotonic() + _PRIORS_SECONDS
         if (queue := self._queues.get(commit.partition)) is None:
             return
         for student, number in commit.changes.derivations.items():
@@ -74,6 +79,9 @@ class Deriver:
         entries: dict[tuple[str, int], list[Entry]] = {}
         now = time.monotonic()
         for at, head in heads.items():
+            version, until = self._held.get(at, (None, now))
+            if head.version == version and now < until:
+                continue
             queue = self._queues.get(at) or self._queues.setdefault(at, self._read_queue(at, head))
             due = (student for student in queue.waiting if self._pace.is_due(student, now))
             for student in [*islice(due, DERIVATIONS_AT_ONCE - len(queue.ordered))]:

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 import msgspec
 
 from learnstream.hosts.sqlite import journal
-from learnstream.hosts.sqlite.database import one_value, transaction
+from learnstream.hosts.sqlite.database import transaction
 from learnstream.journal.courses import retagged_keys
 from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents
 
@@ -38,12 +38,13 @@ class CourseLog:
             if (old := self.read(db)) is not seen:
                 changes = plan(old)
             new = old.after(changes)
-            count = one_value(db, "SELECT count(*) FROM course_changes")
+            ((count, last),) = db.execute("SELECT count(*), max(position) FROM course_changes")
             if starts_afresh := count > _CHANGES_BETWEEN_SNAPSHOTS + len(new.courses):
                 db.execute("DELETE FROM course_changes")
                 changes = new.snapshot()
-            rows = [(starts_afresh, msgspec.msgpack.encode(change)) for change in changes]
-            db.executemany("INSERT INTO course_changes VALUES (NULL, ?, ?)", rows)
+            numbered = enumerate(map(msgspec.msgpack.encode, changes), (last or 0) + 1)
+            rows = [(position, starts_afresh, record) for position, record in numbered]
+            db.executemany("INSERT INTO course_changes VALUES (?, ?, ?)", rows)
             db.executemany("INSERT OR IGNORE INTO unsettled VALUES (?)", zip(reached(db, old, new)))
 
 

@@ -82,8 +82,7 @@ _FORMAT_3 = """
 
     -- A snapshot's rows start afresh. `answered` has the `answer_key`s of each student.
     CREATE TABLE course_changes (
-        position INTEGER PRIMARY KEY AUTOINCREMENT, starts_afresh INTEGER NOT NULL,
-        record BLOB NOT NULL);
+        position INTEGER PRIMARY KEY, starts_afresh INTEGER NOT NULL, record BLOB NOT NULL);
     CREATE TABLE answered (student BLOB, item INTEGER, PRIMARY KEY (student, item)) WITHOUT ROWID;
     CREATE TABLE unskilled (student BLOB PRIMARY KEY, answers INTEGER NOT NULL) WITHOUT ROWID
 """
