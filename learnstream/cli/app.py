@@ -9,6 +9,7 @@ import typer
 
 from learnstream.cli import (
     amend,
+    backup,
     convert,
     course,
     dead_letters,
@@ -46,6 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "export": export.export,
     "rebuild": rebuild.rebuild,
     "erase": erase.erase,
+    "backup": backup.backup,
     "status": status.status,
     "serve": serve.serve,
     "token": token.token,

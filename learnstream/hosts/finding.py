@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from learnstream.hosts.host import Host
+from learnstream.journal.retention import Activity, Retention
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE, make_event
 from learnstream.schemas.identity import StudentKey
@@ -45,6 +46,29 @@ async def group_members(host: Host, group: str, courses: Sequence[str]) -> list[
         async for part in host.in_class(course, group)
         for student in part
     ]
+
+
+async def idle_students(
+    host: Host, rule: Retention, courses: Sequence[str]
+) -> tuple[list[StudentKey], int]:
+    """Those whom the rule does not keep, and how many more only their events' arrival keeps.
+
+    An id that is in use in one of the courses is kept in all, since it may be one child.
+    """
+    readings = {one: Activity(one) for one in (rule, rule._replace(by_timestamps=True))}
+    async for arrivals in host.journal():
+        for activity in readings.values():
+            activity.add(arrivals)
+    if courses:
+        found = {course for course, _ in readings[rule].students()} | await host.courses()
+        choose_courses(host, "students", found, courses)
+    idle = []
+    for activity in readings.values():
+        students = activity.students()
+        chosen = [key for key in students if not courses or key[0] in courses]
+        in_use = {key[1] for key in chosen if students[key]}
+        idle.append(sorted(key for key in chosen if key[1] not in in_use))
+    return idle[0], len({*idle[-1]}.difference(idle[0]))
 
 
 def choose_courses(

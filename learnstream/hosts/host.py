@@ -24,6 +24,7 @@ from learnstream.hosts.memory import Chances
 from learnstream.journal.courses import tagged_history
 from learnstream.journal.lives import Lives, lives_of, masteries_to_copy
 from learnstream.journal.moving import lives_marks, parameters_marks, read_lives, records_to_add
+from learnstream.journal.retention import Retention
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.course import CourseChange
 from learnstream.schemas.dead_letters import DeadLetter
@@ -348,9 +349,12 @@ class Host(ABC):
         """Journal an operator's events, in order, whether or not anything is serving."""
 
     @abstractmethod
-    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
-        """Remove students for good, and count the events of each.
+    async def erase(
+        self, keys: Sequence[StudentKey], unless_kept: Retention | None = None
+    ) -> dict[StudentKey, int]:
+        """Remove students for good, and count the events of each who was.
 
+        A rule is checked at the last moment, and the erasure then admits play since its date.
         With no keys, it finishes any erasure that was cut short.
         """
 

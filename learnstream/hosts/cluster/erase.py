@@ -1,21 +1,35 @@
 """Removing students from Redis, the journal and the decisions topic. No worker need be running."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from learnstream.hosts.cluster import journal
-from learnstream.hosts.cluster.histories import Trace, Tracer, by_partition, read_pasts, trace
+from learnstream.hosts.cluster.histories import (
+    Trace,
+    Tracer,
+    by_partition,
+    counted,
+    read_pasts,
+    trace,
+)
 from learnstream.hosts.cluster.journal import DeriveRecord, Entry, ErasureRecord
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.redis.records import Reading
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.switching import find_switch
 from learnstream.journal.records import admits, erased_checksums, reach
+from learnstream.journal.retention import Retention
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.topics import decision_key
 
 _PROMPT_SECONDS = 90 * 24 * 3600  # Outlasts a summer in which no worker runs.
+_INTAKE_SECONDS = 30.0
+_FEW = 64
+"""For more students than this, a scan of their partition costs less than the index."""
+_STUDENTS_IN_ONE_SCAN = 8192
 
 
 async def erase(
@@ -23,6 +37,7 @@ async def erase(
     store: Store,
     students: Iterable[bytes],
     carried: Mapping[bytes, Mark] | None = None,
+    unless_kept: Retention | None = None,
 ) -> dict[bytes, int]:
     """Erase the students, and say how many events each had. If it is cut short, run it again.
 
@@ -32,10 +47,9 @@ async def erase(
     await find_switch(kafka, store)
     removed: dict[bytes, int] = {}
     tombstones: defaultdict[Place, list[Entry]] = defaultdict(list)
-    for partition, own in by_partition(kafka, students):
-        for student, erased in (
-            await _shut_out(kafka, store, partition, own, carried or {})
-        ).items():
+    for partition, own in by_partition(kafka, students, _STUDENTS_IN_ONE_SCAN):
+        traces = await _shut_out(kafka, store, partition, own, carried or {}, unless_kept)
+        for student, erased in traces.items():
             removed[student] = len(erased.events)
             tombstones[kafka.topics.journal, partition] += [
                 *_admitted_again(erased),
@@ -87,24 +101,67 @@ async def _shut_out(
     partition: int,
     students: list[bytes],
     carried: Mapping[bytes, Mark],
+    rule: Retention | None,
 ) -> dict[bytes, Trace]:
-    tracer = await trace(kafka, store, partition, students)
-    if any(own.past.erasures for own in tracer.traces.values()):
-        # That erasure emptied the index, and may have been cut short before its tombstones.
+    tracer = await trace(kafka, store, partition, students) if len(students) <= _FEW else None
+    # An earlier erasure emptied the index, and may have been cut short before its tombstones.
+    if tracer is None or any(own.past.erasures for own in tracer.traces.values()):
         tracer = Tracer(kafka, partition, students)
         await tracer.read_on()
 
     # 1. The marks: from here on every reader of the journal shuts the students out.
-    marks = [_mark(student, own, carried.get(student)) for student, own in tracer.traces.items()]
-    await tracer.read_on(end=(await kafka.send({tracer.place: marks}))[tracer.place])
+    now = rule.since if rule else time.time()
+    marks = {
+        student: _mark(student, own, carried.get(student), now)
+        for student, own in tracer.traces.items()
+    }
+    if rule:
+        await _keep_only_idle(kafka, tracer, rule)
+    if not tracer.traces:
+        return {}
+    ends = await kafka.send({tracer.place: [marks[student] for student in tracer.traces]})
+    await tracer.read_on(end=ends[tracer.place])
 
     # 2. Redis: the keyspace that is served, one that a rebuild is filling, and the outbox.
     for own in tracer.traces.values():
         for mark in own.marks:
             store.shadow().erase(partition, mark)
             store.erase(partition, mark)
-    _clear_outbox(store, partition, tuple(students))
+    _clear_outbox(store, partition, tuple(tracer.traces))
     return tracer.traces
+
+
+async def _keep_only_idle(kafka: KafkaClient, tracer: Tracer, rule: Retention) -> None:
+    """Drop the traces of those who are kept. The slow part comes first, and the last look last."""
+    idle = {
+        student: len(own.records)
+        for student, own in tracer.traces.items()
+        if rule.is_idle(counted(own.events, {student: own.past}, set()))
+    }
+    await _await_intake(kafka)
+    await tracer.read_on()
+    tracer.traces = {
+        student: own
+        for student, own in tracer.traces.items()
+        if idle.get(student) == len(own.records)
+    }
+
+
+async def _await_intake(kafka: KafkaClient) -> None:
+    """Return once all that games have sent so far is in the journal."""
+    places = [*kafka.places(kafka.topics.gameplay), *kafka.places(kafka.topics.responses)]
+    starts, ends = await kafka.starts(places), await kafka.ends(places)
+    deadline = time.monotonic() + _INTAKE_SECONDS
+    while True:
+        taken = starts | {at: found.offset for at, found in (await kafka.committed()).items()}
+        if all(max(taken[at], starts[at]) >= ends[at] for at in places):
+            return
+        if time.monotonic() > deadline:
+            raise OperationError(
+                "events are waiting for a worker, and may show that an idle student has played; "
+                "run this again once `learnstream status` shows that the workers have caught up"
+            )
+        await asyncio.sleep(0.05)
 
 
 async def obey_erasure(
@@ -130,16 +187,16 @@ async def prompt_compaction(kafka: KafkaClient, store: Store, partition: int) ->
         await kafka.send({(topic, partition): [(b"compact", None)] for topic in topics})
 
 
-def _mark(student: bytes, own: Trace, carried: Mark | None) -> Entry:
-    at, known = (carried.erased_at or 0.0, carried.checksums) if carried else (_reach(own), ())
+def _mark(student: bytes, own: Trace, carried: Mark | None, now: float) -> Entry:
+    at, known = (carried.erased_at or 0.0, carried.checksums) if carried else (_reach(own, now), ())
     erased = (one.arrival for one in own.events if not admits(one.event, at, one.arrived_at))
     checksums = {*known, *erased_checksums(at, erased)}.difference(own.past.checksums)
     return journal.erasure_entry(student, at, own.past.derivations, tuple(sorted(checksums)))
 
 
-def _reach(own: Trace) -> float:
-    latest = max([time.time(), *(erasure.at for erasure in own.past.erasures)])
-    return max(latest, reach(time.time(), (found.arrival for found in own.events)))
+def _reach(own: Trace, now: float) -> float:
+    latest = max([now, *(erasure.at for erasure in own.past.erasures)])
+    return max(latest, reach(now, (found.arrival for found in own.events)))
 
 
 def _admitted_again(own: Trace) -> list[Entry]:

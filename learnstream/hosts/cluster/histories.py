@@ -89,15 +89,15 @@ class Tracer:
 
 
 def by_partition(
-    kafka: KafkaClient, students: Iterable[bytes]
+    kafka: KafkaClient, students: Iterable[bytes], at_once: int = _STUDENTS_AT_ONCE
 ) -> Iterator[tuple[int, list[bytes]]]:
     """The students of each partition, a few at a time."""
     members: defaultdict[int, list[bytes]] = defaultdict(list)
     for student in dict.fromkeys(students):
         members[journal.partition_of(student, kafka.journal.partitions)].append(student)
     for partition, own in members.items():
-        for start in range(0, len(own), _STUDENTS_AT_ONCE):
-            yield partition, own[start : start + _STUDENTS_AT_ONCE]
+        for start in range(0, len(own), at_once):
+            yield partition, own[start : start + at_once]
 
 
 async def trace(
@@ -129,7 +129,7 @@ async def student_history(kafka: KafkaClient, store: Store, student: bytes) -> l
     if tracer.is_trimmed:
         raise journal_checks.lost_journal(kafka, "was trimmed, and lacks events of this student")
     own = tracer.traces[student]
-    return _counted(own.events, {student: own.past}, set())
+    return counted(own.events, {student: own.past}, set())
 
 
 async def courses_of(kafka: KafkaClient, store: Store, student_id: str) -> set[str]:
@@ -173,7 +173,7 @@ async def partition_events(kafka: KafkaClient, partition: int) -> AsyncIterator[
     seen: set[bytes] = set()
     async for records in kafka.read(place, start, end):
         found = map(journal.read_record, records)
-        yield _counted([one for one in found if isinstance(one, Journaled)], erased, seen)
+        yield counted([one for one in found if isinstance(one, Journaled)], erased, seen)
 
 
 async def read_pasts(
@@ -209,9 +209,10 @@ async def scan(
                 yield journal.read_record(record)
 
 
-def _counted(
+def counted(
     events: Sequence[Journaled], pasts: dict[bytes, Past], seen: set[bytes]
 ) -> list[Arrival]:
+    """The events, less repeated ids and what erasures shut out."""
     arrivals = []
     for found in events:
         if found.name not in seen and not pasts.get(found.student, NO_PAST).shuts_out(found):

@@ -50,6 +50,7 @@ from learnstream.hosts.host import (
 )
 from learnstream.hosts.memory import Chances
 from learnstream.journal.rebuild import warn_if_unused
+from learnstream.journal.retention import Retention
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.dead_letters import DeadLetter, Origin
@@ -246,11 +247,14 @@ class ClusterHost(Host):
         if events:
             await asyncio.to_thread(publish)
 
-    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
+    async def erase(
+        self, keys: Sequence[StudentKey], unless_kept: Retention | None = None
+    ) -> dict[StudentKey, int]:
         if not keys:
             await erase.finish_erasures(self._kafka)
-        removed = await erase.erase(self._kafka, self._store, [student_key(*key) for key in keys])
-        return {key: removed[student_key(*key)] for key in keys}
+        owners = {student_key(*key): key for key in keys}
+        removed = await erase.erase(self._kafka, self._store, owners, unless_kept=unless_kept)
+        return {key: removed[student] for student, key in owners.items() if student in removed}
 
     async def carry_events(self, events: Sequence[EventStruct], teach: bool) -> list[Outcome]:
         await carry_events(self._kafka, events, teach)

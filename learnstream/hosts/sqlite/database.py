@@ -1,10 +1,13 @@
-"""The data folder: one SQLite file, and the lock that keeps it to one server."""
+"""The data folder: one SQLite file, its backups, and the lock that keeps it to one server."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
+from secrets import token_hex
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from learnstream.hosts.sqlite.migrations import DATA_FORMAT, MIGRATIONS
@@ -55,14 +58,40 @@ def held(folder: Path, by: str = "another") -> Iterator[None]:
 @contextmanager
 def connected(folder: Path) -> Iterator[sqlite3.Connection]:
     """A connection whose commits are on the disk when they return. Use it a thread at a time."""
-    if not (folder / DATABASE).is_file():
-        raise InputError(f"{folder} is not a data folder of `learnstream serve`: no {DATABASE}")
-    options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
-    with explained(), closing(sqlite3.connect(folder / DATABASE, BUSY_SECONDS, **options)) as db:
+    with _opened(folder) as db:
         for pragma in _PRAGMAS:
             db.execute(f"PRAGMA {pragma}")
         _migrate(db, folder)
         yield db
+
+
+def back_up(folder: Path, to: Path) -> None:
+    """Make a folder with the same contents and format. It appears whole or not at all."""
+    if os.path.lexists(to):
+        raise InputError(f"{to} exists, and a backup replaces nothing; give a new name")
+    with _opened(folder) as db:
+        to.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=f".{to.name}-", dir=to.parent) as scratch:
+            create(copy := Path(scratch) / "copy")
+            try:
+                # Unlike a copy of the pages, this takes nothing of deleted rows along.
+                db.execute("VACUUM INTO ?", [str((copy / DATABASE).absolute())])
+            except sqlite3.DatabaseError as error:
+                raise OperationError(f"{folder} could not be copied to {to}: {error}") from None
+            with _opened(copy) as copied:
+                # The copy knows no stream's cursor.
+                write_fact(copied, "identity", token_hex(4))
+                copied.execute("UPDATE facts SET json = '{}' WHERE name = 'epochs'")
+            copy.rename(to)
+    if os.name == "posix":
+        os.fsync(parent := os.open(to.parent, os.O_RDONLY))
+        os.close(parent)
+
+
+def make_shrinkable(db: sqlite3.Connection) -> None:
+    """Write the file afresh, such that it can give free pages back later. Writers wait for this."""
+    db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    db.execute("VACUUM")
 
 
 @contextmanager
@@ -96,6 +125,15 @@ def write_fact(db: sqlite3.Connection, name: str, value: object) -> None:
     db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
 
 
+@contextmanager
+def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
+    if not (folder / DATABASE).is_file():
+        raise InputError(f"{folder} is not a data folder of `learnstream serve`: no {DATABASE}")
+    options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
+    with explained(), closing(sqlite3.connect(folder / DATABASE, BUSY_SECONDS, **options)) as db:
+        yield db
+
+
 def _migrate(db: sqlite3.Connection, folder: Path) -> None:
     found = one_value(db, "PRAGMA user_version")
     if found > DATA_FORMAT:
@@ -109,3 +147,5 @@ def _migrate(db: sqlite3.Connection, folder: Path) -> None:
             for migration in MIGRATIONS[one_value(db, "PRAGMA user_version") :]:
                 migration(db)
             db.execute(f"PRAGMA user_version = {DATA_FORMAT}")
+        with suppress(sqlite3.OperationalError):  # If there is no room now, an erasure does it.
+            make_shrinkable(db)

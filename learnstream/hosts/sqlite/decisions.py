@@ -1,8 +1,13 @@
-"""The folder's log of decisions, which streams read. A cursor is its identity and a position."""
+"""The folder's log of decisions, which streams read. A cursor is an identity and a position.
+
+Whatever opens the folder to write gives it a new identity. So a copy that is put back never gives
+out the cursors that the original went on to, and it knows where each earlier identity ended.
+"""
 
 import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from secrets import token_hex
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -19,13 +24,21 @@ from learnstream.hosts.announcing import (
     addressed_to,
     erasure_notice,
 )
-from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.hosts.sqlite.database import (
+    one_value,
+    read_fact,
+    snapshot,
+    transaction,
+    write_fact,
+)
 from learnstream.journal.rebuild import Said, correction
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.outputs import Decision, dump_output
 
 _ROWS_AT_ONCE = 1000
 _IDS_REMEMBERED = 100_000
+_ROWS_KEPT = 50_000
+_EPOCHS_KEPT = 1000
 _SAID = msgspec.json.Decoder(Said)
 
 
@@ -40,6 +53,30 @@ class _Row(NamedTuple):
 
 
 _COLUMNS = "student, student_id, group_name, kind, former_group, record"
+
+
+def begin_epoch(db: Connection) -> None:
+    """Give the folder a new identity. Call it before writing decisions."""
+    with transaction(db):
+        epochs = [*read_fact(db, "epochs").items(), (read_fact(db, "identity"), _end(db))]
+        write_fact(db, "epochs", dict(epochs[-_EPOCHS_KEPT:]))
+        write_fact(db, "identity", token_hex(4))
+
+
+def prune(db: Connection) -> bool:
+    """Drop some old rows that say nothing of the present. True if there may be more."""
+    start = read_fact(db, "pruned")
+    if (end := min(start + _ROWS_AT_ONCE, _end(db) - _ROWS_KEPT)) <= start:
+        return False
+    span = "position > ?1 AND position <= ?2"
+    db.execute(f"DELETE FROM decisions WHERE kind = 'erasure' AND {span}", [start, end])
+    query = f"SELECT student, skill, max(position) FROM decisions WHERE {span} GROUP BY 1, 2"
+    db.executemany(
+        "DELETE FROM decisions WHERE student = ? AND skill = ? AND +position < ?",
+        db.execute(query, [start, end]).fetchall(),
+    )
+    write_fact(db, "pruned", end)
+    return True
 
 
 def announce(db: Connection, decisions: Iterable[Decision]) -> None:
@@ -93,8 +130,13 @@ class DecisionReader:
         self, db: Connection, audience: Audience, cursor: str | None
     ) -> tuple[list[Announcement], str]:
         """As `Host.decisions`."""
-        identity = read_fact(db, "identity")
-        end = one_value(db, "SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        with snapshot(db):
+            return self._read(db, audience, cursor)
+
+    def _read(
+        self, db: Connection, audience: Audience, cursor: str | None
+    ) -> tuple[list[Announcement], str]:
+        identity, end = read_fact(db, "identity"), _end(db)
         where, values = _among(audience)
         # CROSS JOIN fixes the order of the loops, so that no stream pays for other groups' rows.
         whole_course = audience == Audience(audience.course)
@@ -104,8 +146,7 @@ class DecisionReader:
         theirs = (
             f"{tables} USING (student) WHERE {where} AND kind != 'erasure' AND position <= {end}"
         )
-        known = re.fullmatch(rf"{identity}-([0-9]{{1,18}})", cursor or "")
-        if not known or (start := int(known[1])) > end:
+        if (start := _position(db, cursor or "", identity, end)) is None:
             latest = (
                 f"SELECT max(position), {_COLUMNS} FROM {theirs} GROUP BY student, skill ORDER BY 1"
             )
@@ -132,6 +173,18 @@ class DecisionReader:
         if len(self._ids) > _IDS_REMEMBERED:
             self._ids.popitem(last=False)
         return Announcement(f"{identity}-{row.position}", addressed_to(row.group, row.record))
+
+
+def _end(db: Connection) -> int:
+    return int(one_value(db, "SELECT seq FROM sqlite_sequence WHERE name = 'decisions'") or 0)
+
+
+def _position(db: Connection, cursor: str, identity: str, end: int) -> int | None:
+    """The cursor's position, if this folder gave it out and still has all that came after it."""
+    if not (parts := re.fullmatch(r"(\w+)-([0-9]{1,18})", cursor)):
+        return None
+    last = end if parts[1] == identity else read_fact(db, "epochs").get(parts[1], -1)
+    return int(parts[2]) if read_fact(db, "pruned") <= int(parts[2]) <= last else None
 
 
 def _among(audience: Audience) -> tuple[str, list[object]]:

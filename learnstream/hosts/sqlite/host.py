@@ -35,12 +35,14 @@ from learnstream.hosts.metrics import ModelMetrics
 from learnstream.hosts.sqlite import database, erasing, expiring, journal, models, students
 from learnstream.hosts.sqlite.courses import CourseLog
 from learnstream.hosts.sqlite.database import explained, one_value, read_fact
-from learnstream.hosts.sqlite.decisions import DecisionReader
+from learnstream.hosts.sqlite.decisions import DecisionReader, begin_epoch
 from learnstream.hosts.sqlite.migrations import DATA_FORMAT
 from learnstream.hosts.sqlite.rebuild import rebuild
+from learnstream.hosts.sqlite.scrubbing import UNSCRUBBED
 from learnstream.hosts.sqlite.serving import Server, take_over
 from learnstream.hosts.sqlite.writer import Writer
 from learnstream.journal.records import NO_PAST
+from learnstream.journal.retention import Retention
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
@@ -203,8 +205,10 @@ class EmbeddedHost(Host):
             for some in in_batches(inheritances, lambda _: 1, STUDENTS_AT_ONCE):
                 await asyncio.to_thread(writer.hand_over, some)
 
-    async def erase(self, keys: Sequence[StudentKey]) -> dict[StudentKey, int]:
-        return await self._apart(erasing.erase, keys)
+    async def erase(
+        self, keys: Sequence[StudentKey], unless_kept: Retention | None = None
+    ) -> dict[StudentKey, int]:
+        return await self._apart(erasing.erase, keys, unless_kept)
 
     async def _carry_marks(self, marks: Sequence[Mark]) -> None:
         await self._apart(erasing.carry, marks)
@@ -239,6 +243,7 @@ class EmbeddedHost(Host):
                 Writer(db, self._folder, engine, metrics, lambda news: soon(self._ring, news))
             ) as writer,
         ):
+            begin_epoch(db)
             yield writer
 
     def _ring(self, news: list[Member] | None) -> None:
@@ -278,6 +283,7 @@ class EmbeddedHost(Host):
     async def _apart(self, operation: Callable[..., _Result], *arguments: object) -> _Result:
         """Run a long operation on a connection of its own, so that it holds up no read."""
         with database.connected(self._folder) as db:
+            await asyncio.to_thread(begin_epoch, db)
             return await asyncio.to_thread(operation, db, *arguments)
 
 
@@ -305,6 +311,6 @@ def _status(db: Connection) -> dict[str, Any]:
         **{name: one_value(db, f"SELECT count(*) FROM {rows}") for name, rows in counted.items()},
         "answers_without_skills": one_value(db, "SELECT coalesce(sum(answers), 0) FROM unskilled"),
         "caught_up": not one_value(db, "SELECT 1 FROM unsettled LIMIT 1"),
-        "problems": [erasing.UNSCRUBBED] * read_fact(db, "unscrubbed"),
+        "problems": [UNSCRUBBED] if read_fact(db, "unscrubbed") else [],
         "notes": [],
     }

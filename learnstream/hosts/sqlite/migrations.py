@@ -77,6 +77,8 @@ _FORMAT_3 = """
     INSERT INTO revocations SELECT NULL, token, token, kept_until, kept_until FROM spent_tokens;
     DROP TABLE spent_tokens;
 
+    CREATE INDEX dead_letters_by_student ON dead_letters (student);
+
     -- `Erasure.checksums`, as JSON.
     ALTER TABLE marks ADD COLUMN checksums BLOB NOT NULL DEFAULT '[]';
 
@@ -106,7 +108,8 @@ def _to_format_2(db: Connection) -> None:
 
 
 def _to_format_3(db: Connection) -> None:
-    _run(db, _FORMAT_3, {})
+    # Where each earlier `identity` ended; the position up to which decisions are pruned.
+    _run(db, _FORMAT_3, {"epochs": {}, "pruned": 0})
     for student, record in db.execute("SELECT student, record FROM journal WHERE kind = 'event'"):
         if b'"skills":' not in record and (key := answer_key(read_canonical(record))) is not None:
             db.execute("INSERT OR IGNORE INTO answered VALUES (?, ?)", [student, key])

@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 from learnstream.engine.engine import Engine
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.host import Outcome
-from learnstream.hosts.sqlite import expiring, journal, models
+from learnstream.hosts.sqlite import decisions, expiring, journal, models
 from learnstream.hosts.sqlite.courses import CourseLog
 from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
 from learnstream.hosts.sqlite.rebuild import rebuild
@@ -92,6 +92,8 @@ class Server:
                 if time.monotonic() > expired_at + _EXPIRING_SECONDS:
                     expired_at = time.monotonic()
                     await self.write(expiring.expire)
+                    while await self.write(decisions.prune):
+                        await asyncio.sleep(0.01)
                 busy = await asyncio.to_thread(self.writer.tend)
             except OperationError:
                 self._failed = True  # `check` looks into it, and the gateway logs that.

@@ -3,11 +3,12 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from random import Random
 
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.hosts.sqlite import erasing
+from learnstream.hosts.sqlite import database, scrubbing
 from learnstream.hosts.sqlite.database import DATABASE
 from learnstream.schemas.errors import OperationError
 from tests.hosts.hosts import opened
@@ -46,7 +47,7 @@ def test_erase_does_not_wait_for_an_export_that_nobody_reads(folder):
 def test_an_erasure_that_another_reader_holds_up_says_so_and_is_finished_later(
     folder, run, monkeypatch
 ):
-    monkeypatch.setattr(erasing, "_SCRUB_SECONDS", 0.1)
+    monkeypatch.setattr(scrubbing, "_SCRUB_SECONDS", 0.1)
     with opened(folder, Engine()) as host, closing(sqlite3.connect(folder / DATABASE)) as other:
         host.post([answer("private-name", course="maths"), answer("stays"), answer("stays")])
         reading = other.execute("SELECT * FROM journal")
@@ -57,3 +58,56 @@ def test_an_erasure_that_another_reader_holds_up_says_so_and_is_finished_later(
         reading.close()
         assert "0 events" in run("erase", "private-name", "--data", folder).err
         assert b"private-name" not in stored_bytes(folder) and not host.status()["problems"]
+
+
+def churn(db, random, names):
+    """States that change in size, which is what makes SQLite spread rows over other pages."""
+    with database.transaction(db):
+        for name in random.choices(names, k=50):
+            row = [name, name * random.choice([3, 20, 60, 150, 900])]
+            db.execute("REPLACE INTO students VALUES (?, 'c', NULL, '', ?)", row)
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_scrubbing_clears_the_copies_that_deleting_leaves_and_harms_no_row(
+    folder, monkeypatch, is_busy
+):
+    database.create(folder)
+    random, zero_gaps = Random(1), scrubbing._zero_gaps
+    gone, kept = ([b"%b-%04d" % (kind, n) for n in range(300)] for kind in (b"gone", b"kept"))
+    with database.connected(folder) as db, database.connected(folder) as server:
+        for _ in range(60):
+            churn(server, random, gone + kept)
+        db.execute("DELETE FROM students WHERE student < ?", [b"h"])
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert b"gone-" in stored_bytes(folder)
+        rows = server.execute("SELECT * FROM students").fetchall()
+
+        def after_some_posts(file, numbers):
+            if is_busy and not db.in_transaction:
+                server.execute("UPDATE students SET course = 'd'")
+            zero_gaps(file, numbers)
+
+        monkeypatch.setattr(scrubbing, "_zero_gaps", after_some_posts)
+        scrubbing.note_deletion(db)
+        scrubbing.scrub(db)
+        server.execute("UPDATE students SET course = 'c'")
+        assert b"gone-" not in stored_bytes(folder)
+    with database.connected(folder) as db:
+        assert db.execute("SELECT * FROM students").fetchall() == rows
+        assert database.one_value(db, "PRAGMA integrity_check") == "ok"
+
+
+@pytest.mark.parametrize("can_shrink", [True, False])
+def test_the_file_shrinks_even_when_others_played_in_between(folder, can_shrink):
+    names = [f"s{number}" for number in range(20)]
+    with opened(folder, Engine()) as host:
+        host.post([answer(name) for _ in range(300) for name in names])
+    if not can_shrink:
+        with database.connected(folder) as db:
+            db.executescript("PRAGMA auto_vacuum = NONE; VACUUM")
+    before = len(stored_bytes(folder))
+    with opened(folder) as host:
+        host.erase([("default", name) for name in names[::2]])
+        assert host.status()["events"] == 3000 and len(host.history(("default", "s1"))) == 300
+    assert len(stored_bytes(folder)) < 0.65 * before
