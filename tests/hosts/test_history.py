@@ -182,6 +182,17 @@ def test_amend_merges_two_accounts_in_time_order(host, cli, course):
         cli("amend", "merge", "old", "typo", "--course", course)
 
 
+def test_a_merge_takes_an_enrolment_along_unless_the_other_account_has_a_group(host, cli, course):
+    enrolment = {"type": "enrol", "event_id": "m", "group": "guests"}
+    host.post([enrolment | {"student_id": name} for name in ("old-1", "old-2")], course)
+    host.post([answer("old-1"), answer("new-1"), answer("new-2", group="7a")], course)
+    for number in "12":
+        cli("amend", "merge", f"old-{number}", f"new-{number}", "--course", course)
+    states = [host.state(course, name) for name in ("new-1", "new-2", "old-1", "old-2")]
+    assert [state.group for state in states[:2]] == ["guests", "7a"]
+    assert [state.enrolled for state in states] == [True, False, False, False]
+
+
 def test_amend_renames_a_skill_and_lifts_the_stop_on_its_old_name(host, cli, course):
     events = dated(MASTERY, skills=["gradient"]) + dated("1", "other")
     host.post(events, course)

@@ -31,7 +31,7 @@ from tests.support.journal_replay import replay_journal
 
 STUDENTS, SKILLS = ("ann", "ben", "cy", "di"), ("slope", "area", "microbes")
 TROUBLES = ("late", "repeated", "respelt", "voided", "regraded", "misdated", "conflicting")
-TROUBLES += ("undated", "resumed", "renamed", "moved", "slow", "fast")
+TROUBLES += ("undated", "resumed", "renamed", "moved", "slow", "fast", "enrolled")
 
 
 def at(seconds):
@@ -69,6 +69,7 @@ def troubled_log(seed, posts=60):
                 "resumed": [event, {"type": "resume", "skills": [skill]} | about],
                 "renamed": [event, {"type": "rename", "skill": "area", "to": "shapes"} | about],
                 "moved": [event | {"group": chance.choice(["7a", "7b"])}],
+                "enrolled": [event, {"type": "enrol", "group": f"8-{number}"} | about],
             }[troubles[number]]
             (held if troubles[number] == "late" else sent).append(event)
         if post % 15 == 14:

@@ -11,8 +11,9 @@ from playwright.sync_api import expect
 from learnstream.cli.operating import operate
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import parse_json
-from learnstream.hosts.opening import open_host
+from learnstream.hosts.opening import Cluster, open_host
 from learnstream.web.tokens import Grant, sign
+from tests.agents.helpers import serve, wipe
 from tests.support.processes import run_cli
 from tests.support.waiting import wait_until
 from tests.web.gateways import (
@@ -222,3 +223,35 @@ def test_who_made_a_correction_is_in_the_export_and_survives_a_move(place, cours
             ada.publish(answer("ada"))
             assert ada.student("ada").json()["group"] == "7a"
     assert exported(tmp_path / "new")[1] == made
+
+
+ENROLLED = [answer("ada", group="7a"), enrol("ada", "7b"), enrol("bo", "7b")]
+ENROLLED.append(answer("ada", group="7a"))
+
+
+def assert_both_stay_enrolled(place):
+    with serving(open_host(place, Engine(learn=False))) as address, Caller(address) as api:
+        api.publish(answer("ada", group="7a"))
+        assert rows(api, group="7b") == {"ada": ("7b", True), "bo": ("7b", False)}
+
+
+def test_enrolments_outlast_a_folders_rebuild(tmp_path):
+    with embedded(tmp_path, Engine(learn=False)) as api:
+        api.publish(ENROLLED)
+    run_cli("rebuild", "--data", tmp_path, "--no-learn")
+    assert_both_stay_enrolled(tmp_path)
+
+
+@pytest.mark.integration
+def test_enrolments_outlast_a_clusters_rebuild_and_a_wiped_redis(stack):
+    place, worker = Cluster(stack.kafka, stack.redis, wait_seconds=100), serve(stack, "--no-learn")
+    with serving(open_host(place, Engine(learn=False))) as address, Caller(address) as api:
+        api.publish(ENROLLED)
+    stack.run("rebuild", "--no-learn")
+    stack.settle()
+    assert_both_stay_enrolled(place)
+    worker.stop()
+    wipe(stack)
+    serve(stack, "--no-learn")
+    stack.settle()
+    assert_both_stay_enrolled(place)
