@@ -11,6 +11,7 @@ from learnstream import live
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, corrected_log, state_of
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.retention import Activity, Retention
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
@@ -123,3 +124,12 @@ def test_who_made_an_event_is_no_part_of_its_content():
     assert content_digest(struct(other)) != content_digest(struct(resume))
     values = [event("response", "a", values={"a": 1, "made_by": name}) for name in "xy"]
     assert len({content_digest(struct(one)) for one in values}) == 2
+
+
+def test_an_enrolment_keeps_from_erasure_only_a_child_who_has_not_started():
+    since = (START + timedelta(days=5)).timestamp()
+    log = [event("response", "a", 1), event("enrol", "m", 9, group="7b")]
+    log.append(log[-1] | {"student_id": "new"})
+    activity = Activity(Retention(since, False))
+    activity.add(Arrival(one, one.timestamp.timestamp()) for one in map(struct, log))
+    assert activity.students() == {KEY: False, ("default", "new"): True}
