@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from learnstream.schemas import limits
-from learnstream.schemas.course import Course, CourseChange, Prerequisite
+from learnstream.schemas.course import Course, CourseChange, Item, Prerequisite
 from learnstream.schemas.errors import InputError, describe
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.marks import CourseMark
@@ -27,6 +27,8 @@ from learnstream.tutoring.curriculum import named
 
 _MARK_BYTES = 256 * 1024
 _MOST_ROWS = {"items": limits.MAX_ITEMS, "prerequisites": limits.MAX_PREREQUISITES}
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class StaleError(InputError):
@@ -77,23 +79,34 @@ def notes_on(contents: Contents) -> list[str]:
 
 
 def read_course(document: Course | Mapping[str, Any] | bytes) -> Given:
-    """The parts that a document names."""
+    """The parts that a document names. Rows are checked one by one, to let other threads run."""
     try:
-        validate = (
-            Course.model_validate_json if isinstance(document, bytes) else Course.model_validate
-        )
-        course = validate(document)  # type: ignore[arg-type]
-    except ValidationError as error:
-        raise InputError(f"the course cannot be used: {describe(error)}") from None
+        given = msgspec.json.decode(document) if isinstance(document, bytes) else document
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise InputError(f"the course is not JSON: {error}") from None
+    if isinstance(given, Course):
+        given = {name: getattr(given, name) for name in given.model_fields_set}
+    if not isinstance(given, Mapping):
+        raise InputError('the course must be an object, such as {"items": []}')
+    rows = {name: own for name, own in given.items() if name in _MOST_ROWS and type(own) is list}
+    _check_sizes(rows)
+    rest = _valid(Course, {**given, **{key: [] for key in rows}}, "")
+
+    def each(name: str, model: type[_Model]) -> Iterator[_Model]:
+        numbered = enumerate(rows.get(name, getattr(rest, name)))
+        return (_valid(model, row, f"{name}.{number}.") for number, row in numbered)
+
     parts = {
         "items": tuple(
             (one.item, CourseItem(one.skills, one.difficulty, one.choices, one.retired))
-            for one in course.items
+            for one in each("items", Item)
         ),
-        "prerequisites": tuple(dict.fromkeys((x.skill, x.requires) for x in course.prerequisites)),
-        "placement": course.placement,
+        "prerequisites": tuple(
+            {(one.skill, one.requires): None for one in each("prerequisites", Prerequisite)}
+        ),
+        "placement": rest.placement,
     }
-    return {name: value for name, value in parts.items() if name in course.model_fields_set}
+    return {name: value for name, value in parts.items() if name in given}
 
 
 def document_of(content: Content) -> dict[str, Any]:
@@ -116,7 +129,8 @@ def edit(
         raise StaleError("the course has changed since it was read; read it again")
     new = old.after(change := old.change_to(course, given))
     _check(new)
-    if unreachable := [name for name in _without_items(new) if name not in _without_items(old)]:
+    allowed = _without_items(old) if _without_items(new) else {}  # Flags only warn of these.
+    if unreachable := [name for name in _without_items(new) if name not in allowed]:
         retired = {skill for one in new.items.values() for skill in one.skills}
         if unknown := [name for name in unreachable if name not in retired]:
             raise InputError(
@@ -180,11 +194,22 @@ def carried(contents: Contents, marks: Iterable[CourseMark]) -> list[Change]:
     return changes
 
 
+def _valid(model: type[_Model], given: object, where: str) -> _Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise InputError(where + describe(error)) from None
+
+
+def _check_sizes(parts: Given) -> None:
+    for name, most in _MOST_ROWS.items():
+        if (count := len(parts.get(name, ()))) > most:
+            raise InputError(f"the course has {count:,} {name}; the limit is {most:,}")
+
+
 def _check(content: Content) -> None:
     """Raise if it could not be served."""
-    for name, most in _MOST_ROWS.items():
-        if (count := len(getattr(content.parts, name))) > most:
-            raise InputError(f"the course has {count:,} {name}; the limit is {most:,}")
+    _check_sizes(msgspec.structs.asdict(content.parts))
     if len(content.items) < len(content.parts.items):
         counts = Counter(name for name, _ in content.parts.items)
         raise InputError(f"items: {named([x for x in counts if counts[x] > 1])} listed twice")

@@ -42,7 +42,7 @@ def held(contents):
         ({"items": items(q1="a", q2="b") * 2}, "'q1', 'q2' listed twice"),
         ({"items": [{"item": "q1", "difficulty": 2}]}, r"items\.0\.difficulty"),
         ({"item": []}, "item: Extra inputs"),
-        ({"items": items(q1="a") * (MAX_ITEMS + 1)}, "at most 100000"),
+        ({"items": items(q1="a") * (MAX_ITEMS + 1)}, "100,001 items; the limit"),
     ],
 )
 def test_a_course_is_checked_whole(document, cause):

@@ -21,7 +21,6 @@ from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import decisions, journal, models, students
 from learnstream.hosts.sqlite.courses import CourseLog
 from learnstream.hosts.sqlite.database import (
-    connected,
     explained,
     one_value,
     read_fact,
@@ -125,9 +124,12 @@ class Writer:
 
     def change_courses(self, plan: Plan) -> None:
         """As `Host.change_courses`. Posts go on while it is planned."""
-        with connected(self._folder) as db:
-            self.courses.change(db, plan)
         self.follow_others()
+        changes = plan(seen := self.learner.contents)
+        with self._lock:
+            self.courses.change(self._db, lambda now: changes if now is seen else plan(now))
+            self._taught = self.courses.read(self._db)
+            self.learner.follow(self._taught)
 
     def tend(self, *, paced: bool = True) -> bool:
         """Notice what other processes wrote, and derive a few students. True if there were any."""
