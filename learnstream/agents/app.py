@@ -169,7 +169,7 @@ class Agents:
         await self._learner.send_evidence(self._modeler.take_evidence())
         self._intake.follow(contents := await self._patiently(self._courses.applied))
         async with self._learner_turn:
-            self._learner.follow(contents)
+            await self._learner.follow(contents)
             await self._patiently(lambda: self._learner.publish(self._evidence_cursor()))
 
     def _evidence_cursor(self) -> Cursor | None:

@@ -1,5 +1,6 @@
 """The learner agent: folds in the modelers' evidence, and appends what it learns to the journal."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -91,12 +92,12 @@ class LearnerAgent:
         if entries := [(b"%d" % switch, piece) for switch, piece in pieces]:
             await self._kafka.send({(self._kafka.topics.evidence, EVIDENCE_PARTITION): entries})
 
-    def follow(self, contents: Contents) -> None:
+    async def follow(self, contents: Contents) -> None:
         """Teach the priors of items that have changed."""
         if contents is not self._priors.contents:
             self._priors = self._priors._replace(contents=contents)
             if self._term:
-                self._term.learner.follow(contents)
+                await asyncio.to_thread(self._term.learner.follow, contents)
                 self._term.schedule = Schedule()
 
     async def take(self, chunks: Sequence[Chunk]) -> None:

@@ -73,7 +73,7 @@ class Rig:
 
     async def set_course(self, document, course="default"):
         log, given = CourseLog(self.kafka, self.store), read_course(document)
-        self.learner.follow(await log.change(lambda now: edit(now, course, given)[0]))
+        await self.learner.follow(await log.change(lambda now: edit(now, course, given)[0]))
         await self.learn()
 
     async def apply_once(self, size=4096):
