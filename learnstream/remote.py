@@ -2,13 +2,13 @@
 
 import json
 import re
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from selectors import EVENT_READ, DefaultSelector
+from time import monotonic, sleep, time
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -132,7 +132,7 @@ class Remote:
             self.failures += 1
             if not may_pass or (pause := next(pauses, None)) is None:
                 raise OperationError(f"the gateway at {self._address} failed: {cause}")
-            time.sleep(min(int(wait), _PATIENCE_SECONDS) if wait.isdecimal() else pause)
+            sleep(min(int(wait), _PATIENCE_SECONDS) if wait.isdecimal() else pause)
 
     def _connection(self) -> HTTPConnection:
         try:
@@ -161,7 +161,7 @@ class Connection(TutorEngine):
     def _apply(
         self, events: list[Event], arrived_at: float, with_next: bool
     ) -> tuple[list[Output], NextQuestion | None]:
-        if min(arrived_at, latest_date(events)) > time.time() + _AHEAD_SECONDS:
+        if min(arrived_at, latest_date(events)) > time() + _AHEAD_SECONDS:
             raise InputError("at: a gateway keeps real time; simulate the future with `live()`")
         sent = [(event, dump_with_course(event)) for event in events]
         least = _BODY_BYTES // _EVENTS_AT_ONCE
@@ -228,7 +228,7 @@ class Connection(TutorEngine):
                     "see `learnstream status`, and do not send them again under other ids"
                 )
             is_first = False
-            time.sleep(pause)
+            sleep(pause)
 
     def _decisions_of(self, events: Iterable[Event]) -> dict[tuple[str, str, str], list[Output]]:
         """These events' students' current decisions, by course, student and event."""
@@ -259,8 +259,8 @@ def connect(url: str, *, token: str | None = None, course: str | None = None) ->
 
 def _pauses() -> Iterator[float]:
     """Seconds to wait before each further try, while patience lasts."""
-    deadline, pause = time.monotonic() + _PATIENCE_SECONDS, _FIRST_PAUSE_SECONDS
-    while time.monotonic() < deadline:
+    deadline, pause = monotonic() + _PATIENCE_SECONDS, _FIRST_PAUSE_SECONDS
+    while monotonic() < deadline:
         yield pause
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
