@@ -8,11 +8,14 @@ import pytest
 
 from learnstream.cli.erase import _start_of
 from learnstream.engine.history import Arrival
+from learnstream.hosts.cluster import erase as cluster_erase
+from learnstream.hosts.opening import Cluster
 from learnstream.journal.retention import Retention
 from learnstream.schemas.canonical import as_struct
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.events import make_event
-from tests.hosts.hosts import MASTERY, correction, dated, from_now, hour
+from tests.hosts.hosts import MASTERY, correction, dated, from_now, hour, opened
+from tests.support.installation import Installation
 from tests.web.gateways import answer, answers
 
 DAY = 24 * 3600
@@ -135,3 +138,26 @@ def test_a_day_is_whole_in_every_time_zone():
 def test_a_doubtful_date_is_refused(run, tmp_path, arguments, message):
     with pytest.raises(InputError, match=message):
         run("erase", "--idle-since", *arguments, "--data", tmp_path)
+
+
+@pytest.mark.integration
+def test_a_cluster_erases_nobody_while_their_play_may_be_waiting_for_a_worker(
+    kafka_address, redis_url, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cluster_erase, "_INTAKE_SECONDS", 0)
+    stack = Installation(tmp_path, kafka=kafka_address, redis=redis_url)
+    try:
+        worker = stack.start_worker("--partitions", "1")
+        stack.send(stack.topics.gameplay, [json.dumps(answer(name)).encode() for name in "ab"])
+        stack.settle()
+        worker.stop()
+        with opened(Cluster(stack.kafka, stack.redis)) as host:
+            rule = Retention(a_moment_between().timestamp())
+            assert host.erase([("default", "a")], rule) == {("default", "a"): 1}
+            stack.send(stack.topics.gameplay, [json.dumps(answer("b")).encode()])
+            with pytest.raises(OperationError, match="waiting for a worker"):
+                host.erase([("default", "b")], rule)
+            assert present(host, "default", "ab") == ["b"]
+    finally:
+        stack.kill_all()
+        stack.delete_topics()
