@@ -54,8 +54,16 @@ class Admin:
         """End the waiting of other threads. The connections go with the object."""
         self._closed = True
 
-    def ask(self, question: Callable[[], _Answer], seconds: float | None = None) -> _Answer:
-        """The answer to a call of `client`, which should give up after `SILENCE_SECONDS`."""
+    def ask(
+        self,
+        question: Callable[[], _Answer],
+        seconds: float | None = None,
+        about: Iterable[str] = (),
+    ) -> _Answer:
+        """The answer to a call of `client`, which should give up after `SILENCE_SECONDS`.
+
+        The topics that it is `about` are looked up again before a retry, as they may have grown.
+        """
         deadline = time.monotonic() + (seconds or OUTAGE_SECONDS)
         while True:
             try:
@@ -72,6 +80,8 @@ class Admin:
             if question != self._refresh:
                 with suppress(KafkaException):
                     self._refresh()
+                    for topic in about:
+                        self.numbers(topic)
 
     def partitions(self, topics: Sequence[str]) -> list[tuple[str, int]]:
         """Every partition of these topics, once they all exist."""
@@ -100,7 +110,7 @@ class Admin:
             found = self.client.list_offsets(wanted, request_timeout=SILENCE_SECONDS, **options)
             return {(at.topic, at.partition): own.result().offset for at, own in found.items()}
 
-        return self.ask(question) if wanted else {}
+        return self.ask(question, about={at.topic for at in wanted}) if wanted else {}
 
     def _refresh(self) -> object:
         """Learn which brokers there are. The reply also names the one to take questions next."""

@@ -95,6 +95,7 @@ def test_a_recreated_decisions_topic_is_mended_and_gets_the_current_stops(stack,
         assert admin.layout()[stack.topics.decisions].cleanup == "compact"
     wait_until(lambda: stops(stack) == true_stops(Engine(learn=False), events), stack.logs)
     assert {record.partition for record in stack.read(stack.topics.decisions)} == {0, 1}
+    assert "does not answer" not in worker.log
 
 
 def test_a_worker_that_lost_an_input_topic_exits_and_the_next_creates_it(stack):
