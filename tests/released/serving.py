@@ -123,7 +123,7 @@ def exported(run):
     """The export's events and plain marks by student, whose order is not promised."""
     found = {}
     for line in json_lines(run("export").stdout):
-        if "options" in line:
+        if "options" in line or "content" in line:
             continue
         name = line.get("student") or f"{line.get('course', 'default')} {line['student_id']}"
         found.setdefault(name, []).append(line)

@@ -181,6 +181,12 @@ def test_a_folder_is_upgraded_by_the_same_options_alone(tmp_path):
     folder, expected = install_folder(tmp_path / "data"), recorded("folder-answers")
     run = on_folder(folder)
     assert exported(run) == expected["export"]
+    first = json.loads(run("course", "show").stdout)["items"][0]
+    assert (first["item"], first["skills"], first["choices"]) == (
+        "water cycle 1",
+        ["water cycle"],
+        4,
+    )
     earlier = folders_log(folder)
     refused = run("serve", "--port", 0, *OPTIONS, "--attempt-limit", 15, exits=1)
     assert "--attempt-limit is 14, not 15" in refused.stderr

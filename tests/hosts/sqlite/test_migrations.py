@@ -13,8 +13,11 @@ from learnstream.hosts.announcing import Audience
 from learnstream.hosts.sqlite.database import DATABASE, held
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.errors import OperationError
+from learnstream.schemas.identity import event_digest, json_digest, student_digest
 from learnstream.schemas.settings import PolicySettings
+from learnstream.tutoring.editing import read_course
 from tests.hosts.hosts import correction, exported_events, from_now, opened
+from tests.support.courses import items
 from tests.web.gateways import answer
 
 _TESTS = Path(__file__).parents[2]
@@ -98,3 +101,15 @@ def test_a_folder_is_not_migrated_under_an_older_server(tmp_path):
     folder = restored("data-format-1.sql", tmp_path)
     with held(folder), pytest.raises(OperationError, match="in use"):
         exported_events(folder)
+
+
+def test_listing_an_item_reaches_an_answer_that_an_earlier_release_stored(tmp_path):
+    folder = restored("data-format-1.sql", tmp_path)
+    record = b'{"type":"response","event_id":"x","student_id":"bo","item":"q9","correct":true}'
+    with closing(sqlite3.connect(folder / DATABASE)) as db, db:
+        row = [student_digest("default", "bo"), event_digest("x"), json_digest(record), 1e9, record]
+        db.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)", row)
+    with opened(folder, Engine()) as host:
+        assert host.status()["answers_without_skills"] == 1
+        host.set_courses({"default": read_course({"items": items(q9="add")})})
+        assert states(host)["bo"].skills["add"].attempts == 1
