@@ -58,8 +58,8 @@ class Agents:
         self._kafka, self._store, self._metrics, self._watchdog = kafka, store, metrics, watchdog
         self._intake = Intake(kafka, rules, switch.partitions, metrics)
         self._restorer = Restorer(kafka, store, engine, switch)
-        self._modeler = Modeler(kafka, store, engine, self._restorer, metrics)
-        self._modeler.courses = self._courses = courses
+        self._modeler = Modeler(kafka, store, engine, self._restorer, metrics, courses)
+        self._courses = courses
         priors = Priors(rules.contents, rules.course)
         self._learner = LearnerAgent(kafka, store, engine, self._restorer, priors, metrics)
         self._partitions = AssignedPartitions(

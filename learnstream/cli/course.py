@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from learnstream.cli.messages import say
-from learnstream.cli.operating import DataFolder, chosen_host, operate
+from learnstream.cli.operating import DataFolder, chosen_host, given_by, operate
 from learnstream.cli.options import with_settings
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.course import CourseChange
@@ -55,7 +55,9 @@ def set_course(
     from learnstream.formats.sheets.course import read_flags
     from learnstream.tutoring.contents import COMMON
 
-    given = dict(read_flags(reading, None, prerequisites, placement).given)
+    # A table in the environment is for starts, and would undo every change since.
+    items = reading.item_skills if given_by(context, "item_skills") == "COMMANDLINE" else []
+    given = dict(read_flags(reading, items, prerequisites, placement).given)
     common = given.pop(COMMON, None)
     if reading.course or not given:
         course = reading.course or DEFAULT_COURSE

@@ -146,7 +146,9 @@ def edit(
 def course_marks(contents: Contents) -> Iterator[CourseMark]:
     """Every course, in lines of bounded size."""
     for course, content in sorted(contents.courses.items()):
-        whole = document_of(content) | {"unlisted": [*content.unlisted.items()]}
+        # The other host starts this course from the common one, which may list more by now.
+        foreign = {name: () for name in contents.of(COMMON).skills if name not in content.skills}
+        whole = document_of(content) | {"unlisted": [*(content.unlisted | foreign).items()]}
         plain: dict[str, Any] = {
             name: [] if isinstance(one, list) else one for name, one in whole.items()
         }
@@ -184,7 +186,7 @@ def carried(contents: Contents, marks: Iterable[CourseMark]) -> list[Change]:
         unlisted = {
             name: skills
             for name, skills in unlisted.items()
-            if name not in listed and skills != old.skills.get(name)
+            if name not in listed and skills != old.skills.get(name, ())
         }
         change = replace(old.change_to(course, parts), flags=flags, unlisted=unlisted)
         if change.splices or unlisted or flags.items() - old.flags.items():

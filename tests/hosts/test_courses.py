@@ -109,7 +109,7 @@ def test_a_restart_with_the_same_flags_undoes_nothing(site, host, frozen_engine,
     assert listed_after_a_start(q3="add") == ["q3"]
 
 
-def test_the_commands_show_and_set_a_course(cli, host, course, tmp_path):
+def test_the_commands_show_and_set_a_course(cli, host, course, tmp_path, monkeypatch):
     table, order, other = tmp_path / "items.csv", tmp_path / "order.csv", f"{course}-2"
     table.write_text(f"course,item,skills\n{course},q1,a\n{course},q2,b\n{other},q1,c\n")
     order.write_text("skill,requires\nb,a\n")
@@ -125,6 +125,7 @@ def test_the_commands_show_and_set_a_course(cli, host, course, tmp_path):
     )
     assert shown(course)["items"] == []
     cli("course", "set", "--item-skills", table)
+    monkeypatch.setenv("LEARNSTREAM_ITEM_SKILLS", str(order))
     cli("course", "set", "--course", course, "--prerequisites", order, "--placement")
     assert attempts(host, course, "s1") == {"a": 1}
     assert shown(course)["prerequisites"] == [{"skill": "b", "requires": "a"}]
@@ -142,7 +143,8 @@ def test_an_export_carries_the_course_to_another_host_and_to_replay(
     host.post(bare("s1", *table), course)
     put(host, course, a0="add")
     export = tmp_path / "export.jsonl"
-    export.write_text(cli("export").out)
+    lines = cli("export").out.splitlines(keepends=True)
+    export.write_text("".join(one for one in lines if json.loads(one).get("course") == course))
     replayed = map(json.loads, run("replay", export).out.splitlines())
     stops = [one for one in replayed if one["type"] == "decision" and one["course"] == course]
     assert [(one["skill"], one["reason"]) for one in stops] == [("add", "mastered")]

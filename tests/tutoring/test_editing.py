@@ -78,6 +78,14 @@ def test_a_snapshot_and_an_exports_marks_give_the_same_courses(monkeypatch):
     assert carried(moved, marks) == []
 
 
+def test_a_moved_course_takes_no_skills_from_the_common_one():
+    contents = edited(flags_with({"q0": ["a"]}).contents, "art", items=items(q1="b"))
+    contents = contents.after(flags_with({"q2": ["a"]}).changes(contents))
+    moved = NO_CONTENTS.after(carried(NO_CONTENTS, course_marks(contents)))
+    assert moved.of("art").retagged_since(contents.of("art")) == []
+    assert moved.of("other").skills == {"q0": ("a",), "q2": ("a",)}
+
+
 def test_flags_set_only_the_parts_that_they_gave_otherwise_before():
     first = Flags({COMMON: read_course({"items": items(q1="a"), "placement": True})}, "maths")
     contents = edited(first.contents, items=items(q2="a"), placement=False)

@@ -40,13 +40,14 @@ class Modeler:
         engine: Engine,
         restorer: Restorer,
         metrics: WorkerMetrics,
+        courses: CourseLog | None = None,
     ) -> None:
         self._kafka, self._store, self._engine = kafka, store, engine
         self._switch: Switch | None = None
         self._restorer, self._metrics = restorer, metrics
         self._states, self._parameters = StateCache(store), ParameterCache(engine)
         self.auditor = Auditor(kafka, store, self._parameters)
-        self.deriver, self.courses = Deriver(kafka, store), CourseLog(kafka, store)
+        self.deriver, self.courses = Deriver(kafka, store), courses or CourseLog(kafka, store)
         self.heads: dict[int, Head] = {}
         """The latest head of each partition whose outbox this process has delivered."""
         self._evidence: list[tuple[int, bytes]] = []
