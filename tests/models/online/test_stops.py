@@ -26,9 +26,14 @@ def reasons(*given, **named):
 
 @pytest.mark.parametrize("choices", [None, 2])
 def test_under_a_tutor_that_obeys_few_masteries_are_false_and_they_come_soon(choices):
-    stops = tutor_classes(
-        obeying(MemoryHost(Engine())), make_course(7, choices=choices), 7, classes=6
-    ).stops
+    """Courses are pooled, since one has too few guessers to measure their share."""
+    stops = [
+        stop
+        for seed in range(8)
+        for stop in tutor_classes(
+            obeying(MemoryHost(Engine())), make_course(seed, choices=choices), seed, classes=6
+        ).stops
+    ]
     mastered = [stop for stop in stops if stop.reason == "mastered"]
     assert len(mastered) > 0.6 * len(stops)
     assert fmean(stop.chance < 0.7 for stop in mastered) <= 0.1
