@@ -22,13 +22,18 @@ _GOING_WELL = 3
 """So many right answers in a row end the day's turn of a skill that has taken a while."""
 _RECOVERING, _RECOVERING_REST = 2, 3.5 * 24 * 3600
 """After so many, a lapsed skill gives way for this long: spaced, its answers serve as reviews."""
-_ROUND, _OVERDUE_TURNS, _OVERDUE = 5, 3, 2
-"""Beside practice, one question in each round is a review, and more if rests have doubled."""
+_ROUND, _REVIEW_TURNS = 5, 3
+"""Beside practice, reviews get at most so many questions of each round."""
+_SHARE_OF_ITS_AGE = 0.6
+"""Beside practice, a skill that is holding rests for this share of the time since its mastery.
+A slow learner's spans stay short, and reviews that followed them would crowd out new skills."""
 _CHECK_EVERY, _PLACED_REST = 10, 7 * 24 * 3600
 """One question in so many checks a placed skill that has rested for this long."""
 _MOST_EARLY = 20
 """How many questions of a sitting may be early reviews, so that a loop over `next` ends."""
 _EASY_TARGET = 0.9
+_PROBE_TARGET = 0.4
+"""An easy item is also solved by those who do not know its skill, and places them too high."""
 _LONGEST_CHAIN = 5
 """Skills are ranked by the chain that waits for them, up to this length."""
 
@@ -93,7 +98,8 @@ def next_question(
     sitting = _Sitting(student, curriculum, request, at.timestamp())
     for purpose, skill in sitting.plan():
         if items := sitting.askable(skill, purpose):
-            target = max(request.target, _EASY_TARGET) if purpose == "easy" else request.target
+            targets = {"easy": max(request.target, _EASY_TARGET), "probe": _PROBE_TARGET}
+            target = targets.get(purpose, request.target)
             item, skills, chance = _choose_item(student, skill, items, target)
             kind, aim = _PURPOSES[purpose]
             return NextQuestion(
@@ -139,13 +145,14 @@ class _Sitting:
                 yield "again", name
         if turn % _CHECK_EVERY == _CHECK_EVERY - 1:
             yield from self._checks()
-        if turn % _ROUND < _OVERDUE_TURNS:
-            yield from self._reviews(due, _OVERDUE if turn % _ROUND else 0)
+        overdue = self._overdue(due)
+        if turn % _ROUND < _REVIEW_TURNS:
+            yield from (("review", name) for name in overdue if overdue[name] >= 1)
         for name in self.probes:
             if stages.get(name) in ("new", "practising"):
                 yield "probe", name
         yield from self._practice()
-        yield from self._reviews(due)
+        yield from (("review", name) for name in overdue)
         yield from self._checks()
         if self.state.early_answers < _MOST_EARLY or not self._is_today(self.state.early_at):
             yield from self._meanwhile([name for name in stages if stages[name] == "set_aside"])
@@ -174,16 +181,23 @@ class _Sitting:
     def is_set_aside(self, name: str) -> bool:
         return _stage(self.skills.get(name), self.at) == "set_aside"
 
-    def _reviews(self, due: list[str], least: float = 0) -> Iterator[tuple[_Purpose, str]]:
-        """Those that have rested at least so many times as long as was meant, the most first."""
-
-        def overdue(name: str) -> float:
+    def _overdue(self, due: list[str]) -> dict[str, float]:
+        """Each one's rest so far over the rest that it should have, the highest first."""
+        built_on = {
+            needed
+            for name, stage in self.stages.items()
+            if stage != "new" and name not in self.met
+            for needed in self.requires.get(name, ())
+        }
+        found = {}
+        for name in due:
             skill = self.skills[name]
-            since, until = skill.practised_at or 0, life.comes_back_at(skill) or 0
-            return max(self.at - since, 0) / max(until - since, 1)
-
-        pressing = [name for name in due if overdue(name) >= least]
-        return (("review", name) for name in sorted(pressing, key=overdue, reverse=True))
+            since = skill.practised_at or 0
+            rest = (life.comes_back_at(skill) or 0) - since
+            if skill.mastered_at and _ends_right(skill, _RECOVERING) and name not in built_on:
+                rest = max(rest, _SHARE_OF_ITS_AGE * (since - skill.mastered_at))
+            found[name] = max(self.at - since, 0) / max(rest, 1)
+        return dict(sorted(found.items(), key=lambda one: -one[1]))
 
     def _checks(self) -> Iterator[tuple[_Purpose, str]]:
         checks = self.check_times()
@@ -272,8 +286,8 @@ def _is_met(skill: SkillRecord) -> bool:
 def _students_time(student: Student, at: float) -> float:
     """The moment to plan for: `at`, unless the student is playing now on a clock that is slow.
 
-    On such a clock every skill looks due again at once, so answers that are early by their own
-    dates pile up beyond those that `next` asks for.
+    The engine corrects a lag only if it is steady. Otherwise every skill looks due again at once,
+    so answers that are early by their own dates pile up beyond those that `next` asks for.
     """
     state, came = student.state, student.old_answer_came_at
     is_playing = came is not None and abs(at - came) < life.SITTING

@@ -27,14 +27,14 @@ def skills_of(questions, kind=None):
 
 class Player:
     def __init__(self, engine, slow_by=timedelta(0)):
-        self.engine, self.now, self._slow_by, self._ids = engine, MORNING, slow_by, count()
+        self.engine, self.now, self.slow_by, self._ids = engine, MORNING, slow_by, count()
 
     def next(self, **choice):
         return self.engine.next("s1", at=self.now, **choice)
 
     def send(self, **event):
         names = {"event_id": str(next(self._ids)), "student_id": "s1"}
-        self.engine.apply(event | names | {"timestamp": self.now - self._slow_by}, at=self.now)
+        self.engine.apply(event | names | {"timestamp": self.now - self.slow_by}, at=self.now)
         self.now += timedelta(seconds=20)
 
     def answer(self, item, correct=True):

@@ -66,6 +66,32 @@ def test_a_backlog_of_reviews_shares_the_sitting_with_practice():
     assert 5 <= len(skills_of(asked, "review")) <= 10
 
 
+def slowly_learnt_and_well_reviewed():
+    """`a` is due, after a rest that is short against the time since it was mastered."""
+    player = Player(engine_for("abx", [("b", "a")]))
+    for mark in "0100100" + "1" * 20:
+        player.answer(f"a-{player.now.minute % 6}", mark == "1")
+    for _ in range(7):
+        player.now = player.status()["a"].review_at
+        player.play(most=1, skills=["a"])
+    player.now = player.status()["a"].review_at
+    return player
+
+
+def test_a_due_skill_that_is_holding_waits_for_practice_but_not_for_long():
+    player = slowly_learnt_and_well_reviewed()
+    assert player.next(skills=["a"]).kind == "review"
+    assert skills_of(player.play(marks("10"), most=5, skills=["a", "x"])) == ["x"] * 5
+    player.now += 0.6 * (player.now - player.status()["a"].mastered_at)
+    assert "a" in skills_of(player.play(marks("1"), most=3, skills=["a", "x"]), "review")
+
+
+def test_a_due_prerequisite_of_the_skill_in_hand_does_not_wait():
+    player = slowly_learnt_and_well_reviewed()
+    player.answer("b-0", False)
+    assert "a" in skills_of(player.play(most=3, skills=["a", "b"]), "review")
+
+
 def test_a_failed_review_comes_back_at_once_with_another_item():
     failed, again, other = with_backlog().play(marks("011"), most=3, skills=MANY)
     assert failed.skills == again.skills != other.skills
@@ -163,6 +189,16 @@ def test_the_questions_end_though_the_students_clock_is_slow(days, answers):
     assert len(player.play(marks(answers))) < len(on_time) + 100
     player.wait(days=days + 2)
     assert player.next().item
+
+
+def test_the_questions_end_though_the_lag_is_too_unsteady_to_be_corrected():
+    player = Player(engine_for("abc", CHAIN), slow_by=timedelta(days=7))
+
+    def is_right(skill):
+        player.slow_by += timedelta(seconds=5)
+        return True
+
+    assert len(player.play(is_right)) < 50
 
 
 @pytest.mark.parametrize("answers", ["1", "0"], ids=["finished", "stuck"])

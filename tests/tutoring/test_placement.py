@@ -2,8 +2,10 @@
 
 from itertools import pairwise
 
+import polars as pl
 import pytest
 
+import learnstream
 from tests.tutoring.sittings import Player, engine_for, skills_of
 
 SKILLS = [f"k{number:02}" for number in range(60)]
@@ -29,6 +31,21 @@ def test_a_newcomer_soon_practises_the_first_skill_that_she_does_not_know(known)
     mastered = {name for name, one in player.status().items() if one.reason == "mastered"}
     assert sorted([*player.next().placed, *mastered]) == SKILLS[:known]
     assert mastered <= set(skills_of(asked))
+
+
+def test_a_probe_is_a_harder_item_than_practice_would_take():
+    items = [
+        {"item": f"{skill}-{name}", "skills": skill, "difficulty": difficulty}
+        for skill in SKILLS
+        for name, difficulty in (("easy", 0.2), ("hard", 0.7))
+    ]
+    chain = pl.DataFrame({"skill": SKILLS[1:], "requires": SKILLS[:-1]})
+    tables = {"item_skills": pl.DataFrame(items), "prerequisites": chain}
+    asked = [learnstream.live(placement=on, **tables).next("s1") for on in (True, False)]
+    assert [(one.kind, one.item[4:]) for one in asked] == [
+        ("placement", "hard"),
+        ("practice", "easy"),
+    ]
 
 
 def test_it_is_off_by_default():
