@@ -1,7 +1,6 @@
 """All that is kept about one student. Its size does not grow with the number of events."""
 
 from hashlib import blake2b
-from struct import iter_unpack
 from typing import Any
 
 import msgspec
@@ -132,8 +131,8 @@ class StudentState(_Packed):
     timeline: Timeline | None = None
     online: bytes = b""
     pull: bytes = b""
-    items: bytes = b""
-    """The packed `item_key` of the latest different items, newest first."""
+    unused: bytes = b""
+    """Keeps the place of the latest items, which 0.2.0 stored."""
     active_at: float | None = None
     practised_at: float | None = None
     history: int = 0
@@ -151,11 +150,6 @@ class StudentState(_Packed):
     """Whether an enrolment gave the group, which no other event then changes."""
     unskilled: int = 0
     """How many answers count for no skill."""
-
-    @property
-    def recent(self) -> list[int]:
-        """`items`, unpacked."""
-        return [key for (key,) in iter_unpack("<I", self.items)]
 
     def check_model(self, model: str) -> None:
         """A hidden state means nothing to other weights."""

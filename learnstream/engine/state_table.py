@@ -130,8 +130,9 @@ class StateTable:
         student.skills_left -= was is _NEW_SKILL
         row, skill = len(self.skill_rows) // _SKILL_ROW.size, self._vocabulary.row(name)
         p_correct = nan if was.p_correct is None else was.p_correct
+        kept = len(was.items) // ITEM_KEY_BYTES
         self.skill_rows += _SKILL_ROW.pack(
-            *_counts(was), was.online or new.skill_online, p_correct, skill
+            *_counts(was), kept, was.items, was.online or new.skill_online, p_correct, skill
         )
         if new.skill_knowledge:
             self._skill_knowledge.added.append(was.knowledge or new.skill_knowledge[skill])
@@ -159,6 +160,7 @@ class StateTable:
         online, influence = _set_counts(
             state, _STUDENT_ROW.unpack_from(self.student_rows, student.row * _STUDENT_ROW.size)
         )
+        state.unused = b""
         if is_online:
             state.online, state.pull = online, influence
         if knowledge:
@@ -166,25 +168,23 @@ class StateTable:
         for name, opened in student.skills.items():
             skill = state.skills[name] = opened.state
             skill.knowledge = knowledge[1][opened.row] if knowledge else b""
-            online, p_correct, _ = _set_counts(
+            kept, items, online, p_correct, _ = _set_counts(
                 skill, _SKILL_ROW.unpack_from(self.skill_rows, opened.row * _SKILL_ROW.size)
             )
-            skill.online = online
+            skill.items, skill.online = items[: kept * ITEM_KEY_BYTES], online
             skill.p_correct = p_correct if p_correct == p_correct else None
 
 
-def _counts(of: StudentState | SkillState) -> tuple[float, float, int, int, int, bytes]:
+def _counts(of: StudentState | SkillState) -> tuple[float, float, int, int]:
     """The fields with which a student row and a skill row both begin."""
     answered_at = nan if of.answered_at is None else of.answered_at
     practised_at = nan if of.practised_at is None else of.practised_at
-    kept = len(of.items) // ITEM_KEY_BYTES
-    return answered_at, practised_at, of.attempts, of.history, kept, of.items
+    return answered_at, practised_at, of.attempts, of.history
 
 
 def _set_counts(of: StudentState | SkillState, row: tuple[Any, ...]) -> tuple[Any, ...]:
     """The inverse of `_counts`. Gives the row's other fields."""
-    answered_at, practised_at, of.attempts, of.history, kept, items = row[:6]
+    answered_at, practised_at, of.attempts, of.history = row[:4]
     of.answered_at = answered_at if answered_at == answered_at else None
     of.practised_at = practised_at if practised_at == practised_at else None
-    of.items = items[: kept * ITEM_KEY_BYTES]
-    return row[6:]
+    return row[4:]

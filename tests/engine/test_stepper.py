@@ -57,7 +57,7 @@ def test_reading_the_states_between_steps_changes_nothing(predictor):
     assert {key: dump_state(state) for key, state in replay.states.items()} == stored
 
 
-def test_a_state_keeps_the_latest_different_items_and_a_skill_every_latest_one():
+def test_a_skill_keeps_its_latest_items():
     items = [f"q{number}" for number in [*range(20), 15, 19, 19, 2]]
     events = [
         ResponseStruct(
@@ -67,7 +67,6 @@ def test_a_state_keeps_the_latest_different_items_and_a_skill_every_latest_one()
     ]
     (state,) = Engine().step({}, events).states.values()
     newest_first = [*map(item_key, reversed(items))]
-    assert state.recent == [*dict.fromkeys(newest_first)][:12]
     assert state.skills["slope"].items == b"".join(
         key.to_bytes(4, "little") for key in newest_first[:16]
     )

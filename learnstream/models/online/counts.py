@@ -20,9 +20,6 @@ def count_answers(buffers: rows.BatchBuffers) -> None:
         question.pause = question.now - student.answered_at
         if question.counted:
             _count(student, question)
-            if question.key:
-                dropped = _place_of(student.items, question.key, student.items_kept)
-                _put_first(student, question.key, min(dropped, rows.RECENT_ITEMS - 1))
 
 
 @compiled
@@ -61,7 +58,7 @@ def _count_pair(skill: Row, question: Row, pair: Row) -> None:
         question.repeat = 1 if skill.history >> age & 1 else -1
     if question.counted:
         _count(skill, question)
-        _put_first(skill, question.key, min(skill.items_kept, rows.SKILL_ITEMS - 1))
+        _put_first(skill, question.key)
     pair.attempts, pair.history = skill.attempts, skill.history
     _count_different_items(skill, pair)
 
@@ -97,8 +94,9 @@ def _place_of(keys: Row, key: int, among: int) -> int:
 
 
 @arithmetic
-def _put_first(counts: Row, key: int, dropped: int) -> None:
-    """Put a key first among the latest items, in place of the one at `dropped`."""
-    for place in range(dropped, 0, -1):
-        counts.items[place] = counts.items[place - 1]
-    counts.items[0], counts.items_kept = key, max(counts.items_kept, dropped + 1)
+def _put_first(skill: Row, key: int) -> None:
+    """Put a key first among the latest items, and drop the oldest if they are full."""
+    skill.items_kept = min(skill.items_kept + 1, rows.SKILL_ITEMS)
+    for place in range(skill.items_kept - 1, 0, -1):
+        skill.items[place] = skill.items[place - 1]
+    skill.items[0] = key

@@ -18,8 +18,8 @@ from learnstream.models.online.trust import COURSE_DOUBTS, RATES
 MOST_VARIETY = 4
 """How many of a skill's different items are counted."""
 SEEN_BITS = 2048
-RECENT_ITEMS, SKILL_ITEMS = 12, 16
-"""How many of the latest items are kept for a student, and for each of their skills."""
+SKILL_ITEMS = 16
+"""How many of the latest items are kept for each of a student's skills."""
 
 
 def row_type(*fields: tuple[Any, ...]) -> np.dtype[Any]:
@@ -84,13 +84,16 @@ PAIR_EVIDENCE = row_type(("ease_share mix_share", "f4"))
 
 # Never stored: the rows of one batch.
 
-_COUNTS = (
-    ("answered_at practised_at", "f8"),
-    ("attempts history items_kept", "i8"),
-    ("items", "<u4", SKILL_ITEMS),
-)
+_COUNTS = ("answered_at practised_at", "f8"), ("attempts history", "i8")
 STUDENT_ROW = row_type(*_COUNTS, ("online", STUDENT), ("influence", INFLUENCE))
-SKILL_ROW = row_type(*_COUNTS, ("online", STUDENT_SKILL), ("p_correct", "f8"), ("skill", "i8"))
+SKILL_ROW = row_type(
+    *_COUNTS,
+    ("items_kept", "i8"),
+    ("items", "<u4", SKILL_ITEMS),
+    ("online", STUDENT_SKILL),
+    ("p_correct", "f8"),
+    ("skill", "i8"),
+)
 """An open `StudentState`, and an open `SkillState`. `skill` is a row of the bundle's vocabulary."""
 
 QUESTION = row_type(
