@@ -18,6 +18,7 @@ def test_nothing_is_lost_or_counted_twice_under_any_fault(tmp_path):
     assert report["each fault"].keys() == FAULTS.keys()
     assert report["decisions"] > 100
     assert report["answers learnt from"] > 1000
+    assert len(report["changes of the course"]) == 4 and report["enrolments"] > 0
     assert report["derivations"] > 30
     assert report["masteries kept through a derivation"] > 0
     assert report["repeated predictions"] > 0

@@ -140,7 +140,7 @@ class Trial:
             ended = [worker for worker in self.workers if not worker.alive]
             value = condition()
             assert value or not ended, f"a worker exited:\n{ended[0].log[-4000:]}"
-            assert self.load.playing, "the load could not publish"
+            assert self.load.playing, "the load could not publish, or change the course"
             return value
 
         # After a wipe the whole journal is applied again, so the deadline grows with it.
@@ -155,7 +155,7 @@ class Trial:
         self.wait(self.installation.caught_up, "the workers to catch up")
         assert all(worker.alive for worker in self.workers), self.installation.logs()
         self._received += [record.value for record in self._predictions.backlog()]
-        return judge(self.installation, self._engine, self.load.published, self._received)
+        return judge(self.installation, self._engine, self.load, self._received)
 
     def wipe_and_compare(self, verdict):
         """After the verdict: an emptied Redis must come back the same, generations included."""

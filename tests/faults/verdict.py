@@ -1,10 +1,10 @@
 """What the workers did, against what was published and a replay of the journal."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from math import inf
 
 import msgspec
@@ -30,26 +30,30 @@ class Verdict:
             self.problems[problem] = f"{len(cases)}, such as {cases[:3]}"
 
 
-def judge(installation, settings, published, predictions):
-    """`published` and `predictions` hold the values of records."""
+def judge(installation, settings, load, predictions):
+    """`predictions` holds the values of records."""
+    published = load.published
     verdict, engine = Verdict(), Engine.from_settings(settings)
     exported = installation.run("export").stdout.encode().splitlines()
-    verdict.note("journal differs", unequal(_by_student(exported), _by_student(published)))
+    verdict.note("journal differs", journal_differences(exported, published))
 
     replayed = replay_journal(installation, engine)
     _note_outputs(verdict, "predictions", compare_outputs(predictions, replayed.predictions))
     stored = stored_students(installation, settings)
     verdict.note("wrong students", unequal(stored, _readings(engine, replayed.states)))
     _check_decisions(verdict, installation, replayed.decisions)
-    kept, lost = _masteries(published, replayed.predictions, installation)
+    kept, lost = _masteries(load, replayed.predictions, installation)
     verdict.note("masteries lifted without the skill's own answers", lost)
     verdict.note("dead letters", installation.read(installation.topics.dead_letters))
     reader = StateReader(installation.redis, installation.prefix)
+    _check_changes(verdict, installation, load, reader.everyone())
     verdict.counts = {
         "events": len(published),
         "students": len(replayed.states),
         "answers learnt from": reader.learnt(engine).answers(DEFAULT_COURSE),
         "derivations": sum(state.generation - 1 for state in replayed.states.values()),
+        "changes of the course": dict(load.editor.edits),
+        "enrolments": sum(json.loads(value)["type"] == "enrol" for value in published),
         "decisions": len(replayed.decisions),
         "masteries kept through a derivation": len(kept),
         "repeated predictions": len(predictions) - len(replayed.predictions),
@@ -60,6 +64,48 @@ def judge(installation, settings, published, predictions):
 def stored_students(installation, settings):
     states = StateReader(installation.redis, installation.prefix).everyone()
     return _readings(Engine.from_settings(settings), states)
+
+
+def journal_differences(exported, published):
+    """For each student whose events differ: the first place, and what is there on each side."""
+    kept, sent = _by_student(exported), _by_student(published)
+    return [
+        next(
+            {"place": place, "journal": one, "published": other}
+            | {"in the journal": len(kept[student]), "of": len(sent[student])}
+            for place, (one, other) in enumerate(zip_longest(kept[student], sent[student]))
+            if one != other
+        )
+        for student in unequal(kept, sent)
+    ]
+
+
+def _check_changes(verdict, installation, load, states):
+    """By the load's own record: the replay would miss a change or a derivation that never came."""
+    wanted, shown = load.editor.document, json.loads(installation.run("course", "show").stdout)
+    shown["items"] = [{key: one[key] for key in wanted["items"][0]} for one in shown["items"]]
+    verdict.note("course differs", unequal(wanted, {part: shown[part] for part in wanted}))
+
+    table, counts, groups = {one["item"]: one["skills"] for one in wanted["items"]}, {}, {}
+    for student, values in _by_student(load.published).items():
+        events, key = [*map(json.loads, values)], (DEFAULT_COURSE, student)
+        voided = {one["target"] for one in events if one["type"] == "void"}
+        standing = [one for one in events if one["event_id"] not in voided]
+        counts[key] = Counter(
+            skill
+            for one in standing
+            if one["type"] == "response"
+            for skill in one.get("skills") or table.get(one["item"]) or [""]
+        )
+        enrolments = [one for one in events if one["type"] == "enrol"]
+        groups[key] = (enrolments or events[:1])[-1]["group"]
+    counted = {
+        key: +Counter({name: one.attempts for name, one in state.skills.items()})
+        + Counter({"": state.unskilled})
+        for key, state in states.items()
+    }
+    verdict.note("answers counted for the wrong skills", unequal(counted, counts))
+    verdict.note("wrong groups", unequal({key: one.group for key, one in states.items()}, groups))
 
 
 def _check_decisions(verdict, installation, decisions):
@@ -79,17 +125,19 @@ def _check_decisions(verdict, installation, decisions):
     _note_outputs(verdict, "decisions", compare_outputs(received, decisions))
 
 
-def _masteries(published, predictions, installation):
+def _masteries(load, predictions, installation):
     """The masteries that outlasted a derivation, and those that ended for no cause of their own."""
-    events = {(one["student_id"], one["event_id"]): one for one in map(json.loads, published)}
-    touched, generations = defaultdict(list), {}
+    events = {(one["student_id"], one["event_id"]): one for one in map(json.loads, load.published)}
+    touched, generations, retagged = defaultdict(list), {}, set()
     for one in predictions:
         student, event = one["student_id"], events[one["student_id"], one["event_id"]]
         generations[student] = one["generation"]
         is_held = one.get("late") or event["type"] in ("void", "regrade")
         if event["type"] in ("void", "regrade"):
             event = events.get((student, event["target"]), {})
-        for skill in event.get("skills", ()):
+        moved = load.editor.moved.get(event.get("item"), ())
+        retagged |= {(student, skill) for skill in moved}
+        for skill in event.get("skills") or moved:
             # A late answer or a correction shows only when its generation ends.
             touched[student, skill].append((one["generation"], inf if is_held else one["seq"]))
     told = defaultdict(dict)
@@ -102,6 +150,8 @@ def _masteries(published, predictions, installation):
                 continue
             if until is None:
                 kept += [pair] * (generations[pair[0]] > since[0])
+            elif pair in retagged and until[0] > since[0]:
+                continue
             elif not {until, (until[0] - 1, inf)} & {*touched[pair]}:
                 lost.append((*pair, until))
     return kept, lost

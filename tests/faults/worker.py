@@ -15,7 +15,7 @@ LAUNCHER = (sys.executable, "-m", "tests.faults.worker")
 
 COMMIT_STEPS = ("read", "deliver_outbox", "is_ahead", "step", "commit", "publish")
 INTAKE_STEPS = ("append", "commit_offsets")
-SAFEGUARDS = ("compare-and-set", "seek back", "outbox")
+SAFEGUARDS = ("compare-and-set", "seek back", "outbox", "retagging")
 
 
 class Trap:
@@ -77,6 +77,7 @@ def _lay_traps(owner, name, folder):
 
 
 def _switch_off(safeguard):
+    from learnstream.hosts.cluster import modeler
     from learnstream.hosts.cluster.modeler import Modeler
     from learnstream.hosts.cluster.redis.store import Store
 
@@ -93,6 +94,7 @@ def _switch_off(safeguard):
         "compare-and-set": (Store, "commit", commit_regardless),
         "seek back": (Modeler, "is_ahead", lambda *_: False),
         "outbox": (Modeler, "deliver_outbox", deliver_nothing),
+        "retagging": (modeler, "retagged_keys", lambda *_: set()),
     }[safeguard]
     assert hasattr(owner, name)
     setattr(owner, name, replacement)
