@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import shutil
 import sys
 import tempfile
@@ -19,6 +20,7 @@ parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--model", nargs="*", default=[BUNDLE], help="with no folder: the starter")
 options = parser.parse_args()
 
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # The editor meets dead brokers.
 directory = Path(tempfile.mkdtemp(prefix="learnstream-faults-"))
 print(f"Logs and data are in {directory}, and stay there if the run fails.", file=sys.stderr)
 report = run(directory, **vars(options))
