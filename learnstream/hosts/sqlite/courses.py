@@ -46,6 +46,8 @@ class CourseLog:
             rows = [(position, starts_afresh, record) for position, record in numbered]
             db.executemany("INSERT INTO course_changes VALUES (?, ?, ?)", rows)
             db.executemany("INSERT OR IGNORE INTO unsettled VALUES (?)", zip(reached(db, old, new)))
+        if rows:  # Posts would wait while a large change was read back.
+            self._known = rows[-1][0], new
 
 
 def reached(db: Connection, old: Contents, new: Contents) -> list[bytes]:
