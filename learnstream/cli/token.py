@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from learnstream.hosts.host import Host, Revocation
 
 _USUAL_HOURS = 12
+_REVOKED = {
+    "student": "any player's tokens under that id",
+    "holder": "any tokens under that name",
+    "group": "any teacher's tokens for that group",
+}
 _Names = list[str] | None
 
 
@@ -39,13 +44,16 @@ def token(
     ] = None,
     student: Annotated[_Names, typer.Option(help="A player's student id.")] = None,
     holder: Annotated[
-        _Names, typer.Option(help="Whose it is, if not a player's: a teacher's login, say.")
+        _Names,
+        typer.Option(help="Whose it is, such as a teacher's login. To revoke: in any role."),
     ] = None,
     group: Annotated[_Names, typer.Option(help="A player's group, or each of a teacher's.")] = None,
     hours: Annotated[
         float | None,
         typer.Option(
-            min=0, help=f"How long it lasts: {_USUAL_HOURS}. To revoke: the longest that any does."
+            min=0,
+            help=f"How long it lasts: {_USUAL_HOURS}. To revoke: the longest that one without "
+            "`iat` does.",
         ),
     ] = None,
     link: Annotated[
@@ -70,12 +78,16 @@ def token(
         if revoked and (course or hours is not None):
             raise InputError("--course and --hours go with --student, --holder or --group")
         revocations = [_of_one(revoked, tokens)] if revoked else _of_all(subjects, course, hours)
+        what = next((_REVOKED[kind] for kind in subjects if subjects[kind]), "the token")
 
         async def run(host: "Host") -> None:
             await host.revoke(revocations)
-            say(f"Revoked in {host.place}. Its gateways follow within seconds.")
+            say(f"Revoked {what} in {host.place}. Its gateways follow within seconds.")
 
         operate(chosen_host(context, kafka, redis, data), run)
+        if not revoked:
+            # Most signers round `iat` down, so a token of this second would count as earlier.
+            time.sleep(1 - time.time() % 1)
         return
     own, wrong = (student, holder) if role == "player" else (holder, student)
     if revoked or wrong or len(own or ()) > 1:
@@ -109,15 +121,15 @@ def _of_one(given: str, tokens: TokenSettings) -> "Revocation":
 def _of_all(
     subjects: dict[str, _Names], courses: _Names, hours: float | None
 ) -> list["Revocation"]:
-    from learnstream.hosts.host import Revocation
-    from learnstream.web.revocations import revocation_name
+    from learnstream.web.revocations import revocations_of
 
     until = None if hours is None else time.time() + hours * 3600
     return [
-        Revocation.now(revocation_name(kind, subject, course), until)
+        one
         for kind, given in subjects.items()
         for subject in given or ()
         for course in courses or [""]
+        for one in revocations_of(kind, subject, course, until)
     ]
 
 

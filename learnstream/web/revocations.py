@@ -15,11 +15,20 @@ _READING_SECONDS = 1.0
 _TIDYING_SECONDS = 3600.0
 """Also how long a revocation outlasts its tokens, since gateways' clocks differ."""
 _REVOKED = "revoked:"
+_UNDATED = " without iat"
 
 
 def revocation_name(kind: str, subject: str, course: str = "") -> str:
     """The digest of a token, student, holder or group, in one course or by default in all."""
     return _REVOKED + sha256(ascii((kind, subject, course)).encode()).hexdigest()[:32]
+
+
+def revocations_of(kind: str, subject: str, course: str, until: float | None) -> list[Revocation]:
+    """What ends a subject's tokens so far. `until` bounds only those with no time of issue."""
+    return [
+        Revocation.now(revocation_name(kind, subject, course), None),
+        Revocation.now(revocation_name(kind + _UNDATED, subject, course), until),
+    ]
 
 
 class Revocations:
@@ -92,9 +101,12 @@ class Revocations:
 def _names_of(grant: Grant) -> list[str]:
     subjects: list[tuple[str, str]] = []
     if grant.holder:
-        subjects.append(("student" if grant.role == "player" else "holder", grant.holder))
+        kinds = ("holder", "student") if grant.role == "player" else ("holder",)
+        subjects += [(kind, grant.holder) for kind in kinds]
     if grant.role == "teacher":
         subjects += [("group", group) for group in grant.groups]
+    if grant.issued is None:
+        subjects = [(kind + _UNDATED, subject) for kind, subject in subjects]
     courses = ("", *grant.courses)
     names = [revocation_name(*subject, course) for subject in subjects for course in courses]
     return [revocation_name("token", grant.link_id), *names]

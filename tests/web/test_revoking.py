@@ -95,10 +95,11 @@ def test_a_holders_tokens_so_far_are_revoked_while_no_gateway_runs(place, course
         own_token(course, role="player", sub=ada, iat=time.time() * 1000),
         own_token(course, role="player", sub=ada, iat="today"),
         command(*teacher, lee),
+        token("player", course, lee),
         own_token(course, role="teacher", groups=[name, "7b"]),
         ahead := own_token(course, role="server", iat=time.time() + 60),
     ]
-    spared = [command(*teacher, ada), token("player", course, lee, [name])]
+    spared = [command(*teacher, ada), token("player", course, "bo", [name])]
     spared.append(token("teacher", "another", groups=[name]))
     with gateway(place) as address:
         assert all(works(address, held) for held in ended)
@@ -119,6 +120,30 @@ def test_with_hours_a_signer_that_gives_no_issue_time_can_go_on(place, course):
         revoke(place, "--student", course, "--hours", "1")
         wait_until(lambda: not works(address, old), "the revocation")
         assert works(address, own_token(course, 3600, role="player", sub=course))
+
+
+def test_hours_spare_no_token_that_has_an_issue_time_even_once_they_are_over(place, course):
+    held = own_token(course, 12 * 3600, role="server", sub=course, iat=time.time())
+    with gateway(place):
+        pass
+    revoke(place, "--holder", course, "--hours", "8")
+
+    async def ten_hours_on(host):
+        revocations = Revocations(host)
+        await revocations.read()
+        await revocations.tidy(time.time() + 10 * 3600)
+        return revocations.is_revoked(verify(held, SECRET))
+
+    assert operate(place, ten_hours_on)
+
+
+def test_a_token_with_a_whole_second_works_if_it_is_issued_after_the_command(tmp_path):
+    with gateway(tmp_path):
+        pass
+    revoke(tmp_path, "--holder", "lee")
+    held = own_token("default", role="server", sub="lee", iat=int(time.time()))
+    with gateway(tmp_path) as address:
+        assert works(address, held)
 
 
 def test_revocations_are_dropped_once_their_tokens_have_expired(place, course):
@@ -151,8 +176,17 @@ def test_two_gateways_agree_and_a_wiped_redis_forgets_nothing(stack, course):
     with gateway(place) as one, gateway(place) as two, ThreadPoolExecutor(6) as threads:
         statuses = threads.map(sign_in, [one, two] * 3, [link] * 6)
         assert sorted(statuses) == [204, *[401] * 5]
-        revoke(place, revoked)
-        wait_until(lambda: not works(one, revoked) and not works(two, revoked), "the revocation")
+        with (
+            Caller(one, course, revoked) as here,
+            Caller(two, course, revoked) as there,
+            here.decisions() as first,
+            there.decisions() as second,
+        ):
+            streams = [first.events(), second.events()]
+            assert [*map(next, streams)] == [("current", None)] * 2
+            revoke(place, revoked)
+            assert [*map(list, streams)] == [[], []]
+        assert not works(one, revoked) and not works(two, revoked)
     stack.kill_all()
     server.delete(*server.keys(f"{{{stack.prefix}:*"))
     stack.wait_until_ready(stack.start_worker("--no-learn"))
