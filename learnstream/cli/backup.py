@@ -1,5 +1,6 @@
 """`learnstream backup`."""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -20,5 +21,10 @@ def backup(
     """Copy a data folder as it is at one moment, while it serves."""
     from learnstream.hosts.sqlite.database import back_up
 
-    back_up(data, to)
+    # As after Ctrl-C, the unfinished copy is then removed.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        back_up(data, to)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
     say(f"Copied {data} to {to}. Later erasures do not reach the copy.")

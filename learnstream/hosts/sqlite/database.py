@@ -2,12 +2,12 @@
 
 import json
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from secrets import token_hex
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from learnstream.hosts.sqlite.migrations import DATA_FORMAT, MIGRATIONS
@@ -41,7 +41,7 @@ def create(folder: Path) -> None:
 
 
 @contextmanager
-def held(folder: Path, by: str = "another") -> Iterator[None]:
+def held(folder: Path, by: str = "another", command: str = "serve") -> Iterator[None]:
     """Hold the folder against other servers. The system lets go if the process dies."""
     with explained(), closing(sqlite3.connect(folder / _LOCK, timeout=0)) as lock:
         try:
@@ -50,7 +50,7 @@ def held(folder: Path, by: str = "another") -> Iterator[None]:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             raise OperationError(
-                f"{folder} is in use by {by} `learnstream serve`; stop that first"
+                f"{folder} is in use by {by} `learnstream {command}`; stop that first"
             ) from None
         yield
 
@@ -59,10 +59,15 @@ def held(folder: Path, by: str = "another") -> Iterator[None]:
 def connected(folder: Path) -> Iterator[sqlite3.Connection]:
     """A connection whose commits are on the disk when they return. Use it a thread at a time."""
     with _opened(folder) as db:
-        for pragma in _PRAGMAS:
-            db.execute(f"PRAGMA {pragma}")
+        set_pragmas(db)
         _migrate(db, folder)
         yield db
+
+
+def set_pragmas(db: sqlite3.Connection) -> None:
+    """For every connection that writes to a folder, as a checkpoint does."""
+    for pragma in _PRAGMAS:
+        db.execute(f"PRAGMA {pragma}")
 
 
 def back_up(folder: Path, to: Path) -> None:
@@ -71,8 +76,9 @@ def back_up(folder: Path, to: Path) -> None:
         raise InputError(f"{to} exists, and a backup replaces nothing; give a new name")
     with _opened(folder) as db:
         to.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=f".{to.name}-", dir=to.parent) as scratch:
-            create(copy := Path(scratch) / "copy")
+        # Python hears a signal only when it runs, and the exception then ends the statement.
+        db.set_progress_handler(lambda: None, 10_000)
+        with _unfinished(to) as copy:
             try:
                 # Unlike a copy of the pages, this takes nothing of deleted rows along.
                 db.execute("VACUUM INTO ?", [str((copy / DATABASE).absolute())])
@@ -123,6 +129,30 @@ def read_fact(db: sqlite3.Connection, name: str) -> Any:
 
 def write_fact(db: sqlite3.Connection, name: str, value: object) -> None:
     db.execute("REPLACE INTO facts VALUES (?, ?)", [name, json.dumps(value)])
+
+
+@contextmanager
+def _unfinished(backup: Path) -> Iterator[Path]:
+    """An empty data folder in NAME.partial, in place of any that a killed run left there."""
+    scratch = backup.with_name(f"{backup.name}.partial")
+    scratch.mkdir(mode=0o700, exist_ok=True)
+    copy = scratch / "unfinished-backup"
+    with ExitStack() as afterwards, held(scratch, command="backup"):
+        afterwards.callback(_remove_lock, scratch)
+        try:
+            if copy.exists():
+                shutil.rmtree(copy)
+            create(copy)
+            yield copy
+        finally:
+            shutil.rmtree(copy, ignore_errors=True)
+
+
+def _remove_lock(folder: Path) -> None:
+    """And the folder too, unless someone keeps files of their own there."""
+    with suppress(OSError):
+        (folder / _LOCK).unlink()
+        folder.rmdir()
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from learnstream.hosts.sqlite.database import (
     make_shrinkable,
     one_value,
     read_fact,
+    set_pragmas,
     transaction,
     write_fact,
 )
@@ -92,6 +93,7 @@ def _try_to_zero_gaps(db: Connection) -> int | None:
     file = _file(db)
     try:
         with closing(connect(file.name, BUSY_SECONDS, isolation_level=None)) as other:
+            set_pragmas(other)
             other.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             # No checkpoint passes a reader, so from here the file is still, and posts fill the WAL.
             with transaction(db):

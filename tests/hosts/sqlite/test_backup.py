@@ -1,7 +1,10 @@
 """Backups of a data folder, and what streams are told after a restore or a pruning."""
 
 import shutil
+import signal
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -11,7 +14,7 @@ import pytest
 from learnstream.engine.engine import Engine
 from learnstream.hosts.announcing import Audience
 from learnstream.hosts.sqlite import database, decisions
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, OperationError
 from tests.hosts.hosts import opened
 from tests.hosts.sqlite.folders import assert_states_equal_a_replay, erase, status
 from tests.web.gateways import answer, answers, mastering
@@ -54,6 +57,38 @@ def test_a_backup_replaces_nothing_and_leaves_nothing_if_it_fails(folder, tmp_pa
     with pytest.raises(InputError, match="not a data folder"):
         run("backup", tmp_path / "copy", "--data", tmp_path / "mistyped")
     assert ({*tmp_path.iterdir()}, notes.read_text()) == ({folder, notes}, "mine")
+
+
+@pytest.mark.parametrize(("name", "left"), [("SIGTERM", []), ("SIGKILL", ["monday.partial"])])
+def test_an_interrupted_backup_hides_no_copy(folder, tmp_path, run, name, left):
+    with opened(folder, Engine()) as host:
+        host.post([answer()])
+    program = f"""
+import signal
+from learnstream.cli.app import main
+from learnstream.hosts.sqlite import database
+database.write_fact = lambda *_: signal.raise_signal({getattr(signal, name).value})
+main()"""
+    copy = tmp_path / "backups" / "monday"
+    command = [sys.executable, "-c", program, "backup", copy, "--data", folder]
+    assert subprocess.run(command, capture_output=True).returncode
+    assert [path.name for path in copy.parent.iterdir()] == left
+    run("backup", copy, "--data", folder)
+    assert [*copy.parent.iterdir()] == [copy] and status(copy)["events"] == 1
+
+
+def test_a_backup_leaves_another_that_is_under_way_alone(folder, tmp_path, run, monkeypatch):
+    with opened(folder, Engine()) as host:
+        host.post([answer()])
+
+    def second(*_):
+        with pytest.raises(OperationError, match="in use by another `learnstream backup`"):
+            database.back_up(folder, tmp_path / "monday")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "write_fact", second)
+        run("backup", tmp_path / "monday", "--data", folder)
+    assert status(tmp_path / "monday")["events"] == 1
 
 
 def test_a_backup_upgrades_neither_side(folder, tmp_path, run):

@@ -111,3 +111,18 @@ def test_the_file_shrinks_even_when_others_played_in_between(folder, can_shrink)
         host.erase([("default", name) for name in names[::2]])
         assert host.status()["events"] == 3000 and len(host.history(("default", "s1"))) == 300
     assert len(stored_bytes(folder)) < 0.65 * before
+
+
+def test_an_erasure_checkpoints_as_durably_as_the_server_commits(folder, monkeypatch):
+    checkpoint, settings = scrubbing._checkpoint, set()
+
+    def noting(db):
+        names = ("synchronous", "fullfsync")
+        settings.add(tuple(db.execute(f"PRAGMA {name}").fetchone()[0] for name in names))
+        return checkpoint(db)
+
+    with opened(folder, Engine()) as host:
+        host.post([answer("ada")])
+        monkeypatch.setattr(scrubbing, "_checkpoint", noting)
+        host.erase([("default", "ada")])
+    assert settings == {(2, 1)}
