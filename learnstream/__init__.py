@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from learnstream.evaluation.api import evaluate
     from learnstream.in_process import live
     from learnstream.remote import connect
-    from learnstream.schemas.errors import InputError, OperationError
+    from learnstream.schemas.errors import InputError, OperationError, StaleError
     from learnstream.training.api import Model, fit_bkt, load, train
     from learnstream.tutor_engine import RefusedError
 
@@ -25,6 +25,7 @@ __all__ = [
     "Model",
     "OperationError",
     "RefusedError",
+    "StaleError",
     "connect",
     "evaluate",
     "fit_bkt",
@@ -39,6 +40,7 @@ _HOMES = {
     "Model": "training.api",
     "OperationError": "schemas.errors",
     "RefusedError": "tutor_engine",
+    "StaleError": "schemas.errors",
     "connect": "remote",
     "evaluate": "evaluation.api",
     "fit_bkt": "training.api",

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from pydantic_core import to_json
 
 from learnstream.schemas.course import Course, CourseChange
-from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.errors import InputError, OperationError, StaleError
 from learnstream.schemas.events import Event, dump_with_course
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import AnyMark
@@ -37,7 +37,7 @@ _AHEAD_SECONDS = 300
 class Declined(OperationError):
     """The gateway refused a request, and would do so again."""
 
-    detail = ""
+    status, detail = 0, ""
 
 
 class Remote:
@@ -117,7 +117,7 @@ class Remote:
                 cause = f"{reply.status} {detail}"
                 if reply.status < 500 and reply.status not in (408, 429):
                     declined = Declined(f"the gateway at {self._address} failed: {cause}")
-                    declined.detail = detail
+                    declined.status, declined.detail = reply.status, detail
                     raise declined
                 may_pass = self._persistent or wait.isdecimal()
             except (OSError, HTTPException) as error:
@@ -202,7 +202,14 @@ class Connection(TutorEngine):
         self, course: str, parts: Course, dry_run: bool, if_match: str | None
     ) -> CourseChange:
         path, body = f"/v1/courses/{_segment(course)}", parts.model_dump_json(exclude_unset=True)
-        reply = self._call(path, body.encode(), method="PUT", if_match=if_match, dry_run=dry_run)
+        put = partial(self._call, path, body.encode(), method="PUT")
+        failures = self._remote.failures
+        try:
+            reply = put(if_match=if_match, dry_run=dry_run)
+        except StaleError:
+            # The change that came between may be this one, from a try whose reply was lost.
+            if failures == self._remote.failures or (reply := put(dry_run=True))["changed"]:
+                raise
         return CourseChange.model_validate(reply)
 
     def _post(
@@ -249,7 +256,7 @@ class Connection(TutorEngine):
         try:
             return self._remote.call(path, body, **options)
         except Declined as error:
-            raise InputError(error.detail) from None
+            raise (StaleError if error.status == 412 else InputError)(error.detail) from None
 
 
 def connect(url: str, *, token: str | None = None, course: str | None = None) -> Connection:

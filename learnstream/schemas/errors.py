@@ -16,6 +16,10 @@ class InputError(ValueError):
     """The user's file, event, bundle or setting cannot be used. Commands exit 2."""
 
 
+class StaleError(InputError):
+    """The course is no longer the one that a change was made for."""
+
+
 class OperationError(RuntimeError):
     """A server or stored state prevents the work. The message gives the remedy. Commands exit 1."""
 

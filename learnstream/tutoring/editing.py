@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from learnstream.schemas import limits
 from learnstream.schemas.course import Course, CourseChange, Item, Prerequisite
-from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.errors import InputError, StaleError, describe
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.marks import CourseMark
 from learnstream.schemas.workload import in_batches
@@ -29,10 +29,6 @@ _MARK_BYTES = 256 * 1024
 _MOST_ROWS = {"items": limits.MAX_ITEMS, "prerequisites": limits.MAX_PREREQUISITES}
 
 _Model = TypeVar("_Model", bound=BaseModel)
-
-
-class StaleError(InputError):
-    """The course is no longer the one that a change was made for."""
 
 
 class Flags(NamedTuple):

@@ -7,8 +7,8 @@ import pytest
 
 import learnstream
 from learnstream.hosts.opening import open_host
-from learnstream.schemas.errors import InputError
-from learnstream.tutoring.editing import Flags, StaleError, read_course
+from learnstream.schemas.errors import InputError, StaleError
+from learnstream.tutoring.editing import Flags, read_course
 from tests.hosts.hosts import opened
 from tests.support.courses import items
 from tests.support.waiting import wait_until

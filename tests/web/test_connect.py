@@ -112,7 +112,6 @@ def test_each_method_gives_the_same_for_any_id(both, student):
         (lambda engine: engine.turn([]), "needs an event"),
         (lambda engine: engine.state(""), "student_id"),
         (lambda engine: engine.state(7), "must be text"),
-        (lambda engine: engine.set_course({"placement": True}, if_match='"old"'), "changed"),
     ],
 )
 def test_misuse_raises_the_same_and_applies_nothing(both, call, message):
@@ -120,6 +119,38 @@ def test_misuse_raises_the_same_and_applies_nothing(both, call, message):
         with pytest.raises(learnstream.InputError, match=message):
             call(engine)
         assert engine.state("s1").seq == 0
+
+
+def test_a_stale_change_of_a_course_raises_the_same_and_applies_nothing(both):
+    for engine in both:
+        for parts in ({"placement": True}, COURSE):
+            with pytest.raises(learnstream.StaleError, match="changed"):
+                engine.set_course(parts, if_match='"old"')
+        assert not engine.course().placement
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_a_change_whose_reply_was_lost_is_stale_only_if_it_does_not_stand(
+    both, monkeypatch, is_overtaken
+):
+    engine, respond = both[1], HTTPConnection.getresponse
+    etag = engine.set_course(COURSE).etag
+
+    def losing(self):
+        respond(self).read()
+        monkeypatch.setattr(HTTPConnection, "getresponse", respond)
+        if is_overtaken:
+            engine.set_course({"items": COURSE["items"][:5]})
+        raise ConnectionResetError
+
+    monkeypatch.setattr(HTTPConnection, "getresponse", losing)
+    parts = {"items": COURSE["items"][:10]}
+    if is_overtaken:
+        with pytest.raises(learnstream.StaleError):
+            engine.set_course(parts, if_match=etag)
+    else:
+        assert engine.set_course(parts, if_match=etag).etag == both[0].set_course(parts).etag
+    assert len(engine.course().items) == (5 if is_overtaken else 10)
 
 
 def test_a_refusal_carries_the_outputs_of_the_others(both):

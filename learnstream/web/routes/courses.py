@@ -8,8 +8,9 @@ from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 from pydantic import TypeAdapter
 
 from learnstream.schemas.course import Course, CourseChange
+from learnstream.schemas.errors import StaleError
 from learnstream.schemas.limits import MAX_COURSE_BYTES
-from learnstream.tutoring.editing import StaleError, document_of, read_course
+from learnstream.tutoring.editing import document_of, read_course
 from learnstream.web.api_document import documented_body
 from learnstream.web.routes.context import Caller, Gateway, Parts, PathId, read_body
 from learnstream.web.tokens import Grant
