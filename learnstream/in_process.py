@@ -22,7 +22,7 @@ from learnstream.schemas.reading import RecordSettings
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.api import Model, load, settings_from
 from learnstream.tutor_engine import RefusedError, TutorEngine
-from learnstream.tutoring.editing import document_of, edit, notes_on, read_course
+from learnstream.tutoring.editing import document_of, edit, read_course
 from learnstream.tutoring.next_question import next_question
 
 
@@ -117,8 +117,8 @@ def live(
     if flags.get("course") is None:
         flags["course"] = bundle.course
     reading, settings = settings_from(flags, RecordSettings, EngineSettings)
-    contents = read_flags(reading, item_skills, prerequisites, placement or None).contents
+    tables = read_flags(reading, item_skills, prerequisites, placement or None)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
-    for note in notes_on(contents):
+    for note in tables.notes:
         warnings.warn(note, stacklevel=3)
-    return Live(engine, Rules.of(reading)._replace(contents=contents))
+    return Live(engine, Rules.of(reading)._replace(contents=tables.contents))

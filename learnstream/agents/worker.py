@@ -82,7 +82,9 @@ async def _serve(
         priors = Priors(stored.after(flags.changes(stored)), rules.course)
         switch = await switching.join(kafka, store, engine, priors)
         # Only a worker that may serve sets the courses.
-        rules = rules._replace(contents=await courses.change(flags.changes))
+        rules = rules._replace(contents=await courses.change(flags.logged_changes))
+        for note in flags.notes:
+            _log.warning(note)
         await kafka.fit_decisions()
         warn_if_unused(engine, switch.engine)
         engine = await engine_of(kafka, switch, engine)

@@ -1,7 +1,9 @@
 """`learnstream course`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -53,22 +55,35 @@ def set_course(
 ) -> None:
     """Replace the parts that are given: of --course, or of each course that the tables name."""
     from learnstream.formats.sheets.course import read_flags
+    from learnstream.hosts.sqlite import database
     from learnstream.tutoring.contents import COMMON
+    from learnstream.tutoring.curriculum import named
 
     # A table in the environment is for starts, and would undo every change since.
     items = reading.item_skills if given_by(context, "item_skills") == "COMMANDLINE" else []
     given = dict(read_flags(reading, items, prerequisites, placement).given)
-    common = given.pop(COMMON, None)
-    if reading.course or not given:
+    common = given.pop(COMMON, {})
+    if given_by(context, "course") == "COMMANDLINE" or not given:
         course = reading.course or DEFAULT_COURSE
-        if not (parts := given.get(course, common)):
+        if not (parts := given.pop(course, common)):
             raise InputError(
                 f"nothing is given for course {course!r}; "
                 "give --item-skills or --prerequisites with rows for it, or --placement"
             )
+        if given:
+            say(f"With --course, the rows for {named(sorted(given))} are left out.")
         given = {course: parts}
+    elif for_all := {  # The rows that leave `course` empty, among others that fill it.
+        name: rows for name, rows in common.items() if any(x[name] != rows for x in given.values())
+    }:
+        given[COMMON] = for_all
     where = chosen_host(context, kafka, redis, data)
-    outcomes = operate(where, lambda host: host.set_courses(given, dry_run=dry_run))
+    with ExitStack() as stack:
+        if isinstance(where, Path) and not (where / database.DATABASE).exists():
+            say(f"{where} is a new data folder.")
+            where = Path(stack.enter_context(TemporaryDirectory())) if dry_run else where
+            database.create(where)
+        outcomes = operate(where, lambda host: host.set_courses(given, dry_run=dry_run))
     for course, outcome in sorted(outcomes.items()):
         _print(course, outcome)
     if dry_run:
@@ -78,7 +93,8 @@ def set_course(
 def _print(course: str, outcome: CourseChange) -> None:
     from learnstream.tutoring.curriculum import named
 
-    print(f"Course {course!r}: {', '.join(outcome.changed) or 'nothing'} to change.")
+    whose = f"Course {course!r}" if course else "Courses that have nothing of their own"
+    print(f"{whose}: {', '.join(outcome.changed) or 'nothing'} to change.")
     for kind in ("added", "removed", "retired", "retagged", "edited"):
         if items := getattr(outcome, kind):
             print(f"  items {kind}: {named(items)}")

@@ -58,7 +58,9 @@ def operate(
         async with host.connected():
             return await operation(host)
 
-    logging.basicConfig(level=logging.CRITICAL)  # Failures arrive as errors with a remedy.
+    # Failures arrive as errors with a remedy. What flags do to a course is only logged.
+    logging.basicConfig(level=logging.CRITICAL, format="%(message)s")
+    logging.getLogger("learnstream.tutoring.editing").setLevel(logging.WARNING)
     host = open_host(settings, flags=flags)
     with threadpool_limits(1):
         return asyncio.run(run(host))

@@ -42,11 +42,15 @@ def rebuild(
     from learnstream.hosts.tuning import tune_memory_for_batches
 
     flags, where = read_flags(reading), chosen_host(context, kafka, redis, data)
-    keeps_the_rest = (
-        settings.by_course
-        and settings.model_fields_set.isdisjoint(PolicySettings.model_fields)
-        and given_by(context, "model") == given_by(context, "predictor") == "DEFAULT"
-    )
+    # What the environment gives is for starts, and asks for no switch here.
+    typed = {
+        name for name in EngineSettings.model_fields if given_by(context, name) == "COMMANDLINE"
+    }
+    for_all = settings.model_fields_set & PolicySettings.model_fields.keys() | {
+        "model",
+        "predictor",
+    }
+    keeps_the_rest = typed & PolicySettings.model_fields.keys() and typed.isdisjoint(for_all)
     if keeps_the_rest:
         active = operate(where, lambda host: host.active_engine(settings.learn))
         engine = active.with_policies(settings.by_course)

@@ -40,14 +40,13 @@ def serve(
     from learnstream.formats.sheets.course import read_flags
     from learnstream.hosts import tuning
     from learnstream.hosts.opening import Cluster, open_host
-    from learnstream.tutoring.editing import notes_on
     from learnstream.web.classroom.roster import Roster
     from learnstream.web.server import run_gateway
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
     rules = Rules.of(reading)
     flags = read_flags(reading, None, gateway.prerequisites, gateway.placement or None)
-    for note in notes_on(flags.contents):
+    for note in flags.notes:
         say(note)
     roster = Roster(gateway.roster, reading)
     host = open_host(settings, Engine.from_settings(engine), flags)

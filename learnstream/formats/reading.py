@@ -17,8 +17,8 @@ from learnstream.schemas.attempts import RecentAttempts, number_attempt
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.identity import content_digest
 from learnstream.schemas.marks import AnyMark, CourseMark
-from learnstream.tutoring.contents import NO_CONTENTS
-from learnstream.tutoring.editing import carried
+from learnstream.tutoring.contents import NO_CONTENTS, Contents
+from learnstream.tutoring.editing import carried, notes_on_unlisted
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,22 @@ class Reading:
         self._unnumbered = rows["what"].copy()
         self._note_conflicts()
         whats = self._number_and_correct()
-        self._sent = [rules.contents.tagged(what.event) for what in spool.whats]
         exported = carried(NO_CONTENTS, (one for one in marks if isinstance(one, CourseMark)))
-        contents = NO_CONTENTS.after(exported)
-        self._contents = [*map(contents.tagged, self._sent)]
-        times = np.bincount(whats[whats >= 0], minlength=len(self._contents))
-        for event, count in zip(self._contents, times.tolist(), strict=True):
-            summary.count(event, count)
+        self._tables, self._exported = rules.contents, NO_CONTENTS.after(exported)
+        contents = rules.contents if rules.contents.courses else self._exported
         keys = list(spool.students)
         students = np.flatnonzero(np.bincount(rows["student"]))
-        courses = {keys[at][0] for at in students}
+        self._courses = sorted(courses := {keys[at][0] for at in students})
+        places, events = self._tagged(whats, self._tables, self._exported)
+        times = np.bincount(places[whats >= 0], minlength=len(events))
+        for event, count in zip(events, times.tolist(), strict=True):
+            summary.count(event, count)
+        for note in notes_on_unlisted(rules.contents, self._courses):
+            summary.note(note)
         self.rules = Rules(
             courses.pop() if len(courses) == 1 else rules.course,
             rules.pass_mark,
-            rules.contents if rules.contents.courses else contents,
+            contents,
         )
         """For the events' own course, and with an export's items where no table was given."""
         summary.conclude([keys[at] for at in students], spool.value_kinds)
@@ -70,10 +72,14 @@ class Reading:
         host.
         """
         rows = self._rows
-        if not numbered and (rows["what"] != self._unnumbered).any():
+        if numbered:
+            places, events = self._tagged(rows["what"], self._tables, self._exported)
+        else:
+            places, events = self._tagged(self._unnumbered, self._tables)
+        if (rows["what"] != places).any():
             rows = rows.copy()
-            rows["what"] = self._unnumbered
-        return _Again(lambda: self._spool.events(rows, self._contents if numbered else self._sent))
+            rows["what"] = places
+        return _Again(lambda: self._spool.events(rows, events))
 
     def records(self) -> Iterator[bytes]:
         """The same as native JSON."""
@@ -85,7 +91,7 @@ class Reading:
         plain = ("response", "action", "profile", "resume")
         return bool(self._rows["native"].any()) or any(
             event.type not in plain or getattr(event, "attempt_id", None)
-            for event in self._contents
+            for event in (what.event for what in self._spool.whats)
         )
 
     @property
@@ -99,6 +105,27 @@ class Reading:
     def row_numbers(self) -> NDArray[np.uint32]:
         """Each event's row or line in its source. A frame's first row is 1."""
         return self._rows["number"]
+
+    def _tagged(
+        self, whats: NDArray[np.int32], *tables: Contents
+    ) -> tuple[NDArray[np.int32], list[EventStruct]]:
+        """Each row's place among events that have the skills of their item in the row's course."""
+        events, courses = [what.event for what in self._spool.whats], self._courses
+        if not any(table.courses for table in tables):
+            return whats, events
+        if len(courses) == 1:
+            events = [replace(event, course=courses[0]) for event in events]
+        else:
+            numbers = {course: number for number, course in enumerate(courses)}
+            own = np.array([numbers.get(course, 0) for course, _ in self._spool.students], np.int64)
+            found = own[self._rows["student"]] * len(events) + whats.clip(0)
+            pairs, places = np.unique(found, return_inverse=True)
+            split = (divmod(pair, len(events)) for pair in pairs.tolist())
+            events = [replace(events[what], course=courses[at]) for at, what in split]
+            whats = places.astype(np.int32)
+        for table in tables:
+            events = [*map(table.tagged, events)]
+        return whats, events
 
     def _note_conflicts(self) -> None:
         given = self._rows[self._rows["given_id"] > 0]

@@ -9,7 +9,7 @@ from zlib import crc32
 
 from learnstream.engine.history import Arrival
 from learnstream.schemas.event_structs import EventStruct
-from learnstream.tutoring.contents import COMMON, Contents
+from learnstream.tutoring.contents import Contents
 
 
 def answer_key(event: EventStruct) -> int | None:
@@ -24,13 +24,10 @@ def retagged_keys(old: Contents, new: Contents, courses: Iterable[str]) -> set[i
 
     A collision costs a needless derivation, and nothing else.
     """
-    common = new.of(COMMON).retagged_since(old.of(COMMON))
     return {
         _key(course, item)
         for course in courses
-        for item in (
-            new.of(course).retagged_since(old.of(course)) if course in new.courses else common
-        )
+        for item in new.of(course).retagged_since(old.of(course))
     }
 
 

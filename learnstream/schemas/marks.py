@@ -63,7 +63,7 @@ class CourseMark(_Line):
     course: str = Field(description="Empty for what every course has, unless it has its own.")
     content: dict[str, Any] = Field(description="Parts of the course's document.")
     adds: bool = Field(default=False, description="Whether its rows go after those so far.")
-    flags: dict[str, str] = Field(default={}, description="Digests of what flags gave last.")
+    flags: dict[str, tuple[str, ...]] = Field(default={}, description="What flags have given.")
     unlisted: dict[Identifier, Skills] = Field(default={}, description="Items that were removed.")
 
 

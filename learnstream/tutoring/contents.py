@@ -38,6 +38,8 @@ class Parts(msgspec.Struct, frozen=True, omit_defaults=True):
 
 Given = Mapping[str, Any]
 """Some of the `Parts`, by name."""
+Flagged = dict[str, tuple[str, ...]]
+"""By part, the digests of all that flags have given. Under `course`, each `--course`."""
 Splice = tuple[int, int, int]
 """The start and the end of a run of old rows, and how many new rows follow it."""
 
@@ -49,7 +51,7 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     new: Parts = Parts()
     splices: dict[str, list[Splice]] = {}
     """For each part that changes."""
-    flags: dict[str, str] = {}
+    flags: Flagged = {}
     unlisted: dict[str, tuple[str, ...]] = {}
     """The skills of items that were listed once, where no earlier change tells of them."""
 
@@ -57,14 +59,11 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
 class Content:
     """One course's parts, with what follows from them. It never changes."""
 
-    def __init__(
-        self, parts: Parts, skills: dict[str, tuple[str, ...]], flags: dict[str, str]
-    ) -> None:
+    def __init__(self, parts: Parts, skills: dict[str, tuple[str, ...]], flags: Flagged) -> None:
         self.parts = parts
         self.skills = skills
         """Of every item that was ever listed, so that leaving one out takes no mastery away."""
         self.flags = flags
-        """By part, the digest of what flags gave last."""
 
     @cached_property
     def items(self) -> dict[str, CourseItem]:
@@ -103,6 +102,11 @@ class Content:
                 new[name], splices[name] = _difference(old, value) if is_rows else (value, [])
         return Change(course, Parts(**new), splices)
 
+    def as_change(self, course: str) -> Change:
+        """The change that gives all of this to a course that has nothing."""
+        change = EMPTY.change_to(course, msgspec.structs.asdict(self.parts))
+        return replace(change, flags=self.flags, unlisted=self.unlisted)
+
     def after(self, change: Change) -> "Content":
         parts = {}
         for name, splices in change.splices.items():
@@ -115,10 +119,11 @@ class Content:
     def retagged_since(self, old: "Content") -> list[str]:
         """The items whose answers count for other skills than they did."""
         now, were = self.skills, old.skills
-        return [] if now is were else [one for one in now if now[one] != were.get(one, ())]
+        either = () if now is were else were | now
+        return [one for one in either if now.get(one, ()) != were.get(one, ())]
 
 
-_EMPTY = Content(Parts(), {}, {})
+EMPTY = Content(Parts(), {}, {})
 
 
 class Contents:
@@ -130,35 +135,25 @@ class Contents:
 
     def __init__(self, courses: Mapping[str, Content] | None = None) -> None:
         self.courses = courses or {}
-        self._common = self.courses.get(COMMON, _EMPTY)
+        self._common = self.courses.get(COMMON, EMPTY)
 
     @classmethod
     def listing(cls, items: Mapping[str, CourseItem]) -> Self:
         """With these items in every course."""
-        return cls().after([_EMPTY.change_to(COMMON, {"items": tuple(items.items())})])
+        return cls().after([EMPTY.change_to(COMMON, {"items": tuple(items.items())})])
 
     def of(self, course: str) -> Content:
         return self.courses.get(course, self._common)
 
     def after(self, changes: Iterable[Change]) -> Self:
-        """A course's first change starts from the common content."""
-        contents = self
-        for one in changes:
-            changed = contents.of(one.course).after(one)
-            contents = type(self)({**contents.courses, one.course: changed})
-        return contents
+        courses = dict(self.courses)
+        for one in (changes := list(changes)):
+            courses[one.course] = courses.get(one.course, EMPTY).after(one)
+        return type(self)(courses) if changes else self
 
     def snapshot(self) -> list[Change]:
         """The changes that make these out of none."""
-        return [
-            replace(
-                _EMPTY.change_to(course, msgspec.structs.asdict(content.parts)),
-                flags=content.flags,
-                unlisted=content.unlisted,
-            )
-            # The common one comes last, so that no other starts from it.
-            for course, content in sorted(self.courses.items(), reverse=True)
-        ]
+        return [content.as_change(course) for course, content in self.courses.items()]
 
     def tagged(self, event: _Event) -> _Event:
         """The event as it counts: an answer that names no skills has those of its item."""

@@ -70,14 +70,21 @@ class Curriculum:
 
     @property
     def note(self) -> str | None:
-        """A likely misspelling. It is no error, since candidates may bring further skills."""
-        strays = [name for name in self.order if name not in self.bank]
-        if not strays or not self.items:
-            return None
-        return (
-            f"The prerequisites name {named(strays)}, which no item has. Check the spelling: "
-            "such a skill's own rule does nothing, and it blocks the skills that require it."
-        )
+        """Skills with nothing to offer. It is no error, since candidates may bring more."""
+        spent = {name: None for item in sorted(self.retired) for name in self.known.get(item, ())}
+        notes = []
+        if names := [name for name in spent if name not in self.bank]:
+            notes.append(
+                f"Every item of {named(names)} is retired, so `next` offers no practice of it "
+                "and cannot open the skills that require it."
+            )
+        strays = [name for name in self.order if name not in self.bank and name not in spent]
+        if strays and self.items:
+            notes.append(
+                f"The prerequisites name {named(strays)}, which no item has. Check the spelling: "
+                "such a skill's own rule does nothing, and it blocks the skills that require it."
+            )
+        return " ".join(notes) or None
 
     def with_prerequisites(self, skills: Iterable[str], down_to: Container[str] = ()) -> list[str]:
         """These skills and all that they require, but not what is only beneath `down_to`."""

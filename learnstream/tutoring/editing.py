@@ -1,5 +1,6 @@
 """Changing a course: by a document, by flags, or by an export's marks. Each is checked whole."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -10,16 +11,18 @@ from pydantic import BaseModel, ValidationError
 
 from learnstream.schemas import limits
 from learnstream.schemas.course import Course, CourseChange, Item, Prerequisite
-from learnstream.schemas.errors import InputError, StaleError, describe
+from learnstream.schemas.errors import InputError, StaleError, describe, option
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.marks import CourseMark
 from learnstream.schemas.workload import in_batches
 from learnstream.tutoring.contents import (
     COMMON,
+    EMPTY,
     Change,
     Content,
     Contents,
     CourseItem,
+    Flagged,
     Given,
     digest,
 )
@@ -29,6 +32,7 @@ _MARK_BYTES = 256 * 1024
 _MOST_ROWS = {"items": limits.MAX_ITEMS, "prerequisites": limits.MAX_PREREQUISITES}
 
 _Model = TypeVar("_Model", bound=BaseModel)
+_log = logging.getLogger(__name__)
 
 
 class Flags(NamedTuple):
@@ -37,24 +41,70 @@ class Flags(NamedTuple):
     given: Mapping[str, Given] = {}
     course: str = DEFAULT_COURSE
 
-    def changes(self, contents: Contents) -> list[Change]:
-        """Only a part that the flags gave otherwise last time is set again."""
+    def changes(self, contents: Contents, is_alone: bool = False) -> list[Change]:
+        """Only a part that no flags have given before is set, so that no restart undoes anything.
+
+        A folder's server `is_alone`, so it can also go back to a table that it gave earlier.
+        """
+
+        def is_new(content: Content, name: str, value: object) -> bool:
+            seen = content.flags.get(name, ())
+            return digest(value) not in (seen[-1:] if is_alone else seen)
+
         wanted = {course: dict(parts) for course, parts in self.given.items()}
         common = contents.of(COMMON)
         for name, value in self.given.get(COMMON, {}).items():
-            is_new = common.flags.get(name) != digest(value)
-            for course, own in contents.courses.items() if is_new else ():
-                # Another course that was given its own keeps it.
-                if course == self.course or getattr(own.parts, name) == getattr(common.parts, name):
+            for course, own in contents.courses.items() if is_new(common, name, value) else ():
+                alike = (getattr(own.parts, x) == getattr(common.parts, x) for x in ("items", name))
+                if course == self.course or all(alike):
                     wanted.setdefault(course, {}).setdefault(name, value)
         changes = []
         for course, parts in sorted(wanted.items()):
-            old, digests = contents.of(course), {name: digest(parts[name]) for name in parts}
-            if new := {name: parts[name] for name in parts if old.flags.get(name) != digests[name]}:
-                changes.append(replace(old.change_to(course, new), flags=digests))
-                contents = contents.after(changes[-1:])
+            first, old = _start(contents, course, parts)
+            new = {name: value for name, value in parts.items() if is_new(old, name, value)}
+            flags: Flagged = {}
+            for name, value in new.items():
+                latest = digest(value)
+                others = [one for one in old.flags.get(name, ()) if one != latest]
+                flags[name] = (*others, latest) if is_alone else (latest, *others)
+            if course == COMMON and self.course not in (homes := old.flags.get("course", ())):
+                flags["course"] = (*homes, self.course)
+            if flags:
+                changes += (
+                    own_changes := [*first, replace(old.change_to(course, new), flags=flags)]
+                )
+                contents = contents.after(own_changes)
                 _check(contents.of(course))
         return changes
+
+    def logged_changes(self, old: Contents, is_alone: bool = False) -> list[Change]:
+        """The same, after logging what they set and what they leave."""
+        new = old.after(changes := self.changes(old, is_alone))
+        for course in sorted({one or self.course for one in (*self.given, *new.courses)}):
+            was, now = (msgspec.structs.asdict(one.of(course).parts) for one in (old, new))
+            given = self.given.get(
+                course, self.given.get(COMMON, {}) if course == self.course else {}
+            )
+            if parts := ", ".join(name for name in now if now[name] != was[name]):
+                _log.warning("The flags set the %s of course %r", parts, course)
+            if parts := ", ".join(name for name in given if given[name] != now[name]):
+                _log.warning(
+                    "Course %r keeps its %s, changed since these flags were first given. "
+                    "To go back to them, run `learnstream course set`",
+                    *(course, parts),
+                )
+        return changes
+
+    @property
+    def notes(self) -> list[str]:
+        """What looks like a mistake, and is allowed."""
+        contents = self.contents
+        notes = [
+            f"Course {course!r}: {note}" if course else note
+            for course, content in contents.courses.items()
+            if (note := content.curriculum.note)
+        ]
+        return notes + notes_on_unlisted(contents, [self.course])
 
     @property
     def contents(self) -> Contents:
@@ -65,12 +115,15 @@ class Flags(NamedTuple):
 NO_FLAGS = Flags()
 
 
-def notes_on(contents: Contents) -> list[str]:
-    """What looks like a mistake in any course, and is allowed."""
+def notes_on_unlisted(contents: Contents, courses: Iterable[str]) -> list[str]:
+    """A warning if tables list items, but for none of these courses."""
+    listed = [course for course, own in contents.courses.items() if course and own.items]
+    if not listed or any(contents.of(course).items for course in courses):
+        return []
     return [
-        f"Course {course!r}: {note}" if course else note
-        for course, content in contents.courses.items()
-        if (note := content.curriculum.note)
+        f"Warning: the items are for course {named(listed)}, and none is for {named([*courses])}. "
+        "If the table's `course` column means something else, leave it out with "
+        f"{option('item_column', {'course': ''})}."
     ]
 
 
@@ -123,9 +176,10 @@ def edit(
     tags = [tag.strip().removeprefix("W/").strip('"') for tag in (if_match or "").split(",")]
     if if_match is not None and not {"*", old.etag.strip('"')}.intersection(tags):
         raise StaleError("the course has changed since it was read; read it again")
-    new = old.after(change := old.change_to(course, given))
+    first, start = _start(contents, course, given)
+    new = start.after(change := start.change_to(course, given))
     _check(new)
-    allowed = _without_items(old) if _without_items(new) else {}  # Flags only warn of these.
+    allowed = _without_items(start) if _without_items(new) else {}  # Flags only warn of these.
     if unreachable := [name for name in _without_items(new) if name not in allowed]:
         retired = {skill for one in new.items.values() for skill in one.skills}
         if unknown := [name for name in unreachable if name not in retired]:
@@ -136,15 +190,14 @@ def edit(
             f"{named(unreachable)} could never be mastered, since every item is retired; "
             "add an item, or take the skill out of the prerequisites"
         )
-    return [change] if change.splices else [], _outcome(old, new, change)
+    shown = change if start is old else old.change_to(course, msgspec.structs.asdict(new.parts))
+    return [*first, change] if shown.splices else [], _outcome(old, new, shown)
 
 
 def course_marks(contents: Contents) -> Iterator[CourseMark]:
     """Every course, in lines of bounded size."""
     for course, content in sorted(contents.courses.items()):
-        # The other host starts this course from the common one, which may list more by now.
-        foreign = {name: () for name in contents.of(COMMON).skills if name not in content.skills}
-        whole = document_of(content) | {"unlisted": [*(content.unlisted | foreign).items()]}
+        whole = document_of(content) | {"unlisted": [*content.unlisted.items()]}
         plain: dict[str, Any] = {
             name: [] if isinstance(one, list) else one for name, one in whole.items()
         }
@@ -165,9 +218,9 @@ def carried(contents: Contents, marks: Iterable[CourseMark]) -> list[Change]:
         by_course.setdefault(mark.course, []).append(mark)
     changes = []
     for course, own in by_course.items():
-        old = contents.of(course)
+        old = contents.courses.get(course, EMPTY)
         parts = msgspec.structs.asdict(old.parts)
-        flags, unlisted = dict[str, str](), dict[str, tuple[str, ...]]()
+        flags, unlisted = Flagged(), dict[str, tuple[str, ...]]()
         for mark in own:
             flags |= mark.flags
             unlisted |= mark.unlisted
@@ -185,11 +238,29 @@ def carried(contents: Contents, marks: Iterable[CourseMark]) -> list[Change]:
             if name not in listed and skills != old.skills.get(name, ())
         }
         change = replace(old.change_to(course, parts), flags=flags, unlisted=unlisted)
-        if change.splices or unlisted or flags.items() - old.flags.items():
+        if change.splices or unlisted or flags.items() - old.flags.items() or old is EMPTY:
             changes.append(change)
             contents = contents.after([change])
             _check(contents.of(course))
     return changes
+
+
+def _start(contents: Contents, course: str, given: Given) -> tuple[list[Change], Content]:
+    """The content that these parts go into, with the change that first makes it the course's own.
+
+    A course takes over the common content that served it, unless its items show another product.
+    """
+    old = contents.of(course)
+    if course in contents.courses or old is EMPTY:
+        return [], old
+    if (rows := given.get("items")) and course not in old.flags.get("course", [DEFAULT_COURSE]):
+        if old.items:
+            fits = any(old.skills.get(name) == one.skills for name, one in rows)
+        else:
+            fits = {skill for _, one in rows for skill in one.skills} >= {*old.curriculum.order}
+        if not fits:
+            return [], EMPTY
+    return [old.as_change(course)], old
 
 
 def _valid(model: type[_Model], given: object, where: str) -> _Model:
@@ -233,7 +304,9 @@ def _outcome(old: Content, new: Content, change: Change) -> CourseChange:
         added=[name for name, _ in change.new.items if name not in were],
         removed=[name for name in were if name not in new.items],
         retired=[name for name, was, now in differing if now.retired > was.retired],
-        retagged=[name for name in new.retagged_since(old) if name in old.skills],
+        retagged=[
+            name for name in new.retagged_since(old) if name in old.skills and name in new.skills
+        ],
         edited=[
             name
             for name, was, now in differing

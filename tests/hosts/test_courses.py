@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import learnstream
+from learnstream.engine.engine import Engine
 from learnstream.hosts.opening import open_host
 from learnstream.schemas.errors import InputError, StaleError
+from learnstream.schemas.settings import EngineSettings
 from learnstream.tutoring.editing import Flags, read_course
 from tests.hosts.hosts import opened
 from tests.support.courses import items
@@ -203,3 +205,48 @@ def test_a_rebuild_keeps_the_course_and_its_answers(host, frozen_engine, course)
     assert host.status()["answers_without_skills"] == unskilled
     put(host, course, q1="times", q2="times")
     assert attempts(host, course, "s1") == {"times": 2}
+
+
+def test_logs_take_the_skills_of_their_own_course(run, tmp_path):
+    table, log = tmp_path / "items.csv", tmp_path / "log.csv"
+    table.write_text("course,item,skills\nmaths,q1,add\nscience,q1,cells\ndefault,q1,other\n")
+
+    def converted(*flags):
+        return [*map(json.loads, run("convert", log, *flags).out.splitlines())]
+
+    log.write_text("course,student_id,item,correct\nmaths,s1,q1,1\nscience,s1,q1,1\nart,s1,q1,1\n")
+    tagged = converted("--item-skills", table)
+    assert [one.pop("skills", None) for one in tagged] == [["add"], ["cells"], None]
+    assert tagged == converted()
+    log.write_text("student_id,item,correct\ns1,q1,1\n")
+    assert converted("--item-skills", table, "--course", "maths")[0]["skills"] == ["add"]
+    assert "none is for 'art'" in run("convert", log, "--item-skills", table, "--course", "art").err
+
+
+def test_course_set_makes_a_folder_and_leaves_out_no_row_in_silence(run, tmp_path, monkeypatch):
+    table, folder = tmp_path / "items.csv", tmp_path / "new"
+    table.write_text("course,item,skills\nmaths,q1,add\nscience,z1,cells\n,w1,warmup\n")
+    command = "course", "set", "--data", folder, "--item-skills", table
+    assert "'science' are left out" in run(*command, "--course", "maths", "--dry-run").err
+    assert not folder.exists()
+    monkeypatch.setenv("LEARNSTREAM_COURSE", "maths")
+    run(*command)
+    with opened(folder, Engine()) as host:
+        listed = [[*host.contents.of(name).items] for name in ("maths", "science", "art")]
+    assert listed == [["w1", "q1"], ["w1", "z1"], ["w1"]]
+
+
+def test_a_folder_keeps_its_policies_until_they_are_given_otherwise(run, tmp_path, monkeypatch):
+    given = Engine.from_settings(EngineSettings(policy=["streak", "science=mastery"]))
+    for engine in (given, Engine()):
+        with opened(tmp_path, engine) as host:
+            assert host.engine.describe() == given.describe()
+    monkeypatch.setenv("LEARNSTREAM_MODEL", "starter")
+    monkeypatch.setenv("LEARNSTREAM_PREDICTOR", "best")
+    monkeypatch.setenv("LEARNSTREAM_STREAK", "4")
+    run("rebuild", "--data", tmp_path, "--policy", "art=similarity")
+    with opened(tmp_path) as host:
+        active = host.active()
+    assert active["policy"] == given.describe()["policy"]
+    policies = {course: own["policy"] for course, own in active["policies"].items()}
+    assert policies == {"science": "mastery", "art": "similarity"}

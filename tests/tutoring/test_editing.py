@@ -66,7 +66,9 @@ def test_a_change_holds_only_new_rows_and_keeps_the_order():
 
 def test_a_snapshot_and_an_exports_marks_give_the_same_courses(monkeypatch):
     monkeypatch.setattr(editing, "_MARK_BYTES", 100)
-    contents = edited(flags_with({"q0": ["a"]}).contents, "art", placement=True)
+    contents = edited(
+        flags_with({"q0": ["a"]})._replace(course="maths").contents, "art", placement=True
+    )
     contents = edited(contents, items=items(q1="a", q2="b", q3="b"), prerequisites=requires("b a"))
     assert contents.of("maths").unlisted == {"q0": ("a",)}
     assert held(NO_CONTENTS.after(contents.snapshot())) == held(contents)
@@ -100,6 +102,55 @@ def test_flags_set_only_the_parts_that_they_gave_otherwise_before():
     assert second.changes(contents) == []
 
 
+def started(contents, is_alone=False, **table):
+    flags = Flags({COMMON: read_course({"items": items(**table)})}, "maths")
+    return contents.after(flags.logged_changes(contents, is_alone))
+
+
+def test_a_process_with_an_older_table_undoes_nothing_and_says_so(caplog):
+    contents = started(started(NO_CONTENTS, q1="a"), q2="a")
+    assert caplog.messages == ["The flags set the items of course 'maths'"] * 2
+    contents = started(edited(contents, items=items(q2="a", q3="a")), q1="a")
+    assert [*contents.of("maths").items] == ["q2", "q3"]
+    assert "'maths' keeps its items" in caplog.messages[-1]
+
+
+def test_a_folders_server_can_go_back_to_a_table_but_undoes_no_rebuilds():
+    contents = NO_CONTENTS
+    for name in ("q1", "q2", "q1"):
+        contents = started(contents, is_alone=True, **{name: "a"})
+        assert [*contents.of("maths").items] == [name]
+    contents = started(started(contents, q3="a"), is_alone=True, q1="a")
+    assert [*contents.of("maths").items] == ["q3"]
+
+
+def test_another_product_inherits_nothing_and_a_course_on_the_table_keeps_it():
+    table = {"items": items(q1="a", q2="b"), "prerequisites": requires("b a"), "placement": True}
+    contents = Flags({COMMON: read_course(table)}, "maths").contents
+    science = edited(contents, "science", items=items(z1="cells", q2="genes")).of("science")
+    assert science.skills == {"z1": ("cells",), "q2": ("genes",)}
+    assert (science.parts.prerequisites, science.parts.placement) == ((), False)
+    assert science.retagged_since(contents.of("science")) == ["q1", "q2", "z1"]
+    for course, own in ("maths", items(q3="a", q4="b")), ("year-2", items(q1="a", q4="b")):
+        kept = edited(contents, course, items=own).of(course)
+        assert kept.skills["q2"] == ("b",) and kept.parts.prerequisites and kept.parts.placement
+
+
+def test_later_flags_give_another_product_nothing():
+    contents = edited(started(NO_CONTENTS, q1="a", q2="b"), "science", items=items(z1="cells"))
+    flags = Flags({COMMON: read_course({"prerequisites": requires("b a")})}, "maths")
+    contents = contents.after(flags.changes(contents))
+    assert contents.of("maths").parts.prerequisites
+    assert not contents.of("science").parts.prerequisites
+
+
+def test_a_skill_whose_items_are_all_retired_is_noted_as_that():
+    document = {"items": [{"item": "q1", "skills": ["a"], "retired": True}, *items(q2="b")]}
+    flags = Flags({COMMON: read_course(document | {"prerequisites": requires("b a")})})
+    for (note,) in edit(NO_CONTENTS, "maths", read_course(document))[1].notes, flags.notes:
+        assert "Every item of 'a' is retired" in note and "spelling" not in note
+
+
 def test_tables_with_a_course_column_keep_their_courses_apart(tmp_path):
     tables = {
         "both": "course,item,skills,retired\nmaths,q1,add,\nscience,q1,cells,\nmaths,q0,add,yes\n",
@@ -109,7 +160,8 @@ def test_tables_with_a_course_column_keep_their_courses_apart(tmp_path):
     for name, text in tables.items():
         (tmp_path / f"{name}.csv").write_text(text)
     both, more, order = (tmp_path / f"{name}.csv" for name in tables)
-    engine = learnstream.live(item_skills=[both, more], prerequisites=order)
+    with pytest.warns(match="for course 'maths', 'science', and none is for 'default'"):
+        engine = learnstream.live(item_skills=[both, more], prerequisites=order)
     for course, first, skill in (("maths", "q2", "add"), ("science", "q1", "cells")):
         assert engine.next("s1", course=course).item == first
         [prediction] = engine.apply(answer(skills=[], item="q1", course=course))

@@ -118,7 +118,7 @@ class ClusterHost(Host):
                 )
             warn_if_unused(self.engine, switch.engine)
             await self._follow(switch)
-            await self.change_courses(self.flags.changes)
+            await self.change_courses(self.flags.logged_changes)
             stack.callback(asyncio.create_task(self._keep_following()).cancel)
             await revoking.take_over_links(self._kafka, self._store.redis)
             batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
@@ -273,7 +273,7 @@ class ClusterHost(Host):
     async def rebuild(
         self, engine: Engine, drop_courses: bool, report: Callable[[str], None]
     ) -> Rebuilt:
-        priors = Priors(await self._courses.change(self.flags.changes), self.flags.course)
+        priors = Priors(await self._courses.change(self.flags.logged_changes), self.flags.course)
         return await rebuild(self._kafka, self._store, engine, drop_courses, report, priors)
 
     async def _await_workers(self) -> None:

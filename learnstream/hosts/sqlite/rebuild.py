@@ -33,7 +33,7 @@ def rebuild(db: Connection, engine: Engine, flags: Flags, drop_courses: bool) ->
     """As `Host.rebuild`. Posts wait only for the last step; before its commit nothing changes."""
     if not drop_courses:
         check_courses_kept((course for course, _ in students.groups(db)), engine)
-    CourseLog().change(db, flags.changes)
+    CourseLog().change(db, flags.logged_changes)
     switches, shadow = read_fact(db, "switches"), _Shadow(db, engine)
     try:
         # The second pass takes what was served during the first, which keeps the pause short.

@@ -34,21 +34,21 @@ _log = logging.getLogger(__name__)
 
 
 def take_over(db: Connection, folder: Path, given: Engine, flags: Flags) -> Engine:
-    """The engine to serve with: the one given, until the folder has students or was rebuilt."""
+    """The engine to serve with. Options replace it until the folder has students or was rebuilt."""
     if journal.end(db) and not models.has_engine(db):
         check_upgrade(read_fact(db, "engine"), given)
         _log.warning("Upgrading %s: every student's history is read and applied again", folder)
         rebuild(db, given, flags, drop_courses=False)
     with transaction(db):
-        engine = given
-        if not (journal.end(db) or read_fact(db, "switches")):
+        engine, is_used = given, journal.end(db) or read_fact(db, "switches")
+        if not is_used and (given.describe() != Engine().describe() or not models.has_engine(db)):
             db.execute("DELETE FROM parameters")
         elif given.differences(active := read_fact(db, "engine")):
             engine = models.load_engine(db, folder, given.learns)
             check_active(active, engine)
             warn_if_unused(given, active)
         models.save_engine(db, engine)
-    CourseLog().change(db, flags.changes)
+    CourseLog().change(db, lambda contents: flags.logged_changes(contents, is_alone=True))
     return engine
 
 
