@@ -17,7 +17,10 @@ from learnstream.schemas.identity import StudentKey
 
 END = 2**63 - 1
 """The offset of an event that is not in the journal yet."""
-ERASED_CAUSE = "the student was erased, and the event is not dated after the erasure"
+ERASED_CAUSE = (
+    "the student was erased, and the event is not dated after the erasure; "
+    "if they have come back, give their new events the present time as `timestamp`"
+)
 _RECENT_SECONDS = 24 * 3600
 _MOST_CHECKSUMS = 50_000  # A mark must fit in one Kafka record.
 

@@ -43,14 +43,14 @@ def listed(streams):
 
 def test_only_those_with_no_event_since_are_listed_and_erased(host, cli, course):
     idle = ["amended", "dated", "fast-clock", "never-played", "undated"]
-    kept = ["back", "back-undated", "clock-reset", "just-enrolled"]
+    kept = ["back", "back-undated", "clock-reset", "enrolled-again", "just-enrolled"]
     host.post([*dated(MASTERY, "dated"), answer("undated"), enrolment("never-played")], course)
     host.post([answer("fast-clock", timestamp="2090-01-01T00:00:00Z")], course)
-    host.post([first := answer("amended"), *(answer(name) for name in kept[:3])], course)
+    host.post([first := answer("amended"), *(answer(name) for name in kept[:4])], course)
     since = a_moment_between().isoformat()
     host.post([answer("back", timestamp=from_now()), answer("back-undated")], course)
     host.post([answer("clock-reset", timestamp=hour(0)), enrolment("just-enrolled")], course)
-    host.post([correction("void", first), first], course)
+    host.post([correction("void", first), first, enrolment("enrolled-again")], course)
     command = ["erase", "--idle-since", since, "--course", course]
 
     dry = cli(*command, "--dry-run")
