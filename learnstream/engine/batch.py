@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import repeat
 from math import inf, nan
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -43,6 +44,12 @@ UNDATED = repeat(None)
 _TOO_MANY_SKILLS = Refused(
     "too_many_skills", f"the student would have more than {MAX_SKILLS_PER_STUDENT} skills"
 )
+_OUTDATED = Refused(
+    "outdated",
+    "timestamp: over a day before another enrolment of the student; "
+    "to move them all the same, send it with a new id and no timestamp",
+)
+_ENROLMENT_LEEWAY_SECONDS = 24 * 3600  # A school's system may date every change at midnight.
 _question = rows.packing(rows.QUESTION, last="at").pack
 _pair = rows.packing(rows.PAIR, last="skill_row").pack
 
@@ -169,7 +176,9 @@ class BatchBuilder:
             batch.outcomes.append(Refused("merged", cause))
             return None
         if given.type == "enrol" and not is_awaited(given, known):
-            _enrol(state, given, arrived_at if self._journalled else None)
+            if not _enrol(state, given, arrived_at if self._journalled else None):
+                batch.outcomes.append(_OUTDATED)
+                return None
             self._record(batch, student, given, None, nan, nan, False)
             return given
         clock, gap, late = advance(state.clock, given.timestamp)
@@ -288,13 +297,16 @@ def _tally(
         skill.tally = skill.tally.after(event.event_id, correct)
 
 
-def _enrol(state: StudentState, event: EnrolStruct, arrived_at: float | None) -> None:
-    """The last enrolment stands, unless it is dated before an earlier one. No clock moves."""
-    at = seconds_of(Dating()(Arrival(event, arrived_at)))
-    since = state.grouped_at if state.enrolled else None
-    if at is None or since is None or at >= since:
-        state.group, state.grouped_at, state.enrolled = event.group, at or since, True
+def _enrol(state: StudentState, event: EnrolStruct, arrived_at: float | None) -> bool:
+    """The last enrolment stands. False if it is dated too long before another. No clock moves."""
+    dated = cast(EnrolStruct, Dating()(Arrival(event, arrived_at)))
+    at = seconds_of(dated) or (dated.made_at.timestamp() if dated.made_at else 0.0)
+    since = (state.enrolled and state.grouped_at) or 0.0
+    if event.timestamp and at < since - _ENROLMENT_LEEWAY_SECONDS:
+        return False
+    state.group, state.grouped_at, state.enrolled = event.group, max(at, since) or None, True
     state.seq += 1
+    return True
 
 
 def _regroup(state: StudentState, group: str, at: float | None) -> None:

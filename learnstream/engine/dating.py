@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.event_structs import EnrolStruct, EventStruct
 from learnstream.schemas.identity import StudentKey
 
 CLOCK_ERROR_SECONDS = 300.0
@@ -78,8 +78,10 @@ class Dating:
 
     def __call__(self, arrival: Arrival) -> EventStruct:
         event, arrived_at = arrival
-        if (stated := seconds_of(event)) is None or arrived_at is None:
+        if arrived_at is None:
             return event
+        if (stated := seconds_of(event)) is None:
+            return _with_made_at(event, arrived_at) if event.type == "enrol" else event
         if event.type in ("void", "regrade", "rename", "enrol"):
             return dated(event, stated, arrived_at, 0.0, None)[0]
         latest, lag = self.students.get(key := (event.course, event.student_id), (0.0, None))
@@ -91,6 +93,13 @@ class Dating:
 def seconds_of(event: EventStruct) -> float | None:
     """The event's timestamp as Unix time."""
     return event.timestamp.timestamp() if event.timestamp else None
+
+
+def _with_made_at(event: EnrolStruct, arrived_at: float) -> EnrolStruct:
+    """An undated enrolment with its time, in a field that is no part of its content."""
+    if event.made_at and event.made_at.timestamp() <= arrived_at + CLOCK_ERROR_SECONDS:
+        return event
+    return replace(event, made_at=datetime.fromtimestamp(arrived_at, UTC))
 
 
 def _moved(event: _Event, moment: float) -> _Event:

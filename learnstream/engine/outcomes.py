@@ -31,11 +31,11 @@ class Applied(msgspec.Struct, gc=False):
 class Refused(NamedTuple):
     """An event that changed nothing. `kind` is safe in a metric; `cause` may name the course."""
 
-    kind: Literal["unknown_course", "too_many_skills", "merged", "conflict", "trimmed"]
+    kind: Literal["unknown_course", "too_many_skills", "merged", "outdated", "conflict", "trimmed"]
     cause: str
 
 
-AFTER_ACCEPTING = ("too_many_skills", "merged")
+AFTER_ACCEPTING = ("too_many_skills", "merged", "outdated")
 """The kinds of refusal that a student's state decides, once the event has used up its id."""
 CONFLICT = Refused("conflict", "the student already has an event with this id and other content")
 

@@ -22,6 +22,7 @@ _DEAD_LETTERS = (
     "unknown_course",
     "too_many_skills",
     "merged",
+    "outdated",
     "trimmed",
 )
 _RECOVERIES = ("conflict", "seek_back", "restore", "stale_decision", "retry")

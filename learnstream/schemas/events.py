@@ -158,11 +158,19 @@ class Rename(_Attributed):
     to: Identifier
 
 
+def _not_null(group: object) -> object:
+    if group is None:
+        raise ValueError("enrol a student who leaves in a group that no teacher has, such as left")
+    return group
+
+
 class Enrol(_Attributed):
     """Puts the student in a group. From then on, only another enrolment moves them."""
 
     type: Literal["enrol"] = "enrol"
-    group: Identifier = Field(description="The student's class.")
+    group: Annotated[Identifier, BeforeValidator(_not_null)] = Field(
+        description="The student's class."
+    )
 
 
 Play = Response | Action | Profile | Resume

@@ -169,6 +169,8 @@ def _by_student(values):
         if event["type"] != "mark":
             if "sender_timestamp" in event:  # An export gives the time at which it counted too.
                 event["timestamp"] = event.pop("sender_timestamp")
+            if event["type"] == "enrol":  # And the arrival of an undated one.
+                event.pop("made_at", None)
             histories[event["student_id"]].append(json.dumps(event, sort_keys=True))
     return histories
 

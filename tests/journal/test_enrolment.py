@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from learnstream import live
+from learnstream import RefusedError, live
+from learnstream.engine.dating import Dating
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival, corrected_log, state_of
 from learnstream.hosts.memory import MemoryHost
@@ -52,15 +53,41 @@ def test_an_enrolment_outranks_the_group_of_later_and_of_late_events():
     ) == ["7a", "7b", "7b", "7b", "7b"]
 
 
-def test_the_last_enrolment_stands_unless_it_is_dated_before_another():
+def test_the_last_enrolment_stands_though_it_is_dated_earlier_that_day():
     assert groups_after_each(
-        event("enrol", "a", 5, group="7a"),
-        event("enrol", "old", 2, group="6a"),
+        event("enrol", "a", 5.9, group="7a"),
+        event("enrol", "midnight", 5, group="6a"),
         event("enrol", "undated", group="7b"),
-        event("enrol", "still old", 3, group="6a"),
         event("enrol", "ahead", 30_000, group="7c"),
-        event("enrol", "now", timestamp=datetime.now(UTC) + timedelta(minutes=4), group="7d"),
-    ) == ["7a", "7a", "7b", "7b", "7c", "7d"]
+        event("enrol", "soon", timestamp=datetime.now(UTC) + timedelta(minutes=4), group="7d"),
+        event("enrol", "now", timestamp=datetime.now(UTC), group="7e"),
+    ) == ["7a", "6a", "7b", "7c", "7d", "7e"]
+
+
+@pytest.mark.parametrize("day", [None, 5, 30_000])
+def test_an_enrolment_from_over_a_day_before_another_is_refused(day):
+    engine = live()
+    engine.apply(event("enrol", "a", day, group="7b"))
+    with pytest.raises(RefusedError, match="new id and no timestamp"):
+        engine.apply(event("enrol", "old", 3.9, group="7a"))
+    engine.apply([event("response", "b", 6), event("void", "v", target="b")])
+    assert engine.state("ada").group == "7b"
+
+
+def test_an_export_keeps_the_time_of_an_undated_enrolment():
+    days = {"a": (None, 5), "old": (2, 6), "b": (8, 8)}
+    arrivals = [
+        Arrival(struct(event("enrol", name, dated, group=name)), START.timestamp() + came * 86400)
+        for name, (dated, came) in days.items()
+    ]
+    exported = [*map(Dating(), arrivals)]
+    assert [*map(content_digest, exported)] == [content_digest(one) for one, _ in arrivals]
+    for log in (arrivals, [Arrival(one, START.timestamp() + 99 * 86400) for one in exported]):
+        host, groups = MemoryHost(Engine(learn=False)), []
+        for one, at in log:
+            host.step([one], at)
+            groups.append(host.states[KEY].group)
+        assert groups == ["a", "a", "b"]
 
 
 def test_a_voided_enrolment_never_counted():
@@ -76,6 +103,8 @@ def test_a_voided_enrolment_never_counted():
 def test_an_enrolment_needs_a_group():
     with pytest.raises(InputError, match="group"):
         make_event(event("enrol", "m"))
+    with pytest.raises(InputError, match="a group that no teacher has"):
+        make_event(event("enrol", "m", group=None))
 
 
 @pytest.mark.parametrize("bundles", [[], [BUNDLE]])
@@ -126,10 +155,10 @@ def test_who_made_an_event_is_no_part_of_its_content():
     assert len({content_digest(struct(one)) for one in values}) == 2
 
 
-def test_an_enrolment_keeps_from_erasure_only_a_child_who_has_not_started():
+def test_an_enrolment_since_the_date_keeps_a_child_from_erasure():
     since = (START + timedelta(days=5)).timestamp()
     log = [event("response", "a", 1), event("enrol", "m", 9, group="7b")]
     log.append(log[-1] | {"student_id": "new"})
     activity = Activity(Retention(since, False))
     activity.add(Arrival(one, one.timestamp.timestamp()) for one in map(struct, log))
-    assert activity.students() == {KEY: False, ("default", "new"): True}
+    assert activity.students() == {KEY: True, ("default", "new"): True}

@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -12,8 +13,10 @@ from learnstream.cli.operating import operate
 from learnstream.engine.engine import Engine
 from learnstream.formats.live import parse_json
 from learnstream.hosts.opening import Cluster, open_host
+from learnstream.journal.retention import Retention
 from learnstream.web.tokens import Grant, sign
 from tests.agents.helpers import serve, wipe
+from tests.hosts.hosts import from_now
 from tests.support.processes import run_cli
 from tests.support.waiting import wait_until
 from tests.web.gateways import (
@@ -255,3 +258,26 @@ def test_enrolments_outlast_a_clusters_rebuild_and_a_wiped_redis(stack):
     serve(stack, "--no-learn")
     stack.settle()
     assert_both_stay_enrolled(place)
+
+
+def test_an_old_enrolment_is_rejected_and_one_dated_earlier_today_applies(api):
+    now = datetime.now(UTC)
+    api.publish(enrol("ada", "7a"))
+    api.publish(enrol("ada", "7b", timestamp=(now - timedelta(hours=20)).isoformat()))
+    old = enrol("ada", "6a", timestamp=(now - timedelta(days=120)).isoformat())
+    (result,) = api.try_to_publish(old).json()["results"]
+    assert result["status"] == "rejected" and "new id and no timestamp" in result["cause"]
+    assert api.student("ada").json()["group"] == "7b"
+
+
+def test_a_child_who_was_erased_as_idle_is_enrolled_as_the_refusal_says(place, course):
+    with serving(open_host(place, Engine(learn=False))) as at, Caller(at, course) as api:
+        api.publish(answer("ada", group="7a"))
+        rule = Retention(time.time())
+        assert operate(place, lambda host: host.erase([(course, "ada")], rule))
+        wait_until(lambda: api.student("ada").status_code == 404, "the erasure")
+        (result,) = api.try_to_publish(enrol("ada", "8b")).json()["results"]
+        assert "present time as `timestamp`" in result["cause"]
+        assert api.statuses(enrol("ada", "8b", timestamp=from_now())) == ["applied"]
+        api.publish(answer("ada", group="7a", timestamp=from_now()))
+        assert api.student("ada").json()["group"] == "8b"
