@@ -19,6 +19,7 @@ PARTS = {
     "streams": "gateway:as_streams_grow",
     "heavy-sender": "gateway:beside_a_heavy_sender",
     "one-student": "one_student:measure",
+    "course-change": "course_change:measure",
     "class-page": "class_page:measure",
     "bkt": "bkt:measure",
     "convert": "convert:measure",
