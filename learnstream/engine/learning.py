@@ -14,7 +14,7 @@ import numpy as np
 from learnstream.engine.course import Courses
 from learnstream.models.arrays import logit
 from learnstream.models.bundle import Bundle
-from learnstream.models.online import features, rows, update
+from learnstream.models.online import features, retagging, rows, update
 from learnstream.models.online.model import OnlineModel
 from learnstream.models.online.parameters import (
     PIECE_BYTES,
@@ -234,7 +234,7 @@ class Learner:
         items: Mapping[str, CourseItem],
         taught: Mapping[str, CourseItem] = MappingProxyType({}),
     ) -> None:
-        """Take the priors of the course's items, where they differ from those `taught` before."""
+        """Take the priors and skills of the items that differ from those `taught` before."""
         new = {name: item for name, item in items.items() if item != taught.get(name)}
         gone = [name for name, item in taught.items() if item != items.get(name)]
         if not ((new or gone) and (shared := self.learnt.own(course))):
@@ -250,24 +250,42 @@ class Learner:
             if name not in shared.items.rows:
                 left = 1 if item.difficulty is None else _VARIANCE_LEFT_BY_A_DIFFICULTY
                 shared.items.add(name, left * online.item_variance(name))
-        values = {name: (1, *priors(name, item)) for name, item in new.items()}
+        tags, listed = (
+            {name: item.skills for name, item in new.items()},
+            shared.items.table["listed"],
+        )
+        former = retagging.former_skills(shared, tags)
+        values = {
+            name: (
+                retagging.listing(own, listed[shared.items.rows[name]]),
+                *priors(name, new[name]),
+            )
+            for name, own in tags.items()
+        }
         changed_items.update(_set(shared.items, ["listed", "prior", "guess"], values))
         unlisted = {name: (0,) for name in gone if name not in items}
         changed_items.update(_set(shared.items, ["listed"], unlisted))
 
         touched = [*new.values(), *(taught[name] for name in gone)]
-        by_skill = {skill: list[tuple[float, float]]() for one in touched for skill in one.skills}
+        moved = {skill for name, own in former.items() for skill in (*own, *tags[name])}
+        names = [*(skill for one in touched for skill in one.skills), *sorted(moved)]
+        by_skill = {skill: list[str]() for skill in names}
         for name, item in items.items():
             for skill in () if item.retired else item.skills:
                 if skill in by_skill:
-                    by_skill[skill].append(priors(name, item))
+                    by_skill[skill].append(name)
         counts = {}
         for name, own in by_skill.items():
-            prior, guess = map(fmean, zip(*own, strict=True)) if own else (0.0, 0.0)
+            pairs = [priors(one, items[one]) for one in own] or [(0.0, 0.0)]
+            prior, guess = map(fmean, zip(*pairs, strict=True))
             if name not in shared.skills.rows:
                 row = shared.skills.add(name, online.skill_variance(name))
                 shared.skills.table["item_ease"][row] = prior
             counts[name] = len(own), guess * (name not in online.fitted_skills)
+        retagging.carry_over(shared, former, tags)
+        for name in filter(by_skill.get, moved):
+            retagging.remix(shared, name, by_skill[name])
+        changed_skills.update(moved)
         changed_skills.update(_set(shared.skills, ["listed", "guess"], counts))
         if not (changed_items or changed_skills):
             del self._changed[course]

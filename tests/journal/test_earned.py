@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+import learnstream
 from learnstream.cli import publish
 from learnstream.cli.app import app
 from learnstream.engine.engine import Engine
@@ -24,8 +25,9 @@ from tests.agents.helpers import assert_equals_journal, compacted, serve, view, 
 from tests.hosts.cluster.rig import in_rig
 from tests.hosts.hosts import MASTERY, correction, dated, opened
 from tests.support.comparing import identity
+from tests.support.courses import items
 from tests.support.waiting import wait_until
-from tests.web.gateways import embedded, serving
+from tests.web.gateways import answer, embedded, serving
 
 CHANGED, RENAMED = "skill-1", "skill-2"
 
@@ -356,3 +358,82 @@ def test_the_lives_of_a_rebuild_that_failed_do_not_bind_the_next(stack, monkeypa
 
     in_rig(stack, Engine(), fail_and_switch)
     assert view(stack).everyone()["default", "s1"].skills["slope"].reason == "limit"
+
+
+TABLE = {"q0": "add", "q1": "add", "q2": "add", "q3": "sub", "q4": "sub", "q5": "sub"}
+
+
+def bare_answers():
+    """60 simulated students, who get 90% right on `add` and 25% on `sub`."""
+    chance = random.Random(1)
+    return [
+        answer(f"s{student}", chance.random() < (0.9 if n % 6 < 3 else 0.25), skills=[], item=item)
+        for student in range(60)
+        for n, item in enumerate([*TABLE] * 3)
+    ]
+
+
+def figures(state):
+    """For each skill: the share who mastered it, and the mean forecast."""
+    own = [[state(f"s{n}").skills[name] for n in range(60)] for name in ("add", "sub")]
+    mastered = [sum(one.reason == "mastered" for one in skill) / 60 for skill in own]
+    return mastered, [sum(one.forecast for one in skill) / 60 for skill in own]
+
+
+def in_memory(*tables):
+    """The figures where the first table is there before the answers, and the others come after."""
+    engine = learnstream.live()
+    engine.set_course({"items": items(**tables[0])})
+    engine.apply(bare_answers())
+    for table in tables[1:]:
+        engine.set_course({"items": items(**table)})
+    return figures(engine.state)
+
+
+def assert_as_if_listed_first(found):
+    mastered, forecasts = in_memory(TABLE)
+    assert mastered[0] > 0.7 and forecasts[1] < 0.3
+    assert found[0] == pytest.approx(mastered, abs=0.1)
+    assert found[1] == pytest.approx(forecasts, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        {},
+        dict.fromkeys(TABLE, ""),
+        {item: f"old-{skill}" for item, skill in TABLE.items()},
+        {"q0": "add", "q3": "sub"},
+        TABLE | {"q1": "sub", "q2": "sub", "q4": "add", "q5": "add"},
+        {item: f"{skill} other" for item, skill in TABLE.items()},
+    ],
+)
+def test_items_take_what_they_learnt_to_their_new_skills(first):
+    assert_as_if_listed_first(in_memory(first, TABLE))
+
+
+def test_listing_the_skills_that_answers_named_changes_no_forecast():
+    engine = learnstream.live()
+    engine.apply([one | {"skills": [TABLE[one["item"]]]} for one in bare_answers()])
+    before = figures(engine.state)
+    engine.set_course({"items": items(**TABLE)})
+    assert figures(engine.state) == before
+
+
+@pytest.mark.parametrize("kind", ["folder", "cluster"])
+def test_items_that_are_listed_late_count_as_if_listed_first(school, kind, tmp_path):
+    table, answers = tmp_path / "items.csv", bare_answers()
+    table.write_text("item,skills\n" + "".join(f"{item},{own}\n" for item, own in TABLE.items()))
+    with school(kind) as own:
+        for start in range(0, len(answers), 180):
+            own.host.post(answers[start : start + 180])
+        wait_until(lambda: own.host.learnt().answers("default") == len(answers), "the learner")
+        own.run("course", "set", "--item-skills", table)
+        wait_until(lambda: "add" in own.host.learnt().of("default").skills.rows, "the priors")
+        learnt = own.host.learnt()
+        states = own.states()
+        found = figures(lambda name: Engine().status(("default", name), states[name], learnt))
+    # A cluster's derivations wait only a moment for the priors, so its stops depend on the load.
+    assert found[1] == pytest.approx(in_memory(TABLE)[1], abs=0.05)
+    if kind == "folder":
+        assert_as_if_listed_first(found)

@@ -124,8 +124,11 @@ def item_ease(c: QuestionContext) -> float:
     return c.item_ease
 
 
+LARGEST_SQUARE = 9.0
+
+
 def ease_squared(c: QuestionContext) -> float:
-    return min(c.item_ease**2, 9.0)
+    return min(c.item_ease**2, LARGEST_SQUARE)
 
 
 def several_skills(c: QuestionContext) -> float:

@@ -80,10 +80,10 @@ class Terms:
     def trim(self) -> list[str]:
         """Drop the least answered names of a table that `is_full`; gives those."""
         names, table = self.named()
-        order = np.lexsort((table["key"], -table["answers"], table["listed"] == 0))
+        order = np.lexsort((table["key"], -table["answers"], table["listed"] <= 0))
         characters = np.array([len(name) for name in names])[order].cumsum()
         fullness = np.maximum(characters / MOST_CHARACTERS, np.arange(len(names)) / MOST_TERMS)
-        beyond = order[(fullness > _SHARE_KEPT) & (table["listed"][order] == 0)]
+        beyond = order[(fullness > _SHARE_KEPT) & (table["listed"][order] <= 0)]
         dropped = [names[place] for place in beyond.tolist()]
         for name in dropped:
             self.drop(name)

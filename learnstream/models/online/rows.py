@@ -63,8 +63,10 @@ WEIGHTS = row_type(
 )
 ITEM = row_type(
     ("ease variance answers key", "f8"),
-    ("listed prior guess", "f8"),  # from the course's table of items
+    ("listed prior guess", "f8"),  # from the course's table of items; see `retagging.py`
 )
+BARE = -1.0
+"""The `listed` of an item that has no skills, and has learnt from answers that name none."""
 SKILL = row_type(
     ("ease variance answers key", "f8"),
     ("listed", "f8"),  # how many items the course's table gives it

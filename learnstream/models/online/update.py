@@ -197,6 +197,8 @@ def _learn(
         _learn_skill(skill, ease_share, share * gradient, share**2 * information, tuning)
     if answer.item_share:
         _learn_item(item, answer.item_share, gradient, information, tuning)
+        if not answer.skills and item.listed <= 1:
+            item.listed = rows.BARE
 
 
 @formula
