@@ -21,7 +21,7 @@ from learnstream.schemas.questions import Candidate, NextQuestion, NextRequest
 from learnstream.schemas.reading import RecordSettings
 from learnstream.schemas.settings import EngineSettings
 from learnstream.training.api import Model, load, settings_from
-from learnstream.tutor_engine import RefusedError, TutorEngine
+from learnstream.tutor_engine import Document, RefusedError, TutorEngine
 from learnstream.tutoring.editing import document_of, edit, read_course
 from learnstream.tutoring.next_question import next_question
 
@@ -84,7 +84,7 @@ class Live(TutorEngine):
         return Course(**document_of(self._host.contents.of(course)))
 
     def _set_course(
-        self, course: str, parts: Course, dry_run: bool, if_match: str | None
+        self, course: str, parts: Document, dry_run: bool, if_match: str | None
     ) -> CourseChange:
         self._engine.course(course)
         changes, outcome = edit(self._host.contents, course, read_course(parts), if_match)

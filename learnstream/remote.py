@@ -12,17 +12,18 @@ from time import monotonic, sleep, time
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from pydantic import ValidationError
 from pydantic_core import to_json
 
 from learnstream.schemas.course import Course, CourseChange
-from learnstream.schemas.errors import InputError, OperationError, StaleError
+from learnstream.schemas.errors import InputError, OperationError, StaleError, describe
 from learnstream.schemas.events import Event, dump_with_course
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import AnyMark
 from learnstream.schemas.outputs import OUTPUT_ADAPTER, CandidateForecast, Output, StudentStatus
 from learnstream.schemas.questions import Candidate, NextQuestion, NextRequest
 from learnstream.schemas.workload import in_batches
-from learnstream.tutor_engine import RefusedError, TutorEngine, latest_date
+from learnstream.tutor_engine import Document, RefusedError, TutorEngine, latest_date
 
 _SCHEMES: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 _TIMEOUT_SECONDS = 120
@@ -199,9 +200,13 @@ class Connection(TutorEngine):
         return Course.model_validate(self._call(f"/v1/courses/{_segment(course)}"))
 
     def _set_course(
-        self, course: str, parts: Course, dry_run: bool, if_match: str | None
+        self, course: str, parts: Document, dry_run: bool, if_match: str | None
     ) -> CourseChange:
-        path, body = f"/v1/courses/{_segment(course)}", parts.model_dump_json(exclude_unset=True)
+        try:
+            body = Course.model_validate(parts).model_dump_json(exclude_unset=True)
+        except ValidationError as error:
+            raise InputError(describe(error)) from None
+        path = f"/v1/courses/{_segment(course)}"
         put = partial(self._call, path, body.encode(), method="PUT")
         failures = self._remote.failures
         try:

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
@@ -19,12 +20,15 @@ from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, N
 
 Given = Event | Mapping[str, Any]
 """An event, or a dict of its fields. A dict with no `event_id` gets a new one."""
+Document = Course | Mapping[str, Any]
+"""A course, or a dict of some of its parts. Each engine checks it."""
 
 _Value = TypeVar("_Value")
 _MOMENT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
 _NAME: TypeAdapter[str] = TypeAdapter(Identifier)
 _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
-_REQUEST, _COURSE = TypeAdapter(NextRequest), TypeAdapter(Course)
+_REQUEST = TypeAdapter(NextRequest)
+_FAILURES_KEPT = 100
 
 
 class RefusedError(InputError):
@@ -57,6 +61,9 @@ class TutorEngine(ABC):
     def __init__(self) -> None:
         # A simulation tells its time only to `next`, and its events must not pass for misdated.
         self._asked_at: dict[StudentKey, float] = {}
+        self._owed: deque[tuple[set[tuple[str, str, str]], list[Output]]]
+        self._owed = deque(maxlen=_FAILURES_KEPT)
+        """For each call that raised, the events that it applied and their outputs."""
 
     def apply(
         self, events: Given | Iterable[Given], *, at: datetime | str | None = None
@@ -65,10 +72,10 @@ class TutorEngine(ABC):
 
         They arrive `at` that time: by default now, or the `at` of their student's latest `next`.
         A repeat gives nothing. An invalid event raises `InputError` before any is applied; a
-        refused one raises `RefusedError` after the rest.
+        refused one raises `RefusedError` after the rest, whose outputs a retry gives again.
         """
         checked = self._events(events)
-        return self._apply(checked, self._arrival(checked, at), with_next=False)[0]
+        return self._deliver(checked, at, with_next=False)[0]
 
     def turn(
         self, events: Given | Iterable[Given], *, at: datetime | str | None = None, **choice: Any
@@ -81,9 +88,13 @@ class TutorEngine(ABC):
         if not (checked := self._events(events)):
             raise InputError("a turn needs an event, to say whose it is")
         last, is_plain = checked[-1], at is None and not choice
-        outputs, question = self._apply(checked, self._arrival(checked, at), is_plain)
+        outputs, question = self._deliver(checked, at, is_plain)
         self._asked_at.pop((last.course, last.student_id), None)
-        question = question or self.next(last.student_id, at=at, course=last.course, **choice)
+        try:
+            question = question or self.next(last.student_id, at=at, course=last.course, **choice)
+        except Exception:
+            self._owed.append((_names(checked), outputs))
+            raise
         return Turn(outputs, question)
 
     def state(
@@ -128,7 +139,7 @@ class TutorEngine(ABC):
 
     def set_course(
         self,
-        parts: Course | Mapping[str, Any],
+        parts: Document,
         *,
         course: str | None = None,
         dry_run: bool = False,
@@ -139,14 +150,14 @@ class TutorEngine(ABC):
         With `if_match`, it raises `InputError` unless that is the `etag` of the latest change.
         """
         name = _checked(_NAME, course or self._default_course(), "course")
-        return self._set_course(name, _checked(_COURSE, parts, "course"), dry_run, if_match)
+        return self._set_course(name, parts, dry_run, if_match)
 
     @abstractmethod
     def _course_of(self, course: str) -> Course: ...
 
     @abstractmethod
     def _set_course(
-        self, course: str, parts: Course, dry_run: bool, if_match: str | None
+        self, course: str, parts: Document, dry_run: bool, if_match: str | None
     ) -> CourseChange: ...
 
     @abstractmethod
@@ -168,6 +179,28 @@ class TutorEngine(ABC):
 
     @abstractmethod
     def _next(self, key: StudentKey, request: NextRequest, at: datetime | None) -> NextQuestion: ...
+
+    def _deliver(
+        self, events: list[Event], at: datetime | str | None, with_next: bool
+    ) -> tuple[list[Output], NextQuestion | None]:
+        """`_apply`, with the outputs that an earlier call with any of these events still owes."""
+        try:
+            outputs, question = self._apply(events, self._arrival(events, at), with_next)
+        except RefusedError as error:
+            error.outputs[:0] = self._take_owed(events)
+            refused = {event_id for event_id, _ in error.refused}
+            if error.outputs:
+                applied = _names(one for one in events if one.event_id not in refused)
+                self._owed.append((applied or _names(events), [*error.outputs]))
+            raise
+        return self._take_owed(events) + outputs if self._owed else outputs, question
+
+    def _take_owed(self, events: list[Event]) -> list[Output]:
+        names = _names(events)
+        due = [one for one in self._owed if not names.isdisjoint(one[0])]
+        for one in due:
+            self._owed.remove(one)
+        return [output for _, outputs in due for output in outputs]
 
     def _events(self, given: Given | Iterable[Given]) -> list[Event]:
         if isinstance(given, (Response, dict, BaseModel, Mapping)):
@@ -202,6 +235,10 @@ class TutorEngine(ABC):
 def latest_date(events: Iterable[Event]) -> float:
     """The highest timestamp, as Unix time; 0 if there is none."""
     return max((one.timestamp.timestamp() for one in events if one.timestamp), default=0.0)
+
+
+def _names(events: Iterable[Event]) -> set[tuple[str, str, str]]:
+    return {(one.course, one.student_id, one.event_id) for one in events}
 
 
 def _moment(at: datetime | str | None) -> datetime | None:

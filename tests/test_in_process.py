@@ -223,7 +223,23 @@ def test_a_refused_event_loses_no_output_of_the_others():
     assert [one.type for one in raised.value.outputs] == ["prediction", "prediction", "decision"]
     assert pickle.loads(pickle.dumps(raised.value)).outputs == raised.value.outputs
     assert (engine.apply(first), len(engine.apply(answer("count-4")))) == ([], 1)
+    with pytest.raises(learnstream.RefusedError) as again:
+        engine.apply([others[0], first | {"correct": False}, others[1]])
+    assert engine.apply(others) == again.value.outputs == raised.value.outputs
     assert engine.apply(others) == []
+
+
+def test_a_turn_that_finds_no_question_loses_no_output():
+    engine, events = learnstream.live(policy="streak"), [answer(f"count-{n}") for n in (1, 2, 3)]
+    events = [one | {"skills": ["count"]} for one in events]
+    with pytest.raises(learnstream.InputError, match="no items"):
+        engine.turn(events)
+    assert engine.apply(events)[-1].reason == "mastered"
+
+
+def test_a_course_is_refused_by_its_size_before_any_row_is_checked():
+    with pytest.raises(learnstream.InputError, match="100,001 items; the limit"):
+        learnstream.live().set_course({"items": [{}] * 100_001})
 
 
 def test_an_attempt_of_null_and_none_at_all_are_the_same_event():

@@ -22,9 +22,7 @@ def parameters(
     context: typer.Context,
     kafka: KafkaSettings,
     redis: RedisSettings,
-    model: Annotated[
-        Path | None, typer.Option(help="The bundle. With --learnt, none is the starter.")
-    ] = None,
+    model: Annotated[Path | None, typer.Option(help="The bundle. --learnt needs none.")] = None,
     table: Annotated[
         str | None,
         typer.Option(
@@ -48,9 +46,11 @@ def parameters(
     from learnstream.models.bundle_files import load_bundle, save_bundle
     from learnstream.training.parameter_table import parameter_table, write_csv
 
-    bundle = load_bundle(model) if model else None
+    bundle: Bundle | None
     if learnt := learnt or "COMMANDLINE" in (given_by(context, "data"), given_by(context, "kafka")):
-        bundle = _as_learnt(chosen_host(context, kafka, redis, data), bundle, course)
+        bundle = _as_learnt(chosen_host(context, kafka, redis, data), course)
+    else:
+        bundle = load_bundle(model) if model else None
     if not bundle or (not learnt and (out or course)):
         raise InputError("give --model alone for a bundle, or --learnt for an installation")
     if out:
@@ -62,20 +62,14 @@ def parameters(
         sys.stdout.buffer.write(text.getvalue().encode())
 
 
-def _as_learnt(settings: HostSettings, served: "Bundle | None", course: str | None) -> "Bundle":
+def _as_learnt(settings: HostSettings, course: str | None) -> "Bundle":
     """The course's bundle, with what the installation has learnt inside it."""
-    from learnstream.engine.engine import Engine
     from learnstream.hosts.finding import choose_courses
 
     async def read(host: "Host") -> "Bundle":
         found = {name for name, _ in await host.groups()}
         (chosen,) = choose_courses(host, "students", found, [course] if course else [])
-        active = (await host.status())["engine"]
-        layout = active["bundles"].get(chosen, active["starter"])
-        bundles = [served] if served else []
-        host.engine = Engine.from_description(active | {"starter": not served}, bundles)
-        if not host.engine.serves(chosen) or host.engine.course(chosen).id != layout:
-            raise InputError(f"course {chosen!r} is served by bundle {layout}; give it as --model")
+        host.engine = await host.active_engine(learn=True)
         return (await host.learnt()).bundle(chosen)
 
     return operate(settings, read)

@@ -49,6 +49,8 @@ def publish(
 ) -> None:
     """Send logs or an export to the workers or a gateway. An event sent twice counts once."""
     read = reading_of(files, reading, profile, sending=True)
+    if reading.item_skills:
+        say("With --item-skills the answers keep those skills, however the course changes later.")
     # The engine numbers open attempts itself, since it has the student's earlier answers too.
     move, events = _Move.of(read.marks), read.structs(numbered=False)
     if gateway:

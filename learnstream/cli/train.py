@@ -53,7 +53,6 @@ def train(
                 posttest=results,
                 settings=settings,
                 course=reading.course,
-                item_skills=read.rules.item_skills,
                 items=read.rules.items,
                 progress=progress,
             )

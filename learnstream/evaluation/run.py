@@ -107,7 +107,6 @@ class _Run:
                     events_of(training),
                     posttest=sheet,
                     settings=settings,
-                    item_skills=self._plan.rules.item_skills,
                     items=self._plan.rules.items,
                 )
             except InputError as error:

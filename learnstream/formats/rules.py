@@ -24,10 +24,6 @@ class Rules(NamedTuple):
     def items(self) -> dict[str, CourseItem]:
         return self.contents.of(self.course).items
 
-    @property
-    def item_skills(self) -> dict[str, tuple[str, ...]]:
-        return {name: item.skills for name, item in self.items.items() if item.skills}
-
     def with_course(self, event: Event) -> Event:
         if self.course == DEFAULT_COURSE or "course" in event.model_fields_set:
             return event

@@ -20,7 +20,7 @@ from learnstream.schemas.events import within_limit
 from learnstream.schemas.identity import StudentKey, json_digest
 from learnstream.schemas.outputs import Decision
 from learnstream.schemas.workload import BATCH_WORK, in_batches, work_of
-from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents, CourseItem
+from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents
 
 Chances = dict[tuple[str, str, str], float]
 """What was predicted for answers, by course, student and event id."""
@@ -37,12 +37,7 @@ class MemoryHost:
     [False, True]
     """
 
-    def __init__(
-        self, engine: Engine, contents: Contents | Mapping[str, CourseItem] | None = None
-    ) -> None:
-        """Plain items are for every course."""
-        if not isinstance(contents, Contents):
-            contents = Contents.listing(contents) if contents else NO_CONTENTS
+    def __init__(self, engine: Engine, contents: Contents = NO_CONTENTS) -> None:
         self.engine, self.learner = engine, Learner(engine, contents=contents)
         self._processor, self._is_midway = Processor(engine, Loaded(contents=contents)), False
         self._reached: list[StudentKey] = []

@@ -169,7 +169,6 @@ def train(
         posttest=results,
         settings=settings,
         course=reading.course,
-        item_skills=read.rules.item_skills,
         items=read.rules.items,
     )
     return Model(trained.bundle)

@@ -44,13 +44,12 @@ def train(
     posttest: PostTestSheet | None = None,
     settings: TrainSettings | None = None,
     course: str | None = None,
-    item_skills: Mapping[str, Sequence[str]] | None = None,
     items: Mapping[str, CourseItem] | None = None,
     progress: Progress | None = None,
 ) -> Trained:
     """Fit every model that the events allow. Where they have several courses, name one.
 
-    `item_skills` says which skills bear on items of the post-test. `items` is the course's table.
+    `items` is the course's table, which may also say which skills bear on items of the post-test.
     """
     settings, progress = settings or TrainSettings(), progress or (lambda _stage, _done: None)
     wanted = _wanted(settings.only, has_posttest=posttest is not None)
@@ -92,7 +91,7 @@ def train(
                 settings,
                 settings.seed,
                 partial(progress, "Post-test model"),
-                item_skills=item_skills,
+                item_skills={name: one.skills for name, one in (items or {}).items() if one.skills},
                 skills=bundle,
                 networks=networks,
             )

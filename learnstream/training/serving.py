@@ -14,7 +14,7 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
 from learnstream.schemas.output_structs import PredictionRecord
 from learnstream.schemas.outputs import Reason
-from learnstream.tutoring.contents import CourseItem
+from learnstream.tutoring.contents import Contents, CourseItem
 
 Served = list[tuple[PlayStruct, PredictionRecord]]
 
@@ -49,7 +49,9 @@ def serve_log(
         # Where nothing is learnt students are independent, and are quickest stepped side by side.
         turns = defaultdict[str, Iterator[int]](count)
         order = sorted(order, key=[next(turns[one.student_id]) for one in events].__getitem__)
-    records = predictions(MemoryHost(engine, items), (events[place] for place in order))
+    records = predictions(
+        MemoryHost(engine, Contents.listing(items)), (events[place] for place in order)
+    )
     by_place = dict(zip(order, records, strict=True))
     return [(event, by_place[place]) for place, event in enumerate(events)]
 

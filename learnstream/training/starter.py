@@ -18,7 +18,7 @@ from learnstream.training.answer_log import AnswerLog, sums_before
 from learnstream.training.regression import log_loss
 from learnstream.training.serving import Served, predictions
 from learnstream.training.validation import answers_ahead
-from learnstream.tutoring.contents import CourseItem
+from learnstream.tutoring.contents import Contents, CourseItem
 
 _FEWEST_MASTERIES = 20
 _LEAST_FOLLOWED = 1 / 3
@@ -36,7 +36,7 @@ class StarterRun(NamedTuple):
 
     @classmethod
     def along(cls, log: AnswerLog, items: Mapping[str, CourseItem] | None) -> Self:
-        host = MemoryHost(Engine(), items)
+        host = MemoryHost(Engine(), Contents.listing(items))
         served = list(zip(log.events, predictions(host, log.events), strict=True))
         layer = host.learnt.bundle(log.events[0].course).layer
         assert layer is not None

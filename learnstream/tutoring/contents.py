@@ -138,9 +138,9 @@ class Contents:
         self._common = self.courses.get(COMMON, EMPTY)
 
     @classmethod
-    def listing(cls, items: Mapping[str, CourseItem]) -> Self:
+    def listing(cls, items: Mapping[str, CourseItem] | None) -> Self:
         """With these items in every course."""
-        return cls().after([EMPTY.change_to(COMMON, {"items": tuple(items.items())})])
+        return cls().after([EMPTY.change_to(COMMON, {"items": (*items.items(),)})] if items else [])
 
     def of(self, course: str) -> Content:
         return self.courses.get(course, self._common)

@@ -116,7 +116,7 @@ def test_live_reading_does_not_import_polars(save):
         "from learnstream.schemas.reading import RecordSettings;"
         "rules = load_rules(RecordSettings(item_skills=sys.argv[1]));"
         "[event] = parse_record(sys.argv[2].encode(), rules);"
-        "print(rules.item_skills[event.item], 'polars' in sys.modules)"
+        "print(rules.items[event.item].skills, 'polars' in sys.modules)"
     )
     arguments = [save("item,skills\nhttps://game.test/q1,a\n"), json.dumps(statement())]
     output = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)

@@ -109,6 +109,7 @@ def in_memory(log, bundle, learn):
             outputs += live.apply(events, at=at(now))
         except RefusedError as error:
             outputs += error.outputs
+            live._owed.clear()  # They are taken, and a later repeat would bring them again.
     decisions = [one.model_dump(mode="json") for one in outputs if one.type == "decision"]
     states = {key: dump_state(state) for key, state in live._host.states.items()}
     return states, by_student(decisions)

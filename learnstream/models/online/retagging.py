@@ -1,8 +1,8 @@
 """Carrying what items have learnt over to the skills that they are given later.
 
-An answer's logit has a part from its item's ease, plus a *base*: the mean ease of its skills, or the weight of
-`no_skill`. An item that changes skills keeps that sum. Its row's `listed` says which skills it
-learnt under, so that a change counts once, whichever process teaches it.
+An answer's logit has a part from its item's ease, plus a *base*: the mean ease of its skills, or
+the weight of `no_skill`. An item that changes skills keeps that sum. Its row's `listed` says which
+skills it learnt under, so that a change counts once, whichever process teaches it.
 """
 
 from collections import defaultdict

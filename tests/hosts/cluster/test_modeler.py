@@ -30,7 +30,7 @@ from learnstream.schemas.settings import PolicySettings
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import BATCH_WORK, work_of
 from learnstream.simulation import simulate_class
-from learnstream.tutoring.contents import CourseItem
+from learnstream.tutoring.contents import Contents, CourseItem
 from tests.agents.helpers import assert_equals_journal, stops, view, wipe
 from tests.engine.helpers import MORNING, after, answers
 from tests.hosts.cluster.rig import in_rig
@@ -251,7 +251,7 @@ def test_priors_hold_from_a_courses_first_event_and_reach_other_courses_once_the
             (one["course"], one["student_id"]): one["response"]["predicted"]
             for one in stack.read_json(stack.topics.predictions)
         }
-        ((_, replayed),) = MemoryHost(engine, items).run(dated("1"))
+        ((_, replayed),) = MemoryHost(engine, Contents.listing(items)).run(dated("1"))
         assert predicted[S1] == pytest.approx(replayed.prediction.response.predicted)
         assert predicted["maths", "s2"] < predicted["maths", "s1"] - 0.1
 

@@ -12,8 +12,8 @@ from learnstream.journal.processor import Processor
 from learnstream.models.bundle_files import load_bundle
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
-from learnstream.schemas.settings import PolicySettings
-from learnstream.tutoring.contents import CourseItem
+from learnstream.schemas.settings import EngineSettings, PolicySettings
+from learnstream.tutoring.contents import Contents, CourseItem
 from learnstream.web.demo import BUNDLE
 from tests.hosts.hosts import MASTERY, correction, dated, opened
 from tests.hosts.sqlite.folders import STRICT, assert_states_equal_a_replay, rebuild, status
@@ -29,11 +29,11 @@ def test_once_there_are_students_only_a_rebuild_changes_the_models(folder, demo_
         with opened(folder, given) as host:
             return host.engine.describe(), "Only `learnstream rebuild`" in caplog.text
 
-    assert served_by(demo_engine) == (demo_engine.describe(), False)
+    for given in (Engine(policy=STRICT), demo_engine):
+        assert served_by(given) == (given.describe(), False)
     with embedded(folder) as api:
         api.publish(answer())
-    for other in (demo_engine, Engine(policy=STRICT)):
-        assert served_by(other) == (Engine().describe(), True)
+    assert served_by(Engine(policy=STRICT)) == (demo_engine.describe(), True)
     rebuild(folder, demo_engine)
     assert served_by(Engine()) == (demo_engine.describe(), False)
     assert served_by(Engine(policy=STRICT)) == (demo_engine.describe(), True)
@@ -96,7 +96,7 @@ def test_what_is_learnt_outlasts_restarts_and_a_rebuild_learns_it_again(folder, 
             for event in events[start : start + 43]:
                 host.post([event])
             served = host.learnt().tables("default")
-    replay = MemoryHost(Engine(), items)
+    replay = MemoryHost(Engine(), Contents.listing(items))
     list(replay.run(map(struct, map(make_event, events))))
     assert replay.learnt.answers("default") > 0
     assert alike(served, replay.learnt.tables("default"), 1e-9)
@@ -155,8 +155,12 @@ def test_learnt_parameters_are_exported_as_a_table_and_as_a_bundle(folder, run, 
     question = ("default", "new"), StudentState(), [("hard", ("slope",))]
     (exported,) = Engine([load_bundle(tmp_path / "bundle")]).predict(*question)
     assert exported.predicted == Engine().predict(*question, learnt)[0].predicted
-    with pytest.raises(InputError, match="is served by"):
-        run("parameters", "--data", folder, "--model", BUNDLE)
+
+
+def test_learnt_parameters_need_no_model(folder, run):
+    with opened(folder, Engine.from_settings(EngineSettings(model=[BUNDLE]))) as host:
+        host.post([answer(f"s{n}", item="new") for n in range(5)])
+    assert "\nnew," in run("parameters", "--data", folder).out
 
 
 def test_a_rebuild_drops_a_course_only_when_told_and_keeps_its_events(folder, demo_engine):

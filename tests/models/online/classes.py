@@ -6,7 +6,7 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.simulation.tutored import make_course, tutor_classes
-from learnstream.tutoring.contents import CourseItem
+from learnstream.tutoring.contents import Contents, CourseItem
 
 COURSE = make_course(3, skills=4, items=12, choices=None)
 EXERCISES = [item for items in COURSE.values() for item in items]
@@ -21,7 +21,7 @@ def class_log(seed=1, classes=1):
 
 
 def played(events, engine=None, items=None):
-    replay = MemoryHost(engine or Engine(), items)
+    replay = MemoryHost(engine or Engine(), Contents.listing(items))
     replay.outcomes = [outcome for _, outcome in replay.run(events)]
     return replay
 
