@@ -1,6 +1,7 @@
 """A course's items and the order of its skills, as its authors give them."""
 
 from collections.abc import Collection, Container, Iterable, Mapping
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from learnstream.schemas import questions as schemas
@@ -68,12 +69,17 @@ class Curriculum:
                     self.chain_after[needed], self.chain_after[skill] + 1
                 )
 
+    @cached_property
+    def spent(self) -> set[str]:
+        """The skills whose items are all retired."""
+        skills = {name for item in self.retired for name in self.known.get(item, ())}
+        return skills - self.bank.keys()
+
     @property
     def note(self) -> str | None:
         """Skills with nothing to offer. It is no error, since candidates may bring more."""
-        spent = {name: None for item in sorted(self.retired) for name in self.known.get(item, ())}
-        notes = []
-        if names := [name for name in spent if name not in self.bank]:
+        spent, notes = self.spent, []
+        if names := sorted(spent):
             notes.append(
                 f"Every item of {named(names)} is retired, so `next` offers no practice of it "
                 "and cannot open the skills that require it."

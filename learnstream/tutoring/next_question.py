@@ -123,7 +123,7 @@ class _Sitting:
         self.curriculum, self.bank = curriculum, _offered(curriculum, request)
         self.state, self.skills = student.state, student.skills
         self.at = _students_time(student, at)
-        self.excluded = set(request.exclude)
+        self.excluded, self.request = set(request.exclude), request
         self.requires = {} if request.prerequisites == "ignore" else curriculum.requires
         placement = place(curriculum, self.skills) if curriculum.placement else NOTHING_PLACED
         self.placed, self.probes = placement
@@ -344,15 +344,20 @@ def _what_remains(sitting: _Sitting) -> NextQuestion:
     causes = _root_causes(sitting, left)
     stuck = [name for name in causes if sitting.is_set_aside(name)]
     sentences, unasked = [], sitting.bank.keys() - stages - set(stuck)
+    request, curriculum = sitting.request, sitting.curriculum
+    spent = curriculum.spent if request.skills is None else curriculum.spent & stages.keys()
+    retired = sorted(spent) if request.candidates is None else []
     if not stages:
-        sentences.append("No skill was asked for.")
+        is_asked = request.skills is None and curriculum.retired
+        sentences.append("Every question is retired." if is_asked else "No skill was asked for.")
     elif not left:
         all_mastered = all(
             name not in placed and skills[name].reason == "mastered" for name in stages
         )
-        sentences.append(
-            f"Every skill is mastered{'' if all_mastered else ', or needs no practice'}."
-        )
+        every = "Every skill on offer" if retired else "Every skill"
+        sentences.append(f"{every} is mastered{'' if all_mastered else ', or needs no practice'}.")
+    if retired and stages:
+        sentences.append(f"Every item of {named(retired)} is retired.")
     if stuck:
         sentences.append(
             f"The student is stuck on {named(stuck)} ({skills[stuck[0]].reason}); "

@@ -151,6 +151,17 @@ def test_a_skill_whose_items_are_all_retired_is_noted_as_that():
         assert "Every item of 'a' is retired" in note and "spelling" not in note
 
 
+def test_next_says_what_is_retired():
+    engine, table = learnstream.live(policy="streak"), items(q1="slope", q2="sub")
+    table[1]["retired"] = True
+    engine.set_course({"items": table})
+    engine.apply(answers("111"))
+    assert (
+        engine.next("s1").why == "Every skill on offer is mastered. Every item of 'sub' is retired."
+    )
+    assert engine.next("s1", candidates=[{"item": "q2"}]).why == "Every question is retired."
+
+
 def test_tables_with_a_course_column_keep_their_courses_apart(tmp_path):
     tables = {
         "both": "course,item,skills,retired\nmaths,q1,add,\nscience,q1,cells,\nmaths,q0,add,yes\n",
