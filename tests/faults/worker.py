@@ -100,6 +100,17 @@ def _switch_off(safeguard):
     setattr(owner, name, replacement)
 
 
+def _trap_only_predictions(store_type, untrapped):
+    """A fault in a commit of parameters or of a course could do no harm, safeguard or none."""
+    trapped = store_type.commit
+
+    def commit(store, commits):
+        matters = any(one.outbox.get("predictions") for one in commits)
+        return (trapped if matters else untrapped)(store, commits)
+
+    store_type.commit = commit
+
+
 def main():
     from learnstream.agents.intake import Intake
     from learnstream.agents.partitions import AssignedPartitions
@@ -109,10 +120,13 @@ def main():
 
     if safeguard := os.environ["FAULTS_WITHOUT"]:
         _switch_off(safeguard)
+    untrapped = Store.commit
     owners = {"read": Store, "commit": Store, "append": Intake}
     owners["commit_offsets"] = AssignedPartitions
     for name in COMMIT_STEPS + INTAKE_STEPS:
         _lay_traps(owners.get(name, Modeler), name, os.environ["FAULTS_TRAPS"])
+    if safeguard:
+        _trap_only_predictions(Store, untrapped)
     app.main()
 
 
