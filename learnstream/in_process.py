@@ -6,15 +6,18 @@ from os import PathLike
 from typing import Any
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.forecasts import forecast
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
 from learnstream.formats.rules import Rules
 from learnstream.formats.sheets.course import Tables, read_flags
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.checking import Sitting, checks, forecast_before, sittings
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.course import Course, CourseChange
 from learnstream.schemas.errors import naming_keywords
 from learnstream.schemas.events import Event
+from learnstream.schemas.forecasts import Check, StudentForecast
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Output, StudentStatus
 from learnstream.schemas.questions import Candidate, NextQuestion, NextRequest
@@ -43,6 +46,7 @@ class Live(TutorEngine):
         self._engine, self._rules = engine, rules
         self._host = MemoryHost(engine, rules.contents)
         self._unannounced: list[Output] = []
+        self._sittings: dict[str, list[Sitting]] = {}
 
     def _default_course(self) -> str:
         return self._rules.course
@@ -50,7 +54,10 @@ class Live(TutorEngine):
     def _apply(
         self, events: list[Event], arrived_at: float, with_next: bool
     ) -> tuple[list[Output], None]:
-        structs = [*map(as_struct, events)]
+        for event in events:
+            if event.type == "result":
+                self._host.contents.of(event.course).check_result(event)
+        structs, self._sittings = [*map(as_struct, events)], {}
         outputs, self._unannounced = self._unannounced, []
         refused: list[tuple[str, str]] = []
         for place, outcome in enumerate(self._host.step(structs, arrived_at)):
@@ -80,6 +87,30 @@ class Live(TutorEngine):
         view = self._engine.view(key, state, self._host.learnt, moment)
         return next_question(view, self._host.contents.of(key[0]).curriculum, request, moment)
 
+    def _test(self, key: StudentKey, test: str, at: datetime | None) -> StudentForecast:
+        state, content = self._student(key), self._host.contents.of(key[0])
+        found = content.test(test)
+        if test in state.results and (before := forecast_before(self._sat(key[0]), key[1], test)):
+            return before.model_copy(deep=True)
+        view = self._engine.view(key, state, self._host.learnt, at or found.at or datetime.now(UTC))
+        return forecast(view, content, found)
+
+    def _check(self, course: str, group: str | None) -> list[Check]:
+        self._host.settle()
+        states = self._host.states.items()
+        groups = {
+            key[1]: one.group
+            for key, one in states
+            if key[0] == course and group in (None, one.group)
+        }
+        return checks(self._sat(course), groups)
+
+    def _sat(self, course: str) -> list[Sitting]:
+        if course not in self._sittings:
+            journal = self._host.journal(course)
+            self._sittings[course] = sittings(self._engine, self._host.contents, journal)
+        return self._sittings[course]
+
     def _course_of(self, course: str) -> Course:
         return Course(**document_of(self._host.contents.of(course)))
 
@@ -89,6 +120,7 @@ class Live(TutorEngine):
         self._engine.course(course)
         changes, outcome = edit(self._host.contents, course, read_course(parts), if_match)
         if not dry_run:
+            self._sittings = {}
             self._host.change_courses(changes)
             self._unannounced += self._host.settle()
         return outcome
@@ -105,19 +137,20 @@ def live(
     *,
     item_skills: Tables = None,
     prerequisites: Tables = None,
+    tests: Tables = None,
     placement: bool = False,
     **flags: Any,
 ) -> Live:
     """An engine with no students yet: the starter, or a `Model` or the folder of one.
 
-    The two tables are paths or frames, or lists of them. Flags are those of `learnstream serve`
+    The tables are paths or frames, or lists of them. Flags are those of `learnstream serve`
     that concern the engine, such as `policy="mastery"`, `learn=False` or `course="maths"`.
     """
     bundle = (model if isinstance(model, Model) else load(model or "starter")).bundle
     if flags.get("course") is None:
         flags["course"] = bundle.course
     reading, settings = settings_from(flags, RecordSettings, EngineSettings)
-    tables = read_flags(reading, item_skills, prerequisites, placement or None)
+    tables = read_flags(reading, item_skills, prerequisites, placement or None, tests)
     engine = Engine([bundle], predictor=settings.predictor, policy=settings, learn=settings.learn)
     for note in tables.notes:
         warnings.warn(note, stacklevel=3)

@@ -18,6 +18,7 @@ from pydantic_core import to_json
 from learnstream.schemas.course import Course, CourseChange
 from learnstream.schemas.errors import InputError, OperationError, StaleError, describe
 from learnstream.schemas.events import Event, dump_with_course
+from learnstream.schemas.forecasts import Check, StudentForecast
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import AnyMark
 from learnstream.schemas.outputs import OUTPUT_ADAPTER, CandidateForecast, Output, StudentStatus
@@ -195,6 +196,15 @@ class Connection(TutorEngine):
 
     def _next(self, key: StudentKey, request: NextRequest, at: datetime | None) -> NextQuestion:
         return NextQuestion.model_validate(self._about(key, "/next", to_json(request), at))
+
+    def _test(self, key: StudentKey, test: str, at: datetime | None) -> StudentForecast:
+        return StudentForecast.model_validate(
+            self._about(key, f"/tests/{_segment(test)}", None, at)
+        )
+
+    def _check(self, course: str, group: str | None) -> list[Check]:
+        found = self._call("/v1/class/tests", course=course, group=group)
+        return list(map(Check.model_validate, found))
 
     def _course_of(self, course: str) -> Course:
         return Course.model_validate(self._call(f"/v1/courses/{_segment(course)}"))

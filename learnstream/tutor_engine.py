@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from learnstream.schemas.course import Course, CourseChange
 from learnstream.schemas.errors import InputError, describe, naming_keywords
 from learnstream.schemas.events import Event, Identifier, Response, Timestamp, make_event
+from learnstream.schemas.forecasts import Check, StudentForecast
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.list_order import in_list_order
 from learnstream.schemas.outputs import CandidateForecast, Output, StudentStatus
@@ -133,8 +134,26 @@ class TutorEngine(ABC):
             self._asked_at[key] = moment.timestamp()
         return self._next(key, request, moment)
 
+    def test(
+        self,
+        student_id: str,
+        test: str,
+        *,
+        at: datetime | str | None = None,
+        course: str | None = None,
+    ) -> StudentForecast:
+        """The forecast for a test taken `at` that time, by default its date, with no more practice.
+
+        Once there is a result, it comes with the forecast from just before the test.
+        """
+        return self._test(self._key(student_id, course), _checked(_NAME, test, "test"), _moment(at))
+
+    def check(self, *, group: str | None = None, course: str | None = None) -> list[Check]:
+        """For each test that has results, what was forecast just before it and what happened."""
+        return self._check(_checked(_NAME, course or self._default_course(), "course"), group)
+
     def course(self, *, course: str | None = None) -> Course:
-        """The course's items, prerequisites and placement."""
+        """The course's items, prerequisites, tests and placement."""
         return self._course_of(_checked(_NAME, course or self._default_course(), "course"))
 
     def set_course(
@@ -151,6 +170,12 @@ class TutorEngine(ABC):
         """
         name = _checked(_NAME, course or self._default_course(), "course")
         return self._set_course(name, parts, dry_run, if_match)
+
+    @abstractmethod
+    def _test(self, key: StudentKey, test: str, at: datetime | None) -> StudentForecast: ...
+
+    @abstractmethod
+    def _check(self, course: str, group: str | None) -> list[Check]: ...
 
     @abstractmethod
     def _course_of(self, course: str) -> Course: ...

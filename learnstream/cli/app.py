@@ -10,6 +10,7 @@ import typer
 from learnstream.cli import (
     amend,
     backup,
+    check,
     convert,
     course,
     dead_letters,
@@ -39,6 +40,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "replay": replay.replay,
     "convert": convert.convert,
     "evaluate": evaluate.evaluate,
+    "check": check.check,
     "expops": expops.expops,
     "worker": worker.worker,
     "publish": publish.publish,

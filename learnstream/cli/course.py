@@ -16,6 +16,7 @@ from learnstream.schemas.course import CourseChange
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.reading import RecordSettings
+from learnstream.web.settings import TESTS_HELP
 
 app = typer.Typer(no_args_is_help=True, help="Show or change a course, while students play.")
 
@@ -50,6 +51,7 @@ def set_course(
         list[Path] | None,
         typer.Option(help="A table of skill, requires and perhaps course; repeat for more."),
     ] = None,
+    tests: Annotated[list[Path] | None, typer.Option(help=TESTS_HELP)] = None,
     placement: Annotated[bool | None, typer.Option(help="Default: as it is.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
 ) -> None:
@@ -61,14 +63,14 @@ def set_course(
 
     # A table in the environment is for starts, and would undo every change since.
     items = reading.item_skills if given_by(context, "item_skills") == "COMMANDLINE" else []
-    given = dict(read_flags(reading, items, prerequisites, placement).given)
+    given = dict(read_flags(reading, items, prerequisites, placement, tests).given)
     common = given.pop(COMMON, {})
     if given_by(context, "course") == "COMMANDLINE" or not given:
         course = reading.course or DEFAULT_COURSE
         if not (parts := given.pop(course, common)):
             raise InputError(
                 f"nothing is given for course {course!r}; "
-                "give --item-skills or --prerequisites with rows for it, or --placement"
+                "give --item-skills, --prerequisites or --tests with rows for it, or --placement"
             )
         if given:
             say(f"With --course, the rows for {named(sorted(given))} are left out.")

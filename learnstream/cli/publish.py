@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 import typer
@@ -11,32 +13,38 @@ from msgspec.json import encode
 
 from learnstream.cli.messages import say
 from learnstream.cli.operating import operate
-from learnstream.cli.reading import LogFiles, ProfileFile, reading_of
+from learnstream.cli.reading import LOGS_HELP, PostTestFile, ProfileFile, reading_of
 from learnstream.hosts.opening import Cluster
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, naming_course, within_limit
 from learnstream.schemas.marks import AnyMark, CourseMark, LivesMark, Mark, ParametersMark
-from learnstream.schemas.reading import ReadSettings
+from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import in_batches
 from learnstream.web.settings import TokenSettings
 
 if TYPE_CHECKING:
     from learnstream.hosts.host import Host
+    from learnstream.tutoring.contents import Content
 
 _BODY_BYTES = 256 * 1024
 _TOKEN_SECONDS = 24 * 3600
 
 
 def publish(
-    files: LogFiles,
     reading: ReadSettings,
+    sheet: SheetSettings,
     kafka: KafkaSettings,
     redis: RedisSettings,
     tokens: TokenSettings,
+    files: Annotated[list[Path] | None, typer.Argument(help=LOGS_HELP)] = None,
     profile: ProfileFile = None,
+    posttest: PostTestFile = None,
+    test: Annotated[
+        str | None, typer.Option(help="The course's test of which --posttest has the results.")
+    ] = None,
     gateway: Annotated[
         str | None, typer.Option(help="Send to this running `serve`, by its address, not to Kafka.")
     ] = None,
@@ -47,14 +55,30 @@ def publish(
         ),
     ] = None,
 ) -> None:
-    """Send logs or an export to the workers or a gateway. An event sent twice counts once."""
-    read = reading_of(files, reading, profile, sending=True)
-    if reading.item_skills:
-        say("With --item-skills the answers keep those skills, however the course changes later.")
-    # The engine numbers open attempts itself, since it has the student's earlier answers too.
-    move, events = _Move.of(read.marks), read.structs(numbered=False)
+    """Send logs, an export or a test's results to the workers or a gateway. Repeats count once."""
+    if (posttest is None) != (test is None):
+        raise InputError("--posttest and --test go together")
+    if not (files or (posttest and not profile)):
+        raise InputError("give log files, or only --posttest with --test")
+    token, move = token or _operators_token(tokens), _Move.of([])
+    events: Iterable[EventStruct] = ()
+    if files:
+        read = reading_of(files, reading, profile, sending=True)
+        if reading.item_skills:
+            say("With --item-skills the answers keep those skills, however the course changes later.")
+        # The engine numbers open attempts itself, since it has the student's earlier answers too.
+        move, events = _Move.of(read.marks), read.structs(numbered=False)
+    if posttest and test is not None:
+        from learnstream.formats.sheets.posttest import read_results
+
+        content = _content(
+            gateway or Cluster(kafka, redis), token, reading.course or DEFAULT_COURSE
+        )
+        results, line = read_results(posttest, sheet, reading, content.test(test))
+        say(line)
+        events = chain(events, results)
     if gateway:
-        _to_gateway(gateway, token or _operators_token(tokens), move, events)
+        _to_gateway(gateway, token, move, events)
         return
     if move.before:
         operate(Cluster(kafka, redis), lambda host: host.carry(move.before))
@@ -70,6 +94,17 @@ def publish(
             (student_key(one.course, one.student_id), within_limit(encode(one))) for one in events
         )
     say(f"Published {count} events to {kafka.topics.gameplay}.")
+
+
+def _content(where: str | Cluster, token: str | None, course: str) -> "Content":
+    """The course as a gateway or a cluster has it."""
+    from learnstream.remote import Connection, Remote
+    from learnstream.tutoring.editing import Flags, read_course
+
+    if isinstance(where, Cluster):
+        return operate(where, lambda host: host.read_courses()).of(course)
+    parts = read_course(Connection(Remote(where, token), course).course())
+    return Flags({course: parts}).contents.of(course)
 
 
 class _Move(NamedTuple):

@@ -12,9 +12,8 @@ from learnstream.schemas.reading import ReadSettings, SheetSettings
 if TYPE_CHECKING:
     from learnstream.formats.read import Reading
 
-LogFiles = Annotated[
-    list[Path], typer.Argument(help="Logs: tables, JSON Lines, xAPI or Caliper, gzipped or not.")
-]
+LOGS_HELP = "Logs: tables, JSON Lines, xAPI or Caliper, gzipped or not."
+LogFiles = Annotated[list[Path], typer.Argument(help=LOGS_HELP)]
 ProfileFile = Annotated[
     Path | None, typer.Option(help="A table of student_id and pre-test or survey answers.")
 ]
@@ -55,7 +54,7 @@ def play_and_posttest(
     sheet, summary = SheetReader(posttest, sheet_settings, reading).read()
     events = reading_of(files, reading, profile)
     say(summary)
-    play = (one for one in events.structs() if one.type not in ("profile", "enrol"))
+    play = (one for one in events.structs() if one.type not in ("profile", "enrol", "result"))
     played = dict.fromkeys(one.student_id for one in play)
     say(match_students(sheet, played))
     return events, sheet

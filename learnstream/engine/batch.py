@@ -3,7 +3,7 @@
 Training and reading a state use the same builder, so they see exactly what a step does.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import repeat
 from math import inf, nan
@@ -11,13 +11,21 @@ from typing import cast
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from learnstream.engine.dating import Arrival, Dating, seconds_of
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
 from learnstream.engine.state_table import InitialRows, OpenStudent, SkillRow, StateTable
-from learnstream.engine.timeline import admit, advance, is_awaited, is_correction, moved_target
-from learnstream.models.arrays import Rows
+from learnstream.engine.timeline import (
+    admit,
+    advance,
+    held,
+    is_awaited,
+    is_correction,
+    moved_target,
+)
+from learnstream.models.arrays import Floats, Rows
 from learnstream.models.bundle import Bundle
 from learnstream.models.online import rows
 from learnstream.models.online.counts import count_answers
@@ -32,6 +40,7 @@ from learnstream.schemas.event_structs import (
     PlayStruct,
     ProfileStruct,
     ResponseStruct,
+    ResultStruct,
     ResumeStruct,
 )
 from learnstream.schemas.identity import StudentKey
@@ -75,6 +84,8 @@ class Batch(msgspec.Struct, gc=False):
     skill_rows: list[SkillRow] = []
     """For each pair."""
     all_count: bool = True
+    result: tuple[ResultStruct, float | None] | None = None
+    """A result and its arrival. It ends the batch, and its questions get one of their own."""
 
     @property
     def questions(self) -> Rows:
@@ -131,6 +142,8 @@ class BatchBuilder:
         self._has_names = bundle.skills.names or bundle.items.names
         self.has_unsettled = False
         """Whether it has left a student for a derivation."""
+        self.teaches = True
+        """False for events that were learnt from on another host."""
 
     def take(
         self,
@@ -145,7 +158,7 @@ class BatchBuilder:
             student = table.students.get(given.student_id) or table.open_student(given.student_id)
             if event := self._add(batch, student, given, next(arrivals)):
                 most_work -= work_of(event)
-                if most_work <= 0:
+                if most_work <= 0 or batch.result:
                     break
         if batch.items:
             count_answers(batch.buffers)
@@ -156,13 +169,21 @@ class BatchBuilder:
         student_id: str,
         candidates: Iterable[tuple[str | None, tuple[str, ...]]],
         at: datetime | None,
+        marked: tuple[Sequence[float], Floats] | None = None,
     ) -> Batch:
-        """A batch that asks each (item, skills) as an answer at that time would. None counts."""
-        table, student = self.table, self.table.open_student(student_id)
+        """A batch that asks each (item, skills) as an answer at that time would. None counts.
+
+        Given the share that was won of each, and what its logit gains, it moves the abilities.
+        """
+        table = self.table
+        student = table.students.get(student_id) or table.open_student(student_id)
         batch = Batch((bytearray(), bytearray(), table.student_rows, table.skill_rows))
         now = advance(student.state.clock, at)[0].elapsed if at else nan
         for item, skills in candidates:
-            self._ask(batch, student, item, skills, now)
+            self._ask(batch, student, item, skills, now, peeks=not marked)
+        if marked:
+            questions = batch.questions
+            questions["tested"], (questions["share"], questions["shift"]) = 1, marked
         count_answers(batch.buffers)
         return batch
 
@@ -185,6 +206,11 @@ class BatchBuilder:
         if self._journalled or is_correction(given):
             moment, latest = clock.previous if given.timestamp else None, state.clock.latest
             event, timeline, is_held = admit(given, moment, arrived_at, latest, state.timeline)
+            if event.type == "result" and event.test in state.results:
+                event, timeline, _ = held(event, timeline)
+            elif given.type == "result" and event.type != "result" and timeline and self.teaches:
+                untaught = {*timeline.untaught, given.test}.difference(state.results)
+                timeline = replace(timeline, untaught=tuple(sorted(untaught)))
             if event is not given:
                 clock, gap, late = advance(state.clock, event.timestamp)
                 late |= is_held
@@ -202,13 +228,15 @@ class BatchBuilder:
             self.has_unsettled = True
         at, now = (clock.previous, clock.elapsed) if event.timestamp else (arrived_at, nan)
         self._record(batch, student, event, at, now, gap, late)
+        if event.type == "result":
+            batch.result = event, arrived_at
         return event
 
     def _record(
         self,
         batch: Batch,
         student: OpenStudent,
-        event: PlayStruct | EnrolStruct,
+        event: PlayStruct | EnrolStruct | ResultStruct,
         at: float | None,
         now: float,
         gap: float,
@@ -229,7 +257,7 @@ class BatchBuilder:
             late=late,
         )
         batch.outcomes.append(outcome := Applied(record))
-        if event.type == "enrol":
+        if event.type == "enrol" or event.type == "result":
             return
         if event.type == "resume":
             batch.asked.append((event, outcome, at))
@@ -259,6 +287,7 @@ class BatchBuilder:
         correct: bool | None = None,
         at: float | None = None,
         resumes: bool = False,
+        peeks: bool = False,
     ) -> None:
         """Add a question. `correct` is None if it changes no count; `now` is on their clock."""
         if student.row < 0:
@@ -284,7 +313,9 @@ class BatchBuilder:
         )
         batch.skills += skills
         for name in skills:
-            skill = student.skills.get(name) or self.table.open_skill(student, name)
+            skill = student.skills.get(name) or (
+                self.table.peek_skill if peeks else self.table.open_skill
+            )(student, name)
             batch.skill_rows.append(skill)
             pairs += _pair(skill.row)
 

@@ -52,6 +52,10 @@ def dated(
 
     `stated` is its timestamp, and `latest` the highest time of the student's earlier play.
     """
+    if event.type == "result":  # It is not by the student's clock, and may come at any time.
+        is_ahead = stated > arrived_at + CLOCK_ERROR_SECONDS
+        event = _moved(event, arrived_at) if is_ahead else event
+        return event, seconds_of(event) or stated, lag
     moment, is_live = stated, False
     if event.sender_timestamp is None:  # Otherwise the clock is known, and nothing is guessed.
         if event.type == "response":

@@ -17,6 +17,7 @@ from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, Decision, StudentStatus
 from learnstream.schemas.settings import EngineSettings, PolicySettings
+from learnstream.tutoring.contents import NO_CONTENTS, Contents
 from learnstream.tutoring.curriculum import Candidate
 from learnstream.tutoring.policies.policy import Policy
 from learnstream.tutoring.policies.registry import make_policy
@@ -79,15 +80,18 @@ class Engine(Courses):
         learnt: Learnt | Learner | None = None,
         arrivals: Sequence[float | None] | None = None,
         journalled: bool = False,
+        contents: Contents = NO_CONTENTS,
     ) -> Step:
         """Apply events in order. A student missing from `states` is new.
 
         Under a `Learnt`, or the priors, no argument changes and the step gives evidence. A
         `Learner` instead learns from each answer before the next is predicted. `arrivals` date
         undated events for display. `journalled` events may be late or misdated: see `admit` in
-        `timeline`. No id is checked here: leaving out repeats is the caller's job.
+        `timeline`. No id is checked here: leaving out repeats is the caller's job. A result
+        counts only if `contents` has its test.
         """
         stepper = Stepper(self, states, journalled)
+        stepper.contents = contents
         outcomes = stepper.step(events, arrivals, learnt)
         return Step(stepper.close(), outcomes, stepper.evidence)
 

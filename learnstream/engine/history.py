@@ -23,8 +23,15 @@ from learnstream.engine.timeline import (
     with_skills_renamed,
 )
 from learnstream.schemas.attempts import RecentAttempts
-from learnstream.schemas.event_structs import EnrolStruct, EventStruct, PlayStruct, RenameStruct
+from learnstream.schemas.event_structs import (
+    EnrolStruct,
+    EventStruct,
+    PlayStruct,
+    RenameStruct,
+    ResultStruct,
+)
 from learnstream.schemas.identity import StudentKey
+from learnstream.tutoring.contents import NO_CONTENTS, Contents
 
 _EVENTS_AT_ONCE = 2048
 
@@ -36,23 +43,31 @@ class History:
     """
 
     def __init__(self, arrivals: Iterable[Arrival]) -> None:
-        self.steps: list[PlayStruct | EnrolStruct] = []
-        """Play and enrolments in time order, less the voided, regraded and renamed."""
+        self.steps: list[PlayStruct | EnrolStruct | ResultStruct] = []
+        """Play, enrolments and results in time order, with the corrections applied."""
         self.arrivals: list[float | None] = []
         """When each of `steps` came."""
         dating = Dating()
-        ordered = _in_time_order(Arrival(dating(one), one.at) for one in arrivals)
+        dated = [Arrival(dating(one), one.at) for one in arrivals]
+        ordered = _in_time_order(dated)
         awaited = _follow_merges(ordered)
         voided = _voided([event for event, _ in ordered])
         standing = [one for one in ordered if one.event.event_id not in voided]
         grades, regrading = _grades(event for event, _ in standing)
         renamed = _present_names(event for event, _ in standing if event.type == "rename")
+        # A result that mends another's date may be dated before it, so these go by arrival.
+        results = {
+            one.test: one.event_id
+            for one, _ in dated
+            if one.type == "result" and one.event_id not in voided
+        }
         attempts: RecentAttempts = ()
         graded = b""
         for event, at in standing:
-            if event.type == "enrol":
-                self.steps.append(event)
-                self.arrivals.append(at)
+            if event.type == "enrol" or event.type == "result":
+                if event.type == "enrol" or results[event.test] == event.event_id:
+                    self.steps.append(event)
+                    self.arrivals.append(at)
             elif not is_correction(event) and event.event_id not in regrading:
                 if event.type == "response" and event.event_id in grades:
                     event = replace(event, correct=grades[event.event_id])
@@ -61,10 +76,12 @@ class History:
                 event, attempts = with_attempt_numbered(event, attempts)
                 self.steps.append(with_skills_renamed(event, renamed))
                 self.arrivals.append(at)
-        self.events = [event for event in self.steps if event.type != "enrol"]
+        self.events = [*_play_of(self.steps)]
         """The play alone, which is what the models read."""
         latest, lag = next(iter(dating.students.values()), (0.0, None))
-        is_on_the_clock = any(seconds_of(event) == latest for event in reversed(self.events))
+        is_on_the_clock = any(
+            seconds_of(event) == latest for event in reversed(self.steps) if event.type != "enrol"
+        )
         self.timeline = Timeline(
             awaited=tuple(sorted(map(id_checksum, awaited))),
             renamed=renamed,
@@ -78,29 +95,43 @@ class History:
 
 
 def state_of(
-    engine: Engine, key: StudentKey, arrivals: Iterable[Arrival], learnt: Learnt | None
+    engine: Engine,
+    key: StudentKey,
+    arrivals: Iterable[Arrival],
+    learnt: Learnt | None,
+    contents: Contents = NO_CONTENTS,
 ) -> StudentState:
     """The state that a student's whole history gives."""
     history, state = History(arrivals), StudentState()
-    for reached, _ in _stepped(engine, key, history, learnt):
+    for reached, _ in _stepped(engine, key, history, learnt, contents):
         state = reached
     return replace(state, timeline=history.timeline)
 
 
 def trajectory(
-    engine: Engine, key: StudentKey, arrivals: Iterable[Arrival], learnt: Learnt | None = None
+    engine: Engine,
+    key: StudentKey,
+    arrivals: Iterable[Arrival],
+    learnt: Learnt | None = None,
+    contents: Contents = NO_CONTENTS,
 ) -> Iterator[tuple[Arrival, Applied]]:
     """Each event of the student's corrected history, with the outputs that it gives now."""
-    for _, steps in _stepped(engine, key, History(arrivals), learnt):
+    for _, steps in _stepped(engine, key, History(arrivals), learnt, contents):
         yield from steps
 
 
 def corrected_log(log: Iterable[EventStruct]) -> Iterator[PlayStruct]:
     """The play of `corrected_steps`."""
-    return (event for event in corrected_steps(log) if event.type != "enrol")
+    return _play_of(corrected_steps(log))
 
 
-def corrected_steps(log: Iterable[EventStruct]) -> Iterator[PlayStruct | EnrolStruct]:
+def _play_of(steps: Iterable[PlayStruct | EnrolStruct | ResultStruct]) -> Iterator[PlayStruct]:
+    return (one for one in steps if one.type != "enrol" and one.type != "result")
+
+
+def corrected_steps(
+    log: Iterable[EventStruct],
+) -> Iterator[PlayStruct | EnrolStruct | ResultStruct]:
     """A log of many students as it counts. It is read up to three times, so it is no iterator.
 
     A student with corrections, late events or unnumbered attempts gets their corrected history,
@@ -123,8 +154,10 @@ def _needing_correction(log: Iterable[EventStruct]) -> set[StudentKey]:
     latest: dict[StudentKey, float] = {}
     for event in log:
         key, moment = (event.course, event.student_id), seconds_of(event)
-        if is_correction(event) or (
-            event.type == "response" and (event.attempt is None or event.attempt_id)
+        if (
+            is_correction(event)
+            or event.type == "result"
+            or (event.type == "response" and (event.attempt is None or event.attempt_id))
         ):
             found.add(key)
         elif moment is not None:
@@ -205,12 +238,14 @@ def _present_names(renames: Iterable[RenameStruct]) -> dict[str, str]:
 
 
 def _stepped(
-    engine: Engine, key: StudentKey, history: History, learnt: Learnt | None
+    engine: Engine, key: StudentKey, history: History, learnt: Learnt | None, contents: Contents
 ) -> Iterator[tuple[StudentState, list[tuple[Arrival, Applied]]]]:
     state = StudentState()
     for start in range(0, len(history.steps), _EVENTS_AT_ONCE):
         part = slice(start, start + _EVENTS_AT_ONCE)
-        step = engine.step({key: state}, history.steps[part], learnt, history.arrivals[part])
+        step = engine.step(
+            {key: state}, history.steps[part], learnt, history.arrivals[part], contents=contents
+        )
         state = step.states.get(key, state)
         pairs = zip(
             map(Arrival, history.steps[part], history.arrivals[part]), step.outcomes, strict=True

@@ -23,12 +23,13 @@ from learnstream.models.online.parameters import (
     SharedParameters,
     Terms,
 )
+from learnstream.models.posttest.untrained import UNTAUGHT, Marked
 from learnstream.schemas.errors import OperationError
 from learnstream.tutoring.contents import NO_CONTENTS, Contents, CourseItem
 
 _encode = msgspec.msgpack.Encoder().encode
 _RECORDS = msgspec.msgpack.Decoder(Record)
-_PIECES = msgspec.msgpack.Decoder(tuple[str, str, Evidence])
+_PIECES = msgspec.msgpack.Decoder(tuple[str, str, Evidence | dict[str, Marked]])
 
 _USUAL_LOGIT = 0.7
 """Before anything is learnt: an average student on an unknown item, after a little practice."""
@@ -98,8 +99,13 @@ class Learnt:
                 shared.items.rows | prior.items.rows,
                 shared.skills.rows | prior.skills.rows,
             )
+            snapshot += self.test_records(course, shared.tests)
             snapshot += self.records(course, items, skills)
         return snapshot
+
+    def test_records(self, course: str, tests: Iterable[str]) -> list[bytes]:
+        taught, layout = self._courses[course].tests, self._engine.course(course).id
+        return [_encode(Record(course, layout, tests={one: taught[one]})) for one in sorted(tests)]
 
     def copy(self) -> Self:
         """A course's parameters are shared with the copy until either changes them."""
@@ -169,11 +175,17 @@ class Learner:
         self._engine, self.learnt = engine, learnt or Learnt(engine)
         self._changed: defaultdict[str, tuple[set[str | None], set[str | None]]]
         self._changed = defaultdict(lambda: (set(), set()))
+        self._changed_tests: defaultdict[str, set[str]] = defaultdict(set)
 
     def fold(self, piece: bytes) -> None:
         """Learn from one piece of `Step.evidence`. One that other models gave is ignored."""
         course, layout, evidence = _PIECES.decode(piece)
         if not (shared := self.own(course, layout)):
+            return
+        if isinstance(evidence, dict):
+            for test, result in evidence.items():
+                shared.tests = shared.tests | {test: shared.tests.get(test, UNTAUGHT).after(result)}
+                self._changed_tests[course].add(test)
             return
         online = self._online(course)
         new = online.add_terms(shared, evidence.items, evidence.skills)
@@ -292,14 +304,24 @@ class Learner:
 
     def records(self) -> list[bytes]:
         """Parameter records of all that changed since the last call."""
-        changes = dict(self._changed)
+        records = []
+        for course, own in self._changed.items():
+            records += self.learnt.records(course, *own)
+        for course, tests in self._changed_tests.items():
+            records += self.learnt.test_records(course, tests)
         self._changed.clear()
-        return [one for course, own in changes.items() for one in self.learnt.records(course, *own)]
+        self._changed_tests.clear()
+        return records
 
     def _online(self, course: str) -> OnlineModel:
         online = self._engine.course(course).online
         assert online is not None
         return online
+
+
+def result_piece(course: str, layout: str, test: str, result: Marked) -> bytes:
+    """A result as `Learner.fold` takes it."""
+    return msgspec.msgpack.encode((course, layout, {test: result}))
 
 
 def pieces_of(course: str, layout: str, evidence: Evidence) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from learnstream.engine.timeline import Clock, Timeline
+from learnstream.models.posttest.untrained import Marked
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 
@@ -114,6 +115,14 @@ class SkillState(_Packed):
         return self.decision.at if self.decision else None
 
 
+class Sat(_Packed):
+    """A student's result on one test."""
+
+    event_id: str
+    marked: Marked | None = None
+    """What it teaches, if it came late: a derivation may be worked out ahead of its commit."""
+
+
 class StudentState(_Packed):
     """`StudentState(generation=n)` is a student with no events yet."""
 
@@ -150,6 +159,8 @@ class StudentState(_Packed):
     """Whether an enrolment gave the group, which no other event then changes."""
     unskilled: int = 0
     """How many answers count for no skill."""
+    results: dict[str, Sat] = {}
+    """By test."""
 
     def check_model(self, model: str) -> None:
         """A hidden state means nothing to other weights."""

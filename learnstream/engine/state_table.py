@@ -57,6 +57,8 @@ class OpenStudent(msgspec.Struct, gc=False):
     """How many more skills the student may have."""
     row: int = -1
     """Their `STUDENT_ROW`, which they get with their first question."""
+    peeked: dict[str, SkillRow] | None = None
+    """Skills that only a forecast has asked about, and that are not stored."""
 
 
 class _Matrix:
@@ -126,8 +128,17 @@ class StateTable:
             self._knowledge.added.append(was.knowledge or new.knowledge)
 
     def open_skill(self, student: OpenStudent, name: str) -> SkillRow:
+        student.skills_left -= name not in student.was.skills
+        peeked = student.peeked.pop(name, None) if student.peeked else None
+        opened = student.skills[name] = peeked or self._add_skill_row(student, name)
+        return opened
+
+    def peek_skill(self, student: OpenStudent, name: str) -> SkillRow:
+        peeked = student.peeked = student.peeked or {}
+        return peeked.get(name) or peeked.setdefault(name, self._add_skill_row(student, name))
+
+    def _add_skill_row(self, student: OpenStudent, name: str) -> SkillRow:
         was, new = student.was.skills.get(name, _NEW_SKILL), self._new
-        student.skills_left -= was is _NEW_SKILL
         row, skill = len(self.skill_rows) // _SKILL_ROW.size, self._vocabulary.row(name)
         p_correct = nan if was.p_correct is None else was.p_correct
         kept = len(was.items) // ITEM_KEY_BYTES
@@ -136,9 +147,7 @@ class StateTable:
         )
         if new.skill_knowledge:
             self._skill_knowledge.added.append(was.knowledge or new.skill_knowledge[skill])
-        opened = SkillRow(row, name, replace(was))
-        student.skills[name] = opened
-        return opened
+        return SkillRow(row, name, replace(was))
 
     def close(self, changed: dict[StudentKey, StudentState]) -> None:
         """Add the states that changed to `changed`."""

@@ -2,26 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
 from learnstream.engine.batch import UNDATED, Batch, BatchBuilder
 from learnstream.engine.course import Course, Courses
-from learnstream.engine.learning import Learner, Learnt, pieces_of
+from learnstream.engine.forecasts import next_test, paper_of, record_of, taught_of
+from learnstream.engine.learning import Learner, Learnt, pieces_of, result_piece
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.outlook import ModelRun, RunOutlook
-from learnstream.engine.state import LastDecision, StudentState
+from learnstream.engine.state import LastDecision, Sat, StudentState
 from learnstream.engine.state_table import SkillRow, StateTable
-from learnstream.engine.view import as_decision, skill_record
-from learnstream.models.arrays import ints
-from learnstream.models.online.parameters import Evidence
+from learnstream.engine.view import as_decision, as_renamed, moment, skill_record
+from learnstream.models.arrays import Floats, ints
+from learnstream.models.online.parameters import Evidence, SharedParameters
 from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.untrained import Marked, Paper
 from learnstream.models.vocabulary import UNKNOWN
-from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.event_structs import EventStruct, ResultStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import ResponseRecord, SkillRecord
 from learnstream.schemas.workload import BATCH_WORK
 from learnstream.tutoring import life
+from learnstream.tutoring.contents import NO_CONTENTS, Content, CourseTest
 
 _EVENTS_THAT_A_PEAK_LASTS = 50
 _NO_MASTERY = np.empty(0)
@@ -35,6 +40,9 @@ class Stepper:
     ) -> None:
         self._engine, self._states, self._journalled = engine, states, journalled
         self._open: dict[str, tuple[Course, BatchBuilder]] = {}
+        self.contents, self.teaches = NO_CONTENTS, True
+        self.forecasts = False
+        """Whether each answer's prediction forecasts the course's next test."""
         self.evidence: list[bytes] = []
         self.has_unsettled = False
         """Whether `close` will give a student who waits for a derivation."""
@@ -57,16 +65,31 @@ class Stepper:
         course, builder = self._open[name]
         outcomes: list[Applied | Refused] = []
         left, came = iter(events), iter(arrivals) if arrivals else UNDATED
+        content, builder.teaches = self.contents.of(name), self.teaches
+        forecasts = content.parts.tests and self.forecasts and not course.bundle.posttest
         while len(outcomes) < len(events):
-            batch, run = builder.take(left, came, BATCH_WORK), None
+            batch, run = builder.take(left, came, 0 if forecasts else BATCH_WORK), None
             if batch.asked:
                 run = _run_skill_models(course, builder.table, batch, learnt, self.evidence)
                 _settle_stops(course, builder.table, batch, run)
             if batch.played and (posttest := course.bundle.posttest):
                 _run_posttest_model(posttest, builder.table, batch, run)
+            if batch.result or forecasts:
+                known = learnt.learnt if isinstance(learnt, Learner) else learnt
+                tester = _Tester(course, builder, content, known.of(name) if known else None)
+                if forecasts and batch.asked and batch.asked[0][0].type == "response":
+                    tester.forecast(*batch.asked[0][1:])
+                if batch.result and (marked := tester.take(*batch.result, not self._journalled)):
+                    self.teach(name, batch.result[0].test, marked, learnt)
             outcomes += batch.outcomes
         self.has_unsettled |= builder.has_unsettled
         return outcomes
+
+    def teach(self, name: str, test: str, marked: Marked, learnt: Learnt | Learner | None) -> None:
+        """A learner learns from the result at once; otherwise it becomes evidence."""
+        if (course := self._engine.course(name)).learns and course.online:
+            take = learnt.fold if isinstance(learnt, Learner) else self.evidence.append
+            take(result_piece(name, course.id, test, marked))
 
     def close(self) -> dict[StudentKey, StudentState]:
         """The states that changed. The next step reads its students from `states` again."""
@@ -91,6 +114,54 @@ class Stepper:
             stepped = self.step([events[place] for place in own], came, learnt)
             outcomes.update(zip(own, stepped, strict=True))
         return [outcomes[place] for place in range(len(events))]
+
+
+class _Tester(NamedTuple):
+    """Puts a course's tests to open students."""
+
+    course: Course
+    builder: BatchBuilder
+    content: Content
+    shared: SharedParameters | None
+
+    def forecast(self, outcome: Applied, at: float | None) -> None:
+        """Give an answer's prediction the forecast for the student's next test."""
+        record = outcome.record
+        state = self.builder.table.students[record.student_id].state
+        if test := next_test(self.content, state, now := at or state.clock.latest):
+            paper = self._paper(record.student_id, test, test.at or moment(now))
+            record.posttest = record_of(test, paper, taught_of(self.shared, test.test))
+
+    def take(self, result: ResultStruct, came: float | None, keeps: bool) -> Marked | None:
+        """Let a result inform the student's skills. Gives what it says about the test."""
+        if not (sat := self.content.sat(result)):
+            return None
+        (test, shares), student = sat, self.builder.table.students[result.student_id]
+        paper = self._paper(
+            result.student_id, test, result.timestamp or result.made_at or moment(came)
+        )
+        marked, state = Marked(paper, shares, bool(result.marks)), student.state
+        state.results = state.results | {test.test: Sat(result.event_id, marked if keeps else None)}
+        new = {name for one in test.items for name in one.skills} - {*student.skills, *state.skills}
+        if len(new) <= student.skills_left:
+            eases = taught_of(self.shared, test.test).eases(paper.items)
+            self._run(result.student_id, test, moment(state.clock.previous), (shares, eases))
+        return marked
+
+    def _paper(self, student_id: str, test: CourseTest, at: datetime | None) -> Paper:
+        return paper_of(test, [chance for chance, _ in self._run(student_id, test, at).chances()])
+
+    def _run(
+        self,
+        student_id: str,
+        test: CourseTest,
+        at: datetime | None,
+        marked: tuple[Sequence[float], Floats] | None = None,
+    ) -> ModelRun:
+        table = self.builder.table
+        questions = as_renamed(self.content.questions(test), table.students[student_id].state)
+        batch = self.builder.imagine(student_id, questions, at, marked)
+        return ModelRun(self.course, table, batch, self.shared)
 
 
 def _run_skill_models(

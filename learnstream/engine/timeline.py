@@ -16,6 +16,7 @@ from learnstream.schemas.event_structs import (
     CorrectionStruct,
     EventStruct,
     PlayStruct,
+    ResultStruct,
     ResumeStruct,
 )
 
@@ -68,11 +69,13 @@ class Timeline(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """The highest time of any play, if a correction took that event out of the `Clock`."""
     moved: bytes = b""
     """The `origin` of each event that a merge took to another student."""
+    untaught: tuple[str, ...] = ()
+    """The tests of results that came late, which teach once they are derived."""
 
 
 _NEW_TIMELINE = Timeline()
 
-Admitted = tuple[PlayStruct, Timeline | None, bool]
+Admitted = tuple[PlayStruct | ResultStruct, Timeline | None, bool]
 """What the models are given for an event, the timeline after it, and whether the event is late."""
 
 
@@ -92,7 +95,7 @@ def admit(
         if moved := moved_by(event):
             timeline = timeline or _NEW_TIMELINE
             timeline = replace(timeline, moved=timeline.moved + moved)
-        return _held(event, timeline)
+        return held(event, timeline)
     if moment is not None:
         lag = timeline.lag if timeline else None
         if timeline and timeline.latest > latest:
@@ -101,26 +104,28 @@ def admit(
             event, moment, lag_now = dated(event, moment, arrived_at, latest, lag)
             if lag_now is not lag:
                 timeline = replace(timeline or _NEW_TIMELINE, lag=lag_now)
-        if moment < latest - CLOCK_ERROR_SECONDS:
-            return _held(event, timeline, is_late=True)
+        if moment < latest - (0 if event.type == "result" else CLOCK_ERROR_SECONDS):
+            return held(event, timeline, is_late=True)
     if timeline and timeline.awaited and is_awaited(event, timeline):
-        return _held(event, timeline)
+        return held(event, timeline)
+    if event.type == "result":
+        return event, timeline, False
     if event.type == "response":
         if event.attempt_id:
             timeline = timeline or _NEW_TIMELINE
             if (graded := with_grade(timeline.graded, event.attempt_id)) is None:
-                return _held(event, timeline)
+                return held(event, timeline)
             timeline = replace(timeline, graded=graded)
         if event.attempt is None:
             timeline = timeline or _NEW_TIMELINE
             event, attempts = with_attempt_numbered(event, timeline.attempts)
             timeline = replace(timeline, attempts=attempts)
-    if timeline:  # Last, since `_held` renames too, and a new name can be another skill's old one.
+    if timeline:  # Last, since `held` renames too, and a new name can be another skill's old one.
         event = with_skills_renamed(event, timeline.renamed)
     return event, timeline, False
 
 
-def _held(event: EventStruct, timeline: Timeline | None, is_late: bool = False) -> Admitted:
+def held(event: EventStruct, timeline: Timeline | None, is_late: bool = False) -> Admitted:
     """A stand-in that takes a sequence number and gets a prediction, but decides nothing."""
     timeline = timeline or _NEW_TIMELINE
     stand_in: PlayStruct

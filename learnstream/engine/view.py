@@ -35,15 +35,25 @@ def skill_record(reading: Reading, skill: SkillState, reason: Reason | None) -> 
         reason is not None,
         reason,
         reading[FORECAST],
-        _moment(skill.review_at),
-        _moment(skill.retry_at),
-        _moment(skill.mastered_at),
+        moment(skill.review_at),
+        moment(skill.retry_at),
+        moment(skill.mastered_at),
         skill.failed_reviews,
     )
 
 
-def _moment(at: float | None) -> datetime | None:
+def moment(at: float | None) -> datetime | None:
     return datetime.fromtimestamp(at, UTC) if at else None
+
+
+def as_renamed(candidates: Sequence[Candidate], state: StudentState) -> Sequence[Candidate]:
+    """The questions with their skills under the student's present names."""
+    if not (renamed := state.timeline and state.timeline.renamed):
+        return candidates
+    return [
+        (item, tuple({renamed.get(name, name): None for name in skills}))
+        for item, skills in candidates
+    ]
 
 
 def as_decision(
@@ -66,8 +76,8 @@ def as_decision(
         p_correct=last.p_correct,
         p_mastery=last.p_mastery,
         forecast=last.forecast,
-        review_at=_moment(last.review_at),
-        retry_at=_moment(last.retry_at),
+        review_at=moment(last.review_at),
+        retry_at=moment(last.retry_at),
     )
 
 
@@ -128,11 +138,7 @@ class View(NamedTuple):
 
     def chances(self, candidates: Sequence[Candidate]) -> list[tuple[float, bool]]:
         """Each question's chance, and whether its item and skills are known."""
-        if (timeline := self.state.timeline) and (renamed := timeline.renamed):
-            candidates = [
-                (item, tuple({renamed.get(name, name): None for name in skills}))
-                for item, skills in candidates
-            ]
+        candidates = as_renamed(candidates, self.state)
         return [
             (chance, known > 0)
             for part in in_batches(candidates, lambda candidate: 1 + len(candidate[1]))

@@ -48,6 +48,8 @@ def spell_content(event: EventStruct) -> bytes:
         own = (sorted(event.skills),)
     elif event.type == "profile" or event.type == "enrol":
         own = (event.group,)
+    elif event.type == "result":
+        own = (event.test, sorted(event.marks.items()), event.total)
     elif event.type == "rename":
         own = (event.skill, event.to)
     else:

@@ -101,7 +101,9 @@ class Spool:
     def what(self, event: EventStruct) -> What:
         struct, own = _SHAPES[event.type]
         fields = {field: getattr(event, field) for field in own}
-        found: What | None = self._known.get(name := (event.type, *fields.values()))
+        # A result's marks cannot be hashed.
+        own_name = [repr(fields)] if event.type == "result" else fields.values()
+        found: What | None = self._known.get(name := (event.type, *own_name))
         if found is None:
             bare: dict[str, Any] = {"values": {}} if event.type == "profile" else {}
             content = struct(event_id="", student_id="", **bare, **fields)

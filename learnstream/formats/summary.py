@@ -75,7 +75,16 @@ class Summary:
     def __str__(self) -> str:
         parts = [
             counted(self.types[kind], "enrolment" if kind == "enrol" else kind)
-            for kind in ("action", "profile", "resume", "void", "regrade", "rename", "enrol")
+            for kind in (
+                "action",
+                "profile",
+                "resume",
+                "void",
+                "regrade",
+                "rename",
+                "enrol",
+                "result",
+            )
             if self.types[kind]
         ]
         if answers := self.types["response"]:

@@ -57,10 +57,12 @@ class _Student:
             for event in self.events
             if is_correction(event) and event.type != "enrol"
         )
-        self._attempts: dict[str | None, list[str]] = {}
+        self._attempts: dict[object, list[str]] = {}
         for event in self.events:
             if event.type == "response" and event.attempt_id:
                 self._attempts.setdefault(event.attempt_id, []).append(event.event_id)
+            elif event.type == "result":
+                self._attempts.setdefault((event.test,), []).append(event.event_id)
 
     def correction(self, kind: str, subject: str, prefix: str = "", **fields: Any) -> EventStruct:
         # The count lets the same thing be corrected, put back, and corrected again.
@@ -69,8 +71,9 @@ class _Student:
         return as_struct(make_event({"type": kind, "event_id": event_id, **owner, **fields}))
 
     def voids(self, event: EventStruct, prefix: str = "") -> list[EventStruct]:
-        """Of the event, and first of any answers that regrade it, which would take its place."""
-        attempt = event.attempt_id if event.type == "response" else None
+        """Of the event, and first of any that it replaces or that regrade it,
+        which would take its place."""
+        attempt = (event.test,) if event.type == "result" else getattr(event, "attempt_id", None)
         targets = [other for other in self._attempts.get(attempt, ()) if other != event.event_id]
         return [
             self.correction("void", one, prefix, target=one) for one in [*targets, event.event_id]
@@ -126,8 +129,9 @@ async def merge(host: Host, source: StudentKey, into: str) -> list[list[EventStr
             sender_timestamp=event.sender_timestamp or event.timestamp,
             **group,
         )
-        for event in (old.history.events if group else old.history.steps)
-        if (event_id := copy_id(source[1], event.event_id)).partition(":")[0] not in held
+        for event in old.history.steps
+        if not (group and event.type == "enrol")
+        and (event_id := copy_id(source[1], event.event_id)).partition(":")[0] not in held
     ]
     for copy in copies:
         within_limit(canonical_json(copy))  # The other id may be longer.

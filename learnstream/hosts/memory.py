@@ -1,9 +1,9 @@
 """The host in memory, behind `live()`, `replay`, training and evaluation."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
+from typing import Any, TypeVar
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
@@ -41,7 +41,8 @@ class MemoryHost:
         self.engine, self.learner = engine, Learner(engine, contents=contents)
         self._processor, self._is_midway = Processor(engine, Loaded(contents=contents)), False
         self._reached: list[StudentKey] = []
-        self._journal: defaultdict[Hashable, list[tuple[bytes, float | None]]] = defaultdict(list)
+        self._journal: defaultdict[Any, list[tuple[int, bytes, float | None]]] = defaultdict(list)
+        self._places = count()
 
     @property
     def learnt(self) -> Learnt:
@@ -62,7 +63,7 @@ class MemoryHost:
         self._reached += [
             key
             for key in (students if keys else ())
-            if any(answer_key(read_canonical(json)) in keys for json, _ in self._journal[key])
+            if any(answer_key(read_canonical(json)) in keys for _, json, _ in self._journal[key])
         ]
         self._processor.contents = new
         self._whole(self.learner.follow, new)
@@ -95,14 +96,21 @@ class MemoryHost:
         if not (self._reached or self._processor.has_unsettled):
             return changed
         for key in dict.fromkeys(self._reached + self._whole(self._processor.unsettled)):
-            history = [Arrival(read_canonical(json), at) for json, at in self._journal[key]]
+            history = [Arrival(read_canonical(json), at) for _, json, at in self._journal[key]]
             number = self._processor.pasts.get(key, NO_PAST).derivations + 1
             order = Derivation(key, number, key, history)
             (derived,) = self._whole(self._processor.run, [order], self.learnt)
             assert isinstance(derived, Derived)
             changed += derived.decisions
+        for piece in self._processor.take_evidence():
+            self._whole(self.learner.fold, piece)
         self._reached = []
         return changed
+
+    def journal(self, course: str) -> list[Arrival]:
+        """The course's events, in the order in which they came."""
+        kept = sorted(one for key, own in self._journal.items() if key[0] == course for one in own)
+        return [Arrival(read_canonical(json), at) for _, json, at in kept]
 
     def chances(self, log: Iterable[PlayStruct]) -> Chances:
         """Play the log, and keep what was predicted for each answer."""
@@ -116,7 +124,9 @@ class MemoryHost:
         outcomes = self._processor.apply(records, self.learner)
         for place, record in enumerate(records):
             if is_accepted(outcomes[place]):
-                self._journal[record.student].append((texts[place], record.arrived_at))
+                self._journal[record.student].append(
+                    (next(self._places), texts[place], record.arrived_at)
+                )
         return outcomes
 
     def _whole(self, change: Callable[..., _Result], *arguments: object) -> _Result:

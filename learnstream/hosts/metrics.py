@@ -34,7 +34,17 @@ class ModelMetrics:
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self._registry = registry
-        kinds = ("response", "action", "profile", "resume", "void", "regrade", "rename", "enrol")
+        kinds = (
+            "response",
+            "action",
+            "profile",
+            "resume",
+            "void",
+            "regrade",
+            "rename",
+            "enrol",
+            "result",
+        )
         self._events = self._counters("events", "Events applied.", "type", kinds)
         self._duplicates = self._counter("duplicates", "Repeats of events already applied.")
         self._decisions = self._counters("decisions", "Decisions made.", "reason", _REASONS)
@@ -84,7 +94,11 @@ class ModelMetrics:
             for kind, count in Tally([event.type for event in applied]).items():
                 self._events[kind].inc(count)
             if posttest := engine.course(course).bundle.posttest:
-                play = [event for event in applied if not is_correction(event)]
+                play = [
+                    event
+                    for event in applied
+                    if not is_correction(event) and event.type != "result"
+                ]
                 self._unknown["token"].inc(posttest.unknown_tokens(play))
 
     def observe_derivation(self, decisions: Sequence[Decision]) -> None:

@@ -90,10 +90,12 @@ class Processor:
     Students stay open from one call to the next, so a host may run many records before it commits.
     """
 
-    def __init__(self, engine: Engine, loaded: Loaded = Loaded()) -> None:  # noqa: B008
+    def __init__(self, engine: Engine, loaded: Loaded = Loaded(), forecasts: bool = True) -> None:  # noqa: B008
         self._engine, self._switches = engine, loaded.switches
         self._states, self._seen = dict(loaded.states), dict(loaded.seen)
         self._stepper = Stepper(engine, self._states, journalled=True)
+        self._stepper.forecasts, self.teaches = forecasts, True
+        """`teaches` is False while the events are ones that another host has learnt from."""
         self._changed: dict[StudentKey, StudentState] = {}
         self._unsettled: dict[StudentKey, None] = {}
         self.contents = loaded.contents
@@ -154,6 +156,7 @@ class Processor:
         """As `apply`, for events that are known to hold no repeat and nothing erased."""
         if self.contents.courses:
             events = [*map(self.contents.tagged, events)]
+        self._stepper.contents, self._stepper.teaches = self.contents, self.teaches
         return self._stepper.step(events, arrivals, parameters)
 
     @property
@@ -192,14 +195,20 @@ class Processor:
             return TRIMMED
         history = tagged_history(self.contents, order.history)
         if (new := order.head_start) is None:
-            new = state_of(engine, key, history, learnt)
+            new = state_of(engine, key, history, learnt, self.contents)
         elif history:
             events, arrivals = zip(*history, strict=True)
-            step = engine.step({key: new}, events, learnt, arrivals, journalled=True)
+            step = engine.step({key: new}, events, learnt, arrivals, True, self.contents)
             new = step.states.get(key, new)
+        results = dict(new.results)
+        for test, one in new.results.items():
+            if one.marked and old.timeline and test in old.timeline.untaught:
+                self._stepper.teach(key[0], test, one.marked, None)
+            else:
+                results[test] = replace(one, marked=None)
         derivations = 1 + (old.timeline.derivations if old.timeline else 0)
         timeline = replace(new.timeline or Timeline(), derivations=derivations)
-        new = replace(new, generation=generation, timeline=timeline)
+        new = replace(new, generation=generation, timeline=timeline, results=results)
         new = inherit(engine, key, new, lives_of(old), learnt)
         state, news = succeed(engine, key, old, new, learnt)
         self._keep({key: state})

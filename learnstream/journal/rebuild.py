@@ -7,7 +7,7 @@ import msgspec
 
 from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import corrected_log
+from learnstream.engine.history import corrected_steps
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.state import StudentState
 from learnstream.engine.view import as_decision
@@ -63,8 +63,8 @@ def learn_from(
     """Learn from students' whole histories as they count, so that a regraded key is put right."""
     states: dict[StudentKey, StudentState] = {}
     log = [*map(learner.contents.tagged, log)]
-    for batch in in_batches(corrected_log(log), work_of):
-        states |= engine.step(states, batch, learner).states
+    for batch in in_batches(corrected_steps(log), work_of):
+        states |= engine.step(states, batch, learner, contents=learner.contents).states
         on_progress()
 
 

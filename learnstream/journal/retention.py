@@ -8,7 +8,7 @@ from learnstream.engine.dating import CLOCK_ERROR_SECONDS, Dating, seconds_of
 from learnstream.engine.history import Arrival
 from learnstream.schemas.identity import StudentKey
 
-_AMENDMENTS = ("void", "regrade", "rename")
+_AMENDMENTS = ("void", "regrade", "rename", "result")
 
 
 class Retention(NamedTuple):

@@ -55,6 +55,8 @@ def canonicalise(record: bytes) -> Canonical | None:
                 setattr(event, name, validate(value))
     except (ValueError, RecursionError):
         return None
+    if event.type == "result":  # Its fields are checked together.
+        return None
     json = canonical_json(event)
     fits = len(record) <= MAX_EVENT_BYTES >= len(json)
     return (event.course, event.student_id, json) if fits else None

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from learnstream.schemas import limits
-from learnstream.schemas.events import Identifier, Skills
+from learnstream.schemas.events import Identifier, Skills, Timestamp
 
 
 class _Strict(BaseModel):
@@ -33,6 +33,22 @@ class Prerequisite(_Strict):
     requires: Identifier
 
 
+class ScoredItem(_Strict):
+    """A question of a test."""
+
+    item: Identifier
+    skills: Skills = Field(default=(), description="Default: those of the course's item so named.")
+    marks: float = Field(default=1, ge=1 / limits.MAX_MARKS, le=limits.MAX_MARKS)
+
+
+class Assessment(_Strict):
+    """A test of the course."""
+
+    test: Identifier
+    at: Timestamp | None = Field(default=None, description="When it is taken.")
+    items: Annotated[list[ScoredItem], Field(min_length=1, max_length=limits.MAX_TEST_ITEMS)]
+
+
 class Course(_Strict):
     """A course. A change replaces the parts that it names, and leaves the others."""
 
@@ -40,6 +56,7 @@ class Course(_Strict):
     prerequisites: Annotated[
         list[Prerequisite], Field(max_length=limits.MAX_PREREQUISITES, fail_fast=True)
     ] = []
+    tests: Annotated[list[Assessment], Field(max_length=limits.MAX_TESTS, fail_fast=True)] = []
     placement: bool = Field(
         default=False, description="Whether `next` passes over skills that are very likely known."
     )

@@ -173,6 +173,28 @@ class EnrolStruct(
     made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
+class ResultStruct(
+    msgspec.Struct,
+    gc=False,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    kw_only=True,
+    tag="result",
+):
+    type: ClassVar[Literal["result"]] = "result"
+    event_id: str
+    student_id: str
+    course: str = "default"
+    group: str | None = None
+    timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    sender_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    made_by: str | None = None
+    made_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+    test: str
+    marks: dict[str, float] = {}
+    total: float | None = None
+
+
 PlayStruct = ResponseStruct | ActionStruct | ProfileStruct | ResumeStruct
 CorrectionStruct = VoidStruct | RegradeStruct | RenameStruct | EnrolStruct
 EventStruct = (
@@ -184,4 +206,5 @@ EventStruct = (
     | RegradeStruct
     | RenameStruct
     | EnrolStruct
+    | ResultStruct
 )

@@ -1,7 +1,7 @@
 """The events that games publish, and the corrections to them."""
 
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -13,6 +13,7 @@ from pydantic import (
     GetPydanticSchema,
     TypeAdapter,
     ValidationError,
+    model_validator,
 )
 from pydantic_core import core_schema
 
@@ -69,6 +70,7 @@ Skills = Annotated[
 ]
 Value = Annotated[float | str, GetPydanticSchema(lambda _type, _handler: _VALUE_SCHEMA)]
 Values = Annotated[dict[Identifier, Value], Field(max_length=limits.MAX_VALUES_PER_EVENT)]
+Mark = Annotated[float, Field(ge=0, le=limits.MAX_MARKS, allow_inf_nan=False)]
 
 
 class _Event(BaseModel):
@@ -173,13 +175,33 @@ class Enrol(_Attributed):
     )
 
 
+class Result(_Attributed):
+    """A student's marks on one of the course's tests. A later one for that test replaces it.
+
+    `timestamp` is when the test was taken; by default, the test's date.
+    """
+
+    type: Literal["result"] = "result"
+    test: Identifier
+    marks: Annotated[dict[Identifier, Mark], Field(max_length=limits.MAX_TEST_ITEMS)] = Field(
+        default_factory=dict, description="By item. Leave out any that the student was not set."
+    )
+    total: Mark | None = Field(default=None, description="In place of `marks`.")
+
+    @model_validator(mode="after")
+    def _marks_or_total(self) -> Self:
+        if bool(self.marks) == (self.total is not None):
+            raise ValueError("a result needs either marks or a total")
+        return self
+
+
 Play = Response | Action | Profile | Resume
 """What the models read."""
 
 Correction = Void | Regrade | Rename | Enrol
 """What is said about a student. It is not play: the models see only what it does to a history."""
 
-Event = Play | Correction
+Event = Play | Correction | Result
 EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 

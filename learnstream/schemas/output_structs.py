@@ -34,6 +34,7 @@ class PostTestRecord(msgspec.Struct, gc=False, omit_defaults=True):
     expected_score: float
     interval: tuple[float, float] | None = None
     items: dict[str, float] | None = None
+    test: str | None = None
 
 
 class PredictionRecord(

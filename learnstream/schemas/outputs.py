@@ -55,6 +55,9 @@ class PostTestForecast(BaseModel):
         default=None, description="Holds the real score for 80% of students."
     )
     items: Annotated[dict[str, float] | None, _WHERE_IT_APPLIES] = None
+    test: Annotated[str | None, _WHERE_IT_APPLIES] = Field(
+        default=None, description="Which of the course's tests; absent from a post-test model's."
+    )
 
 
 class Prediction(BaseModel):

@@ -136,7 +136,7 @@ class Model:
             # Reading has warned of conflicts.
             if isinstance(outcome, Refused) and outcome != CONFLICT:
                 raise InputError(f"event {event.event_id!r}: {outcome.cause}")
-            if isinstance(outcome, Applied) and not is_correction(event):
+            if isinstance(outcome, Applied) and not is_correction(event) and event.type != "result":
                 served.append((event, outcome.record))
         return _Replayed(reading, served, replay)
 

@@ -1,6 +1,7 @@
 """What each course holds, and the changes in which a journal keeps that."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple, Self, TypeVar
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from learnstream.schemas.event_structs import EventStruct
-from learnstream.tutoring.curriculum import Curriculum
+from learnstream.schemas.errors import InputError
+from learnstream.schemas.event_structs import EventStruct, ResultStruct
+from learnstream.schemas.events import Result
+from learnstream.tutoring.curriculum import Candidate, Curriculum, named
 
 COMMON = ""
 """Stands for every course that has no content of its own."""
@@ -28,12 +31,33 @@ class CourseItem(NamedTuple):
     retired: bool = False
 
 
+class ScoredQuestion(NamedTuple):
+    """One of a test's questions."""
+
+    item: str
+    skills: tuple[str, ...] = ()
+    marks: float = 1.0
+
+
+class CourseTest(NamedTuple):
+    """One of a course's tests."""
+
+    test: str
+    items: tuple[ScoredQuestion, ...]
+    at: datetime | None = None
+
+    @property
+    def marks(self) -> float:
+        return sum(one.marks for one in self.items)
+
+
 class Parts(msgspec.Struct, frozen=True, omit_defaults=True):
     """The parts of `schemas.course.Course`. Each is a tuple of hashable rows, or a plain value."""
 
     items: tuple[tuple[str, CourseItem], ...] = ()
     prerequisites: tuple[tuple[str, str], ...] = ()
     placement: bool = False
+    tests: tuple[CourseTest, ...] = ()
 
 
 Given = Mapping[str, Any]
@@ -68,6 +92,58 @@ class Content:
     @cached_property
     def items(self) -> dict[str, CourseItem]:
         return dict(self.parts.items)
+
+    @cached_property
+    def tests(self) -> dict[str, CourseTest]:
+        """By name. An item that names no skills has those of the course's item."""
+        return {
+            test.test: test._replace(
+                items=tuple(
+                    one._replace(skills=one.skills or self.skills.get(one.item, ()))
+                    for one in test.items
+                )
+            )
+            for test in self.parts.tests
+        }
+
+    @cached_property
+    def tested_skills(self) -> set[str]:
+        return {name for test in self.tests.values() for one in test.items for name in one.skills}
+
+    def test(self, name: str) -> CourseTest:
+        if name not in self.tests:
+            others = f"it has {named([*self.tests])}" if self.tests else "it has no tests"
+            raise InputError(f"test: the course has no test {name!r}; {others}")
+        return self.tests[name]
+
+    def questions(self, test: CourseTest) -> list[Candidate]:
+        """An item is one that students practise only if the course lists it with those skills."""
+        return [
+            (item if self.skills.get(item) == skills else f"{test.test}\0{item}", skills)
+            for item, skills, _ in test.items
+        ]
+
+    def sat(self, result: ResultStruct) -> tuple[CourseTest, list[float]] | None:
+        """The test cut to the items that were marked, and the share that was won of each."""
+        if not (test := self.tests.get(result.test)):
+            return None
+        if result.total is not None:
+            return test, [min(result.total / test.marks, 1.0)] * len(test.items)
+        items = tuple(one for one in test.items if one.item in result.marks)
+        shares = [min(result.marks[one.item] / one.marks, 1.0) for one in items]
+        return (test._replace(items=items), shares) if items else None
+
+    def check_result(self, result: Result) -> None:
+        """Raise unless it fits one of the tests."""
+        test = self.test(result.test)
+        most = {one.item: one.marks for one in test.items}
+        if unknown := [item for item in result.marks if item not in most]:
+            raise InputError(f"marks: test {test.test!r} has no item {named(unknown)}")
+        for item, mark in result.marks.items():
+            if mark > most[item]:
+                raise InputError(f"marks: {item!r} is out of {most[item]:g}, and has {mark:g}")
+        if round((result.total or 0) - test.marks, 6) > 0:
+            raise InputError(f"total: test {test.test!r} is out of {test.marks:g}")
 
     @cached_property
     def curriculum(self) -> Curriculum:
@@ -156,8 +232,13 @@ class Contents:
         return [content.as_change(course) for course, content in self.courses.items()]
 
     def tagged(self, event: _Event) -> _Event:
-        """The event as it counts: an answer that names no skills has those of its item."""
+        """The event as it counts: an answer that names no skills has those of its item, and a
+        result with no timestamp has its test's date."""
         answer: EventStruct = event
+        if answer.type == "result" and not answer.timestamp:
+            test = self.of(answer.course).tests.get(answer.test)
+            at = test and test.at and min(test.at, answer.made_at or test.at)
+            return replace(event, timestamp=at) if at else event
         if answer.type != "response" or answer.skills:
             return event
         skills = self.of(answer.course).skills.get(answer.item or "")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
 from learnstream.schemas import limits
-from learnstream.schemas.course import Course, CourseChange, Item, Prerequisite
+from learnstream.schemas.course import Assessment, Course, CourseChange, Item, Prerequisite
 from learnstream.schemas.errors import InputError, StaleError, describe, option
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.marks import CourseMark
@@ -23,13 +23,19 @@ from learnstream.tutoring.contents import (
     Contents,
     CourseItem,
     Flagged,
+    CourseTest,
     Given,
+    ScoredQuestion,
     digest,
 )
 from learnstream.tutoring.curriculum import named
 
 _MARK_BYTES = 256 * 1024
-_MOST_ROWS = {"items": limits.MAX_ITEMS, "prerequisites": limits.MAX_PREREQUISITES}
+_MOST_ROWS = {
+    "items": limits.MAX_ITEMS,
+    "prerequisites": limits.MAX_PREREQUISITES,
+    "tests": limits.MAX_TESTS,
+}
 
 _Model = TypeVar("_Model", bound=BaseModel)
 _log = logging.getLogger(__name__)
@@ -153,6 +159,10 @@ def read_course(document: Course | Mapping[str, Any] | bytes) -> Given:
         "prerequisites": tuple(
             {(one.skill, one.requires): None for one in each("prerequisites", Prerequisite)}
         ),
+        "tests": tuple(
+            CourseTest(one.test, tuple(ScoredQuestion(**vars(x)) for x in one.items), one.at)
+            for one in each("tests", Assessment)
+        ),
         "placement": rest.placement,
     }
     return {name: value for name, value in parts.items() if name in given}
@@ -164,6 +174,10 @@ def document_of(content: Content) -> dict[str, Any]:
     return {
         "items": [{"item": name, **one._asdict()} for name, one in parts.items],
         "prerequisites": [{"skill": one, "requires": other} for one, other in parts.prerequisites],
+        "tests": [
+            {"test": name, "at": msgspec.to_builtins(at), "items": [x._asdict() for x in items]}
+            for name, items, at in parts.tests
+        ],
         "placement": parts.placement,
     }
 
@@ -279,14 +293,33 @@ def _check_sizes(parts: Given) -> None:
 def _check(content: Content) -> None:
     """Raise if it could not be served."""
     _check_sizes(msgspec.structs.asdict(content.parts))
-    if len(content.items) < len(content.parts.items):
-        counts = Counter(name for name, _ in content.parts.items)
-        raise InputError(f"items: {named([x for x in counts if counts[x] > 1])} listed twice")
+    _check_once("items", content.parts.items)
+    _check_once("tests", content.parts.tests)
+    for test in content.tests.values():
+        _check_once(f"test {test.test!r}", test.items)
+        if _size(test) > _MARK_BYTES:
+            raise InputError(f"test {test.test!r}: its names take over {_MARK_BYTES:,} bytes")
     if len(content.curriculum.order) > limits.MAX_SKILLS_PER_STUDENT:  # This finds any cycle too.
         raise InputError(
             f"the prerequisites name over {limits.MAX_SKILLS_PER_STUDENT:,} skills, which is more "
             "than a student can have, so some could never be mastered"
         )
+
+
+def _check_once(where: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    if twice := [name for name, count in Counter(row[0] for row in rows).items() if count > 1]:
+        raise InputError(f"{where}: {named(twice)} listed twice")
+
+
+def _notes(content: Content) -> list[str]:
+    notes = [note] if (note := content.curriculum.note) else []
+    practised = {name for own in content.skills.values() for name in own} if content.tests else ()
+    for test in content.tests.values():
+        if bare := [one.item for one in test.items if not one.skills]:
+            notes.append(f"In test {test.test!r}, no skills are given for {named(bare)}.")
+    if practised and (strays := sorted(content.tested_skills.difference(practised))):
+        notes.append(f"The tests name {named(strays)}, which no item has; check the spelling.")
+    return notes
 
 
 def _without_items(content: Content) -> dict[str, None]:
@@ -314,7 +347,7 @@ def _outcome(old: Content, new: Content, change: Change) -> CourseChange:
         ],
         added_prerequisites=_pairs(change.new.prerequisites),
         removed_prerequisites=_pairs(pair for pair in former if pair not in pairs),
-        notes=[note] if (note := new.curriculum.note) else [],
+        notes=_notes(new),
         etag=new.etag,
     )
 

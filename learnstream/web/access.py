@@ -14,7 +14,7 @@ from learnstream.web.routes.context import Gateway
 from learnstream.web.tokens import Grant
 
 _PLAYERS_EVENTS = ("response", "action", "profile", "resume")
-_TEACHERS_EVENTS = ("resume", "void", "regrade")
+_TEACHERS_EVENTS = ("resume", "void", "regrade", "result")
 
 
 def readable(grant: Grant | None, asked: Audience) -> Audience:

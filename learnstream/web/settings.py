@@ -12,6 +12,8 @@ Role = Literal["player", "teacher", "server", "operator"]
 
 SHORTEST_SECRET = 32
 
+TESTS_HELP = "A table of test, item, skills, and perhaps marks, at and course; repeat for more."
+
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 
@@ -38,6 +40,7 @@ class GatewaySettings(TokenSettings):
     prerequisites: list[Path] = Field(
         default=[], description="A table of skill, requires and perhaps course; repeat for more."
     )
+    tests: list[Path] = Field(default=[], description=TESTS_HELP)
     placement: bool = Field(
         default=False, description="Let `next` pass over skills that a student very likely knows."
     )

@@ -1,4 +1,4 @@
-"""The tables that describe a course: its items, and which skills come before which."""
+"""The tables that describe a course: its items, its tests, and which skills come before which."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -10,14 +10,15 @@ from learnstream.formats.sheets.rows import Row, rows_of
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import shown
 from learnstream.formats.tables.cells import BLANKS, check_id
+from learnstream.formats.tables.dates import Dates
 from learnstream.formats.tables.skills import SkillLists
 from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError, describe, option
 from learnstream.schemas.events import DEFAULT_COURSE, Identifier, Skills
-from learnstream.schemas.limits import MAX_CHOICES, MAX_ITEMS
+from learnstream.schemas.limits import MAX_CHOICES, MAX_ITEMS, MAX_TEST_ITEMS
 from learnstream.schemas.reading import ReadSettings, RecordSettings, as_mapping
-from learnstream.tutoring.contents import COMMON, CourseItem
-from learnstream.tutoring.editing import Flags
+from learnstream.tutoring.contents import COMMON, CourseItem, CourseTest, ScoredQuestion
+from learnstream.tutoring.editing import Flags, read_course
 
 _HEADINGS = {
     "item": ("item", "item_id", "problem_id", "question_id", "question"),
@@ -42,6 +43,7 @@ def read_flags(
     items: Tables = None,
     prerequisites: Tables = None,
     placement: bool | None = None,
+    tests: Tables = None,
 ) -> Flags:
     """What these tables give each course. With no `items`, those of the settings."""
     tables: dict[str, Mapping[str, tuple[Any, ...]]] = {
@@ -55,6 +57,7 @@ def read_flags(
             course: tuple((skill, one) for skill, needed in own.items() for one in needed)
             for course, own in read_prerequisites(prerequisites, settings).items()
         },
+        "tests": read_tests(tests, settings),
     }
     courses = {course for own in tables.values() for course in own}
     given: dict[str, dict[str, Any]] = {course: {} for course in courses}
@@ -83,6 +86,14 @@ def read_prerequisites(
     for source in _each(tables):
         _add_prerequisites(source, settings, courses)
     return _with_common(courses)
+
+
+def read_tests(tables: Tables, settings: RecordSettings) -> dict[str, tuple[CourseTest, ...]]:
+    """By course, its tests. An item may stand on several rows, and `at` on any of its test's."""
+    courses: dict[str, dict[str, CourseTest]] = {}
+    for source in _each(tables):
+        _add_tests(source, settings, courses)
+    return {course: tuple(own.values()) for course, own in _with_common(courses).items()}
 
 
 def _each(tables: Tables) -> Sequence[Source]:
@@ -148,6 +159,47 @@ def _add_prerequisites(
             found[name] = _checked("skill", name, [*found.get(name, ()), *needed])
         except InputError as error:
             raise table.error(error, number) from None
+
+
+def _add_tests(
+    source: Source, settings: RecordSettings, courses: dict[str, dict[str, CourseTest]]
+) -> None:
+    table = open_table(
+        source, ("test", *_HEADINGS["item"], *_HEADINGS["skills"]), settings.encoding
+    )
+    test, item = table.need("test"), table.need(*_HEADINGS["item"])
+    skills = table.need(*_HEADINGS["skills"])
+    rows = rows_of(table, [] if (marks := table.find("marks")) is None else [marks])
+    lists = SkillLists(lambda: (row.cells[skills] for row in rows), settings.skill_separator)
+    reading = settings if isinstance(settings, ReadSettings) else ReadSettings()
+    dates = Dates(lambda: (row.text("at") for row in rows), reading, lambda _: None)
+    if not rows:
+        courses.setdefault(COMMON, {})
+    for row in rows:
+        found = courses.setdefault(
+            COMMON if "course=" in settings.item_column else row.text("course"), {}
+        )
+        known = found.get(row.cells[test], CourseTest(row.cells[test], ()))
+        items, name = {one.item: one for one in known.items}, row.cells[item]
+        above = items.get(name, ScoredQuestion(name))
+        out_of = row.number("marks", above.marks)
+        try:
+            if isinstance(at := dates.read(row.text("at")), float):
+                raise InputError(f"at: {shown(row.text('at'))} is not a date")
+            if at and known.at and at != known.at:
+                raise InputError("a row above gives this test another date")
+            if name in items and out_of != above.marks:
+                raise InputError("a row above gives this item other marks")
+            own = _checked("item", name, [*above.skills, *lists.read(row.cells[skills])])
+            items[name] = ScoredQuestion(name, own, out_of)
+            given = {"test": known.test, "at": at or known.at, "items": [items[name]._asdict()]}
+            (checked,) = read_course({"tests": [given]})["tests"]
+            if len(items) > MAX_TEST_ITEMS:
+                raise InputError(f"a test has at most {MAX_TEST_ITEMS} items")
+        except InputError as error:
+            cause = str(error).removeprefix("tests.0.").removeprefix("items.0.")
+            raise table.error(cause, row.line) from None
+        found[known.test] = checked._replace(items=tuple(items.values()))
 
 
 def _is_retired(row: Row, places: dict[str, int]) -> bool:

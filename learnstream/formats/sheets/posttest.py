@@ -1,6 +1,8 @@
 """A sheet of marks, read as the results of a post-test."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from datetime import time, timedelta
+from types import MappingProxyType
 
 from learnstream.formats.sheets.exports import HEADINGS
 from learnstream.formats.sheets.mark_sheet import MarkSheet
@@ -9,8 +11,11 @@ from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import Summary, counted, listed, shown
 from learnstream.formats.tables.cells import check_id
 from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.event_structs import ResultStruct
+from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
+from learnstream.tutoring.contents import CourseTest, digest
 
 _ITEMS_SHOWN = 20
 _SHEET_DEFAULTS, _READ_DEFAULTS = SheetSettings(), ReadSettings()
@@ -31,13 +36,63 @@ def match_students(sheet: PostTestSheet, student_ids: Collection[str]) -> str:
     return sentence + "."
 
 
+def read_results(
+    source: Source, sheet: SheetSettings, settings: ReadSettings, test: CourseTest
+) -> tuple[list[ResultStruct], str]:
+    """The sheet as results on one of a course's tests, and the line that says what was read."""
+    most = {one.item: one.marks for one in test.items}
+    read, line = SheetReader(source, sheet, settings, most).read()
+    if unknown := [name for name in read.items if name not in most]:
+        raise InputError(
+            f"test {test.test!r} has no item {listed(unknown)}; it has {listed(most)}. "
+            f"Rename the columns, or choose them with {option('posttest_items')}"
+        )
+    results = []
+    for student, (shares, total, at) in read.results.items():
+        won = zip(read.items, shares, strict=True)
+        marks = {name: round(share * most[name], 9) for name, share in won if share is not None}
+        if not marks and not 0 <= (total or 0) <= test.marks:
+            raise InputError(
+                f"{shown(student)} has {total:g}, and the test is out of {test.marks:g}"
+            )
+        event_id = f"result-{digest([test.test, sorted(marks.items()), total, at])}"
+        # A sheet that gives only the day stands for its end, when play after the test is over too.
+        is_that_day = (
+            at
+            and test.at
+            and at.microsecond == time.max.microsecond
+            and (timedelta() <= at - test.at < timedelta(days=1))
+        )
+        results.append(
+            ResultStruct(
+                event_id=event_id,
+                student_id=student,
+                course=settings.course or DEFAULT_COURSE,
+                timestamp=test.at if is_that_day or not at else at,
+                test=test.test,
+                marks=marks,
+                total=None if marks else total,
+            )
+        )
+    return results, line
+
+
 class SheetReader:
     """Reads each student's first sitting."""
 
-    def __init__(self, source: Source, sheet: SheetSettings, settings: ReadSettings) -> None:
+    def __init__(
+        self,
+        source: Source,
+        sheet: SheetSettings,
+        settings: ReadSettings,
+        usual_marks: Mapping[str, float] = MappingProxyType({}),
+    ) -> None:
+        """`usual_marks` are for items whose maximum neither the sheet nor the settings give."""
         self._table = open_table(source, (*id_headings(settings), *HEADINGS), settings.encoding)
         self.summary = Summary()
         self._sheet = MarkSheet(self._table, sheet, settings, self.summary, "posttest_items")
+        for item, maximum in self._sheet.maxima.items():
+            self._sheet.maxima[item] = maximum or usual_marks.get(item.name)
         producer = self._sheet.producer
         self.summary.sources.append(self._table.name + (f" ({producer})" if producer else ""))
         self._all_items = not sheet.posttest_items

@@ -114,8 +114,10 @@ class PendingCommit:
         stored, named = self.reading.students, defaultdict[bytes, set[str]](set)
         for item in self._batch.events:
             event = self.contents.tagged(item.event)
-            if (event.type == "response" or event.type == "resume") and item.student in stored:
-                timeline, names = stored[item.student].state.timeline, event.skills
+            if event.type in ("response", "resume", "result") and item.student in stored:
+                timeline, names = stored[item.student].state.timeline, getattr(event, "skills", ())
+                if tested := self.contents.of(event.course).tested_skills:
+                    names = (*names, *tested)
                 named[item.student].update(
                     map(timeline.renamed.get, names, names) if timeline else names
                 )
@@ -319,12 +321,13 @@ def process(
             for one in run.records
         ]
         processor.contents = together[0].pending.contents
+        processor.teaches = not any(map(_is_taught, together))
         outcomes = iter(processor.run(records, together[0].learnt))
         for run in together:
             run.pending.take(run, outcomes)
         pieces = processor.take_evidence()
         # A step's evidence is all one, so others' answers in a step with taught ones are lost too.
-        if is_new and not any(map(_is_taught, together)):
+        if is_new and processor.teaches:
             evidence += pieces
     return processor, evidence
 

@@ -144,7 +144,7 @@ class _Shadow:
             if row.student in self._corrected and row.student not in self._taught_until:
                 history = journal.history(self._db, row.student, end)
                 history = tagged_history(self._learner.contents, history)
-                learn_from(self._engine, self._learner, History(history).events)
+                learn_from(self._engine, self._learner, History(history).steps)
                 self._taught_until[row.student] = end
             (taught if row.position <= self._taught_until.get(row.student, 0) else new).append(row)
         self._step(taught, self._learner.learnt)
@@ -176,7 +176,9 @@ class _Shadow:
     def _processor(self, keys: set[StudentKey]) -> Iterator[Processor]:
         """It needs no pasts: erased events are gone, and `install` sets the generations."""
         states = students.load(self._db, keys, _SHADOW)
-        processor = Processor(self._engine, Loaded(states, contents=self._learner.contents))
+        processor = Processor(
+            self._engine, Loaded(states, contents=self._learner.contents), forecasts=False
+        )
         yield processor
         students.save(self._db, processor.changed(), _SHADOW)
         self._unsettled.update(student_digest(*key) for key in processor.unsettled())

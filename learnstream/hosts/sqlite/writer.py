@@ -91,6 +91,7 @@ class Writer:
             loaded = self._load({(event.course, event.student_id) for event in events})
             seen = {record.name: journal.content_of(db, record) for record in records}
             processor = Processor(self.engine, loaded._replace(seen=seen))
+            processor.teaches = teach
             outcomes = processor.apply(records, self.learner if teach else self.learner.learnt)
             for record, json, outcome in zip(records, texts, outcomes, strict=True):
                 if is_accepted(outcome):
@@ -227,6 +228,8 @@ class Writer:
         processor = Processor(self.engine, loaded)
         (derived,) = processor.run([order], learnt)
         assert isinstance(derived, Derived)
+        for piece in processor.take_evidence():
+            self.learner.fold(piece)
         journal.append_control(self._db, "derive", student)
         self._db.execute("DELETE FROM unsettled WHERE student = ?", [student])
         self._commit(loaded, processor, derived.decisions)

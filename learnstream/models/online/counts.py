@@ -59,6 +59,8 @@ def _count_pair(skill: Row, question: Row, pair: Row) -> None:
     if question.counted:
         _count(skill, question)
         _put_first(skill, question.key)
+    elif question.tested:
+        skill.answered_at = question.now
     pair.attempts, pair.history = skill.attempts, skill.history
     _count_different_items(skill, pair)
 

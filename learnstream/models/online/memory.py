@@ -37,7 +37,7 @@ def update_memory(skill: Row, rest: float, correct: float) -> None:
 
     A right one gains as much as had faded, so more of them in one sitting gain nothing.
     """
-    if correct:
+    if correct >= 0.5:
         gain = _GAIN * (1 - _GAIN_LOST_TO_DIFFICULTY * skill.difficulty)
         skill.span = min(skill.span * (1 + gain * fading(rest, skill.span)), _LONGEST_SPAN)
         skill.difficulty *= 1 - _EASED_BY_A_REVIEW * (1 - freshness(rest))

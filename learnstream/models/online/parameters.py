@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -11,6 +11,7 @@ import numpy as np
 
 from learnstream.models.arrays import Floats, Rows
 from learnstream.models.online import rows
+from learnstream.models.posttest.untrained import Taught
 from learnstream.models.vocabulary import item_key
 from learnstream.schemas.workload import in_batches
 
@@ -47,6 +48,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     weights: bytes | None = None
     items: ChangedTerms | None = None
     skills: ChangedTerms | None = None
+    tests: dict[str, Taught] | None = None
 
 
 class Terms:
@@ -134,6 +136,8 @@ class SharedParameters:
     weights: Rows
     items: Terms
     skills: Terms
+    tests: dict[str, Taught] = field(default_factory=dict)
+    """It is replaced at each change, so copies share it."""
 
     def term_rows(self, items: Sequence[str | None], skills: Sequence[str]) -> "array[int]":
         """The row of each item, then that of each skill."""
@@ -149,8 +153,12 @@ class SharedParameters:
             self.items.apply(record.items)
         if record.skills:
             self.skills.apply(record.skills)
+        if record.tests:
+            self.tests = self.tests | record.tests
         if record.weights:
             self.weights = np.frombuffer(record.weights, rows.WEIGHTS).copy()
 
     def copy(self) -> "SharedParameters":
-        return SharedParameters(self.weights.copy(), self.items.copy(), self.skills.copy())
+        return SharedParameters(
+            self.weights.copy(), self.items.copy(), self.skills.copy(), self.tests
+        )

@@ -103,6 +103,7 @@ QUESTION = row_type(
     ("key item unseen", "i8"),  # the item's key, its row of the vocabulary, and whether it is new
     ("now at pause", "f8"),  # on the student's clock, as Unix time, and since their last answer
     ("repeat", "f8"),  # 1 or -1 if they lately got this item right or wrong
+    ("tested share shift", "f8"),  # of a test's item: the marks won, and what its logit gains
     ("trained predicted known", "f8"),  # `trained` is the trained models' logit
 )
 P_CORRECT, FORECAST, P_MASTERY, KNOWN, VARIETY, SPAN, GUESS = range(7)

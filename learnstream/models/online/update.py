@@ -107,8 +107,9 @@ def _end_rest(skill: Row, rest: float, tuning: Row) -> None:
 
 @arithmetic
 def _update_abilities(question: Question, estimate: Estimate, shared: Shared) -> None:
-    row, tuning, correct = question.row, shared.tuning, float(question.row.correct)
-    level = row.trained + shared.weights.mean[_CONSTANT] + estimate.ease
+    row, tuning = question.row, shared.tuning
+    correct = row.share if row.tested else float(row.correct)
+    level = row.trained + shared.weights.mean[_CONSTANT] + estimate.ease + row.shift
     variance = estimate.ability_variance + estimate.ease_variance
     signal = _signal(level, estimate.ability, variance, question.item.guess, correct, tuning)
     _update_student(question.student, signal, tuning)
@@ -294,6 +295,8 @@ def _follow_questions(
                 _learn(evidence, item, terms, shared, out.x)
             else:
                 answers, pairs = answers + 1, pairs + row.skills
+        elif row.tested:
+            _update_abilities(question, estimate, shared)
         _read_skills(question, shared, out.x, out.snapshots[first:])
     return answers, pairs
 

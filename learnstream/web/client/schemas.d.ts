@@ -1,6 +1,6 @@
 // Written by docs/api/generate.py from the pydantic models. Do not edit.
 
-export type Event = Response | Action | Profile | Resume | Void | Regrade | Rename | Enrol;
+export type Event = Response | Action | Profile | Resume | Void | Regrade | Rename | Enrol | Result;
 
 /** Anything else that a student does in a game. */
 export interface Action {
@@ -120,6 +120,8 @@ export interface PostTestForecast {
   /** Holds the real score for 80% of students. */
   interval?: [number, number] | null;
   items?: Record<string, number> | null;
+  /** Which of the course's tests; absent from a post-test model's. */
+  test?: string | null;
 }
 
 /** Follows every applied event, with the parts that apply to it. */
@@ -234,8 +236,33 @@ export interface ResponseForecast {
   known: boolean;
 }
 
+/** A student's marks on one of the course's tests. A later one for that test replaces it. `timestamp` is when the test was taken; by default, the test's date. */
+export interface Result-Input {
+  type: "result";
+  /** Applied once per student, however often it arrives. */
+  event_id: string;
+  student_id: string;
+  /** Picks the bundle. */
+  course?: string;
+  /** The student's class. */
+  group?: string | null;
+  /** RFC 3339, with an offset. */
+  timestamp?: string | null;
+  /** Games leave it out. In an export: the timestamp as sent, before correction. */
+  sender_timestamp?: string | null;
+  /** The gateway sets it, to the role and holder of the token. */
+  made_by?: string | null;
+  /** The gateway's time, with that. */
+  made_at?: string | null;
+  test: string;
+  /** By item. Leave out any that the student was not set. */
+  marks?: Record<string, number>;
+  /** In place of `marks`. */
+  total?: number | null;
+}
+
 /** What became of one event. */
-export interface Result {
+export interface Result-Output {
   /** Null where a rejected event shows none. */
   event_id: string | null;
   /** `applied`: stored, with its outputs. `duplicate`: applied earlier, so nothing changed. `rejected`: see `cause`, and do not retry. `pending`: stored, and its outputs have not come yet; send it again for the state. */

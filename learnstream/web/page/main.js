@@ -22,6 +22,7 @@ import { now, setClock, time } from "./words.js";
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 4000;
+const CHECKS_MS = 10000;
 const TYPING_MS = 150;
 // A class that is slow to work out is asked for less often, to leave the gateway time for games.
 const REST_FOR_EACH_MS = 5;
@@ -32,11 +33,14 @@ let shownKey = null;
 let build = null;
 let updatedAt = null;
 let downloadFailed = false;
+let checks = [];
+let checked = null;
 let round = 0;
 let timer;
 
 function clearScreen(...instead) {
-  build = updatedAt = shownKey = null;
+  build = updatedAt = shownKey = checked = null;
+  checks = [];
   downloadFailed = false;
   forgetResumes();
   forgetPlaces();
@@ -114,7 +118,21 @@ async function fetchScreen({ groups }) {
     columns: SKILL_COLUMNS,
     statuses: "false",
   });
-  return () => classScreen(view, title, downloadFailed);
+  askForChecks(group);
+  return () => classScreen(view, title, downloadFailed, checks);
+}
+
+// New results take a while to check, so the rest of the page does not wait for them.
+async function askForChecks(group) {
+  const key = JSON.stringify([course, group]);
+  if (checked?.key === key && (checked.waiting || performance.now() - checked.at < CHECKS_MS)) return;
+  if (checked?.key !== key) checks = [];
+  const mine = (checked = { key, waiting: true });
+  const found = await get("v1/class/tests", { course, group }).catch(() => checks);
+  Object.assign(mine, { waiting: false, at: performance.now() });
+  if (checked !== mine || !(found.length || checks.length)) return;
+  checks = found;
+  redraw();
 }
 
 function present(screen) {

@@ -10,7 +10,7 @@ import { count, number, percent } from "./words.js";
 const FEW = 5;
 const FEW_IN_NEED = 6;
 
-export function classScreen(view, title, downloadFailed) {
+export function classScreen(view, title, downloadFailed, checks) {
   if (!view.students) return emptyClass();
   return [
     heading(
@@ -26,6 +26,7 @@ export function classScreen(view, title, downloadFailed) {
     ),
     h("div", { class: "columns" }, helpCard(view), reteachCard(view)),
     h("div", { class: "columns lesser" }, questionsCard(view.questions), reviewsCard(view), testCard(view)),
+    checks.length > 0 && h("div", { class: "columns lesser" }, checks.map(checkCard)),
     studentsCard(view),
   ];
 }
@@ -203,3 +204,37 @@ const testCard = ({ items }) =>
       ),
     ),
   );
+
+const beside = ({ expected_score: expected, score, error, coverage }) =>
+  `Expected ${expected.toFixed(1)}, scored ${score.toFixed(1)}. Off by ${error.toFixed(1)} on average; ` +
+  `${percent(coverage)} were within their range, where 80% should be.`;
+
+const surprises = (key, { surprises: items }) =>
+  items.length > 0 &&
+  shortList(key, items, FEW, "question", ({ item, expected, actual }) =>
+    h(
+      "li",
+      { class: "entry", "data-key": item },
+      name(item),
+      h("span", { class: "aside" }, `expected ${percent(expected)}, scored `, h("b", {}, percent(actual))),
+    ),
+  );
+
+function checkCard({ test, overall, groups, notes }, place) {
+  const several = Object.keys(groups).length > 1 ? Object.entries(groups) : [];
+  return card(
+    `check-${place}`,
+    ["Forecast and result: ", name(test)],
+    [`${count(overall.students, "student")}.`, beside(overall), ...notes].join(" "),
+    surprises(`check-${place}`, overall),
+    several.map(([group, own], number) =>
+      h(
+        "div",
+        { "data-key": group },
+        h("h3", {}, name(group)),
+        h("p", { class: "quiet" }, `${count(own.students, "student")}. ${beside(own)}`),
+        surprises(`check-${place}-${number}`, own),
+      ),
+    ),
+  );
+}

@@ -17,6 +17,7 @@ from learnstream.hosts.host import Host
 from learnstream.journal.courses import tagged_history
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
+from learnstream.schemas.forecasts import Check
 from learnstream.web.access import readable
 from learnstream.web.classroom.gradebook import gradebook
 from learnstream.web.classroom.names import natural_order
@@ -111,6 +112,17 @@ async def class_csv(
     return Response(await asyncio.to_thread(gradebook, summary), 200, headers, "text/csv")
 
 
+@router.get("/tests", summary="Forecasts beside results")
+async def tests(
+    gateway: Parts, grant: Caller, course: _Course = None, group: Identifier | None = None
+) -> list[Check]:
+    """For each test that these students have sat, what was forecast just before it."""
+    _refuse_players(grant)
+    name, host = course or _usual_course(gateway, grant), gateway.host
+    audience = readable(grant, Audience(name, groups=(group,) if group else None))
+    return await gateway.checker.checks(host, host.engine, host.contents, audience)
+
+
 @router.get("/skill", summary="One skill in a class")
 async def one_skill(
     gateway: Parts,
@@ -158,7 +170,7 @@ async def one_student(
         raise HTTPException(404, "student_id: none of this student's events count")
     summary = _summary_of(gateway, key[0], loader)
     return await asyncio.to_thread(
-        trajectory, summary, view, outputs_of(engine, key, history, learnt)
+        trajectory, summary, view, outputs_of(engine, key, history, learnt, host.contents)
     )
 
 

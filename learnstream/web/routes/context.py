@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from learnstream.formats.live import MAX_RECORD_BYTES, Rules
+from learnstream.hosts.checking import Checker
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Identifier
@@ -43,6 +44,7 @@ class Gateway:
     metrics: Metrics
     shares: Shares
     revocations: Revocations
+    checker: Checker = field(default_factory=Checker)
     large_bodies: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
     )

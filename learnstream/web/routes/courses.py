@@ -22,8 +22,8 @@ router = APIRouter(prefix="/v1/courses/{course}")
 
 @router.get("", name="course", summary="A course", response_model=Course)
 async def show(gateway: Parts, grant: Caller, course: PathId) -> Response:
-    """Its items, prerequisites and placement, with an `ETag`. Where tokens are on, it needs a
-    server's."""
+    """Its items, prerequisites, tests and placement, with an `ETag`. Where tokens are on, it needs
+    a server's."""
     _check(gateway, grant, course)
     content = (await gateway.host.read_courses()).of(course)
     body, etag = await asyncio.to_thread(

@@ -167,8 +167,19 @@ def _parse(body: bytes, rules: Rules, clocks: tuple[datetime, datetime] | None) 
     if sum(1 for _ in unwrap(document)) > MAX_EVENTS_PER_RECORD:
         raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} events; split it")
     # As in a record store, a statement with neither id nor timestamp is new each time it comes.
-    received = receive(document, rules, origin=token_hex())
+    received = [_fitting(one, rules) for one in receive(document, rules, origin=token_hex())]
     return [_on_our_clock(one, *clocks) for one in received] if clocks else received
+
+
+def _fitting(received: Received, rules: Rules) -> Received:
+    """A result is refused unless it fits one of its course's tests."""
+    event = received.result
+    try:
+        if not isinstance(event, InputError) and event.type == "result":
+            rules.contents.of(event.course).check_result(event)
+    except InputError as error:
+        return Received(received.member, error)
+    return received
 
 
 def _on_our_clock(received: Received, sent_at: datetime, now: datetime) -> Received:

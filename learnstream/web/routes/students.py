@@ -13,11 +13,15 @@ from pydantic import BeforeValidator, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from learnstream.engine.explanation import explain
+from learnstream.engine.forecasts import forecast
 from learnstream.engine.state import StudentState, is_unsettled
+from learnstream.hosts.checking import Taker
 from learnstream.hosts.host import Audience, Host, Student
+from learnstream.journal.checking import forecast_before
 from learnstream.schemas.errors import InputError, OperationError, describe
 from learnstream.schemas.events import Timestamp
 from learnstream.schemas.explanation import Explanation
+from learnstream.schemas.forecasts import StudentForecast
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.outputs import CandidateForecast, StudentStatus
 from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, NextRequest
@@ -44,9 +48,12 @@ def _with_its_plus(moment: str) -> str:
     return re.sub(r"(T[\d:.]+) (\d\d:\d\d)$", r"\1+\2", moment)
 
 
+_Time = Annotated[Timestamp, BeforeValidator(_with_its_plus)] | None
+
+
 async def _moment(
     at: Annotated[
-        Annotated[Timestamp, BeforeValidator(_with_its_plus)] | None,
+        _Time,
         Query(description="The moment that chances are for, in RFC 3339. Default: now."),
     ] = None,
 ) -> datetime:
@@ -86,6 +93,32 @@ async def explanation(
     if host.engine.course(course).bundle.posttest is None:
         raise HTTPException(404, "course: it has no post-test model; train one with --posttest")
     return await _computed(lambda: explain(host.engine, key, found.state))
+
+
+@router.get("/tests/{test:path}", summary="A forecast for a test", response_model=StudentForecast)
+async def one_test(
+    gateway: Parts,
+    grant: Caller,
+    course: PathId,
+    student_id: PathId,
+    test: PathId,
+    at: Annotated[_Time, Query(description="When it is taken. Default: its date, or now.")] = None,
+) -> Response:
+    """Every item, the expected score and its interval, if the student practises no more. Once
+    there is a result, it comes with the forecast from just before. A student may be new."""
+    host, key, contents = gateway.host, (course, student_id), gateway.host.contents
+    state, content = _state(await find_student(host, grant, key)), contents.of(course)
+    try:
+        found = content.test(test)
+    except InputError as error:
+        raise HTTPException(404, str(error)) from None
+    if test in state.results:
+        takers = {student_id: Taker.of(state)}
+        played = await gateway.checker.played(host, host.engine, contents, course, takers)
+        if before := forecast_before(played.sittings, student_id, test):
+            return await _computed(lambda: before)
+    view = host.engine.view(key, state, await host.learnt(), at or found.at or datetime.now(UTC))
+    return await _computed(lambda: forecast(view, content, found))
 
 
 @router.get("", summary="A student's current state", response_model=StudentStatus)

@@ -1,0 +1,191 @@
+"""What was forecast just before each result, and how that compares with it.
+
+Stored states and parameters have learnt from all that came since, and a result may come days late.
+So the course is played again in time order from its priors, and each forecast is read on the way.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
+from statistics import fmean
+from typing import NamedTuple
+
+from learnstream.engine.dating import seconds_of
+from learnstream.engine.engine import Engine
+from learnstream.engine.forecasts import forecast, read_paper, taught_of
+from learnstream.engine.history import Arrival, History
+from learnstream.engine.learning import Learner
+from learnstream.engine.state import StudentState
+from learnstream.journal.courses import tagged_history
+from learnstream.models.posttest.untrained import UNTAUGHT, Taught
+from learnstream.schemas.event_structs import EventStruct, ResultStruct
+from learnstream.schemas.forecasts import Accuracy, Check, Marks, StudentForecast, Surprise
+from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.workload import in_batches, work_of
+from learnstream.tutoring.contents import Contents
+
+_ONE_SITTING = 12 * 3600
+_ONE_CLASS = 90 * 24 * 3600
+"""After this long, a group's name may stand for new students."""
+_SURPRISING_DEVIATIONS, _SURPRISING_SHARE, _MOST_SURPRISES = 2.0, 0.1, 10
+
+
+class Sitting(NamedTuple):
+    """One result with its forecast. The score and the interval are of the items that were sat."""
+
+    forecast: StudentForecast
+    expected_score: float
+    interval: tuple[float, float]
+    score: float
+    shares: dict[str, float]
+    had_answers: bool
+
+
+def sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) -> list[Sitting]:
+    """One for each result that counts, in the journal of one course."""
+    learner, found = Learner(engine, contents=contents), []
+    states: dict[StudentKey, StudentState] = {}
+    lessons: defaultdict[str, list[tuple[float, Taught]]] = defaultdict(list)
+    firsts: dict[tuple[str, str], float] = {}
+    waiting: list[EventStruct] = []
+
+    def play() -> None:
+        for batch in in_batches(waiting, work_of):
+            states.update(engine.step(states, batch, learner, contents=contents).states)
+        waiting.clear()
+
+    for at, _, previous, event in sorted(_timed(contents, journal), key=itemgetter(0, 1)):
+        if event.type != "result" or not contents.of(event.course).sat(event):
+            waiting.append(event)
+            continue
+        play()
+        learner.meet(event.course)
+        state = states.get((event.course, event.student_id), StudentState())
+        # An undated result may be of any time since the student's previous event.
+        until = at - _ONE_SITTING if event.timestamp else previous
+        if group := state.group or event.group:
+            if at - firsts.setdefault((event.test, group), at) > _ONE_CLASS:
+                firsts[event.test, group] = at
+            until = min(until, firsts[event.test, group])
+        own = lessons[event.test]
+        known = bisect_left(own, until, key=itemgetter(0))
+        found.append(
+            _sitting(engine, learner, state, event, at, own[known - 1][1] if known else UNTAUGHT)
+        )
+        waiting.append(event)
+        play()
+        own.append((at, taught_of(learner.learnt.of(event.course), event.test)))
+    return found
+
+
+def forecast_before(found: Iterable[Sitting], student_id: str, test: str) -> StudentForecast | None:
+    """The forecast that goes with one student's result."""
+    forecasts = (one.forecast for one in found)
+    return next((x for x in forecasts if (x.student_id, x.test) == (student_id, test)), None)
+
+
+def checks(
+    found: Iterable[Sitting], groups: Mapping[str, str | None], notes: Sequence[str] = ()
+) -> list[Check]:
+    """For each test that these students have sat, the latest first. `groups` is by student."""
+    by_test: dict[str, list[Sitting]] = {}
+    for one in reversed([*found]):
+        if one.forecast.student_id in groups:
+            by_test.setdefault(one.forecast.test, []).append(one)
+
+    def group_of(one: Sitting) -> str:
+        return groups[one.forecast.student_id] or ""
+
+    return [
+        Check(
+            test=test,
+            overall=_accuracy(own),
+            groups={
+                group: _accuracy([*members])
+                for group, members in groupby(sorted(own, key=group_of), group_of)
+                if group
+            },
+            notes=[*notes, *_unpractised(own)],
+        )
+        for test, own in by_test.items()
+    ]
+
+
+def _timed(
+    contents: Contents, journal: Sequence[Arrival]
+) -> Iterator[tuple[float, int, float, EventStruct]]:
+    """Each event that counts, after its time, its place, and its student's previous time."""
+    places = {(one.student_id, one.event_id): place for place, (one, _) in enumerate(journal)}
+    by_student = defaultdict(list)
+    for arrival in tagged_history(contents, journal):
+        by_student[arrival.event.student_id].append(arrival)
+    for student_id, own in by_student.items():
+        history, latest, place = History(own), 0.0, 0
+        for event, came in zip(history.steps, history.arrivals, strict=True):
+            if event.type == "enrol":  # Its time is not that of any play.
+                yield latest, place, latest, event
+                continue
+            if event.type == "result" and event.made_at:
+                came = event.made_at.timestamp()
+            at, own_place = seconds_of(event) or came or 0.0, places[student_id, event.event_id]
+            place = own_place if at > latest else max(place, own_place)
+            yield max(at, latest), place, latest, event
+            latest = max(at, latest)
+
+
+def _sitting(
+    engine: Engine,
+    learner: Learner,
+    state: StudentState,
+    result: ResultStruct,
+    at: float,
+    taught: Taught,
+) -> Sitting:
+    content, key = learner.contents.of(result.course), (result.course, result.student_id)
+    view = engine.view(key, state, learner.learnt, datetime.fromtimestamp(at, UTC) if at else None)
+    sat = content.sat(result)
+    assert sat is not None
+    part, shares = sat
+    won = {one.item: one.marks * share for one, share in zip(part.items, shares, strict=True)}
+    score, whole = (
+        round(sum(won.values()), 6),
+        forecast(view, content, content.tests[part.test], taught),
+    )
+    whole.result = Marks(
+        event_id=result.event_id, score=score, out_of=part.marks, marks=result.marks
+    )
+    expected, interval, _ = taught.forecast(read_paper(view, content, part))
+    by_item = dict(zip(won, shares, strict=True)) if result.marks else {}
+    return Sitting(whole, expected, interval, score, by_item, state.attempts > 0)
+
+
+def _accuracy(own: Sequence[Sitting]) -> Accuracy:
+    by_item = defaultdict(list)
+    for one in own:
+        for item, share in one.shares.items():
+            by_item[item].append((one.forecast.items[item], share))
+    surprises = []
+    for item, pairs in by_item.items():
+        expected, actual = (round(fmean(column), 6) for column in zip(*pairs, strict=True))
+        deviation = sum(chance * (1 - chance) for chance, _ in pairs) ** 0.5 / len(pairs)
+        if abs(actual - expected) >= max(_SURPRISING_DEVIATIONS * deviation, _SURPRISING_SHARE):
+            surprises.append(
+                Surprise(item=item, students=len(pairs), expected=expected, actual=actual)
+            )
+    surprises.sort(key=lambda one: (-abs(one.actual - one.expected), one.item))
+    return Accuracy(
+        students=len(own),
+        expected_score=round(fmean(one.expected_score for one in own), 6),
+        score=round(fmean(one.score for one in own), 6),
+        error=round(fmean(abs(one.score - one.expected_score) for one in own), 6),
+        coverage=round(fmean(one.interval[0] <= one.score <= one.interval[1] for one in own), 6),
+        surprises=surprises[:_MOST_SURPRISES],
+    )
+
+
+def _unpractised(own: Sequence[Sitting]) -> list[str]:
+    count = sum(not one.had_answers for one in own)
+    return [f"{count} of {len(own)} had no answers before their result's date."] if count else []
