@@ -1,10 +1,11 @@
 """A student's forecast for one of the course's tests."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
+from learnstream.engine.course import Course
 from learnstream.engine.state import StudentState
 from learnstream.engine.view import View, moment
 from learnstream.models.arrays import PUBLISHED_DECIMALS, logit
@@ -13,6 +14,10 @@ from learnstream.models.posttest.untrained import UNTAUGHT, Paper, Taught
 from learnstream.schemas.forecasts import StudentForecast
 from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.tutoring.contents import Content, CourseTest
+from learnstream.tutoring.curriculum import Candidate
+
+Chance = tuple[float, float]
+"""A question's chance, and whether it is known."""
 
 _SKILLS_NAMED = 3
 _MARKS_WORTH_NAMING = 0.05
@@ -31,17 +36,35 @@ def next_test(content: Content, state: StudentState, now: float) -> CourseTest |
     return next((one for one in left if not one.at), None)
 
 
-def paper_of(test: CourseTest, chances: Sequence[float]) -> Paper:
+def questions_of(
+    test: CourseTest, content: Content, course: Course, shared: SharedParameters | None
+) -> list[Candidate]:
+    """Each item stands for a typical one, unless the models know it from practice.
+
+    One that the course lists with other skills only happens to have that name.
+    """
+    learnt = known.items.rows if (known := shared or course.prior) else {}
+
+    def is_practised(item: str, skills: tuple[str, ...]) -> bool:
+        is_known = item in learnt or item in course.bundle.items
+        return is_known and {*skills} == {*(content.skills.get(item) or skills)}
+
+    return [(item if is_practised(item, own) else None, own) for item, own, _ in test.items]
+
+
+def paper_of(test: CourseTest, chances: Iterable[Chance], unfaded: Iterable[Chance]) -> Paper:
     items, _, marks = zip(*test.items, strict=True)
     topics: dict[object, int] = {}
     # Items with no skills share only what all do.
     numbers = [topics.setdefault(one.skills or one.item, len(topics)) for one in test.items]
-    return Paper([*items], [*marks], numbers, logit(np.array(chances)).tolist())
+    logits, fresh = logit(np.array([[one for one, _ in own] for own in (chances, unfaded)]))
+    return Paper([*items], [*marks], numbers, logits.tolist(), (fresh - logits).tolist())
 
 
 def read_paper(view: View, content: Content, test: CourseTest) -> Paper:
     """The test as the student would meet it at the view's moment."""
-    return paper_of(test, [chance for chance, _ in view.chances(content.questions(test))])
+    questions = questions_of(test, content, view.course, view.shared)
+    return paper_of(test, view.chances(questions), view._replace(at=None).chances(questions))
 
 
 def record_of(test: CourseTest, paper: Paper, taught: Taught) -> PostTestRecord:

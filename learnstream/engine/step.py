@@ -9,7 +9,7 @@ import numpy as np
 
 from learnstream.engine.batch import UNDATED, Batch, BatchBuilder
 from learnstream.engine.course import Course, Courses
-from learnstream.engine.forecasts import next_test, paper_of, record_of, taught_of
+from learnstream.engine.forecasts import next_test, paper_of, questions_of, record_of, taught_of
 from learnstream.engine.learning import Learner, Learnt, pieces_of, result_piece
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.outlook import ModelRun, RunOutlook
@@ -144,12 +144,12 @@ class _Tester(NamedTuple):
         state.results = state.results | {test.test: Sat(result.event_id, marked if keeps else None)}
         new = {name for one in test.items for name in one.skills} - {*student.skills, *state.skills}
         if len(new) <= student.skills_left:
-            eases = taught_of(self.shared, test.test).eases(paper.items)
-            self._run(result.student_id, test, moment(state.clock.previous), (shares, eases))
+            gains = taught_of(self.shared, test.test).gains(paper)
+            self._run(result.student_id, test, moment(state.clock.previous), (shares, gains))
         return marked
 
     def _paper(self, student_id: str, test: CourseTest, at: datetime | None) -> Paper:
-        return paper_of(test, [chance for chance, _ in self._run(student_id, test, at).chances()])
+        return paper_of(test, *(self._run(student_id, test, one).chances() for one in (at, None)))
 
     def _run(
         self,
@@ -159,7 +159,8 @@ class _Tester(NamedTuple):
         marked: tuple[Sequence[float], Floats] | None = None,
     ) -> ModelRun:
         table = self.builder.table
-        questions = as_renamed(self.content.questions(test), table.students[student_id].state)
+        asked = questions_of(test, self.content, self.course, self.shared)
+        questions = as_renamed(asked, table.students[student_id].state)
         batch = self.builder.imagine(student_id, questions, at, marked)
         return ModelRun(self.course, table, batch, self.shared)
 

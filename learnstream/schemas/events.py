@@ -175,7 +175,7 @@ class Enrol(_Attributed):
     )
 
 
-class Result(_Attributed):
+class ResultEvent(_Attributed):
     """A student's marks on one of the course's tests. A later one for that test replaces it.
 
     `timestamp` is when the test was taken; by default, the test's date.
@@ -201,7 +201,7 @@ Play = Response | Action | Profile | Resume
 Correction = Void | Regrade | Rename | Enrol
 """What is said about a student. It is not play: the models see only what it does to a history."""
 
-Event = Play | Correction | Result
+Event = Play | Correction | ResultEvent
 EVENT_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 
 

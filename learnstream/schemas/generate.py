@@ -38,7 +38,9 @@ _Names = Mapping[Any, str]
 
 def sources() -> dict[Path, str]:
     """Each generated file, with the text that it should have."""
-    names = {model: f"{model.__name__}Struct" for model in get_args(events.Event)}
+    names = {
+        model: f"{model.__name__.removesuffix('Event')}Struct" for model in get_args(events.Event)
+    }
     unions = "".join(
         f"{name}Struct = {_annotation(getattr(events, name), names)}\n"
         for name in ("Play", "Correction", "Event")

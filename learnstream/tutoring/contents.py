@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct, ResultStruct
-from learnstream.schemas.events import Result
-from learnstream.tutoring.curriculum import Candidate, Curriculum, named
+from learnstream.schemas.events import ResultEvent
+from learnstream.tutoring.curriculum import Curriculum, named
 
 COMMON = ""
 """Stands for every course that has no content of its own."""
@@ -116,13 +116,6 @@ class Content:
             raise InputError(f"test: the course has no test {name!r}; {others}")
         return self.tests[name]
 
-    def questions(self, test: CourseTest) -> list[Candidate]:
-        """An item is one that students practise only if the course lists it with those skills."""
-        return [
-            (item if self.skills.get(item) == skills else f"{test.test}\0{item}", skills)
-            for item, skills, _ in test.items
-        ]
-
     def sat(self, result: ResultStruct) -> tuple[CourseTest, list[float]] | None:
         """The test cut to the items that were marked, and the share that was won of each."""
         if not (test := self.tests.get(result.test)):
@@ -133,7 +126,7 @@ class Content:
         shares = [min(result.marks[one.item] / one.marks, 1.0) for one in items]
         return (test._replace(items=items), shares) if items else None
 
-    def check_result(self, result: Result) -> None:
+    def check_result(self, result: ResultEvent) -> None:
         """Raise unless it fits one of the tests."""
         test = self.test(result.test)
         most = {one.item: one.marks for one in test.items}

@@ -171,7 +171,12 @@ def test_the_routes_take_a_servers_token_and_an_etag(site, host, frozen_engine, 
                 assert api.get(path).status_code == api.put(path, json={}).status_code == 403
         with Caller(address, course, held := token("server", course)) as api:
             empty = api.get(path)
-            assert empty.json() == {"items": [], "prerequisites": [], "placement": False}
+            assert empty.json() == {
+                "items": [],
+                "prerequisites": [],
+                "tests": [],
+                "placement": False,
+            }
             was = {"If-Match": empty.headers["ETag"]}
             tried = api.put(path, json=document, params={"dry_run": True})
             assert api.get(path).headers["ETag"] == empty.headers["ETag"]

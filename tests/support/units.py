@@ -44,11 +44,11 @@ def school_term(group, start=START, students=12, seed=0):
 
         def practise(days, turns, skills=skills, levels=levels):
             for turn in range(turns):
-                for name in names:
+                for place, name in enumerate(names):
                     levels[name, skill := skills[turn % 3]] += 0.15
                     yield {
                         **{"type": "response", "event_id": f"{days}-{turn}", "student_id": name},
-                        **{"group": group, "timestamp": day(start, days, turn)},
+                        **{"group": group, "timestamp": day(start, days, turn + place / 60)},
                         **{
                             "item": f"{skill}-{turn}",
                             "skills": [skill],

@@ -1,6 +1,6 @@
 // Written by docs/api/generate.py from the pydantic models. Do not edit.
 
-export type Event = Response | Action | Profile | Resume | Void | Regrade | Rename | Enrol | Result;
+export type Event = Response | Action | Profile | Resume | Void | Regrade | Rename | Enrol | ResultEvent;
 
 /** Anything else that a student does in a game. */
 export interface Action {
@@ -236,8 +236,24 @@ export interface ResponseForecast {
   known: boolean;
 }
 
+/** What became of one event. */
+export interface Result {
+  /** Null where a rejected event shows none. */
+  event_id: string | null;
+  /** `applied`: stored, with its outputs. `duplicate`: applied earlier, so nothing changed. `rejected`: see `cause`, and do not retry. `pending`: stored, and its outputs have not come yet; send it again for the state. */
+  status: "applied" | "duplicate" | "rejected" | "pending";
+  /** Why it was rejected. */
+  cause?: string | null;
+  /** Its prediction, then its decisions. */
+  outputs?: Array<Prediction | Decision>;
+  /** For a duplicate: the current. */
+  state?: StudentStatus | null;
+  /** The reply had no room for its outputs or state; read the student instead. */
+  abridged?: boolean;
+}
+
 /** A student's marks on one of the course's tests. A later one for that test replaces it. `timestamp` is when the test was taken; by default, the test's date. */
-export interface Result-Input {
+export interface ResultEvent {
   type: "result";
   /** Applied once per student, however often it arrives. */
   event_id: string;
@@ -259,22 +275,6 @@ export interface Result-Input {
   marks?: Record<string, number>;
   /** In place of `marks`. */
   total?: number | null;
-}
-
-/** What became of one event. */
-export interface Result-Output {
-  /** Null where a rejected event shows none. */
-  event_id: string | null;
-  /** `applied`: stored, with its outputs. `duplicate`: applied earlier, so nothing changed. `rejected`: see `cause`, and do not retry. `pending`: stored, and its outputs have not come yet; send it again for the state. */
-  status: "applied" | "duplicate" | "rejected" | "pending";
-  /** Why it was rejected. */
-  cause?: string | null;
-  /** Its prediction, then its decisions. */
-  outputs?: Array<Prediction | Decision>;
-  /** For a duplicate: the current. */
-  state?: StudentStatus | null;
-  /** The reply had no room for its outputs or state; read the student instead. */
-  abridged?: boolean;
 }
 
 /** Lifts the stop on these skills and restarts their counts; the models keep what they know. */

@@ -8,15 +8,20 @@ from itertools import count, repeat
 import pytest
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.learning import Learnt
 from learnstream.hosts import pace
 from learnstream.hosts.cluster import courses, derivations, journal
 from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.errors import UnavailableError
+from learnstream.hosts.cluster.parameters import newest_parameters
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.event_structs import ResponseStruct
+from learnstream.schemas.events import make_event
 from learnstream.tutoring.editing import edit, read_course
 from tests.agents.helpers import assert_equals_journal, view, wipe
 from tests.hosts.cluster.rig import in_rig
 from tests.support.courses import items
+from tests.support.units import START, UNITS, course_of, school_term
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +78,31 @@ def test_a_wiped_redis_comes_back_the_same_through_changes_and_kills(stack, monk
         assert [len(stack.read(topic)) for topic in stack.topics] == outputs
 
     in_rig(stack, engine, test)
+
+
+def test_results_teach_and_a_wiped_redis_has_the_same_students(stack):
+    before, results, after = school_term("a", students=6)[0]
+
+    async def test(rig):
+        await rig.set_course(course_of(START))
+        await rig.catch_up()
+        for events in (before, results[:3], after, results[3:]):
+            await rig.append(as_struct(make_event(one)) for one in events)
+            await rig.catch_up()
+        live = view(stack).everyone()
+        assert all([*state.results] == ["unit-1"] for state in live.values())
+        assert all([*state.skills] == UNITS["unit-1"] for state in live.values())
+        _, records = await newest_parameters(rig.kafka, rig.store, rig.store.head(0).switch)
+        learnt = Learnt(Engine())
+        for record in records:
+            learnt.apply(record)
+        assert learnt.of("default").tests["unit-1"].results == 6
+        wipe(stack)
+        rig.restart()
+        await rig.catch_up(repeat(7))
+        assert view(stack).everyone() == live
+
+    in_rig(stack, Engine(), test)
 
 
 def test_of_two_changes_to_one_edition_the_later_is_planned_again(stack):

@@ -40,7 +40,7 @@ def undated(events):
 def test_a_forecast_is_predict_at_the_tests_date_and_allows_for_forgetting():
     engine = started(None, BEFORE)
     forecast, skills = engine.test("a-0", "unit-1"), UNITS["unit-1"]
-    candidates = [{"item": "unseen", "skills": [skills[n % 3]]} for n in range(9)]
+    candidates = [{"skills": [skills[n % 3]]} for n in range(9)]
     chances = [one.predicted for one in engine.predict("a-0", candidates, at=day(START, 4))]
     assert [*forecast.items.values()] == pytest.approx(chances, abs=1e-6)
     assert forecast.expected_score == pytest.approx(sum(chances), abs=1e-5)
@@ -51,6 +51,16 @@ def test_a_forecast_is_predict_at_the_tests_date_and_allows_for_forgetting():
     coin_flips = 1.2816 * sum(p * (1 - p) for p in chances) ** 0.5
     assert forecast.interval[1] - forecast.interval[0] > 1.2 * 2 * coin_flips
     assert "not yet practised" in engine.test("a-0", "unit-2").explanation
+
+
+def test_a_practised_item_is_known_unless_the_course_lists_it_for_other_skills():
+    asked = [
+        {"item": name, "skills": ["skill-1-0"]} for name in ("skill-1-0-0", "skill-1-1-1", "q")
+    ]
+    course = {"tests": [{"test": "t", "items": asked}]}
+    engine = started(course | {"items": [{"item": "skill-1-1-1", "skills": ["skill-1-1"]}]}, BEFORE)
+    practised, namesake, new = engine.test("a-0", "t", at=START).items.values()
+    assert namesake == new != practised == engine.predict("a-0", asked, at=START)[0].predicted
 
 
 def test_an_answer_forecasts_the_next_test_and_changes_nothing_else():

@@ -1,0 +1,75 @@
+"""Tests, results and checks through a gateway, on both hosts. The classes are simulated."""
+
+import pytest
+from playwright.sync_api import expect
+
+import learnstream
+from tests.support.processes import run_cli
+from tests.support.units import START, course_of, school_term
+from tests.support.waiting import wait_until
+from tests.web.gateways import token
+
+BEFORE, RESULTS, AFTER = school_term("a", students=4)[0]
+
+
+def test_a_gateway_forecasts_and_checks_as_live_does(open_address, course, page):
+    def story(engine):
+        engine.set_course(course_of(START))
+        told = [engine.test("new", "unit-1")]
+        for events in (BEFORE, AFTER[:4], RESULTS):
+            outputs = engine.apply(events)
+            told += [engine.test("a-0", test) for test in ("unit-1", "unit-2")]
+            told += [one.posttest for one in outputs if getattr(one, "response", None)]
+        for one in RESULTS:  # Each read waits for its student's derivation.
+            wait_until(lambda one=one: engine.test(one["student_id"], "unit-1").result)
+        return [*told[:-2], engine.test("a-0", "unit-2"), *engine.check(group="a")]
+
+    served = story(learnstream.connect(open_address, course=course))
+    assert served == story(learnstream.live(course=course, learn=False))
+    page.goto(f"{open_address}/#course={course}")
+    expect(page.locator("#check-0")).to_contain_text(
+        f"4 students. Expected {served[-1].overall.expected_score:.1f}, scored"
+    )
+
+
+def test_a_teacher_posts_results_for_her_own_students_and_a_player_none(
+    guarded_address, course, holder
+):
+    def connected(*grant):
+        return learnstream.connect(guarded_address, token=token(grant[0], course, *grant[1:]))
+
+    (server := connected("server")).set_course(course_of(START))
+    server.apply(BEFORE)
+    assert holder("player", "a-0").try_to_publish(RESULTS[0]).status_code == 403
+    assert holder("teacher", None, ["b"]).try_to_publish(RESULTS[0]).status_code == 403
+    own = connected("teacher", None, ["a"])
+    with pytest.raises(learnstream.RefusedError, match="no test 'x'"):
+        own.apply(RESULTS[0] | {"test": "x"})
+    own.apply(RESULTS[0])
+    assert [one.overall.students for one in own.check()] == [1]
+    assert connected("teacher", None, ["b"]).check() == []
+    assert holder("player", "a-0").get("/v1/class/tests").status_code == 403
+    assert (
+        holder("player", "a-1").get(f"/v1/courses/{course}/students/a-0/tests/unit-1").status_code
+        == 403
+    )
+
+
+@pytest.mark.parametrize(
+    ("sheet", "scores"),
+    [
+        ("student_id,q1,q2\ns1,1,3\ns2,0,\n", [(4, 5), (0, 1)]),
+        ("student_id,total\ns1,2\ns2,5\n", [(2, 5), (5, 5)]),
+    ],
+    ids=["items", "totals"],
+)
+def test_a_sheet_is_published_as_results(open_address, course, tmp_path, sheet, scores):
+    items = [{"item": "q1", "skills": ["a"]}, {"item": "q2", "skills": ["b"], "marks": 4}]
+    engine = learnstream.connect(open_address, course=course)
+    engine.set_course({"tests": [{"test": "u/1", "items": items}]})
+    (file := tmp_path / "marks.csv").write_text(sheet)
+    flags = ["--posttest", file, "--test", "u/1", "--course", course, "--gateway", open_address]
+    assert "2 applied" in run_cli("publish", *flags).stderr
+    assert "2 duplicate" in run_cli("publish", *flags).stderr
+    results = [engine.test(name, "u/1").result for name in ("s1", "s2")]
+    assert [(one.score, one.out_of) for one in results] == scores
