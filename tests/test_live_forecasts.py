@@ -156,6 +156,15 @@ def test_with_no_dates_at_all_the_check_has_what_was_served():
     assert [engine.test(student, "unit-1").items for student in STUDENTS] == served
 
 
+def test_undated_answers_that_arrived_after_the_test_do_not_leak():
+    engine = started()
+    engine.apply(undated(BEFORE), at=START)
+    served = numbers(engine)
+    engine.apply(undated(AFTER), at=day(START, 5))
+    engine.apply(undated(RESULTS), at=day(START, 6))
+    assert numbers(engine) == served
+
+
 def test_the_check_names_the_item_that_surprised():
     results = [one | {"marks": {"q0": 0}} for one in RESULTS]
     practice = [one | {"correct": True} for one in BEFORE]

@@ -45,7 +45,9 @@ def serve(
 
     settings = Cluster(kafka, redis, cluster.wait_seconds) if cluster.kafka else data
     rules = Rules.of(reading)
-    flags = read_flags(reading, None, gateway.prerequisites, gateway.placement or None, gateway.tests)
+    flags = read_flags(
+        reading, None, gateway.prerequisites, gateway.placement or None, gateway.tests
+    )
     for note in flags.notes:
         say(note)
     roster = Roster(gateway.roster, reading)

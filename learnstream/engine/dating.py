@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from learnstream.schemas.event_structs import EnrolStruct, EventStruct
+from learnstream.schemas.event_structs import EnrolStruct, EventStruct, ResultStruct
 from learnstream.schemas.identity import StudentKey
 
 CLOCK_ERROR_SECONDS = 300.0
@@ -85,7 +85,9 @@ class Dating:
         if arrived_at is None:
             return event
         if (stated := seconds_of(event)) is None:
-            return _with_made_at(event, arrived_at) if event.type == "enrol" else event
+            if event.type == "enrol" or event.type == "result":
+                return _with_made_at(event, arrived_at)
+            return event
         if event.type in ("void", "regrade", "rename", "enrol"):
             return dated(event, stated, arrived_at, 0.0, None)[0]
         latest, lag = self.students.get(key := (event.course, event.student_id), (0.0, None))
@@ -99,8 +101,8 @@ def seconds_of(event: EventStruct) -> float | None:
     return event.timestamp.timestamp() if event.timestamp else None
 
 
-def _with_made_at(event: EnrolStruct, arrived_at: float) -> EnrolStruct:
-    """An undated enrolment with its time, in a field that is no part of its content."""
+def _with_made_at(event: EnrolStruct | ResultStruct, arrived_at: float) -> EventStruct:
+    """An undated event with its time, in a field that is no part of its content."""
     if event.made_at and event.made_at.timestamp() <= arrived_at + CLOCK_ERROR_SECONDS:
         return event
     return replace(event, made_at=datetime.fromtimestamp(arrived_at, UTC))

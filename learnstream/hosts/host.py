@@ -8,7 +8,6 @@ from contextlib import AbstractAsyncContextManager
 from secrets import token_hex
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from msgspec.structs import replace
 from prometheus_client import CollectorRegistry
 
 from learnstream.engine.dating import Dating
@@ -18,7 +17,6 @@ from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Refused
 from learnstream.engine.state import StudentState, is_unsettled, load_state
-from learnstream.engine.view import moment
 from learnstream.hosts.announcing import Announcement as Announcement
 from learnstream.hosts.announcing import Audience as Audience
 from learnstream.hosts.announcing import Notifier
@@ -322,11 +320,11 @@ class Host(ABC):
         dating = Dating()
         if keys is None:
             async for arrivals in self.journal():
-                yield [_exported(dating, one) for one in arrivals]
+                yield [canonical_json(dating(one)) for one in arrivals]
         for key in keys or ():
             # With no course beside them, the answers carry their skills.
             history = tagged_history(contents, await self.history(key))
-            yield [_exported(dating, one) for one in history]
+            yield [canonical_json(dating(one)) for one in history]
 
     async def _decided_and_learnt(
         self, keys: Sequence[StudentKey] | None
@@ -420,13 +418,6 @@ def check_accepted(outcomes: Sequence[Outcome]) -> None:
     for outcome in outcomes:
         if isinstance(outcome, Refused):
             raise OperationError(f"a correction was refused: {outcome.cause}")
-
-
-def _exported(dating: Dating, arrival: Arrival) -> bytes:
-    event = dating(arrival)
-    if event.type == "result" and not (event.timestamp or event.made_at):
-        event = replace(event, made_at=moment(arrival.at))
-    return canonical_json(event)
 
 
 def _as_lines(marks: Sequence[AnyMark]) -> list[bytes]:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
+from math import inf
 from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
@@ -123,7 +124,7 @@ def _timed(
     for arrival in tagged_history(contents, journal):
         by_student[arrival.event.student_id].append(arrival)
     for student_id, own in by_student.items():
-        history, latest, place = History(own), 0.0, 0
+        history, latest, place, first = History(own), 0.0, 0, inf
         for event, came in zip(history.steps, history.arrivals, strict=True):
             if event.type == "enrol":  # Its time is not that of any play.
                 yield latest, place, latest, event
@@ -131,7 +132,10 @@ def _timed(
             if event.type == "result" and event.made_at:
                 came = event.made_at.timestamp()
             at, own_place = seconds_of(event) or came or 0.0, places[student_id, event.event_id]
-            place = own_place if at > latest else max(place, own_place)
+            if event.type == "result" and event.timestamp and first < at < latest:
+                yield at, own_place, at, event  # Undated answers arrived on both sides of it.
+                continue
+            first, place = min(first, at), own_place if at > latest else max(place, own_place)
             yield max(at, latest), place, latest, event
             latest = max(at, latest)
 

@@ -22,8 +22,8 @@ from learnstream.tutoring.contents import (
     Content,
     Contents,
     CourseItem,
-    Flagged,
     CourseTest,
+    Flagged,
     Given,
     ScoredQuestion,
     digest,
@@ -108,7 +108,7 @@ class Flags(NamedTuple):
         notes = [
             f"Course {course!r}: {note}" if course else note
             for course, content in contents.courses.items()
-            if (note := content.curriculum.note)
+            for note in _notes(content)
         ]
         return notes + notes_on_unlisted(contents, [self.course])
 

@@ -8,12 +8,10 @@ from itertools import count, repeat
 import pytest
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.learning import Learnt
 from learnstream.hosts import pace
 from learnstream.hosts.cluster import courses, derivations, journal
 from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.errors import UnavailableError
-from learnstream.hosts.cluster.parameters import newest_parameters
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.event_structs import ResponseStruct
 from learnstream.schemas.events import make_event
@@ -89,14 +87,12 @@ def test_results_teach_and_a_wiped_redis_has_the_same_students(stack):
         for events in (before, results[:3], after, results[3:]):
             await rig.append(as_struct(make_event(one)) for one in events)
             await rig.catch_up()
+            await rig.learn()
+            await rig.catch_up()
         live = view(stack).everyone()
         assert all([*state.results] == ["unit-1"] for state in live.values())
         assert all([*state.skills] == UNITS["unit-1"] for state in live.values())
-        _, records = await newest_parameters(rig.kafka, rig.store, rig.store.head(0).switch)
-        learnt = Learnt(Engine())
-        for record in records:
-            learnt.apply(record)
-        assert learnt.of("default").tests["unit-1"].results == 6
+        assert view(stack).learnt(Engine()).of("default").tests["unit-1"].results == 6
         wipe(stack)
         rig.restart()
         await rig.catch_up(repeat(7))
