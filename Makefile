@@ -15,7 +15,7 @@ demo: .venv/installed ## a simulated class, live in the browser
 	@$(BIN)/learnstream demo $(ARGS)
 
 test: servers ## every test, on real Kafka and Redis
-	@$(REQUIRE) openssl node npm tsc chromium nginx
+	@$(REQUIRE) openssl curl node npm tsc chromium nginx
 	@# Compiles the kernels once, so that no test's timeout pays for it.
 	@$(BIN)/learnstream demo --headless --students 1 >/dev/null
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)

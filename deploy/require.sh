@@ -17,8 +17,15 @@ with_apt() {
     esac
 }
 
+is_there() {
+    case $1 in
+        curl) curl --retry-all-errors --version ;; # The guides' option came with 7.71.
+        *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
 for program in "$@"; do
-    command -v "$program" >/dev/null && continue
+    is_there "$program" && continue
     case $program in
         java) debian=openjdk-17-jre-headless homebrew=openjdk ;;
         mvn) debian=maven homebrew=maven ;;
@@ -34,7 +41,8 @@ for program in "$@"; do
     elif command -v brew >/dev/null; then
         brew install "$homebrew" || true
     fi
-    if ! command -v "$program" >/dev/null; then
+    if ! is_there "$program"; then
+        if [ "$program" = curl ]; then program="curl 7.71 or later"; fi
         echo "error: $program is needed and could not be installed." \
             "Install it (on Debian: sudo apt-get install $debian) and try again." >&2
         exit 1
