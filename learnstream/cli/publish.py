@@ -19,7 +19,14 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE, naming_course, within_limit
-from learnstream.schemas.marks import AnyMark, CourseMark, LivesMark, Mark, ParametersMark
+from learnstream.schemas.marks import (
+    AnyMark,
+    CourseMark,
+    LivesMark,
+    Mark,
+    ParametersMark,
+    RevocationMark,
+)
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import in_batches
@@ -128,12 +135,15 @@ class _Move(NamedTuple):
         options = learnt[0].options if learnt else ""
         # The parameters come twice, in case a learner that had just started wrote over them.
         courses = [one for one in marks if isinstance(one, CourseMark)]
-        return cls([*_one_each(plain), *courses, *learnt], [*learnt, *lives], options)
+        revoked = [one for one in marks if isinstance(one, RevocationMark)]
+        return cls([*revoked, *_one_each(plain), *courses, *learnt], [*learnt, *lives], options)
 
     def say_carried(self) -> None:
         if marks := [one for one in self.before if isinstance(one, Mark)]:
             erasures = sum(mark.erased_at is not None for mark in marks)
             say(f"Took over the marks of {len(marks)} students, of whom {erasures} were erased.")
+        if count := sum(isinstance(one, RevocationMark) for one in self.before):
+            say(f"Took over {count} marks of revoked tokens and used links.")
 
 
 def _one_each(marks: Iterable[Mark]) -> Iterable[Mark]:

@@ -73,7 +73,7 @@ def _open(source: Source, expected: tuple[str, ...], settings: ReadSettings) -> 
 
 def _is_mark(fields: Fields) -> bool:
     return fields.get("type") == "mark" and bool(
-        fields.keys() & {"generation", "parameters", "content"}
+        fields.keys() & {"generation", "parameters", "content", "revoked"}
     )
 
 

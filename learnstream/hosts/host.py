@@ -31,7 +31,14 @@ from learnstream.schemas.dead_letters import DeadLetter
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.identity import StudentKey, student_digest
-from learnstream.schemas.marks import AnyMark, CourseMark, LivesMark, Mark, ParametersMark
+from learnstream.schemas.marks import (
+    AnyMark,
+    CourseMark,
+    LivesMark,
+    Mark,
+    ParametersMark,
+    RevocationMark,
+)
 from learnstream.schemas.outputs import Output
 from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents, Given
 from learnstream.tutoring.editing import Flags, carried, course_marks, edit
@@ -85,6 +92,9 @@ class Revocation(NamedTuple):
     @classmethod
     def now(cls, name: str, until: float | None) -> "Revocation":
         return cls(token_hex(8), name, time.time(), until)
+
+    def as_mark(self) -> RevocationMark:
+        return RevocationMark(id=self.id, revoked=self.name, at=self.at, until=self.until)
 
 
 class Inheritance(NamedTuple):
@@ -159,7 +169,7 @@ class Host(ABC):
 
     @abstractmethod
     async def revoke(self, revocations: Sequence[Revocation]) -> None:
-        """Store them, for every gateway to read."""
+        """Store them, for every gateway to read. Storing one again changes nothing."""
 
     @abstractmethod
     async def revocations(self, position: int) -> tuple[list[Revocation], int]:
@@ -307,6 +317,11 @@ class Host(ABC):
     ) -> AsyncIterator[list[bytes]]:
         """The marks and then the events of these students, or of all, as lines of JSON."""
         yield _as_lines(await self.marks(keys))
+        try:
+            revoked = (await self.revocations(0))[0] if keys is None else []
+            yield _as_lines([one.as_mark() for one in revoked])
+        except OperationError as error:
+            warn(f"Warning: the export lacks any revocations of tokens, since {error}.")
         contents = NO_CONTENTS
         try:
             contents = await self.read_courses()
@@ -363,11 +378,13 @@ class Host(ABC):
 
         Lives count only for the events that `carry_events` was given before.
         """
+        if revoked := [mark for mark in marks if isinstance(mark, RevocationMark)]:
+            await self.revoke([Revocation(x.id, x.revoked, x.at, x.until) for x in revoked])
         if plain := [mark for mark in marks if isinstance(mark, Mark)]:
             await self._carry_marks(plain)
         if courses := [mark for mark in marks if isinstance(mark, CourseMark)]:
             await self.change_courses(lambda contents: carried(contents, courses))
-        if len(plain) + len(courses) == len(marks):
+        if len(revoked) + len(plain) + len(courses) == len(marks):
             return
         active = await self.active()
         models = models_digest(active)

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, TypeAdapter
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    FiniteFloat,
+    JsonValue,
+    Tag,
+    TypeAdapter,
+)
 
 from learnstream.schemas.events import Identifier, Skills
 
@@ -67,18 +76,27 @@ class CourseMark(_Line):
     unlisted: dict[Identifier, Skills] = Field(default={}, description="Items that were removed.")
 
 
+class RevocationMark(_Line):
+    """A revocation of tokens, or a sign-in link that was used."""
+
+    id: str = Field(min_length=1)
+    revoked: str = Field(min_length=1, description="The digest of a token, or of whose they are.")
+    at: FiniteFloat = Field(description="It ends those issued by this Unix time.")
+    until: float | None = Field(description="It spares those that expire after this one.")
+
+
 def _kind(mark: Any) -> str:
     fields = mark if isinstance(mark, dict) else getattr(mark, "__dict__", {})
-    return next(
-        (name for name in ("lives", "parameters", "content") if name in fields), "generation"
-    )
+    kinds = ("lives", "parameters", "content", "revoked")
+    return next((name for name in kinds if name in fields), "generation")
 
 
 AnyMark = Annotated[
     Annotated[Mark, Tag("generation")]
     | Annotated[LivesMark, Tag("lives")]
     | Annotated[ParametersMark, Tag("parameters")]
-    | Annotated[CourseMark, Tag("content")],
+    | Annotated[CourseMark, Tag("content")]
+    | Annotated[RevocationMark, Tag("revoked")],
     Discriminator(_kind),
 ]
 MARK_ADAPTER: TypeAdapter[AnyMark] = TypeAdapter(AnyMark)

@@ -39,7 +39,7 @@ def letters(db: Connection, after: int) -> list[DeadLetter]:
 
 
 def revoke(db: Connection, revocations: Iterable[Revocation]) -> None:
-    db.executemany("INSERT INTO revocations VALUES (NULL, ?, ?, ?, ?)", revocations)
+    db.executemany("INSERT OR IGNORE INTO revocations VALUES (NULL, ?, ?, ?, ?)", revocations)
 
 
 def revocations(db: Connection, after: int) -> tuple[list[Revocation], int]:

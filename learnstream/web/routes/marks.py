@@ -35,7 +35,7 @@ router = APIRouter()
 )
 async def marks(gateway: Parts, grant: Caller, request: Request) -> None:
     """Erases whom the exporting host had erased, keeps generations from going backwards, and
-    takes over what it had learnt and decided. Where tokens are on, it needs an operator's.
+    takes over what it had learnt, decided and revoked. Where tokens are on, it needs an operator's.
     Sending again is safe."""
     await gateway.host.carry(await _operators_list(grant, request, _MARKS, "marks"))
 
