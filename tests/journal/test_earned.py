@@ -425,10 +425,10 @@ def test_items_that_are_listed_late_count_as_if_listed_first(school, kind, tmp_p
     table, answers = tmp_path / "items.csv", bare_answers()
     table.write_text("item,skills\n" + "".join(f"{item},{own}\n" for item, own in TABLE.items()))
     with school(kind) as own:
-        for count in range(180, len(answers) + 1, 180):
-            own.host.post(answers[count - 180 : count])
+        for end in range(180, len(answers) + 1, 180):
+            own.host.post(answers[end - 180 : end])
             # Each class then meets the same parameters, whatever the load.
-            wait_until(lambda n=count: own.host.learnt().answers("default") == n, "the learner")
+            wait_until(lambda n=end: own.host.learnt().answers("default") == n, "the learner")
         own.run("course", "set", "--item-skills", table)
         wait_until(lambda: "add" in own.host.learnt().of("default").skills.rows, "the priors")
         learnt = own.host.learnt()
