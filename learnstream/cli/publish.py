@@ -72,9 +72,7 @@ def publish(
     if files:
         read = reading_of(files, reading, profile, sending=True)
         if reading.item_skills:
-            say(
-                "With --item-skills the answers keep those skills, however the course changes later."
-            )
+            say("With --item-skills the answers keep those skills, whatever the course says.")
         # The engine numbers open attempts itself, since it has the student's earlier answers too.
         move, events = _Move.of(read.marks), read.structs(numbered=False)
     if posttest and test is not None:
