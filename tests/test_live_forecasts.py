@@ -1,5 +1,6 @@
 """A course's tests in `live()`: forecasts, results and checks. The classes are simulated."""
 
+import json
 from datetime import timedelta
 from itertools import starmap
 from statistics import fmean
@@ -163,6 +164,27 @@ def test_undated_answers_that_arrived_after_the_test_do_not_leak():
     engine.apply(undated(AFTER), at=day(START, 5))
     engine.apply(undated(RESULTS), at=day(START, 6))
     assert numbers(engine) == served
+
+
+def test_a_bundle_that_was_trained_on_later_play_does_not_answer_the_check(tmp_path):
+    def checked(model, *later):
+        return started(None, BEFORE, RESULTS, *later, model=model).check()[0]
+
+    def trained_on(events):
+        (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, events)))
+        return learnstream.train(log, only="bkt")
+
+    starters, later = checked(None), checked(trained_on([*BEFORE, *RESULTS, *AFTER]), AFTER)
+    assert later.overall == starters.overall and "the starter's forecast" in later.notes[0]
+    earlier = checked(trained_on(BEFORE))
+    assert earlier.overall != starters.overall and earlier.notes == []
+
+
+def test_an_undated_profile_among_dated_play_changes_no_check():
+    profiles = [{"type": "profile", "student_id": name, "values": {"age": 9}} for name in STUDENTS]
+    assert (
+        started(None, profiles, BEFORE, RESULTS).check() == started(None, BEFORE, RESULTS).check()
+    )
 
 
 def test_the_check_names_the_item_that_surprised():

@@ -141,6 +141,7 @@ PARTS: dict[str, Callable[[], Result]] = {
     **{f"learning.{name}": partial(learning.against_frozen, name) for name in ANSWER_SETS},
     "closed-loop": learning.closed_loop,
     "delays": learning.delays,
+    "untrained-test": learning.untrained_test,
     "flashcards": learning.flashcards,
     "stopping": stopping,
     **{f"baselines.{study}": partial(posttest, study, _baselines) for study in WITH_TOTALS},

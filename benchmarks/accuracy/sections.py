@@ -92,6 +92,10 @@ def _closed_loop() -> Table:
     return Table("", ["Items", "Model", *header], rows)
 
 
+def _untrained_test() -> Table:
+    return _by_column("Model", {"starter, told the date": need("untrained-test")})
+
+
 def _cloze() -> Table:
     [served] = scores("served", "cloze")["served"]
     cells = [with_interval(served, metric) for metric in ("pooled_item_auc", "r2_of_items_sat")]
@@ -222,6 +226,7 @@ DETAILS: dict[str, Callable[[], Table]] = {
     "learning": _learning,
     "delays": _delays,
     "cloze": _cloze,
+    "untrained-test": _untrained_test,
     "answers": partial(_by_data_set, answer_table, headline=False),
     "bkt": _bkt_options,
     "policies": partial(_by_data_set, policy_table, headline=False),

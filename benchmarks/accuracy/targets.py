@@ -34,7 +34,8 @@ Row = tuple[str, str, str, str, bool]
 def targets() -> Table:
     """Each target, as far as its parts have been run."""
     rows: list[Row] = []
-    for measured in _starter, _learning, _delays, _memory, _answers, _posttest, _early, _training:
+    forecasts = _untrained_test, _posttest, _early
+    for measured in _starter, _learning, _delays, _memory, _answers, *forecasts, _training:
         with suppress(NotMeasured):
             rows.extend(measured())
     header = ["Measure", "Data", "Target", "Measured", "Met"]
@@ -102,6 +103,13 @@ def _answers() -> Iterator[Row]:
         yield _at_most("Next five after wheel_spinning", name, AFTER_SPINNING, spinning)
         yield _at_least("Next five after mastered", name, NEXT_FIVE[name], mastered.next_five)
         yield _at_least("Share of pairs mastered", name, DECLARED[name], mastered.share)
+
+
+def _untrained_test() -> Iterator[Row]:
+    auc, r2, coverage = need("untrained-test").values()
+    yield _at_least("No training: pooled item AUC", "cloze", 0.74, auc)
+    yield _at_least("No training: R² of the items sat", "cloze", 0.56, r2)
+    yield _at_most("No training: coverage, off 80%", "cloze", 0.05, abs(coverage - 0.8))
 
 
 def _posttest() -> Iterator[Row]:

@@ -75,8 +75,8 @@ def _host(port: int, students: int, headless: bool) -> None:
     from learnstream.hosts.sqlite.host import EmbeddedHost
     from learnstream.models.bundle_files import load_bundle
     from learnstream.tutoring.contents import COMMON, CourseItem
-    from learnstream.tutoring.editing import Flags
-    from learnstream.web.demo import BUNDLE, ITEM_SKILLS, LESSON_OVER, DemoSettings
+    from learnstream.tutoring.editing import Flags, read_course
+    from learnstream.web.demo import BUNDLE, ITEM_SKILLS, LESSON_OVER, UNIT_TEST, DemoSettings
     from learnstream.web.server import run_gateway
 
     settings = DemoSettings(port=port)
@@ -85,16 +85,36 @@ def _host(port: int, students: int, headless: bool) -> None:
         if not headless and sys.stderr.isatty():
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         lesson = await _visit(address, address, None, students, headless)
+        await asyncio.to_thread(_sit_the_test, address, lesson)
         if not headless:
             settings.notice = LESSON_OVER
             say("The lesson is over. The page stays up until you press Ctrl-C.")
             await lesson.play_on()
 
     items = tuple((name, CourseItem(skills)) for name, skills in ITEM_SKILLS.items())
-    flags = Flags({COMMON: {"items": items}})
+    flags = Flags({COMMON: {"items": items, **read_course({"tests": [UNIT_TEST]})}})
     with TemporaryDirectory(prefix="learnstream-demo-") as folder, threadpool_limits(1):
         host = EmbeddedHost(Engine([load_bundle(BUNDLE)]), Path(folder), flags)
         asyncio.run(run_gateway(host, settings, Rules(), teach, stop_after=headless))
+
+
+def _sit_the_test(address: str, lesson: "Lesson") -> None:
+    """Post the results, for the class page, and print what the starter would have forecast."""
+    from learnstream.in_process import live
+    from learnstream.remote import connect
+    from learnstream.web.demo import UNIT_TEST
+
+    connect(address).apply(results := lesson.results())
+    starter, known = live(), {one.student_id for one in lesson.first_events}
+    starter.set_course({"tests": [UNIT_TEST]})
+    starter.apply([*lesson.first_events, *(one for one in results if one["student_id"] in known)])
+    (check,), first = starter.check(), starter.test(min(known), str(UNIT_TEST["test"]))
+    print(
+        f"With no training, forecasts for the test missed by {check.overall.error:.1f} marks, and "
+        f"{check.overall.coverage:.0%} of scores were within their 80% interval.\n"
+        f"For {first.student_id}: {first.explanation}",
+        flush=True,
+    )
 
 
 async def _visit(

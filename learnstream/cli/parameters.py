@@ -2,6 +2,8 @@
 
 import io
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,7 +56,7 @@ def parameters(
     if not bundle or (not learnt and (out or course)):
         raise InputError("give --model alone for a bundle, or --learnt for an installation")
     if out:
-        save_bundle(bundle, out)
+        save_bundle(replace(bundle, provenance={**bundle.provenance, "until": time.time()}), out)
         say(f"Wrote a bundle for course {bundle.course!r} to {out}.")
     else:
         text = io.StringIO()

@@ -14,6 +14,8 @@ from learnstream.tutoring.contents import Content, Contents
 MOST_EVENTS = 300_000
 """Beyond this, a course is played again without some of the students who were not asked about."""
 _STUDENTS_IN_A_SHORT_JOURNAL = 2000
+_KEPT_SECONDS = 600
+"""Others' late events count, and an erased student's marks are gone, after this long at most."""
 
 
 class Taker(NamedTuple):
@@ -41,6 +43,7 @@ class Checker:
 
     def __init__(self) -> None:
         self._played: dict[str, _Played] = {}
+        self._expiring: set[str] = set()
         self._lock = asyncio.Lock()
 
     async def checks(
@@ -83,7 +86,14 @@ class Checker:
             found = self._played[course] = kept() or await _play(
                 host, engine, contents, course, takers
             )
+            if course not in self._expiring:
+                self._expiring.add(course)
+                asyncio.get_running_loop().call_later(_KEPT_SECONDS, self._forget, course)
             return found
+
+    def _forget(self, course: str) -> None:
+        self._expiring.remove(course)
+        del self._played[course]
 
 
 async def _play(
@@ -115,5 +125,7 @@ async def _play(
             f"The forecasts were worked out from {len(versions):,} of the course's "
             f"{len(ranked):,} students, so those that were served may have been a little better."
         )
+    if len(journal) < sum(events for _, name, events, _ in ranked if name in versions):
+        notes.append("The journal has lost some events, so the forecasts lack them.")
     found = await asyncio.to_thread(sittings, engine, contents, journal)
     return _Played(engine, contents.of(course), versions, found, notes)

@@ -5,7 +5,7 @@ So the course is played again in time order from its priors, and each forecast i
 """
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
@@ -32,6 +32,9 @@ _ONE_SITTING = 12 * 3600
 _ONE_CLASS = 90 * 24 * 3600
 """After this long, a group's name may stand for new students."""
 _SURPRISING_DEVIATIONS, _SURPRISING_SHARE, _MOST_SURPRISES = 2.0, 0.1, 10
+_UNPRACTISED = "had no answers before their result's date"
+_STARTERS = "have the starter's forecast, since the bundle was trained on later play"
+_UNKNOWN_TRAINING = "were forecast by a bundle that does not say if it was trained on later play"
 
 
 class Sitting(NamedTuple):
@@ -42,11 +45,59 @@ class Sitting(NamedTuple):
     interval: tuple[float, float]
     score: float
     shares: dict[str, float]
-    had_answers: bool
+    remarks: tuple[str, ...]
+    """What a reader of the check should know about it."""
 
 
 def sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) -> list[Sitting]:
-    """One for each result that counts, in the journal of one course."""
+    """One for each result that counts, in the journal of one course.
+
+    A bundle that was trained on play after a test knows too much, so the starter stands in.
+    """
+    found = _sittings(engine, contents, journal)
+    if not (found and (course := engine.courses.get(found[0].forecast.course))):
+        return found
+    if (until := course.bundle.provenance.get("until")) is None:
+        return [one._replace(remarks=(*one.remarks, _UNKNOWN_TRAINING)) for one in found]
+    early = sum(not one.forecast.at or one.forecast.at.timestamp() <= until for one in found)
+    starters = _sittings(Engine(learn=engine.learns), contents, journal)[:early] if early else []
+    return [one._replace(remarks=(*one.remarks, _STARTERS)) for one in starters] + found[early:]
+
+
+def forecast_before(found: Iterable[Sitting], student_id: str, test: str) -> StudentForecast | None:
+    """The forecast that goes with one student's result."""
+    forecasts = (one.forecast for one in found)
+    return next((x for x in forecasts if (x.student_id, x.test) == (student_id, test)), None)
+
+
+def checks(
+    found: Iterable[Sitting], groups: Mapping[str, str | None], notes: Sequence[str] = ()
+) -> list[Check]:
+    """For each test that these students have sat, the latest first. `groups` is by student."""
+    by_test: dict[str, list[Sitting]] = {}
+    for one in reversed([*found]):
+        if one.forecast.student_id in groups:
+            by_test.setdefault(one.forecast.test, []).append(one)
+
+    def group_of(one: Sitting) -> str:
+        return groups[one.forecast.student_id] or ""
+
+    return [
+        Check(
+            test=test,
+            overall=_accuracy(own),
+            groups={
+                group: _accuracy([*members])
+                for group, members in groupby(sorted(own, key=group_of), group_of)
+                if group
+            },
+            notes=[*notes, *_remarks(own)],
+        )
+        for test, own in by_test.items()
+    ]
+
+
+def _sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) -> list[Sitting]:
     learner, found = Learner(engine, contents=contents), []
     states: dict[StudentKey, StudentState] = {}
     lessons: defaultdict[str, list[tuple[float, Taught]]] = defaultdict(list)
@@ -82,39 +133,6 @@ def sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) -> 
     return found
 
 
-def forecast_before(found: Iterable[Sitting], student_id: str, test: str) -> StudentForecast | None:
-    """The forecast that goes with one student's result."""
-    forecasts = (one.forecast for one in found)
-    return next((x for x in forecasts if (x.student_id, x.test) == (student_id, test)), None)
-
-
-def checks(
-    found: Iterable[Sitting], groups: Mapping[str, str | None], notes: Sequence[str] = ()
-) -> list[Check]:
-    """For each test that these students have sat, the latest first. `groups` is by student."""
-    by_test: dict[str, list[Sitting]] = {}
-    for one in reversed([*found]):
-        if one.forecast.student_id in groups:
-            by_test.setdefault(one.forecast.test, []).append(one)
-
-    def group_of(one: Sitting) -> str:
-        return groups[one.forecast.student_id] or ""
-
-    return [
-        Check(
-            test=test,
-            overall=_accuracy(own),
-            groups={
-                group: _accuracy([*members])
-                for group, members in groupby(sorted(own, key=group_of), group_of)
-                if group
-            },
-            notes=[*notes, *_unpractised(own)],
-        )
-        for test, own in by_test.items()
-    ]
-
-
 def _timed(
     contents: Contents, journal: Sequence[Arrival]
 ) -> Iterator[tuple[float, int, float, EventStruct]]:
@@ -125,19 +143,28 @@ def _timed(
         by_student[arrival.event.student_id].append(arrival)
     for student_id, own in by_student.items():
         history, latest, place, first = History(own), 0.0, 0, inf
-        for event, came in zip(history.steps, history.arrivals, strict=True):
+        for event, at in zip(history.steps, _times(history), strict=True):
+            own_place = places[student_id, event.event_id]
             if event.type == "enrol":  # Its time is not that of any play.
                 yield latest, place, latest, event
-                continue
-            if event.type == "result" and event.made_at:
-                came = event.made_at.timestamp()
-            at, own_place = seconds_of(event) or came or 0.0, places[student_id, event.event_id]
-            if event.type == "result" and event.timestamp and first < at < latest:
-                yield at, own_place, at, event  # Undated answers arrived on both sides of it.
-                continue
-            first, place = min(first, at), own_place if at > latest else max(place, own_place)
-            yield max(at, latest), place, latest, event
-            latest = max(at, latest)
+            elif event.type == "result" and event.timestamp and first < at < latest:
+                yield at, own_place, at, event  # Undated play arrived on both sides of it.
+            else:
+                first, place = min(first, at), own_place if at > latest else max(place, own_place)
+                yield max(at, latest), place, latest, event
+                latest = max(at, latest)
+
+
+def _times(history: History) -> list[float]:
+    """Each step's time. An undated one's is its arrival, but no later than the next dated play."""
+    times, until = [], inf
+    for event, came in zip(reversed(history.steps), reversed(history.arrivals), strict=True):
+        if event.type == "result" and event.made_at:
+            came = event.made_at.timestamp()
+        times.append(at := seconds_of(event) or min(came or 0.0, until))
+        if event.timestamp and event.type not in ("result", "enrol"):
+            until = at
+    return times[::-1]
 
 
 def _sitting(
@@ -163,7 +190,9 @@ def _sitting(
     )
     expected, interval, _ = taught.forecast(read_paper(view, content, part))
     by_item = dict(zip(won, shares, strict=True)) if result.marks else {}
-    return Sitting(whole, expected, interval, score, by_item, state.attempts > 0)
+    return Sitting(
+        whole, expected, interval, score, by_item, () if state.attempts else (_UNPRACTISED,)
+    )
 
 
 def _accuracy(own: Sequence[Sitting]) -> Accuracy:
@@ -190,6 +219,6 @@ def _accuracy(own: Sequence[Sitting]) -> Accuracy:
     )
 
 
-def _unpractised(own: Sequence[Sitting]) -> list[str]:
-    count = sum(not one.had_answers for one in own)
-    return [f"{count} of {len(own)} had no answers before their result's date."] if count else []
+def _remarks(own: Sequence[Sitting]) -> list[str]:
+    counts = Counter(remark for one in own for remark in one.remarks)
+    return [f"{count} of {len(own)} {remark}." for remark, count in counts.items()]

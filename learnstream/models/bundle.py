@@ -47,7 +47,7 @@ class Bundle:
     """By predictor name."""
     posttest: PostTestModel | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    """Seed, settings and input digests, for audits. Serving never reads it."""
+    """For audits: seed, settings, input digests, and the Unix time `until` which it saw play."""
     layer: Layer | None = None
     variety: Mapping[str, int] = field(default_factory=dict)
     """For each skill, how many different items training saw, up to a few."""

@@ -205,6 +205,7 @@ def _provenance(
         "seed": settings.seed,
         "settings": settings.model_dump(mode="json", include=set(TrainSettings.model_fields)),
         "sha256": inputs,
+        "until": max((one.timestamp.timestamp() for one in events if one.timestamp), default=None),
         "report": report.lines(),
         "sparse_skills": report.skills.sparse_skills if report.skills else [],
         "stops": _stops(report),

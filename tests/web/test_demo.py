@@ -32,6 +32,8 @@ def test_headless_plays_to_the_end_without_torch_kafka_or_redis():
     # A bundle left behind by a change to the models still loads, but loses to the mean.
     error, error_of_mean = map(float, re.findall(r"off by (\d+\.\d)", summary))
     assert error < error_of_mean
+    assert float(re.search(r"no training, .* missed by (\d+\.\d)", summary)[1]) < error_of_mean
+    assert "assuming no more practice" in summary
 
 
 def test_the_live_demo_says_when_it_is_over_obeys_a_resume_and_leaves_nothing(tmp_path):

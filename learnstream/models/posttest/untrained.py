@@ -15,7 +15,7 @@ from learnstream.models.arrays import Floats, sigmoid
 _TEST_VARIANCE, _ITEM_VARIANCE, _DRIFT = 0.2, 0.3, 0.0005
 _FADING_VARIANCE = 0.1
 # What the models miss about one student: on all their items, and on those with the same skills.
-_STUDENT_VARIANCE, _SKILL_VARIANCE = 0.1, 0.3
+_STUDENT_VARIANCE, _SKILL_VARIANCE = 0.15, 0.3
 # The starting width counts as so many results, and the width follows about so many of the latest.
 _RESULTS_IN_THE_PRIOR, _RESULTS_REMEMBERED = 15, 200
 _LARGEST_SQUARED_ERROR = 9.0

@@ -5,17 +5,22 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
 from learnstream.remote import Connection, Remote
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import DEFAULT_COURSE, Event, dump_with_course
+from learnstream.schemas.posttest import PostTestResult
 from learnstream.simulation import SKILLS, SimulatedStudent, enrol
-from learnstream.web.demo import ITEM_SKILLS
+from learnstream.simulation.game import TEST
+from learnstream.web.demo import ITEM_SKILLS, UNIT_TEST
 
 _EVENTS_A_REQUEST = 2000
 _ROUND_SECONDS = 4
+_STUDENTS_KEPT = 48
 _PENDING_SECONDS = 180
 # A lesson began this long ago. Play up to the present passes at once, to give something to see.
 _LIVE_HEAD_START, _WHOLE_LESSON = timedelta(minutes=40), timedelta(hours=12)
@@ -30,6 +35,11 @@ class _Player:
     events: int = 0
     stops: dict[str, str] = field(default_factory=dict)
     expected_score: float | None = None
+
+    @cached_property
+    def posttest(self) -> PostTestResult:
+        """They sit it when this is first read."""
+        return self.student.take_posttest()
 
     def turn(self, engine: Connection) -> list[Event]:
         """Play up to the answer to the next question; nothing if none is left to ask."""
@@ -75,6 +85,9 @@ class Lesson:
         self.groups = tuple(dict.fromkeys(one.group for one in enrolled if one.group))
         self._players = {one.student_id: _Player(one) for one in enrolled[earlier:]}
         self._live = live
+        self.first_events: list[Event] = []
+        """Those of the first few students."""
+        self._firsts = {*islice(self._players, _STUDENTS_KEPT)}
 
     async def play(self) -> None:
         """Return when no student has a question left."""
@@ -94,9 +107,27 @@ class Lesson:
         events = [
             event for one in players for event in await asyncio.to_thread(one.turn, self._engine)
         ]
+        self.first_events += (one for one in events if one.student_id in self._firsts)
         for start in range(0, len(events), _EVENTS_A_REQUEST):
             await self._send(events[start : start + _EVENTS_A_REQUEST])
         return bool(events)
+
+    def results(self) -> list[dict[str, Any]]:
+        """Each student's marks on the unit test, which they take when their play ends."""
+        names, now = [item.name for item in TEST], datetime.now(UTC)
+        return [
+            {
+                "type": "result",
+                "event_id": "unit-test",
+                "student_id": name,
+                "test": UNIT_TEST["test"],
+            }
+            | {
+                "timestamp": min(one.student.now, now),
+                "marks": dict(zip(names, one.posttest.shares, strict=True)),
+            }
+            for name, one in self._players.items()
+        ]
 
     def summary(self) -> str:
         players = list(self._players.values())
@@ -138,7 +169,7 @@ class Lesson:
 
 def _posttest_lines(players: list[_Player]) -> list[str]:
     pairs = [
-        (player.expected_score, player.student.take_posttest().total or 0.0)
+        (player.expected_score, player.posttest.total or 0.0)
         for player in players
         if player.expected_score is not None
     ]

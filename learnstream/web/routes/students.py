@@ -82,19 +82,7 @@ async def existing_student(host: Host, grant: Grant | None, key: StudentKey) -> 
     return student
 
 
-# Before the student's own route, whose id would take in the rest of the path.
-@router.get("/explanation", summary="Explain a student's forecast", response_model=Explanation)
-async def explanation(
-    gateway: Parts, grant: Caller, course: PathId, student_id: PathId
-) -> Response:
-    """The expected post-test score, split into named parts that add up to it."""
-    host, key = gateway.host, (course, student_id)
-    found = await existing_student(host, grant, key)
-    if host.engine.course(course).bundle.posttest is None:
-        raise HTTPException(404, "course: it has no post-test model; train one with --posttest")
-    return await _computed(lambda: explain(host.engine, key, found.state))
-
-
+# These two come before the student's own route, whose id would take in the rest of the path.
 @router.get("/tests/{test:path}", summary="A forecast for a test", response_model=StudentForecast)
 async def one_test(
     gateway: Parts,
@@ -119,6 +107,18 @@ async def one_test(
             return await _computed(lambda: before)
     view = host.engine.view(key, state, await host.learnt(), at or found.at or datetime.now(UTC))
     return await _computed(lambda: forecast(view, content, found))
+
+
+@router.get("/explanation", summary="Explain a student's forecast", response_model=Explanation)
+async def explanation(
+    gateway: Parts, grant: Caller, course: PathId, student_id: PathId
+) -> Response:
+    """The expected post-test score, split into named parts that add up to it."""
+    host, key = gateway.host, (course, student_id)
+    found = await existing_student(host, grant, key)
+    if host.engine.course(course).bundle.posttest is None:
+        raise HTTPException(404, "course: it has no post-test model; train one with --posttest")
+    return await _computed(lambda: explain(host.engine, key, found.state))
 
 
 @router.get("", summary="A student's current state", response_model=StudentStatus)
