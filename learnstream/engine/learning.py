@@ -211,9 +211,11 @@ class Learner:
         changed_skills.update(skills)
         terms = shared.items
         for name in new:
-            if not terms.table[terms.rows[name]]["answers"]:
+            if not (row := terms.table[terms.rows[name]])["answers"]:
                 terms.drop(name)
                 changed_items.discard(name)
+            elif (item := self.contents.of(course).items.get(name)) is not None:
+                row["listed"] = retagging.listing(item.skills, row["listed"])
         if terms.is_full:
             changed_items.update(terms.trim())
         if shared.skills.is_full:
@@ -246,7 +248,10 @@ class Learner:
         items: Mapping[str, CourseItem],
         taught: Mapping[str, CourseItem] = MappingProxyType({}),
     ) -> None:
-        """Take the priors and skills of the items that differ from those `taught` before."""
+        """Take the priors and skills of the items that differ from those `taught` before.
+
+        An item with no priors is like an unknown one, and gets its row with its first answer.
+        """
         new = {name: item for name, item in items.items() if item != taught.get(name)}
         gone = [name for name, item in taught.items() if item != items.get(name)]
         if not ((new or gone) and (shared := self.learnt.own(course))):
@@ -259,13 +264,12 @@ class Learner:
             return (0.0, 0.0) if is_fitted else _priors(item.difficulty, item.choices)
 
         for name, item in new.items():
-            if name not in shared.items.rows:
+            has_priors = item.difficulty is not None or item.choices or name in online.fitted_items
+            if has_priors and name not in shared.items.rows:
                 left = 1 if item.difficulty is None else _VARIANCE_LEFT_BY_A_DIFFICULTY
                 shared.items.add(name, left * online.item_variance(name))
-        tags, listed = (
-            {name: item.skills for name, item in new.items()},
-            shared.items.table["listed"],
-        )
+        tags = {name: item.skills for name, item in new.items() if name in shared.items.rows}
+        listed = shared.items.table["listed"]
         former = retagging.former_skills(shared, tags)
         values = {
             name: (

@@ -20,8 +20,8 @@ COMMON = ""
 _Event = TypeVar("_Event", bound=EventStruct)
 
 
-class CourseItem(NamedTuple):
-    """What a course says of one of its questions."""
+class CourseItem(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What a course says of one of its questions. The garbage collector need not walk these."""
 
     skills: tuple[str, ...] = ()
     difficulty: float | None = None
@@ -144,14 +144,14 @@ class Content:
         requires: dict[str, list[str]] = {}
         for skill, needed in self.parts.prerequisites:
             requires.setdefault(skill, []).append(needed)
-        offered = {name: one.skills for name, one in self.parts.items if not one.retired}
+        items = self.parts.items
         return Curriculum(
-            {name: skills for name, skills in offered.items() if skills},
+            {name: one.skills for name, one in items if one.skills and not one.retired},
             requires,
             self.parts.placement,
-            {name: one.choices for name, one in self.parts.items},
+            {name: one.choices for name, one in items if one.choices},
             self.skills,
-            self.items.keys() - offered.keys(),
+            {name for name, one in items if one.retired},
         )
 
     @cached_property

@@ -172,7 +172,7 @@ def document_of(content: Content) -> dict[str, Any]:
     """The course as JSON: the inverse of `read_course`."""
     parts = content.parts
     return {
-        "items": [{"item": name, **one._asdict()} for name, one in parts.items],
+        "items": [{"item": name, **msgspec.structs.asdict(one)} for name, one in parts.items],
         "prerequisites": [{"skill": one, "requires": other} for one, other in parts.prerequisites],
         "tests": [
             {"test": name, "at": msgspec.to_builtins(at), "items": [x._asdict() for x in items]}
@@ -293,7 +293,8 @@ def _check_sizes(parts: Given) -> None:
 def _check(content: Content) -> None:
     """Raise if it could not be served."""
     _check_sizes(msgspec.structs.asdict(content.parts))
-    _check_once("items", content.parts.items)
+    if len(content.items) < len(content.parts.items):
+        _check_once("items", content.parts.items)
     _check_once("tests", content.parts.tests)
     for test in content.tests.values():
         _check_once(f"test {test.test!r}", test.items)
@@ -343,7 +344,7 @@ def _outcome(old: Content, new: Content, change: Change) -> CourseChange:
         edited=[
             name
             for name, was, now in differing
-            if now != was._replace(skills=now.skills, retired=was.retired or now.retired)
+            if now != replace(was, skills=now.skills, retired=was.retired or now.retired)
         ],
         added_prerequisites=_pairs(change.new.prerequisites),
         removed_prerequisites=_pairs(pair for pair in former if pair not in pairs),

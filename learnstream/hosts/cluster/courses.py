@@ -16,6 +16,7 @@ from learnstream.hosts.cluster.journal_checks import lost_journal
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.redis.records import Head
 from learnstream.hosts.cluster.redis.store import Store
+from learnstream.journal.courses import retagged_keys
 from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents
 
 _PIECE_BYTES = 256 * 1024
@@ -38,11 +39,21 @@ class CourseLog:
         self._in_use: Collection[Edition] = ()
         self._highest = Edition()
         self._late: set[tuple[int, Edition]] = set()
+        self._retagged: dict[tuple[Edition, Edition], dict[str, set[int]]] = {}
         self._scanned, self._newest = 0, Edition()
         """How far this log has read the switches' partition, and the edition there."""
 
     async def contents(self, edition: Edition) -> Contents:
         return (await self._load(edition))[1]
+
+    async def retagged(self, old: Edition, new: Edition, courses: set[str]) -> set[int]:
+        """As `retagged_keys`. Every partition asks the same, so the last answer is kept."""
+        before, after = await self.contents(old), await self.contents(new)
+        known = self._retagged.get((old, new), {})
+        self._retagged = {(old, new): known}
+        for course in courses - known.keys():
+            known[course] = retagged_keys(before, after, [course])
+        return set[int]().union(*(known[course] for course in courses))
 
     async def applied(self) -> Contents:
         """The courses as far as workers, or this log, have read. It costs one read of Redis."""

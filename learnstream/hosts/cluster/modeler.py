@@ -25,7 +25,6 @@ from learnstream.hosts.cluster.redis.records import Commit, Head, Outbox, Readin
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.hosts.cluster.switching import Restorer
 from learnstream.hosts.metrics import WorkerMetrics
-from learnstream.journal.courses import retagged_keys
 from learnstream.journal.records import NO_PAST
 from learnstream.schemas.workload import BATCH_WORK
 
@@ -249,12 +248,12 @@ class Modeler:
     async def _supply(self, pending: PendingCommit) -> bool:
         """Fetch what else the commit needs; False if its head was replaced meanwhile."""
         at, head = pending.chunk.partition, pending.head
-        old = pending.contents = await self.courses.contents(head.edition)
+        pending.contents = await self.courses.contents(head.edition)
         if skills := pending.skills_to_read:
             self._store.read_skills(at, pending.reading, skills)
         if (edition := pending.next_edition) != head.edition:
-            new = await self.courses.contents(edition)
-            keys = retagged_keys(old, new, self._store.courses({at: head}))
+            courses = self._store.courses({at: head})
+            keys = await self.courses.retagged(head.edition, edition, courses)
             pending.reached = self._store.answerers(at, head, keys)
         if parts := pending.next_snapshot:
             pending.snapshot = await read_snapshot(self._kafka, parts)

@@ -7,7 +7,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.state import StudentState
 from learnstream.models.bundle_files import load_bundle, save_bundle
-from learnstream.models.online import parameters
+from learnstream.models.online import parameters, retagging
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import ResponseStruct
 from tests.engine.test_stored_formats import FIXTURES
@@ -121,7 +121,8 @@ def test_evidence_and_records_come_in_bounded_pieces_however_long_the_names():
 
 def test_a_full_table_drops_its_least_answered_items_everywhere(monkeypatch):
     monkeypatch.setattr(parameters, "MOST_TERMS", 100)
-    replay = played(class_log(), items={"unasked": listed("skill-1")})
+    table = {"unasked": listed("skill-1", difficulty=0.5), "once-299": listed("skill-1")}
+    replay = played(class_log(), items=table)
     records = replay.learner.records()
     for start in range(0, 300, 50):
         once = [answer(n, f"once-{n}", "skill-1", n % 2 == 0) for n in range(start, start + 50)]
@@ -129,7 +130,7 @@ def test_a_full_table_drops_its_least_answered_items_everywhere(monkeypatch):
         records += replay.learner.records()
     kept = {row["item"] for row in applied(records).tables("default")["items"]}
     assert len(kept) <= 100
-    assert kept >= {"unasked", *(item.name for item in EXERCISES)}
+    assert kept >= {*table, *(item.name for item in EXERCISES)}
 
 
 def test_what_was_learnt_can_be_saved_as_a_bundle_and_served(tmp_path):
@@ -152,6 +153,15 @@ def test_the_courses_table_gives_priors_before_any_answer(learn):
     assert guessable >= 0.5
     learner.teach("default", items)
     assert learner.records() == []
+
+
+def test_an_item_with_no_priors_takes_room_only_once_it_is_answered():
+    table = {"asked": listed("slope"), "unasked": listed("slope")}
+    replay = played([answer(0, "asked", "slope", True)], items=table)
+    shared = applied(replay.learner.records()).of("default")
+    assert [*shared.items.rows] == ["asked"]
+    assert shared.skills.table["listed"][shared.skills.rows["slope"]] == 2
+    assert retagging.former_skills(shared, {"asked": ["ratio"]}) == {"asked": ["slope"]}
 
 
 def test_a_trained_bundle_learns_a_new_item_within_a_few_dozen_answers():
