@@ -125,11 +125,11 @@ def test_a_full_table_drops_its_least_answered_items_everywhere(monkeypatch):
     replay = played(class_log(), items=table)
     records = replay.learner.records()
     for start in range(0, 300, 50):
-        once = [answer(n, f"once-{n}", "skill-1", n % 2 == 0) for n in range(start, start + 50)]
-        list(replay.run(once))
+        some = range(start, start + 50)  # One student alone would soon teach no more items.
+        list(replay.run([answer(n, f"once-{n}", "skill-1", n % 2 == 0, f"o{n}") for n in some]))
         records += replay.learner.records()
     kept = {row["item"] for row in applied(records).tables("default")["items"]}
-    assert len(kept) <= 100
+    assert 80 < len(kept) <= 100
     assert kept >= {*table, *(item.name for item in EXERCISES)}
 
 
