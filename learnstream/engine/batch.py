@@ -18,6 +18,7 @@ from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.state import StudentState
 from learnstream.engine.state_table import InitialRows, OpenStudent, SkillRow, StateTable
 from learnstream.engine.timeline import (
+    Timeline,
     admit,
     advance,
     held,
@@ -62,6 +63,7 @@ _ENROLMENT_LEEWAY_SECONDS = 24 * 3600  # A school's system may date every change
 _question = rows.packing(rows.QUESTION, last="at").pack
 _pair = rows.packing(rows.PAIR, last="skill_row").pack
 
+_Stepped = PlayStruct | ResultStruct
 Asked = tuple[ResponseStruct | ResumeStruct, Applied, float | None]
 """An event that is a question, its outcome, and its Unix time: its timestamp, or its arrival."""
 Played = tuple[
@@ -85,7 +87,7 @@ class Batch(msgspec.Struct, gc=False):
     """For each pair."""
     all_count: bool = True
     result: tuple[ResultStruct, float | None] | None = None
-    """A result and its arrival. It ends the batch, and its questions get one of their own."""
+    """A result and its time. It ends the batch, and its questions get one of their own."""
 
     @property
     def questions(self) -> Rows:
@@ -206,11 +208,8 @@ class BatchBuilder:
         if self._journalled or is_correction(given):
             moment, latest = clock.previous if given.timestamp else None, state.clock.latest
             event, timeline, is_held = admit(given, moment, arrived_at, latest, state.timeline)
-            if event.type == "result" and event.test in state.results:
-                event, timeline, _ = held(event, timeline)
-            elif given.type == "result" and event.type != "result" and timeline and self.teaches:
-                untaught = {*timeline.untaught, given.test}.difference(state.results)
-                timeline = replace(timeline, untaught=tuple(sorted(untaught)))
+            if given.type == "result":
+                event, timeline = self._admit_result(given, event, timeline, state)
             if event is not given:
                 clock, gap, late = advance(state.clock, event.timestamp)
                 late |= is_held
@@ -228,9 +227,17 @@ class BatchBuilder:
             self.has_unsettled = True
         at, now = (clock.previous, clock.elapsed) if event.timestamp else (arrived_at, nan)
         self._record(batch, student, event, at, now, gap, late)
-        if event.type == "result":
-            batch.result = event, arrived_at
         return event
+
+    def _admit_result(
+        self, given: ResultStruct, event: _Stepped, timeline: Timeline | None, state: StudentState
+    ) -> tuple[_Stepped, Timeline | None]:
+        """A second result waits for a derivation, as a late one does. Only the first teaches."""
+        if given.test in state.results:
+            return held(event, timeline)[:2] if event.type == "result" else (event, timeline)
+        if event.type != "result" and timeline and self.teaches:
+            timeline = replace(timeline, untaught=tuple(sorted({*timeline.untaught, given.test})))
+        return event, timeline
 
     def _record(
         self,
@@ -257,12 +264,15 @@ class BatchBuilder:
             late=late,
         )
         batch.outcomes.append(outcome := Applied(record))
-        if event.type == "enrol" or event.type == "result":
+        if event.type == "enrol":
             return
         if event.type == "resume":
             batch.asked.append((event, outcome, at))
             self._ask(batch, student, None, event.skills, now, resumes=True)
             _tally(student, event, None)
+            return
+        if event.type == "result":
+            batch.result = event, at
             return
         state.active_at = at or state.active_at
         if self._initial.play:
