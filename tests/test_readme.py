@@ -36,6 +36,15 @@ def test_the_first_two_commands_play_the_demo_and_start_the_tests():
     assert "pytest" in make(test, "--dry-run")
 
 
+def test_the_first_example_forecasts_a_test_with_no_training(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    example = (ROOT / "README.md").read_text().partition("```python\n")[2].partition("```")[0]
+    exec(example, names := {})
+    forecast = names["forecast"]
+    assert forecast.items["q1"] > 0.5 > forecast.items["q2"]
+    assert forecast.interval[0] < forecast.expected_score < forecast.interval[1]
+
+
 def test_training_and_then_kafka_work_as_shown(stack, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     install, activate, samples, train, replay, serve = commands("Train on your own logs")
