@@ -7,5 +7,5 @@ import pytest
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 needs_shared = pytest.mark.skipif(
-    not SHARED.is_dir(), reason="the evaluation data in ../shared is absent"
+    not (SHARED / "data").is_dir(), reason="the evaluation data in ../shared is absent"
 )
