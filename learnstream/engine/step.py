@@ -207,6 +207,7 @@ def _settle_stops(course: Course, table: StateTable, batch: Batch, run: ModelRun
             own = [row.state for row in skill_rows[pair : pair + len(event.skills)]]
             life.count_early(table.students[event.student_id].state, own, at)
         record.skills = statuses = {}
+        together = readings[pair : pair + len(event.skills)]
         for name in event.skills:
             skill, reading = skill_rows[pair].state, readings[pair]
             held = reason = skill.decision.reason if skill.decision else None
@@ -221,7 +222,7 @@ def _settle_stops(course: Course, table: StateTable, batch: Batch, run: ModelRun
                     # Its run began within this batch, after the policy had judged it.
                     found[pair] = policy.reasons(RunOutlook(run, [skill.run_from], pair))[0]
                 dated = at if event.timestamp else None
-                reason = life.answer(skill, policy, held, found[pair], reading, dated)
+                reason = life.answer(skill, policy, held, found[pair], reading, together, dated)
             status = statuses[name] = skill_record(reading, skill, reason)
             if reason != held or is_retry:
                 _decide(course, outcome, skill_rows[pair], status, at)

@@ -32,6 +32,8 @@ _SHORT_REST = 12 * _HOUR
 _RETRY_AFTER = 20 * _HOUR
 """Less than a day, so that a stop at the end of a lesson is over when the next one begins."""
 _FAILED_TOO_OFTEN = 3
+_SPARED_ABOVE = 0.5
+"""A forecast. Without it, a skill that is only asked beside a weaker one could never lapse."""
 
 
 class Life(Protocol):
@@ -110,6 +112,11 @@ def review_failed(skill: Life | None) -> bool:
     return skill is not None and skill.reason == "mastered" and not skill.history & 1
 
 
+def is_holding(skill: Life, asked_at: float) -> bool:
+    """Whether the latest visit ended right, with no wrong answer that counted against the skill."""
+    return skill.history & 1 == 1 and not _has_just_erred(skill, asked_at)
+
+
 def keeps_fading(skill: Life | None) -> bool:
     """Whether so many reviews in a row have failed that practice is not making it last."""
     return skill is not None and skill.failed_reviews >= _FAILED_TOO_OFTEN
@@ -149,13 +156,16 @@ def answer(
     held: Reason | None,
     found: Reason | None,
     reading: Reading,
+    together: Sequence[Reading],
     at: float | None,
 ) -> Reason | None:
     """The stop after a first attempt, given the one `held` and what the policy `found` in the run.
 
-    `at` is the answer's timestamp.
+    `together` has the readings of all the item's skills, and `at` is the answer's timestamp.
     """
     correct = reading[HISTORY] & 1 == 1
+    if held == "mastered" and not correct and policy.keeps_stops and _is_spared(reading, together):
+        return held
     reason, skill.contrary = policy.settle((held, skill.contrary), found, correct)
     if held == "mastered":
         if at and skill.review_at and skill.review_at <= at and not _has_just_erred(skill, at):
@@ -175,6 +185,11 @@ def answer(
     elif reason != held:
         _set_aside(skill, policy, reason, reading, at, is_new=held is None)
     return reason
+
+
+def _is_spared(reading: Reading, together: Sequence[Reading]) -> bool:
+    """Whether a wrong answer is put down to a weaker skill of its item."""
+    return bool(reading[FORECAST] > max(min(one[FORECAST] for one in together), _SPARED_ABOVE))
 
 
 def _begin_run(skill: Life, after_attempts: int) -> None:

@@ -42,8 +42,7 @@ _JUST_ASKED = (9.0, 6.0, 3.0)
 """For a skill's latest items, newest first: they come again only if there is nothing else."""
 _ASKED_LATELY = 0.4
 _ANOTHER_SKILL = 0.5
-"""For each further skill that it needs, which a wrong answer would count against too: once if
-that skill is not mastered, and once if this one's latest answers are not right."""
+"""For each further skill that it needs and that is not mastered."""
 _ALIKE = 0.1
 """Items this near the best take turns, since only a skill's latest items are remembered."""
 
@@ -148,9 +147,6 @@ class _Sitting:
         overdue = self._overdue(due)
         if turn % _ROUND < _REVIEW_TURNS:
             yield from (("review", name) for name in overdue if overdue[name] >= 1)
-        for name in self.probes:
-            if stages.get(name) in ("new", "practising"):
-                yield "probe", name
         yield from self._practice()
         yield from (("review", name) for name in overdue)
         yield from self._checks()
@@ -159,12 +155,12 @@ class _Sitting:
 
     def askable(self, skill: str, purpose: _Purpose) -> list[tuple[str, tuple[str, ...], float]]:
         """The skill's items that may be asked, with their skills and what counts against them."""
-        found, is_shaky = [], not _ends_right(self.skills.get(skill), _RECOVERING)
+        found = []
         waived = {skill} if purpose == "easy" else set()
         for skills, items in self.bank.get(skill, {}).items():
             if purpose == "probe" or not set(self.obstacles(skills)) - waived:
                 others = (self.skills.get(name) for name in skills if name != skill)
-                against = _ANOTHER_SKILL * sum(is_shaky + (not life.is_met(one)) for one in others)
+                against = _ANOTHER_SKILL * sum(not life.is_met(one) for one in others)
                 found += [(item, skills, against) for item in items if item not in self.excluded]
         return found
 
@@ -194,7 +190,7 @@ class _Sitting:
             skill = self.skills[name]
             since = skill.practised_at or 0
             rest = (life.comes_back_at(skill) or 0) - since
-            if skill.mastered_at and _ends_right(skill, _RECOVERING) and name not in built_on:
+            if skill.mastered_at and life.is_holding(skill, since) and name not in built_on:
                 rest = max(rest, _SHARE_OF_ITS_AGE * (since - skill.mastered_at))
             found[name] = max(self.at - since, 0) / max(rest, 1)
         return dict(sorted(found.items(), key=lambda one: -one[1]))
@@ -217,7 +213,12 @@ class _Sitting:
         }
 
     def _practice(self) -> Iterator[tuple[_Purpose, str]]:
-        """The block under way; then skills begun on other days; then new ones."""
+        """The block under way; then skills begun on other days; then new ones; then probes.
+
+        Probes wait while there is something to learn, but not those that doubt a placement.
+        """
+        placed = set(self.placed)
+        probes = [name for name in self.probes if self.stages.get(name) in ("new", "practising")]
         practised_today = sum(
             self._is_today(skill.decided_at if skill.reason else skill.practised_at)
             for skill in self.skills.values()
@@ -225,12 +226,15 @@ class _Sitting:
 
         def rank(name: str) -> tuple[int, float]:
             ahead = -min(self.curriculum.chain_after.get(name, 0), _LONGEST_CHAIN)
+            if name in probes:
+                return (-1 if name in placed else 5), probes.index(name)
             if self.stages[name] == "new":
-                return 3, ahead
+                # A skill that requires nothing is open though placement has not got that far.
+                return (6 if probes and not self.requires.get(name) else 3), ahead
             skill = self.skills[name]
             is_recovering = name in self.met and _ends_right(skill, _RECOVERING)
             if is_recovering and (skill.practised_at or 0) > self.at - _RECOVERING_REST:
-                return 5, ahead
+                return 6, ahead
             if not (asked_at := self._asked_today_at(name)):
                 return 2, ahead
             has_had_turn = skill.attempts > _BLOCK and _ends_right(skill, _GOING_WELL)
@@ -239,7 +243,6 @@ class _Sitting:
                 return (1 if practised_today >= _MOST_SKILLS else 4), asked_at
             return 0, -asked_at
 
-        placed = set(self.placed)
         begun_or_new = [
             name
             for name, stage in self.stages.items()
@@ -247,7 +250,8 @@ class _Sitting:
             and name not in placed
             and (name in self.met or self.met.issuperset(self.requires.get(name, ())))
         ]
-        return (("practice", name) for name in sorted(begun_or_new, key=rank))
+        ranked = sorted(dict.fromkeys(begun_or_new + probes), key=rank)
+        return (("probe" if name in probes else "practice", name) for name in ranked)
 
     def _meanwhile(self, aside: list[str]) -> Iterator[tuple[_Purpose, str]]:
         """While skills are set aside: their prerequisites, other reviews, then themselves."""

@@ -20,6 +20,8 @@ from learnstream.tutoring.curriculum import Curriculum
 
 _PLACED_FROM, _ASKED_FROM = 0.85, 0.25
 """A skill is placed at this chance of having been known, and worth a question from that one."""
+_BUILT_ON_FROM = 0.95
+"""Under this chance, a placed skill is asked again before practice begins just above it."""
 _RIGHT_IF_KNOWN, _RIGHT_IF_NOT, _LEARN = 0.92, 0.35, 0.1
 _ABOVE_A_GUESS = 0.1
 _EXCEPTIONS = 0.02
@@ -66,6 +68,10 @@ def place(curriculum: Curriculum, skills: Mapping[str, Answers]) -> Placement:
     chances = orders.chances_of_knowing(evidence)
     # A likely skill must also have been shown, by itself or by one that builds on it.
     shown = set(curriculum.with_prerequisites(name for name in evidence if evidence[name] > 1))
+
+    def may_ask(name: str) -> bool:
+        return name not in skills or skills[name].attempts < _MOST_PROBES
+
     placed, probes = [], []
     for name in sorted(chances, key=lambda name: abs(chances[name] - 0.5)):
         skill = skills.get(name)
@@ -73,9 +79,13 @@ def place(curriculum: Curriculum, skills: Mapping[str, Answers]) -> Placement:
             continue
         if chances[name] >= _PLACED_FROM and name in shown and not (skill and _is_failing(skill)):
             placed.append(name)
-        elif not skill or skill.attempts < _MOST_PROBES:
+        elif may_ask(name):
             probes.append(name)
     doubted = _doubted(curriculum, skills)
+    met = {*placed, *(name for name in skills if life.is_met(skills[name]))}
+    for name in curriculum.requires.keys() - met - set(probes):
+        if met.issuperset(needs := curriculum.requires[name]):
+            doubted.update(one for one in needs if chances[one] < _BUILT_ON_FROM and may_ask(one))
     return Placement(placed, [name for name in placed if name in doubted] + probes)
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 import learnstream
 from learnstream.engine.engine import Engine
@@ -138,6 +139,24 @@ def test_a_skill_that_is_failed_at_every_review_lapses(policy):
     assert (status.failed_reviews, life.keeps_fading(skill)) == (3, True)
     recovered, _, _ = lived(days | {32: "0" + "1" * 20, 33: "1"}, engine_for(policy=policy))
     assert (recovered.reason, recovered.failed_reviews) == ("mastered", 0)
+
+
+def failing_both(count, policy="calibrated"):
+    """The mastered skill's status after wrong answers on an item that also needs a new skill."""
+    host = MemoryHost(engine_of("starter", policy))
+    earned = host.step(visits({0: "1" * 12}))[-1].prediction.skills[SKILL]
+    failed = [replace(one, skills=(SKILL, "new")) for one in visits({0.1: "0" * count})]
+    return earned, host.step(failed)[-1].prediction.skills[SKILL]
+
+
+def test_a_wrong_answer_is_put_down_to_the_weaker_skill_of_its_item():
+    earned, status = failing_both(3)
+    assert (status.reason, status.review_at) == ("mastered", earned.review_at)
+
+
+@pytest.mark.parametrize(("count", "policy"), [(12, "calibrated"), (1, "streak")])
+def test_a_weaker_skill_excuses_neither_for_ever_nor_under_another_policy(count, policy):
+    assert failing_both(count, policy)[1].reason != "mastered"
 
 
 def random_visits(draw, marks, count=12):

@@ -86,6 +86,27 @@ def test_a_due_skill_that_is_holding_waits_for_practice_but_not_for_long():
     assert "a" in skills_of(player.play(marks("1"), most=3, skills=["a", "x"]), "review")
 
 
+def test_a_skill_that_was_wrong_in_its_latest_visit_is_not_holding():
+    player = slowly_learnt_and_well_reviewed()
+    for item, correct in (("a-0", False), ("a-1", True), ("a-2", True)):
+        player.answer(item, correct)
+    player.wait(days=1)
+    assert "a" in skills_of(player.play(marks("1"), most=3, skills=["a", "x"]), "review")
+
+
+@pytest.mark.parametrize("is_mastered", [True, False])
+def test_an_item_waits_for_its_other_skill_only_until_that_is_mastered(is_mastered):
+    skills = ["a"] * 4 + ["b"] * 8 + ["b~~a"]
+    player = Player(
+        learnstream.live(
+            item_skills=pl.DataFrame({"item": list("abcdefghijklm"), "skills": skills})
+        )
+    )
+    player.play(most=None if is_mastered else 0, candidates=[{"item": one} for one in "abcd"])
+    asked = player.play(marks("10"), most=9, skills=["b"])
+    assert ("m" in {question.item for question in asked}) == is_mastered
+
+
 def test_a_due_prerequisite_of_the_skill_in_hand_does_not_wait():
     player = slowly_learnt_and_well_reviewed()
     player.answer("b-0", False)

@@ -33,6 +33,27 @@ def test_a_newcomer_soon_practises_the_first_skill_that_she_does_not_know(known)
     assert mastered <= set(skills_of(asked))
 
 
+def test_probes_of_another_strand_wait_while_there_is_something_to_learn():
+    strands = [(b, a) for strand in (SKILLS[:30], SKILLS[30:]) for a, b in pairwise(strand)]
+    player = Player(engine_for(SKILLS, strands, placement=True))
+    known = {*SKILLS[:12], *SKILLS[30:50]}.__contains__
+    assert skills_of(player.play(known, most=24)[-2:], "practice") == ["k50"] * 2
+    assert player.next(skills=SKILLS[:30]).kind == "placement"
+    assert "k12" in skills_of(player.play(known, most=16), "practice")
+
+
+def test_a_course_without_prerequisites_begins_with_a_probe():
+    assert Player(engine_for(SKILLS, placement=True)).next().kind == "placement"
+
+
+def test_a_barely_placed_skill_is_asked_again_before_practice_builds_on_it():
+    player = newcomer()
+    player.play(knowing(30), most=12)
+    check, after = player.play(knowing(30), most=2)
+    assert (check.kind, check.skills[0] in check.placed) == ("placement", True)
+    assert (after.kind, after.skills) == ("practice", ["k30"])
+
+
 def test_a_probe_is_a_harder_item_than_practice_would_take():
     items = [
         {"item": f"{skill}-{name}", "skills": skill, "difficulty": difficulty}

@@ -51,7 +51,7 @@ class _Pair(msgspec.Struct, gc=False):
 class Calibrated(Policy):
     """Stop for the first of four reasons that holds, and keep the stop through one odd answer."""
 
-    own_settings = CalibratedSettings
+    own_settings, keeps_stops = CalibratedSettings, True
 
     def reasons(self, outlook: Outlook) -> list[Reason | None]:
         found: list[Reason | None] = []

@@ -36,6 +36,8 @@ class Policy(ABC):
     needs_mastery: ClassVar[bool] = False
     declares_mastery: ClassVar[bool] = True
     """Whether `mastered` is among its reasons."""
+    keeps_stops: ClassVar[bool] = False
+    """Whether a stop may outlast the condition that began it."""
     rests_on: ClassVar[str] = "forecast"
     """The figure of a skill's status that best accounts for its stops."""
 
