@@ -78,13 +78,26 @@ def troubled_log(seed, posts=60):
 
 
 def with_a_changing_course(log, seed):
-    """Most answers name no skills, and between posts the items are listed and retagged."""
-    chance, table = random.Random(seed), {}
+    """Most answers name no skills, and between posts the items are listed and retagged.
+
+    Tests come, move and go, and their results are prompt, late, undated, replaced or voided.
+    """
+    chance, marking, table = random.Random(seed), random.Random(seed), {}
     for post, (now, events) in enumerate(log):
         if post % 8 == 3:
             for skill, number in chance.sample([*product(SKILLS, range(9))], 10):
                 table[f"{skill}-{number}"] = chance.choice([skill] * 4 + [f"{skill} slope", ""])
-            yield now, {"items": items(**table)}
+            paper = [{"item": skill, "skills": [skill], "marks": 2} for skill in SKILLS]
+            dates = {"dated": at(now + marking.choice([-900, 900])), "undated": None}
+            tests = [{"test": name, "at": dates[name], "items": paper} for name in dates]
+            yield now, {"items": items(**table), "tests": tests[: 1 if post == 59 else 2]}
+        elif post > 3 and post % 2:
+            result = {"event_id": f"r{post}", "student_id": marking.choice(STUDENTS)}
+            void = result | {"type": "void", "event_id": f"v{post}", "target": f"r{post}"}
+            result |= {"type": "result", "test": marking.choice(["dated", "undated"])}
+            result |= {"timestamp": marking.choice([None, at(now), at(now - 2000)])}
+            result |= {"marks": {one: marking.randrange(3) for one in marking.sample(SKILLS, 2)}}
+            events = [*events, result, *[void] * (post % 5 == 0)]
         bare = (one | {"skills": []} if one.get("item", "8")[-1] != "8" else one for one in events)
         yield now, [*bare]
 

@@ -15,6 +15,7 @@ from learnstream.engine.state import NO_TALLY, StudentState
 from learnstream.hosts.cluster import journal
 from learnstream.journal.lives import succeed
 from learnstream.schemas.workload import in_batches, work_of
+from learnstream.tutoring.contents import Change, Contents
 
 _NOT_OF_A_LIFE = "knowledge online p_correct attempts history items answered_at practised_at tally"
 
@@ -50,6 +51,8 @@ class _Partition:
         """By student and skill, the ids and grades that the state shows. A resume has no grade."""
         self.edition, self.skills_of = 0, {}
         """By course and item. The empty name is for courses that have had no change."""
+        self.contents = Contents()
+        """Only for the tests."""
         self.load(switch.snapshot)
 
     def run(self, found):
@@ -103,6 +106,7 @@ class _Partition:
             self.learnt,
             [one.record.timestamp / 1000 for one in batch],
             journalled=True,
+            contents=self.contents,
         )
         self.states.update(step.states)
         for one, outcome in zip(batch, step.outcomes, strict=True):
@@ -130,7 +134,8 @@ class _Partition:
         """It compares the answers themselves, where the processor has only their tallies."""
         history = [Arrival(self.tagged(event), at) for event, at in self.histories[order.student]]
         were, now = self.answers[order.student], {}
-        new, lives = state_of(self.engine, key, history, self.learnt), {}
+        new, lives = state_of(self.engine, key, history, self.learnt, self.contents), {}
+        new.results = {test: replace(one, marked=None) for test, one in new.results.items()}
         for event in History(history).events:
             counts = event.type == "resume" or (event.type == "response" and event.attempt == 1)
             if counts and new.skills.keys() >= {*event.skills}:  # Else it had too many skills.
@@ -170,9 +175,10 @@ class _Partition:
 
         if one.edition.number <= self.edition:
             return
-        self.edition, self.skills_of = one.edition.number, {}
+        self.edition, self.skills_of, self.contents = one.edition.number, {}, Contents()
         for offsets in msgspec.msgpack.decode(piece(one.edition.at)):
             for change in msgspec.msgpack.decode(zlib.decompress(b"".join(map(piece, offsets)))):
+                self.contents = self.contents.after([msgspec.convert(change, Change)])
                 listed = {name: row[0] for name, row in change.get("new", {}).get("items", ())}
                 before = self.table(change["course"]) | change.get("unlisted", {})
                 self.skills_of[change["course"]] = before | listed
@@ -181,6 +187,9 @@ class _Partition:
         return self.skills_of.get(course, self.skills_of.get("", {}))
 
     def tagged(self, event):
+        if event.type == "result" and not event.timestamp:
+            test = self.contents.of(event.course).tests.get(event.test)
+            return replace(event, timestamp=test and test.at)
         if event.type != "response" or event.skills:
             return event
         return replace(event, skills=tuple(self.table(event.course).get(event.item, ())))
