@@ -10,10 +10,13 @@ import pytest
 
 import learnstream
 from learnstream.engine.engine import Engine
+from learnstream.formats.sheets.posttest import read_results
 from learnstream.hosts.memory import MemoryHost
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
+from learnstream.schemas.reading import ReadSettings, SheetSettings
+from learnstream.tutoring.contents import CourseTest, ScoredQuestion
 from learnstream.tutoring.editing import Flags, read_course
 from learnstream.web.demo import BUNDLE
 from tests.support.units import START, UNITS, course_of, day, school_term
@@ -143,6 +146,37 @@ def test_nothing_that_came_after_leaks_into_the_checked_forecast(results, is_lat
     assert check.groups == {"a": check.overall}
 
 
+@pytest.mark.parametrize("taken", ["2024-01-13T09:00:00Z", "2024-01-13T23:59:59.999999Z"])
+def test_answers_at_the_tests_time_or_on_its_day_do_not_leak(taken):
+    results = [one | {"timestamp": taken} for one in RESULTS]
+    assert started(None, BEFORE, AFTER, results).check() == started(None, BEFORE, results).check()
+
+
+def test_two_papers_of_one_sitting_leak_nothing_into_each_other():
+    course = course_of(START)
+    course["tests"].append(course["tests"][0] | {"test": "b"})
+    second = RESULTS[0] | {"event_id": "b", "test": "b"}
+    both, alone = started(course, BEFORE, RESULTS[0], second), started(course, BEFORE, second)
+    assert numbers(both, test="b") == numbers(alone, test="b")
+
+
+@pytest.mark.parametrize("made_at", [None, day(START, 7)])
+def test_a_check_says_when_it_cannot_tell_what_came_after(made_at):
+    engine = started(None, BEFORE, AFTER)
+    engine.apply([one | {"made_at": made_at} for one in undated(RESULTS)], at=day(START, 7))
+    assert engine.check()[0].notes == []
+    for course in (course_of(START + timedelta(days=60)), course_of()):
+        engine.set_course(course)
+        assert "12 of 12 may have been forecast from practice after" in engine.check()[0].notes[0]
+
+
+def test_an_undated_log_that_came_after_its_tests_counts_for_each_with_a_note():
+    weeks = school_term("a")
+    engine = started(None, *(undated(week[0]) for week in weeks), *(week[1] for week in weeks))
+    notes = [one.notes for one in engine.check()]
+    assert notes == [notes[0]] * 3 and "practice after" in notes[0][0]
+
+
 def test_classmates_who_sit_it_on_other_days_leak_nothing():
     early, last = RESULTS[1:], RESULTS[0] | {"timestamp": day(START, 6)}
     assert numbers(started(None, BEFORE, early, last)) == numbers(started(None, BEFORE, last))
@@ -264,6 +298,24 @@ def test_a_result_that_does_not_fit_is_refused(fields, cause):
         started().apply(RESULTS[0] | fields)
 
 
+@pytest.mark.parametrize(
+    ("sheet", "totals"),
+    [
+        ("total\ns1,4%\ns2,100%", [0.2, 5]),
+        ("Percent\ns1,4\ns2,0", [0.2, 0]),
+        ("total\ns1,1/2\ns2,2/2", [2.5, 5]),
+        ("total (out of 10)\ns1,2", [1]),
+        ("q1 /2,q2 /8,total\ns1,2,4,6\ns2,,,4", [None, 2]),
+        ("q1,total\ns1,1,1\ns2,,1\ns3,absent,", [None]),
+    ],
+)
+def test_a_sheets_total_is_put_in_the_tests_marks(tmp_path, sheet, totals):
+    (file := tmp_path / "marks.csv").write_text(f"student_id,{sheet}\n")
+    test = CourseTest("u", (ScoredQuestion("q1"), ScoredQuestion("q2", marks=4)))
+    results, _ = read_results(file, SheetSettings(), ReadSettings(), test, lambda _: {})
+    assert [one.total for one in results] == totals
+
+
 def test_a_table_gives_the_tests(tmp_path):
     (table := tmp_path / "tests.csv").write_text(
         "test,item,skills,marks,at\nu,q1,a,2,\nu,q1,b,,2026-10-20 09:00\nu,q2,a~~c,,\nv,q1,a,,\n"
@@ -274,6 +326,11 @@ def test_a_table_gives_the_tests(tmp_path):
         ("q2", ("a", "c"), 1),
     ]
     assert (u.at.isoformat(), v.at) == ("2026-10-20T09:00:00+00:00", None)
+
+
+def test_a_test_with_only_a_day_is_the_next_one_all_that_day(tmp_path):
+    (table := tmp_path / "tests.csv").write_text("test,item,skills,at\nu,q1,a,2024-01-08\n")
+    assert learnstream.live(tests=table).apply(BEFORE[0])[0].posttest.test == "u"
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
@@ -33,6 +34,7 @@ from learnstream.schemas.workload import in_batches
 from learnstream.web.settings import TokenSettings
 
 if TYPE_CHECKING:
+    from learnstream.formats.sheets.posttest import Standing
     from learnstream.hosts.host import Host
     from learnstream.tutoring.contents import Content
 
@@ -78,10 +80,9 @@ def publish(
     if posttest and test is not None:
         from learnstream.formats.sheets.posttest import read_results
 
-        content = _content(
-            gateway or Cluster(kafka, redis), token, reading.course or DEFAULT_COURSE
-        )
-        results, line = read_results(posttest, sheet, reading, content.test(test))
+        where = gateway or Cluster(kafka, redis), token, reading.course or DEFAULT_COURSE
+        found, standing = _content(*where).test(test), partial(_standing, *where, test)
+        results, line = read_results(posttest, sheet, reading, found, standing)
         say(line)
         events = chain(events, results)
     if gateway:
@@ -112,6 +113,27 @@ def _content(where: str | Cluster, token: str | None, course: str) -> "Content":
         return operate(where, lambda host: host.read_courses()).of(course)
     parts = read_course(Connection(Remote(where, token), course).course())
     return Flags({course: parts}).contents.of(course)
+
+
+def _standing(
+    where: str | Cluster, token: str | None, course: str, test: str, students: Iterable[str]
+) -> "Standing":
+    from learnstream.engine.history import History
+    from learnstream.remote import Connection, Remote
+
+    async def in_histories(host: "Host") -> "Standing":
+        return {
+            name: (one.event_id, one.timestamp)
+            for name in students
+            for one in History(await host.history((course, name))).steps
+            if one.type == "result" and one.test == test
+        }
+
+    if isinstance(where, Cluster):
+        return operate(where, in_histories)
+    gateway = Connection(Remote(where, token), course)
+    found = (gateway.test(name, test) for name in students)
+    return {one.student_id: (one.result.event_id, one.at) for one in found if one.result}
 
 
 class _Move(NamedTuple):

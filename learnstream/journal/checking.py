@@ -7,14 +7,14 @@ So the course is played again in time order from its priors, and each forecast i
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from itertools import groupby
 from math import inf
 from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
 
-from learnstream.engine.dating import seconds_of
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS, seconds_of
 from learnstream.engine.engine import Engine
 from learnstream.engine.forecasts import forecast, read_paper, taught_of
 from learnstream.engine.history import Arrival, History
@@ -33,6 +33,7 @@ _ONE_CLASS = 90 * 24 * 3600
 """After this long, a group's name may stand for new students."""
 _SURPRISING_DEVIATIONS, _SURPRISING_SHARE, _MOST_SURPRISES = 2.0, 0.1, 10
 _UNPRACTISED = "had no answers before their result's date"
+_UNDATED = "may have been forecast from practice after the test, for lack of dates"
 _STARTERS = "have the starter's forecast, since the bundle was trained on later play"
 _UNKNOWN_TRAINING = "were forecast by a bundle that does not say if it was trained on later play"
 
@@ -102,6 +103,7 @@ def _sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) ->
     states: dict[StudentKey, StudentState] = {}
     lessons: defaultdict[str, list[tuple[float, Taught]]] = defaultdict(list)
     firsts: dict[tuple[str, str], float] = {}
+    starts: dict[tuple[str, float], StudentState] = {}
     waiting: list[EventStruct] = []
 
     def play() -> None:
@@ -116,6 +118,8 @@ def _sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) ->
         play()
         learner.meet(event.course)
         state = states.get((event.course, event.student_id), StudentState())
+        if event.timestamp:  # Of two papers with one date, neither is known to be the first.
+            state = starts.setdefault((event.student_id, at), state)
         # An undated result may be of any time since the student's previous event.
         until = at - _ONE_SITTING if event.timestamp else previous
         if group := state.group or event.group:
@@ -147,12 +151,26 @@ def _timed(
             own_place = places[student_id, event.event_id]
             if event.type == "enrol":  # Its time is not that of any play.
                 yield latest, place, latest, event
-            elif event.type == "result" and event.timestamp and first < at < latest:
-                yield at, own_place, at, event  # Undated play arrived on both sides of it.
+                continue
+            # Undated play may have arrived on both sides of a test. If all came after, it counts.
+            if event.type == "result" and event.timestamp and not at < first < inf:
+                began = _began(event)
+                yield began or at, -1 if began else own_place, at, event
             else:
-                first, place = min(first, at), own_place if at > latest else max(place, own_place)
+                first = first if event.type == "result" else min(first, at)
+                place = own_place if at > latest else max(place, own_place)
                 yield max(at, latest), place, latest, event
-                latest = max(at, latest)
+            latest = max(at, latest)
+
+
+def _began(result: ResultStruct) -> float | None:
+    """The earliest that the test can have begun. None if only the result's arrival dates it."""
+    if not result.timestamp or result.timestamp == result.made_at:
+        return None
+    at, stated = result.timestamp.timestamp(), result.sender_timestamp or result.timestamp
+    is_a_day = (stated.second, stated.microsecond) == (time.max.second, time.max.microsecond)
+    began = round(stated.timestamp()) - 24 * 3600 if is_a_day else stated.timestamp()
+    return None if began > at + CLOCK_ERROR_SECONDS else began if is_a_day else at
 
 
 def _times(history: History) -> list[float]:
@@ -190,9 +208,8 @@ def _sitting(
     )
     expected, interval, _ = taught.forecast(read_paper(view, content, part))
     by_item = dict(zip(won, shares, strict=True)) if result.marks else {}
-    return Sitting(
-        whole, expected, interval, score, by_item, () if state.attempts else (_UNPRACTISED,)
-    )
+    remark = _UNPRACTISED if not state.attempts else _UNDATED if at != _began(result) else None
+    return Sitting(whole, expected, interval, score, by_item, (remark,) if remark else ())
 
 
 def _accuracy(own: Sequence[Sitting]) -> Accuracy:

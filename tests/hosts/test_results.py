@@ -74,13 +74,17 @@ def test_a_merge_takes_the_standing_result_along(host, cli, course):
 
 
 @pytest.mark.integration
-def test_a_sheet_goes_to_kafka_with_its_tests_date(frozen_cluster, run, course, tmp_path):
+def test_a_sheet_goes_to_kafka_and_its_corrections_keep_its_date(
+    frozen_cluster, run, course, tmp_path
+):
     flags = [x for name, value in frozen_cluster.settings.items() for x in (f"--{name}", value)]
     flags += ["--course", course]
-    (tests := tmp_path / "t.csv").write_text(f"test,item,skills,marks,at\nu,q1,a,4,{day(START, 0)}")
-    (sheet := tmp_path / "marks.csv").write_text("student_id,q1\ns1,3\n")
-    run("course", "set", "--tests", tests, *flags)
-    run("publish", "--posttest", sheet, "--test", "u", *flags)
-    wait_until(lambda: "scored 3.0" in run("check", *flags).out)
+    tests, sheet = tmp_path / "t.csv", tmp_path / "marks.csv"
+    for days, mark in enumerate((3, 1, 3)):
+        tests.write_text(f"test,item,skills,marks,at\nu,q1,a,4,{day(START, days)}")
+        sheet.write_text(f"student_id,q1\ns1,{mark}\n")
+        run("course", "set", "--tests", tests, *flags)
+        run("publish", "--posttest", sheet, "--test", "u", *flags)
+        wait_until(lambda mark=mark: f"scored {mark}.0" in run("check", *flags).out)
     exported = json.loads(run("export", "--student", "s1", *flags).out.splitlines()[-1])
     assert exported["timestamp"] == "2024-01-08T09:00:00Z"

@@ -1,5 +1,7 @@
 """Tests, results and checks through a gateway, on both hosts. The classes are simulated."""
 
+from datetime import timedelta
+
 import pytest
 from playwright.sync_api import expect
 
@@ -70,6 +72,17 @@ def test_a_sheet_is_published_as_results(open_address, course, tmp_path, sheet, 
     (file := tmp_path / "marks.csv").write_text(sheet)
     flags = ["--posttest", file, "--test", "u/1", "--course", course, "--gateway", open_address]
     assert "2 applied" in run_cli("publish", *flags).stderr
-    assert "2 duplicate" in run_cli("publish", *flags).stderr
+    assert "2 of these results stand already" in run_cli("publish", *flags).stderr
     results = [engine.test(name, "u/1").result for name in ("s1", "s2")]
     assert [(one.score, one.out_of) for one in results] == scores
+
+
+def test_the_last_sheet_stands_and_keeps_the_date_of_the_first(open_address, course, tmp_path):
+    engine, file = learnstream.connect(open_address, course=course), tmp_path / "marks.csv"
+    flags = ["--posttest", file, "--test", "unit-1", "--course", course, "--gateway", open_address]
+    for days, mark in enumerate((1, 0, 1)):
+        engine.set_course(course_of(START + timedelta(days=days)))
+        file.write_text(f"student_id,q1\ns1,{mark}\n")
+        assert "1 applied" in run_cli("publish", *flags).stderr
+        wait_until(lambda mark=mark: engine.test("s1", "unit-1").result.score == mark)
+        assert engine.test("s1", "unit-1").at == START + timedelta(days=4)

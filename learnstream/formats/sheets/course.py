@@ -184,8 +184,7 @@ def _add_tests(
         above = items.get(name, ScoredQuestion(name))
         out_of = row.number("marks", above.marks)
         try:
-            if isinstance(at := dates.read(row.text("at")), float):
-                raise InputError(f"at: {shown(row.text('at'))} is not a date")
+            at = dates.of_a_test(row.text("at"), "at")
             if at and known.at and at != known.at:
                 raise InputError("a row above gives this test another date")
             if name in items and out_of != above.marks:

@@ -48,8 +48,8 @@ def choose_columns(
     holds_marks: Callable[[int], bool],
     summary: Summary,
     flag: str,
-) -> tuple[list[Item], int | None, int | None]:
-    """The items, the place of the total and the place of `taken_at`."""
+) -> tuple[list[Item], Item | None, int | None]:
+    """The items, the total and the place of `taken_at`."""
     taken_at = table.find("taken_at")
     others = (student, taken_at, table.find("attempt"))
     columns = [item for item in _named(table) if item.place not in others]
@@ -89,7 +89,7 @@ def choose_columns(
         raise table.error(f"more than one column is named {shown(repeated[0])}; rename one")
     if unused := listed(item.name for item in columns if item not in items and item != total):
         summary.note(f"Columns that are not items (see {option(flag)}): {unused}")
-    return items, total and total.place, taken_at
+    return items, total, taken_at
 
 
 def given_maxima(options: Sequence[str], items: Sequence[Item]) -> dict[str, float]:

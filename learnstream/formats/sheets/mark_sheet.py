@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import UTC, datetime, time
+from datetime import datetime
 
 from learnstream.formats.ids import microseconds
 from learnstream.formats.marks import VERDICTS
@@ -17,7 +17,7 @@ from learnstream.formats.tables.dates import Dates
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError, option
-from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR, MAX_MAGNITUDE
+from learnstream.schemas.limits import MAX_MAGNITUDE
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 
 _NO_MARK = BLANKS | {"absent", "abs", "excused", "ex", "missing", "none", "?"}
@@ -26,6 +26,7 @@ _MAXIMUM_ROW = re.compile(
     r"max(imum)?\.?(marks?|points?|scores?)?|outof|(points|marks)(possible|available)|fullmarks"
 )
 _MARK_OUT_OF = re.compile(r"([\d.,]+) ?/ ?([\d.,]+)")
+_PERCENTAGE = re.compile(r"%|percent|pct", re.IGNORECASE)
 _ROUNDING = 1e-6
 
 
@@ -91,10 +92,15 @@ class MarkSheet:
             return ""
         return text if self.maxima[item] is None else f"{self.share(cells, item):.9f}"
 
-    def total(self, cells: Cells) -> float | None:
-        if self._total is None or (text := cells[self._total]).casefold() in _NO_MARK:
+    def total(self, cells: Cells, out_of: float | None = None) -> float | None:
+        """Scaled to `out_of`, where the sheet says what it is out of itself."""
+        if not (column := self._total) or (text := cells[column.place]).casefold() in _NO_MARK:
             return None
-        return self._number(text.rstrip("% "), self.table.columns[self._total])
+        total = self._number(text.rstrip("% "), self.table.columns[column.place])
+        if not out_of:
+            return total
+        most = 100 if _PERCENTAGE.search(f"{column.name} {text}") else self._maximum(column)
+        return round(total * out_of / most, 9) if most else total
 
     def _time_taken(self, row: tuple[int, Cells]) -> int:
         try:
@@ -189,12 +195,4 @@ class MarkSheet:
 
     def taken_at(self, cells: Cells) -> datetime | None:
         text = "" if self._taken_at is None else cells[self._taken_at]
-        moment = self._dates.read(text)
-        if isinstance(moment, float) or (
-            moment and not EARLIEST_YEAR <= moment.year <= LATEST_YEAR
-        ):
-            raise InputError(f"taken_at: {shown(text)} is not a date")
-        # A test dated without a time usually follows that day's play.
-        if moment and moment.time() == time.min and ":" not in text:
-            moment = datetime.combine(moment, time.max, moment.tzinfo)
-        return moment and moment.astimezone(UTC)
+        return self._dates.of_a_test(text, "taken_at")

@@ -1,7 +1,7 @@
 """A sheet of marks, read as the results of a post-test."""
 
-from collections.abc import Collection, Mapping
-from datetime import time, timedelta
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime, time, timedelta
 from types import MappingProxyType
 
 from learnstream.formats.sheets.exports import HEADINGS
@@ -16,6 +16,9 @@ from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.posttest import PostTestResult, PostTestSheet
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.tutoring.contents import CourseTest, digest
+
+Standing = dict[str, tuple[str, datetime | None]]
+"""By student, the id and the date of the result that counts now."""
 
 _ITEMS_SHOWN = 20
 _SHEET_DEFAULTS, _READ_DEFAULTS = SheetSettings(), ReadSettings()
@@ -37,9 +40,13 @@ def match_students(sheet: PostTestSheet, student_ids: Collection[str]) -> str:
 
 
 def read_results(
-    source: Source, sheet: SheetSettings, settings: ReadSettings, test: CourseTest
+    source: Source,
+    sheet: SheetSettings,
+    settings: ReadSettings,
+    test: CourseTest,
+    standing: Callable[[Iterable[str]], Standing],
 ) -> tuple[list[ResultStruct], str]:
-    """The sheet as results on one of a course's tests, and the line that says what was read."""
+    """The sheet's results on a course's test, less any that stand, and a line on what was read."""
     most = {one.item: one.marks for one in test.items}
     read, line = SheetReader(source, sheet, settings, most).read()
     if unknown := [name for name in read.items if name not in most]:
@@ -47,15 +54,26 @@ def read_results(
             f"test {test.test!r} has no item {listed(unknown)}; it has {listed(most)}. "
             f"Rename the columns, or choose them with {option('posttest_items')}"
         )
-    results = []
+    results, former, repeats = [], standing(read.results), 0
     for student, (shares, total, at) in read.results.items():
         won = zip(read.items, shares, strict=True)
         marks = {name: round(share * most[name], 9) for name, share in won if share is not None}
-        if not marks and not 0 <= (total or 0) <= test.marks:
-            raise InputError(
-                f"{shown(student)} has {total:g}, and the test is out of {test.marks:g}"
-            )
-        event_id = f"result-{digest([test.test, sorted(marks.items()), total, at])}"
+        if marks:
+            total = None
+        elif total is None or 0 < len(read.items) < len(most):
+            line += f" {shown(student)} was left out, having only a total that is not the test's."
+            continue
+        else:
+            total = round(total * test.marks / (sum(read.maximum_marks) or test.marks), 9)
+            if not 0 <= total <= round(test.marks, 9):
+                raise InputError(
+                    f"{shown(student)} has {total:g}, and the test is out of {test.marks:g}"
+                )
+        stem = f"result-{digest([test.test, sorted(marks.items()), total, at])}"
+        former_id, former_at = former.get(student, ("", None))
+        if former_id.startswith(stem):
+            repeats += 1
+            continue
         # A sheet that gives only the day stands for its end, when play after the test is over too.
         is_that_day = (
             at
@@ -65,16 +83,17 @@ def read_results(
         )
         results.append(
             ResultStruct(
-                event_id=event_id,
+                # Marks that are put back after a correction are no repeat.
+                event_id=f"{stem}-{digest(former_id)}" if former_id else stem,
                 student_id=student,
                 course=settings.course or DEFAULT_COURSE,
-                timestamp=test.at if is_that_day or not at else at,
+                timestamp=test.at if is_that_day else at or former_at or test.at,
                 test=test.test,
                 marks=marks,
-                total=None if marks else total,
+                total=total,
             )
         )
-    return results, line
+    return results, line + f" {repeats} of these results stand already." * bool(repeats)
 
 
 class SheetReader:
@@ -93,6 +112,7 @@ class SheetReader:
         self._sheet = MarkSheet(self._table, sheet, settings, self.summary, "posttest_items")
         for item, maximum in self._sheet.maxima.items():
             self._sheet.maxima[item] = maximum or usual_marks.get(item.name)
+        self._out_of = None if self._sheet.items else sum(usual_marks.values())
         producer = self._sheet.producer
         self.summary.sources.append(self._table.name + (f" ({producer})" if producer else ""))
         self._all_items = not sheet.posttest_items
@@ -118,7 +138,8 @@ class SheetReader:
             student = cells[sheet.student]
             try:
                 shares = tuple(sheet.share(cells, item) for item in sheet.items)
-                result = PostTestResult(shares, sheet.total(cells), sheet.taken_at(cells))
+                total = sheet.total(cells, self._out_of)
+                result = PostTestResult(shares, total, sheet.taken_at(cells))
                 if _was_absent(result):
                     self.summary.set_aside["students with no marks"] += 1
                 elif sittings and student in results:

@@ -65,6 +65,17 @@ class Dates:
             return moment.replace(tzinfo=self._zones.named(""))
         return moment
 
+    def of_a_test(self, text: str, column: str) -> datetime | None:
+        """A test dated without a time usually follows that day's play, so that is the day's end."""
+        moment = self.read(text)
+        if isinstance(moment, float) or (
+            moment and not EARLIEST_YEAR <= moment.year <= LATEST_YEAR
+        ):
+            raise InputError(f"{column}: {shown(text)} is not a date")
+        if moment and moment.time() == time.min and ":" not in text:
+            moment = datetime.combine(moment, time.max, moment.tzinfo)
+        return moment and moment.astimezone(UTC)
+
     def microseconds(self, text: str, zone_name: str) -> int | float:
         """The same as microseconds since 1970, with `NO_TIME` for a blank."""
         moment = self._parse(text)
