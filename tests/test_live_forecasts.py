@@ -108,6 +108,37 @@ def test_a_result_informs_the_skills_and_uses_no_attempts(model):
     assert {one.attempts for one in skills.values()} == {6}
 
 
+def marked_on_one_skill(marks, **flags):
+    items = [{"item": f"q{n}", "skills": ["s"]} for n in range(len(marks))]
+    result = {"type": "result", "student_id": "x", "test": "t"}
+    result["marks"] = {f"q{n}": mark for n, mark in enumerate(marks)}
+    return started({"tests": [{"test": "t", "items": items}]}, result, **flags)
+
+
+def test_a_test_that_ends_with_its_hard_items_says_the_same_of_a_skill():
+    marks = [1] * 10 + [0] * 10
+    one, other = (marked_on_one_skill(own).state("x").skills for own in (marks, marks[::-1]))
+    assert one == other and one["s"].p_correct == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_order_of_a_tests_parts_says_little():
+    items = [{"item": f"q{n}", "skills": ["ab"[n // 10]]} for n in range(20)]
+    result = RESULTS[0] | {"marks": {f"q{n}": int(n < 10) for n in range(20)}}
+    one, other = (
+        started({"tests": [{"test": "unit-1", "items": own}]}, result).state("a-0", at=START).skills
+        for own in (items, items[::-1])
+    )
+    for name in "ab":
+        assert one[name].p_correct == pytest.approx(other[name].p_correct, abs=0.05)
+
+
+def test_a_result_does_not_let_a_wrong_answer_earn_a_mastery():
+    wrong = {"type": "response", "student_id": "x", "skills": ["s"], "correct": False}
+    status = marked_on_one_skill([1] * 9, policy="mastery").apply(wrong)[0].skills["s"]
+    untested = learnstream.live(policy="mastery").apply(wrong)[0].skills["s"]
+    assert (status.reason, status.p_mastery) == (None, untested.p_mastery)
+
+
 def test_a_second_result_replaces_the_first_and_a_void_takes_it_out():
     second = RESULTS[0] | {"event_id": "again", "marks": {"q0": 1}, "timestamp": day(START, 3)}
     engine, void = started(None, BEFORE, learn=False), {"type": "void", "student_id": "a-0"}

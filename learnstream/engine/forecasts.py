@@ -61,6 +61,17 @@ def paper_of(test: CourseTest, chances: Iterable[Chance], unfaded: Iterable[Chan
     return Paper([*items], [*marks], numbers, logits.tolist(), (fresh - logits).tolist())
 
 
+def evened(topics: list[int], shares: list[float]) -> tuple[list[int], list[float]]:
+    """An order of the items that spreads each topic out, and their topics' shares in that order.
+
+    The models heed the latest answers most, and a paper often ends with its hardest part.
+    """
+    sizes, won = np.bincount(topics), np.bincount(topics, shares)
+    turns = [(topics[:place].count(one) + 0.5) / sizes[one] for place, one in enumerate(topics)]
+    order = np.argsort(turns, kind="stable")
+    return order.tolist(), (won / sizes)[topics][order].tolist()
+
+
 def read_paper(view: View, content: Content, test: CourseTest) -> Paper:
     """The test as the student would meet it at the view's moment."""
     questions = questions_of(test, content, view.course, view.shared)

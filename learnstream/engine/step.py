@@ -9,7 +9,14 @@ import numpy as np
 
 from learnstream.engine.batch import UNDATED, Batch, BatchBuilder
 from learnstream.engine.course import Course, Courses
-from learnstream.engine.forecasts import next_test, paper_of, questions_of, record_of, taught_of
+from learnstream.engine.forecasts import (
+    evened,
+    next_test,
+    paper_of,
+    questions_of,
+    record_of,
+    taught_of,
+)
 from learnstream.engine.learning import Learner, Learnt, pieces_of, result_piece
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.outlook import ModelRun, RunOutlook
@@ -145,7 +152,9 @@ class _Tester(NamedTuple):
         new = {name for one in test.items for name in one.skills} - {*student.skills, *state.skills}
         if len(new) <= student.skills_left:
             gains = taught_of(self.shared, test.test).gains(paper)
-            self._run(result.student_id, test, moment(state.clock.previous), (shares, gains))
+            order, won = evened(paper.topics, shares)
+            test = test._replace(items=tuple(test.items[place] for place in order))
+            self._run(result.student_id, test, moment(state.clock.previous), (won, gains[order]))
         return marked
 
     def _paper(self, student_id: str, test: CourseTest, at: datetime | None) -> Paper:

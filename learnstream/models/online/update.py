@@ -117,7 +117,10 @@ def _update_abilities(question: Question, estimate: Estimate, shared: Shared) ->
         skill, rest = skill_of(question, pair), question.pairs[pair].rest
         _end_rest(skill, rest, tuning)
         memory.update_memory(skill, rest, correct)
+        unmastered = skill.unmastered
         _update_skill(skill, question.student, signal, 1 / row.skills, tuning)
+        if row.tested:  # A mastery rests on the skill's own answers.
+            skill.unmastered = unmastered
 
 
 # The shared parameters.
