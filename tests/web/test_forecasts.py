@@ -86,3 +86,11 @@ def test_the_last_sheet_stands_and_keeps_the_date_of_the_first(open_address, cou
         assert "1 applied" in run_cli("publish", *flags).stderr
         wait_until(lambda mark=mark: engine.test("s1", "unit-1").result.score == mark)
         assert engine.test("s1", "unit-1").at == START + timedelta(days=4)
+
+
+def test_a_skill_that_was_only_tested_is_not_shown_as_begun(open_address, course, api):
+    engine = learnstream.connect(open_address, course=course)
+    engine.set_course(course_of(START))
+    engine.apply([BEFORE[0], RESULTS[0]])
+    page = api.get("/v1/class/student", params={"course": course, "student_id": "a-0"}).json()
+    assert (page["begun"], [one["name"] for one in page["skills"]]) == (1, ["skill-1-0"])

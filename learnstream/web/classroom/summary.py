@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learnstream.engine.course import Course
-from learnstream.engine.state import StudentState
+from learnstream.engine.state import NO_TALLY, StudentState
 from learnstream.hosts.host import Student
 from learnstream.models.arrays import Bools, Floats, Ints, ints
 from learnstream.models.practice import Practice
@@ -85,6 +85,12 @@ class ClassLoader:
 
     def _add(self, student_id: str, state: StudentState) -> None:
         practised = {name: skill for name, skill in state.skills.items() if skill.is_practised}
+        if state.results:  # A skill that was only tested has not been begun.
+            practised = {
+                name: one
+                for name, one in practised.items()
+                if one.tally != NO_TALLY or one.attempts
+            }
         first = len(self.pairs) // PAIR.itemsize
         self.pairs += pairs_of(practised.values(), self.course.policy.declares_mastery)
         self.skill_rows += array("i", map(self.skills.__getitem__, practised))
