@@ -91,9 +91,9 @@ class Flags(NamedTuple):
             given = self.given.get(
                 course, self.given.get(COMMON, {}) if course == self.course else {}
             )
-            if parts := ", ".join(name for name in now if now[name] != was[name]):
+            if parts := " and ".join(name for name in now if now[name] != was[name]):
                 _log.warning("The flags set the %s of course %r", parts, course)
-            if parts := ", ".join(name for name in given if given[name] != now[name]):
+            if parts := " and ".join(name for name in given if given[name] != now[name]):
                 _log.warning(
                     "Course %r keeps its %s, changed since these flags were first given. "
                     "To go back to them, run `learnstream course set`",

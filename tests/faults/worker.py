@@ -77,7 +77,7 @@ def _lay_traps(owner, name, folder):
 
 
 def _switch_off(safeguard):
-    from learnstream.hosts.cluster import modeler
+    from learnstream.hosts.cluster import courses
     from learnstream.hosts.cluster.modeler import Modeler
     from learnstream.hosts.cluster.redis.store import Store
 
@@ -94,7 +94,7 @@ def _switch_off(safeguard):
         "compare-and-set": (Store, "commit", commit_regardless),
         "seek back": (Modeler, "is_ahead", lambda *_: False),
         "outbox": (Modeler, "deliver_outbox", deliver_nothing),
-        "retagging": (modeler, "retagged_keys", lambda *_: set()),
+        "retagging": (courses, "retagged_keys", lambda *_: set()),
     }[safeguard]
     assert hasattr(owner, name)
     setattr(owner, name, replacement)

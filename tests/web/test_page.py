@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.hosts.hosts import opened
-from tests.support.courses import flags_with
+from tests.support.courses import items
 from tests.web.classroom.lessons import ago, dated, simulated
 from tests.web.gateways import Caller, answer, answers, embedded, roster_of, serving
 
@@ -17,15 +17,17 @@ STUCK = "0" * 10
 
 @pytest.fixture(scope="module")
 def school_address(new_host, tmp_path_factory):
-    flags = flags_with({"q1": ["slope"], "q2": ["slope"]})
     roster = roster_of(tmp_path_factory.mktemp("roster"), ["s1,José Álvarez", "s2,=Bo"])
-    with serving(new_host(), flags, roster) as address:
+    with serving(new_host(), roster=roster) as address:
         yield address
 
 
 @pytest.fixture
 def school(school_address, course):
     with Caller(school_address, course) as caller:
+        # Not by flags, which would stay in the cluster for every other test's course.
+        table = {"items": items(q1="slope", q2="slope")}
+        caller.put(f"/v1/courses/{course}", json=table).raise_for_status()
         yield caller
 
 
