@@ -22,7 +22,7 @@ def frozen_engine():
     return Engine.from_settings(EngineSettings(model=[BUNDLE, "starter"], learn=False))
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")  # A rebuild in one file would raise the next one's generations.
 def frozen_cluster(kafka_address, redis_url, tmp_path_factory):
     installation = Installation(tmp_path_factory.mktemp("c"), kafka=kafka_address, redis=redis_url)
     try:
