@@ -405,11 +405,17 @@ def assert_as_if_listed_first(found):
         {item: f"old-{skill}" for item, skill in TABLE.items()},
         {"q0": "add", "q3": "sub"},
         TABLE | {"q1": "sub", "q2": "sub", "q4": "add", "q5": "add"},
-        {item: f"{skill} other" for item, skill in TABLE.items()},
     ],
 )
 def test_items_take_what_they_learnt_to_their_new_skills(first):
     assert_as_if_listed_first(in_memory(first, TABLE))
+
+
+def test_items_that_lose_a_second_skill_keep_the_masteries_of_the_first():
+    first = {item: f"{skill} other" for item, skill in TABLE.items()}
+    mastered, forecasts = in_memory(first, TABLE)
+    assert mastered == in_memory(first)[0] and mastered[0] > 0.7
+    assert forecasts == pytest.approx(in_memory(TABLE)[1], abs=0.05)
 
 
 def test_listing_the_skills_that_answers_named_changes_no_forecast():
