@@ -12,6 +12,7 @@ import learnstream
 from learnstream.engine.engine import Engine
 from learnstream.formats.sheets.posttest import read_results
 from learnstream.hosts.memory import MemoryHost
+from learnstream.models.arrays import logit, sigmoid
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import make_event
@@ -41,11 +42,16 @@ def undated(events):
     return [{name: one[name] for name in one if name != "timestamp"} for one in events]
 
 
-def test_a_forecast_is_predict_at_the_tests_date_and_allows_for_forgetting():
+def test_a_forecast_is_predict_with_four_fifths_of_its_forgetting():
     engine = started(None, BEFORE)
     forecast, skills = engine.test("a-0", "unit-1"), UNITS["unit-1"]
     candidates = [{"skills": [skills[n % 3]]} for n in range(9)]
-    chances = [one.predicted for one in engine.predict("a-0", candidates, at=day(START, 4))]
+    faded = [one.predicted for one in engine.predict("a-0", candidates, at=day(START, 4))]
+    host, key = MemoryHost(plain := Engine()), ("default", "a-0")
+    host.step([as_struct(make_event(one)) for one in BEFORE])
+    asked = [(None, (*one["skills"],)) for one in candidates]
+    fresh = [one.predicted for one in plain.predict(key, host.states[key], asked, host.learnt)]
+    chances = sigmoid(np.dot([0.8, 0.2], logit(np.array([faded, fresh]))))
     assert [*forecast.items.values()] == pytest.approx(chances, abs=1e-6)
     assert forecast.expected_score == pytest.approx(sum(chances), abs=1e-5)
     assert (
@@ -62,7 +68,8 @@ def test_a_practised_item_is_known_unless_the_course_lists_it_for_other_skills()
         {"item": name, "skills": ["skill-1-0"]} for name in ("skill-1-0-0", "skill-1-1-1", "q")
     ]
     course = {"tests": [{"test": "t", "items": asked}]}
-    engine = started(course | {"items": [{"item": "skill-1-1-1", "skills": ["skill-1-1"]}]}, BEFORE)
+    course["items"] = [{"item": "skill-1-1-1", "skills": ["skill-1-1"]}]
+    engine = started(course, undated(BEFORE))
     practised, namesake, new = engine.test("a-0", "t", at=START).items.values()
     assert namesake == new != practised == engine.predict("a-0", asked, at=START)[0].predicted
 

@@ -13,24 +13,20 @@ from benchmarks.accuracy import cost
 from benchmarks.accuracy.data import events, files
 from benchmarks.accuracy.results import Result
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import Arrival, corrected_log
+from learnstream.engine.history import corrected_log
 from learnstream.evaluation.findings import answer_findings
 from learnstream.evaluation.held_out import HeldOutAnswers
 from learnstream.evaluation.plays import by_student
 from learnstream.formats.read import read_events
-from learnstream.formats.sheets.posttest import read_posttest
 from learnstream.hosts.memory import MemoryHost
-from learnstream.journal.checking import sittings
 from learnstream.models.bundle import Bundle, starter_bundle
-from learnstream.schemas.event_structs import PlayStruct, ResponseStruct, ResultStruct
-from learnstream.schemas.events import DEFAULT_COURSE
+from learnstream.schemas.event_structs import PlayStruct, ResponseStruct
 from learnstream.schemas.settings import EngineSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.simulation.tutored import Tutored, make_course, tutor_classes
 from learnstream.training import pipeline
 from learnstream.training.metrics import AreaUnderCurve, Bootstrap
 from learnstream.training.serving import practised, serve_log
-from learnstream.tutoring.editing import Flags, read_course
 
 STARTER_PART = {"statics": "test", "algebra05": "test", "cognitive-tutor": "train"}
 CLASS_SIZE = 30
@@ -138,30 +134,6 @@ def delays() -> Result:
         "fixed BKT": Bundle(),
     }
     return {name: _forecast_the_test(bundle) for name, bundle in bundles.items()}
-
-
-def untrained_test() -> Result:
-    """The starter's forecast of each cloze test, with earlier students' results and no training."""
-    practice, sheet = events("cloze", "test"), read_posttest(files("cloze", "test").posttest)
-    later = read_events(files("cloze", "test").events.with_name("later.csv.gz")).structs()
-    began, results = {}, []
-    for event in corrected_log(later):
-        began.setdefault(event.student_id, event.timestamp)
-    for student, result in sheet.results.items():
-        shares = zip(sheet.items, result.shares, strict=True)
-        marks = {item: share for item, share in shares if share is not None}
-        about = {"student_id": student, "timestamp": began[student]}
-        results.append(ResultStruct(event_id="result", test="later", marks=marks, **about))
-    test = {"test": "later", "items": [{"item": one, "skills": [one]} for one in sheet.items]}
-    contents = Flags({DEFAULT_COURSE: read_course({"tests": [test]})}).contents
-    found = sittings(Engine(), contents, [*map(Arrival, [*practice, *results])])
-    pairs = [(one.forecast.items[x], y > 0.5) for one in found for x, y in one.shares.items()]
-    scores, expected = np.transpose([(one.score, one.expected_score) for one in found])
-    return {
-        "Pooled item AUC": _auc(*zip(*pairs, strict=True)),
-        "R² of the items sat": float(1 - np.mean((scores - expected) ** 2) / scores.var()),
-        "Within the interval": fmean(x.interval[0] <= x.score <= x.interval[1] for x in found),
-    }
 
 
 def flashcards() -> Result:

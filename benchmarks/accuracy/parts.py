@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.accuracy import cost, learning
+from benchmarks.accuracy.course_tests import course_test
 from benchmarks.accuracy.data import ANSWER_SETS, BUILD, STUDIES, WITH_TOTALS, events
 from benchmarks.accuracy.results import Result
 from learnstream.engine.engine import Engine
@@ -141,7 +142,7 @@ PARTS: dict[str, Callable[[], Result]] = {
     **{f"learning.{name}": partial(learning.against_frozen, name) for name in ANSWER_SETS},
     "closed-loop": learning.closed_loop,
     "delays": learning.delays,
-    "untrained-test": learning.untrained_test,
+    "course-test": course_test,
     "flashcards": learning.flashcards,
     "stopping": stopping,
     **{f"baselines.{study}": partial(posttest, study, _baselines) for study in WITH_TOTALS},

@@ -92,8 +92,8 @@ def _closed_loop() -> Table:
     return Table("", ["Items", "Model", *header], rows)
 
 
-def _untrained_test() -> Table:
-    return _by_column("Model", {"starter, told the date": need("untrained-test")})
+def _course_test() -> Table:
+    return _by_column("Model", need("course-test"))
 
 
 def _cloze() -> Table:
@@ -220,13 +220,13 @@ HEADLINES: dict[str, Callable[[], Table]] = {
     "answers": partial(_by_data_set, answer_table, headline=True),
     "policies": partial(_by_data_set, policy_table, headline=True),
     "closed-loop": _closed_loop,
+    "course-test": _course_test,
     "served": _served,
 }
 DETAILS: dict[str, Callable[[], Table]] = {
     "learning": _learning,
     "delays": _delays,
     "cloze": _cloze,
-    "untrained-test": _untrained_test,
     "answers": partial(_by_data_set, answer_table, headline=False),
     "bkt": _bkt_options,
     "policies": partial(_by_data_set, policy_table, headline=False),

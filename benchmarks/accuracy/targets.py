@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from benchmarks.accuracy import course_tests as cloze
 from benchmarks.accuracy.data import ANSWER_SETS, WITH_TOTALS
 from benchmarks.accuracy.results import NotMeasured, answer_findings, average, need, repeats, scores
 from learnstream.evaluation.held_out import SERVED
@@ -34,7 +35,7 @@ Row = tuple[str, str, str, str, bool]
 def targets() -> Table:
     """Each target, as far as its parts have been run."""
     rows: list[Row] = []
-    forecasts = _untrained_test, _posttest, _early
+    forecasts = _course_test, _posttest, _early
     for measured in _starter, _learning, _delays, _memory, _answers, *forecasts, _training:
         with suppress(NotMeasured):
             rows.extend(measured())
@@ -105,11 +106,22 @@ def _answers() -> Iterator[Row]:
         yield _at_least("Share of pairs mastered", name, DECLARED[name], mastered.share)
 
 
-def _untrained_test() -> Iterator[Row]:
-    auc, r2, coverage = need("untrained-test").values()
-    yield _at_least("No training: pooled item AUC", "cloze", 0.74, auc)
-    yield _at_least("No training: R² of the items sat", "cloze", 0.56, r2)
-    yield _at_most("No training: coverage, off 80%", "cloze", 0.05, abs(coverage - 0.8))
+def _course_test() -> Iterator[Row]:
+    rows = need("course-test")
+    for name, targets in {cloze.UNTRAINED: (0.74, 0.56), cloze.TRAINED: (0.76, 0.60)}.items():
+        for measure, target in zip((cloze.AUC, cloze.R2), targets, strict=True):
+            yield _at_least(f"{measure}, {name}", "cloze", target, rows[name][measure])
+    yield _at_most(
+        "Coverage off 80%, no training",
+        "cloze",
+        0.05,
+        abs(rows[cloze.UNTRAINED][cloze.COVERAGE] - 0.8),
+    )
+    for measure in (cloze.AUC, cloze.R2):
+        own, other = (
+            rows[cloze.FOLDED.format(name)][measure] for name in (cloze.TRAINED, cloze.REGRESSION)
+        )
+        yield _at_least(f"{measure}, against the regression's", "cloze/train", other, own)
 
 
 def _posttest() -> Iterator[Row]:

@@ -11,6 +11,8 @@ from learnstream.models.arrays import Floats, rows_from_bytes, rows_to_bytes
 from learnstream.models.bundle import BEST, Bundle, starter_bundle
 from learnstream.models.bundle_files import bundle_id
 from learnstream.models.online.model import new_skill
+from learnstream.models.online.parameters import SharedParameters
+from learnstream.models.posttest.paper import UNTAUGHT, Taught
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.identity import StudentKey
 from learnstream.tutoring.policies.policy import Policy
@@ -36,9 +38,13 @@ class Course:
                 f"which the bundle for course {bundle.course!r} lacks"
             )
         self.is_calibrated = self.calibration is not None or self.starter_leads
+        self.play_models = {name: one.play for name, one in bundle.tests.items() if one.play}
+        """By test. A student's `play` has a row for each, all as wide as the widest."""
+        models = [bundle.posttest] if bundle.posttest else self.play_models.values()
+        plays = [model.start().tobytes() for model in models]
         self._initial = InitialRows(
             self.id,
-            bundle.posttest.start().tobytes() if bundle.posttest else b"",
+            b"".join(row.ljust(max(map(len, plays)), b"\0") for row in plays),
             start.students.tobytes(),
             rows_to_bytes(start.skills) if self.reads_trained_models else (),
             self.online.new_student if self.online else b"",
@@ -50,6 +56,12 @@ class Course:
     ) -> BatchBuilder:
         """A new batch builder over these states. The starter serves courses of many names."""
         return BatchBuilder(name, self.bundle, self._initial, states, journalled)
+
+    def taught(self, shared: SharedParameters | None, test: str) -> Taught:
+        """What results have taught about the test, in training and since."""
+        if shared and test in shared.tests:
+            return shared.tests[test]
+        return self.bundle.tests[test].taught if test in self.bundle.tests else UNTAUGHT
 
     def play(self, students: Sequence[bytes]) -> Floats:
         """Stored rows of the post-test model as a matrix."""

@@ -1,30 +1,33 @@
 """A student's forecast for one of the course's tests."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from learnstream.engine.batch import BatchBuilder
 from learnstream.engine.course import Course
+from learnstream.engine.outlook import ModelRun, Reading
 from learnstream.engine.state import StudentState
-from learnstream.engine.view import View, moment
-from learnstream.models.arrays import PUBLISHED_DECIMALS, logit
+from learnstream.engine.view import View, as_renamed, moment
+from learnstream.models.arrays import PUBLISHED_DECIMALS, Floats, logit
+from learnstream.models.online import rows
 from learnstream.models.online.parameters import SharedParameters
-from learnstream.models.posttest.untrained import UNTAUGHT, Paper, Taught
+from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.paper import Features, Paper, Taught
 from learnstream.schemas.forecasts import StudentForecast
 from learnstream.schemas.output_structs import PostTestRecord
+from learnstream.schemas.settings import HISTORY_LENGTH
 from learnstream.tutoring.contents import Content, CourseTest
 from learnstream.tutoring.curriculum import Candidate
 
-Chance = tuple[float, float]
-"""A question's chance, and whether it is known."""
-
 _SKILLS_NAMED = 3
 _MARKS_WORTH_NAMING = 0.05
-
-
-def taught_of(shared: SharedParameters | None, test: str) -> Taught:
-    return shared.tests.get(test, UNTAUGHT) if shared else UNTAUGHT
+_HALF_WAY = 2
+"""The count of answers at which a feature has gone half its way."""
 
 
 def next_test(content: Content, state: StudentState, now: float) -> CourseTest | None:
@@ -36,29 +39,115 @@ def next_test(content: Content, state: StudentState, now: float) -> CourseTest |
     return next((one for one in left if not one.at), None)
 
 
-def questions_of(
-    test: CourseTest, content: Content, course: Course, shared: SharedParameters | None
-) -> list[Candidate]:
-    """Each item stands for a typical one, unless the models know it from practice.
+class Examinee(NamedTuple):
+    """An open student, to whom the course's tests are put."""
 
-    One that the course lists with other skills only happens to have that name.
-    """
-    learnt = known.items.rows if (known := shared or course.prior) else {}
+    course: Course
+    builder: BatchBuilder
+    content: Content
+    shared: SharedParameters | None
+    student_id: str
 
-    def is_practised(item: str, skills: tuple[str, ...]) -> bool:
-        is_known = item in learnt or item in course.bundle.items
-        return is_known and {*skills} == {*(content.skills.get(item) or skills)}
+    @classmethod
+    def of(cls, view: View, content: Content) -> Self:
+        name, student_id = view.key
+        builder = view.course.builder(name, {view.key: view.state})
+        builder.table.open_student(student_id)
+        return cls(view.course, builder, content, view.shared, student_id)
 
-    return [(item if is_practised(item, own) else None, own) for item, own, _ in test.items]
+    def paper(self, test: CourseTest, at: datetime | None) -> Paper:
+        """The test as the student would meet it at that moment."""
+        items, _, marks = zip(*test.items, strict=True)
+        topics: dict[object, int] = {}
+        # Items with no skills share only what all do.
+        numbers = [topics.setdefault(one.skills or one.item, len(topics)) for one in test.items]
+        questions = self._questions(test)
+        logits = self._run(questions, at).logits()[0]
+        fresh, trained = (run := self._run(questions, None)).logits()
+        readings = iter(run.readings)
+        records = [_record([*islice(readings, len(skills))]) for _, skills in questions]
+        rights, wrongs, solved = map(list, zip(*records, strict=True))
+        features = Features(
+            constant=[1.0] * len(items),
+            faded=(fresh - logits).tolist(),
+            fresh=fresh.tolist(),
+            rights=rights,
+            wrongs=wrongs,
+            solved=solved,
+            accuracy=[self._accuracy()] * len(items),
+            trained=trained.tolist(),
+            play=[0.0] * len(items),
+        )
+        paper = Paper([*items], [*marks], numbers, logits.tolist(), features)
+        if model := self.course.play_models.get(test.test):
+            plays, table = self.course.play_models, self.builder.table
+            own = table.plays()[table.students[self.student_id].play_row].reshape(len(plays), -1)
+            shares = model.numbers(own[None, [*plays].index(test.test)])[0, 3:]
+            paper = with_play(paper, model, shares, self.content.tests[test.test].marks)
+        return paper
+
+    def inform(self, test: CourseTest, paper: Paper, shares: list[float], taught: Taught) -> None:
+        """Move the student's abilities by the share that they won of each item."""
+        order, won = evened(paper.topics, shares)
+        questions, state = self._questions(test), self.builder.table.students[self.student_id].state
+        marked = won, taught.gains(paper)[order]
+        self._run([questions[place] for place in order], moment(state.clock.previous), marked)
+
+    def _questions(self, test: CourseTest) -> Sequence[Candidate]:
+        """Each item stands for a typical one, unless the models know it from practice.
+
+        One that the course lists with other skills only happens to have that name.
+        """
+        learnt = known.items.rows if (known := self.shared or self.course.prior) else {}
+
+        def is_practised(item: str, skills: tuple[str, ...]) -> bool:
+            is_known = item in learnt or item in self.course.bundle.items
+            return is_known and {*skills} == {*(self.content.skills.get(item) or skills)}
+
+        asked = [(item if is_practised(item, own) else None, own) for item, own, _ in test.items]
+        return as_renamed(asked, self.builder.table.students[self.student_id].state)
+
+    def _run(
+        self,
+        questions: Sequence[Candidate],
+        at: datetime | None,
+        marked: tuple[Sequence[float], Floats] | None = None,
+    ) -> ModelRun:
+        batch = self.builder.imagine(self.student_id, questions, at, marked)
+        return ModelRun(self.course, self.builder.table, batch, self.shared)
+
+    def _accuracy(self) -> float:
+        table = self.builder.table
+        own = np.frombuffer(table.student_rows, rows.STUDENT_ROW)[
+            table.students[self.student_id].row
+        ]
+        rights, wrongs = _rights_and_wrongs(int(own["attempts"]), int(own["history"]))
+        return (rights - wrongs) / (rights + wrongs + 2 * _HALF_WAY)
 
 
-def paper_of(test: CourseTest, chances: Iterable[Chance], unfaded: Iterable[Chance]) -> Paper:
-    items, _, marks = zip(*test.items, strict=True)
-    topics: dict[object, int] = {}
-    # Items with no skills share only what all do.
-    numbers = [topics.setdefault(one.skills or one.item, len(topics)) for one in test.items]
-    logits, fresh = logit(np.array([[one for one, _ in own] for own in (chances, unfaded)]))
-    return Paper([*items], [*marks], numbers, logits.tolist(), (fresh - logits).tolist())
+def with_play(paper: Paper, model: PostTestModel, shares: Floats, out_of: float) -> Paper:
+    """The paper with what a post-test model expects of its items, or else of its total."""
+    if model.items:
+        logits = dict(zip(model.items, logit(shares).tolist(), strict=True))
+    else:
+        logits = dict.fromkeys(paper.items, float(logit(model.marking.score(shares) / out_of)))
+    fresh = zip(paper.items, paper.features.fresh, strict=True)
+    play = [logits.get(item, own) - own for item, own in fresh]
+    return paper._replace(features=paper.features._replace(play=play))
+
+
+def _rights_and_wrongs(attempts: int, history: int) -> tuple[int, int]:
+    return (rights := history.bit_count()), min(attempts, HISTORY_LENGTH) - rights
+
+
+def _record(readings: Sequence[Reading]) -> list[float]:
+    """Over an item's skills: the right answers, the wrong ones, and the different items solved."""
+    record = [0.0, 0.0, 0.0]
+    for one in readings:
+        counts = *_rights_and_wrongs(one[rows.ATTEMPTS], one[rows.HISTORY]), one[rows.SOLVED]
+        for place, count in enumerate(counts):
+            record[place] += (count - _HALF_WAY) / (count + _HALF_WAY) / len(readings)
+    return record
 
 
 def evened(topics: list[int], shares: list[float]) -> tuple[list[int], list[float]]:
@@ -70,12 +159,6 @@ def evened(topics: list[int], shares: list[float]) -> tuple[list[int], list[floa
     turns = [(topics[:place].count(one) + 0.5) / sizes[one] for place, one in enumerate(topics)]
     order = np.argsort(turns, kind="stable")
     return order.tolist(), (won / sizes)[topics][order].tolist()
-
-
-def read_paper(view: View, content: Content, test: CourseTest) -> Paper:
-    """The test as the student would meet it at the view's moment."""
-    questions = questions_of(test, content, view.course, view.shared)
-    return paper_of(test, view.chances(questions), view._replace(at=None).chances(questions))
 
 
 def record_of(test: CourseTest, paper: Paper, taught: Taught) -> PostTestRecord:
@@ -90,14 +173,19 @@ def forecast(
     view: View, content: Content, test: CourseTest, taught: Taught | None = None
 ) -> StudentForecast:
     """For a test taken at the view's moment, after no more practice."""
-    taught = taught or taught_of(view.shared, test.test)
-    record = record_of(test, read_paper(view, content, test), taught)
+    taught = taught or view.course.taught(view.shared, test.test)
+    student = Examinee.of(view, content)
+    record = record_of(test, paper := student.paper(test, view.at), taught)
     assert record.interval and record.items
     score, then = record.expected_score, moment(view.state.clock.previous)
-    fresh = taught.forecast(read_paper(view._replace(at=then or view.at), content, test))[0]
+    fresh = taught.forecast(student.paper(test, then or view.at))[0]
     words = [f"Expected {score:.1f} of {test.marks:g} marks, assuming no more practice."]
     if fresh - score >= _MARKS_WORTH_NAMING:
         words.append(f"Forgetting until the test costs {fresh - score:.1f}.")
+    if any(paper.features.play):
+        without = paper._replace(features=paper.features._replace(play=[0.0] * len(paper.items)))
+        added = score - taught.forecast(without)[0]
+        words.append(f"Play and the profile add {added:+.1f}, if play goes on as usual.")
     at_risk = defaultdict[str, float](float)
     for item, skills, marks in test.items:
         for name in skills:

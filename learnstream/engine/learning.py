@@ -13,7 +13,7 @@ import numpy as np
 
 from learnstream.engine.course import Courses
 from learnstream.models.arrays import logit
-from learnstream.models.bundle import Bundle
+from learnstream.models.bundle import Bundle, TrainedTest
 from learnstream.models.online import features, retagging, rows, update
 from learnstream.models.online.model import OnlineModel
 from learnstream.models.online.parameters import (
@@ -23,7 +23,7 @@ from learnstream.models.online.parameters import (
     SharedParameters,
     Terms,
 )
-from learnstream.models.posttest.untrained import UNTAUGHT, Marked
+from learnstream.models.posttest.paper import Marked
 from learnstream.schemas.errors import OperationError
 from learnstream.tutoring.contents import NO_CONTENTS, Contents, CourseItem
 
@@ -127,7 +127,12 @@ class Learnt:
         """The course's bundle, starting from what has been learnt."""
         served, shared = self._engine.course(course), self._read(course)
         layer = served.online.layer.holding(shared) if shared and served.online else None
-        return replace(served.bundle, course=course, layer=layer or served.bundle.layer)
+        tests = dict(served.bundle.tests)
+        for name, taught in shared.tests.items() if shared else ():
+            tests[name] = TrainedTest(taught, served.play_models.get(name))
+        return replace(
+            served.bundle, course=course, layer=layer or served.bundle.layer, tests=tests
+        )
 
     def tables(self, course: str) -> dict[str, list[dict[str, Any]]]:
         """The items, skills and weights for a person to read: logits, and their deviations."""
@@ -184,7 +189,8 @@ class Learner:
             return
         if isinstance(evidence, dict):
             for test, result in evidence.items():
-                shared.tests = shared.tests | {test: shared.tests.get(test, UNTAUGHT).after(result)}
+                taught = self._engine.course(course).taught(shared, test)
+                shared.tests = shared.tests | {test: taught.after(result)}
                 self._changed_tests[course].add(test)
             return
         online = self._online(course)

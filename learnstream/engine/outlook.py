@@ -172,6 +172,7 @@ class ModelRun:
     readings: list[Reading]
     """One for each pair."""
     evidence: EvidenceBytes | None = None
+    _starters: Floats | None = None
 
     def __init__(
         self,
@@ -199,6 +200,13 @@ class ModelRun:
     def chances(self) -> Iterator[tuple[float, float]]:
         """For each question: its chance, and whether it is known."""
         return _read_chances(self._batch.buffers[0])
+
+    def logits(self) -> tuple[Floats, Floats]:
+        """For each question: the leading model's logit, and what those beside it would add."""
+        questions = self._batch.questions
+        if self._starters is None:
+            return logit(questions["predicted"]), np.zeros(len(questions))
+        return self._starters, (self._trained_logits - self._starters) * (1 - questions["unseen"])
 
     def mastery_of_answers(self) -> Floats:
         """The published `p_mastery` of each pair but those of resumes."""
@@ -248,7 +256,8 @@ class ModelRun:
         if self._course.starter_leads:
             questions = self._batch.questions
             share = (1 - self._course.bundle.starter_share) * (1 - questions["unseen"])
-            mixed = share * self._trained_logits + (1 - share) * logit(questions["predicted"])
+            self._starters = logit(questions["predicted"])
+            mixed = share * self._trained_logits + (1 - share) * self._starters
             questions["predicted"] = _rounded(sigmoid(mixed))
         else:
             now = readings[:, rows.P_CORRECT].copy()

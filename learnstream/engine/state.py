@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from learnstream.engine.timeline import Clock, Timeline
-from learnstream.models.posttest.untrained import Marked
+from learnstream.models.posttest.paper import Marked
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.outputs import Reason
 

@@ -2,38 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from learnstream.engine.batch import UNDATED, Batch, BatchBuilder
 from learnstream.engine.course import Course, Courses
-from learnstream.engine.forecasts import (
-    evened,
-    next_test,
-    paper_of,
-    questions_of,
-    record_of,
-    taught_of,
-)
+from learnstream.engine.forecasts import Examinee, next_test, record_of
 from learnstream.engine.learning import Learner, Learnt, pieces_of, result_piece
 from learnstream.engine.outcomes import Applied, Refused
 from learnstream.engine.outlook import ModelRun, RunOutlook
 from learnstream.engine.state import LastDecision, Sat, StudentState
 from learnstream.engine.state_table import SkillRow, StateTable
-from learnstream.engine.view import as_decision, as_renamed, moment, skill_record
-from learnstream.models.arrays import Floats, ints
-from learnstream.models.online.parameters import Evidence, SharedParameters
-from learnstream.models.posttest.model import PostTestModel
-from learnstream.models.posttest.untrained import Marked, Paper
+from learnstream.engine.view import as_decision, moment, skill_record
+from learnstream.models.arrays import ints
+from learnstream.models.online.parameters import Evidence
+from learnstream.models.posttest.paper import Marked
 from learnstream.models.vocabulary import UNKNOWN
 from learnstream.schemas.event_structs import EventStruct, ResultStruct
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.output_structs import ResponseRecord, SkillRecord
 from learnstream.schemas.workload import BATCH_WORK
 from learnstream.tutoring import life
-from learnstream.tutoring.contents import NO_CONTENTS, Content, CourseTest
+from learnstream.tutoring.contents import NO_CONTENTS
 
 _EVENTS_THAT_A_PEAK_LASTS = 50
 _NO_MASTERY = np.empty(0)
@@ -79,15 +70,18 @@ class Stepper:
             if batch.asked:
                 run = _run_skill_models(course, builder.table, batch, learnt, self.evidence)
                 _settle_stops(course, builder.table, batch, run)
-            if batch.played and (posttest := course.bundle.posttest):
-                _run_posttest_model(posttest, builder.table, batch, run)
+            if batch.played:
+                _run_posttest_models(course, builder.table, batch, run)
             if batch.result or forecasts:
                 known = learnt.learnt if isinstance(learnt, Learner) else learnt
-                tester = _Tester(course, builder, content, known.of(name) if known else None)
-                if forecasts and batch.asked and batch.asked[0][0].type == "response":
-                    tester.forecast(*batch.asked[0][1:])
-                if batch.result and (marked := tester.take(*batch.result, not self._journalled)):
-                    self.teach(name, batch.result[0].test, marked, learnt)
+                shared = known.of(name) if known else None
+                examinee = partial(Examinee, course, builder, content, shared)
+                if forecasts and batch.asked and (event := batch.asked[0][0]).type == "response":
+                    _forecast_next_test(examinee(event.student_id), *batch.asked[0][1:])
+                if batch.result:
+                    (result, at), keeps = batch.result, not self._journalled
+                    if marked := _take_result(examinee(result.student_id), result, at, keeps):
+                        self.teach(name, result.test, marked, learnt)
             outcomes += batch.outcomes
         self.has_unsettled |= builder.has_unsettled
         return outcomes
@@ -123,55 +117,28 @@ class Stepper:
         return [outcomes[place] for place in range(len(events))]
 
 
-class _Tester(NamedTuple):
-    """Puts a course's tests to open students."""
+def _forecast_next_test(student: Examinee, outcome: Applied, at: float | None) -> None:
+    state = student.builder.table.students[student.student_id].state
+    if test := next_test(student.content, state, now := at or state.clock.latest):
+        paper = student.paper(test, test.at or moment(now))
+        taught = student.course.taught(student.shared, test.test)
+        outcome.record.posttest = record_of(test, paper, taught)
 
-    course: Course
-    builder: BatchBuilder
-    content: Content
-    shared: SharedParameters | None
 
-    def forecast(self, outcome: Applied, at: float | None) -> None:
-        """Give an answer's prediction the forecast for the student's next test."""
-        record = outcome.record
-        state = self.builder.table.students[record.student_id].state
-        if test := next_test(self.content, state, now := at or state.clock.latest):
-            paper = self._paper(record.student_id, test, test.at or moment(now))
-            record.posttest = record_of(test, paper, taught_of(self.shared, test.test))
-
-    def take(self, result: ResultStruct, came: float | None, keeps: bool) -> Marked | None:
-        """Let a result inform the student's skills. Gives what it says about the test."""
-        if not (sat := self.content.sat(result)):
-            return None
-        (test, shares), student = sat, self.builder.table.students[result.student_id]
-        paper = self._paper(
-            result.student_id, test, result.timestamp or result.made_at or moment(came)
-        )
-        marked, state = Marked(paper, shares, bool(result.marks)), student.state
-        state.results = state.results | {test.test: Sat(result.event_id, marked if keeps else None)}
-        new = {name for one in test.items for name in one.skills} - {*student.skills, *state.skills}
-        if len(new) <= student.skills_left:
-            gains = taught_of(self.shared, test.test).gains(paper)
-            order, won = evened(paper.topics, shares)
-            test = test._replace(items=tuple(test.items[place] for place in order))
-            self._run(result.student_id, test, moment(state.clock.previous), (won, gains[order]))
-        return marked
-
-    def _paper(self, student_id: str, test: CourseTest, at: datetime | None) -> Paper:
-        return paper_of(test, *(self._run(student_id, test, one).chances() for one in (at, None)))
-
-    def _run(
-        self,
-        student_id: str,
-        test: CourseTest,
-        at: datetime | None,
-        marked: tuple[Sequence[float], Floats] | None = None,
-    ) -> ModelRun:
-        table = self.builder.table
-        asked = questions_of(test, self.content, self.course, self.shared)
-        questions = as_renamed(asked, table.students[student_id].state)
-        batch = self.builder.imagine(student_id, questions, at, marked)
-        return ModelRun(self.course, table, batch, self.shared)
+def _take_result(
+    student: Examinee, result: ResultStruct, came: float | None, keeps: bool
+) -> Marked | None:
+    """Let a result inform the student's skills. Gives what it says about the test."""
+    if not (sat := student.content.sat(result)):
+        return None
+    (test, shares), own = sat, student.builder.table.students[result.student_id]
+    paper = student.paper(test, result.timestamp or result.made_at or moment(came))
+    marked, state = Marked(paper, shares, bool(result.marks)), own.state
+    state.results = state.results | {test.test: Sat(result.event_id, marked if keeps else None)}
+    new = {name for one in test.items for name in one.skills} - {*own.skills, *state.skills}
+    if len(new) <= own.skills_left:
+        student.inform(test, paper, shares, student.course.taught(student.shared, test.test))
+    return marked
 
 
 def _run_skill_models(
@@ -259,13 +226,19 @@ def _decide(
     outcome.decisions += (as_decision(course, key, record.generation, skill.name, last),)
 
 
-def _run_posttest_model(
-    model: PostTestModel, table: StateTable, batch: Batch, run: ModelRun | None
+def _run_posttest_models(
+    course: Course, table: StateTable, batch: Batch, run: ModelRun | None
 ) -> None:
-    """Give each record its forecast, and keep each student's peak."""
+    """Move them on. A bundle's `posttest` also gives each record a forecast, and keeps a peak."""
     events, students, gaps, records, states = zip(*batch.played, strict=True)
-    mastery = run.mastery_of_answers() if run else _NO_MASTERY
-    numbers = model.advance(table.plays(), ints(students), events, np.array(gaps), mastery)
+    mastery, plays = run.mastery_of_answers() if run else _NO_MASTERY, table.plays()
+    if not (model := course.bundle.posttest):
+        count = len(course.play_models)
+        plays = plays.reshape(len(plays) * count, -1)
+        for number, model in enumerate(course.play_models.values()):
+            model.advance(plays, ints(students) * count + number, events, np.array(gaps), mastery)
+        return
+    numbers = model.advance(plays, ints(students), events, np.array(gaps), mastery)
     for record, state, forecast in zip(records, states, model.records(numbers), strict=True):
         record.posttest, score, peak = forecast, forecast.expected_score, state.peak or 0.0
         peak -= (peak - score) / _EVENTS_THAT_A_PEAK_LASTS

@@ -7,7 +7,7 @@ So the course is played again in time order from its priors, and each forecast i
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime, time
+from datetime import time
 from itertools import groupby
 from math import inf
 from operator import itemgetter
@@ -16,17 +16,18 @@ from typing import NamedTuple
 
 from learnstream.engine.dating import CLOCK_ERROR_SECONDS, seconds_of
 from learnstream.engine.engine import Engine
-from learnstream.engine.forecasts import forecast, read_paper, taught_of
+from learnstream.engine.forecasts import Examinee, forecast
 from learnstream.engine.history import Arrival, History
 from learnstream.engine.learning import Learner
 from learnstream.engine.state import StudentState
+from learnstream.engine.view import View, moment
 from learnstream.journal.courses import tagged_history
-from learnstream.models.posttest.untrained import UNTAUGHT, Taught
+from learnstream.models.posttest.paper import Taught
 from learnstream.schemas.event_structs import EventStruct, ResultStruct
 from learnstream.schemas.forecasts import Accuracy, Check, Marks, StudentForecast, Surprise
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.workload import in_batches, work_of
-from learnstream.tutoring.contents import Contents
+from learnstream.tutoring.contents import Content, Contents
 
 _ONE_SITTING = 12 * 3600
 _ONE_CLASS = 90 * 24 * 3600
@@ -36,6 +37,10 @@ _UNPRACTISED = "had no answers before their result's date"
 _UNDATED = "may have been forecast from practice after the test, for lack of dates"
 _STARTERS = "have the starter's forecast, since the bundle was trained on later play"
 _UNKNOWN_TRAINING = "were forecast by a bundle that does not say if it was trained on later play"
+
+
+Timed = tuple[float, int, float, EventStruct]
+"""An event, after its time, its place in the journal, and its student's previous time."""
 
 
 class Sitting(NamedTuple):
@@ -50,18 +55,30 @@ class Sitting(NamedTuple):
     """What a reader of the check should know about it."""
 
 
+class Met(NamedTuple):
+    """A result, with its student and what was known of its test just before it."""
+
+    result: ResultStruct
+    at: float
+    view: View
+    """Its parameters hold only until the replay goes on."""
+    taught: Taught
+    events: int
+    """How many events came before it."""
+
+
 def sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) -> list[Sitting]:
     """One for each result that counts, in the journal of one course.
 
     A bundle that was trained on play after a test knows too much, so the starter stands in.
     """
-    found = _sittings(engine, contents, journal)
+    found = _sittings(engine, contents, events := in_time_order(contents, journal))
     if not (found and (course := engine.courses.get(found[0].forecast.course))):
         return found
     if (until := course.bundle.provenance.get("until")) is None:
         return [one._replace(remarks=(*one.remarks, _UNKNOWN_TRAINING)) for one in found]
     early = sum(not one.forecast.at or one.forecast.at.timestamp() <= until for one in found)
-    starters = _sittings(Engine(learn=engine.learns), contents, journal)[:early] if early else []
+    starters = _sittings(Engine(learn=engine.learns), contents, events)[:early] if early else []
     return [one._replace(remarks=(*one.remarks, _STARTERS)) for one in starters] + found[early:]
 
 
@@ -98,8 +115,14 @@ def checks(
     ]
 
 
-def _sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) -> list[Sitting]:
-    learner, found = Learner(engine, contents=contents), []
+def in_time_order(contents: Contents, journal: Sequence[Arrival]) -> list[Timed]:
+    """The events that count, as they happened."""
+    return sorted(_timed(contents, journal), key=itemgetter(0, 1))
+
+
+def results_met(engine: Engine, contents: Contents, events: Sequence[Timed]) -> Iterator[Met]:
+    """Play the course from its priors, and stop just before each result."""
+    learner = Learner(engine, contents=contents)
     states: dict[StudentKey, StudentState] = {}
     lessons: defaultdict[str, list[tuple[float, Taught]]] = defaultdict(list)
     firsts: dict[tuple[str, str], float] = {}
@@ -111,7 +134,7 @@ def _sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) ->
             states.update(engine.step(states, batch, learner, contents=contents).states)
         waiting.clear()
 
-    for at, _, previous, event in sorted(_timed(contents, journal), key=itemgetter(0, 1)):
+    for place, (at, _, previous, event) in enumerate(events):
         if event.type != "result" or not contents.of(event.course).sat(event):
             waiting.append(event)
             continue
@@ -126,21 +149,22 @@ def _sittings(engine: Engine, contents: Contents, journal: Sequence[Arrival]) ->
             if at - firsts.setdefault((event.test, group), at) > _ONE_CLASS:
                 firsts[event.test, group] = at
             until = min(until, firsts[event.test, group])
-        own = lessons[event.test]
+        own, course = lessons[event.test], engine.course(event.course)
         known = bisect_left(own, until, key=itemgetter(0))
-        found.append(
-            _sitting(engine, learner, state, event, at, own[known - 1][1] if known else UNTAUGHT)
-        )
+        taught = own[known - 1][1] if known else course.taught(None, event.test)
+        view = engine.view((event.course, event.student_id), state, learner.learnt, moment(at))
+        yield Met(event, at, view, taught, place)
         waiting.append(event)
         play()
-        own.append((at, taught_of(learner.learnt.of(event.course), event.test)))
-    return found
+        own.append((at, course.taught(learner.learnt.of(event.course), event.test)))
 
 
-def _timed(
-    contents: Contents, journal: Sequence[Arrival]
-) -> Iterator[tuple[float, int, float, EventStruct]]:
-    """Each event that counts, after its time, its place, and its student's previous time."""
+def _sittings(engine: Engine, contents: Contents, events: Sequence[Timed]) -> list[Sitting]:
+    met = results_met(engine, contents, events)
+    return [_sitting(contents.of(one.result.course), one) for one in met]
+
+
+def _timed(contents: Contents, journal: Sequence[Arrival]) -> Iterator[Timed]:
     places = {(one.student_id, one.event_id): place for place, (one, _) in enumerate(journal)}
     by_student = defaultdict(list)
     for arrival in tagged_history(contents, journal):
@@ -185,16 +209,8 @@ def _times(history: History) -> list[float]:
     return times[::-1]
 
 
-def _sitting(
-    engine: Engine,
-    learner: Learner,
-    state: StudentState,
-    result: ResultStruct,
-    at: float,
-    taught: Taught,
-) -> Sitting:
-    content, key = learner.contents.of(result.course), (result.course, result.student_id)
-    view = engine.view(key, state, learner.learnt, datetime.fromtimestamp(at, UTC) if at else None)
+def _sitting(content: Content, met: Met) -> Sitting:
+    result, at, view, taught, _ = met
     sat = content.sat(result)
     assert sat is not None
     part, shares = sat
@@ -206,9 +222,9 @@ def _sitting(
     whole.result = Marks(
         event_id=result.event_id, score=score, out_of=part.marks, marks=result.marks
     )
-    expected, interval, _ = taught.forecast(read_paper(view, content, part))
+    expected, interval, _ = taught.forecast(Examinee.of(view, content).paper(part, view.at))
     by_item = dict(zip(won, shares, strict=True)) if result.marks else {}
-    remark = _UNPRACTISED if not state.attempts else _UNDATED if at != _began(result) else None
+    remark = _UNPRACTISED if not view.state.attempts else _UNDATED if at != _began(result) else None
     return Sitting(whole, expected, interval, score, by_item, (remark,) if remark else ())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from learnstream.models.online.model import (
     fading_rate_of,
 )
 from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.paper import Taught
 from learnstream.models.skills.bkt import BKT
 from learnstream.models.skills.blend import Blend
 from learnstream.models.skills.model import SkillModel
@@ -29,6 +30,14 @@ STARTER = "starter"
 def starter_models() -> dict[str, SkillModel]:
     """BKT with common values, for a course that has no answers to fit."""
     return {"bkt": BKT(**{name: np.array([value]) for name, value in STARTER_PARAMETERS.items()})}
+
+
+class TrainedTest(NamedTuple):
+    """What a bundle holds on one of the course's tests."""
+
+    taught: Taught
+    play: PostTestModel | None = None
+    """Only where it told more than the skill models do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +63,8 @@ class Bundle:
     starter_share: float = 0.0
     """Above 0, `layer` is a starter that works beside the trained models and not on top of them.
     It gives `p_correct` and the forecast, and this share of the logit of a fitted question."""
+    tests: Mapping[str, TrainedTest] = field(default_factory=dict)
+    """By name. Beside a `posttest`, none has a model of play."""
 
     def learning_layer(self) -> Layer | None:
         """What learns while `best` is served. Parameters that were given, not fitted, have none."""

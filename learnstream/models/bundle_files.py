@@ -6,16 +6,18 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from learnstream.models.bundle import STARTER, Bundle, starter_bundle
+from learnstream.models.bundle import STARTER, Bundle, TrainedTest, starter_bundle
 from learnstream.models.forecast import Forecast
 from learnstream.models.online.model import Layer, fingerprint
 from learnstream.models.parameters import Parameters, Stored
 from learnstream.models.posttest.model import PostTestModel
+from learnstream.models.posttest.paper import Taught
 from learnstream.models.skills.model import SkillModel
 from learnstream.models.skills.registry import SKILL_MODELS
 from learnstream.models.vocabulary import Vocabulary
@@ -149,6 +151,10 @@ def _flatten(bundle: Bundle) -> tuple[dict[str, Any], _Tensors]:
         "layer": bundle.layer and store("layer", bundle.layer),
         "variety": dict(bundle.variety),
         "starter_share": bundle.starter_share,
+        "tests": [
+            [name, msgspec.to_builtins(taught), play and store(f"test/{number}", play)]
+            for number, (name, (taught, play)) in enumerate(bundle.tests.items())
+        ],
     }
     models |= {name: part for name, part in later.items() if part}
     return models, tensors
@@ -182,6 +188,13 @@ def _assemble(manifest: dict[str, Any], tensors: _Tensors) -> Bundle:
         layer=layer and Layer.from_stored(stored("layer", layer)),
         variety=models.get("variety", {}),
         starter_share=models.get("starter_share", 0.0),
+        tests={
+            name: TrainedTest(
+                msgspec.convert(taught, Taught),
+                play and PostTestModel.from_stored(stored(f"test/{number}", play)),
+            )
+            for number, (name, taught, play) in enumerate(models.get("tests", []))
+        },
     )
 
 

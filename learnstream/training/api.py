@@ -1,8 +1,9 @@
 """Training and predicting in a few lines of Python."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, get_origin
@@ -17,6 +18,7 @@ from learnstream.engine.history import corrected_log
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused
 from learnstream.engine.timeline import is_correction
 from learnstream.formats.read import Reading, read_events
+from learnstream.formats.sheets.course import Tables
 from learnstream.formats.sheets.posttest import SheetReader
 from learnstream.formats.sources import Source
 from learnstream.hosts.memory import MemoryHost
@@ -32,6 +34,7 @@ from learnstream.schemas.settings import EngineSettings, Settings
 from learnstream.schemas.training import BKTSettings, TrainSettings
 from learnstream.training import frames, pipeline
 from learnstream.training.bkt_columns import bundle_from_columns
+from learnstream.training.course_tests import named_tests, sheet_as_results
 from learnstream.training.parameter_table import parameter_table
 
 _CALLER = 4
@@ -155,21 +158,34 @@ class Model:
 
 @naming_keywords()
 def train(
-    logs: Source, *, posttest: Source | None = None, profile: Source | None = None, **flags: Any
+    logs: Source,
+    *,
+    posttest: Source | None = None,
+    profile: Source | None = None,
+    test: str | Sequence[str] = (),
+    tests: Tables = None,
+    **flags: Any,
 ) -> Model:
     """Fit every model that the logs allow. Each source is a path, or a pandas or polars frame.
 
     Flags are those of `learnstream train`, such as `only="bkt"` or `column={"student_id": "user"}`.
     """
     settings, reading, sheet = settings_from(flags, TrainSettings, ReadSettings, SheetSettings)
-    results = None if posttest is None else read_sheet(posttest, sheet, reading)
+    results = None if posttest is None or test else read_sheet(posttest, sheet, reading)
     read = read_logs(logs, reading, profile)
+    chosen = named_tests([test] if isinstance(test, str) else test, tests, read, reading)
+    marks = (
+        sheet_as_results(posttest, sheet, reading, chosen)[0]
+        if posttest is not None and test
+        else ()
+    )
     trained = pipeline.train(
-        read.structs(),
+        chain(read.structs(), marks),
         posttest=results,
         settings=settings,
         course=reading.course,
         items=read.rules.items,
+        tests=chosen,
     )
     return Model(trained.bundle)
 

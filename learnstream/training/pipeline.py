@@ -21,11 +21,12 @@ from learnstream.schemas.posttest import PostTestSheet
 from learnstream.schemas.posttest_settings import PostTestSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.answer_log import AnswerLog
+from learnstream.training.course_tests import Labelled
 from learnstream.training.extra import has_torch, train_extra
 from learnstream.training.progress import Progress
-from learnstream.training.report import Report
+from learnstream.training.report import CourseTestReport, Report
 from learnstream.training.skills.registry import FITTERS, NEED_SKILLS, NEED_TORCH, fitter
-from learnstream.tutoring.contents import CourseItem
+from learnstream.tutoring.contents import CourseItem, CourseTest
 
 _POSTTEST = "posttest"
 _COURSES_NAMED = 10
@@ -45,18 +46,23 @@ def train(
     settings: TrainSettings | None = None,
     course: str | None = None,
     items: Mapping[str, CourseItem] | None = None,
+    tests: Sequence[CourseTest] = (),
     progress: Progress | None = None,
 ) -> Trained:
     """Fit every model that the events allow. Where they have several courses, name one.
 
     `items` is the course's table, which may also say which skills bear on items of the post-test.
+    `tests` are fitted to the results among the events, in place of a `posttest`.
     """
     settings, progress = settings or TrainSettings(), progress or (lambda _stage, _done: None)
-    wanted = _wanted(settings.only, has_posttest=posttest is not None)
-    own, repeats, conflicts = as_counted(of_one_course(list(events), course))
+    wanted = _wanted(settings.only, has_posttest=bool(posttest or tests))
+    own, repeats, conflicts = as_counted(given := of_one_course(list(events), course))
+    if not own:
+        raise InputError("the logs have no answers or other play")
+    labelled = Labelled.of(given, items or {}, tests, settings) if tests else None
     log = AnswerLog.read(own)
     names = _possible(wanted, log, named=settings.only is not None)
-    if not names and posttest is None:
+    if not (names or posttest or tests):
         raise InputError(
             "the logs have no first attempt at a question, and no post-test was given "
             f"({option('posttest')}): there is nothing to fit"
@@ -64,10 +70,11 @@ def train(
 
     networks = has_torch() or _asks_for_a_network(settings)
     by_default = [] if settings.only else [name for name in names if name in NEED_TORCH]
-    left_out = not networks and bool(by_default or posttest)
+    left_out = not networks and bool(by_default or posttest or tests)
     names = [name for name in names if networks or name not in by_default]
 
     bundle, skills_report, model, posttest_report = starter_bundle(), None, None, None
+    test_reports: tuple[CourseTestReport, ...] = ()
     with train_extra():
         for name in names:
             fitter(name)  # A missing library is named now, and not after other models' work.
@@ -83,7 +90,16 @@ def train(
             show(0.0)
             # One thread sums in one order, so the bundle does not depend on the number of cores.
             with threadpool_limits(1):
-                bundle, skills_report = fit_skill_models(log, names, settings, show, items)
+                bundle, skills_report = fit_skill_models(
+                    log, names, settings, show, items, starter_leads=bool(tests)
+                )
+        elif tests and len(log):
+            from learnstream.training.starter import StarterRun
+
+            bundle = replace(bundle, layer=StarterRun.along(log, items).layer)
+        bundle = replace(bundle, course=own[0].course)
+        if labelled:
+            bundle, test_reports = labelled.fit(bundle, networks, partial(progress, "Tests"))
         if posttest is not None:
             model, posttest_report = fit_posttest(
                 own,
@@ -96,10 +112,11 @@ def train(
                 networks=networks,
             )
 
-    report = Report(repeats, conflicts, skills_report, posttest_report, left_out)
+    report = Report(repeats, conflicts, skills_report, posttest_report, left_out, test_reports)
     provenance = _provenance(own, posttest, settings, report)
-    bundle = replace(bundle, course=own[0].course, posttest=model, provenance=provenance)
-    return Trained(bundle, report)
+    if labelled and labelled.until:
+        provenance["until"] = labelled.until
+    return Trained(replace(bundle, posttest=model, provenance=provenance), report)
 
 
 def _asks_for_a_network(settings: TrainSettings) -> bool:
@@ -119,7 +136,7 @@ def _wanted(only: str | None, *, has_posttest: bool) -> list[str]:
     if _POSTTEST in names and not has_posttest:
         raise InputError(
             f"{option('only', _POSTTEST)} needs the test's results; "
-            f"give them with {option('posttest')}"
+            f"give them with {option('posttest')} or {option('test')}"
         )
     return [name for name in FITTERS if name in names]
 

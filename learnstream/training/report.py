@@ -87,6 +87,26 @@ class SkillReport(NamedTuple):
         return lines
 
 
+class CourseTestReport(NamedTuple):
+    """How one of the course's tests was forecast. Errors are root mean squares, in marks."""
+
+    test: str
+    results: int
+    error: float
+    """Each result is forecast from those before it."""
+    day_one_error: float
+    deviation: float
+    reads_play: bool
+
+    def line(self) -> str:
+        return (
+            f"Test {self.test!r}, {self.results:,} results, each forecast from those before it: "
+            f"RMSE {self.error:.2f} marks, against {self.day_one_error:.2f} with no results and "
+            f"{self.deviation:.2f} for the mean. Play and the profile "
+            + ("add to it." if self.reads_play else "told no more, and are not read.")
+        )
+
+
 class Report(NamedTuple):
     """All that `learnstream train` says; `print(report)` shows it."""
 
@@ -96,6 +116,7 @@ class Report(NamedTuple):
     skills: SkillReport | None
     posttest: PostTestReport | None
     networks_left_out: bool = False
+    tests: tuple[CourseTestReport, ...] = ()
 
     def lines(self) -> list[str]:
         lines = [NO_TORCH] if self.networks_left_out else []
@@ -109,6 +130,9 @@ class Report(NamedTuple):
             lines += self.skills.lines()
         else:
             lines.append("No skill model was fitted; answers are served by the starter.")
+        if self.tests and self.skills:
+            lines.append("In a bundle with tests, the stops and reviews are the starter's.")
+        lines += [test.line() for test in self.tests]
         return lines + (self.posttest.lines() if self.posttest else [])
 
     def __str__(self) -> str:

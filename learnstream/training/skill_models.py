@@ -42,19 +42,24 @@ def fit_skill_models(
     settings: TrainSettings,
     progress: Callable[[float], None],
     items: Mapping[str, CourseItem] | None,
+    starter_leads: bool = False,
 ) -> tuple[Bundle, SkillReport]:
-    """A bundle of the named models, and how they did on validation students."""
+    """A bundle of the named models, and how they did on validation students.
+
+    On a tutor's log the starter leads in any case.
+    """
     splits = folds(log, settings.seed)
     shares_done = (fits / (len(names) * (len(splits) + 1)) for fits in count(1))
     starter = StarterRun.along(log, items)
     is_tutors = bool(splits) and starter.stops_were_obeyed(log)
+    starter_leads |= is_tutors
     fold_models, parts, layers = [], [], []
     for fold, held in enumerate(splits, 1):
         training, validation = log.where(~held), log.where(held)
         task = Task(training, settings, validation, fold, is_tutors_log=is_tutors)
         fold_models.append(_fit(task, names, progress, shares_done))
         parts.append(hold_out(fold_models[-1], training, validation, reviews=is_tutors))
-        layers.append(StarterRun.along(training, items).layer if is_tutors else None)
+        layers.append(StarterRun.along(training, items).layer if starter_leads else None)
     task = Task(log, settings, folds=fold_models, is_tutors_log=is_tutors)
     models = _fit(task, names, progress, shares_done)
 
@@ -67,8 +72,8 @@ def fit_skill_models(
         blend_weights=equal_weights(names).weights,
         forecasts=dict.fromkeys([BEST, *names], uncalibrated(log.skills.rows)),
         variety=_variety(log),
-        layer=starter.layer if is_tutors else None,
-        starter_share=1.0 * is_tutors,
+        layer=starter.layer if starter_leads else None,
+        starter_share=1.0 * starter_leads,
     )
     checked = None
     if parts:
@@ -78,7 +83,7 @@ def fit_skill_models(
             _serve(replace(bundle, skill_models=own, layer=layer), log.where(held), items)
             for held, own, layer in zip(splits, fold_models, layers, strict=True)
         ]
-        if is_tutors:
+        if starter_leads:
             chances = np.concatenate([fold.predicted for fold in served])
             trained = Weighting(dict(bundle.blend_weights), bundle.blend_intercept).logits(
                 joint.logits

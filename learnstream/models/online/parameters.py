@@ -11,7 +11,7 @@ import numpy as np
 
 from learnstream.models.arrays import Floats, Rows
 from learnstream.models.online import rows
-from learnstream.models.posttest.untrained import Taught
+from learnstream.models.posttest.paper import Taught
 from learnstream.models.vocabulary import item_key
 from learnstream.schemas.workload import in_batches
 

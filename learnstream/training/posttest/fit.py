@@ -73,7 +73,7 @@ def fit_posttest(
     folds = _folds(targets.scores, random)
     work = lay_groundwork(plays, targets, folds, item_skills or {}, with_paths=default)
 
-    network, shape, loss_weights = None, None, {}
+    network, shape, loss_weights, logits = None, None, {}, work.offsets
     if networks or not default:
         from learnstream.training.posttest.batches import Examples
         from learnstream.training.posttest.ensemble import train_ensemble
@@ -87,6 +87,7 @@ def fit_posttest(
             held_out = held_out_correction(work.offsets, outputs, targets, validation)
         else:
             held_out = held_out_alone(outputs, targets, validation)
+        logits = logits + held_out.trust * outputs
         network = export_network([one.module for one in members], work.token_rows, held_out.trust)
         if not default and VARIANTS[settings.posttest_model][0] == "uncertainty":
             loss_weights = dict(zip(sheet.items, members[0].loss_weights.tolist(), strict=True))
@@ -96,6 +97,7 @@ def fit_posttest(
     model = work.model(network, fit_margins(held_out, targets))
 
     rmse, baseline = _errors(held_out, targets.scores)
+    shares = targets.marking.shares(logits[WITH_PROFILE, :, -1])
     return model, PostTestReport(
         log_students=matched.log_students,
         sheet_students=matched.sheet_students,
@@ -109,6 +111,7 @@ def fit_posttest(
         linked_items=int(work.topics.links[1:].any(axis=0).sum()) if work.topics else 0,
         profile_effects=profile_effects(model, plays),
         loss_weights=loss_weights,
+        held_out=dict(zip(matched.plays, shares, strict=True)),
     )
 
 

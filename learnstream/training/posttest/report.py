@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from learnstream.models.arrays import Floats
 from learnstream.training.tables import Table
 
 
@@ -24,6 +25,8 @@ class PostTestReport(NamedTuple):
     """By profile column, how far it can move a forecast before any play and after all of it."""
     loss_weights: dict[str, float]
     """By item; empty unless the loss is uncertainty-weighted."""
+    held_out: dict[str, Floats]
+    """By student: each output's share after all their play, as if they had not been trained on."""
 
     def lines(self) -> list[str]:
         """The report for a person."""
