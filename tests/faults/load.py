@@ -60,7 +60,7 @@ class Load:
         self._producer, self.editor = self._connect(), Editor(installation, seed)
         self._latest, topics = {}, [installation.topics.decisions]
         listen = partial(Reader, self._kafka, topics, from_start=True)
-        self._tutor = Follower(listen, self._hear, lambda: None)
+        self._tutor = Follower(listen, self._hear, lambda _: None)
         self._tutor.start(listen())
         self._turn, self._ended = threading.RLock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_playing, daemon=True)

@@ -82,7 +82,7 @@ def test_too_few_replicas_are_reported_and_the_default_is_three(stack):
 def test_work_resumes_soon_after_a_frozen_brokers_leaders_have_moved(stack, brokers):
     worker = stack.start_worker("--partitions", 6, "--http-port", 0)
     stack.wait_until_ready(worker)
-    gateway = stack.start("serve", "--port", port := free_port())
+    gateway = stack.start("serve", "--port", port := free_port(), "--wait-seconds", 3)
     gateway.wait_for_log("Serving on")
     through_the_gateway(port)
     with stack.admin() as admin:

@@ -9,11 +9,12 @@ from learnstream.client import Publisher, Subscriber
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.host import ClusterHost
 from learnstream.hosts.cluster.kafka.topics import TopicAdmin
+from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.hosts.opening import Cluster
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.settings import PolicySettings
 from tests.agents.helpers import compacted
-from tests.hosts.hosts import MASTERY, OPTIONS, opened
+from tests.hosts.hosts import MASTERY, OPTIONS, dated, opened
 from tests.support.waiting import wait_until
 from tests.web.gateways import Caller, answer, answers, serving
 
@@ -38,6 +39,38 @@ def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(
         wait_until(lambda: api.student("s1").is_success)
         (result,) = api.publish(event)
     assert (result["status"], result["state"]["seq"]) == ("duplicate", 1)
+
+
+def test_a_post_is_applied_though_a_derivation_comes_before_its_students_are_read(
+    frozen_cluster, frozen_engine, course, monkeypatch
+):
+    states = StateReader.states
+
+    def once_derived(reader, keys):
+        wait_until(lambda: states(reader, keys)[course, "s1"].generation == 2, "the derivation")
+        return states(reader, keys)
+
+    with opened(Cluster(frozen_cluster.kafka, frozen_cluster.redis, 60), frozen_engine) as host:
+        monkeypatch.setattr(StateReader, "states", once_derived)
+        outcomes = host.post([*dated(MASTERY, first_hour=1), *dated("1")], course)
+    assert "pending" not in outcomes
+    assert [one.reason for own in outcomes for one in own if one.type == "decision"] == ["mastered"]
+
+
+def test_a_post_waits_for_states_that_cannot_be_read_for_a_moment(
+    frozen_cluster, frozen_engine, course, monkeypatch
+):
+    states, failures = StateReader.states, [OperationError("being restored")] * 2
+
+    def after_failures(reader, keys):
+        if failures:
+            raise failures.pop()
+        return states(reader, keys)
+
+    with opened(Cluster(frozen_cluster.kafka, frozen_cluster.redis, 60), frozen_engine) as host:
+        monkeypatch.setattr(StateReader, "states", after_failures)
+        ((prediction,),) = host.post(answers("1"), course)
+    assert (prediction.seq, failures) == (1, [])
 
 
 def test_the_command_fronts_the_cluster_when_it_is_given_kafka(frozen_cluster, course, tmp_path):

@@ -33,6 +33,7 @@ def test_the_guide_ends_with_both_courses_and_the_student_on_a_cluster(stack, tm
         "LEARNSTREAM_PREFIX": stack.prefix,
         "LEARNSTREAM_PORT": str(port),
         "LEARNSTREAM_HTTP_PORT": str(worker_port),
+        "LEARNSTREAM_WAIT_SECONDS": "100",
         "no_proxy": "127.0.0.1",
     }
     with log.open("w") as output:

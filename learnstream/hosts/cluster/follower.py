@@ -21,7 +21,7 @@ class Follower:
         self,
         open_reader: Callable[[], Reader],
         take: Callable[[list[Record]], object],
-        reopened: Callable[[], object],
+        reopened: Callable[[Reader], object],
     ) -> None:
         self.failure: str | None = None
         self._open_reader, self._take, self._reopened = open_reader, take, reopened
@@ -43,7 +43,7 @@ class Follower:
             try:
                 if reader is None:
                     reader = self._open_reader()
-                    self._reopened()
+                    self._reopened(reader)
                 self.failure = None
                 with closing(reader):
                     self._follow(reader)

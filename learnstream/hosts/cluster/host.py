@@ -104,7 +104,7 @@ class ClusterHost(Host):
         outputs = [topics.predictions, topics.decisions, topics.dead_letters]
         listen = partial(Reader, self._settings, outputs, from_start=False)
         follower = Follower(
-            listen, lambda got: soon(self._take, got), lambda: soon(self._streams.start_afresh)
+            listen, lambda got: soon(self._take, got), lambda new: soon(self._start_afresh, new)
         )
         async with AsyncExitStack() as stack:
             writer = stack.enter_context(closing(Writer(self._settings, topics.gameplay)))
@@ -122,9 +122,12 @@ class ClusterHost(Host):
             stack.callback(asyncio.create_task(self._keep_following()).cancel)
             await revoking.take_over_links(self._kafka, self._store.redis)
             batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
-            self._posting = Posting(self._latest, self._states, batcher, topics, self._wait_seconds)
+            self._posting = Posting(
+                self._latest, self._states, self._kafka, batcher, self._wait_seconds
+            )
             stack.callback(follower.stop)
-            follower.start(listen())
+            self._start_afresh(reader := listen())
+            follower.start(reader)
             yield
 
     async def check(self) -> None:
@@ -278,11 +281,11 @@ class ClusterHost(Host):
 
     async def _await_workers(self) -> None:
         """Workers that start with the gateway have topics a moment before they have states."""
-        for _ in range(_START_SECONDS):
+        for _ in range(round(_START_SECONDS / _FOLLOWING_SECONDS)):
             with suppress(OperationError):
                 self._states.engine()
                 break
-            await asyncio.sleep(1)
+            await asyncio.sleep(_FOLLOWING_SECONDS)
 
     async def _follow(self, switch: Switch) -> None:
         """Serve with this switch's engine, unless a later one's serves already."""
@@ -329,6 +332,10 @@ class ClusterHost(Host):
         except OtherEngineError as found:
             await self._follow(found.switch)
             return await asyncio.to_thread(read)
+
+    def _start_afresh(self, reader: Reader) -> None:
+        self._posting.heard = dict(reader.opened_at)
+        self._streams.start_afresh()
 
     def _take(self, records: list[Record]) -> None:
         self._posting.take(records)

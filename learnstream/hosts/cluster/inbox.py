@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from math import inf
 
 from learnstream.engine.outcomes import Refused
 from learnstream.hosts.host import Outcome
@@ -38,14 +39,15 @@ class Inbox:
         self._decisions: defaultdict[EventName, dict[str, Decision]] = defaultdict(dict)
         self._refusals: dict[EventName, Refused] = {}
         self._decided: dict[tuple[str, str, str], tuple[int, int]] = {}
-        self._first: dict[StudentKey, tuple[int, int]] = {}
+        self._firsts: defaultdict[StudentKey, dict[int, int]] = defaultdict(dict)
+        """The `seq` of each student's first event of the request, in each generation."""
         self._arrival = asyncio.Event()
 
     def add(self, output: Prediction | Decision) -> None:
         if isinstance(output, Prediction):
             self._predictions[name_of(output)] = output
             if name_of(output) in self._sent:
-                self._first.setdefault((output.course, output.student_id), _place(output))
+                self._firsts[output.course, output.student_id].setdefault(*_place(output))
         else:
             self._decisions[name_of(output)][output.skill] = output
             key = (output.course, output.student_id, output.skill)
@@ -59,9 +61,13 @@ class Inbox:
     def awaits(self, latest: Decision) -> bool:
         """Whether a skill's latest decision, which comes after all its others, is yet to come."""
         student = (latest.course, latest.student_id)
-        made_meanwhile = student in self._first and _place(latest) >= self._first[student]
+        made_meanwhile = latest.seq >= self._firsts[student].get(latest.generation, inf)
         reached = self._decided.get((*student, latest.skill), (0, 0))
         return made_meanwhile and reached < _place(latest)
+
+    def precedes(self, latest: Decision) -> bool:
+        """Whether an event of the request was applied in an earlier generation than this."""
+        return min(self._firsts[latest.course, latest.student_id], default=inf) < latest.generation
 
     def outcome(self, event: EventStruct) -> Outcome:
         name = name_of(event)

@@ -11,6 +11,7 @@ from learnstream.broker import Record
 from learnstream.engine.outcomes import AFTER_ACCEPTING, CONFLICT, Refused, repeat_outcome
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
+from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.hosts.host import Outcome
 from learnstream.journal.processor import Standing
@@ -21,7 +22,8 @@ from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import parse_event
 from learnstream.schemas.identity import StudentKey, content_digest
 from learnstream.schemas.outputs import OUTPUT_ADAPTER, Decision
-from learnstream.schemas.topics import Topics
+
+_AGAIN_SECONDS = 0.05
 
 
 class Posting:
@@ -31,13 +33,15 @@ class Posting:
         self,
         latest: Callable[[Set[StudentKey]], Awaitable[list[Decision]]],
         states: StateReader,
+        kafka: KafkaClient,
         batcher: Batcher[EventStruct],
-        topics: Topics,
         wait_seconds: float,
     ) -> None:
         """`latest` gives the decisions that these students' states hold."""
         self._latest, self._states, self._batcher = latest, states, batcher
-        self._topics, self._wait_seconds, self._inboxes = topics, wait_seconds, Inboxes()
+        self._kafka, self._wait_seconds, self._inboxes = kafka, wait_seconds, Inboxes()
+        self.heard: dict[Place, int] = {}
+        """The offset from which records of each output partition are yet to be taken."""
 
     async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
         # Listening comes first, so an earlier copy that is applied meanwhile is not missed.
@@ -65,9 +69,10 @@ class Posting:
     def take(self, records: list[Record]) -> None:
         """Hand records of the output topics to the requests that wait for them."""
         for record in records:
+            self.heard[record.topic, record.partition] = record.offset + 1
             if record.value and (inboxes := self._inboxes.waiting_for(record.key)):
                 with suppress(ValidationError, InputError):
-                    if record.topic == self._topics.dead_letters:
+                    if record.topic == self._kafka.topics.dead_letters:
                         _pass_on_refusal(DeadLetter.model_validate_json(record.value), inboxes)
                     else:
                         output = OUTPUT_ADAPTER.validate_json(record.value)
@@ -90,13 +95,24 @@ class Posting:
                 waiting.pop()
             return not waiting
 
-        with suppress(TimeoutError, OperationError):
+        with suppress(TimeoutError):
             async with asyncio.timeout(self._wait_seconds):
                 await inbox.until(all_answered)
-                latest = await self._latest({(one.course, one.student_id) for one in events})
-                await inbox.until(lambda: not any(map(inbox.awaits, latest)))
-                return True
+                while True:
+                    with suppress(OperationError):  # A restore or a switch may end in time.
+                        await self._decisions_came(inbox, events)
+                        return True
+                    await asyncio.sleep(_AGAIN_SECONDS)
         return False
+
+    async def _decisions_came(self, inbox: Inbox, events: list[EventStruct]) -> None:
+        latest = await self._latest({(one.course, one.student_id) for one in events})
+        await inbox.until(lambda: not any(map(inbox.awaits, latest)))
+        if any(map(inbox.precedes, latest)):
+            # A derivation has replaced the state that could tell. It came after the publishing.
+            ends = await self._kafka.ends(self._kafka.places(self._kafka.topics.decisions))
+            while any(self.heard.get(place, 0) < end for place, end in ends.items()):
+                await asyncio.sleep(_AGAIN_SECONDS)
 
 
 def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
