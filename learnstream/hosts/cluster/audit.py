@@ -14,6 +14,7 @@ import msgspec
 from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState
 from learnstream.hosts.cluster import journal
+from learnstream.hosts.cluster.errors import ReplacedError
 from learnstream.hosts.cluster.journal import Entry
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.kafka.topics import same_topic
@@ -71,7 +72,10 @@ class Auditor:
         published = await self._read(partition, head, 0 if whole else start, end)
         students = set(published).union(self._store.student_keys(partition, head) if whole else ())
         entries: list[Entry] = []
-        learnt = self._parameters.stored(self._store, partition, head)
+        try:
+            learnt = self._parameters.stored(self._store, partition, head)
+        except ReplacedError:
+            return 0
         for page, reading in self._store.pages(partition, students):
             if reading.head is None or reading.head.token != head.token:
                 return 0

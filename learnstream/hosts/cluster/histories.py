@@ -15,6 +15,7 @@ from learnstream.hosts.cluster.journal import (
     Record,
 )
 from learnstream.hosts.cluster.kafka.client import KafkaClient
+from learnstream.hosts.cluster.redis.records import Head
 from learnstream.hosts.cluster.redis.store import Store
 from learnstream.journal.records import NO_PAST, Past
 from learnstream.schemas.topics import student_key
@@ -134,15 +135,19 @@ async def student_history(kafka: KafkaClient, store: Store, student: bytes) -> l
 
 async def courses_of(kafka: KafkaClient, store: Store, student_id: str) -> set[str]:
     """The courses in which the journal has events of this id."""
-    heads = {at: head for at, head in store.heads().items() if head.has_index}
-    keys = {student_key(course, student_id): course for course in store.courses(heads)}
-    courses = set()
-    for partition, students in by_partition(kafka, keys):
-        for student, own in zip(students, store.index(partition, students)[1], strict=False):
-            if own.applied or own.others:
-                courses.add(keys[student])
-    # An erasure that was cut short leaves events that the index no longer has.
-    applied = {at: head.offset for at, head in heads.items()} if courses else {}
+
+    def indexed(heads: dict[int, Head]) -> tuple[set[str], dict[int, int]]:
+        heads = {at: head for at, head in heads.items() if head.has_index}
+        keys = {student_key(course, student_id): course for course in store.courses(heads)}
+        courses = set()
+        for partition, students in by_partition(kafka, keys):
+            for student, own in zip(students, store.index(partition, students)[1], strict=False):
+                if own.applied or own.others:
+                    courses.add(keys[student])
+        # An erasure that was cut short leaves events that the index no longer has.
+        return courses, {at: head.offset for at, head in heads.items()} if courses else {}
+
+    courses, applied = store.under_heads(indexed)
     written = b'"student_id":' + to_json(student_id)
     for place, start in (await kafka.starts(kafka.places(kafka.topics.journal))).items():
         async for records in kafka.read(place, max(start, applied.get(place[1], 0))):

@@ -14,6 +14,7 @@ from learnstream.hosts.cluster.commit import PendingCommit, process
 from learnstream.hosts.cluster.courses import CourseLog
 from learnstream.hosts.cluster.derivations import Deriver
 from learnstream.hosts.cluster.erase import obey_erasure
+from learnstream.hosts.cluster.errors import ReplacedError
 from learnstream.hosts.cluster.journal import ErasureRecord, Switch
 from learnstream.hosts.cluster.journal_checks import check_fingerprint
 from learnstream.hosts.cluster.kafka.chunks import Chunk, Cursor
@@ -85,7 +86,10 @@ class Modeler:
         await self.deliver_outbox(batches, readings)
 
         # 3. A batch that starts past the head means that Redis lost writes: go back for them.
-        lined_up = {at: self._line_up(batch, readings[at]) for at, batch in batches.items()}
+        try:
+            lined_up = {at: self._line_up(batch, readings[at]) for at, batch in batches.items()}
+        except ReplacedError:  # Another has committed since step 1.
+            return []
         done = [batches[at].chunk for at, pending in lined_up.items() if pending is None]
         all_pending = [
             pending for pending in lined_up.values() if pending and await self._supply(pending)

@@ -1,13 +1,12 @@
 """The learnt parameters on a cluster: versions in memory, and records in the journal."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learnt
 from learnstream.hosts.cluster import journal
-from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import SWITCH_PARTITION, ParameterRecord, Switch, Version
 from learnstream.hosts.cluster.journal_checks import lost_journal
 from learnstream.hosts.cluster.kafka.client import KafkaClient
@@ -26,6 +25,9 @@ class ParameterCache:
         self.engine = engine
         self._values: dict[Version, Learnt] = {}
 
+    def held(self, version: Version) -> Learnt | None:
+        return self._values.get(version)
+
     def stored(self, store: Store, partition: int, head: Head) -> Learnt:
         """The parameters under a head. Only the records that this cache lacks are read."""
         values, version = self._values, head.version
@@ -34,7 +36,7 @@ class ParameterCache:
         earlier = [one for one in values if one.snapshot == version.snapshot and one < version]
         base = max(earlier, default=None)
         start = len(base.snapshot) + base.changes if base else 0
-        records = _stored_records(store, partition, head, start)
+        records = store.parameters(partition, head, start)
         return self.changed(values[base] if base else None, version, records)
 
     def changed(self, base: Learnt | None, version: Version, records: Iterable[bytes]) -> Learnt:
@@ -83,11 +85,14 @@ async def newest_parameters(
     kafka: KafkaClient, store: Store, switch: Switch
 ) -> tuple[Version, list[bytes]]:
     """The parameter records at the journal's very end, which workers may not have reached yet."""
-    head, start, version = store.head(SWITCH_PARTITION), 0, Version(switch.snapshot)
-    stored: list[bytes] | None = None
-    if head and head.switch == switch and not head.unfinished:
-        start, version = head.offset, head.version
-        stored = _stored_records(store, SWITCH_PARTITION, head, 0)
+
+    def applied(heads: Mapping[int, Head]) -> tuple[int, Version, list[bytes] | None]:
+        head = heads.get(SWITCH_PARTITION)
+        if head and head.switch == switch and not head.unfinished:
+            return head.offset, head.version, store.parameters(SWITCH_PARTITION, head, 0)
+        return 0, Version(switch.snapshot), None
+
+    start, version, stored = store.under_heads(applied)
     changes: list[bytes] = []
     async for records in kafka.read((kafka.topics.journal, SWITCH_PARTITION), start):
         for record in records:
@@ -117,13 +122,6 @@ async def add_parameters(
     if not version.changes:
         entries = [journal.parameter_entry(switch, version, b"")]
         await kafka.send(dict.fromkeys(kafka.places(kafka.topics.journal), entries))
-
-
-def _stored_records(store: Store, partition: int, head: Head, start: int) -> list[bytes]:
-    records = store.parameters(partition, head, start) if head.version.snapshot else []
-    if records is None:
-        raise UnavailableError("the learnt parameters in Redis were replaced during a read")
-    return records
 
 
 def _unpacked(packs: Iterable[bytes]) -> list[bytes]:

@@ -47,7 +47,7 @@ async def rebuild(
     if old is None:
         raise OperationError("no worker has served this prefix yet, so there is nothing to rebuild")
     if not drop_courses:
-        check_courses_kept((course for course, _ in store.classes(store.heads())), engine)
+        check_courses_kept((course for course, _ in store.under_heads(store.classes)), engine)
     kafka.layout = kafka.admin.prepare(old.partitions)
     await kafka.fit_decisions()
 
@@ -85,7 +85,7 @@ async def rebuild(
     # 6. Delete the old keyspaces, and the old parameters, which grow with every second of play.
     store.sweep()
     await _forget_earlier_switches(kafka, old_ends, await offsets_in_use(kafka, switch))
-    return Rebuilt(store.classes(store.heads()).total(), changed)
+    return Rebuilt(store.under_heads(store.classes).total(), changed)
 
 
 @contextmanager

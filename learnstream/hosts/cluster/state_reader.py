@@ -1,13 +1,13 @@
 """Reading what the workers have stored in Redis, for the gateway and the commands."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import time
+from typing import TypeVar
 
 from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.learning import Learnt
 from learnstream.engine.state import StudentState, load_state
-from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import (
     STUDENT_KEY_LENGTH,
     SWITCH_PARTITION,
@@ -27,6 +27,8 @@ from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey, content_digest, event_digest
 from learnstream.schemas.topics import student_key
 from learnstream.tutoring.contents import NO_CONTENTS
+
+_Result = TypeVar("_Result")
 
 
 class OtherEngineError(OperationError):
@@ -59,10 +61,8 @@ class StateReader:
         cache = self._parameters
         if cache is None or cache.engine is not engine:
             cache = self._parameters = ParameterCache(engine)
-        try:
-            return self._current(cache)
-        except UnavailableError:  # A new snapshot may have come between the two reads.
-            return self._current(cache)
+        held = cache.held(self._served(self.store.head(SWITCH_PARTITION)).version)
+        return held or self.store.under_heads(lambda heads: self._current(cache, heads))
 
     def stored(self, keys: Iterable[StudentKey]) -> dict[StudentKey, bytes]:
         """The states of those who have one, as `dump_state` gives them."""
@@ -74,7 +74,7 @@ class StateReader:
 
     def members(self, course: str, group: str | None) -> list[bytes]:
         """The keys of a class's students. A group of None is those who are in no group."""
-        members = self.store.members(self._heads(), (course, group))
+        members = self._under_heads(lambda heads: self.store.members(heads, (course, group)))
         return [student for own in members.values() for student in own]
 
     def states(self, keys: Iterable[StudentKey]) -> dict[StudentKey, StudentState]:
@@ -92,12 +92,14 @@ class StateReader:
         return states
 
     def everyone(self) -> dict[StudentKey, StudentState]:
-        members = {at: self.store.student_keys(at, head) for at, head in self._heads().items()}
+        members = self._under_heads(
+            lambda heads: {at: self.store.student_keys(at, head) for at, head in heads.items()}
+        )
         return {key: load_state(state) for key, state in self._dumped(members)}
 
     def groups(self) -> dict[Class, int]:
         """How many students each class has."""
-        return dict(self.store.classes(self._heads()))
+        return dict(self._under_heads(self.store.classes))
 
     def standing(self, events: Sequence[EventStruct]) -> list[Standing]:
         """What a worker would make of each event if it arrived now."""
@@ -111,8 +113,8 @@ class StateReader:
             standings.append(standing_of(record, past, seen.get(name), self.contents))
         return standings
 
-    def _current(self, cache: ParameterCache) -> Learnt:
-        head = self._served(self.store.head(SWITCH_PARTITION))
+    def _current(self, cache: ParameterCache, heads: Mapping[int, Head]) -> Learnt:
+        head = self._served(heads.get(SWITCH_PARTITION))
         learnt = cache.stored(self.store, SWITCH_PARTITION, head)
         cache.keep_only({head.version})
         return learnt
@@ -126,10 +128,12 @@ class StateReader:
     def _first_head(self) -> Head:
         return _usable(self.store.head(SWITCH_PARTITION))
 
-    def _heads(self) -> dict[int, Head]:
-        heads = self.store.heads()
-        partitions = _usable(heads.get(SWITCH_PARTITION)).switch.partitions
-        return {partition: _usable(heads.get(partition)) for partition in range(partitions)}
+    def _under_heads(self, read: Callable[[dict[int, Head]], _Result]) -> _Result:
+        def read_usable(heads: Mapping[int, Head]) -> _Result:
+            partitions = _usable(heads.get(SWITCH_PARTITION)).switch.partitions
+            return read({at: _usable(heads.get(at)) for at in range(partitions)})
+
+        return self.store.under_heads(read_usable)
 
     def _by_partition(self, students: Iterable[bytes]) -> dict[int, list[bytes]]:
         partitions, members = self._first_head().switch.partitions, dict[int, list[bytes]]()

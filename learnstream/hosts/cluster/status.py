@@ -18,7 +18,10 @@ async def gather_status(kafka: KafkaClient, store: Store) -> dict[str, Any]:
         kafka.admin.too_few_replicas(kafka.layout),
         kafka.admin.limitations(kafka.layout),
     )
-    journal, heads, switch = kafka.journal, store.heads(), None
+    journal, switch = kafka.journal, None
+    heads, unsettled, classes, unskilled = store.under_heads(
+        lambda heads: (heads, store.unsettled(heads), store.classes(heads), store.unskilled(heads))
+    )
     with _noted_in(problems):
         journal_checks.check_retention(kafka)
     with _noted_in(problems):
@@ -44,21 +47,21 @@ async def gather_status(kafka: KafkaClient, store: Store) -> dict[str, Any]:
         for role in ("gameplay", "responses", "journal")
     }
     # Each unsettled student has a derive record to come.
-    waiting["journal"] += sum(map(len, store.unsettled(heads).values()))
+    waiting["journal"] += sum(map(len, unsettled.values()))
     if any(starts[place] for place in kafka.places(topics.journal)):
         problems.append("the journal was trimmed, so Redis can be neither rebuilt nor restored")
     if not workers:
         problems.append("no worker is running; start `learnstream worker`")
 
     students: Counter[str] = Counter()
-    for (course, _), size in store.classes(heads).items():
+    for (course, _), size in classes.items():
         students[course] += size
     return {
         "engine": switch and switch.engine,
         "rebuilds": switch.number if switch else 0,
         "workers": workers,
         "students": dict(students),
-        "answers_without_skills": store.unskilled(heads),
+        "answers_without_skills": unskilled,
         "partitions": journal.partitions,
         "replicas": journal.replicas,
         "journal_records": sum(ends[place] for place in kafka.places(topics.journal)),

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from hashlib import sha1
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
+from learnstream.hosts.cluster.errors import ReplacedError, UnavailableError
 from learnstream.hosts.cluster.journal import SWITCH_PARTITION, ErasureRecord
 from learnstream.hosts.cluster.redis import scripts
 from learnstream.hosts.cluster.redis.client import Command, RedisClient
@@ -40,6 +41,7 @@ READ_BYTES = 32 * 1024 * 1024
 
 _PAGE = 1000
 _SPACE_KEY = re.compile(rb"\{[^}]*:(\d+)\}:([0-9a-f]+):")
+_Result = TypeVar("_Result")
 
 Class = tuple[str, str | None]
 """(course, group)."""
@@ -138,6 +140,24 @@ class Store:
         readings = self.read(dict.fromkeys(partitions, Wanted()))
         return {partition: found.head for partition, found in readings.items() if found.head}
 
+    def under_heads(self, read: Callable[[dict[int, Head]], _Result]) -> _Result:
+        """Run `read` on the heads, and again if keys that they name were replaced meanwhile.
+
+        A restore or a rebuild deletes a keyspace, and a snapshot the parameters before it, and
+        what is gone reads as empty. So whoever commits nothing reads by a head through this.
+        """
+        heads = self.heads()
+        while True:
+            named = _keys_named(heads)
+            try:
+                result = read(heads)
+            except OperationError:
+                if _keys_named(heads := self.heads()) == named:
+                    raise
+            else:
+                if _keys_named(heads := self.heads()) == named:
+                    return result
+
     def commit(self, commits: Sequence[Commit]) -> list[bool]:
         """Write the commits, and say of each whether its head was still the one expected."""
         return [bool(reply) for reply in self.redis.run([*map(self._commit_command, commits)])]
@@ -171,12 +191,18 @@ class Store:
         arguments = (mark.student, dump_erasures([mark.erasure]), mark.derivations, new_token())
         self.redis.run([self._script(scripts.ERASE, partition, *arguments)])
 
-    def parameters(self, partition: int, head: Head, start: int) -> list[bytes] | None:
-        """The head's parameter records from this one on; None if they were replaced meanwhile."""
+    def parameters(self, partition: int, head: Head, start: int) -> list[bytes]:
+        """The head's parameter records from this one on."""
+        if not head.version.snapshot:
+            return []
         name = scripts.parameters_key(head.version).decode()
         end = len(head.version.snapshot) + head.version.changes
         (records,) = self._each({partition: head}, "LRANGE", name, start, end - 1)
-        return records if len(records) == end - start else None
+        if len(records) == end - start:
+            return [*records]
+        if self.head(partition) != head:
+            raise ReplacedError("the learnt parameters in Redis were replaced during a read")
+        raise UnavailableError("Redis has lost the learnt parameters; run `learnstream rebuild`")
 
     def unsettled(self, heads: Mapping[int, Head]) -> dict[int, list[bytes]]:
         """The students who wait for a derivation in each of these partitions."""
@@ -201,9 +227,11 @@ class Store:
         return sum(map(int, chain(*self._each(heads, "HVALS", "unskilled"))))
 
     def last_erased_at(self, partition: int) -> float:
-        head = self.head(partition)
-        marks = self._each({partition: head}, "HVALS", "erased")[0] if head else []
-        return max((erasure.at for erasure in load_erasures(b"".join(marks))), default=0.0)
+        def read(heads: Mapping[int, Head]) -> list[Any]:
+            return self._each({at: heads[at] for at in heads if at == partition}, "HVALS", "erased")
+
+        marks = b"".join(chain(*self.under_heads(read)))
+        return max((erasure.at for erasure in load_erasures(marks)), default=0.0)
 
     def student_keys(self, partition: int, head: Head) -> list[bytes]:
         # A scan's cursor would mean nothing to the node that the slot moves to.
@@ -268,6 +296,10 @@ class Store:
         # Redis caches a script by its text, and sending it each time survives any restart.
         keys = self._key(partition, self._head_name), self._key(partition, "absent")
         return ("EVAL", script, len(keys), *keys, *arguments)
+
+
+def _keys_named(heads: Mapping[int, Head]) -> object:
+    return {at: (head.space, head.version.snapshot) for at, head in heads.items()}
 
 
 def _paged(keys: Iterable[bytes]) -> Iterator[Sequence[bytes]]:
