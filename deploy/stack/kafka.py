@@ -23,6 +23,7 @@ SINGLE_NODE = {
     "transaction.state.log.min.isr": "1",
     "transaction.state.log.num.partitions": "1",
     "group.initial.rebalance.delay.ms": "0",
+    "controller.quorum.append.linger.ms": "1",  # Each new topic waits it out.
     "group.min.session.timeout.ms": "1000",
     # A misspelt topic should fail here as it does on a production cluster.
     "auto.create.topics.enable": "false",

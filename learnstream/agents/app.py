@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from learnstream.agents.faust_hooks import ChunkedApp, Delivery, Membership
-from learnstream.agents.health import Watchdog
+from learnstream.agents.health import STARTING, Watchdog
 from learnstream.agents.intake import Intake
 from learnstream.agents.learner import EVIDENCE_PARTITION, LearnerAgent
 from learnstream.agents.partitions import AssignedPartitions
@@ -29,6 +29,7 @@ from learnstream.schemas.errors import OperationError
 
 _TICK_SECONDS = 1.0
 _QUICK_TICK_SECONDS = 0.25
+_STARTING_TICK_SECONDS = 0.1
 _INSPECTION_SECONDS = 5.0
 _COMPACTION_PROMPT_SECONDS = 3600.0
 _RETRY_SECONDS = 0.25
@@ -107,15 +108,14 @@ class Agents:
     async def run(self) -> None:
         """Serve until `stop` or an error, and then leave the group."""
         timers = [
-            (_TICK_SECONDS, self._tick),
             (_QUICK_TICK_SECONDS, self._order_derivations),
             (_QUICK_TICK_SECONDS, self._share_learning),
-            (_TICK_SECONDS, self._partitions.commit_offsets),
+            (_QUICK_TICK_SECONDS, self._partitions.commit_offsets),
             (_TICK_SECONDS, self._restorer.sweep),
             (_INSPECTION_SECONDS, lambda: self._patiently(self._inspect)),
             (_COMPACTION_PROMPT_SECONDS, self._prompt_compaction),
         ]
-        jobs = [self._app.start(), *(self._every(*timer) for timer in timers)]
+        jobs = [self._app.start(), self._keep_ticking(), *(self._every(*timer) for timer in timers)]
         tasks = [asyncio.ensure_future(self._guarded(job)) for job in jobs]
         try:
             await self._ended
@@ -138,6 +138,12 @@ class Agents:
         while True:
             await asyncio.sleep(seconds)
             await job()
+
+    async def _keep_ticking(self) -> None:
+        while True:
+            is_starting = self._watchdog.not_serving == STARTING
+            await asyncio.sleep(_STARTING_TICK_SECONDS if is_starting else _TICK_SECONDS)
+            await self._tick()
 
     async def _fetch(self, membership: Membership) -> list[Delivery]:
         if self._ended.done():

@@ -81,7 +81,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
             group_id=app.conf.id,
             enable_auto_commit=False,
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=session_ms // 10,
+            # A heartbeat is how a worker hears of a rebalance, for which all the others wait.
+            heartbeat_interval_ms=min(session_ms // 10, 500),
             rebalance_timeout_ms=max(session_ms, 10_000),
             request_timeout_ms=session_ms + 20_000,
             # It is never polled. The watchdog is what ends a stuck worker.

@@ -15,6 +15,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from learnstream.agents.settings import FIRST_HTTP_PORT, WorkerSettings
 from learnstream.schemas.errors import OperationError
 
+STARTING = "starting"
+
 _TICK_SECONDS = 0.5
 _READY_SECONDS = 10
 _PORTS_TRIED = 100
@@ -29,7 +31,7 @@ class Watchdog:
         self.patience = patience
         self.trouble: str | None = None
         """Why there is no progress, where that is known."""
-        self.not_serving: str | None = "starting"
+        self.not_serving: str | None = STARTING
         self._quiet = 0.0
         threading.Thread(target=self._watch, daemon=True).start()
 

@@ -1,5 +1,7 @@
 """The `learnstream` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from importlib import metadata
@@ -85,6 +87,9 @@ app.add_typer(course.app, name="course")
 
 def main() -> None:
     """Bad input exits 2 and a failed operation 1, each with a message and no traceback."""
+    # Searching the libraries' objects for cycles would be a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="learnstream")
     except InputError as error:

@@ -21,6 +21,8 @@ from tests.support.journal_replay import replay_journal
 from tests.support.waiting import wait_until
 
 SMALL = ("--partitions", 2, "--http-port", 0)
+DOOMED = ("--session-timeout", 3)
+"""For a worker that will end without leaving its group, whose successor must wait that long."""
 LIFE = {"stop", "reason", "review_at", "retry_at", "mastered_at"}
 
 

@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from learnstream.schemas.events import Response, dump_event
-from tests.agents.helpers import trim, trim_journal
+from tests.agents.helpers import DOOMED, trim, trim_journal
 
 ONE_PARTITION = ("--partitions", 1, "--http-port", 0)
 KEPT_FOR_EVER = {"cleanup.policy": "compact", "retention.ms": "-1"}
@@ -95,7 +95,7 @@ def test_a_worker_whose_redis_stays_away_stops_and_its_successor_loses_nothing(
     install, private_redis
 ):
     stack = install(redis=private_redis.url)
-    worker = serving(stack, "--patience", 10)
+    worker = serving(stack, "--patience", 10, *DOOMED)
     private_redis.kill()
     answer(stack, range(100, 150))
     assert_stops_saying(worker, "Redis")

@@ -44,7 +44,9 @@ class Installation:
 
     @property
     def env(self):
-        return {f"LEARNSTREAM_{name.upper()}": str(value) for name, value in self.settings.items()}
+        # On a busy machine, a post could be left pending after the usual three seconds.
+        settings = {"wait_seconds": 100} | self.settings
+        return {f"LEARNSTREAM_{name.upper()}": str(value) for name, value in settings.items()}
 
     def run(self, *arguments, env=None, **options):
         return run_cli(*arguments, env=self.env | (env or {}), **options)
@@ -61,7 +63,6 @@ class Installation:
             wait_until(
                 lambda: set(self.topics) <= set(admin.list_topics()) or not worker.alive,
                 lambda: f"the worker to create its topics:\n{worker.log}",
-                every=0.2,
             )
         return worker
 
@@ -84,7 +85,7 @@ class Installation:
             return done
 
         wait_until(
-            settled, lambda: f"the workers to catch up\n{self.logs()}", seconds=300, every=0.5
+            settled, lambda: f"the workers to catch up\n{self.logs()}", seconds=300, every=0.15
         )
 
     def has_read(self, *names):

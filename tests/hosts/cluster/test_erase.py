@@ -9,6 +9,7 @@ from kafka.admin import ConfigResource
 from learnstream.engine.engine import Engine
 from learnstream.schemas.topics import student_key
 from tests.agents.helpers import (
+    DOOMED,
     SMALL,
     assert_states_equal_replay,
     compacted,
@@ -70,7 +71,7 @@ def test_neither_a_late_upload_nor_a_rebuild_brings_the_student_back(stack):
 
 
 def test_erasing_needs_no_worker_and_outlasts_compaction_and_a_wiped_redis(stack):
-    worker = serve(stack)
+    worker = serve(stack, *DOOMED)
     play(stack, OTHERS + HERS)
     worker.kill()
     stack.run("erase", KIM)

@@ -15,6 +15,7 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.schemas.topics import decision_key, student_key
 from learnstream.simulation import simulate_class
 from tests.agents.helpers import (
+    DOOMED,
     SMALL,
     assert_states_equal_replay,
     compacted,
@@ -99,7 +100,7 @@ def test_a_recreated_decisions_topic_is_mended_and_gets_the_current_stops(stack,
 
 
 def test_a_worker_that_lost_an_input_topic_exits_and_the_next_creates_it(stack):
-    worker = serve(stack, "--patience", 15)
+    worker = serve(stack, "--patience", 15, *DOOMED)
     with stack.admin() as admin:
         admin.delete_topics([stack.topics.gameplay])
     assert worker.exit_status() == 1
