@@ -14,9 +14,9 @@ from learnstream.engine.outlook import ModelRun, Reading
 from learnstream.engine.state import StudentState
 from learnstream.engine.view import View, as_renamed, moment
 from learnstream.models.arrays import PUBLISHED_DECIMALS, Floats, logit
+from learnstream.models.bundle import TrainedTest
 from learnstream.models.online import rows
 from learnstream.models.online.parameters import SharedParameters
-from learnstream.models.posttest.model import PostTestModel
 from learnstream.models.posttest.paper import Features, Paper, Taught
 from learnstream.schemas.forecasts import StudentForecast
 from learnstream.schemas.output_structs import PostTestRecord
@@ -79,11 +79,15 @@ class Examinee(NamedTuple):
             play=[0.0] * len(items),
         )
         paper = Paper([*items], [*marks], numbers, logits.tolist(), features)
-        if model := self.course.play_models.get(test.test):
-            plays, table = self.course.play_models, self.builder.table
+        if model := (plays := self.course.play_models).get(test.test):
+            table = self.builder.table
             own = table.plays()[table.students[self.student_id].play_row].reshape(len(plays), -1)
-            shares = model.numbers(own[None, [*plays].index(test.test)])[0, 3:]
-            paper = with_play(paper, model, shares, self.content.tests[test.test].marks)
+            row = own[[*plays].index(test.test)]
+            shares, trained_test = (
+                model.numbers(row[None])[0, 3:],
+                self.course.bundle.tests[test.test],
+            )
+            paper = with_play(paper, test, trained_test, shares, model.familiarity(row))
         return paper
 
     def inform(self, test: CourseTest, paper: Paper, shares: list[float], taught: Taught) -> None:
@@ -125,14 +129,20 @@ class Examinee(NamedTuple):
         return (rights - wrongs) / (rights + wrongs + 2 * _HALF_WAY)
 
 
-def with_play(paper: Paper, model: PostTestModel, shares: Floats, out_of: float) -> Paper:
-    """The paper with what a post-test model expects of its items, or else of its total."""
-    if model.items:
-        logits = dict(zip(model.items, logit(shares).tolist(), strict=True))
-    else:
-        logits = dict.fromkeys(paper.items, float(logit(model.marking.score(shares) / out_of)))
+def with_play(
+    paper: Paper, test: CourseTest, trained: TrainedTest, shares: Floats, weight: float = 1.0
+) -> Paper:
+    """The paper with the `shares` that the model of play gave, for items that it still knows."""
+    assert trained.play is not None
+    if not (names := trained.play.items):
+        names, out_of = [*trained.items], sum(marks for _, marks in trained.items.values())
+        shares = np.full(len(names), trained.play.marking.score(shares) / out_of)
+    logits = dict(zip(names, logit(shares).tolist(), strict=True))
+    same = {
+        one for one, own, _ in test.items if one in logits and {*own} == {*trained.items[one][0]}
+    }
     fresh = zip(paper.items, paper.features.fresh, strict=True)
-    play = [logits.get(item, own) - own for item, own in fresh]
+    play = [weight * (logits[item] - own) if item in same else 0.0 for item, own in fresh]
     return paper._replace(features=paper.features._replace(play=play))
 
 

@@ -129,7 +129,7 @@ class Learnt:
         layer = served.online.layer.holding(shared) if shared and served.online else None
         tests = dict(served.bundle.tests)
         for name, taught in shared.tests.items() if shared else ():
-            tests[name] = TrainedTest(taught, served.play_models.get(name))
+            tests[name] = tests.get(name, TrainedTest(taught))._replace(taught=taught)
         return replace(
             served.bundle, course=course, layer=layer or served.bundle.layer, tests=tests
         )

@@ -128,12 +128,14 @@ def _forecast_next_test(student: Examinee, outcome: Applied, at: float | None) -
 def _take_result(
     student: Examinee, result: ResultStruct, came: float | None, keeps: bool
 ) -> Marked | None:
-    """Let a result inform the student's skills. Gives what it says about the test."""
+    """Let a result inform the student's skills. Gives what it newly says about the test."""
     if not (sat := student.content.sat(result)):
         return None
     (test, shares), own = sat, student.builder.table.students[result.student_id]
-    paper = student.paper(test, result.timestamp or result.made_at or moment(came))
-    marked, state = Marked(paper, shares, bool(result.marks)), own.state
+    paper = student.paper(test, at := result.timestamp or result.made_at or moment(came))
+    trained, state = student.course.bundle.tests.get(test.test), own.state
+    was_trained_on = trained and at and at.timestamp() <= trained.until
+    marked = None if was_trained_on else Marked(paper, shares, bool(result.marks))
     state.results = state.results | {test.test: Sat(result.event_id, marked if keeps else None)}
     new = {name for one in test.items for name in one.skills} - {*own.skills, *state.skills}
     if len(new) <= own.skills_left:

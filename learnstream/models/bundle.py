@@ -1,6 +1,6 @@
 """The bundle: everything that was fitted for one course."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -38,6 +38,10 @@ class TrainedTest(NamedTuple):
     taught: Taught
     play: PostTestModel | None = None
     """Only where it told more than the skill models do."""
+    items: Mapping[str, tuple[Sequence[str], float]] = {}
+    """Each one's skills and marks, as `play` was trained on them."""
+    until: float = 0.0
+    """The Unix time of the last result that it was trained on."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -152,8 +152,8 @@ def _flatten(bundle: Bundle) -> tuple[dict[str, Any], _Tensors]:
         "variety": dict(bundle.variety),
         "starter_share": bundle.starter_share,
         "tests": [
-            [name, msgspec.to_builtins(taught), play and store(f"test/{number}", play)]
-            for number, (name, (taught, play)) in enumerate(bundle.tests.items())
+            [name, msgspec.to_builtins(taught), play and store(f"test/{number}", play), *rest]
+            for number, (name, (taught, play, *rest)) in enumerate(bundle.tests.items())
         ],
     }
     models |= {name: part for name, part in later.items() if part}
@@ -192,8 +192,9 @@ def _assemble(manifest: dict[str, Any], tensors: _Tensors) -> Bundle:
             name: TrainedTest(
                 msgspec.convert(taught, Taught),
                 play and PostTestModel.from_stored(stored(f"test/{number}", play)),
+                *rest,
             )
-            for number, (name, taught, play) in enumerate(models.get("tests", []))
+            for number, (name, taught, play, *rest) in enumerate(models.get("tests", []))
         },
     )
 

@@ -14,9 +14,8 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import corrected_log
+from learnstream.engine.history import corrected_steps
 from learnstream.engine.outcomes import CONFLICT, Applied, Refused
-from learnstream.engine.timeline import is_correction
 from learnstream.formats.read import Reading, read_events
 from learnstream.formats.sheets.course import Tables
 from learnstream.formats.sheets.posttest import SheetReader
@@ -135,11 +134,11 @@ class Model:
             reading.rules.contents,
         )
         served = []
-        for event, outcome in replay.run(corrected_log(log)):
+        for event, outcome in replay.run(corrected_steps(log)):
             # Reading has warned of conflicts.
             if isinstance(outcome, Refused) and outcome != CONFLICT:
                 raise InputError(f"event {event.event_id!r}: {outcome.cause}")
-            if isinstance(outcome, Applied) and not is_correction(event) and event.type != "result":
+            if isinstance(outcome, Applied) and isinstance(event, PlayStruct):
                 served.append((event, outcome.record))
         return _Replayed(reading, served, replay)
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Final, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace as with_fields
@@ -31,11 +31,12 @@ from learnstream.schemas.posttest_settings import DEFAULT_MODEL
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 from learnstream.schemas.training import TrainSettings
 from learnstream.training.report import CourseTestReport
-from learnstream.tutoring.contents import COMMON, Contents, CourseItem, CourseTest
+from learnstream.tutoring.contents import COMMON, Content, Contents, CourseItem, CourseTest
 from learnstream.tutoring.editing import Flags
 
 MOST_TESTS = 50
-_STANDARD_ERRORS_OF_GAIN = 1.0
+_PLAY: Final = ("response", "action", "profile")
+_STANDARD_ERRORS_OF_GAIN = 2.0
 
 
 def named_tests(
@@ -72,14 +73,17 @@ class _Sitting(NamedTuple):
     marked: Marked
     events: int
     """How many of the log's came before it."""
+    at: float
 
 
 class _Run(NamedTuple):
-    """What results taught one after another, and how each was forecast from those before it."""
+    """What results taught one after another."""
 
     taught: Taught
-    losses: Floats
     errors: Floats
+    """Of each score, as it was forecast from the results before it."""
+    losses: Floats
+    """Each result's in the end. A model of play has seen them all too, so this is fair to both."""
 
 
 class Labelled(NamedTuple):
@@ -107,13 +111,8 @@ class Labelled(NamedTuple):
         for event in events:
             firsts.setdefault((event.student_id, event.event_id), Arrival(event))
         timed = in_time_order(contents, [*firsts.values()])
-        results = (one for *_, one in timed if one.type == "result")
-        sat = {one.test for one in results if contents.of(COMMON).sat(one)}
-        if lacking := [one.test for one in tests if one.test not in sat]:
-            raise InputError(
-                f"the logs have no result with marks on the items of test {lacking[0]!r}; "
-                f"export them with the answers, or give the sheet with {option('posttest')}"
-            )
+        for test in tests:
+            _check_results(test.test, contents.of(COMMON), (one for *_, one in timed))
         return cls(timed, contents, settings)
 
     @property
@@ -133,7 +132,8 @@ class Labelled(NamedTuple):
             assert sat is not None
             paper = Examinee.of(met.view, content).paper(sat[0], met.view.at)
             marked = Marked(paper, sat[1], bool(met.result.marks))
-            by_test[met.result.test].append(_Sitting(met.result.student_id, marked, met.events))
+            sitting = _Sitting(met.result.student_id, marked, met.events, met.at)
+            by_test[met.result.test].append(sitting)
         trained, reports = dict[str, TrainedTest](), []
         for name, test in content.tests.items():
 
@@ -155,12 +155,15 @@ class Labelled(NamedTuple):
     ) -> tuple[TrainedTest, CourseTestReport]:
         from learnstream.training.posttest.fit import fit_posttest
 
-        results = [one.marked for one in sittings]
-        best, play = _teach(results), None
+        events, given = self._play_before(sittings), len(sittings)
+        until, players = max(one.at for one in sittings), {one.student_id for one in events}
+        sittings = [one for one in sittings if one.student_id in players]
+        best = _teach(results := [one.marked for one in sittings])
+        trained = TrainedTest(best.taught, until=until)
         # Too few students, or too little that they have in common, leave nothing to fit.
         with suppress(InputError):
             model, report = fit_posttest(
-                self._play_before(sittings),
+                events,
                 _sheet(test, sittings),
                 self.settings,
                 self.settings.seed,
@@ -171,38 +174,73 @@ class Labelled(NamedTuple):
             )
             unplayed = model.numbers(model.start()[None])[0, 3:]
             shares = (report.held_out.get(one.student_id, unplayed) for one in sittings)
+            items = {one.item: (one.skills, one.marks) for one in test.items}
+            reading = trained._replace(play=model, items=items)
             run = _teach(
-                with_fields(one, paper=with_play(one.paper, model, own, test.marks))
-                for one, own in zip(results, shares, strict=True)
+                [
+                    with_fields(one, paper=with_play(one.paper, test, reading, own))
+                    for one, own in zip(results, shares, strict=True)
+                ]
             )
             gains = best.losses - run.losses
             if gains.mean() > _STANDARD_ERRORS_OF_GAIN * gains.std() / len(gains) ** 0.5:
-                best, play = run, model
+                best, trained = run, reading._replace(taught=run.taught)
         scores = np.array([np.dot(one.shares, one.paper.marks) for one in results])
         day_one = scores - [UNTAUGHT.forecast(one.paper)[0] for one in results]
         errors = (best.errors, day_one, scores - scores.mean())
         error, untaught, deviation = np.sqrt(np.mean(np.square(errors), axis=1)).tolist()
-        summary = CourseTestReport(test.test, len(results), error, untaught, deviation, bool(play))
-        return TrainedTest(best.taught, play), summary
+        summary = CourseTestReport(
+            test.test,
+            len(results),
+            given - len(results),
+            error,
+            untaught,
+            deviation,
+            bool(trained.play),
+        )
+        return trained, summary
 
     def _play_before(self, sittings: Sequence[_Sitting]) -> list[PlayStruct]:
         ends = {one.student_id: one.events for one in sittings}
         return [
             one
             for place, (*_, one) in enumerate(self.events)
-            if one.type in ("response", "action", "profile") and place < ends.get(one.student_id, 0)
+            if one.type in _PLAY and place < ends.get(one.student_id, 0)
         ]
 
 
-def _teach(results: Iterable[Marked]) -> _Run:
-    taught, losses, errors = UNTAUGHT, [], []
+def _check_results(test: str, content: Content, events: Iterable[EventStruct]) -> None:
+    players, dated, count = set(), set(), 0
+    for one in events:
+        if one.type in _PLAY:
+            players.add(one.student_id)
+            if one.type == "response" and one.timestamp:
+                dated.add(one.student_id)
+        elif one.type == "result" and one.test == test and content.sat(one):
+            count += one.student_id in players
+            if one.student_id in dated and not (one.timestamp or one.made_at):
+                raise InputError(
+                    f"a result of test {test!r} has no date, so what was played and forgotten "
+                    "before it is unknown; give the test an `at`, or each result a `taken_at`"
+                )
+    if not count:
+        raise InputError(
+            f"the logs have no result on the items of test {test!r} with play before it; check "
+            f"the student ids and the dates, or give the sheet with {option('posttest')}"
+        )
+
+
+def _teach(results: Sequence[Marked]) -> _Run:
+    taught, errors = UNTAUGHT, []
     for one in results:
-        score, _, chances = taught.forecast(one.paper)
-        shares = np.array(one.shares)
-        losses.append(-shares @ np.log(chances) - (1 - shares) @ np.log1p(-chances))
-        errors.append(np.dot(one.shares, one.paper.marks) - score)
+        errors.append(np.dot(one.shares, one.paper.marks) - taught.forecast(one.paper)[0])
         taught = taught.after(one, drift=0.0)
-    return _Run(taught, np.array(losses), np.array(errors))
+    if not any(any(one.paper.features.faded) for one in results):
+        # With no dates, the eases already hold whatever was forgotten.
+        taught = with_fields(taught, weights=taught.weights._replace(faded=1.0))
+    pairs = ((np.array(one.shares), taught.forecast(one.paper)[2]) for one in results)
+    losses = [-won @ np.log(chances) - (1 - won) @ np.log1p(-chances) for won, chances in pairs]
+    return _Run(taught, np.array(errors), np.array(losses))
 
 
 def _sheet(test: CourseTest, sittings: Sequence[_Sitting]) -> PostTestSheet:
@@ -218,7 +256,7 @@ def _sheet(test: CourseTest, sittings: Sequence[_Sitting]) -> PostTestSheet:
     marked = {item for one in itemised for item in one.marked.paper.items}
     items, _, marks = zip(*(one for one in test.items if one.item in marked), strict=True)
     results = {}
-    for student_id, result, _ in itemised:
+    for student_id, result, *_ in itemised:
         shares = dict(zip(result.paper.items, result.shares, strict=True))
         total = float(np.dot(result.shares, result.paper.marks))
         own = tuple(map(shares.get, items))

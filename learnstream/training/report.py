@@ -92,6 +92,8 @@ class CourseTestReport(NamedTuple):
 
     test: str
     results: int
+    unplayed: int
+    """How many more were left out, having no play before them."""
     error: float
     """Each result is forecast from those before it."""
     day_one_error: float
@@ -103,7 +105,12 @@ class CourseTestReport(NamedTuple):
             f"Test {self.test!r}, {self.results:,} results, each forecast from those before it: "
             f"RMSE {self.error:.2f} marks, against {self.day_one_error:.2f} with no results and "
             f"{self.deviation:.2f} for the mean. Play and the profile "
-            + ("add to it." if self.reads_play else "told no more, and are not read.")
+            + (
+                "add to it."
+                if self.reads_play
+                else "were not shown to add to it, and are not read."
+            )
+            + f" Left out, with no play before them: {self.unplayed:,}." * bool(self.unplayed)
         )
 
 

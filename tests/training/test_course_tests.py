@@ -119,6 +119,14 @@ def test_play_and_the_profile_are_read_only_for_the_tests_that_they_tell_of(tmp_
     assert brier(engine, results[0::3]) < 0.21 and brier(engine, results[1::3]) < 0.21
     assert "Play and the profile add" in engine.test("5-0", "read").explanation
 
+    usual = engine.test("5-0", "built").items
+    doubled = [one | {"marks": 2} for one in items[:4]] + [{"item": "q4", "skills": ["new"]}]
+    engine.set_course({"tests": [{"test": "built", "items": doubled}]})
+    changed = engine.test("5-0", "built").items
+    assert changed["q0"] == usual["q0"] and changed["q4"] == engine.test("x", "built").items["q4"]
+    engine.apply([{"type": "action", "student_id": "long", "action": "build"}] * 2000)
+    assert engine.test("long", "built").items["q0"] == pytest.approx(0.6, abs=0.15)
+
 
 def test_the_command_takes_a_sheet_as_the_tests_results(tmp_path):
     before, results, _ = school_term("a")[0]
@@ -140,9 +148,41 @@ def test_what_cannot_be_trained_is_named(tmp_path):
     for flags, cause in [
         ({"test": "unit-1"}, "has no tests here; list their items and skills with tests"),
         ({"test": "unit-9", "tests": table}, "no test 'unit-9'; it has"),
-        ({"test": "unit-2", "tests": table}, "no result with marks on the items of test 'unit-2'"),
+        ({"test": "unit-2", "tests": table}, "no result on the items of test 'unit-2'"),
         ({"tests": table}, "choose some with test"),
         ({"test": [*UNITS], "tests": table, "posttest": table}, "the results of one test"),
     ]:
         with pytest.raises(InputError, match=cause):
             learnstream.train(log, **flags)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"timestamp": None}, "has no date"), ({"student_id": "other"}, "check the student ids")],
+)
+def test_results_that_cannot_be_placed_after_play_are_refused(tmp_path, change, cause):
+    before, results, _ = school_term("a")[0]
+    log, table = saved(tmp_path, [*before, results[0] | change], course_of())
+    with pytest.raises(InputError, match=cause):
+        learnstream.train(log, test="unit-1", tests=table)
+
+
+def test_a_bundle_from_a_log_with_no_dates_takes_no_forgetting_off_again(tmp_path):
+    before, results, _ = school_term("a")[0]
+    undated = [one | {"timestamp": None} for one in [*before, *results]]
+    log, table = saved(tmp_path, undated, course_of())
+    model = learnstream.train(log, test="unit-1", tests=table, only="posttest", posttest_epochs=1)
+    engine = learnstream.live(model, tests=table)
+    engine.apply(before)
+    soon, late = (engine.test("a-0", "unit-1", at=day(START, days)) for days in (0.1, 30))
+    assert soon.expected_score == pytest.approx(late.expected_score, abs=1e-4)
+
+
+def test_the_results_that_were_trained_on_do_not_count_twice(units, model):
+    engine = learnstream.live(model, tests=units[1])
+    engine.apply(flat(school_term("a", students=30)))
+    assert engine.test("new", "unit-3").explanation.endswith("the test is: 30.")
+
+
+def test_a_model_of_play_is_not_kept_where_there_are_only_answers(model):
+    assert [one.play for one in model.bundle.tests.values()] == [None] * 3

@@ -29,6 +29,8 @@ from learnstream.schemas.event_structs import PlayStruct
 from learnstream.schemas.output_structs import PostTestRecord
 from learnstream.schemas.outputs import PostTestForecast
 
+_USUAL_PLAYS_KNOWN = 3
+
 
 @dataclass(frozen=True, eq=False)
 class PostTestModel(Composite):
@@ -78,6 +80,11 @@ class PostTestModel(Composite):
     def profiles(self, play: Floats) -> Floats:
         """A view of the profile in each row."""
         return play[..., self.tables.profile_at : self.tables.records_at]
+
+    def familiarity(self, play: Floats) -> float:
+        """For one row: 1, and ever less once it has far more play than training saw."""
+        amount = play[self.tables.tallies_at : self.tables.profile_at].view(np.float64)[0]
+        return float(min(1, _USUAL_PLAYS_KNOWN * self.stages[-1] / max(amount, 1)))
 
     def advance(
         self, play: Floats, students: Ints, events: Events, gaps: Floats, mastery: Floats

@@ -126,7 +126,7 @@ class Taught(msgspec.Struct, array_like=True, frozen=True, gc=False):
         )
 
     def _gains(self, paper: Paper, x: Floats) -> Floats:
-        # A rest never raises a forecast.
+        # No more can be spared than had faded.
         weights = self.weights._replace(faded=min(self.weights.faded, 1.0))
         gains: Floats = weights @ x + self._beliefs(paper.items)[0]
         return gains

@@ -117,7 +117,10 @@ async def explanation(
     host, key = gateway.host, (course, student_id)
     found = await existing_student(host, grant, key)
     if host.engine.course(course).bundle.posttest is None:
-        raise HTTPException(404, "course: it has no post-test model; train one with --posttest")
+        raise HTTPException(
+            404,
+            "course: it has no post-test model; train one with --posttest, or ask for tests/NAME",
+        )
     return await _computed(lambda: explain(host.engine, key, found.state))
 
 
