@@ -14,6 +14,8 @@ PARTS = {
     "two-workers": "throughput:between_two_workers",
     "live": "one_at_a_time:against_the_roster",
     "post": "one_at_a_time:against_a_bare_route",
+    "turn": "turn:in_a_folder",
+    "cluster-turn": "turn:on_a_cluster",
     "cluster-commands": "commands:on_kafka",
     "other-calls": "commands:in_process",
     "streams": "gateway:as_streams_grow",
