@@ -37,6 +37,8 @@ class Summary:
     """Said only if there turn out to be none."""
     questions: set[str] = field(default_factory=set)
     """The headings of the grade sheets that were read as logs."""
+    reused: dict[str, None] = field(default_factory=dict)
+    """Items under which different questions were asked."""
     _skills: dict[str, None] = field(default_factory=dict)
 
     def count(self, event: EventStruct, times: int) -> None:
@@ -53,6 +55,11 @@ class Summary:
         self.students = len(students)
         if self.uncounted:
             self.note(f"Kept as actions, and not counted as answers: {_tally(self.uncounted)}")
+        if self.reused:
+            self.note(
+                "Different questions share an id, so they count as one item and may count as "
+                f"retries: {listed(self.reused, _SOURCES_SHOWN)}"
+            )
         for what, names in (("Skills", self._skills), ("Students", [id_ for _, id_ in students])):
             if alike := _alike(names):
                 pairs = listed(alike, _SOURCES_SHOWN)

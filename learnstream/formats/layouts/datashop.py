@@ -154,7 +154,7 @@ def _unknown(outcome: str) -> str:
 
 
 def _attempts(layout: Layout, verdict: Getter) -> Getter:
-    """As the file states it, or else counted in file order. A hint always uses up an attempt."""
+    """As the file states it, or else counted in file order."""
     stated = layout.cell("Attempt At Step")
     parts = [layout.cell(name) for name in (*HEADINGS, *_OCCASION)]
     # A curriculum may have two levels of one name.
@@ -162,14 +162,21 @@ def _attempts(layout: Layout, verdict: Getter) -> Getter:
         itemgetter(at) for at, name in enumerate(layout.table.keys) if name.startswith("level(")
     ]
     seen: Counter[int] = Counter()
+    # Some tutors leave hints out of their count, and then state 1 for the attempt after them.
+    begun: set[int] = set()
 
     def attempt(cells: Cells) -> str:
         outcome, given = verdict(cells), stated(cells)
         if not outcome:
             return ""
         step = hash(tuple([part(cells) for part in parts]))
-        if outcome == "hint" or given in _NO_VALUE or step in seen:
-            seen[step] += 1
-        return str(seen[step] or 1) if given in (*_NO_VALUE, "1") else given
+        seen[step] += 1
+        if given not in (*_NO_VALUE, "1"):
+            begun.discard(step)
+            return given
+        number = seen[step] if given != "1" or step in begun else 1
+        if outcome == "hint" or given != "1":
+            begun.add(step)
+        return str(number)
 
     return attempt

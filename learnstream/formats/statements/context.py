@@ -26,6 +26,8 @@ class Context:
     """xAPI: each student, with each parent of the questions that they answered."""
     voided: dict[str, str | None] = field(default_factory=dict)
     """xAPI: each id that a void names, with that statement's student if it is at hand."""
+    questions: dict[str, Any] = field(default_factory=dict)
+    """xAPI: the first description of each item."""
 
     def note_grade(self, fields: Fields) -> None:
         """Note an event's fields, if they are the earliest grade of an attempt so far."""

@@ -101,6 +101,10 @@ def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
         target = object_id(about) if is_activity else None
         return common | filled(type="action", action=verb, target=target, values=values)
     item, attempt = object_id(about), attempt_of(statement)
+    # A question that is copied in H5P keeps its id.
+    asked = context.from_files and part(about, "definition", "description")
+    if asked and context.questions.setdefault(item, asked) != asked:
+        context.summary.reused[item] = None
     if attempt and "timestamp" in common:
         # The engine numbers only open attempts, so a copy under a new id needs this to count once.
         time = microseconds(common["timestamp"])

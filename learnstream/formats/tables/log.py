@@ -78,8 +78,8 @@ class TableLog:
         self._second_times: dict[int, int] = {}
         self._rows_read = 0
         self.backwards = False
-        # Each student's last hint, or wrong answer after one: the item, time and attempt.
-        self._hinted: dict[int, tuple[str, int, int]] = {}
+        # Each student's last hint, or wrong answer after one: the item, time, attempt and its cell's.
+        self._hinted: dict[int, tuple[str, int, int, int]] = {}
         self._hints: set[int] = set()
 
     @property
@@ -152,7 +152,7 @@ class TableLog:
     ) -> Rows:
         times, orders = self._times(numbers, columns)
         if self._reader.met_hint and self._layout.follows_hints:
-            self._follow_hints(numbers, columns["correct"], whos, whats, times)
+            self._follow_hints(numbers, columns, whos, whats, times)
         if self._reader.value_fields:
             pairs = zip(whats, values, strict=True)
             values = [one if hasattr(what.event, "values") else NO_VALUES for what, one in pairs]
@@ -196,23 +196,24 @@ class TableLog:
     def _follow_hints(
         self,
         numbers: Sequence[int],
-        marks: list[str],
+        columns: Columns,
         whos: list[Who],
         whats: list[What],
         times: list[int],
     ) -> None:
         """What directly follows a hint on the same item is a later attempt, until it is right."""
-        for at, (mark, who, time) in enumerate(zip(marks, whos, times, strict=True)):
+        for at, (mark, who, time) in enumerate(zip(columns["correct"], whos, times, strict=True)):
             if (answer := whats[at].event).type != "response" or answer.attempt is None:
                 continue
-            item, since, attempts = self._hinted.pop(who.student, ("", NO_TIME, 0))
+            item, since, attempts, said = self._hinted.pop(who.student, ("", NO_TIME, 0, 0))
             follows, attempt = item == answer.item and not 0 <= time < since, answer.attempt
-            if follows and attempt == 1:
+            # Where the table counts attempts itself, its 1 stands.
+            if follows and attempt == 1 and not (said > 1 and columns["attempt"][at]):
                 attempt = attempts + 1
                 whats[at] = self._spool.what(replace(answer, attempt=attempt))
             hint = mark.casefold() == "hint"
             if answer.item and (hint or (follows and not answer.correct)):
-                self._hinted[who.student] = (answer.item, time, attempt)
+                self._hinted[who.student] = (answer.item, time, attempt, answer.attempt)
             if (hint or follows) and "attempt" not in self._layout.getters:
                 self._hints.add(numbers[at])
 

@@ -30,7 +30,7 @@ def merge_repeats(
     """The rows, with each answer once. `has_clock` is false if the times are only days.
 
     Rows are one answer if they agree on student, item, mark and attempt, and also share an id or
-    a moment. Without a clock, they must follow one another instead.
+    a moment. Without a clock, they must follow one another instead, and have no ids of their own.
     """
     merger = _Merger(rows, spool, table, summary)
     answers = _answer_codes(spool)[rows["what"]]
@@ -68,10 +68,11 @@ def _agreeing(among: NDArray[np.intp], *columns: NDArray[np.integer]) -> Iterato
 
 
 def _runs(rows: Rows, answers: NDArray[np.int32]) -> Iterator[list[int]]:
-    """Each stretch of a student's rows that has one answer code and one time."""
+    """Each stretch of a student's rows that has one answer code, one time and no second id."""
     indexes, starts = by_student(rows["student"])
     codes = answers[indexes]
     starts |= (codes == 0) | (np.diff(codes, prepend=0) != 0)
+    starts |= rows["given_id"][indexes] > 0
     for name in ("time", "occasion"):
         starts |= np.diff(rows[name][indexes], prepend=0) != 0
     bounds = np.append(np.flatnonzero(starts), len(rows))

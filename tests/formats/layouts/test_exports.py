@@ -128,3 +128,25 @@ def test_open_game_data_gives_actions_and_keeps_no_address(tabs):
     assert (first.student_id, first.action, first.location) == ("23000213512143301", "BEGIN", "3")
     assert first.values == {"level": 3, "moves": 2.5}
     assert (second.student_id, second.location) == ("ann", "lab")
+
+
+@pytest.mark.parametrize(
+    ("rows", "attempts"),
+    [
+        (["HINT|2", "INCORRECT|1"], [2, 1]),
+        (["INCORRECT|1", "HINT|"], [1, 2]),
+        (["HINT|1", "INCORRECT|1", "CORRECT|1"], [1, 2, 3]),
+        (["HINT|1", "CORRECT|2", "CORRECT|1"], [1, 2, 1]),
+    ],
+)
+def test_transactions_of_one_second_keep_their_attempts(tabs, rows, attempts):
+    rows = [f"s|2026-01-31 09:00:00|UTC|P|1|a|{row}" for row in rows]
+    assert [one.attempt for one in read(tabs(f"{TRANSACTIONS}|Attempt At Step", *rows))] == attempts
+
+
+def test_assistments_rows_with_two_order_ids_are_two_answers(save):
+    path = save(ASSISTMENTS + "3,7,p,1,M,Area\n8,7,p,1,M,Mean\n")
+    assert [(one.event_id, one.skills) for one in read(path)] == [
+        ("3", ("Area",)),
+        ("8", ("Mean",)),
+    ]

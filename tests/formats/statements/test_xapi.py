@@ -247,3 +247,12 @@ def test_a_stated_first_attempt_sent_again_under_a_new_id_counts_once(save):
     assert summary(save(json_lines(first, again))).startswith("Read 1 answer")
     events = [as_struct(only(first)), as_struct(only(again))]
     assert list(corrected_log(events)) == events[:1]
+
+
+@pytest.mark.parametrize(("second", "noted"), [("3 + 3?", True), ("1 + 1?", False)])
+def test_two_questions_under_one_id_get_a_note(save, second, noted):
+    asked = (
+        statement(n, object={"id": "urn:q", "definition": {"description": {"en": text}}})
+        for n, text in enumerate(["1 + 1?", second])
+    )
+    assert ("may count as retries: urn:q" in summary(save(json_lines(*asked)))) == noted

@@ -76,3 +76,15 @@ def test_retries_are_numbered_on_request(save):
     numbered = read(path, number_attempts=True)
     assert [one.attempt for one in numbered] == [1, 2, 1]
     assert [one.event_id for one in numbered] == [one.event_id for one in read(path)]
+
+
+@pytest.mark.parametrize("time", ["", "2026-03-02"])
+def test_without_a_shared_moment_rows_with_different_ids_are_different_answers(save, time):
+    rows = zip("11234", "abcac", strict=True)
+    path = save(f"event_id,{TIMED}" + "".join(f"{n},s,p,{skill},1,{time}\n" for n, skill in rows))
+    assert [one[1] for one in answers(path)] == ["ab", "c", "a", "c"]
+
+
+def test_a_stated_first_attempt_stands_below_a_later_hint(save):
+    path = save(f"attempt,{TIMED}2,s,p,a,hint,{NINE}\n1,s,p,a,0,{NINE}\n")
+    assert [one.attempt for one in read(path)] == [2, 1]
