@@ -4,21 +4,24 @@ Their senders take success to mean stored, and an xAPI void does not name its st
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from fastapi import HTTPException
 from pydantic_core import to_json
 
+from learnstream.engine.dating import CLOCK_ERROR_SECONDS
 from learnstream.engine.history import Arrival
 from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.formats.live import Received, VoidError, applying_order
-from learnstream.formats.statements.records import NATIVE, student_of
+from learnstream.formats.statements.records import NATIVE, student_of, time_of
 from learnstream.hosts.host import Audience, Host, Outcome, Rejected
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.dead_letters import UNTRUSTED
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Event, Void
+from learnstream.schemas.identity import student_digest
 from learnstream.web.access import postable
 from learnstream.web.posting import post_events, regrouped_repeats
 from learnstream.web.routes.context import Gateway
@@ -44,7 +47,7 @@ async def post_received(
     open_voids = {place: one for place, one in enumerate(results) if isinstance(one, VoidError)}
     owners = await _owners(gateway.host, grant, [one.void for one in open_voids.values()])
     is_trusted = grant is None or grant.role in ("server", "operator")
-    letters: list[Rejected] = []
+    letters: list[tuple[Rejected, float]] = []
 
     def keep(place: int, kind: str, cause: str) -> None:
         member = received[place].member
@@ -52,7 +55,8 @@ async def post_received(
             student = student_of(member)
             owner = (course, student) if student else None
             kind = kind if is_trusted else UNTRUSTED
-            letters.append(Rejected(kind, cause, to_json(member.document), owner))
+            letter = Rejected(kind, cause, to_json(member.document), owner)
+            letters.append((letter, time_of(member)))
 
     for place, error in open_voids.items():
         results[place] = error.void_for(owners.get(error.void.target))
@@ -74,8 +78,20 @@ async def post_received(
         if isinstance(result, InputError):
             gateway.metrics.events("rejected").inc()
             keep(place, "invalid", str(result))
-    if letters:
-        await gateway.host.keep_rejected(letters)
+    if letters and (kept := await _not_erased(gateway.host, letters)):
+        await gateway.host.keep_rejected(kept)
+
+
+async def _not_erased(host: Host, letters: Sequence[tuple[Rejected, float]]) -> list[Rejected]:
+    """The letters, less those that an erasure would shut out if they were events of these times."""
+    marks = await host.marks(list({one.student for one, _ in letters if one.student}))
+    erased = {mark.student: mark.erased_at for mark in marks}
+    return [
+        letter
+        for letter, at in letters
+        if not (erased_at := letter.student and erased.get(student_digest(*letter.student).hex()))
+        or erased_at < at <= time.time() + CLOCK_ERROR_SECONDS
+    ]
 
 
 async def _owners(host: Host, grant: Grant | None, voids: Sequence[Void]) -> dict[str, str]:

@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+from base64 import b64encode
+from datetime import UTC, datetime
+from urllib.parse import urlencode
 from uuid import uuid4
 
 import pytest
@@ -33,6 +36,22 @@ def void_of(statement, actor):
 
 def attempts(caller):
     return caller.student(ADA).json()["skills"]["slope"]["attempts"]
+
+
+def on_host(place, use):
+    async def run():
+        host = open_host(place)
+        async with host.connected():
+            return await use(host)
+
+    return asyncio.run(run())
+
+
+def letter_kinds(place):
+    async def letters(host):
+        return {json.loads(one.value).get("id"): one.kind async for one in host.dead_letters()}
+
+    return on_host(place, letters)
 
 
 @pytest.fixture
@@ -91,12 +110,9 @@ def test_a_malformed_batch_is_refused_whole(server, post):
         7,
     ):
         assert post([good, bad]).status_code == 400
-    other = {"statementId": str(uuid4())}
-    for query in ({}, other):
-        assert (
-            server.put("/xapi/statements", params=query, json=good, headers=VERSION).status_code
-            == 400
-        )
+    unnamed = {name: good[name] for name in good.keys() - {"id"}}
+    for named, body in ((uuid4(), good), ("", unnamed), ("7", unnamed), ("", [good])):
+        assert server.put(f"/xapi/statements?statementId={named}", json=body).status_code == 400
     assert server.student(ADA).status_code == 404
 
 
@@ -112,16 +128,53 @@ def test_a_dated_statement_without_an_id_gets_the_same_one_each_time(post):
     assert post(unnamed).json() == post(unnamed).json()
 
 
-def test_statements_may_come_with_attachments(server):
-    statement = answer(1)
-    body = (
-        f"--cut\r\nContent-Type: application/json\r\n\r\n{json.dumps(statement)}\r\n"
-        "--cut\r\nContent-Type: text/plain\r\n\r\nmy working\r\n--cut--"
-    )
-    headers = VERSION | {"Content-Type": 'multipart/mixed; boundary="cut"'}
-    assert server.post("/xapi/statements", content=body, headers=headers).json() == [
-        statement["id"]
-    ]
+def test_only_the_statements_count_towards_the_size_limit_and_not_their_attachments(server):
+    def send(statement, attachment):
+        body = (
+            f"--cut\r\nContent-Type: application/json\r\n\r\n{json.dumps(statement)}\r\n"
+            f"--cut\r\nContent-Type: text/plain\r\n\r\n{attachment}\r\n--cut--"
+        )
+        headers = VERSION | {"Content-Type": 'multipart/mixed; boundary="cut"'}
+        return server.post("/xapi/statements", content=body, headers=headers)
+
+    for number, attachment in enumerate(("my working", "a recording\n" * 500_000)):
+        assert send(statement := answer(number), attachment).json() == [statement["id"]]
+    assert send(answer(2, version="x" * 2**20), "").status_code == 413
+    assert attempts(server) == 2
+
+
+def test_a_text_that_was_cut_in_an_emoji_does_not_fail_its_batch(server):
+    skills = ["😀", "\\ud83d"]
+    cut = answer(1, context={"extensions": {"urn:x/skills": skills, "urn:x/typed": "😀\ud83d"}})
+    assert server.post("/xapi/statements", content=json.dumps([cut])).status_code == 200
+    assert server.student(ADA).json()["skills"].keys() == set(skills)
+
+
+def test_ralph_forwards_with_no_version_and_no_statement_id(server):
+    assert server.post("/xapi/statements", json=[answer(1), answer(2)]).status_code == 200
+    for _ in range(2):
+        put = answer(3, id="00000000-0000-4000-8000-000000000003")
+        assert server.put("/xapi/statements", json=put).status_code == 204
+    assert attempts(server) == 3
+
+
+def test_storyline_sends_its_headers_and_its_statement_in_a_form(server, course):
+    def send(method, content, password=None, **fields):
+        login = f"any:{password or token('player', course, ADA)}".encode()
+        fields |= VERSION | {"Authorization": f"Basic {b64encode(login).decode()}"}
+        form = urlencode(fields | {"content": json.dumps(content, ensure_ascii=False)})
+        with Caller(server.address) as browser:
+            plain = {"Content-Type": "text/plain;charset=UTF-8"}
+            return browser.post(f"/xapi/statements?method={method}", content=form, headers=plain)
+
+    one, other = answer(1), answer(2, context={"extensions": {"urn:x/skills": ["pente é+&"]}})
+    assert send("PUT", one, statementId=one["id"]).status_code == 204
+    assert send("POST", [one, other]).json() == [one["id"], other["id"]]
+    skills = server.student(ADA).json()["skills"]
+    assert {name: skills[name]["attempts"] for name in skills} == {"slope": 1, "pente é+&": 1}
+    assert send("PUT", other, statementId=one["id"]).status_code == 400
+    assert send("PUT", answer(3), password="guess").status_code == 401
+    assert send("GET", answer(3)).status_code == 405
 
 
 def test_a_void_reaches_its_targets_student_whoever_sends_it(server, post, holder):
@@ -159,18 +212,58 @@ def test_what_a_sender_would_take_as_stored_is_kept_as_a_dead_letter(new_place, 
     with serving(open_host(place, Engine())) as address, Caller(address, course) as api:
         assert api.statuses(partial) == ["rejected"]
         assert api.post("/xapi/statements", json=[team, stray], headers=VERSION).status_code == 200
-
-    async def letters():
-        host = open_host(place)
-        async with host.connected():
-            return [letter async for letter in host.dead_letters()]
-
-    kinds = {json.loads(letter.value).get("id"): letter.kind for letter in asyncio.run(letters())}
+    kinds = letter_kinds(place)
     assert [kinds[one["id"]] for one in (partial["data"][0], team, stray)] == [
         "invalid",
         "invalid",
         "voided",
     ]
+
+
+def test_sound_statements_that_cannot_be_used_do_not_fail_their_batch(place, course):
+    agent = {"objectType": "Agent", "mbox": "mailto:bo@school.example"}
+    times = ("0001-01-01T00:00:00+01:00", "0000-01-01T00:00:00Z", "2016-12-31T23:59:60Z")
+    unusable = [
+        answer("x" * 5000),
+        answer(1, actor={"openid": "https://school.example/" + "x" * 5000}),
+        answer(1, object=agent),
+        answer(1, object={"objectType": "SubStatement", "actor": agent}),
+        answer(1, context={"extensions": {"https://game.example/skills": 7}}),
+        *(answer(1, timestamp=time) for time in (*times, "9999-12-31T23:59:59-12:00")),
+    ]
+    own = {"actor": {"openid": f"urn:{course}"}}
+    batch = [answer(2, **own), *unusable, answer(3, **own)]
+    with serving(open_host(place, Engine())) as address, Caller(address) as api:
+        reply = api.post("/xapi/statements", json=batch, headers=VERSION)
+        assert (reply.status_code, reply.json()) == (200, [one["id"] for one in batch])
+        assert api.student(f"urn:{course}").json()["skills"]["slope"]["attempts"] == 2
+    kinds = letter_kinds(place)
+    assert [kinds.get(one["id"]) for one in batch] == [None, *["invalid"] * len(unusable), None]
+
+
+def test_an_erased_students_statements_are_accepted_and_nothing_of_them_is_kept(place, course):
+    gone, old = f"{course}@school.example", {"timestamp": "2026-01-01T10:00:00Z"}
+    theirs = {"actor": {"mbox": f"mailto:{gone}"}}
+    grade = caliper_grade(gone)
+    grade["data"][0]["generated"]["scoreGiven"] = 0.5
+    with serving(open_host(place, Engine())) as address, Caller(address) as api:
+        assert api.post("/xapi/statements", json=answer(1, **theirs | old)).status_code == 200
+    on_host(place, lambda host: host.erase([("default", gone)]))
+    with serving(open_host(place, Engine())) as address, Caller(address) as api:
+        late = [
+            answer(2, **theirs | old),
+            answer("x" * 5000, **theirs | old),
+            answer("x" * 5000, **theirs),
+            void_of(answer(3), course) | old,
+        ]
+        returned = answer("x" * 5000, **theirs, timestamp=datetime.now(UTC).isoformat())
+        batch = [*late, returned, xapi_answer(f"other-{course}")]
+        assert api.post("/xapi/statements", json=batch).status_code == 200
+        assert api.statuses(grade) == ["rejected"]
+        assert api.student(gone).status_code == 404
+        assert api.student(f"other-{gone}").status_code == 200
+    sent = {one["id"] for one in (*batch, *grade["data"])}
+    assert sent & letter_kinds(place).keys() == {returned["id"]}
 
 
 def test_a_batch_with_a_conflict_is_refused_whole(server, post, holder):

@@ -16,6 +16,11 @@ Fields = dict[str, Any]
 _AMOUNT = r"(?:(\d{1,12}(?:[.,]\d{1,12})?)%s)?"
 _DURATION = re.compile(f"P{_AMOUNT}{_AMOUNT}(?:T{_AMOUNT}{_AMOUNT}{_AMOUNT})?" % tuple("WDHMS"))
 _SECONDS_IN = (604_800, 86_400, 3_600, 60, 1)
+_ISO_DATE = re.compile(r"\d{4}-?W?\d\d")
+
+
+class MalformedError(InputError):
+    """What breaks the format's own rules, rather than our limits."""
 
 
 def part(document: Any, *path: str) -> Any:
@@ -67,7 +72,9 @@ def moment(value: object, name: str) -> datetime | None:
     try:
         found = datetime.fromisoformat(value.upper() if isinstance(value, str) else "")
     except ValueError:
-        raise InputError(f"{name}: must be an ISO 8601 time, like 2026-01-31T09:30:00Z") from None
+        # ISO 8601 has times that Python has not, such as a leap second or the year 0.
+        kind = InputError if _ISO_DATE.match(str(value)) else MalformedError
+        raise kind(f"{name}: must be an ISO 8601 time, like 2026-01-31T09:30:00Z") from None
     return found if found.tzinfo else found.replace(tzinfo=UTC)
 
 

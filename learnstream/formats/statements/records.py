@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from learnstream.formats.rules import Rules
 from learnstream.formats.statements import caliper, xapi
 from learnstream.formats.statements.context import Context
-from learnstream.formats.statements.fields import Fields, part, text_at
+from learnstream.formats.statements.fields import Fields, moment, part, text_at
 from learnstream.formats.statements.xapi_parts import identifier_of
 from learnstream.formats.summary import Summary
 from learnstream.schemas.errors import InputError
@@ -46,6 +46,15 @@ def student_of(member: Member) -> str | None:
     people = (part(member.document, "object", "assignee"), part(member.document, "actor"))
     names = (person if isinstance(person, str) else text_at(person, "id") for person in people)
     return next(filter(None, names), None)
+
+
+def time_of(member: Member) -> float:
+    """The Unix time that a statement or a Caliper event states; NaN if it has none to read."""
+    name = "timestamp" if member.format == XAPI else "eventTime"
+    with suppress(InputError):
+        if found := moment(member.document.get(name), name):
+            return found.timestamp()
+    return math.nan
 
 
 def unwrap(document: Any) -> Iterator[Any]:

@@ -8,6 +8,7 @@ from learnstream.formats.marks import share_passes
 from learnstream.formats.statements.context import Context, attempt_id
 from learnstream.formats.statements.fields import (
     Fields,
+    MalformedError,
     filled,
     last_part,
     measures,
@@ -77,7 +78,7 @@ def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
     """An answer if the statement says how a question went; a void; and otherwise an action."""
     verb, about = _verb(statement), statement.get("object")
     if not isinstance(about, dict):
-        raise InputError("object: an xAPI statement needs one")
+        raise MalformedError("object: an xAPI statement needs one")
     identifier = statement.get("id")
     common = filled(
         # Statement ids are UUIDs, in which case means nothing.
@@ -100,6 +101,8 @@ def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
         is_activity = about.get("objectType", "Activity") in ("Activity", "GroupActivity")
         target = object_id(about) if is_activity else None
         return common | filled(type="action", action=verb, target=target, values=values)
+    if about.get("objectType") in ("Agent", "Group", "SubStatement"):
+        raise SetAside("answers to a person or a statement, rather than to a question")
     item, attempt = object_id(about), attempt_of(statement)
     # A question that is copied in H5P keeps its id.
     asked = context.from_files and part(about, "definition", "description")
@@ -117,7 +120,7 @@ def statement_fields(statement: dict[str, Any], context: Context) -> Fields:
 
 def _verb(statement: dict[str, Any]) -> str:
     if (verb_id := text_at(statement, "verb", "id")) is None:
-        raise InputError("verb.id: an xAPI statement needs one")
+        raise MalformedError("verb.id: an xAPI statement needs one")
     return last_part(verb_id)
 
 
@@ -149,7 +152,9 @@ def _student(actor: Any, context: Context) -> str:
     if context.from_files and (name := text_at(actor, "name")):
         context.summary.note("Actors with only a name were told apart by that name")
         return name
-    raise InputError("actor: needs mbox, mbox_sha1sum, openid, or account with homePage and name")
+    raise MalformedError(
+        "actor: needs mbox, mbox_sha1sum, openid, or account with homePage and name"
+    )
 
 
 def _is_container(about: Any, student: str, context: Context) -> bool:
@@ -188,6 +193,6 @@ def _truth(success: object, context: Context) -> bool:
     if isinstance(success, bool):
         return success
     if not isinstance(success, str) or success.lower() not in ("true", "false"):
-        raise InputError("result.success: must be true or false")
+        raise MalformedError("result.success: must be true or false")
     context.summary.note("A `success` written as text was read as true or false")
     return success.lower() == "true"

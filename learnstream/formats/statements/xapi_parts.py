@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from learnstream.formats.statements.fields import (
+    MalformedError,
     filled,
     is_number,
     last_part,
@@ -12,7 +13,6 @@ from learnstream.formats.statements.fields import (
     text_at,
 )
 from learnstream.formats.tables.skills import split_skills
-from learnstream.schemas.errors import InputError
 
 _ANSWERING = ("answered", "selected", "responded")
 _QUESTION_TYPES = ("cmi.interaction", "interaction", "question")
@@ -50,7 +50,7 @@ def _list(holder: Any, *path: str) -> list[Any]:
 def object_id(about: Any) -> str:
     identifier = text_at(about, "id")
     if identifier is None:
-        raise InputError("object.id: this xAPI statement needs one")
+        raise MalformedError("object.id: this xAPI statement needs one")
     return identifier
 
 

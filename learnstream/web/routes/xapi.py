@@ -2,26 +2,35 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
-from email import message_from_bytes
+from email import message_from_string
 from functools import partial
 from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlencode
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.routing import APIRoute
 from msgspec.json import encode
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
-from learnstream.engine.outcomes import CONFLICT
+from learnstream.engine.outcomes import CONFLICT, Refused
 from learnstream.formats.documents import parse_document
-from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
+from learnstream.formats.live import (
+    MAX_EVENTS_PER_RECORD,
+    MAX_RECORD_BYTES,
+    Received,
+    Rules,
+    receive,
+)
+from learnstream.formats.statements.fields import MalformedError
 from learnstream.formats.statements.records import XAPI, format_of
-from learnstream.formats.summary import SetAside
 from learnstream.schemas.errors import InputError
-from learnstream.web.posting import cause_of, parsed_body
-from learnstream.web.routes.context import BasicCaller, gateway_of
+from learnstream.web.posting import parsed_body
+from learnstream.web.routes.context import BasicCaller, gateway_of, read_body
 from learnstream.web.statements import post_received
 from learnstream.web.tokens import Grant
 
@@ -30,6 +39,13 @@ _VERSION_HEADER = "X-Experience-API-Version"
 _Version = Annotated[str, Header(alias=_VERSION_HEADER)]
 _SPOKEN = re.compile(r"[12]\.0(\.\d+)?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
+"""Half a pair is left where JavaScript cut a text in an emoji, and our parser would refuse it."""
+_REFUSALS = {CONFLICT.kind: 409, "unknown_course": 400}
+"""The engine's refusals that a sender is told of. After any other, it would send no more."""
+_MOST_WITH_ATTACHMENTS = 256 * 1024 * 1024
+_FORM_HEADERS = ("authorization", _VERSION_HEADER.lower())
+_MOST_FORM_FIELDS = 100
 _BODY = {
     "requestBody": {
         "required": True,
@@ -38,26 +54,58 @@ _BODY = {
 }
 
 
-class _VersionedRoute(APIRoute):
-    """Puts the version header on every reply, errors included."""
+class _StoreRoute(APIRoute):
+    """Reads xAPI's form-encoded syntax, and puts the version on every reply, errors included."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def in_either_syntax(request: Request) -> Response:
+            # Not by its Content-Type, which from Storyline is text/plain.
+            is_form = request.method == "POST" and "method" in request.query_params
+            return await handle(await _from_form(request) if is_form else request)
+
+        return in_either_syntax
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asked = Headers(scope=scope).get(_VERSION_HEADER, "")
-
         async def with_version(message: Message) -> None:
             if message["type"] == "http.response.start":
+                asked = Headers(scope=scope).get(_VERSION_HEADER, "")
                 MutableHeaders(scope=message)[_VERSION_HEADER] = _VERSIONS[asked.startswith("2")]
             await send(message)
 
         await super().handle(scope, receive, with_version)
 
 
+async def _from_form(request: Request) -> Request:
+    """The request whose headers, parameters and body a form holds."""
+    if request.query_params["method"] not in ("POST", "PUT"):
+        raise HTTPException(405, "method: statements can only be sent, by POST or PUT")
+    try:
+        # Latin-1 leaves the bytes as they are.
+        text = (await read_body(request)).decode("latin-1")
+        fields = parse_qsl(text, encoding="latin-1", max_num_fields=_MOST_FORM_FIELDS)
+    except ValueError:
+        raise HTTPException(400, "with ?method=, the body must be a form") from None
+    form, headers = (
+        {name.lower(): value for name, value in fields},
+        MutableHeaders(scope=request.scope),
+    )
+    headers.update({name: form[name] for name in _FORM_HEADERS if name in form})
+    del headers["content-type"]
+    query = {"statementId": form.get("statementid", ""), **request.query_params}
+    request.scope["query_string"] = urlencode(query).encode()
+    request.state.body = form.get("content", "").encode("latin-1")
+    return Request(request.scope, request.receive)
+
+
 async def _spoken(version: _Version = "") -> None:
-    if not _SPOKEN.fullmatch(version):
+    """xAPI demands the header, but Ralph forwards without it."""
+    if version and not _SPOKEN.fullmatch(version):
         raise HTTPException(400, f"{_VERSION_HEADER}: send {' or '.join(_VERSIONS)}")
 
 
-router = APIRouter(prefix="/xapi", route_class=_VersionedRoute)
+router = APIRouter(prefix="/xapi", route_class=_StoreRoute)
 
 
 @router.get("/about", summary="The xAPI versions")
@@ -70,12 +118,16 @@ async def about(version: _Version = "") -> dict[str, list[str]]:
 @router.post(
     "/statements",
     summary="Post xAPI statements",
+    response_model=list[str],
     dependencies=[Depends(_spoken)],
     openapi_extra=_BODY,
 )
-async def post_statements(grant: BasicCaller, request: Request) -> list[str]:
+async def post_statements(grant: BasicCaller, request: Request) -> list[str] | Response:
     """One statement or a list, answered with their ids. The token may be the Basic password.
-    None is stored if one is malformed (400), or has a used id and other content (409)."""
+    None is stored if one is malformed (400), or has a used id and other content (409). A sound one
+    that cannot be used becomes a dead letter. With `?method=`, the body is xAPI's form."""
+    if request.query_params.get("method") == "PUT":
+        return await put_statement(grant, request, request.query_params["statementId"])
     return await _store(grant, request, None)
 
 
@@ -91,9 +143,7 @@ async def put_statement(
     request: Request,
     statement_id: Annotated[str, Query(alias="statementId", description="A UUID.")] = "",
 ) -> Response:
-    """As posting it under that id."""
-    if not _UUID.fullmatch(statement_id):
-        raise HTTPException(400, "statementId: give the statement's UUID")
+    """As posting it under that id, or else under its own."""
     await _store(grant, request, statement_id)
     return Response(status_code=204)
 
@@ -101,32 +151,35 @@ async def put_statement(
 async def _store(grant: Grant | None, request: Request, statement_id: str | None) -> list[str]:
     gateway = gateway_of(request)
     rules = gateway.rules_for((grant or gateway.rules).course)
-    parse = partial(_parse, request.headers.get("content-type", ""), statement_id, rules)
-    async with parsed_body(gateway, request, parse) as received:
+    if request.headers.get("content-type", "").lower().startswith("multipart/mixed"):
+        request.state.body = await _first_part(request)
+    async with parsed_body(gateway, request, partial(_parse, statement_id, rules)) as received:
         ids = [member.document["id"] for member, _ in received]
         outcomes = post_received(gateway, grant, rules.course, received, whole=True)
         refusals = [
-            (409 if outcome == CONFLICT else 400, f"statement {ids[place]}: {cause}")
+            (_REFUSALS[outcome.kind], f"statement {ids[place]}: {outcome.cause}")
             async for place, _, outcome in outcomes
-            if (cause := cause_of(outcome))
+            if isinstance(outcome, Refused) and outcome.kind in _REFUSALS
         ]
     if refusals:
         raise HTTPException(*max(refusals))
     return ids
 
 
-def _parse(
-    content_type: str, statement_id: str | None, rules: Rules, body: bytes
-) -> list[Received]:
+def _parse(statement_id: str | None, rules: Rules, body: bytes) -> list[Received]:
+    """`statement_id` is None for a post, and empty for a put that leaves it to the statement."""
+    body = _SURROGATES.sub(lambda found: found[1] or rb"\ufffd", body)
     try:
-        document = parse_document(_statements_in(body, content_type))
+        document = parse_document(body.removeprefix(b"\xef\xbb\xbf"))
     except InputError as error:
         raise HTTPException(400, str(error)) from None
-    statements = document if isinstance(document, list) and not statement_id else [document]
+    statements = document if isinstance(document, list) and statement_id is None else [document]
     if len(statements) > MAX_EVENTS_PER_RECORD:
         raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} statements; split it")
     if any(format_of(statement) != XAPI for statement in statements):
         raise HTTPException(400, "each statement must be an object with an actor and a verb")
+    if statement_id == "" and "id" not in document:
+        raise HTTPException(400, "statementId: give the statement's UUID")
     if (
         statement_id
         and str(document.setdefault("id", statement_id)).lower() != statement_id.lower()
@@ -135,19 +188,28 @@ def _parse(
     _give_ids(statements)
     received = receive(statements, rules, origin="")
     for number, (_, result) in enumerate(received, 1):
-        if isinstance(result, InputError) and not isinstance(result, SetAside | VoidError):
+        if isinstance(result, MalformedError):
             raise HTTPException(400, f"statement {number}: {result}")
     return received
 
 
-def _statements_in(body: bytes, content_type: str) -> bytes:
-    """With attachments, which are not kept, the statements are the first of several parts."""
-    if content_type.lower().startswith("multipart/mixed"):
-        whole = message_from_bytes(b"Content-Type: %b\r\n\r\n%b" % (content_type.encode(), body))
-        first = next((part for part in whole.walk() if not part.is_multipart()), whole)
-        if isinstance(payload := first.get_payload(decode=True), bytes):
-            body = payload
-    return body.removeprefix(b"\xef\xbb\xbf")
+async def _first_part(request: Request) -> bytes:
+    """The statements of a body in several parts. The others are attachments, which are dropped."""
+    start, size = bytearray(), 0
+    try:
+        async for chunk in request.stream():
+            start += chunk[: 2 * MAX_RECORD_BYTES - len(start)]
+            if (size := size + len(chunk)) > _MOST_WITH_ATTACHMENTS:
+                raise HTTPException(413, f"the body is over {_MOST_WITH_ATTACHMENTS} bytes")
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    heading = message_from_string(f"Content-Type: {request.headers['content-type']}")
+    cut = b"\n--" + heading.get_boundary("").encode()
+    first = (b"\n" + start).partition(cut)[2].partition(cut)[0]
+    statements = re.split(rb"\n\r?\n", first, maxsplit=1)[-1]  # After the part's own headers.
+    if len(statements) > MAX_RECORD_BYTES:
+        raise HTTPException(413, f"the statements are over {MAX_RECORD_BYTES} bytes; split them")
+    return statements
 
 
 def _give_ids(statements: list[dict[str, Any]]) -> None:
