@@ -85,6 +85,9 @@ def _switch_off(safeguard):
 
     def commit_regardless(store, commits):
         heads = store.heads()
+        for one in commits:
+            # An old head that named deleted parameters would stall the trial before its verdict.
+            one.changes.replaced = None
         return commit(store, [one._replace(expected=heads[one.partition].token) for one in commits])
 
     async def deliver_nothing(*_):
