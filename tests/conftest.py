@@ -44,9 +44,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _SERVERS.intersection(getattr(item, "fixturenames", ())):
             item.add_marker("integration")
-    # Files are handed out in this order. A long one at the end would leave the other cores idle.
-    slow = {item.path for item in items if item.get_closest_marker("integration")}
-    items.sort(key=lambda item: (item.path.parent.name != "faults", item.path not in slow))
+    # Files are handed out in this order. Those on servers mostly wait, so the others go between
+    # them and use the cores. They also end sooner, since a long one at the end would run alone.
+    waiting = dict.fromkeys(item.path for item in items if item.get_closest_marker("integration"))
+    computing = dict.fromkeys(item.path for item in items if item.path not in waiting)
+    turns = {path: at / len(computing) for at, path in enumerate(computing)}
+    turns |= {path: 0.7 * at / len(waiting) for at, path in enumerate(waiting)}
+    items.sort(key=lambda item: (item.path.parent.name != "faults", turns[item.path], item.path))
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ from learnstream.hosts.sqlite.migrations import MIGRATIONS
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.revocations import Revocations
 from learnstream.web.tokens import verify
+from tests.agents.helpers import DOOMED
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, serving, token
 
@@ -167,7 +168,7 @@ def test_revocations_are_dropped_once_their_tokens_have_expired(place, course):
 
 @pytest.mark.integration
 def test_two_gateways_agree_and_a_wiped_redis_forgets_nothing(stack, course):
-    worker = stack.start_worker("--partitions", "1", "--no-learn")
+    worker = stack.start_worker("--partitions", "1", "--no-learn", *DOOMED)
     stack.wait_until_ready(worker)
     place, server = Cluster(stack.kafka, stack.redis), redis.Redis.from_url(stack.redis.redis)
     link, revoked, older = (token("teacher", course, groups=["7a"]) for _ in range(3))
