@@ -4,12 +4,13 @@ import asyncio
 import math
 import os
 import socket
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
-import h11
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from learnstream.formats.live import Rules
 from learnstream.hosts.host import Host
@@ -22,22 +23,63 @@ from learnstream.web.settings import GatewaySettings
 STALLED_SECONDS = 30.0
 """The longest that a request may take to arrive, or a reply may wait to be read."""
 
+_MOST_HEADER_BYTES = 16 * 1024
+_MOST_PIPELINED = 128
 _SHUTDOWN_SECONDS = 10
 _TIMED_OUT = b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
 
-class _Connection(H11Protocol):
-    """uvicorn's connection, with time limits. Its own only closes one that is between requests."""
+class _Connection(HttpToolsProtocol):
+    """uvicorn's connection, with limits on time and size. Its own only closes one that is idle."""
 
     _arriving: asyncio.TimerHandle | None = None
     _unread: asyncio.TimerHandle | None = None
+    _header_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._unanswered: deque[RequestResponseCycle] = deque()
         self._watch_request()
 
-    def handle_events(self) -> None:
-        super().handle_events()
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._header_bytes += len(data)
+        try:
+            self.parser.feed_data(data)
+        except HttpParserUpgrade as offer:
+            self._decline_upgrade(data[offer.args[0] :])
+        except HttpParserError:
+            self.send_400_response("The request is not valid HTTP.")
+        else:
+            if self._header_bytes > _MOST_HEADER_BYTES:
+                self.send_400_response("The request's headers are too long.")
+            self._watch_request()
+
+    def on_headers_complete(self) -> None:
+        """An error here is the parser's, and so a 400."""
+        hosts = [name for name, _ in self.headers].count(b"host")
+        if hosts > 1 or (not hosts and self.parser.get_http_version() != "1.0"):
+            raise ValueError("a request names one host")
+        if len(self._unanswered) >= _MOST_PIPELINED or self.parser.get_method() == b"CONNECT":
+            raise ValueError("the request cannot be served")
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+            self._unanswered.append(self.cycle)
+            # Trailers would otherwise join the headers.
+            self.headers, self._header_bytes = [], 0
+
+    def on_body(self, body: bytes) -> None:
+        super().on_body(body)
+        self._header_bytes = 0
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+            self._header_bytes = 0
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._unanswered.popleft()
         self._watch_request()
 
     def pause_writing(self) -> None:
@@ -53,10 +95,23 @@ class _Connection(H11Protocol):
         super().connection_lost(exc)
         for timer in filter(None, (self._arriving, self._unread)):
             timer.cancel()
+        for cycle in self._unanswered:  # uvicorn tells only the last.
+            cycle.disconnected = True
+            cycle.message_event.set()
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Read the request again without its offer, since the parser skips the body after one."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        lines = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = HttpRequestParser(self)
+        self.data_received(
+            b"%b %b HTTP/%b\r\n%b\r\n%b" % (method, self.url, version, b"".join(lines), rest)
+        )
 
     def _watch_request(self) -> None:
-        is_unfinished = self.conn.their_state in (h11.IDLE, h11.SEND_BODY)
-        if is_unfinished and not self.timeout_keep_alive_task:
+        """A request's time runs once those before it are answered."""
+        is_due = not self._unanswered or (self.cycle.more_body and not self.pipeline)
+        if is_due and not self.timeout_keep_alive_task and not self.transport.is_closing():
             self._arriving = self._arriving or self.loop.call_later(STALLED_SECONDS, self._give_up)
         elif self._arriving:
             self._arriving.cancel()
@@ -70,7 +125,7 @@ class _Connection(H11Protocol):
             self.transport.abort()
 
     def _give_up(self) -> None:
-        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+        if not (self._unanswered and self._unanswered[0].response_started):
             self.transport.write(_TIMED_OUT)
         self.transport.close()
 

@@ -1,5 +1,6 @@
 """What keeps one caller from using up the gateway."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -16,6 +17,7 @@ from learnstream.web.routes import events
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, answer, answers, embedded, mastering, serving, token
 
+HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
 MANY_SKILLS = [f"k{number}" for number in range(64)]
 
 
@@ -130,14 +132,41 @@ def test_requests_beyond_a_tokens_turns_wait_and_are_not_refused(tmp_path):
         b"",
         b"POST /v1/events HTTP/1.1\r\nHost: loc",
         b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{",
+        HEALTH + b"\r\nPOST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{",
     ],
-    ids=["nothing", "headers", "body"],
+    ids=["nothing", "headers", "body", "second body"],
 )
 def test_an_unfinished_request_times_out(tmp_path, monkeypatch, begun):
     monkeypatch.setattr(server, "STALLED_SECONDS", 0.2)
     with embedded(tmp_path) as api, connect(api.address) as connection:
         connection.sendall(begun)
-        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408 ")
+        *answered, last = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
+        assert (len(answered), last[:3]) == (begun.count(b"healthz"), b"408")
+
+
+def test_a_request_that_is_endless_or_ambiguous_is_refused(tmp_path):
+    chunked = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n"
+    with embedded(tmp_path) as api:
+        for request in (
+            HEALTH + b"X: " + b"x" * 17_000,
+            HEALTH + b"X: x\r\n" * 3000,
+            HEALTH + b"Host: localhost\r\n\r\n",
+            b"GET /healthz HTTP/1.1\r\n\r\n",
+            b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n",
+            chunked + b"Content-Length: 2\r\n\r\n",
+            (HEALTH + b"\r\n") * 200,
+        ):
+            with connect(api.address) as connection:
+                connection.sendall(request)
+                assert connection.recv(12) == b"HTTP/1.1 400"
+
+
+def test_a_post_that_offers_another_protocol_keeps_its_body(tmp_path):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    with embedded(tmp_path) as api:
+        for body in json.dumps(answer()), iter([json.dumps(answer()).encode()]):
+            reply = api.post("/v1/events", content=body, headers=offer)
+            assert reply.json()["results"][0]["status"] == "applied"
 
 
 def test_a_connection_whose_replies_are_not_read_is_dropped(tmp_path, monkeypatch):
