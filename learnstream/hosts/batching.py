@@ -1,75 +1,63 @@
-"""Requests that arrive during one write share the next, and so one wait for a disk or a broker."""
+"""Requests that arrive during one read or write share the next, and so one wait and one thread."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from queue import SimpleQueue
-from typing import Generic, Self, TypeVar
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from typing import Generic, TypeVar
 
 from learnstream.schemas.errors import OperationError
-from learnstream.schemas.event_structs import EventStruct
-from learnstream.schemas.workload import in_batches, work_of
+from learnstream.schemas.workload import BATCH_WORK, in_batches
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
-_Request = tuple[Sequence[EventStruct], asyncio.Future[list[Result]]]
+_Request = tuple[Sequence[Item], asyncio.Future[list[Result]]]
 
 
-class Batcher(Generic[Result]):
-    """A queue before `write`, which gives a result for each event and runs in its own thread."""
+class Batcher(Generic[Item, Result]):
+    """A queue before `call`, which gives a result for each item and runs in `thread`."""
 
-    def __init__(self, write: Callable[[list[EventStruct]], list[Result]]) -> None:
-        self._write = write
-        self._waiting: SimpleQueue[_Request[Result] | None] = SimpleQueue()
-        self._stopping = False
+    def __init__(
+        self,
+        call: Callable[[list[Item]], list[Result]],
+        thread: Executor,
+        work: Callable[[Item], int] = lambda _: 1,
+        most_work: int = BATCH_WORK,
+    ) -> None:
+        self._call, self._thread, self._work, self._most_work = call, thread, work, most_work
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[_Request[Item, Result]] = []
+        self._serving: asyncio.Task[None] | None = None
 
-    @contextmanager
-    def running(self) -> Iterator[Self]:
-        self._loop, thread = asyncio.get_running_loop(), threading.Thread(target=self._work)
-        thread.start()
-        try:
-            yield self
-        finally:
-            self._stopping = True
-            self._waiting.put(None)
-            thread.join()
-
-    async def submit(self, events: Sequence[EventStruct]) -> list[Result]:
-        """The events are written even if the caller is cancelled."""
+    def submit(self, items: Sequence[Item]) -> asyncio.Future[list[Result]]:
+        """The results of a call that starts after now. It is made even if the caller gives up."""
         done: asyncio.Future[list[Result]] = self._loop.create_future()
-        self._waiting.put((events, done))
-        return await done
+        self._waiting.append((items, done))
+        self._serving = self._serving or self._loop.create_task(self._serve_all())
+        return done
 
-    def _work(self) -> None:
-        while not self._stopping:
-            waiting = [self._waiting.get()]
-            waiting += [self._waiting.get() for _ in range(self._waiting.qsize())]
-            for batch in in_batches(filter(None, waiting), lambda one: sum(map(work_of, one[0]))):
-                if not self._stopping:
-                    self._serve(batch)
+    async def _serve_all(self) -> None:
+        while waiting := self._waiting:
+            self._waiting = []
+            for batch in in_batches(waiting, self._work_of, self._most_work):
+                await self._serve(batch)
+        self._serving = None
 
-    def _serve(self, requests: list[_Request[Result]]) -> None:
+    def _work_of(self, request: _Request[Item, Result]) -> int:
+        return sum(map(self._work, request[0]))
+
+    async def _serve(self, requests: list[_Request[Item, Result]]) -> None:
+        items = [item for own, _ in requests for item in own]
         try:
-            results = self._write([event for own, _ in requests for event in own])
+            results = await self._loop.run_in_executor(self._thread, self._call, items)
         except Exception as error:
-            if len(requests) == 1 or isinstance(error, OperationError):
-                self._loop.call_soon_threadsafe(_fail, requests, error)
-            else:
-                # Alone, a request that brings on a fault cannot fail the others.
-                for request in requests:
-                    self._serve([request])
+            for request in requests:
+                if len(requests) > 1 and not isinstance(error, OperationError):
+                    # Alone, a request that brings on a fault cannot fail the others.
+                    await self._serve([request])
+                elif not request[1].cancelled():
+                    request[1].set_exception(error)
         else:
-            self._loop.call_soon_threadsafe(_answer, requests, results)
-
-
-def _answer(requests: list[_Request[Result]], results: list[Result]) -> None:
-    for own, done in requests:
-        if not done.cancelled():
-            done.set_result(results[: len(own)])
-        del results[: len(own)]
-
-
-def _fail(requests: list[_Request[Result]], error: Exception) -> None:
-    for _, done in requests:
-        if not done.cancelled():
-            done.set_exception(error)
+            for own, done in requests:
+                if not done.cancelled():
+                    done.set_result(results[: len(own)])
+                del results[: len(own)]

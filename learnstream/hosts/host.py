@@ -39,13 +39,21 @@ from learnstream.schemas.marks import (
     ParametersMark,
     RevocationMark,
 )
-from learnstream.schemas.outputs import Output
 from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents, Given
 from learnstream.tutoring.editing import Flags, carried, course_marks, edit
 
-Outcome = list[Output] | Refused | Literal["pending", "erased"] | None
-"""An applied event has its prediction, then its decisions. None is a repeat. A pending event is
-safely stored, and its outputs have not come yet."""
+
+class Published(NamedTuple):
+    """What an applied event gave."""
+
+    outputs: list[bytes]
+    """Its prediction, then its decisions, as JSON."""
+    state: StudentState | None = None
+    """Its student's, after it and any events that were applied along with it. Only read it."""
+
+
+Outcome = Published | Refused | Literal["pending", "erased"] | None
+"""None is a repeat. A pending event is safely stored, and its outputs have not come yet."""
 
 Plan = Callable[[Contents], Sequence[Change]]
 """The changes to make to the courses as they are. It may be asked again, and may raise."""
@@ -65,11 +73,12 @@ class Student(NamedTuple):
 
     student_id: str
     stored: bytes
+    decoded: StudentState | None = None
 
     @property
     def state(self) -> StudentState:
-        """Decoded at each use, so that a whole class can be held in little memory."""
-        return load_state(self.stored)
+        """As a rule decoded at each use, so that a whole class can be held in little memory."""
+        return self.decoded or load_state(self.stored)
 
 
 class Rejected(NamedTuple):
@@ -222,15 +231,20 @@ class Host(ABC):
         ):
             yield [found]
 
-    async def read(self, audience: Audience) -> list[Student]:
-        """The audience's students. A read of one waits a moment for a derivation that is due."""
+    async def settled(self, key: StudentKey) -> Student | None:
+        """As `student`, but it waits a moment for a derivation that is due."""
         deadline = time.monotonic() + _SETTLING_SECONDS
-        while True:
-            students = [student async for part in self.in_parts(audience) for student in part]
-            waits = audience.student_id and students and is_unsettled(students[0].state)
-            if not waits or time.monotonic() > deadline:
-                return students
+        while found := await self.student(key):
+            if not is_unsettled(state := found.state) or time.monotonic() > deadline:
+                return Student(found.student_id, found.stored, state)
             await asyncio.sleep(_SETTLING_POLL_SECONDS)
+        return None
+
+    async def read(self, audience: Audience) -> list[Student]:
+        """The audience's students. A read of one waits until they are `settled`."""
+        if audience.student_id is not None:
+            await self.settled((audience.course, audience.student_id))
+        return [student async for part in self.in_parts(audience) for student in part]
 
     @abstractmethod
     async def learnt(self) -> Learnt:

@@ -75,6 +75,12 @@ class Curriculum:
         skills = {name for item in self.retired for name in self.known.get(item, ())}
         return skills - self.bank.keys()
 
+    @cached_property
+    def breadth(self) -> int:
+        """About the most that one choice goes through: every skill, and one skill's items."""
+        sizes = (sum(len(one) * len(own[one]) for one in own) for own in self.bank.values())
+        return len(self.bank) + max(sizes, default=0)
+
     @property
     def note(self) -> str | None:
         """Skills with nothing to offer. It is no error, since candidates may bring more."""

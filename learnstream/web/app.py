@@ -6,20 +6,21 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.middleware import Middleware
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from learnstream.formats.live import Rules
 from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.api_document import api_document
 from learnstream.web.classroom.roster import Roster
+from learnstream.web.dispatch import Dispatch
 from learnstream.web.guard import SiteGuard
 from learnstream.web.limits import Metering, Shares
-from learnstream.web.metrics import Metrics, Observe, Warnings
+from learnstream.web.metrics import Metrics, Observe, Warnings, failed
 from learnstream.web.revocations import Revocations
 from learnstream.web.routes import (
     classroom,
@@ -31,7 +32,7 @@ from learnstream.web.routes import (
     students,
     xapi,
 )
-from learnstream.web.routes.context import Gateway, RouteUndecoded
+from learnstream.web.routes.context import Gateway
 from learnstream.web.settings import GatewaySettings
 
 _FILES = Path(__file__).parent
@@ -39,6 +40,13 @@ _PAGE = _FILES / "page"
 
 
 class _Application(FastAPI):
+    front: ASGIApp
+    """Our middleware. It goes round FastAPI's own, which a turn's requests do without."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        await self.front(scope, receive, send)
+
     def openapi(self) -> dict[str, Any]:
         self.openapi_schema = self.openapi_schema or api_document(self)
         return self.openapi_schema
@@ -52,29 +60,15 @@ def create_app(
 ) -> FastAPI:
     """The API and the pages over a host that is running."""
     metrics = Metrics(host.registry)
-    cors = Middleware(
-        CORSMiddleware,
-        allow_origins=settings.allow_origin,
-        allow_methods=["GET", "POST", "PUT"],
-        allow_headers=["*"],
-        expose_headers=["ETag", "Retry-After", "X-Experience-API-Version"],
-        allow_private_network=True,
-    )
     app = _Application(
         # FastAPI's own pages load their scripts from another site.
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        middleware=[
-            Middleware(SiteGuard, settings=settings),
-            *([cors] if settings.allow_origin else []),
-            Middleware(Observe, metrics=metrics),
-            Middleware(Metering),
-            Middleware(RouteUndecoded),
-        ],
         exception_handlers={
             RequestValidationError: _bad_parameter,
             InputError: _bad_input,
+            Exception: failed,
             OperationError: partial(_unavailable, Warnings()),
         },
     )
@@ -91,6 +85,18 @@ def create_app(
         app.include_router(routes.router)
     _add_operations(app, host)
     _add_pages(app)
+    front: ASGIApp = Dispatch(app, [*events.router.routes, *students.router.routes])
+    front = Observe(Metering(front) if settings.token_secret else front, metrics)
+    if settings.allow_origin:
+        front = CORSMiddleware(
+            front,
+            allow_origins=settings.allow_origin,
+            allow_methods=["GET", "POST", "PUT"],
+            allow_headers=["*"],
+            expose_headers=["ETag", "Retry-After", "X-Experience-API-Version"],
+            allow_private_network=True,
+        )
+    app.front = SiteGuard(front, settings)
     return app
 
 

@@ -50,12 +50,12 @@ class SiteGuard:
                 message["headers"] = [*message["headers"], *_RAW_HEADERS]
             await send(message)
 
-        refusal = self._refusal(Headers(scope=scope), scope["path"])
+        refusal = self._refusal(dict(reversed(scope["headers"])), scope["path"])
         app = JSONResponse({"detail": refusal}, 403) if refusal else self._app
         await app(scope, receive, send_with_headers)
 
-    def _refusal(self, headers: Headers, path: str) -> str | None:
-        host, origin = headers.get("host", "").lower(), headers.get("origin")
+    def _refusal(self, headers: dict[bytes, bytes], path: str) -> str | None:
+        host = headers.get(b"host", b"").decode("latin-1").lower()
         # A site can point its own name at 127.0.0.1, and so become "same origin" (DNS rebinding).
         if self._checks_host and not is_loopback(_name(host)) and _name(host) not in self._names:
             refusal = (
@@ -64,16 +64,17 @@ class SiteGuard:
             )
             self._warnings.warn(f"refused a request for {host[:_SHOWN]!r}. {refusal}")
             return refusal
-        if origin is not None:
+        if b"origin" in headers:
+            origin = headers[b"origin"].decode("latin-1")
             if origin in self._origins or _address(origin) == host:
                 return None
             # The browser hides our reply from the page, so its author will look in the log.
             self._warnings.warn(_how_to_allow(origin))
             return "Origin: this site is not allowed; start the gateway with --allow-origin"
         # Scripts, images and frames come without an Origin. A link may lead to a page, not to data.
-        from_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        opens_a_page = headers.get("sec-fetch-dest") == "document" and not path.startswith("/v1/")
-        if from_elsewhere and not opens_a_page:
+        if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site") and (
+            headers.get(b"sec-fetch-dest") != b"document" or path.startswith("/v1/")
+        ):
             return "another site cannot load this address"
         return None
 
@@ -92,6 +93,7 @@ def _address(origin: str) -> str | None:
     return origin.partition("://")[2] or None
 
 
+@lru_cache(64)
 def _name(address: str | None) -> str:
     """`[::1]:8000` is `::1`."""
     name, _, port = (address or "").rpartition(":")

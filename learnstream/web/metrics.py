@@ -14,6 +14,11 @@ _WARNINGS_A_MINUTE = 10
 _log = logging.getLogger(__name__)
 
 
+async def failed(*_: object) -> JSONResponse:
+    """The reply after a fault."""
+    return JSONResponse({"detail": "the gateway failed; see its log"}, 500)
+
+
 class Warnings:
     """A log of what callers can repeat at will: each message once a minute, and only a few."""
 
@@ -75,5 +80,4 @@ class Observe:
             frames = "".join(traceback.format_tb(error.__traceback__))
             _log.error("a request failed with %s\n%s", type(error).__name__, frames)
             if not replied:
-                reply = JSONResponse({"detail": "the gateway failed; see its log"}, 500)
-                await reply(scope, receive, count_and_send)
+                await (await failed())(scope, receive, count_and_send)

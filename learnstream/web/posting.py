@@ -9,7 +9,7 @@ from fastapi import Request
 from msgspec.structs import replace
 
 from learnstream.engine.outcomes import CONFLICT, Refused
-from learnstream.hosts.host import Host, Outcome
+from learnstream.hosts.host import Host, Outcome, Published
 from learnstream.journal.records import ERASED_CAUSE
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
@@ -62,7 +62,7 @@ async def post_events(
 
 def status_of(outcome: Outcome) -> Status:
     """The word that replies and metrics have for an outcome."""
-    if isinstance(outcome, list):
+    if isinstance(outcome, Published):
         return "applied"
     if outcome is None:
         return "duplicate"

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from anyio.from_thread import start_blocking_portal
 
 from learnstream.hosts.announcing import Audience
+from learnstream.hosts.host import Published
 from learnstream.hosts.opening import open_host
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.events import make_event
+from learnstream.schemas.outputs import OUTPUT_ADAPTER
 from learnstream.web.demo import BUNDLE
 from tests.support.waiting import wait_until
 from tests.web.gateways import answers
@@ -94,7 +96,12 @@ class Blocking:
         return lambda *arguments: self._portal.call(call, arguments)
 
     def post(self, events, course="default"):
-        return self.apply([as_struct(make_event({"course": course} | fields)) for fields in events])
+        """The outcomes, with a list of outputs for each event that was applied."""
+        structs = [as_struct(make_event({"course": course} | fields)) for fields in events]
+        return [
+            [*map(OUTPUT_ADAPTER.validate_json, one.outputs)] if isinstance(one, Published) else one
+            for one in self.apply(structs)
+        ]
 
     def settle(self):
         wait_until(lambda: self.status()["caught_up"], "the host to catch up", seconds=60)

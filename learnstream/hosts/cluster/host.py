@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -61,6 +62,7 @@ from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.outputs import Decision, Prediction
 from learnstream.schemas.topics import student_key
+from learnstream.schemas.workload import work_of
 from learnstream.tutoring.contents import Contents
 from learnstream.tutoring.editing import NO_FLAGS, Flags
 
@@ -121,7 +123,8 @@ class ClusterHost(Host):
             await self.change_courses(self.flags.logged_changes)
             stack.callback(asyncio.create_task(self._keep_following()).cancel)
             await revoking.take_over_links(self._kafka, self._store.redis)
-            batcher = stack.enter_context(Batcher(partial(_publish, writer)).running())
+            thread = stack.enter_context(ThreadPoolExecutor(1))
+            batcher = Batcher(partial(_publish, writer), thread, work_of)
             self._posting = Posting(
                 self._latest, self._states, self._kafka, batcher, self._wait_seconds
             )

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from math import inf
 
 from learnstream.engine.outcomes import Refused
-from learnstream.hosts.host import Outcome
+from learnstream.hosts.host import Outcome, Published
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import Decision, Prediction
+from learnstream.schemas.outputs import Decision, Prediction, dump_output
 from learnstream.schemas.topics import student_key
 
 EventName = tuple[str, str, str]
@@ -76,7 +76,9 @@ class Inbox:
             return self._refusals.get(name, "pending")
         decisions = self._decisions[name]
         skills = (skill for skill in prediction.skills or () if skill in decisions)
-        return [prediction, *(decisions[skill] for skill in skills)]
+        return Published(
+            [dump_output(prediction), *(dump_output(decisions[one]) for one in skills)]
+        )
 
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():

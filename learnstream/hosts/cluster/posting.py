@@ -34,7 +34,7 @@ class Posting:
         latest: Callable[[Set[StudentKey]], Awaitable[list[Decision]]],
         states: StateReader,
         kafka: KafkaClient,
-        batcher: Batcher[EventStruct],
+        batcher: Batcher[EventStruct, EventStruct],
         wait_seconds: float,
     ) -> None:
         """`latest` gives the decisions that these students' states hold."""

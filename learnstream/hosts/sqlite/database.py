@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -16,6 +16,8 @@ from learnstream.schemas.errors import InputError, OperationError
 DATABASE = "learnstream.sqlite"
 BUSY_SECONDS = 120
 
+_VALUES_AT_ONCE = 32
+"""Each length of list is a statement of its own, of which a connection keeps 128."""
 _LOCK = "in-use.lock"
 # On macOS only `fullfsync` empties the drive's own cache.
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
@@ -120,6 +122,13 @@ def one_value(db: sqlite3.Connection, query: str, *values: object) -> Any:
     """The first value of the query's first row; None if it has no rows."""
     rows = db.execute(query, values).fetchall()
     return rows[0][0] if rows else None
+
+
+def among(db: sqlite3.Connection, query: str, values: Sequence[object]) -> Iterator[Any]:
+    """The rows of a query whose `{}` stands for a list of values, however long."""
+    for start in range(0, len(values), _VALUES_AT_ONCE):
+        some = values[start : start + _VALUES_AT_ONCE]
+        yield from db.execute(query.format(",".join("?" * len(some))), some).fetchall()
 
 
 def read_fact(db: sqlite3.Connection, name: str) -> Any:

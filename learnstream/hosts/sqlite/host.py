@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
 from learnstream.hosts.announcing import Member
+from learnstream.hosts.batching import Batcher
 from learnstream.hosts.host import (
     STUDENTS_AT_ONCE,
     Announcement,
@@ -70,6 +72,8 @@ class EmbeddedHost(Host):
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         with database.connected(self._folder) as self._db, ThreadPoolExecutor(1) as self._thread:
+            read = partial(self._read_states, students.each)
+            self._reads = Batcher(read, self._thread, most_work=STUDENTS_AT_ONCE)
             yield
 
     @asynccontextmanager
@@ -117,7 +121,9 @@ class EmbeddedHost(Host):
         await self._change(lambda db: expiring.drop_revocations(db, revocations))
 
     async def student(self, key: StudentKey) -> Student | None:
-        return await self._states(students.one, key)
+        (found,) = await self._reads.submit([key])
+        self._take_engine()
+        return found
 
     async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
         last = None
@@ -268,17 +274,20 @@ class EmbeddedHost(Host):
 
     async def _states(self, query: Callable[..., _Result], *arguments: object) -> _Result:
         """Read states. If they are a new rebuild's, `engine` is that rebuild's by then too."""
+        found = await asyncio.wrap_future(self._thread.submit(self._read_states, query, *arguments))
+        self._take_engine()
+        return found
 
-        def read(db: Connection) -> _Result:
-            found = query(db, *arguments)
-            if self._writer and read_fact(db, "switches") != self._writer.switches:
+    def _read_states(self, query: Callable[..., _Result], *arguments: object) -> _Result:
+        with explained():
+            found = query(self._db, *arguments)
+            if self._writer and read_fact(self._db, "switches") != self._writer.switches:
                 self._writer.follow_others()
-            return found
+        return found
 
-        found = await self._query(read)
+    def _take_engine(self) -> None:
         if self._writer:
             self.engine = self._writer.engine
-        return found
 
     async def _apart(self, operation: Callable[..., _Result], *arguments: object) -> _Result:
         """Run a long operation on a connection of its own, so that it holds up no read."""

@@ -5,6 +5,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
@@ -22,6 +23,7 @@ from learnstream.journal.migrations import check_upgrade
 from learnstream.journal.rebuild import check_active, warn_if_unused
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.event_structs import EventStruct
+from learnstream.schemas.workload import work_of
 from learnstream.tutoring.editing import Flags
 
 _TENDING_SECONDS = 0.2
@@ -56,12 +58,12 @@ class Server:
     """Drives a `Writer` from the event loop, and remembers whether a write has failed."""
 
     def __init__(self, writer: Writer, folder: Path) -> None:
-        self.writer, self._folder, self._batcher = writer, folder, Batcher(writer.apply)
-        self._failed = False
+        self.writer, self._folder, self._failed = writer, folder, False
 
     @contextmanager
     def running(self) -> Iterator[Self]:
-        with self._batcher.running():
+        with ThreadPoolExecutor(1) as thread:
+            self._batcher = Batcher(self._apply, thread, work_of)
             tending = asyncio.create_task(self._tend())
             try:
                 yield self
@@ -69,8 +71,7 @@ class Server:
                 tending.cancel()
 
     async def apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
-        with self._noting_failure():
-            return await self._batcher.submit(events)
+        return await self._batcher.submit(events)
 
     async def write(self, change: Callable[[Connection], _Result]) -> _Result:
         with self._noting_failure():
@@ -83,6 +84,10 @@ class Server:
             await self.write(lambda db: write_fact(db, "room", " " * _ROOM_BYTES))
             await self.write(lambda db: write_fact(db, "room", None))
             self._failed = False
+
+    def _apply(self, events: Sequence[EventStruct]) -> list[Outcome]:
+        with self._noting_failure():
+            return self.writer.apply(events)
 
     async def _tend(self) -> None:
         expired_at = -float("inf")

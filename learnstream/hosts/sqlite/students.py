@@ -1,11 +1,11 @@
 """The folder's table of states."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from sqlite3 import Connection
 
 from learnstream.engine.state import StudentState, dump_state, load_state
 from learnstream.hosts.host import STUDENTS_AT_ONCE, Student
-from learnstream.hosts.sqlite.database import one_value
+from learnstream.hosts.sqlite.database import among
 from learnstream.schemas.identity import StudentKey, student_digest
 
 
@@ -13,9 +13,15 @@ def load(
     db: Connection, keys: Iterable[StudentKey], table: str = "students"
 ) -> dict[StudentKey, StudentState]:
     """The states of those who have one."""
-    query = f"SELECT state FROM {table} WHERE student = ?"
-    stored = {key: one_value(db, query, student_digest(*key)) for key in keys}
-    return {key: load_state(state) for key, state in stored.items() if state}
+    return {key: load_state(state) for key, state in _stored(db, keys, table).items()}
+
+
+def _stored(
+    db: Connection, keys: Iterable[StudentKey], table: str = "students"
+) -> dict[StudentKey, bytes]:
+    owners = {student_digest(*key): key for key in keys}
+    rows = among(db, f"SELECT student, state FROM {table} WHERE student IN ({{}})", [*owners])
+    return {owners[student]: state for student, state in rows}
 
 
 def save(
@@ -34,9 +40,10 @@ def count_unskilled(db: Connection, student: bytes, state: StudentState) -> None
     db.execute("REPLACE INTO unskilled VALUES (?, ?)", [student, state.unskilled])
 
 
-def one(db: Connection, key: StudentKey) -> Student | None:
-    stored = one_value(db, "SELECT state FROM students WHERE student = ?", student_digest(*key))
-    return Student(key[1], stored) if stored else None
+def each(db: Connection, keys: Sequence[StudentKey]) -> list[Student | None]:
+    """None for one who has no events."""
+    stored = _stored(db, keys)
+    return [Student(key[1], stored[key]) if key in stored else None for key in keys]
 
 
 def key_of(db: Connection, student: bytes) -> StudentKey | None:

@@ -15,7 +15,7 @@ from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import StudentState, is_unsettled
 from learnstream.hosts.announcing import Member
-from learnstream.hosts.host import Inheritance, Outcome, Plan
+from learnstream.hosts.host import Inheritance, Outcome, Plan, Published
 from learnstream.hosts.metrics import ModelMetrics
 from learnstream.hosts.pace import Pace
 from learnstream.hosts.sqlite import decisions, journal, models, students
@@ -35,7 +35,8 @@ from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey, student_digest
-from learnstream.schemas.outputs import Decision
+from learnstream.schemas.output_structs import dump_record
+from learnstream.schemas.outputs import Decision, dump_output
 from learnstream.tutoring.contents import Contents
 
 _DERIVING_SECONDS = 0.1
@@ -98,14 +99,20 @@ class Writer:
                     journal.append_event(db, record, json)
             applied = (outcome for outcome in outcomes if isinstance(outcome, Applied))
             self._commit(loaded, processor, [one for each in applied for one in each.decisions])
+            states = processor.changed()
             # Short histories are derived at once, so that the next event meets the right state.
             for key in _for_a_moment(processor.unsettled()):
                 if due := self._due(student_digest(*key), _SHORT_HISTORY_BYTES):
                     self._derive(due.order, due.key, self.learner.learnt)
         self._metrics.observe(self.engine, events, outcomes)
         return [
-            [one.prediction, *one.decisions] if isinstance(one, Applied) else one
-            for one in outcomes
+            Published(
+                [dump_record(one.record), *map(dump_output, one.decisions)],
+                states[event.course, event.student_id],
+            )
+            if isinstance(one, Applied)
+            else one
+            for event, one in zip(events, outcomes, strict=True)
         ]
 
     def hand_over(self, inheritances: Sequence[Inheritance]) -> None:

@@ -11,8 +11,6 @@ from urllib.parse import unquote
 from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BeforeValidator
-from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from learnstream.formats.live import MAX_RECORD_BYTES, Rules
 from learnstream.hosts.checking import Checker
@@ -54,18 +52,6 @@ class Gateway:
         return Rules(course, self.rules.pass_mark, self.host.contents)
 
 
-class RouteUndecoded:
-    """Routes on the path as it was sent, so that a %2F in an id is not taken for a slash."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            scope["path"] = scope["raw_path"].decode("latin-1")
-        await self._app(scope, receive, send)
-
-
 class ReadingRoute(APIRoute):
     """A route that changes nothing, and so is run again if a rebuild switches engines under it."""
 
@@ -93,7 +79,8 @@ async def _gateway(request: Request) -> Gateway:
 
 
 Parts = Annotated[Gateway, Depends(_gateway)]
-PathId = Annotated[Identifier, BeforeValidator(_decoded), Path(description="Percent-encoded.")]
+EncodedId = Annotated[Identifier, BeforeValidator(_decoded)]
+PathId = Annotated[EncodedId, Path(description="Percent-encoded.")]
 
 
 async def admit(
@@ -137,6 +124,8 @@ def session_of(request: Request) -> str | None:
 
 async def caller_of(request: Request) -> Grant | None:
     """What `Caller` gives, without the cost of a dependency."""
+    if gateway_of(request).settings.token_secret is None:
+        return None
     if session := session_of(request):
         return await admit(request, session, is_session=True)
     return await admit(request, _credentials(request, "bearer"))
@@ -167,24 +156,22 @@ BasicCaller = Annotated[Grant | None, Depends(_basic_caller)]
 
 async def read_body(request: Request, limit: int = MAX_RECORD_BYTES) -> bytes:
     """The body, whatever its Content-Type; 413 if it is over the limit."""
-    if (kept := getattr(request.state, "body", None)) is not None:  # For a `ReadingRoute`.
-        return bytes(kept)
+    if "body" in (state := request.scope["state"]):  # For a `ReadingRoute`, or out of a form.
+        return bytes(state["body"])
+    headers = dict(request.scope["headers"])
     # Hanging up on a client that is still sending would hide the reply from it.
-    hangs_up = request.headers.get("connection", "").lower() == "close"
-    most_read = _MOST_DISCARDED if hangs_up else limit
-    announced, size, chunks = int(request.headers.get("content-length", 0)), 0, []
-    try:
-        if announced <= most_read:
-            async for chunk in request.stream():
-                size += len(chunk)
-                if size <= limit:
-                    chunks.append(chunk)
-                elif size > most_read:
-                    break
-    except ClientDisconnect:
-        raise HTTPException(400, "the body was cut short") from None
+    most_read = _MOST_DISCARDED if headers.get(b"connection", b"").lower() == b"close" else limit
+    announced, size, chunks = int(headers.get(b"content-length", 0)), 0, []
+    has_more = announced <= most_read
+    while has_more:
+        message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise HTTPException(400, "the body was cut short")
+        if (size := size + len(message["body"])) <= limit:
+            chunks.append(message["body"])
+        has_more = message["more_body"] and size <= most_read
     if max(announced, size) > limit:
         remedy = "; send it in parts" if limit == MAX_RECORD_BYTES else ""
         raise HTTPException(413, f"the body is over {limit} bytes{remedy}")
-    request.state.body = body = b"".join(chunks)
+    state["body"] = body = b"".join(chunks)
     return body

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from secrets import token_hex
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import to_json
 
 from learnstream.engine.dating import CLOCK_ERROR_SECONDS
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import unwrap
-from learnstream.hosts.host import Host
+from learnstream.hosts.host import Host, Published
 from learnstream.schemas.canonical import as_struct
-from learnstream.schemas.errors import InputError, describe
+from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event, Identifier, Timestamp, dump_event
 from learnstream.schemas.identity import StudentKey
@@ -26,6 +26,7 @@ from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR
 from learnstream.schemas.outputs import Output, StudentStatus
 from learnstream.schemas.questions import NextQuestion
 from learnstream.web.api_document import documented_body
+from learnstream.web.dispatch import DirectRoute, Parameter
 from learnstream.web.posting import Status, cause_of, parsed_body, status_of
 from learnstream.web.routes.context import Caller, Parts, caller_of, gateway_of
 from learnstream.web.routes.students import next_after_post
@@ -36,21 +37,19 @@ MAX_WHOLE_STATES = 100
 MAX_WHOLE_STATE_BYTES = 2 * 1024 * 1024
 
 _EXAMPLE = {"type": "response", "event_id": "e1", "student_id": "s1", "skills": ["slope"]}
-_COURSE: TypeAdapter[str] = TypeAdapter(Identifier)
-_SENT_AT: TypeAdapter[datetime] = TypeAdapter(Timestamp)
-_FLAG = TypeAdapter(bool)
-_PARAMETERS = [
-    {"name": name, "in": "query", "description": description, "schema": adapter.json_schema()}
-    for name, adapter, description in (
-        ("course", _COURSE, "Of events that name none."),
-        ("sent_at", _SENT_AT, "What the sender's clock reads now, to correct the timestamps by."),
-        ("next", _FLAG, "Also choose the next question for the last event's student."),
-    )
-]
+_COURSE = Parameter[str | None]("query", "course", Identifier, "Of events that name none.")
+_SENT_AT = Parameter[datetime | None](
+    "query",
+    "sent_at",
+    Timestamp,
+    "What the sender's clock reads now, to correct the timestamps by.",
+)
+_NEXT = Parameter[bool | None](
+    "query", "next", bool, "Also choose the next question for the last event's student."
+)
+_APPLIED = b'{"event_id":%b,"status":"applied","cause":null,"outputs":[%b],"state":null}'
 _TRANSIT = timedelta(seconds=5)
 """Clocks that differ by less may differ only by the time that the request took."""
-
-_Value = TypeVar("_Value")
 
 router = APIRouter()
 
@@ -98,29 +97,27 @@ class _Reply:
         self._results[place] = written = to_json(result)
         self.size += len(written)
 
+    def add_applied(self, place: int, event_id: str, outputs: list[bytes]) -> None:
+        if self.size > MAX_REPLY_BYTES:
+            self.add(place, Result(event_id=event_id, status="applied", abridged=True))
+        else:
+            self._results[place] = written = _APPLIED % (to_json(event_id), b",".join(outputs))
+            self.size += len(written)
+
     def response(self, question: NextQuestion | None) -> Response:
         rest = b',"next":%b' % to_json(question) if question else b""
         body = b'{"results":[%b]%b}' % (b",".join(self._results), rest)
         return Response(body, media_type="application/json")
 
 
-@router.post(
-    "/v1/events",
-    summary="Post events",
-    response_model=Results,
-    openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True})
-    | {"parameters": _PARAMETERS},
-)
 async def events(request: Request) -> Response:
     """Native events, xAPI statements or Caliper envelopes: one, or a list. In a list, each
     student's events apply in timestamp order, but none passes an undated one. A rejected event does
     not affect the others. Sending again is safe."""
-    # FastAPI's dependencies and parameters would be a fifth of the route's cost.
     gateway, grant = gateway_of(request), await caller_of(request)
-    course = _parameter(request, "course", _COURSE) or (grant or gateway.rules).course
-    rules, sent_at = gateway.rules_for(course), _parameter(request, "sent_at", _SENT_AT)
+    rules = gateway.rules_for(_COURSE.of(request) or (grant or gateway.rules).course)
+    sent_at, wants_next, last, state = _SENT_AT.of(request), _NEXT.of(request), None, None
     parse = partial(_parse, rules=rules, clocks=(sent_at, datetime.now(UTC)) if sent_at else None)
-    wants_next, last = _parameter(request, "next", _FLAG), None
     async with parsed_body(gateway, request, parse) as received:
         reply, repeats = _Reply(len(received)), []
         for place, (member, error) in enumerate(received):
@@ -132,34 +129,38 @@ async def events(request: Request) -> Response:
                 wants_next = False
             elif place == len(received) - 1 and not cause_of(outcome):
                 last = event.course, event.student_id
-            if outcome is None:
+            if isinstance(outcome, Published):
+                reply.add_applied(place, event.event_id, outcome.outputs)
+            elif outcome is None:
                 repeats.append((place, event))
             else:
-                result = Result(
-                    event_id=event.event_id,
-                    status=status_of(outcome),
-                    cause=cause_of(outcome),
-                    outputs=outcome if isinstance(outcome, list) else [],
-                )
-                reply.add(place, result)
-        await _add_duplicates(gateway.host, repeats, reply)
-        question = await next_after_post(gateway, grant, last) if wants_next and last else None
-        return reply.response(question)
+                status, cause = status_of(outcome), cause_of(outcome)
+                reply.add(place, Result(event_id=event.event_id, status=status, cause=cause))
+            if last == (event.course, event.student_id):
+                state = outcome.state if isinstance(outcome, Published) else None
+        if repeats:
+            await _add_duplicates(gateway.host, repeats, reply)
+        if wants_next and last:
+            return reply.response(await next_after_post(gateway, grant, last, state))
+        return reply.response(None)
+
+
+router.add_api_route(
+    "/v1/events",
+    events,
+    methods=["POST"],
+    summary="Post events",
+    response_model=Results,
+    openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True})
+    | {"parameters": [one.documented for one in (_COURSE, _SENT_AT, _NEXT)]},
+    route_class_override=DirectRoute,
+)
 
 
 @router.get("/v1/course", summary="The course of events that name none")
 async def default_course(gateway: Parts, grant: Caller) -> dict[str, str]:
     """The token's course, or else that of `--course`."""
     return {"course": (grant or gateway.rules).course}
-
-
-def _parameter(request: Request, name: str, adapter: TypeAdapter[_Value]) -> _Value | None:
-    given = request.query_params.get(name) if request.scope["query_string"] else None
-    try:
-        return None if given is None else adapter.validate_python(given)
-    except ValidationError as error:
-        remedy = "; in an address, write + as %2B" if " " in (given or "") else ""
-        raise InputError(f"{name}: {describe(error)}{remedy}") from None
 
 
 def _parse(body: bytes, rules: Rules, clocks: tuple[datetime, datetime] | None) -> list[Received]:

@@ -28,14 +28,26 @@ from learnstream.schemas.questions import Candidate, Candidates, NextQuestion, N
 from learnstream.tutoring.next_question import next_question
 from learnstream.web.access import readable
 from learnstream.web.api_document import documented_body
+from learnstream.web.dispatch import DirectRoute, Parameter
 from learnstream.web.posting import parsed_body
-from learnstream.web.routes.context import Caller, Gateway, Parts, PathId, ReadingRoute
+from learnstream.web.routes.context import (
+    Caller,
+    EncodedId,
+    Gateway,
+    Parts,
+    PathId,
+    ReadingRoute,
+    caller_of,
+    gateway_of,
+)
 from learnstream.web.tokens import Grant
 
 _Body = TypeVar("_Body")
 
 _CANDIDATES: TypeAdapter[list[Candidate]] = TypeAdapter(Candidates)
-_NEXT_REQUEST = TypeAdapter(NextRequest)
+_NEXT_REQUEST, _USUAL = TypeAdapter(NextRequest), NextRequest()
+_QUICK_CHOICE = 500
+"""Among so few skills and items, a choice takes less than a thread would hold the interpreter."""
 _EXAMPLE = [{"item": "p12", "skills": ["slope"]}]
 
 router = APIRouter(
@@ -48,15 +60,14 @@ def _with_its_plus(moment: str) -> str:
     return re.sub(r"(T[\d:.]+) (\d\d:\d\d)$", r"\1+\2", moment)
 
 
-_Time = Annotated[Timestamp, BeforeValidator(_with_its_plus)] | None
+_Time = Annotated[Timestamp, BeforeValidator(_with_its_plus)]
+_COURSE = Parameter[str]("path", "course", EncodedId, "Percent-encoded.")
+_STUDENT = Parameter[str]("path", "student_id", EncodedId, "Percent-encoded.")
+_WHEN = "The moment that chances are for, in RFC 3339. Default: now."
+_AT = Parameter[datetime | None]("query", "at", _Time, _WHEN)
 
 
-async def _moment(
-    at: Annotated[
-        _Time,
-        Query(description="The moment that chances are for, in RFC 3339. Default: now."),
-    ] = None,
-) -> datetime:
+async def _moment(at: Annotated[_Time | None, Query(description=_WHEN)] = None) -> datetime:
     return at or datetime.now(UTC)
 
 
@@ -68,10 +79,10 @@ async def find_student(host: Host, grant: Grant | None, key: StudentKey) -> Stud
     audience = readable(grant, Audience(*key))
     if not host.engine.serves(audience.course):
         raise HTTPException(404, "course: no bundle serves it")
-    found = await host.read(audience)
-    if not found and audience.groups is not None:
+    found = await host.settled(key)
+    if audience.groups is not None and not (found and found.state.group in audience.groups):
         raise HTTPException(403, "student_id: not a student of this token's groups")
-    return found[0] if found else None
+    return found
 
 
 async def existing_student(host: Host, grant: Grant | None, key: StudentKey) -> Student:
@@ -90,7 +101,9 @@ async def one_test(
     course: PathId,
     student_id: PathId,
     test: PathId,
-    at: Annotated[_Time, Query(description="When it is taken. Default: its date, or now.")] = None,
+    at: Annotated[
+        _Time | None, Query(description="When it is taken. Default: its date, or now.")
+    ] = None,
 ) -> Response:
     """Every item, the expected score and its interval, if the student practises no more. Once
     there is a result, it comes with the forecast from just before. A student may be new."""
@@ -162,50 +175,69 @@ async def predict(
         )
 
 
-@router.post(
-    "/next",
-    name="next",
-    summary="Choose the next question",
-    response_model=NextQuestion,
-    openapi_extra=documented_body(_NEXT_REQUEST, {"candidates": _EXAMPLE}, required=False),
-)
-async def choose_next(
-    gateway: Parts, grant: Caller, course: PathId, student_id: PathId, at: _Moment, request: Request
-) -> Response:
+async def choose_next(request: Request) -> Response:
     """Practice on a few skills whose prerequisites are met, among the reviews that are due, with
     an item whose chance is near the target. Changes nothing; a student may be new."""
-    key = course, student_id
-    parse = partial(_parse, _NEXT_REQUEST, "an object, such as {}")
-    async with parsed_body(gateway, request, lambda body: parse(body or b"{}")) as asked:
+    gateway, grant = gateway_of(request), await caller_of(request)
+    key, at = (_COURSE.of(request), _STUDENT.of(request)), _AT.of(request) or datetime.now(UTC)
+
+    async def choose() -> NextQuestion:
         state = _state(await find_student(gateway.host, grant, key))
-        chosen = await _next(gateway, key, state, asked, at)
+        return await _next(gateway.host, key, state, asked, at)
+
+    async with parsed_body(gateway, request, _next_request) as asked:
+        chosen = await gateway.host.under_one_engine(choose)
         return Response(to_json(chosen), media_type="application/json")
 
 
+router.add_api_route(
+    "/next",
+    choose_next,
+    methods=["POST"],
+    name="next",
+    summary="Choose the next question",
+    response_model=NextQuestion,
+    openapi_extra=documented_body(_NEXT_REQUEST, {"candidates": _EXAMPLE}, required=False)
+    | {"parameters": [one.documented for one in (_COURSE, _STUDENT, _AT)]},
+    route_class_override=DirectRoute,
+)
+
+
 async def next_after_post(
-    gateway: Gateway, grant: Grant | None, key: StudentKey
+    gateway: Gateway, grant: Grant | None, key: StudentKey, posted: StudentState | None
 ) -> NextQuestion | None:
-    """The default `next`, if it shows all that was applied. No failure may hide the results."""
+    """The default `next`, if it shows all that was applied. No failure may hide the results.
+
+    `posted` is the state that the post left, if the host gave it.
+    """
+    host = gateway.host
 
     async def choose() -> NextQuestion | None:
-        found = await find_student(gateway.host, grant, key)
-        if found and not is_unsettled(state := found.state):
-            return await _next(gateway, key, state, NextRequest(), datetime.now(UTC))
+        state = posted
+        if not state or is_unsettled(state) or readable(grant, Audience(*key)).groups:
+            state = _state(await find_student(host, grant, key))
+        if state.seq and not is_unsettled(state):
+            return await _next(host, key, state, _USUAL, datetime.now(UTC))
         return None
 
     with suppress(HTTPException, InputError, OperationError):
-        return await gateway.host.under_one_engine(choose)
+        return await host.under_one_engine(choose)
     return None
 
 
 async def _next(
-    gateway: Gateway, key: StudentKey, state: StudentState, asked: NextRequest, at: datetime
+    host: Host, key: StudentKey, state: StudentState, asked: NextRequest, at: datetime
 ) -> NextQuestion:
-    engine, learnt = gateway.host.engine, await gateway.host.learnt()
-    content = gateway.host.contents.of(key[0])
-    return await asyncio.to_thread(
-        lambda: next_question(engine.view(key, state, learnt, at), content.curriculum, asked, at)
-    )
+    learnt, curriculum = await host.learnt(), host.contents.of(key[0]).curriculum
+    choose = partial(next_question, host.engine.view(key, state, learnt, at), curriculum, asked, at)
+    size = curriculum.breadth + len(state.skills) + len(asked.skills or ())
+    size += sum(1 + len(one.skills) for one in asked.candidates or ())
+    is_quick = size <= _QUICK_CHOICE and not curriculum.placement
+    return choose() if is_quick else await asyncio.to_thread(choose)
+
+
+def _next_request(body: bytes) -> NextRequest:
+    return _parse(_NEXT_REQUEST, "an object, such as {}", body or b"{}")
 
 
 def _parse(schema: TypeAdapter[_Body], expected: str, body: bytes) -> _Body:
