@@ -7,7 +7,7 @@ from learnstream.formats.live import RecentOwners, Rules, VoidError, parse_recor
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.dead_letters import dead_letter
 from learnstream.hosts.cluster.journal import Entry, Record
-from learnstream.hosts.cluster.kafka.batches import Oversized
+from learnstream.hosts.cluster.kafka.batches import Unreadable
 from learnstream.hosts.cluster.kafka.chunks import Chunk
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.metrics import WorkerMetrics
@@ -78,7 +78,7 @@ class Intake:
         faults: list[InputError] = []
         read = (
             [record.fault]
-            if isinstance(record, Oversized)
+            if isinstance(record, Unreadable)
             else parse_record(record.value or b"", self._rules, origin)
         )
         for event in read:

@@ -1,5 +1,6 @@
 """What the tests of the agents do to an installation, and ask of it."""
 
+import asyncio
 import json
 import re
 import sys
@@ -9,6 +10,8 @@ from urllib.error import HTTPError
 
 import msgspec
 import redis
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.util import encode_varint
 from kafka.admin import ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -43,6 +46,22 @@ def play(stack, events):
     """Publish in order, and wait until the outputs are delivered."""
     stack.send(stack.topics.gameplay, map(as_json, events), partition=lambda _: 0)
     stack.settle()
+
+
+def varints(*numbers):
+    written = bytearray()
+    for number in numbers:
+        encode_varint(number, written.append)
+    return bytes(written)
+
+
+def send_batches(stack, batches):
+    async def run():
+        async with AIOKafkaProducer(**stack.kafka.client_options(), acks="all") as producer:
+            for batch in batches:
+                await (await producer.send_batch(batch, stack.topics.gameplay, partition=0))
+
+    asyncio.run(run())
 
 
 def exported(stack):

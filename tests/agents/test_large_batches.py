@@ -1,6 +1,5 @@
 """Batches that expand to far more than they weigh."""
 
-import asyncio
 import json
 import struct
 import tracemalloc
@@ -9,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 import zstandard
-from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
-from aiokafka.record.util import calc_crc32c, encode_varint
+from aiokafka.record.util import calc_crc32c
 
-from learnstream.hosts.cluster.kafka.batches import Oversized, unpack
-from tests.agents.helpers import serve
+from learnstream.hosts.cluster.kafka.batches import Unreadable, unpack
+from tests.agents.helpers import send_batches, serve, varints
 from tests.support.waiting import wait_until
 
 MEGABYTE = 2**20
@@ -49,7 +47,7 @@ def test_a_record_past_the_limit_is_skipped_without_being_held(codec):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (before.value, after.value, after.offset) == (b"before", b"after", 2)
-    assert isinstance(skipped, Oversized)
+    assert isinstance(skipped, Unreadable)
     assert skipped.offset == 1
     assert peak < 4 * MEGABYTE
 
@@ -70,22 +68,6 @@ class ZstdBatch(BatchBuilder):
         checked += b"".join(body) + stream.flush()
         self._buffer = struct.pack(">qiibI", 0, len(checked) + 9, -1, 2, calc_crc32c(checked))
         self._buffer += checked
-
-
-def varints(*numbers):
-    written = bytearray()
-    for number in numbers:
-        encode_varint(number, written.append)
-    return bytes(written)
-
-
-def send_batches(stack, batches):
-    async def run():
-        async with AIOKafkaProducer(**stack.kafka.client_options(), acks="all") as producer:
-            for batch in batches:
-                await (await producer.send_batch(batch, stack.topics.gameplay, partition=0))
-
-    asyncio.run(run())
 
 
 def test_a_worker_applies_a_huge_batch_and_dead_letters_a_bomb_in_little_memory(stack):
