@@ -1,5 +1,7 @@
 """Questions to Kafka: how long to wait for an answer, and why none came."""
 
+import ctypes
+import os
 import socket
 import ssl
 import struct
@@ -7,7 +9,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
@@ -41,14 +44,47 @@ _API_VERSIONS_REQUEST = struct.pack(">ihhih", 10, 18, 0, 0, -1)
 _Answer = TypeVar("_Answer")
 
 
-class Admin:
+class ForkSafe:
+    """Something that opens its librdkafka client again in the child of a fork.
+
+    The client's threads stay in the parent, so in the child any use of it would wait for ever.
+    """
+
+    def __init__(self) -> None:
+        self._client: Any = None
+        _fork_safe.add(self)
+
+    def after_fork(self) -> None:
+        # Even its destructor would wait, so it must outlive the interpreter.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._client))
+        self._client = None
+
+
+def _after_fork() -> None:
+    for one in _fork_safe:
+        one.after_fork()
+
+
+_fork_safe: WeakSet[ForkSafe] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class Admin(ForkSafe):
     """Asks Kafka about its topics and groups, and asks again while a broker is away."""
 
     def __init__(self, settings: KafkaSettings) -> None:
+        super().__init__()
         self._settings, self._closed = settings, False
         self._troubles: deque[KafkaError] = deque(maxlen=16)
-        self.client = AdminClient(common_options(settings) | {"error_cb": self._troubles.append})
         self.ask(self._refresh, CONNECT_SECONDS)
+
+    @property
+    def client(self) -> AdminClient:
+        if self._client is None:
+            own = {"error_cb": self._troubles.append}
+            self._client = AdminClient(common_options(self._settings) | own)
+        return cast(AdminClient, self._client)
 
     def close(self) -> None:
         """End the waiting of other threads. The connections go with the object."""
@@ -117,16 +153,20 @@ class Admin:
         return self.numbers(self._settings.topics.gameplay, min(SILENCE_SECONDS, CONNECT_SECONDS))
 
     def _why_silent(self) -> str:
-        """librdkafka has one code for most causes, so see how far a greeting gets."""
-        causes = [_greet(address, self._settings) for address in self._settings.addresses()]
-        if all(causes):
-            return "; ".join(dict.fromkeys(map(str, causes)))
+        if cause := why_unreachable(self._settings):
+            return cause
         if any(trouble.code() == KafkaError._AUTHENTICATION for trouble in self._troubles):
             return "it refused the SASL username, password or mechanism"
         return (
             "one broker replies, but not the one that is needed; check that all of them run, "
             "their advertised.listeners, and whether they ask for a login"
         )
+
+
+def why_unreachable(settings: KafkaSettings) -> str | None:
+    """Why no broker replies to a greeting, if none does. Clients have one error for most causes."""
+    causes = [_greet(address, settings) for address in settings.addresses()]
+    return "; ".join(dict.fromkeys(map(str, causes))) if all(causes) else None
 
 
 def _greet(address: tuple[str, int], settings: KafkaSettings) -> str | None:

@@ -19,7 +19,14 @@ from confluent_kafka import (
 from confluent_kafka.admin import OffsetSpec
 from pydantic import TypeAdapter, ValidationError
 
-from learnstream.broker.admin import OUTAGE_SECONDS, PASSING_ERRORS, Admin, common_options, failed
+from learnstream.broker.admin import (
+    OUTAGE_SECONDS,
+    PASSING_ERRORS,
+    Admin,
+    ForkSafe,
+    common_options,
+    failed,
+)
 from learnstream.schemas.connection import KafkaSettings
 from learnstream.schemas.errors import OperationError, describe
 
@@ -51,12 +58,17 @@ class Record(NamedTuple):
             ) from None
 
 
-class Writer:
+class Writer(ForkSafe):
     """Appends records to one topic. Nothing is left waiting between calls, so nothing is lost."""
 
     def __init__(self, settings: KafkaSettings, topic: str) -> None:
+        super().__init__()
         self._settings, self._topic, self._turn = settings, topic, threading.Lock()
-        self._producer: Producer | None = self._open()
+        self._client = self._open()
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        self._turn = threading.Lock()  # One of the parent's threads may have held it.
 
     def write(self, records: Iterable[tuple[bytes | None, bytes]]) -> int:
         """Send (key, value) pairs, in order for each key; return once Kafka has stored them all."""
@@ -76,11 +88,11 @@ class Writer:
         return stored
 
     def close(self) -> None:
-        self._producer = None
+        self._client = None
 
     def _deliver(self, window: list[tuple[bytes | None, bytes]]) -> None:
-        if (producer := self._producer) is None:
-            producer = self._producer = self._open()
+        if (producer := self._client) is None:
+            producer = self._client = self._open()
         errors: list[KafkaError | None] = []
 
         def note(error: KafkaError | None, _: object) -> None:
@@ -107,20 +119,20 @@ class Writer:
         return Producer(common_options(self._settings) | own)
 
 
-class Reader:
+class Reader(ForkSafe):
     """Reads every partition of some topics. It joins no group, so it is listening once it exists.
 
     `opened_at` is where each partition ended at that moment.
     """
 
     def __init__(self, settings: KafkaSettings, topics: Sequence[str], *, from_start: bool) -> None:
+        super().__init__()
         self._settings, self._topics, self._admin = settings, topics, Admin(settings)
         partitions = self._admin.partitions(topics)
         self.opened_at = self._ends(partitions)
         earliest = self._admin.offsets(partitions, OffsetSpec.earliest()) if from_start else {}
         self._reached = dict(self.opened_at) | earliest
         self._fetched: deque[Record] = deque()
-        self._consumer: Consumer | None = None
         self._failure: OperationError | None = None
         self._listed_at = time.monotonic()
 
@@ -148,7 +160,7 @@ class Reader:
 
     def close(self) -> None:
         self._admin.close()
-        consumer, self._consumer = self._consumer, None
+        consumer, self._client = self._client, None
         if consumer:
             consumer.close()
 
@@ -159,7 +171,7 @@ class Reader:
     def _fetch(self, seconds: float) -> None:
         if self._failure:
             raise self._failure
-        consumer = self._consumer = self._consumer or self._open()
+        consumer = self._client = self._client or self._open()
         self._follow_added_partitions(consumer)
         first = consumer.poll(seconds)
         messages: list[Any] = [] if first is None else [first]

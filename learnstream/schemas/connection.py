@@ -32,7 +32,7 @@ class KafkaSettings(Settings):
         default=None, repr=False, description="Best set as LEARNSTREAM_KAFKA_PASSWORD."
     )
     kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        default="SCRAM-SHA-512", description="The SASL mechanism."
+        default="SCRAM-SHA-512", description="The SASL mechanism; not IAM or OAUTHBEARER."
     )
 
     @model_validator(mode="after")
@@ -97,6 +97,8 @@ class KafkaSettings(Settings):
                 context.load_cert_chain(self.kafka_cert_file, self.kafka_key_file)
         except ssl.SSLError as error:
             raise InputError(f"a certificate or key file for Kafka is unusable: {error}") from None
+        # As librdkafka checks. Python 3.13 would refuse an authority that has no key usage.
+        context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST
         return context
 
 

@@ -17,6 +17,7 @@ from tests.agents.helpers import assert_states_equal_replay, exported, metric, s
 from tests.engine.helpers import answers, bkt_bundle
 from tests.formats.samples import attempt, envelope, grade
 from tests.support.events import as_json
+from tests.support.waiting import wait_until
 
 XAPI = {
     "id": "6690e6c9-3ef0-4ed3-8b37-7f3964730bee",
@@ -116,6 +117,22 @@ def test_every_codec_transactions_and_large_records_are_read(stack, frozen):
     (letter,) = letters(stack)
     assert "only the first" in letter["cause"]
     assert_states_equal_replay(stack, Engine(learn=False), [*expected, event])
+
+
+def test_records_behind_an_open_transaction_count_as_lag_and_status_names_the_cause(stack):
+    worker, topic = serve(stack), stack.topics.gameplay
+    first, *others = map(as_json, answers("1" * 21))
+    with closing(KafkaProducer(**stack.client_options, transactional_id=stack.prefix)) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic, first, partition=0).get()
+        send(stack, others)
+        wait_until(lambda: metric(worker, "lag_records", topic="gameplay") == 21, "the lag")
+        status = json.loads(stack.run("status", "--json", exits=None).stdout)
+        assert status["waiting"]["gameplay"] == 21
+        assert any("21 records wait behind an open transaction" in one for one in status["notes"])
+        producer.commit_transaction()
+    wait_until(lambda: metric(worker, "lag_records", topic="gameplay") == 0, "the lag to go")
 
 
 def send_compressed(options, topic, codec, values):

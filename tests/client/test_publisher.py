@@ -75,6 +75,31 @@ def test_a_broker_that_is_not_there_is_an_error_that_names_it(client, monkeypatc
         client(KafkaSettings(kafka=address))
 
 
+FORKING = """
+import faulthandler, os, sys
+from learnstream.client import Publisher, Subscriber
+
+def use(event_id):
+    publisher.publish({"type": "action", "event_id": event_id, "student_id": "s", "action": "a"})
+    assert list(subscriber.backlog()) == list(subscriber.read(timeout=0)) == []
+
+with Publisher() as publisher, Subscriber() as subscriber:
+    use("before")
+    for name in ("child", None):
+        if not os.fork():
+            faulthandler.dump_traceback_later(60, exit=True)
+            sys.exit(name and use(name))
+        assert os.wait()[1] == 0
+    use("parent")
+"""
+
+
+def test_clients_from_before_a_fork_work_on_both_sides_and_let_the_child_end(bare):
+    bare.run("-c", FORKING, launcher=[sys.executable])
+    stored = [event["event_id"] for event in bare.read_json(bare.topics.gameplay)]
+    assert stored == ["before", "child", "parent"]
+
+
 def test_importing_the_client_brings_no_heavy_library():
     code = "import sys, learnstream.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -1,12 +1,17 @@
 """The worker, the client and the commands, on servers that demand TLS and a login."""
 
+import asyncio
 import re
+import ssl
 
 import httpx
 import pytest
 
 from deploy.stack.server import HOST, free_port, listening
 from learnstream.client import Publisher, Subscriber
+from learnstream.hosts.cluster.kafka.connection import Connection
+from learnstream.hosts.cluster.redis.client import RedisClient
+from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Response
 from tests.support.comparing import json_lines
 from tests.support.installation import Installation
@@ -100,6 +105,36 @@ def test_worker_and_client_log_in_each_other_way(connect, secured, login):
     )
     stack.start_worker()
     answer_through_the_client(stack)
+
+
+def start_aiokafka(settings):
+    async def run():
+        connection = Connection(settings, patience=60)
+        try:
+            await connection.start()
+        finally:
+            await connection.stop()
+
+    asyncio.run(run())
+
+
+def test_an_authority_that_librdkafka_trusts_serves_under_python_3_13s_defaults(
+    connect, monkeypatch
+):
+    def strict(*arguments, usual=ssl.create_default_context, **options):
+        context = usual(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict)
+    stack = connect()
+    start_aiokafka(stack.kafka)
+    assert RedisClient(stack.redis).run([("ECHO", "heard")]) == [b"heard"]
+
+
+def test_aiokafka_too_names_an_untrusted_server(connect, secured):
+    with pytest.raises(OperationError, match=r"certificate verify failed.*TLS settings"):
+        start_aiokafka(connect(kafka_ca_file=secured.other_authority).kafka)
 
 
 def test_a_failed_login_or_an_untrusted_server_is_named(connect, secured):

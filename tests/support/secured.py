@@ -59,6 +59,7 @@ def secured_servers(directory):
 
 
 def _certificate(directory, name, signed_by=None):
+    """An authority has no key usage, as in Kafka's own guide. Python 3.13 would refuse that."""
     certificate, key = directory / f"{name}.pem", directory / f"{name}.key"
     command = [
         *(program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"),
@@ -67,8 +68,6 @@ def _certificate(directory, name, signed_by=None):
     if signed_by:
         command += ["-CA", signed_by, "-CAkey", signed_by.with_suffix(".key")]
         command += ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
-    else:
-        command += ["-addext", "keyUsage=critical,keyCertSign"]
     subprocess.run(command, check=True, capture_output=True)
     return certificate, key
 

@@ -50,6 +50,13 @@ async def gather_status(kafka: KafkaClient, store: Store) -> dict[str, Any]:
     waiting["journal"] += sum(map(len, unsettled.values()))
     if any(starts[place] for place in kafka.places(topics.journal)):
         problems.append("the journal was trimmed, so Redis can be neither rebuilt nor restored")
+    if held := kafka.admin.held_back(
+        kafka.places(topics.gameplay) + kafka.places(topics.responses)
+    ):
+        notes.append(
+            f"{held:,} records wait behind an open transaction, until its producer ends it or it "
+            "times out. If they stay, find it with kafka-transactions"
+        )
     if not workers:
         problems.append("no worker is running; start `learnstream worker`")
 

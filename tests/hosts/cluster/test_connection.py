@@ -4,8 +4,11 @@ import asyncio
 import os
 import socket
 
+import pytest
+
 from learnstream.hosts import tuning
 from learnstream.hosts.cluster.kafka.client import FETCH_BYTES, KafkaClient
+from learnstream.schemas.errors import OperationError
 
 
 def on_kafka(stack, partitions, test):
@@ -38,6 +41,16 @@ def test_a_request_is_sent_again_however_soon_it_follows_a_broken_connection(sta
                 await asyncio.sleep(0)
             records, _ = await kafka.connection.read_at(places[0], [0], FETCH_BYTES)
             assert [record.value for record in records] == [b"record"]
+
+    on_kafka(stack, 1, test)
+
+
+def test_appends_go_on_after_kafka_has_refused_one(stack):
+    async def test(kafka, places):
+        for stored in range(1, 4):
+            assert await kafka.send({places[0]: [(None, b"record")]}) == {places[0]: stored}
+            with pytest.raises(OperationError, match="MessageSizeTooLarge"):
+                await kafka.send({places[0]: [(None, bytes(2 * FETCH_BYTES))]})
 
     on_kafka(stack, 1, test)
 

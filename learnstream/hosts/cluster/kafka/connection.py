@@ -10,11 +10,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.client import CoordinationType
-from aiokafka.errors import KafkaError, LeaderNotAvailableError, RequestTimedOutError, for_code
+from aiokafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    LeaderNotAvailableError,
+    RequestTimedOutError,
+    for_code,
+)
 from aiokafka.protocol.admin import DescribeGroupsRequest
 from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.fetch import FetchRequest
 
+from learnstream.broker.admin import why_unreachable
 from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.journal import Record
 from learnstream.hosts.cluster.kafka.batches import Slice, pick, unpack
@@ -34,7 +41,10 @@ _Answer = TypeVar("_Answer")
 
 
 class Fetched(NamedTuple):
-    """A partition's part of the reply to a fetch: an error code or 0, its end, and its batches."""
+    """A partition's part of the reply to a fetch: an error code or 0, its end, and its batches.
+
+    The end counts records that an open transaction holds back.
+    """
 
     error: int
     end: int
@@ -58,7 +68,11 @@ class Connection:
 
     async def start(self) -> None:
         with self.explained():
-            await self._producer.start()
+            try:
+                await self._producer.start()
+            except KafkaConnectionError as error:
+                cause = await asyncio.to_thread(why_unreachable, self._settings)
+                raise KafkaConnectionError(cause or error.args[0]) from error
 
     async def stop(self) -> None:
         # Stopping waits for sends that a lost broker will never confirm.
@@ -67,13 +81,25 @@ class Connection:
     async def append(self, batches: Mapping[Place, Any]) -> dict[Place, int]:
         """Store one batch in each partition, and give the offset that follows each."""
         receipts = {}
-        with self.explained():
+        with self.explained(), self._renewed_on_failure():
             for (topic, number), batch in batches.items():
                 partition = number % len(await self._producer.partitions_for(topic))
                 sent = await self._producer.send_batch(batch, topic, partition=partition)
                 receipts[topic, number] = sent
             stored = zip(receipts, await asyncio.gather(*receipts.values()), strict=True)
         return {at: receipt.offset + batches[at].record_count() for at, receipt in stored}
+
+    @contextmanager
+    def _renewed_on_failure(self) -> Iterator[None]:
+        """A refused batch leaves a gap in our sequence numbers, so Kafka would refuse all others.
+
+        Once it has forgotten them, aiokafka asks for a new producer id and counts from 0.
+        """
+        try:
+            yield
+        except KafkaError:
+            self._producer._txn_manager.__init__(None, 0)
+            raise
 
     def leader(self, place: Place) -> int | None:
         leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(*place))
@@ -110,7 +136,7 @@ class Connection:
         reply = await self._client.send(leader, request, group="waits" if wait_ms else "reads")
         aborted = -3 if reply.API_VERSION >= 11 else -2
         return {
-            (topic, own[0]): Fetched(own[1], own[3], own[aborted] or (), own[-1] or b"")
+            (topic, own[0]): Fetched(own[1], own[2], own[aborted] or (), own[-1] or b"")
             for topic, partitions in reply.topics
             for own in partitions
         }

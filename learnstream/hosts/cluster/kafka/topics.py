@@ -1,12 +1,13 @@
 """The topics of an installation: creating them, and finding how they are set. Every call blocks."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from confluent_kafka import (
+    IsolationLevel,
     KafkaError,
     KafkaException,
     TopicCollection,
@@ -169,6 +170,12 @@ class TopicAdmin:
 
     def ends(self, partitions: Iterable[tuple[str, int]]) -> dict[tuple[str, int], int]:
         return self._admin.offsets(partitions, OffsetSpec.latest())
+
+    def held_back(self, partitions: Collection[tuple[str, int]]) -> int:
+        """How many records lie at or past the start of a transaction that is still open."""
+        ends, committed = self.ends(partitions), IsolationLevel.READ_COMMITTED
+        stable = self._admin.offsets(partitions, OffsetSpec.latest(), isolation_level=committed)
+        return sum(max(ends[at] - stable[at], 0) for at in partitions)
 
     def _described(self) -> dict[str, Any]:
         names = TopicCollection(list(self._topics))

@@ -1,5 +1,6 @@
 """The connection to Redis or Redis Cluster. Its errors say what to do, and hold no password."""
 
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -117,6 +118,7 @@ class RedisClient:
             }
             if settings.redis_ca_file:
                 options["ssl_ca_certs"] = str(settings.redis_ca_file)
+                options["ssl_exclude_verify_flags"] = [ssl.VERIFY_X509_STRICT]  # As for Kafka.
             if not settings.redis_cluster:  # A cluster's client does not pass it on.
                 options["command_packer"] = _Packer()
             kind = redis.RedisCluster if settings.redis_cluster else redis.Redis
