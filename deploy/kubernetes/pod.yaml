@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: any
 spec:
+  # Two versions must not run side by side, since an upgrade may change the stored formats.
+  strategy: {type: Recreate}
   template:
     spec:
       automountServiceAccountToken: false

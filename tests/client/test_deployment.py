@@ -64,6 +64,10 @@ def addresses(stack):
     return worker_address, gateway_address
 
 
+def test_an_upgrade_stops_the_old_pods_before_it_starts_new_ones():
+    assert load("kubernetes/pod.yaml")[0]["spec"]["strategy"] == {"type": "Recreate"}
+
+
 def test_deployed_commands_pass_their_probes_and_export_all_that_monitoring_names(addresses):
     probes = [probe for name, probe in container("pod").items() if name.endswith("Probe")]
     assert len(probes) == 3
