@@ -15,8 +15,14 @@ from learnstream.schemas.errors import InputError
 from learnstream.schemas.events import Response
 from learnstream.schemas.topics import decision_key
 from tests.support.processes import run_cli
+from tests.support.waiting import wait_until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+ALONE = f"""
+import runpy, sys
+sys.modules["learnstream"] = None
+runpy.run_path({str(EXAMPLES)!r} + "/" + sys.argv[1])
+"""
 
 
 @pytest.fixture
@@ -48,6 +54,26 @@ def test_the_game_gets_a_prediction_for_every_event_and_the_tutor_obeys_each_sto
         (skill, reason, len(re.findall(f"^{skill}: ", tutored, re.MULTILINE)))
         for skill, reason in re.findall(r"STOP (.+): (\w+)", tutored)
     ]
+
+
+def test_a_game_and_a_tutor_need_only_kafka_python(served):
+    python = [sys.executable, "-c", ALONE]
+    tutor = served.start("plain_tutor.py", launcher=python)
+    student = served.run("plain_game.py", launcher=python).stdout.split()[-1]
+    wait_until(lambda: tutor.output.count("\n") == 2 or not tutor.alive, served.logs)
+    repeat = served.read(served.topics.decisions)[0]
+    served.send(
+        repeat.topic, [repeat.value], key=lambda _: repeat.key, partition=lambda _: repeat.partition
+    )
+    served.run("erase", student)
+    wait_until(lambda: tutor.output.count("forgotten") == 2 or not tutor.alive, served.logs)
+    heard = [
+        "sums: mastered",
+        "fractions: wheel_spinning",
+        "sums: forgotten",
+        "fractions: forgotten",
+    ]
+    assert sorted(tutor.output.splitlines()) == sorted(f"{student}, {one}" for one in heard)
 
 
 def test_the_manuals_program_for_asyncio_runs(served):
