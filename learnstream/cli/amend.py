@@ -86,6 +86,9 @@ def regrade(
     by: Annotated[
         str | None, typer.Option(help="Also match this column to the answers' value of that name.")
     ] = None,
+    pass_mark: Annotated[
+        float | None, typer.Option(help="With partial credit, the lowest score that is right.")
+    ] = None,
     course: _Course = None,
     dry_run: _DryRun = False,
     data: DataFolder = None,
@@ -94,7 +97,11 @@ def regrade(
     from learnstream.formats.sheets.grades import GradeTable
     from learnstream.hosts import amendments
 
-    grades = GradeTable(table, item, by)
+    if pass_mark is not None and not pass_mark > 0:
+        raise InputError("--pass-mark must be above 0")
+    grades = GradeTable(table, item, by, pass_mark)
+    if grades.unmarked:
+        say(f"{grades.unmarked} rows have no mark, and change nothing.")
 
     def matches(event: EventStruct) -> bool:
         return event.type == "response" and grades.grade(event) is not None

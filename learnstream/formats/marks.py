@@ -1,7 +1,13 @@
-"""Right or wrong, from a word or a score."""
+"""Marks as every table writes them, and whether they count as right."""
 
-from learnstream.formats.tables.numbers import TRUTHS
+import re
+from typing import NamedTuple
+
+from learnstream.formats.summary import shown
+from learnstream.formats.tables.cells import BLANKS, as_word
+from learnstream.formats.tables.numbers import TRUTHS, Numbers
 from learnstream.schemas.errors import InputError, option
+from learnstream.schemas.limits import MAX_MAGNITUDE
 
 VERDICTS = {
     **TRUTHS,
@@ -13,9 +19,59 @@ VERDICTS = {
     ),
     "hint": False,
 }
+_NO_MARK = BLANKS | {"absent", "abs", "excused", "ex", "missing", "none", "?"}
+_NO_MARK |= {"requires grading", "needs grading", "not yet graded"}
+_FRACTION = re.compile(r"([^/]+?) ?/ ?([\d.,]+)")
 
 # Exports hold scores such as 0.7999999999999999, and 32-bit ones are rougher still.
 _ROUNDING = 1e-6
+
+
+class Mark(NamedTuple):
+    """A cell's mark. Its form is `word`, `number`, `percent` or `fraction`."""
+
+    form: str
+    points: float
+    out_of: float | None = None
+
+    def is_right(self, pass_mark: float | None) -> bool:
+        if self.form == "word":
+            return bool(self.points)
+        if self.out_of is None or (self.form == "percent" and (pass_mark or 0) > 1):
+            return passes(self.points, pass_mark)
+        return share_passes(self.points / self.out_of, pass_mark)
+
+
+def is_missing(text: str) -> bool:
+    """Whether a cell says that there is no mark or number."""
+    return as_word(text.removeprefix("'")) in _NO_MARK
+
+
+def read_mark(text: str, numbers: Numbers, out_of: str = "") -> Mark | None:
+    """None where it is missing, or worth nothing. `out_of` is the cell that has its maximum."""
+    # Moodle puts an apostrophe before a minus, lest a spreadsheet see a formula.
+    form, bare = "number", text.removeprefix("'")
+    if (word := as_word(bare)) in VERDICTS:
+        return Mark("word", VERDICTS[word], 1)
+    if fraction := _FRACTION.fullmatch(bare):
+        form, bare, out_of = "fraction", fraction[1], fraction[2]
+    elif bare.endswith("%"):
+        form, bare, out_of = "percent", bare[:-1].rstrip(), "100"
+    if is_missing(bare):
+        return None
+    if (points := numbers.number(bare)) is None or abs(points) > MAX_MAGNITUDE:
+        raise InputError(f"{shown(text)} is neither a score nor a word such as true")
+    most = read_maximum(out_of, numbers)
+    return None if most == 0 else Mark(form, points, most)
+
+
+def read_maximum(text: str, numbers: Numbers) -> float | None:
+    """None where it is missing."""
+    if is_missing(text):
+        return None
+    if (most := numbers.number(text)) is None or not 0 <= most <= MAX_MAGNITUDE:
+        raise InputError(f"the maximum {shown(text)} is not a number of marks")
+    return most
 
 
 def passes(score: float, pass_mark: float | None) -> bool:

@@ -14,6 +14,7 @@ COLUMN_FIELDS = (
     "item",
     "skills",
     "correct",
+    "out_of",
     "attempt",
     "action",
     "target",

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from learnstream.formats.layouts.layout import Layout
 from learnstream.formats.sheets import exports
+from learnstream.formats.sheets.mark_columns import Doubt
 from learnstream.formats.sheets.mark_sheet import MarkSheet
-from learnstream.formats.summary import Summary, shown
+from learnstream.formats.summary import Summary, listed, shown
 from learnstream.formats.tables.cells import key
 from learnstream.formats.tables.table import Cells
 from learnstream.schemas.errors import InputError
@@ -31,13 +32,19 @@ def fits(layout: Layout) -> bool:
         return False
     try:
         items = _sheet(layout, Summary()).items
-    except InputError:
-        return False
+    except InputError as error:
+        return isinstance(error, Doubt)
     return len(items) > 1 and all(_NUMBERED.search(item.name) for item in items)
 
 
 def lay_out(layout: Layout) -> None:
     sheet = _sheet(layout, layout.summary)
+    if not sheet.items:
+        raise layout.table.error(
+            "it has totals, but no mark for each question; download Moodle's Grades report or a "
+            "Google form's CSV, or give this file as a post-test"
+        )
+    layout.summary.note(f"Columns read as marks: {listed((i.name for i in sheet.items), 30)}")
     layout.name = sheet.producer or "a column for each question"
     layout.table = sheet.table
     layout.compute("student_id", lambda cells: cells[sheet.student])

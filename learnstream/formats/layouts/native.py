@@ -1,5 +1,7 @@
 """A table whose columns are named as the fields of events are, or are mapped to them."""
 
+import re
+
 from learnstream.formats.layouts.layout import Layout
 from learnstream.formats.summary import listed, shown
 from learnstream.formats.tables.cells import key
@@ -8,8 +10,11 @@ from learnstream.schemas.reading import COLUMN_FIELDS, VALUES_PREFIX
 
 HEADINGS = COLUMN_FIELDS
 
-# These words are too common to reorder a log, or to rename its groups, unasked.
-_ONLY_IF_MAPPED = ("order", "school")
+# These words are too common to reorder a log, rename its groups or rescale its marks unasked.
+_ONLY_IF_MAPPED = ("order", "school", "out_of")
+_SCORE = re.compile("score|point|mark|grade")
+_MAXIMUM = re.compile(rf"outof|(max(imum)?|possible)(({_SCORE.pattern})s?)?|(points|marks)possible")
+_ONE = re.compile(r"(1([.,]0*)?)?")
 _UNUSED_SHOWN = 10
 
 
@@ -35,6 +40,7 @@ def lay_out(layout: Layout) -> None:
     unused = [name for place, name in enumerate(table.columns) if name and place not in layout.used]
     _check_enough(layout, bool(unused))
     _check_schools(layout)
+    _check_maximum(layout)
     if unused:
         left = listed(unused, _UNUSED_SHOWN)
         layout.summary.note(f"Columns not used (see {option('column')}): {left}")
@@ -59,6 +65,24 @@ def _check_enough(layout: Layout, has_unused: bool) -> None:
             what, first = listed(choices[:2]).replace(", ", " or "), choices[0]
             remedy = f"Name it with {option('column', {first: 'COLUMN'})}{others.get(first, '')}"
             raise layout.table.lacks(what, remedy)
+
+
+def _check_maximum(layout: Layout) -> None:
+    """A score of 1 out of 4 would pass for a right answer."""
+    table, score = layout.table, layout.mapping.get("correct", "")
+    if "out_of" in layout.mapping or "correct" not in layout.getters:
+        return
+    for place, column in enumerate(table.columns):
+        if (
+            _MAXIMUM.fullmatch(key(column))
+            and (layout.settings.pass_mark or _SCORE.search(key(score)))
+            and any(not _ONE.fullmatch(cells[place]) for _, cells in table)
+        ):
+            raise table.error(
+                f"{shown(column)} may be what each score is out of; give "
+                f"{option('column', {'out_of': column})} if it is, with a pass mark as a share, "
+                f"or {option('column', {'out_of': ''})} to read the scores as they stand"
+            )
 
 
 def _check_schools(layout: Layout) -> None:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from learnstream.formats.layouts import (
     assistments,
+    brightspace,
     datashop,
     grade_sheet,
     native,
@@ -35,6 +36,7 @@ class Producer(Protocol):
 PRODUCERS: tuple[Producer, ...] = (
     datashop,
     assistments,
+    brightspace,
     open_game_data,
     pykt,
     sequence_lines,

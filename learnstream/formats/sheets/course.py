@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from learnstream.formats.marks import VERDICTS
+from learnstream.formats.marks import is_missing, read_mark
 from learnstream.formats.sheets.rows import Row, rows_of
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import shown
@@ -29,7 +29,6 @@ _HEADINGS = {
     "course": ("course",),
 }
 _REQUIRES = ("requires", "prerequisites", "prerequisite")
-_TICKS = VERDICTS | {"1": True, "1.0": True, "x": True, "0": False, "0.0": False, "": False}
 _UNKNOWN = CourseItem()
 _NAMES: TypeAdapter[tuple[str, tuple[str, ...]]] = TypeAdapter(tuple[Identifier, Skills])
 
@@ -109,7 +108,9 @@ def _add_items(
     source: Source, settings: RecordSettings, courses: dict[str, dict[str, CourseItem]]
 ) -> None:
     table, places = _open_items(source, settings)
-    rows = rows_of(table, [places[name] for name in ("difficulty", "choices") if name in places])
+    numeric = [places[name] for name in ("difficulty", "choices", "retired") if name in places]
+    ticks = [at for at in range(len(table.columns)) if at not in places.values()]
+    rows = rows_of(table, numeric if "skills" in places else numeric + ticks)
     lists = SkillLists(
         lambda: (row.cells[places["skills"]] for row in rows), settings.skill_separator
     )
@@ -201,9 +202,18 @@ def _add_tests(
         found[known.test] = checked._replace(items=tuple(items.values()))
 
 
+def _tick(text: str, row: Row) -> bool | None:
+    """None for what is neither yes nor no."""
+    try:
+        mark = read_mark("1" if text in ("x", "X") else text, row.numbers)
+        return mark is not None and mark.is_right(None)
+    except InputError:
+        return None
+
+
 def _is_retired(row: Row, places: dict[str, int]) -> bool:
     text = row.cells[places["retired"]] if "retired" in places else ""
-    if (retired := _TICKS.get(text.casefold())) is None:
+    if (retired := _tick(text, row)) is None:
         raise InputError(f"retired: {shown(text)} is neither yes nor no")
     return retired
 
@@ -237,7 +247,7 @@ def _checked(what: str, name: str, skills: list[str]) -> tuple[str, ...]:
 
 def _prior(row: Row, places: dict[str, int], field: str, above: float | None) -> float | None:
     text = row.cells[places[field]] if field in places else ""
-    if text.casefold() in BLANKS:
+    if is_missing(text):
         return above
     number = row.numbers.number(text)
     if field == "difficulty":
@@ -263,7 +273,7 @@ def _ticked(row: Row, places: dict[str, int]) -> list[str] | None:
     if "skills" in places:
         return None
     ticks = {
-        name: _TICKS.get(row.cells[place].casefold())
+        name: _tick(row.cells[place], row)
         for place, name in enumerate(row.table.columns)
         if name and place not in places.values()
     }

@@ -1,15 +1,12 @@
 """A table of corrected grades, for `amend regrade`."""
 
-from pydantic import TypeAdapter, ValidationError
-
+from learnstream.formats.marks import read_mark
 from learnstream.formats.sheets.rows import Row, read_rows
 from learnstream.formats.sources import Source
-from learnstream.formats.summary import shown
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import ResponseStruct
 
 _NAMES = ("item", "student_id", "event_id")
-_TRUTH = TypeAdapter(bool)
 
 
 class GradeTable:
@@ -19,7 +16,13 @@ class GradeTable:
     column `value`, which names one of an answer's `values`, such as the option that was chosen.
     """
 
-    def __init__(self, source: Source, item: str | None = None, value: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        item: str | None = None,
+        value: str | None = None,
+        pass_mark: float | None = None,
+    ) -> None:
         rows = read_rows(source, ["correct", *filter(None, [value])])
         if not rows:
             raise InputError(f"{source} has no rows")
@@ -31,9 +34,13 @@ class GradeTable:
             raise InputError("the table needs a column `student_id` or `item`, or give --by COLUMN")
         self._grades: dict[tuple[object, ...], bool] = {}
         self._unmatched: dict[tuple[object, ...], str] = {}
+        self.unmarked = 0
         for row in rows:
             chosen = _comparable(row.text(value)) if value else None
-            key, grade = (*map(row.text, self._names), chosen), _grade(row)
+            key, grade = (*map(row.text, self._names), chosen), _grade(row, pass_mark)
+            if grade is None:
+                self.unmarked += 1
+                continue
             if self._grades.setdefault(key, grade) != grade:
                 raise InputError(f"{row.where}: an earlier row gives these answers the other grade")
             self._unmatched.setdefault(key, row.where)
@@ -53,12 +60,12 @@ class GradeTable:
         return self._grades.get(key)
 
 
-def _grade(row: Row) -> bool:
+def _grade(row: Row, pass_mark: float | None) -> bool | None:
     try:
-        return _TRUTH.validate_python(row.text("correct"))
-    except ValidationError:
-        cell = shown(row.text("correct"))
-        raise InputError(f"{row.where}: correct: {cell} is not 1, 0, true or false") from None
+        mark = read_mark(row.text("correct"), row.numbers)
+        return mark.is_right(pass_mark) if mark else None
+    except InputError as error:
+        raise InputError(f"{row.where}: correct: {error}") from None
 
 
 def _comparable(value: str | float | None) -> str | float | None:

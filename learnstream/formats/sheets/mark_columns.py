@@ -4,12 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import NamedTuple
 
 from learnstream.formats.sheets.students import PERSONAL
-from learnstream.formats.summary import Summary, listed, shown
+from learnstream.formats.summary import listed, shown
 from learnstream.formats.tables.cells import key
-from learnstream.formats.tables.table import Table
+from learnstream.formats.tables.table import Table, TableError
 from learnstream.schemas.errors import InputError, option
 
 _TOTAL = re.compile(
@@ -17,7 +18,8 @@ _TOTAL = re.compile(
     r"(score|marks?|points|correct)?|posttest|overall|totale|totaal|gesamt|summe|somme|suma"
 )
 _DERIVED = re.compile(
-    r"\b(sub)?totals?\b|^((final|overall|score) )?(\(?%\)?|percent(age)?|pct|average|grade|result)$"
+    r"\b(sub)?totals?\b(?!.*(\?|\[score\]))"
+    r"|^((final|overall|score) )?(\(?%\)?|percent(age)?|pct|average|grade|result)$"
 )
 _ABOUT_THE_STUDENT = PERSONAL | {
     *("", "#", "no", "no.", "row", "index", "unnamed:0", "id", "userid", "age", "gender", "sex"),
@@ -32,6 +34,19 @@ _OUT_OF = re.compile(
     rf"|(?:\s/|\bout of)\s*{_AMOUNT})$",
     re.IGNORECASE,
 )
+_WORD = re.compile(r"\d+|[A-Z][a-z]+|[^\W\d_]+")
+_PART = re.compile(r"\d+|[a-z]|[ivx]+")
+_OF_ANY_MARK = {"q", "question", "item", "auto", "score", "mark", "marks", "points", "pts", "total"}
+_OF_A_MAXIMUM = {"max", "maximum", "possible", "available", "outof"}
+_OF_NO_MARK = _OF_A_MAXIMUM | {
+    *("response", "answer", "key", "choice", "option", "selected", "solution", "expected", "input"),
+    *("time", "seconds", "secs", "ms", "rt", "duration", "attempt", "attempts", "tries", "hint"),
+    *("hints", "id", "weight", "confidence", "total", "subtotal", "sum", "average", "avg"),
+}
+
+
+class Doubt(TableError):
+    """A sheet in which not every column of numbers need be a question's marks."""
 
 
 class Item(NamedTuple):
@@ -39,6 +54,8 @@ class Item(NamedTuple):
     name: str
     maximum: float | None
     """As the header gives it: Q1 (5 marks)."""
+    out_of: int | None = None
+    """The place of a column that gives the maximum."""
 
 
 def choose_columns(
@@ -46,18 +63,18 @@ def choose_columns(
     student: int,
     chosen: Sequence[str],
     holds_marks: Callable[[int], bool],
-    summary: Summary,
     flag: str,
+    is_export: bool,
 ) -> tuple[list[Item], Item | None, int | None]:
     """The items, the total and the place of `taken_at`."""
     taken_at = table.find("taken_at")
     others = (student, taken_at, table.find("attempt"))
-    columns = [item for item in _named(table) if item.place not in others]
+    columns = _with_maxima([item for item in _named(table) if item.place not in others])
     totals = [item for item in columns if _TOTAL.fullmatch(key(item.name))]
     derived = [item for item in columns if _DERIVED.search(item.name.casefold().replace("_", " "))]
     plain = [item for item in columns if item not in totals and item not in derived]
     if chosen:
-        items = list(dict.fromkeys(_picked(table, chosen, columns, plain, flag)))
+        items = list(dict.fromkeys(_picked(table, chosen, columns, plain, flag, is_export)))
         # Among chosen items, one called Sum is a question; only a Total is always a total.
         if len(items) > 1:
             totals = [item for item in totals if "total" in key(item.name) or item not in items]
@@ -72,6 +89,8 @@ def choose_columns(
             raise table.error(
                 f"it seems to hold a pre-test too; choose with {option(flag)}, such as 'post*'"
             )
+        if not is_export:
+            _check_headings(table, items, flag)
     totals.sort(key=lambda item: "total" not in key(item.name))
     marked = [item for item in totals if holds_marks(item.place)]
     if not items:
@@ -87,8 +106,6 @@ def choose_columns(
     names = [item.name for item in items]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise table.error(f"more than one column is named {shown(repeated[0])}; rename one")
-    if unused := listed(item.name for item in columns if item not in items and item != total):
-        summary.note(f"Columns that are not items (see {option(flag)}): {unused}")
     return items, total, taken_at
 
 
@@ -127,13 +144,78 @@ def _named(table: Table) -> list[Item]:
     names = [item.name for item in items]
     # In Q (1), Q (2) the brackets number the questions.
     return [
-        item if names.count(item.name) == 1 else Item(item.place, table.columns[item.place], None)
-        for item in items
+        item
+        if names.count(item.name) == 1
+        else Item(item.place, column, None if re.search(r"\W\d+\W$", column) else item.maximum)
+        for item, column in zip(items, table.columns, strict=True)
     ]
 
 
+def _words(item: Item) -> list[str]:
+    text = " ".join(_WORD.findall(item.name)).casefold()
+    return text.replace("out of", "outof").split()
+
+
+def _subject(item: Item, without: set[str]) -> tuple[str, ...]:
+    return tuple(word for word in _words(item) if word not in _OF_ANY_MARK | without)
+
+
+def _with_maxima(columns: list[Item]) -> list[Item]:
+    """The columns, less each like `q1 max` that gives the maximum of another."""
+    maxima = [
+        item
+        for item in columns
+        if _OF_A_MAXIMUM.intersection(_words(item)) and key(item.name) != "max"
+    ]
+    places = {_subject(item, _OF_A_MAXIMUM): item.place for item in maxima}
+    found = {}
+    for item in columns:
+        if _words(item) and item not in maxima:
+            # Beside Earned 1, it may be just Max 1.
+            subject = _subject(item, set())
+            found[item] = places.get(subject, places.get(subject[1:]) if subject[1:] else None)
+    taken = set(found.values())
+    return [item._replace(out_of=found.get(item)) for item in columns if item.place not in taken]
+
+
+def _check_headings(table: Table, items: list[Item], flag: str) -> None:
+    _check_one_each(table, items, flag)
+    for item in items:
+        words = _words(item)
+        others = _OF_NO_MARK if any(map(str.isdecimal, words)) else _OF_A_MAXIMUM
+        if others.intersection(words) or (item.name.endswith("?") and item.maximum is None):
+            raise Doubt(
+                f"{table.name}: {shown(item.name)} may hold what was typed, a key, a maximum or a "
+                f"time; if any columns do hold marks, name them with {option(flag)}"
+            )
+
+
+def _check_one_each(table: Table, items: list[Item], flag: str) -> None:
+    """Two columns are about one question if they share its name, or side by side its number."""
+    firsts: dict[tuple[str, ...], Item] = {}
+    pairs, numbers = [], {}
+    for item in items:
+        words = _words(item)
+        at = next((at for at, word in enumerate(words) if word.isdecimal()), len(words))
+        numbers[item] = number = [word for word in words[at:] if _PART.fullmatch(word)]
+        for name in filter(None, [_subject(item, _OF_NO_MARK), (*words[:at], *number)]):
+            pairs.append((firsts.setdefault(name, item), item))
+    pairs += [(a, b) for a, b in pairwise(items) if numbers[a] and numbers[a] == numbers[b]]
+    for first, second in pairs:
+        if first.name != second.name:
+            raise Doubt(
+                f"{table.name}: {shown(first.name)} and {shown(second.name)} may be about one "
+                f"question; name only the columns of marks with {option(flag)}"
+            )
+
+
 def _picked(
-    table: Table, chosen: Sequence[str], columns: list[Item], plain: list[Item], flag: str
+    table: Table,
+    chosen: Sequence[str],
+    columns: list[Item],
+    plain: list[Item],
+    flag: str,
+    is_export: bool,
 ) -> Iterator[Item]:
     for given in chosen:
         for name in [given] if table.has(given) else given.split(","):
@@ -143,6 +225,8 @@ def _picked(
             found = exact or _matching(name, plain)
             if not found:
                 raise table.lacks(f"{shown(name)} for {option(flag)}")
+            if not is_export:
+                _check_one_each(table, found, flag)
             yield from found
 
 

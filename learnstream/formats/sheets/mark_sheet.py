@@ -3,31 +3,31 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 
 from learnstream.formats.ids import microseconds
-from learnstream.formats.marks import VERDICTS
-from learnstream.formats.sheets.exports import producer_of
-from learnstream.formats.sheets.mark_columns import Item, choose_columns, given_maxima
-from learnstream.formats.sheets.students import SUMMARY_ROWS, find_students
-from learnstream.formats.summary import Summary, shown
-from learnstream.formats.tables.cells import BLANKS, as_word, key
+from learnstream.formats.marks import Mark, read_mark, read_maximum
+from learnstream.formats.sheets.exports import overrides, producer_of
+from learnstream.formats.sheets.mark_columns import Doubt, Item, choose_columns, given_maxima
+from learnstream.formats.sheets.students import find_students
+from learnstream.formats.summary import Summary, listed, shown
+from learnstream.formats.tables.cells import NO_ID, SUMMARY_ROWS, key, row_label
 from learnstream.formats.tables.dates import Dates
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError, option
-from learnstream.schemas.limits import MAX_MAGNITUDE
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 
-_NO_MARK = BLANKS | {"absent", "abs", "excused", "ex", "missing", "none", "?"}
-_NO_MARK |= {"requires grading", "not yet graded"}
 _MAXIMUM_ROW = re.compile(
     r"max(imum)?\.?(marks?|points?|scores?)?|outof|(points|marks)(possible|available)|fullmarks"
 )
-_MARK_OUT_OF = re.compile(r"([\d.,]+) ?/ ?([\d.,]+)")
+_KEY_ROW = re.compile(r"(answer)?key|(correct|right)answers?")
 _PERCENTAGE = re.compile(r"%|percent|pct", re.IGNORECASE)
 _ROUNDING = 1e-6
+_NAMES_SHOWN = 30
 
 
 class MarkSheet:
@@ -45,12 +45,11 @@ class MarkSheet:
         flag: str,
         taken: Collection[int] = (),
     ) -> None:
-        self._summary, self._flag = summary, flag
+        self._summary, self._flag, self._minus_one = summary, flag, settings.minus_one
         self.producer, headings = producer_of(table) or ("", table.columns)
         chosen = settings.id_column or settings.mapping.get("student_id")
-        if self.producer and not (chosen and (settings.id_column or table.has(chosen))):
-            if "student_id" not in headings:
-                raise table.lacks("of student ids", f"Name it with {option('id_column')}")
+        is_chosen = chosen and (settings.id_column or table.has(chosen))
+        if self.producer and "student_id" in headings and not is_chosen:
             self.student = headings.index("student_id")
         else:
             self.student = find_students(table, settings)
@@ -63,13 +62,24 @@ class MarkSheet:
             lambda: (cells[item.place] for _, cells in self.rows for item in self.items),
             settings.decimal,
         )
+        chosen_items, is_export = sheet.posttest_items, bool(self.producer)
         columns = choose_columns(
-            self.table, self.student, sheet.posttest_items, self._holds_marks, summary, flag
+            self.table, self.student, chosen_items, self._holds_marks, flag, is_export
         )
         self.items: list[Item] = columns[0]
         self._total, self._taken_at = columns[1:]
         given = given_maxima(sheet.max_marks, self.items)
-        self.maxima = {item: given.get(item.name) or self._maximum(item) for item in self.items}
+        maxima = {item: given.get(item.name) or self._maximum(item) for item in self.items}
+        self.maxima = {item: most for item, most in maxima.items() if most != 0}
+        self.items = [*self.maxima]
+        if worthless := listed(item.name for item in maxima if item not in self.maxima):
+            summary.note(f"Worth 0 marks, and so set aside: {worthless}")
+            if not self.items:
+                raise table.error(f"its only columns of marks are worth 0: {worthless}")
+        read = {self.student, self._taken_at, *taken, *(item.place for item in maxima)}
+        others = (name for at, name in enumerate(table.columns) if at not in read)
+        if unused := listed(others, _NAMES_SHOWN):
+            summary.note(f"Columns that are not items (see {option(flag)}): {unused}")
         self._dates = Dates(
             lambda: (cells[self._taken_at or 0] for _, cells in self.rows), settings, summary.note
         )
@@ -79,7 +89,7 @@ class MarkSheet:
         attempt = self.table.find("attempt")
         taken, counts = {}, Counter[str]()
         for number, cells in sorted(self.rows, key=self._time_taken):
-            if any(as_word(cells[item.place]) not in _NO_MARK for item in self.items):
+            if any(_is_mark(cells[item.place]) for item in self.items):
                 counts[cells[self.student]] += 1
                 stated = None if attempt is None else self._numbers.number(cells[attempt])
                 taken[number] = int(stated or counts[cells[self.student]])
@@ -87,20 +97,18 @@ class MarkSheet:
 
     def score(self, cells: Cells, item: Item) -> str:
         """A mark as a log would have it: a share, if the sheet says what it is out of."""
-        text = cells[item.place]
-        if as_word(text) in _NO_MARK:
-            return ""
-        return text if self.maxima[item] is None else f"{self.share(cells, item):.9f}"
+        if self.maxima[item] is None:
+            return cells[item.place]
+        return "" if (share := self.share(cells, item)) is None else f"{share:.9f}"
 
     def total(self, cells: Cells, out_of: float | None = None) -> float | None:
         """Scaled to `out_of`, where the sheet says what it is out of itself."""
-        if not (column := self._total) or (text := cells[column.place]).casefold() in _NO_MARK:
+        if not (column := self._total) or (mark := self._mark(cells, column)) is None:
             return None
-        total = self._number(text.rstrip("% "), self.table.columns[column.place])
         if not out_of:
-            return total
-        most = 100 if _PERCENTAGE.search(f"{column.name} {text}") else self._maximum(column)
-        return round(total * out_of / most, 9) if most else total
+            return mark.points
+        most = 100 if _PERCENTAGE.search(column.name) else mark.out_of or self._maximum(column)
+        return round(mark.points * out_of / most, 9) if most else mark.points
 
     def _time_taken(self, row: tuple[int, Cells]) -> int:
         try:
@@ -109,19 +117,22 @@ class MarkSheet:
             raise self.table.error(error, row[0]) from None
 
     def _sort_rows(self, table: Table) -> None:
+        replaced = overrides(table)
         for number, cells in table:
-            # With a column of names, a row's label may stand there and the id be empty.
-            names = (cell for cell in cells if cell[:1].isalpha())
-            label = key(cells[self.student] or next(names, "")).rstrip(":")
+            label = row_label(cells[self.student], cells)
+            for auto, manual in replaced.items():
+                cells[auto] = cells[manual] if _is_mark(cells[manual]) else cells[auto]
             if self.producer:
                 # Its ids are whole numbers or addresses, and pandas may save 12 as 12.0.
                 cells[self.student] = cells[self.student].removesuffix(".0")
             # Max is also a name, so on its own it counts only where no student's row could be.
-            if _MAXIMUM_ROW.fullmatch(label) and (label != "max" or self._is_maximum(cells)):
+            if _MAXIMUM_ROW.fullmatch(label) and (label != "max" or self._is_label(cells)):
                 self._maximum_row = self._maximum_row or (number, cells)
+            elif _KEY_ROW.fullmatch(label) and (label != "key" or self._is_label(cells)):
+                raise Doubt(f"{table.where(number)}: below a key stand responses, and not marks")
             elif label in SUMMARY_ROWS:
                 self._summary.set_aside["rows of totals"] += 1
-            elif cells[self.student]:
+            elif cells[self.student] not in (NO_ID if self.producer else [""]):
                 self.rows.append((number, cells))
             elif self.producer:
                 self._summary.set_aside["rows with no student id"] += 1
@@ -132,67 +143,71 @@ class MarkSheet:
         if not self.rows:
             raise table.error("it has no students")
 
-    def _is_maximum(self, row: Cells) -> bool:
+    def _is_label(self, row: Cells) -> bool:
         ids = (cells[self.student] for _, cells in self.table if cells != row)
         names = [text for text in map(key, ids) if text.isalpha() and text not in SUMMARY_ROWS]
         return not row[self.student] or not names
 
     def _holds_marks(self, place: int) -> bool:
         """True of a column with any mark in it: a slip of the pen is then an error."""
-        return any(
-            as_word(text) in VERDICTS
-            or re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+| ?%| ?/.+)?", text)
-            for _, cells in self.rows
-            if (text := cells[place]) not in BLANKS
-        )
+        return any(_is_mark(cells[place]) for _, cells in self.rows)
 
     def _maximum(self, item: Item) -> float | None:
-        """From the header, a row of maximum marks, or marks written as 3/5."""
-        if item.maximum:
+        """From the header, a row or a column of maximum marks, or marks written as 3/5."""
+        if item.maximum is not None:
             return item.maximum
         written = [(n, cells[item.place]) for n, cells in filter(None, [self._maximum_row])]
-        fractions = ((n, _MARK_OUT_OF.fullmatch(cells[item.place])) for n, cells in self.rows)
-        for number, text in (*written, *((n, found[2]) for n, found in fractions if found)):
-            if text:
-                maximum = self._numbers.number(text)
-                if maximum is None or not 0 < maximum <= MAX_MAGNITUDE:
-                    cause = (
-                        f"the maximum {shown(text)} of {shown(item.name)} is not a number above 0"
-                    )
-                    raise self.table.error(cause, number)
-                return maximum
+        if self.producer and written and not _is_mark(written[0][1]):
+            return 0
+        for number, cells in self.rows:
+            if "/" in (text := cells[item.place]) and _is_mark(text):
+                written.append((number, text.partition("/")[2].strip()))
+            elif item.out_of is not None:
+                written.append((number, cells[item.out_of]))
+        for number, text in written:
+            try:
+                if (most := read_maximum(text, self._numbers)) is not None:
+                    return most
+            except InputError as error:
+                raise self.table.error(f"{shown(item.name)}: {error}", number) from None
         return None
 
     def share(self, cells: Cells, item: Item) -> float | None:
         """The mark as a share of the item's maximum; None if there is no mark."""
         text, maximum = cells[item.place], self.maxima[item]
-        word = as_word(text)
-        if word in _NO_MARK:
+        if (mark := self._mark(cells, item)) is None:
             return None
-        if word in VERDICTS:
-            return float(VERDICTS[word])
-        mark = self._number(text, item.name)
-        if (out_of := _MARK_OUT_OF.fullmatch(text)) and self._numbers.number(out_of[2]) != maximum:
+        if mark.points == -1 and self._minus_one:
+            return 0 if self._minus_one == "wrong" else None
+        if mark.form == "fraction" and mark.out_of != maximum:
             raise InputError(f"{shown(text)} under {shown(item.name)} is not out of {maximum:g}")
-        share = mark if text.endswith("%") else mark / (maximum or 1)
-        if not 0 <= share <= 1 + _ROUNDING:
+        share = mark.points / (mark.out_of or maximum or 1)
+        # An export has penalties and extra credit. By hand, -1 or 99 may as well mean absent.
+        if not 0 <= share <= 1 + _ROUNDING and not (self.producer and maximum):
+            how = f"with {option('max_marks')}" if self._flag == "posttest_items" else "as q1 /5"
             raise InputError(
                 f"{shown(item.name)} has a mark of {text}, outside 0 to {maximum or 1:g}; give its "
-                f"{option('max_marks')}, or if it is no item, choose the items with "
-                f"{option(self._flag)}"
+                f"maximum {how}, or if it is no item, choose the items with {option(self._flag)}"
             )
-        return min(share, 1.0)
+        return min(max(share, 0.0), 1.0)
 
-    def _number(self, text: str, column: str) -> float:
-        out_of = _MARK_OUT_OF.fullmatch(text)
-        number = self._numbers.number(out_of[1] if out_of else text)
-        if number is None or abs(number) > MAX_MAGNITUDE:
+    def _mark(self, cells: Cells, item: Item) -> Mark | None:
+        out_of = "" if item.out_of is None else cells[item.out_of]
+        try:
+            return read_mark(cells[item.place], self._numbers, out_of)
+        except InputError as error:
             raise InputError(
-                f"{shown(text)} under {shown(column)} is not a mark; leave a missing mark empty, "
-                f"or choose the items with {option(self._flag)}"
-            )
-        return number
+                f"under {shown(item.name)}, {error}; leave a missing mark empty, or choose the "
+                f"items with {option(self._flag)}"
+            ) from None
 
     def taken_at(self, cells: Cells) -> datetime | None:
         text = "" if self._taken_at is None else cells[self._taken_at]
         return self._dates.of_a_test(text, "taken_at")
+
+
+@lru_cache(maxsize=4096)
+def _is_mark(text: str) -> bool:
+    with suppress(InputError):
+        return read_mark(text, Numbers(tuple, "point")) is not None
+    return False

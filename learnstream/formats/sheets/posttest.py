@@ -160,10 +160,13 @@ class SheetReader:
             for student, result in sheet.results.items()
             if result.total is not None and (marks := sums[student]) is not None
         ]
-        agrees = all(abs(total - marks) < 0.01 for total, marks in pairs)
+        # Each mark and the total may have been rounded apart, to two places.
+        slack = 0.005 * (len(sheet.items) + 1)
+        agrees = all(abs(total - marks) < slack for total, marks in pairs)
         if self._all_items and not agrees:
             # A percentage, or a total with an essay's marks, is above the sum and never below.
-            if 2 * sum(total < marks - 0.01 and total > 1 for total, marks in pairs) > len(pairs):
+            below = sum(1 < total < marks - slack for total, marks in pairs)
+            if 2 * below > len(pairs) and not self._sheet.producer:
                 raise self._table.error(
                     f"most totals are below the sum of {listed(sheet.items, _ITEMS_SHOWN)}, so "
                     f"some of these may be no items; choose with {option('posttest_items')}"

@@ -1,12 +1,13 @@
 """The `--profile` table: pre-test and survey answers, one column each."""
 
+import re
 from collections.abc import Iterator
 
-from learnstream.formats.marks import VERDICTS
-from learnstream.formats.sheets.students import PERSONAL, SUMMARY_ROWS
+from learnstream.formats.marks import VERDICTS, is_missing
+from learnstream.formats.sheets.students import PERSONAL
 from learnstream.formats.statements.fields import Fields
 from learnstream.formats.summary import Summary, listed
-from learnstream.formats.tables.cells import check_id, key
+from learnstream.formats.tables.cells import SUMMARY_ROWS, check_id, key, row_label
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError
@@ -14,6 +15,7 @@ from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
 
 _NO_VALUES = PERSONAL | {"timestamp", "date", "takenat", "eventid", "unnamed:0"}
 _MARKING_WORDS = ("correct", "incorrect", "right", "wrong")
+_MARK = re.compile("|".join([r"[-+]?[\d.,]+ ?%?", "true|false", *_MARKING_WORDS]), re.IGNORECASE)
 
 
 def profile_rows(
@@ -34,14 +36,20 @@ def profile_rows(
     numbers = Numbers(
         lambda: (cells[place] for _, cells in table for place in places.values()), settings.decimal
     )
+    # In a column of text, such as a survey's, "none" is an answer.
+    marked = {at for _, cells in table for at in places.values() if _MARK.fullmatch(cells[at])}
     for number, cells in table:
-        if key(cells[student]) in SUMMARY_ROWS:
+        if row_label(cells[student], cells) in SUMMARY_ROWS:
             summary.set_aside["rows of totals"] += 1
             continue
         try:
             if not check_id(cells[student]):
                 raise InputError("the student id is empty")
-            read = {name: _value(cells[place], numbers) for name, place in places.items()}
+            read = {
+                name: _value(cells[place], numbers)
+                for name, place in places.items()
+                if not (place in marked and is_missing(cells[place]))
+            }
         except InputError as error:
             raise table.error(error, number) from None
         values = {name: value for name, value in read.items() if value is not None}

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from learnstream.formats.marks import is_missing
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import shown
-from learnstream.formats.tables.cells import BLANKS
+from learnstream.formats.tables.cells import row_label
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError
@@ -33,7 +34,7 @@ class Row(NamedTuple):
         """`default` stands for an empty cell or a missing column; without one they are errors."""
         text = self.text(column)
         try:
-            number = default if text.casefold() in BLANKS else self.numbers.number(text)
+            number = default if is_missing(text) else self.numbers.number(text)
             if number is None:
                 raise InputError(f"{column}: {shown(text)} is not a number")
         except InputError as error:
@@ -49,7 +50,16 @@ def read_rows(source: Source, needed: Sequence[str], encoding: str = "utf-8") ->
 
 
 def rows_of(table: Table, places: Sequence[int]) -> list[Row]:
-    """All rows. The columns at these places settle the decimal mark."""
+    """All rows but a last one of sums. The columns at these places may hold numbers."""
     rows = list(table)
     numbers = Numbers(lambda: (cells[place] for _, cells in rows for place in places))
+
+    def is_sum(place: int) -> bool:
+        *above, last = (numbers.number(cells[place]) for _, cells in rows)
+        return last is not None and abs(last - sum(filter(None, above))) < 0.01
+
+    if rows and row_label("", rows[-1][1]) in ("total", "totals", "grandtotal"):
+        _, *filled = (place for place, text in enumerate(rows[-1][1]) if text)
+        if all(place in places and is_sum(place) for place in filled):
+            rows.pop()
     return [Row(table, line, cells, numbers) for line, cells in rows]

@@ -5,17 +5,13 @@ from typing import NamedTuple, TypeVar
 
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import counted, listed, shown
-from learnstream.formats.tables.cells import BLANKS, check_id, key
+from learnstream.formats.tables.cells import BLANKS, SUMMARY_ROWS, check_id, row_label
 from learnstream.formats.tables.table import Table
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.reading import ReadSettings, RecordSettings
 
-SUMMARY_ROWS = frozenset(
-    {"total", "totals", "sum", "average", "classaverage", "avg", "mean", "median", "overall"}
-    | {"overallaverage", "groupaverage"}
-)
 PERSONAL = frozenset(
     {"name", "studentname", "fullname", "firstname", "lastname", "surname", "forename"}
     | {"email", "emailaddress", "note", "notes", "comment", "comments", "remarks"}
@@ -75,7 +71,7 @@ def read_roster(source: Source, settings: RecordSettings) -> RosterSheet:
         own_course, own_school, own_group = (
             "" if at is None else cells[at] for at in (course, school, group)
         )
-        if key(student_id := cells[student]) in SUMMARY_ROWS:
+        if row_label(student_id := cells[student], cells) in SUMMARY_ROWS:
             continue
         try:
             if name:
@@ -97,7 +93,8 @@ def read_attribute(source: Source, column: str, settings: RecordSettings) -> dic
     place = table.need(column)
     found: dict[str, str] = {}
     for number, cells in table:
-        if cells[place].casefold() not in BLANKS and key(cells[student]) not in SUMMARY_ROWS:
+        is_total = row_label(cells[student], cells) in SUMMARY_ROWS
+        if cells[place].casefold() not in BLANKS and not is_total:
             try:
                 _set_once(found, cells[student], cells[student], column, cells[place])
             except InputError as error:

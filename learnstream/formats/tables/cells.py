@@ -4,6 +4,7 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import date
 
 from learnstream.formats.summary import shown
@@ -16,6 +17,12 @@ BLANKS = frozenset(
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 """Ways to write no value, in a column of numbers, marks or dates. In an id they are just text."""
+NO_ID = frozenset({"", "-", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"})
+"""What may stand in the id's place, in a row that is no student's."""
+SUMMARY_ROWS = frozenset(
+    {"total", "totals", "sum", "average", "classaverage", "avg", "mean", "median", "overall"}
+    | {"overallaverage", "groupaverage", "grandtotal"}
+)
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _NOT_IN_KEYS = re.compile(r"[\s_-]+")
@@ -24,6 +31,12 @@ _NOT_IN_KEYS = re.compile(r"[\s_-]+")
 def key(name: str) -> str:
     """A column's name, whatever its case and spacing: `Student ID` is `student_id`."""
     return _NOT_IN_KEYS.sub("", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def row_label(id_text: str, cells: Iterable[str]) -> str:
+    """The key of a row's id; without one, of its first word, as in a row of averages."""
+    words = (cell for cell in cells if cell[:1].isalpha() and cell not in NO_ID)
+    return key(next(words, "") if id_text in NO_ID else id_text).rstrip(":")
 
 
 def as_word(text: str) -> str:

@@ -19,6 +19,7 @@ from learnstream.formats.layouts.producers import lay_out
 from learnstream.formats.order import runs_newest_first, settle_repeated_hours
 from learnstream.formats.spool import NO_VALUES, Spool, Values, What, Who
 from learnstream.formats.summary import SetAside, Summary
+from learnstream.formats.tables.cells import NO_ID, SUMMARY_ROWS, row_label
 from learnstream.formats.tables.dates import Twice
 from learnstream.formats.tables.row_reader import RowReader, check_size
 from learnstream.formats.tables.table import Cells, Table, TableError
@@ -26,7 +27,7 @@ from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.reading import ReadSettings
 
 _REMEMBERED = 1 << 17
-_TOTALS = frozenset({"total", "totals", "Total", "Totals", "TOTAL", "TOTALS"})
+_MAYBE_TOTALS = NO_ID | {case(w) for w in SUMMARY_ROWS for case in (str, str.title, str.upper)}
 _NOT_OLDEST_FIRST = (
     "this attempt or hint is earlier than the one above it, and the table does not number "
     "attempts; sort the rows oldest first"
@@ -78,7 +79,7 @@ class TableLog:
         self._second_times: dict[int, int] = {}
         self._rows_read = 0
         self.backwards = False
-        # Each student's last hint, or wrong answer after one: the item, time, attempt and its cell's.
+        # Each student's last hint, or wrong answer after one: item, time, attempt, stated one.
         self._hinted: dict[int, tuple[str, int, int, int]] = {}
         self._hints: set[int] = set()
 
@@ -118,17 +119,18 @@ class TableLog:
             if any(reasons):
                 numbers, *cells = self._without(reasons, numbers, *cells)
         rows = [] if layout.places.keys() >= set(layout.getters.values()) else list(_by_row(cells))
-        return numbers, {
+        columns = {
             name: cells[layout.places[get]]
             if get in layout.places
             else self._each(numbers, map(get, rows))
             for name, get in layout.getters.items()
         }
+        if not _MAYBE_TOTALS.isdisjoint(columns["student_id"]):
+            numbers, *kept = self._without(_totals(columns, cells), numbers, *columns.values())
+            columns = dict(zip(columns, kept, strict=True))
+        return numbers, columns
 
     def _read_block(self, numbers: Sequence[int], columns: Columns) -> Rows:
-        if not _TOTALS.isdisjoint(columns["student_id"]):
-            numbers, *kept = self._without(_totals(columns), numbers, *columns.values())
-            columns = dict(zip(columns, kept, strict=True))
         whos, values = self._each(numbers, self._whos.of(columns)), [NO_VALUES] * len(numbers)
         if self._reader.value_fields:
             values = self._each(numbers, self._values.of(columns))
@@ -255,9 +257,13 @@ def _by_row(columns: list[Cells]) -> Iterator[Cells]:
     return map(list, zip(*columns, strict=True))
 
 
-def _totals(columns: Columns) -> list[str]:
+def _totals(columns: Columns, cells: list[Cells]) -> list[str]:
     named = [columns[name] for name in ("item", "skills", "action", "timestamp") if name in columns]
     return [
-        "rows of totals" if student in _TOTALS and not any(others) else ""
-        for student, *others in zip(columns["student_id"], *named, strict=True)
+        "rows of totals"
+        if student in _MAYBE_TOTALS
+        and (not student or NO_ID.issuperset(others))
+        and row_label(student, row) in SUMMARY_ROWS
+        else ""
+        for row, student, *others in zip(_by_row(cells), columns["student_id"], *named, strict=True)
     ]

@@ -10,10 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 from learnstream.formats.documents import json_cell
 from learnstream.formats.ids import PENDING
 from learnstream.formats.layouts.layout import Layout
-from learnstream.formats.marks import VERDICTS, passes
+from learnstream.formats.marks import is_missing, read_mark
 from learnstream.formats.statements.fields import Fields
 from learnstream.formats.summary import SetAside, Summary, listed, shown
-from learnstream.formats.tables.cells import BLANKS, EXACT_WHOLE_NUMBERS, as_word, check_id
+from learnstream.formats.tables.cells import EXACT_WHOLE_NUMBERS, as_word, check_id
 from learnstream.formats.tables.dates import Dates
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.skills import SkillLists
@@ -32,7 +32,17 @@ from learnstream.schemas.limits import MAX_EVENT_BYTES, MAX_TEXT_LENGTH
 from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
 
 _OWNER = ("student_id", "course", "group", "school")
-_CONTENT = ("type", "item", "skills", "correct", "attempt", "action", "target", "location")
+_CONTENT = (
+    "type",
+    "item",
+    "skills",
+    "correct",
+    "out_of",
+    "attempt",
+    "action",
+    "target",
+    "location",
+)
 _FIELDS_OF = {
     kind.model_fields["type"].default: frozenset(kind.model_fields)
     for kind in get_args(Event)
@@ -65,7 +75,7 @@ class RowReader:
         if not self.value_fields and "type" not in given:
             self.content_fields = [name for name in _CONTENT if name in given]
         self._numbers = Numbers(
-            lambda: self._cells(*columns, *given & {"correct"}), settings.decimal
+            lambda: self._cells(*columns, *given & {"correct", "out_of"}), settings.decimal
         )
         self._skills = SkillLists(
             lambda: self._cells("skills"), settings.skill_separator or layout.skill_separator
@@ -110,7 +120,8 @@ class RowReader:
         if "skills" in fields:
             fields["skills"] = self._skill_list(fields["skills"])
         check_id(fields.get("item", ""))
-        if (verdict := self._verdict(fields.pop("correct", ""))) is not None:
+        verdict = self._verdict(fields.pop("correct", ""), fields.pop("out_of", ""))
+        if verdict is not None:
             fields["correct"] = verdict
         kind = fields["type"] = self._type(fields, has_values)
         if kind == "response":
@@ -178,31 +189,31 @@ class RowReader:
     def _finish_answer(self, fields: Fields) -> None:
         if "target" in fields:
             fields.setdefault("item", fields["target"])
-        if (text := fields.pop("attempt", "")).casefold() not in BLANKS:
+        if not is_missing(text := fields.pop("attempt", "")):
             attempt = self._numbers.number(text)
             fields["attempt"] = text if attempt is None else attempt
         elif self._layout.leaves_attempts_open or self._settings.number_attempts:
             fields["attempt"] = None
 
-    def _judge(self, text: str) -> bool | None:
-        word = as_word(text)
-        self.met_hint |= word == "hint"
-        if word in VERDICTS or word in BLANKS:
-            return VERDICTS.get(word)
-        score, pass_mark = self._numbers.number(text), self._settings.pass_mark
-        if score is None:
-            raise InputError(f"correct: {shown(text)} is neither a score nor a word such as true")
-        if score == -1 and (self._settings.minus_one or self._minus_one_is_doubtful):
+    def _judge(self, text: str, out_of: str) -> bool | None:
+        self.met_hint |= as_word(text) == "hint"
+        try:
+            if (mark := read_mark(text, self._numbers, out_of)) is None:
+                return None
+        except InputError as error:
+            raise InputError(f"correct: {error}") from None
+        if mark.points == -1 and (self._settings.minus_one or self._minus_one_is_doubtful):
             return self._minus_one()
-        if text.endswith("%") and (pass_mark or 0) > 1:
-            score *= 100
-        self._top_score = max(score, self._top_score or 0)
-        return passes(score, pass_mark)
+        if mark.out_of is None and "out_of" in self._layout.getters:
+            raise InputError("out_of is empty")
+        if mark.form != "word":
+            self._top_score = max(mark.points, self._top_score or 0)
+        return mark.is_right(self._settings.pass_mark)
 
     @cached_property
     def _minus_one_is_doubtful(self) -> bool:
         """Whether -1 is the only negative mark, and a pass mark could not be about it alone."""
-        scores = set(map(self._numbers.number, set(self._cells("correct"))))
+        scores = {self._numbers.number(text.lstrip("'")) for text in set(self._cells("correct"))}
         negative = {score for score in scores if score is not None and score < 0}
         return negative == {-1} and (0 in scores or self._settings.pass_mark is None)
 

@@ -66,6 +66,9 @@ class Table:
         for number, cells in rows:
             if number <= header_row or not any(cells):
                 continue
+            # A table that was copied from a chat ends in a code fence.
+            if cells[0] == "```" and not any(cells[1:]):
+                continue
             if len(cells) != width:
                 if any(cells[width:]):
                     raise self.error(

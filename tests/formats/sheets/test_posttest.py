@@ -112,10 +112,11 @@ def test_the_counts_of_matching_students_are_shown_and_none_is_an_error():
     [
         ("student_id,q1\ns1,1\ns2,3\n", {}, "row 3: 'q1' has a mark of 3.*--max-marks"),
         ("student_id,q1\ns1,-1\n", {}, "row 2: 'q1' has a mark of -1"),
-        ("student_id,q1\ns1,1\ns2,l\n", {}, "row 3: 'l' under 'q1' is not a mark"),
+        ("student_id,q1\ns1,1\ns2,l\n", {}, "row 3: under 'q1', 'l' is neither a score"),
         ("student_id,q1\ns1,1\ns1,0\n", {}, "row 3: 's1' has other marks"),
         ("student_id,q1\ns1,1\n,0\n", {}, "row 3: the student id is empty"),
-        ("student_id,q1\nOut of,0\ns1,1\n", {}, "row 2: .*'0'.* not a number above 0"),
+        ("student_id,q1\nOut of,0\ns1,1\n", {}, "worth 0: q1"),
+        ("student_id,q1\nOut of,-2\ns1,1\n", {}, "row 2: 'q1': the maximum '-2'"),
         ("student_id,q1\ns1,1/2\ns2,1/5\n", {}, "row 3: .*out of 2"),
         ("student_id,q1,q1\ns1,1,0\n", {}, "more than one column is named 'q1'"),
         ("pupil,q1\ns1,1\n", {}, "the columns are pupil, q1.*--id-column"),
