@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from learnstream.formats.layouts import native
 from learnstream.formats.layouts.layout import Layout
 from learnstream.formats.tables.table import Cells
 
@@ -24,6 +25,7 @@ def lay_out(layout: Layout) -> None:
     # A table that was read by mapping its columns keeps its ids.
     if "student_id" not in layout.mapping:
         layout.take("timestamp", "Attempt End")
+    native.lay_out(layout)
 
     def questions() -> Iterator[tuple[int, Cells, Cells]]:
         for _, rows in groupby(table, lambda row: [part(row[1]) for part in parts]):

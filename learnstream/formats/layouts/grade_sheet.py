@@ -10,7 +10,7 @@ from learnstream.formats.sheets.mark_sheet import MarkSheet
 from learnstream.formats.summary import Summary, listed, shown
 from learnstream.formats.tables.cells import key
 from learnstream.formats.tables.table import Cells
-from learnstream.schemas.errors import InputError
+from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.reading import VALUES_PREFIX, SheetSettings
 
 HEADINGS = exports.HEADINGS
@@ -44,6 +44,7 @@ def lay_out(layout: Layout) -> None:
             "it has totals, but no mark for each question; download Moodle's Grades report or a "
             "Google form's CSV, or give this file as a post-test"
         )
+    _check_alike(sheet, layout)
     layout.summary.note(f"Columns read as marks: {listed((i.name for i in sheet.items), 30)}")
     layout.name = sheet.producer or "a column for each question"
     layout.table = sheet.table
@@ -71,6 +72,17 @@ def lay_out(layout: Layout) -> None:
                 yield number, cells, [item.name, score, str(order), str(attempt)]
 
     layout.unfold(("item", "correct", "order", "attempt"), answers)
+
+
+def _check_alike(sheet: MarkSheet, layout: Layout) -> None:
+    """With a pass mark, any column of numbers would pass for marks."""
+    kinds = {key(_NUMBERED.split(item.name)[0]) for item in sheet.items}
+    unscaled = layout.settings.pass_mark and None in sheet.maxima.values()
+    if len(kinds) > 1 and unscaled and not (layout.settings.question_columns or sheet.producer):
+        raise layout.table.error(
+            f"not all of {listed(item.name for item in sheet.items)} may be marks; name those "
+            f"that are with {option('question_columns')}"
+        )
 
 
 def _sheet(layout: Layout, summary: Summary) -> MarkSheet:

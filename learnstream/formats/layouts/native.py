@@ -13,7 +13,10 @@ HEADINGS = COLUMN_FIELDS
 # These words are too common to reorder a log, rename its groups or rescale its marks unasked.
 _ONLY_IF_MAPPED = ("order", "school", "out_of")
 _SCORE = re.compile("score|point|mark|grade")
-_MAXIMUM = re.compile(rf"outof|(max(imum)?|possible)(({_SCORE.pattern})s?)?|(points|marks)possible")
+_MAXIMUM = re.compile(
+    rf"outof|(max(imum)?|possible)(({_SCORE.pattern})s?)?|(points|marks)(possible|available)"
+    r"|total(points|marks)?"
+)
 _ONE = re.compile(r"(1([.,]0*)?)?")
 _UNUSED_SHOWN = 10
 
@@ -70,11 +73,12 @@ def _check_enough(layout: Layout, has_unused: bool) -> None:
 def _check_maximum(layout: Layout) -> None:
     """A score of 1 out of 4 would pass for a right answer."""
     table, score = layout.table, layout.mapping.get("correct", "")
-    if "out_of" in layout.mapping or "correct" not in layout.getters:
+    if "out_of" in {*layout.mapping, *layout.getters} or "correct" not in layout.getters:
         return
     for place, column in enumerate(table.columns):
         if (
-            _MAXIMUM.fullmatch(key(column))
+            place not in layout.used
+            and _MAXIMUM.fullmatch(key(column))
             and (layout.settings.pass_mark or _SCORE.search(key(score)))
             and any(not _ONE.fullmatch(cells[place]) for _, cells in table)
         ):

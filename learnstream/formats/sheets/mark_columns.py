@@ -16,6 +16,7 @@ from learnstream.schemas.errors import InputError, option
 _TOTAL = re.compile(
     r"(grand|overall|final|test|posttest|exam|raw)?(total|sum|score|marks?|points)"
     r"(score|marks?|points|correct)?|posttest|overall|totale|totaal|gesamt|summe|somme|suma"
+    r"|(grade|marks)/[\d.,]+"
 )
 _DERIVED = re.compile(
     r"\b(sub)?totals?\b(?!.*(\?|\[score\]))"
@@ -40,8 +41,8 @@ _OF_ANY_MARK = {"q", "question", "item", "auto", "score", "mark", "marks", "poin
 _OF_A_MAXIMUM = {"max", "maximum", "possible", "available", "outof"}
 _OF_NO_MARK = _OF_A_MAXIMUM | {
     *("response", "answer", "key", "choice", "option", "selected", "solution", "expected", "input"),
-    *("time", "seconds", "secs", "ms", "rt", "duration", "attempt", "attempts", "tries", "hint"),
-    *("hints", "id", "weight", "confidence", "total", "subtotal", "sum", "average", "avg"),
+    *("time", "seconds", "secs", "ms", "rt", "duration", "attempt", "tries", "hint"),
+    *("id", "weight", "confidence", "total", "subtotal", "sum", "average", "avg"),
 }
 
 
@@ -183,7 +184,9 @@ def _check_headings(table: Table, items: list[Item], flag: str) -> None:
     for item in items:
         words = _words(item)
         others = _OF_NO_MARK if any(map(str.isdecimal, words)) else _OF_A_MAXIMUM
-        if others.intersection(words) or (item.name.endswith("?") and item.maximum is None):
+        if others & {*words, *(word.removesuffix("s") for word in words)} or (
+            item.name.endswith("?") and item.maximum is None
+        ):
             raise Doubt(
                 f"{table.name}: {shown(item.name)} may hold what was typed, a key, a maximum or a "
                 f"time; if any columns do hold marks, name them with {option(flag)}"
@@ -202,7 +205,8 @@ def _check_one_each(table: Table, items: list[Item], flag: str) -> None:
             pairs.append((firsts.setdefault(name, item), item))
     pairs += [(a, b) for a, b in pairwise(items) if numbers[a] and numbers[a] == numbers[b]]
     for first, second in pairs:
-        if first.name != second.name:
+        has_maxima = all(item.maximum or item.out_of for item in (first, second))
+        if first.name != second.name and not has_maxima:
             raise Doubt(
                 f"{table.name}: {shown(first.name)} and {shown(second.name)} may be about one "
                 f"question; name only the columns of marks with {option(flag)}"

@@ -42,6 +42,7 @@ def test_a_column_gives_the_maximum(save, header):
         "Antwort 1,Punkte 1,Antwort 2,Punkte 2",
         "Q1,Q2,Points 1,Points 2",
         "q1,q2,q3,Subtotal1",
+        "Answers 1,Answers 2,Answers 3,Answers 4",
         "Is 2 even?,Is 3 even?,Is 4 even?,Is 5 even?",
     ],
 )
@@ -53,6 +54,13 @@ def test_columns_that_may_be_no_marks_are_asked_about(save, header):
         read_posttest(path)
     second = header.split(",")[1]
     assert marks(path, question_columns=[second]) == [("s", second, False)]
+
+
+def test_a_pass_mark_makes_no_marks_of_unlike_columns(save):
+    path = save("student_id,q1,q2,Period 3\ns,2,0,3\n")
+    with pytest.raises(InputError, match="not all of q1, q2, Period 3 may be marks"):
+        read(path, pass_mark=1)
+    assert len(read(path, pass_mark=1, question_columns=["q*"])) == 2
 
 
 def test_one_pattern_may_not_take_two_columns_of_a_question(save):
