@@ -159,7 +159,7 @@ def test_amend_regrades_by_an_answer_key_and_back_again(host, cli, course, tmp_p
     key.write_text("student_id,correct\nbo,1\n")
     assert "1 regrade" in cli(*command).err
     key.write_text("student_id,correct\nbo,maybe\n")
-    with pytest.raises(InputError, match="'maybe' is not 1, 0"):
+    with pytest.raises(InputError, match="'maybe' is neither a score"):
         cli(*command)
 
 
