@@ -35,6 +35,10 @@ class Audience(NamedTuple):
         """Whether a move brought the student in, so that their stops are news here."""
         return self.includes(member) and not self.includes(member._replace(group=former_group))
 
+    def loses(self, member: Member, former_group: str | None) -> bool:
+        """Whether a move took the student out."""
+        return self.includes(member._replace(group=former_group)) and not self.includes(member)
+
 
 class Announcement(NamedTuple):
     """An event of a decision stream as JSON, and the cursor from which the stream goes on after it.
@@ -44,7 +48,7 @@ class Announcement(NamedTuple):
 
     cursor: str
     record: bytes
-    kind: Literal["decision", "erasure", "reset"] = "decision"
+    kind: Literal["decision", "erasure", "departure", "reset"] = "decision"
 
 
 RESET = Announcement("unfinished", b"", "reset")
@@ -57,6 +61,12 @@ def erasure_notice(cursor: str, course: str, key: bytes, student_id: str | None)
     return Announcement(
         cursor, msgspec.json.encode(notice | {"student_key": key.decode()}), "erasure"
     )
+
+
+def departure_notice(cursor: str, member: Member) -> Announcement:
+    """Says that a student has left the stream's groups, and not where they went."""
+    notice = {"type": "departure", "course": member.course, "student_id": member.student_id}
+    return Announcement(cursor, msgspec.json.encode(notice), "departure")
 
 
 def addressed_to(group: str | None, record: bytes) -> bytes:

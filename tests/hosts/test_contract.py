@@ -82,7 +82,8 @@ def test_a_decision_belongs_to_the_group_that_its_student_has_moved_to(host, cou
     moved = [("ada", "slope", "mastered", "7b")]
     assert told(open_in_7b.take(1)) == told(away_in_7b.take(1)) == moved
     assert told(host.listen(course, groups=("7b",)).heard) == moved
-    assert away_in_7a.read() == open_in_7a.read() == open_in_both.read() == []
+    left = [{"type": "departure", "course": course, "student_id": "ada"}]
+    assert (away_in_7a.read(), open_in_7a.read(), open_in_both.read()) == (left, left, [])
     assert host.listen(course, groups=("7a",)).heard == []
 
 
@@ -93,7 +94,7 @@ def test_a_group_that_gets_a_student_back_hears_of_a_stop_lifted_meanwhile(host,
     resume = {"type": "resume", "event_id": "r", "student_id": "ada", "skills": ["slope"]}
     host.post([answer("ada", skills=["area"], group="7b"), resume], course)
     wait_until(lambda: everyone.stops() == {} and everyone.heard)
-    assert in_7a.read() == []
+    assert [one["type"] for one in in_7a.read()] == ["departure"]
 
     host.post([answer("ada", skills=["area"], group="7a")], course)
     assert told(in_7a.take(1)) == [("ada", "slope", None, "7a")]
@@ -153,6 +154,17 @@ def test_an_erasure_is_told_to_those_who_could_hear_of_the_student(host, course)
         assert listener.heard.count(notice) == 1
     assert not any("gone" in str(listener.read()) for listener in others)
     assert told(host.listen(course).heard) == [("stays", "slope", "wheel_spinning", "7b")]
+
+
+def test_a_group_is_told_to_forget_a_student_who_left_it_and_was_then_erased(host, course):
+    in_7a, in_7b = (host.listen(course, groups=(group,)) for group in ("7a", "7b"))
+    host.post(answers(MASTERY, "ada", group="7a"), course)
+    in_7a.take(1)
+    host.post([answer("ada", skills=["area"], group="7b")], course)
+    in_7b.take(1)
+    host.erase([(course, "ada")])
+    (notice,) = in_7a.take(1)
+    assert notice["type"] in ("departure", "erasure") and notice["student_id"] == "ada"
 
 
 def test_erase_claims_no_erasure_of_a_mistyped_id_or_course(host, cli, course):

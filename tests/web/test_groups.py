@@ -5,6 +5,7 @@ import io
 import json
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import pytest
 from playwright.sync_api import expect
@@ -65,6 +66,8 @@ def test_a_moved_child_who_answers_with_her_earlier_token_stays_moved(holder):
         assert set(ada.statuses(mastering("ada", "area", group="7a"))) == {"applied"}
         assert after.take(1) == [("ada", "area", "mastered")]
         server.publish(mastering("bo", group="7a"))
+        left = {"type": "departure", "course": server.course, "student_id": "ada"}
+        assert [event for event in islice(before.events(), 2) if event[1]] == [("departure", left)]
         assert before.take(1) == [("bo", "slope", "mastered")]
     assert (rows(old), rows(new)) == ({"bo": ("7a", True)}, {"ada": ("7b", True)})
     assert {old.student("ada").status_code, old.trajectory("ada").status_code} == {403}
@@ -75,6 +78,20 @@ def test_a_moved_child_who_answers_with_her_earlier_token_stays_moved(holder):
     wait_until(lambda: server.student("ada").json()["generation"] > 1, "the derivation")
     ada.publish(answer("ada"))
     assert server.student("ada").json()["group"] == "7b"
+
+
+def test_a_stream_that_was_away_is_told_who_has_left_and_not_who_came_back(api):
+    def since(cursor, **audience):
+        with api.decisions(cursor, once=True, **audience) as stream:
+            told = [(name, data["student_id"]) for name, data in stream.events() if name and data]
+            return told, stream.last_id
+
+    api.publish([answer(name, group="7a") for name in ("ada", "bo", "cy")])
+    _, cursor = since(None, group="7a")
+    api.publish([enrol("bo", "7b"), enrol("bo", "7a"), enrol("ada", "7b"), enrol("ada", "7c")])
+    assert wait_until(lambda: since(cursor, group="7a")[0]) == [("departure", "ada")]
+    for audience in ({}, {"group": "7c"}, {"group": "8a"}, {"student_id": "ada"}):
+        assert since(cursor, **audience)[0] == []
 
 
 def test_an_answer_that_is_sent_again_under_another_group_is_a_duplicate(holder):

@@ -18,7 +18,7 @@ _STUDENTS_KEPT = 200_000
 
 Version = tuple[int, int]
 """(generation, seq)."""
-_Kind = Literal["decision", "move", "tombstone"]
+_Kind = Literal["decision", "move", "departure", "tombstone"]
 
 
 class Sighting(msgspec.Struct, frozen=True, gc=False):
@@ -41,7 +41,7 @@ class _Known:
 
 
 class Entry(NamedTuple):
-    """A decision, a student's move to their group at `version`, or a tombstone of theirs."""
+    """A decision, a student's move into or out of a group at `version`, or their tombstone."""
 
     cursor: str
     member: Member
@@ -68,26 +68,29 @@ class RecentOutputs:
         if student not in self._known:
             self._remember(student, _Known(member, version))
 
-    def add(self, record: Record, seen: Sighting, is_decision: bool) -> Member | None:
-        """Follow the student's group, and keep a decision. Gives the student if there is news."""
+    def add(self, record: Record, seen: Sighting, is_decision: bool) -> list[Member]:
+        """Follow the student's group, and keep a decision. Gives them in each group with news."""
         member, version = (
             Member(seen.course, seen.student_id, seen.group),
             (seen.generation, seen.seq),
         )
         student, end = student_key_in(record.key), self._end
         known = self._known.get(student) or _Known(member, version)
+        before = known.member
         if version > known.version or not known.from_topic:
             # Unless this follows what was known, some open stream may not have had the student.
             former = known.member.group if version > known.version else None
             if version >= known.version:
                 known.member, known.version = member, version
             known.from_topic, known.tombstoned = True, frozenset()
+            if before.group not in (None, known.member.group):
+                self._append(known, "departure", None, before.group)
             if known.member.group not in (None, former) and known.version[1] > 1:
                 self._append(known, "move", None, former)
         self._remember(student, known)
         if is_decision:
             self._append(known, "decision", record)
-        return known.member if self._end > end else None
+        return [before, known.member] if self._end > end else []
 
     def add_tombstones(self, keys: set[bytes | None]) -> list[Member]:
         """Drop the decisions with these keys. Gives those students that a stream may have had."""
@@ -113,8 +116,7 @@ class RecentOutputs:
         return [
             entry._replace(member=known.member)
             for _, known, entry in reversed(list(newer))
-            if audience.includes(known.member)
-            and (entry.kind != "move" or audience.gains(known.member, entry.former_group))
+            if _concerns(audience, known.member, entry)
         ]
 
     def _append(
@@ -131,3 +133,11 @@ class RecentOutputs:
         self._known.move_to_end(student)
         if len(self._known) > _STUDENTS_KEPT:
             self._known.popitem(last=False)
+
+
+def _concerns(audience: Audience, now: Member, entry: Entry) -> bool:
+    if entry.kind == "move":
+        return audience.gains(now, entry.former_group)
+    if entry.kind == "departure":
+        return audience.loses(now, entry.former_group)
+    return audience.includes(now)

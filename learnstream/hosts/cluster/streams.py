@@ -16,6 +16,7 @@ from learnstream.hosts.announcing import (
     Audience,
     Member,
     addressed_to,
+    departure_notice,
     erasure_notice,
 )
 from learnstream.hosts.cluster.recent import Entry, RecentOutputs, Sighting
@@ -38,14 +39,14 @@ class Streams:
 
     def take(self, records: list[Record]) -> None:
         """Follow records of the output topics, and wake the streams that they concern."""
-        news: list[Member | None] = []
+        news: list[Member] = []
         # In order, since a decision after an erasure is a returned student's, and must stay.
         for is_gone, run in groupby(records, lambda record: record.value is None):
             if is_gone:
                 news += self._recent.add_tombstones({record.key for record in run})
             else:
-                news += map(self._follow, run)
-        self._host.notifier.notify(filter(None, news))
+                news += (member for record in run for member in self._follow(record))
+        self._host.notifier.notify(news)
 
     def start_afresh(self) -> None:
         """Forget every cursor, since some records were missed."""
@@ -67,18 +68,20 @@ class Streams:
                     announcements.append(one)
         return announcements, reached
 
-    def _follow(self, record: Record) -> Member | None:
+    def _follow(self, record: Record) -> list[Member]:
         is_decision = record.topic == self._topics.decisions
         if is_decision or record.topic == self._topics.predictions:
             # Whatever else is written to these topics is no concern of the gateway's.
             with suppress(msgspec.DecodeError):
                 return self._recent.add(record, _SIGHTING.decode(record.value or b""), is_decision)
-        return None
+        return []
 
     async def _announced(self, entry: Entry) -> list[Announcement]:
         group, (generation, seq) = entry.member.group, entry.version
         if entry.record:
             return [Announcement(entry.cursor, addressed_to(group, entry.record.value or b""))]
+        if entry.kind == "departure":
+            return [departure_notice(entry.cursor, entry.member)]
         if entry.kind == "tombstone":
             return _together(await self._erasure(entry.member), entry.cursor)
         earlier = [

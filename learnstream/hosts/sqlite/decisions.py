@@ -22,6 +22,7 @@ from learnstream.hosts.announcing import (
     Audience,
     Member,
     addressed_to,
+    departure_notice,
     erasure_notice,
 )
 from learnstream.hosts.sqlite.database import (
@@ -85,11 +86,14 @@ def announce(db: Connection, decisions: Iterable[Decision]) -> None:
         _append(db, student, decision.skill, dump_output(decision), "decision")
 
 
-def announce_move(db: Connection, student: bytes, former_group: str | None) -> None:
-    """Repeat the student's decisions, for the streams of the group that they have joined.
+def announce_move(db: Connection, key: StudentKey, former_group: str | None) -> None:
+    """Have the group that a student left forget them, and repeat their decisions for the new one.
 
     Lifts are among them, since that group may have had the student, and the stop, before.
     """
+    student = student_digest(*key)
+    if former_group is not None:
+        _append(db, student, "", _scope(key[0], former_group), "erasure")
     for skill, record in _latest(db, student).items():
         _append(db, student, skill, record, "move", former_group)
 
@@ -159,12 +163,14 @@ class DecisionReader:
         if len(found) == _ROWS_AT_ONCE:
             end = found[-1].position
         news = {row.position: self._decision(identity, row) for row in _heard(audience, found)}
-        for position, student in _erasures(db, audience, start, end):
-            student_id = audience.student_id or self._ids.get(student)
-            key = student.hex().encode()
-            news[position] = erasure_notice(
-                f"{identity}-{position}", audience.course, key, student_id
-            )
+        for position, student, now in _notices(db, audience, start, end):
+            after = f"{identity}-{position}"
+            if not now:
+                student_id = audience.student_id or self._ids.get(student)
+                key = student.hex().encode()
+                news[position] = erasure_notice(after, audience.course, key, student_id)
+            elif not audience.includes(now):
+                news[position] = departure_notice(after, now)
         return [news[position] for position in sorted(news)], f"{identity}-{end}"
 
     def _decision(self, identity: str, row: _Row) -> Announcement:
@@ -210,20 +216,24 @@ def _heard(audience: Audience, rows: Iterable[_Row]) -> Iterator[_Row]:
             yield row
 
 
-def _erasures(db: Connection, audience: Audience, start: int, end: int) -> list[tuple[int, bytes]]:
+def _notices(
+    db: Connection, audience: Audience, start: int, end: int
+) -> Iterator[tuple[int, bytes, Member | None]]:
+    """Whom to forget. One who only left a group comes with where they are now, if anywhere."""
     course, student_id, groups = audience
-    notices = db.execute(
-        "SELECT position, student, record FROM decisions INDEXED BY erasure_notices "
+    own = tuple(_scope(course, one) for one in groups or ())
+    for position, student, scopes, *now in db.execute(
+        "SELECT position, student, record, course, student_id, group_name "
+        "FROM decisions INDEXED BY erasure_notices LEFT JOIN students USING (student) "
         "WHERE kind = 'erasure' AND position > ? AND position <= ?",
         [start, end],
-    )
-    return [
-        (position, student)
-        for position, student, scopes in notices
-        if scopes.startswith(_scope(course, None))
-        and (student_id is None or student == student_digest(course, student_id))
-        and (groups is None or scopes.endswith(tuple(_scope(course, one) for one in groups)))
-    ]
+    ):
+        if student_id is not None and student != student_digest(course, student_id):
+            continue
+        if scopes in own:
+            yield position, student, Member(*now) if now[0] else None
+        elif scopes.startswith(_scope(course, None)) and (groups is None or scopes.endswith(own)):
+            yield position, student, None
 
 
 def _scope(course: str, group: str | None) -> bytes:

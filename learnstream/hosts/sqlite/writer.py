@@ -262,7 +262,8 @@ class Writer:
             if before is None:
                 db.execute("INSERT OR IGNORE INTO courses VALUES (?)", [key[0]])
             elif state.group != before.group:
-                decisions.announce_move(db, student_digest(*key), before.group)
+                decisions.announce_move(db, key, before.group)
+                self._news.append(Member(*key, before.group))
                 told.add(key)
         decisions.announce(db, news)
         self._news += [Member(*key, states[key].group) for key in told]

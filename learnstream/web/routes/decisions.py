@@ -50,9 +50,10 @@ async def decisions(
     first_after: Annotated[
         str | None, Query(alias="last_event_id", description="The same, for a new EventSource.")
     ] = None,
+    once: Annotated[bool, Query(description="End when there is nothing more to say.")] = False,
 ) -> AsyncIterator[ServerSentEvent]:
-    """Server-sent events, as described above: the current decisions, then each new `Decision`
-    and each erasure. The stream ends when its token expires or is revoked."""
+    """Server-sent events, as described above: the current decisions, then each new `Decision`,
+    erasure and departure. The stream ends when its token expires or is revoked."""
     host, expires = gateway.host, grant.expires if grant else math.inf
     cursor, last_id = last_event_id or first_after or None, None
     yield ServerSentEvent(retry=_RETRY_MS)
@@ -73,6 +74,8 @@ async def decisions(
                 last_id = cursor
                 yield ServerSentEvent(event="current" if from_the_start else None, id=cursor)
             if not announcements:
+                if once:
+                    return
                 with suppress(TimeoutError):
                     await asyncio.wait_for(
                         rung.wait(), min(_REFRESH_SECONDS, expires - time.time())

@@ -47,6 +47,9 @@ _SENT_AT = Parameter[datetime | None](
 _NEXT = Parameter[bool | None](
     "query", "next", bool, "Also choose the next question for the last event's student."
 )
+_CHOICE = Parameter[str | None](
+    "query", "choice", str, "With `next`: a `NextRequest` as JSON. A bad one gets no question."
+)
 _APPLIED = b'{"event_id":%b,"status":"applied","cause":null,"outputs":[%b],"state":null}'
 _TRANSIT = timedelta(seconds=5)
 """Clocks that differ by less may differ only by the time that the request took."""
@@ -141,7 +144,8 @@ async def events(request: Request) -> Response:
         if repeats:
             await _add_duplicates(gateway.host, repeats, reply)
         if wants_next and last:
-            return reply.response(await next_after_post(gateway, grant, last, state))
+            choice = _CHOICE.of(request)
+            return reply.response(await next_after_post(gateway, grant, last, state, choice))
         return reply.response(None)
 
 
@@ -152,7 +156,7 @@ router.add_api_route(
     summary="Post events",
     response_model=Results,
     openapi_extra=documented_body(TypeAdapter(Event | list[Event]), _EXAMPLE | {"correct": True})
-    | {"parameters": [one.documented for one in (_COURSE, _SENT_AT, _NEXT)]},
+    | {"parameters": [one.documented for one in (_COURSE, _SENT_AT, _NEXT, _CHOICE)]},
     route_class_override=DirectRoute,
 )
 

@@ -204,9 +204,13 @@ router.add_api_route(
 
 
 async def next_after_post(
-    gateway: Gateway, grant: Grant | None, key: StudentKey, posted: StudentState | None
+    gateway: Gateway,
+    grant: Grant | None,
+    key: StudentKey,
+    posted: StudentState | None,
+    choice: str | None,
 ) -> NextQuestion | None:
-    """The default `next`, if it shows all that was applied. No failure may hide the results.
+    """The next question, if it shows all that was applied. No failure may hide the results.
 
     `posted` is the state that the post left, if the host gave it.
     """
@@ -217,10 +221,11 @@ async def next_after_post(
         if not state or is_unsettled(state) or readable(grant, Audience(*key)).groups:
             state = _state(await find_student(host, grant, key))
         if state.seq and not is_unsettled(state):
-            return await _next(host, key, state, _USUAL, datetime.now(UTC))
+            asked = _NEXT_REQUEST.validate_json(choice) if choice else _USUAL
+            return await _next(host, key, state, asked, datetime.now(UTC))
         return None
 
-    with suppress(HTTPException, InputError, OperationError):
+    with suppress(HTTPException, InputError, OperationError, ValidationError):
         return await host.under_one_engine(choose)
     return None
 
