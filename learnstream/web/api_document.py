@@ -33,7 +33,11 @@ def documented_body(
     adapter: TypeAdapter[Any], example: object, *, required: bool = True
 ) -> dict[str, Any]:
     """`openapi_extra` for a body that its route reads itself."""
-    content = {"schema": adapter.json_schema(ref_template=_SCHEMAS), "example": example}
+    # Asked for in this way, a model is a link to its definition even when it is the whole body.
+    links, definitions = TypeAdapter.json_schemas(
+        [("body", "validation", adapter)], ref_template=_SCHEMAS
+    )
+    content = {"schema": links["body", "validation"] | definitions, "example": example}
     return {"requestBody": {"required": required, "content": {"application/json": content}}}
 
 

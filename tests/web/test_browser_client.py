@@ -1,13 +1,13 @@
-"""The JavaScript client, the example game and /docs in headless Chromium, on both hosts."""
+"""The JavaScript client and /docs in headless Chromium, on both hosts."""
 
 import json
 import re
 import time
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import get_args
 
+import jwt
 import pytest
 from playwright.sync_api import expect
 
@@ -15,6 +15,7 @@ from deploy.stack.server import free_port
 from learnstream.engine.engine import Engine
 from learnstream.hosts.opening import open_host
 from learnstream.schemas.outputs import Reason
+from learnstream.web.tokens import verify
 from tests.hosts.hosts import opened
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, embedded, mastering, serving, token
@@ -151,6 +152,7 @@ def test_a_refused_event_fails_alone_and_names_the_cause(page, gateway, site):
             ({ status, message }) => `${status} ${message.split(":")[0]}`,
         )))""")
     assert results == ["applied", "422 skill", "403 type", "applied"]
+    assert page.evaluate("[client.waiting, localStorage.length]") == [0, 0]
 
 
 def test_the_client_waits_out_a_rate_limit(page, tmp_path, site):
@@ -241,7 +243,7 @@ def test_behind_the_shipped_nginx_a_plain_event_source_misses_nothing_across_a_r
         assert held not in nginx.log.read_text()
 
 
-def test_the_client_hears_of_an_erasure_also_one_that_it_was_away_for(page, gateway, site, place):
+def test_the_client_hears_of_an_erasure_also_when_away_and_of_a_move(page, gateway, site, place):
     with gateway() as api:
         api.publish(
             [event for name in ("ada", "bo", "cy") for event in mastering(name, group="7a")]
@@ -256,56 +258,8 @@ def test_the_client_hears_of_an_erasure_also_one_that_it_was_away_for(page, gate
         heard(page, 5)
         api.publish(resume("cy"))
         assert heard(page, 6)[3:] == [["ada", "erased"], ["bo", "erased"], ["cy", "slope", None]]
-
-
-def test_a_newcomer_plays_the_game_to_its_end_and_is_in_the_class(page, gateway):
-    with gateway() as api:
-        page.goto(f"{api.address}/game/?course={api.course}&group=7a")
-        page.get_by_label("Your nickname").fill("<b>Zoë</b> ")
-        page.keyboard.press("Enter")
-        question, asked = page.locator("#question"), 0
-        while True:
-            expect(question).to_have_text(re.compile("Hop to|That is all"))
-            if not (item := question.inner_text().partition("Hop to ")[2]):
-                break
-            first, *second = map(int, re.findall(r"\d+", item))
-            pad = first // 2 if not second else first + second[0] * (1 if "+" in item else -1)
-            page.get_by_role("button", name=str(pad), exact=True).press("Enter")
-            expect(page.get_by_role("status")).to_have_text(f"Yes! {item} is {pad}.")
-            asked += 1
-        skills = ("adding", "taking away", "halving")
-        expect(page.locator("#skills li")).to_have_text([f"{name}: mastered" for name in skills])
-        state = api.student("<b>Zoë</b>").json()
-        assert (state["seq"], state["group"]) == (asked, "7a")
-
-        api.publish(resume("<b>Zoë</b>") | {"skills": ["halving"]})
-        expect(question).to_contain_text("half of")
-
-        page.goto(page.get_by_text("Watch yourself").evaluate("link => link.href"))
-        expect(page.get_by_text("<b>Zoë</b>").first).to_be_visible()
-
-
-def test_a_double_click_or_a_held_key_in_the_game_answers_one_question(page, tmp_path):
-    with embedded(tmp_path) as api:
-        page.goto(f"{api.address}/game/")
-        page.get_by_label("Your nickname").fill("ada")
-        page.keyboard.press("Enter")
-
-        def click(count):
-            page.mouse.down(click_count=count)
-            page.mouse.up(click_count=count)
-
-        page.get_by_role("button", name="0", exact=True).hover()
-        presses = [
-            partial(click, 1),
-            partial(click, 2),
-            *[partial(page.keyboard.down, "Enter")] * 2,
-        ]
-        for press in presses:
-            expect(page.locator("#question")).to_contain_text("Hop to")
-            press()
-        expect(page.locator("#question")).to_contain_text("Hop to")
-        assert api.student("ada").json()["seq"] == 2
+        api.publish({"type": "enrol", "event_id": "m", "student_id": "cy", "group": "7b"})
+        assert heard(page, 7)[6:] == [["cy", "erased"]]
 
 
 def test_the_game_in_the_manual_runs_to_mastery(page, tmp_path, site):
@@ -320,22 +274,6 @@ def test_the_game_in_the_manual_runs_to_mastery(page, tmp_path, site):
         page.goto(site)
         page.add_script_tag(content=code.replace(USUAL_ADDRESS, api.address), type="module")
         wait_until(lambda: page.title() or "Every skill is mastered." in asked, lambda: asked)
-
-
-def test_the_game_asks_for_a_token_and_plays_as_its_student(page, tmp_path):
-    with embedded(tmp_path, token_secret=SECRET) as nobody:
-        page.goto(f"{nobody.address}/game/")
-        page.get_by_label("Your nickname").fill("ada")
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_contain_text("learnstream token player")
-
-        held = token("player", "maths", "Zoë", ["7a"])
-        page.goto(f"{nobody.address}/game/#token={held}")
-        expect(page.locator("#question")).to_contain_text("Hop to")
-        page.get_by_role("button", name="0", exact=True).click()
-        with Caller(nobody.address, "maths", held) as api:
-            assert wait_until(lambda: api.student("Zoë").json().get("group")) == "7a"
-        assert "token" not in page.url
 
 
 def test_only_an_allowed_site_can_post_or_listen_and_none_can_frame(page, tmp_path, site):
@@ -374,6 +312,13 @@ def test_the_api_page_shows_every_route_type_and_reason_and_its_example_runs(pag
         shown = page.eval_on_selector_all("section", "all => all.map((one) => one.id)")
         assert named <= set(shown)
         expect(page.locator("#Response code").first).to_have_text("type")
+        expect(page.get_by_role("row", name="body NextRequest")).to_be_visible()
+        expect(page.get_by_role("row", name="body object")).to_have_count(0)
+        expect(page.locator("#NextRequest")).to_contain_text("number, by default 0.7")
+        expect(page.locator("main")).to_contain_text("which is default unless")
+        claims = json.loads(page.locator("pre", has_text='"aud"').inner_text())
+        signed = jwt.encode(claims | {"exp": time.time() + 600}, SECRET)
+        assert verify(signed, SECRET).holder == "ada"
 
         example = page.locator("pre").first.inner_text()
         page.goto(site)

@@ -1,5 +1,8 @@
 // Follows a decision stream. EventSource would give up on a proxy's 502, and cannot change its token.
 
+import { listen, sleep } from "./gateway.js";
+
+const POLL_MS = 3000;
 const SILENCE_MS = 45_000; // The gateway says something every 15 seconds.
 const NO_KNOWN_ID = "unknown"; // The gateway answers an id that it does not know with a reset.
 
@@ -13,12 +16,19 @@ export function follow(gateway, path, onDecision, onErasure = () => {}) {
     }
   };
   const heard = new Heard(guarded(onDecision), guarded(onErasure));
-  let lastId;
+  let lastId, current;
+  const line = new Line(gateway.address, () => {
+    if (!current) return;
+    current.gotThrough = true;
+    current.end();
+  });
 
-  async function listen(attempt) {
+  async function read(attempt) {
+    const once = !line.isOurs;
+    current = once ? null : attempt;
     attempt.failAfter(SILENCE_MS);
     const headers = lastId ? { "Last-Event-ID": lastId } : {};
-    const reply = await gateway.open(path, { headers, signal: attempt.signal });
+    const reply = await gateway.open(once ? `${path}&once=true` : path, { headers, signal: attempt.signal });
     for await (const { event = "decision", data, id } of serverSentEvents(reply.body)) {
       attempt.failAfter(SILENCE_MS);
       attempt.gotThrough ||= id !== undefined;
@@ -26,7 +36,7 @@ export function follow(gateway, path, onDecision, onErasure = () => {}) {
       if (event === "reset") heard.beginAgain();
       else if (event === "current") heard.endAgain();
       else if (event === "decision" && value) heard.decide(value);
-      else if (event === "erasure" && value.student_id !== null) heard.erase(value.student_id);
+      else if (["erasure", "departure"].includes(event) && value.student_id !== null) heard.erase(value.student_id);
       else if (event === "erasure") {
         // The gateway no longer knows who it was, so see who is missing from the current decisions.
         lastId = NO_KNOWN_ID;
@@ -34,13 +44,53 @@ export function follow(gateway, path, onDecision, onErasure = () => {}) {
       }
       lastId = heard.isBeginningAgain ? NO_KNOWN_ID : (id ?? lastId);
     }
-    throw new Error("the stream of decisions ended");
+    if (!once) throw new Error("the stream of decisions ended");
   }
 
-  gateway.persist(stopping.signal, listen).catch((error) => {
+  async function keepReading() {
+    for (;;) {
+      await gateway.persist(stopping.signal, read);
+      await sleep(POLL_MS, [stopping.signal, gateway.closed]);
+    }
+  }
+
+  keepReading().catch((error) => {
+    line.close();
     if (!stopping.signal.aborted && !gateway.closed.aborted) gateway.onError(error);
   });
   return () => stopping.abort();
+}
+
+// The right to hold a stream open. A browser has six connections to a site for all its tabs, so it
+// goes to the listener that was started or looked at last, and the others ask at intervals.
+class Line {
+  isOurs = !globalThis.document;
+  #claimedAt = 0;
+  #channel;
+  #stops = [];
+
+  constructor(address, onLost) {
+    if (!globalThis.document || !globalThis.BroadcastChannel) return;
+    const lose = () => {
+      this.isOurs = false;
+      onLost();
+    };
+    const claim = () => {
+      if (document.hidden) return lose(); // A hidden tab may be frozen, and then hears no claim.
+      this.isOurs = true;
+      this.#claimedAt = Date.now() + Math.random();
+      this.#channel.postMessage(this.#claimedAt);
+    };
+    this.#channel = new BroadcastChannel(`learnstream:${address}`);
+    this.#channel.onmessage = ({ data }) => data > this.#claimedAt && lose();
+    this.#stops = [listen([globalThis], "focus", claim), listen([document], "visibilitychange", claim)];
+    claim();
+  }
+
+  close() {
+    this.#stops.forEach((stop) => stop());
+    this.#channel?.close();
+  }
 }
 
 // The latest decision on each student and skill, so that the listener is told only of changes.

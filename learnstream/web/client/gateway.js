@@ -21,7 +21,13 @@ export class Gateway {
 
   constructor(address, token, onError = (error) => console.warn(error)) {
     this.address = String(address).replace(/\/*$/, "/");
-    this.onError = onError;
+    this.onError = (error) => {
+      try {
+        onError(error);
+      } catch (fault) {
+        console.error(fault); // A game's own fault must not stop the sending.
+      }
+    };
     this.closed = this.#closing.signal;
     this.#token = token;
   }
@@ -30,14 +36,28 @@ export class Gateway {
     this.#closing.abort();
   }
 
-  // The reply as JSON, once there is one. A body makes it a POST. A function gives each try its path.
+  // Calls `work` at intervals until the client is closed. It keeps no Node process alive.
+  every(milliseconds, work) {
+    const timer = setInterval(work, milliseconds);
+    timer.unref?.();
+    this.closed.addEventListener("abort", () => clearInterval(timer));
+  }
+
+  forgetToken() {
+    this.#held = undefined;
+  }
+
+  // The reply as JSON, once there is one.
   call(path, body, signal) {
+    return this.persist(signal, (attempt) => this.callOnce(path, body, attempt));
+  }
+
+  // A body makes it a POST. A function gives the path at the last moment.
+  async callOnce(path, body, attempt) {
+    attempt.failAfter(REPLY_MS);
     const headers = body ? { "Content-Type": "application/json" } : {};
-    return this.persist(signal, async (attempt) => {
-      attempt.failAfter(REPLY_MS);
-      const reply = await this.open(path, { method: body ? "POST" : "GET", body, headers, signal: attempt.signal });
-      return reply.json();
-    });
+    const reply = await this.open(path, { method: body ? "POST" : "GET", body, headers, signal: attempt.signal });
+    return reply.json();
   }
 
   // One request; a LearnstreamError unless it succeeds.
@@ -51,7 +71,7 @@ export class Gateway {
       );
     });
     if (reply.ok) return reply;
-    if (reply.status === 401) this.#held = undefined;
+    if (reply.status === 401) this.forgetToken();
     const { detail } = await reply.json().catch(() => ({}));
     const retryAfter = Number(reply.headers.get("Retry-After")) || 0;
     throw new LearnstreamError(detail ?? `the reply was ${reply.status}`, reply.status, retryAfter);
@@ -59,19 +79,19 @@ export class Gateway {
 
   // Calls `work` until it succeeds, is refused for good or is aborted, with ever longer pauses.
   async persist(signal, work) {
-    const ended = AbortSignal.any([this.closed, signal].filter(Boolean));
+    const enders = [this.closed, signal].filter(Boolean);
     for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      ended.throwIfAborted();
-      const attempt = new Attempt(ended);
+      enders.forEach(throwIfAborted);
+      const attempt = new Attempt(enders);
       try {
         return await work(attempt);
       } catch (error) {
-        ended.throwIfAborted();
+        enders.forEach(throwIfAborted);
         if (this.#isFinal(error)) throw error;
         if (attempt.gotThrough) pause = FIRST_PAUSE_MS;
         else this.onError(error);
         // The chance keeps a class from all coming back at the same instant.
-        await sleep(Math.max(pause * (0.5 + Math.random()), (error.retryAfterSeconds ?? 0) * 1000), ended);
+        await sleep(Math.max(pause * (0.5 + Math.random()), (error.retryAfterSeconds ?? 0) * 1000), enders);
       } finally {
         attempt.end();
       }
@@ -89,9 +109,11 @@ class Attempt {
   gotThrough = false;
   #controller = new AbortController();
   #timer;
+  #stopListening;
 
-  constructor(ended) {
-    this.signal = AbortSignal.any([ended, this.#controller.signal]);
+  constructor(enders) {
+    this.signal = this.#controller.signal;
+    this.#stopListening = listen(enders, "abort", () => this.end());
   }
 
   failAfter(milliseconds) {
@@ -101,33 +123,42 @@ class Attempt {
 
   end() {
     clearTimeout(this.#timer);
+    this.#stopListening();
     this.#controller.abort();
   }
+}
+
+// Gives a function that ends the listening.
+export function listen(targets, type, listener) {
+  for (const target of targets) target?.addEventListener?.(type, listener);
+  return () => targets.forEach((target) => target?.removeEventListener?.(type, listener));
+}
+
+// Safari has `reason` and `throwIfAborted` from 15.4, and `AbortSignal.any` from 17.4.
+const reasonOf = (signal) => signal.reason ?? new DOMException("The call was aborted.", "AbortError");
+
+function throwIfAborted(signal) {
+  if (signal.aborted) throw reasonOf(signal);
 }
 
 // What the promise gives, unless the signal comes first.
 export function unlessAborted(promise, signal) {
   return new Promise((resolve, reject) => {
-    const abort = () => reject(signal.reason);
+    const abort = () => reject(reasonOf(signal));
     if (signal?.aborted) abort();
-    signal?.addEventListener("abort", abort);
-    Promise.resolve(promise)
-      .then(resolve, reject)
-      .finally(() => signal?.removeEventListener("abort", abort));
+    Promise.resolve(promise).then(resolve, reject).finally(listen([signal], "abort", abort));
   });
 }
 
-// Ends early on the signal, or when the device comes back online.
-function sleep(milliseconds, signal) {
+// Ends early on any of the signals, or when the device comes back online.
+export function sleep(milliseconds, signals) {
   return new Promise((resolve) => {
     const wake = () => {
       clearTimeout(timer);
-      signal.removeEventListener("abort", wake);
-      globalThis.removeEventListener?.("online", wake);
+      stops.forEach((stop) => stop());
       resolve();
     };
     const timer = setTimeout(wake, milliseconds);
-    signal.addEventListener("abort", wake);
-    globalThis.addEventListener?.("online", wake);
+    const stops = [listen(signals, "abort", wake), listen([globalThis], "online", wake)];
   });
 }

@@ -15,7 +15,7 @@ export interface Options {
   group?: string;
   /** A token, or a function that fetches one: it is called again whenever the last is refused. */
   token?: string | (() => string | Promise<string>);
-  /** Keeps unsent events across a reload. Default: localStorage in a browser, else memory only. */
+  /** Keeps unsent events across a reload, for any client to send. Default: localStorage in a browser, else memory only. */
   storage?: Pick<Storage, "length" | "key" | "getItem" | "setItem" | "removeItem"> | null;
   /** Hears of each failure that is tried again, and of any that no promise reports. Default: console.warn. */
   onError?: (error: Error) => void;
@@ -40,17 +40,22 @@ export class LearnstreamError extends Error {
 
 export class Learnstream {
   constructor(options?: Options);
-  /** The number of events that the gateway has not confirmed yet. */
+  /** The number of this device's events that the gateway has not confirmed yet, whoever's they are. */
   readonly waiting: number;
+  /** The same by student. Those that this client's token may not send stay until their student returns. */
+  readonly waitingByStudent: Map<string, number>;
   /** Sends an answer. Events go in the order of these calls, so there is no need to await them. */
   answer(fields: Omit<Fields<Response>, "type">): Promise<Result>;
   /** Sends anything else that the student did. */
   action(fields: Omit<Fields<Action>, "type">): Promise<Result>;
   /** Sends an event of any type. */
   send(fields: Fields<Event>): Promise<Result>;
-  /** Resolves when every event so far has been answered. */
+  /** Sends all that waits and that it may send. It fails if its own student's events had to stay, as for a bad token. */
   flush(options?: Pick<ReadOptions, "signal">): Promise<void>;
-  /** What to ask now, given every answer so far. `item` is null when nothing is left. */
+  /**
+   * What to ask now, given every answer so far. `item` is null when nothing is left.
+   * Straight after an `answer` that is not awaited, the two take one request.
+   */
   next(request?: NextRequest, options?: ReadOptions): Promise<NextQuestion>;
   /** The chance of each question, if it were asked next. */
   predict(candidates: Candidate[], options?: ReadOptions): Promise<CandidateForecast[]>;

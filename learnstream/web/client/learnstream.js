@@ -6,6 +6,8 @@ import { Outbox } from "./outbox.js";
 
 export { LearnstreamError };
 
+const LONGEST_QUERY = 4000; // Proxies refuse long addresses.
+
 export class Learnstream {
   #gateway;
   #outbox;
@@ -15,12 +17,15 @@ export class Learnstream {
   constructor({ gateway = servedFrom(), course = "default", student, group, token, storage, onError } = {}) {
     this.#names = { course, student_id: student, group };
     this.#gateway = new Gateway(gateway, token, onError);
-    const owner = JSON.stringify([this.#gateway.address, course, student]);
-    this.#outbox = new Outbox(this.#gateway, `learnstream:${owner}:`, storage);
+    this.#outbox = new Outbox(this.#gateway, course, student, storage);
   }
 
   get waiting() {
-    return this.#outbox.size;
+    return [...this.waitingByStudent.values()].reduce((sum, count) => sum + count, 0);
+  }
+
+  get waitingByStudent() {
+    return this.#outbox.counts;
   }
 
   answer(fields) {
@@ -40,11 +45,14 @@ export class Learnstream {
   }
 
   flush({ signal } = {}) {
-    return this.#outbox.emptied(signal);
+    return this.#outbox.flush(signal);
   }
 
   next(request = {}, options = {}) {
-    return this.#ask("/next", request, options);
+    const { course, student_id: student } = this.#names;
+    const query = `${new URLSearchParams({ next: true, choice: JSON.stringify(request) })}`;
+    const fits = !options.at && query.length <= LONGEST_QUERY;
+    return this.#ask("/next", request, options, fits ? { course, student, query } : undefined);
   }
 
   predict(candidates, options = {}) {
@@ -65,13 +73,13 @@ export class Learnstream {
     this.#gateway.close();
   }
 
-  async #ask(route, body, { at, signal }) {
+  async #ask(route, body, { at, signal }, turn) {
     const { course, student_id } = this.#names;
     const query = new URLSearchParams(at ? { at: new Date(at).toISOString() } : {});
     const path = `v1/courses/${segment(course)}/students/${segment(student_id)}${route}?${query}`;
     // The reply must take account of the answers that were given before this call.
-    await this.flush({ signal });
-    return this.#gateway.call(path, body && JSON.stringify(body), signal);
+    const question = await this.#outbox.caughtUp(signal, turn);
+    return question ?? this.#gateway.call(path, body && JSON.stringify(body), signal);
   }
 }
 

@@ -1,102 +1,210 @@
 // Events on their way to the gateway: in order, one request at a time, and stored until they arrive.
+// Tabs and students share the storage, and each client sends all that it may. A repeat does no harm.
 
 import { LearnstreamError, unlessAborted } from "./gateway.js";
 
 const EVENTS_AT_ONCE = 200;
 const CHARACTERS_AT_ONCE = 200_000;
+const LOOK_MS = 5000;
+const REFUSAL_MS = 300_000;
+const PLAY = ["response", "action", "profile", "resume"];
+// learnstream:["GATEWAY","COURSE","STUDENT"]:POSITION:EVENT_ID. All before the position is the owner.
+const KEY = /^(learnstream:\[(?:"(?:[^"\\]|\\.)*"|[^"\]])*\]:)(\d+):/s;
 
-// The gateway corrects the events' timestamps by how far this clock is from its own.
-const withClock = () => `v1/events?sent_at=${new Date().toISOString()}`;
+// The keys of events whose results a client of this page has promised. Another student's client
+// leaves them alone, since a repeat comes back without outputs.
+const promised = new Set();
 
 export class Outbox {
   #gateway;
-  #prefix;
+  #owner;
   #storage;
-  #queue = [];
+  #entries = new Map();
   #sending = null;
   #position = 0;
 
   // Each event has a storage key of its own, so that two tabs never overwrite each other's.
-  constructor(gateway, prefix, storage = localStorageIfAllowed()) {
+  constructor(gateway, course, student, storage = localStorageIfAllowed()) {
     this.#gateway = gateway;
-    this.#prefix = prefix;
+    this.#owner = `learnstream:${JSON.stringify([gateway.address, course, student])}:`;
     this.#storage = storage;
-    const keys = Array.from({ length: storage?.length ?? 0 }, (_, place) => storage.key(place));
-    for (const key of keys.filter((key) => key?.startsWith(prefix)).sort()) {
-      this.#position = parseInt(key.slice(prefix.length));
-      const json = storage.getItem(key);
-      if (json) this.#enqueue(key, json).catch((error) => gateway.closed.aborted || gateway.onError(error));
+    if (storage) {
+      gateway.every(LOOK_MS, () => this.#start());
+      gateway.every(REFUSAL_MS, () => this.#forgetRefusals());
     }
+    if (this.#unsent().length) this.#start();
   }
 
-  get size() {
-    return this.#queue.length;
+  // The number of unsent events of each student.
+  get counts() {
+    const counts = new Map();
+    for (const { event } of this.#unsent()) counts.set(event.student_id, (counts.get(event.student_id) ?? 0) + 1);
+    return counts;
   }
 
   add(event) {
-    this.#position = Math.max(this.#position + 1, Date.now() * 1000);
-    const key = `${this.#prefix}${this.#position}:${event.event_id}`;
-    const json = JSON.stringify(event);
+    const key = `${this.#owner}${Math.max(this.#position + 1, Date.now() * 1000)}:${event.event_id}`;
+    const entry = this.#enter(key, JSON.stringify(event));
     try {
-      this.#storage?.setItem(key, json);
+      this.#storage?.setItem(key, entry.json);
     } catch (error) {
       this.#gateway.onError(error); // The storage is full. The event is still sent while this page lives.
     }
-    return this.#enqueue(key, json);
+    this.#forgetRefusals(this.#owner); // It must not overtake them.
+    this.#start();
+    promised.add(key);
+    return new Promise((resolve, reject) => (entry.promise = { resolve, reject }));
   }
 
-  // Resolves when the events that are waiting now have been answered, whatever the answer.
-  emptied(signal) {
-    return unlessAborted(Promise.allSettled([this.#queue.at(-1)?.result]), signal).then(() => {});
+  // Waits until all has been tried, and fails if some of the owner's events had to stay.
+  async flush(signal) {
+    this.#forgetRefusals(this.#owner);
+    const entries = this.#due();
+    await this.#tried(entries, signal);
+    const refused = entries.find(({ owner, refusal }) => owner === this.#owner && refusal);
+    if (refused) throw refused.refusal;
   }
 
-  #enqueue(key, json) {
-    const entry = { key, json };
-    entry.result = new Promise((resolve, reject) => Object.assign(entry, { resolve, reject }));
-    this.#queue.push(entry);
-    this.#sending ??= this.#sendAll();
-    // The caller's own promise, so that a refusal which nobody handles is still reported.
-    return entry.result.then();
+  // Waits until the owner's events have been tried. The request that takes the last of them, if it
+  // is the turn's student's, also asks the turn's query, and this gives the question that came.
+  async caughtUp(signal, turn) {
+    const entries = this.#due().filter(({ owner }) => owner === this.#owner);
+    const last = entries[entries.length - 1];
+    if (turn && last?.event.student_id === turn.student && last.event.course === turn.course) last.turn = turn;
+    await this.#tried(entries, signal);
+    return turn?.question;
   }
 
-  async #sendAll() {
-    await null; // Events that are added together go together.
-    while (this.#queue.length) await this.#send(this.#batch());
-    this.#sending = null;
-  }
-
-  #batch() {
-    let characters = 0;
-    const fits = ({ json }, place) => (characters += json.length) <= CHARACTERS_AT_ONCE || place === 0;
-    return this.#queue.slice(0, EVENTS_AT_ONCE).filter(fits);
-  }
-
-  async #send(batch) {
-    try {
-      const { results } = await this.#gateway.call(withClock, `[${batch.map(({ json }) => json)}]`);
-      for (const [place, entry] of batch.entries()) {
-        const result = results[place];
-        this.#finish(entry, true);
-        if (result.status === "rejected") entry.reject(new LearnstreamError(result.cause, 422));
-        else entry.resolve(result);
-      }
-    } catch (error) {
-      if (batch.length > 1 && [403, 413, 422].includes(error.status)) {
-        // One event can have the whole request refused.
-        for (const entry of batch) await this.#send([entry]);
-        return;
-      }
-      for (const entry of batch) {
-        // Unless the event itself is at fault it stays stored, for a later visit with a better token.
-        this.#finish(entry, [413, 422].includes(error.status));
-        entry.reject(error);
-      }
+  async #tried(entries, signal) {
+    while (entries.some((entry) => this.#entries.get(entry.key) === entry && this.#isDue(entry))) {
+      await unlessAborted(this.#start(), signal);
     }
   }
 
-  #finish(entry, forget) {
-    if (this.#queue[0] === entry) this.#queue.shift();
-    if (forget) this.#storage?.removeItem(entry.key);
+  #enter(key, json) {
+    const [, owner, position] = key.match(KEY);
+    const entry = { key, json, owner, position: Number(position), event: parsed(json) };
+    this.#position = Math.max(this.#position, entry.position);
+    this.#entries.set(key, entry);
+    return entry;
+  }
+
+  // Oldest first, after taking in what other clients have stored or sent.
+  #unsent() {
+    const storage = this.#storage;
+    const prefix = `learnstream:[${JSON.stringify(this.#gateway.address)},`;
+    const keys = new Set(Array.from({ length: storage?.length ?? 0 }, (_, place) => storage.key(place)));
+    for (const key of keys) {
+      const json = !this.#entries.has(key) && key?.startsWith(prefix) && KEY.test(key) && storage.getItem(key);
+      if (json) this.#enter(key, json).isFound = true;
+    }
+    for (const { key, isFound } of this.#entries.values()) if (isFound && !keys.has(key)) this.#entries.delete(key);
+    return [...this.#entries.values()].sort((one, other) => one.position - other.position);
+  }
+
+  #due() {
+    return this.#unsent().filter((entry) => this.#isDue(entry));
+  }
+
+  // Of others' events only play is sent, or a child could leave a regrade for a teacher's token.
+  #isDue({ key, owner, event, refusal }) {
+    return !refusal && (owner === this.#owner || (PLAY.includes(event.type) && !promised.has(key)));
+  }
+
+  #forgetRefusals(owner) {
+    for (const entry of this.#entries.values()) if (!owner || entry.owner === owner) entry.refusal = null;
+  }
+
+  // Sends all that is due. The promise is that of the request under way.
+  #start() {
+    this.#sending ??= this.#sendBatch().then(() => {
+      this.#sending = null;
+      if (this.#due().length) this.#start();
+    });
+    return this.#sending;
+  }
+
+  // One owner's oldest events, and first this client's own, since its player waits for them.
+  #batch() {
+    const due = this.#due();
+    const first = due.find(({ owner }) => owner === this.#owner) ?? due[0];
+    if (first?.goesAlone) return [first];
+    let characters = 0;
+    const fits = ({ json }, place) => (characters += json.length) <= CHARACTERS_AT_ONCE || place === 0;
+    return due.filter(({ owner }) => owner === first.owner).slice(0, EVENTS_AT_ONCE).filter(fits);
+  }
+
+  async #sendBatch() {
+    await null; // Events that are added together go together.
+    let batch = [];
+    try {
+      await this.#gateway.persist(undefined, async (attempt) => {
+        batch = this.#batch();
+        if (batch.length) await this.#post(batch, attempt);
+      });
+    } catch (error) {
+      if (this.#gateway.closed.aborted) this.#keep(this.#due(), error);
+      else this.#refused(batch, error);
+    }
+  }
+
+  async #post(batch, attempt) {
+    const { turn } = batch[batch.length - 1];
+    // The gateway corrects the events' timestamps by how far this clock is from its own.
+    const path = () => `v1/events?sent_at=${new Date().toISOString()}${turn ? `&${turn.query}` : ""}`;
+    const { results, next } = await this.#gateway.callOnce(path, `[${batch.map(({ json }) => json)}]`, attempt);
+    if (turn) turn.question = next;
+    for (const [place, entry] of batch.entries()) {
+      const result = results[place];
+      this.#finish(entry, result.status === "rejected" ? new LearnstreamError(result.cause, 422) : result);
+    }
+  }
+
+  #refused(batch, error) {
+    const [first] = batch;
+    const isAlike = ({ owner, event: { type, course, student_id } }) =>
+      PLAY.includes(type) && owner === first.owner && course === first.event.course && student_id === first.event.student_id;
+    // One event can have the whole request refused. But a token takes all of a student's play, or none.
+    const isEventsFault = [413, 422].includes(error.status) || (error.status === 403 && !batch.every(isAlike));
+    if (!isEventsFault) this.#keep(this.#due().filter((entry) => batch.includes(entry) || isAlike(entry)), error);
+    else if (batch.length === 1) this.#finish(first, error);
+    else for (const entry of batch) entry.goesAlone = true;
+  }
+
+  // They wait for a better token, or for another client.
+  #keep(entries, error) {
+    if (entries[0]?.owner === this.#owner) this.#gateway.forgetToken();
+    if (entries.length && !entries.some(({ promise }) => promise) && !this.#gateway.closed.aborted) {
+      const whose = JSON.stringify(entries[0].event.student_id);
+      this.#gateway.onError(new LearnstreamError(`events of ${whose} stay on this device: ${error.message}`, error.status));
+    }
+    for (const entry of entries) {
+      entry.refusal = error;
+      entry.isFound ||= this.#storage?.getItem(entry.key) === entry.json;
+      settle(entry, error);
+    }
+  }
+
+  #finish(entry, outcome) {
+    this.#entries.delete(entry.key);
+    this.#storage?.removeItem(entry.key);
+    if (outcome instanceof Error && !entry.promise) this.#gateway.onError(outcome);
+    settle(entry, outcome);
+  }
+}
+
+function settle(entry, outcome) {
+  if (!entry.promise) return;
+  promised.delete(entry.key);
+  entry.promise[outcome instanceof Error ? "reject" : "resolve"](outcome);
+  entry.promise = null;
+}
+
+function parsed(json) {
+  try {
+    return JSON.parse(json) ?? {};
+  } catch {
+    return {}; // The gateway says what is wrong with it.
   }
 }
 

@@ -1,12 +1,13 @@
 // An example game. The gateway chooses each question, and the class page shows the player.
-// Its address may have ?course=, ?group= and, where tokens are on, #token= with a player's token.
+// Children read the page, so what a developer needs to know goes to the console.
 
 import { Learnstream } from "../client/learnstream.js";
-import { byId, h, show } from "../page/dom.js";
+import { currentPlayer, guest, guestsCourse, nameOf, setPlayer } from "./player.js";
 
 const LAST_PAD = 20;
-const OFFLINE_MS = 3000;
-const STOPS = { mastered: "mastered", wheel_spinning: "ask your teacher", plateau: "enough for now", limit: "enough for today" };
+const PATIENCE_MS = { online: 3000, offline: 300 };
+const ASK_AGAIN_MS = 60_000;
+const STOPS = { mastered: "you did it!", wheel_spinning: "ask your teacher", plateau: "enough for now", limit: "enough for today" };
 
 const pairs = [[2, 3], [4, 5], [6, 3], [7, 4], [5, 8], [9, 6], [8, 7], [3, 9], [12, 5], [7, 11], [9, 9], [6, 13]];
 const QUESTIONS = [
@@ -16,44 +17,76 @@ const QUESTIONS = [
 ];
 const candidates = QUESTIONS.map(({ item, skills }) => ({ item, skills }));
 
-async function play(options) {
-  const client = new Learnstream({ ...options, onError: report });
-  const stops = new Map(QUESTIONS.map(({ skills }) => [skills[0], null]));
+const byId = (id) => document.getElementById(id);
+const element = (tag, textContent, className) => Object.assign(document.createElement(tag), { textContent, className });
+
+// One player's time at the tablet, or with no player the time between two. Its client then still sends what waits.
+let visit;
+
+async function begin(player) {
+  visit?.client.close();
+  // A 403 here is about another child's answers, which the notice counts.
+  const client = new Learnstream({ ...player, onError: (error) => error.status === 403 || report(own, error) });
+  const own = (visit = { player, client, trouble: null, stops: new Map(QUESTIONS.map(({ skills }) => [skills[0], null])) });
+  byId("who").hidden = !player;
+  showScreen(player && "play");
+  showNotice();
+  if (player) return play(own);
+
+  const course = await guestsCourse();
+  if (visit !== own) return;
+  showScreen(course === null ? "link" : "start");
+  byId("start").reset();
+  byId("nickname").focus();
+  byId("start").onsubmit = (event) => {
+    event.preventDefault();
+    begin(setPlayer(guest(byId("nickname").value.trim(), course)));
+  };
+}
+
+async function play(own) {
+  const { player, client, stops } = own;
   let onChange = () => {};
   client.follow(({ skill, reason }) => {
     if (stops.has(skill)) showSkills(stops.set(skill, reason));
     onChange();
   });
-  showPond(stops);
+  showPond(own);
 
   for (;;) {
     const changed = new Promise((resolve) => (onChange = resolve));
-    const next = await nextQuestion(client, stops);
-    const question = QUESTIONS.find(({ item }) => item === next.item);
-    byId("question").textContent = question ? `Hop to ${question.item}` : "That is all for now!";
-    byId("why").textContent = next.why;
+    const question = await nextQuestion(own);
+    if (visit !== own) return;
+    byId("question").textContent = question ? `Hop to ${question.item}` : `That is all for now, ${nameOf(player.student)}!`;
     if (question) {
-      const correct = (await hop()) === question.answer;
-      client.answer({ item: question.item, skills: question.skills, correct }).catch(report);
-      byId("feedback").textContent = `${correct ? "Yes!" : "Splash!"} ${question.item} is ${question.answer}.`;
+      const { item, skills, answer } = question;
+      const correct = (await hop()) === answer;
+      // This is not awaited, so it goes in one request with the `next` that follows.
+      client.answer({ item, skills, correct }).then(() => report(own, null), (error) => report(own, error));
+      byId("feedback").textContent = `${correct ? "Yes!" : "Splash!"} ${item} is ${answer}.`;
       byId("question").textContent = "…";
     } else {
-      await changed; // The teacher can resume a skill from the class page.
+      // The teacher can resume a skill, and time brings retries and reviews.
+      await Promise.race([changed, new Promise((resolve) => setTimeout(resolve, ASK_AGAIN_MS))]);
+      if (visit !== own) return;
     }
   }
 }
 
-// Play goes on while the gateway is out of reach, and the client sends the answers later.
-async function nextQuestion(client, stops) {
+// Play goes on without the gateway, and the client sends the answers later.
+async function nextQuestion(own) {
+  const waiting = (own.waiting = new AbortController());
+  const timer = setTimeout(() => waiting.abort(), own.trouble ? PATIENCE_MS.offline : PATIENCE_MS.online);
   try {
-    const next = await client.next({ candidates }, { signal: AbortSignal.timeout(OFFLINE_MS) });
-    byId("trouble").hidden = true;
-    return next;
+    const next = await own.client.next({ candidates }, { signal: waiting.signal });
+    report(own, null);
+    return QUESTIONS.find(({ item }) => item === next.item);
   } catch (error) {
-    if (error.name !== "TimeoutError") throw error;
-    const open = QUESTIONS.filter(({ skills }) => !stops.get(skills[0]));
-    const why = `Offline. Answers waiting to be sent: ${client.waiting}.`;
-    return { ...open[Math.floor(Math.random() * open.length)], why };
+    report(own, error.name === "AbortError" ? own.trouble ?? error : error);
+    const open = QUESTIONS.filter(({ skills }) => !own.stops.get(skills[0]));
+    return open[Math.floor(Math.random() * open.length)];
+  } finally {
+    clearTimeout(timer);
   }
 }
 
@@ -64,6 +97,7 @@ function hop() {
     byId("pond").onkeydown = ({ key, repeat }) => !(repeat && key === "Enter");
     byId("pond").onclick = ({ target, detail: clicks }) => {
       if (target.localName !== "button" || clicks > 1) return;
+      byId("pond").onclick = null;
       document.querySelector(".frog").classList.remove("frog");
       target.classList.add("frog");
       resolve(Number(target.textContent));
@@ -71,43 +105,56 @@ function hop() {
   });
 }
 
-function showPond(stops) {
-  byId("start").hidden = true;
-  byId("play").hidden = false;
-  show(byId("pond"), Array.from({ length: LAST_PAD + 1 }, (_, pad) => h("button", { class: pad ? null : "frog" }, `${pad}`)));
+function showScreen(shown) {
+  for (const id of ["start", "link", "play"]) byId(id).hidden = id !== shown;
+}
+
+function showPond({ player: { student, course, group = "" }, stops }) {
+  byId("name").textContent = nameOf(student);
+  byId("class-page").hash = new URLSearchParams({ course, group });
+  byId("question").textContent = "…";
+  byId("feedback").textContent = "";
+  byId("pond").onclick = null;
+  byId("pond").replaceChildren(...Array.from({ length: LAST_PAD + 1 }, (_, pad) => element("button", pad, pad ? "" : "frog")));
   byId("pond").firstChild.focus();
   showSkills(stops);
 }
 
 function showSkills(stops) {
-  show(byId("skills"), [...stops].map(([skill, reason]) =>
-    h("li", { class: reason && (reason === "mastered" ? "good" : "warn") }, reason ? `${skill}: ${STOPS[reason]}` : skill)));
+  const chips = [...stops].map(([skill, reason]) => element("li", reason ? `${skill}: ${STOPS[reason]}` : skill, reason ?? ""));
+  byId("skills").replaceChildren(...chips);
 }
 
-function report(error) {
-  const needsToken = "This gateway needs a player's token. Add #token= and one from `learnstream token player` to this address.";
-  byId("trouble").textContent = error.status === 401 ? needsToken : error.message;
-  byId("trouble").hidden = false;
+// Null says that all is well again.
+function report(own, error) {
+  if (visit !== own) return;
+  if (error && error !== own.trouble) console.warn(error);
+  if (error) own.waiting?.abort();
+  own.trouble = error;
+  showNotice();
 }
 
-function claimsOf(token) {
-  const payload = atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
-  return JSON.parse(new TextDecoder().decode(Uint8Array.from(payload, (byte) => byte.charCodeAt(0))));
-}
-
-async function start() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) {
-    history.replaceState(null, "", location.pathname + location.search);
-    const { sub, course } = claimsOf(token);
-    return play({ token, course, student: sub });
+function showNotice() {
+  const { player, client, trouble } = visit;
+  const lines = [];
+  if (player && trouble?.status === 401) lines.push("Ask your teacher for a new link. You can keep playing.");
+  else if (player && trouble) lines.push("We cannot reach your teacher just now. You can keep playing.");
+  for (const [student, count] of client.waitingByStudent) {
+    const answers = count === 1 ? "1 answer" : `${count} answers`;
+    if (student !== player?.student) lines.push(`This device is keeping ${answers} for ${nameOf(student)}.`);
+    else if (trouble) lines.push(`This device is keeping ${answers} for you.`);
   }
-  const query = new URLSearchParams(location.search);
-  const place = { course: query.get("course") ?? "default", group: query.get("group") ?? "visitors" };
-  byId("class-page").hash = new URLSearchParams(place);
-  await new Promise((resolve) => (byId("start").onsubmit = (event) => resolve(event.preventDefault())));
-  return play({ ...place, student: byId("nickname").value.trim() });
+  const text = lines.join("\n");
+  if (byId("notice").textContent !== text) byId("notice").textContent = text;
+  byId("notice").hidden = !text;
 }
 
-addEventListener("hashchange", () => location.reload());
-start().catch(report);
+// The gateway's pages take a script's address only through a policy.
+const trusted = window.trustedTypes?.createPolicy("offline", { createScriptURL: () => "offline.js" });
+navigator.serviceWorker?.register(trusted?.createScriptURL("") ?? "offline.js").catch(console.warn);
+
+// Nothing here reloads the page, which without a service worker would fail offline.
+byId("change").onclick = () => begin(setPlayer(null));
+addEventListener("hashchange", () => begin(currentPlayer()));
+begin(currentPlayer());
+setInterval(showNotice, 1000);

@@ -4,7 +4,7 @@ import { byId, h, show } from "./dom.js";
 
 function typeOf(schema = {}) {
   if (schema.$ref) {
-    const title = schema.$ref.split("/").at(-1);
+    const title = schema.$ref.split("/").pop();
     return h("a", { href: `#${title}` }, title);
   }
   const choices = schema.anyOf ?? schema.oneOf;
@@ -37,7 +37,7 @@ function topic(text) {
 const field = (name, required, schema, description = "") =>
   h("tr", {},
     h("td", {}, h("code", {}, required ? name : `${name}?`)),
-    h("td", {}, typeOf(schema)),
+    h("td", {}, typeOf(schema), (schema?.default ?? null) !== null && `, by default ${JSON.stringify(schema.default)}`),
     h("td", { class: "quiet" }, inline(description)));
 
 function route(path, method, { summary, description = "", parameters = [], requestBody, responses }) {
