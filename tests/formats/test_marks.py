@@ -73,6 +73,7 @@ def test_a_logs_column_of_maximums_is_asked_about(save):
         (lambda path, _: read(path), "item,student_id,correct\np,s,1\nq,s,1\n", "Total,,2"),
         (lambda path, _: read(path), "student_id,item,correct\ns,p,1\n", "Average,NA,1"),
         (read_items, "item,skills,difficulty\np,a,0.5\nq,a,0.25\n", "Total,,0.75"),
+        (lambda path, _: read(path), "name,id,q1,q2\nA,4,1,0\nB,5,0,1\n", "Total,9,1,1"),
         (read_items, "item,a,b\np,1,0\nq,0,1\n", "Total,1,1"),
         (read_tests, "test,item,skills,marks\nu,p,a,2\nu,q,a,3\n", "TOTAL,,,5"),
         (read_prerequisites, "skill,requires\nb,a\n", ""),

@@ -19,7 +19,7 @@ def lay_out(layout: Layout) -> None:
     parts = [layout.cell(name) for name in (*HEADINGS[:3], "Section #")]
     layout.name = "Brightspace attempt details"
     for name, column in zip(("student_id", "attempt", "item"), HEADINGS, strict=False):
-        layout.take(name, column)
+        layout.take_id(name, column)
     layout.take("correct", "Score")
     layout.take("out_of", "Out Of")
     # A table that was read by mapping its columns keeps its ids.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from learnstream.formats.marks import is_missing
 from learnstream.formats.sources import Source, open_table
 from learnstream.formats.summary import shown
-from learnstream.formats.tables.cells import row_label
+from learnstream.formats.tables.cells import TOTALS, row_label
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError
@@ -58,7 +58,7 @@ def rows_of(table: Table, places: Sequence[int]) -> list[Row]:
         *above, last = (numbers.number(cells[place]) for _, cells in rows)
         return last is not None and abs(last - sum(filter(None, above))) < 0.01
 
-    if rows and row_label("", rows[-1][1]) in ("total", "totals", "grandtotal"):
+    if rows and row_label("", rows[-1][1]) in TOTALS:
         _, *filled = (place for place, text in enumerate(rows[-1][1]) if text)
         if all(place in places and is_sum(place) for place in filled):
             rows.pop()

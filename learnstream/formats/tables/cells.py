@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import date
 
 from learnstream.formats.summary import shown
@@ -19,10 +19,9 @@ BLANKS = frozenset(
 """Ways to write no value, in a column of numbers, marks or dates. In an id they are just text."""
 NO_ID = frozenset({"", "-", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"})
 """What may stand in the id's place, in a row that is no student's."""
-SUMMARY_ROWS = frozenset(
-    {"total", "totals", "sum", "average", "classaverage", "avg", "mean", "median", "overall"}
-    | {"overallaverage", "groupaverage", "grandtotal"}
-)
+TOTALS = frozenset({"total", "totals", "grandtotal"})
+SUMMARY_ROWS = TOTALS | {"sum", "avg", "mean", "median", "overall"}
+SUMMARY_ROWS |= {"average", "classaverage", "groupaverage", "overallaverage"}
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d\d")
 _NOT_IN_KEYS = re.compile(r"[\s_-]+")
@@ -33,10 +32,12 @@ def key(name: str) -> str:
     return _NOT_IN_KEYS.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def row_label(id_text: str, cells: Iterable[str]) -> str:
+def row_label(id_text: str, cells: Sequence[str]) -> str:
     """The key of a row's id; without one, of its first word, as in a row of averages."""
     words = (cell for cell in cells if cell[:1].isalpha() and cell not in NO_ID)
-    return key(next(words, "") if id_text in NO_ID else id_text).rstrip(":")
+    # Ids that are numbers may have been added up too.
+    is_no_id = id_text in NO_ID or key(cells[0]) in TOTALS
+    return key(next(words, "") if is_no_id else id_text).rstrip(":")
 
 
 def as_word(text: str) -> str:
