@@ -44,7 +44,10 @@ export class Learnstream {
   readonly waiting: number;
   /** The same by student. Those that this client's token may not send stay until their student returns. */
   readonly waitingByStudent: Map<string, number>;
-  /** Sends an answer. Events go in the order of these calls, so there is no need to await them. */
+  /**
+   * Sends an answer. Events go in the order of these calls, so there is no need to await them.
+   * The result is a `duplicate` if an earlier try, or another tab, got there first.
+   */
   answer(fields: Omit<Fields<Response>, "type">): Promise<Result>;
   /** Sends anything else that the student did. */
   action(fields: Omit<Fields<Action>, "type">): Promise<Result>;

@@ -45,7 +45,7 @@ async function begin(player) {
 }
 
 async function play(own) {
-  const { player, client, stops } = own;
+  const { client, stops } = own;
   let onChange = () => {};
   client.follow(({ skill, reason }) => {
     if (stops.has(skill)) showSkills(stops.set(skill, reason));
@@ -57,7 +57,7 @@ async function play(own) {
     const changed = new Promise((resolve) => (onChange = resolve));
     const question = await nextQuestion(own);
     if (visit !== own) return;
-    byId("question").textContent = question ? `Hop to ${question.item}` : `That is all for now, ${nameOf(player.student)}!`;
+    byId("question").textContent = question ? `Hop to ${question.item}` : "That is all for now!";
     if (question) {
       const { item, skills, answer } = question;
       const correct = (await hop()) === answer;

@@ -29,7 +29,8 @@ export async function guestsCourse() {
   const asking = fetch("../v1/course").then(async (reply) => {
     if (reply.ok || reply.status === 401) remember("localStorage", "gateway", await reply.json());
   });
-  await Promise.race([asking, new Promise((resolve) => setTimeout(resolve, PATIENCE_MS))]).catch(() => {});
+  const late = new Promise((resolve) => recall("localStorage", "gateway") && setTimeout(resolve, PATIENCE_MS));
+  await Promise.race([asking, late]).catch(() => {});
   const { course = null } = recall("localStorage", "gateway") ?? { course: "default" };
   return course;
 }

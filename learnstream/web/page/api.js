@@ -37,7 +37,7 @@ function topic(text) {
 const field = (name, required, schema, description = "") =>
   h("tr", {},
     h("td", {}, h("code", {}, required ? name : `${name}?`)),
-    h("td", {}, typeOf(schema), (schema?.default ?? null) !== null && `, by default ${JSON.stringify(schema.default)}`),
+    h("td", {}, typeOf(schema), !required && (schema?.default ?? null) !== null && `, by default ${JSON.stringify(schema.default)}`),
     h("td", { class: "quiet" }, inline(description)));
 
 function route(path, method, { summary, description = "", parameters = [], requestBody, responses }) {
