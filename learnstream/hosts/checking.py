@@ -8,7 +8,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.state import StudentState
 from learnstream.hosts.host import Audience, Host
 from learnstream.journal.checking import Sitting, checks, sittings
-from learnstream.schemas.forecasts import Check
+from learnstream.schemas.forecasts import Check, StudentForecast
 from learnstream.tutoring.contents import Content, Contents
 
 MOST_EVENTS = 300_000
@@ -57,11 +57,23 @@ class Checker:
                 for student, state in zip(part, states, strict=True):
                     if state.results:
                         takers[student.student_id] = Taker.of(state)
+        return (await self.results(host, engine, contents, audience.course, takers))[0]
+
+    async def results(
+        self,
+        host: Host,
+        engine: Engine,
+        contents: Contents,
+        course: str,
+        takers: Mapping[str, Taker],
+    ) -> tuple[list[Check], list[StudentForecast]]:
+        """These students' checks, and each of their results with the forecast from just before."""
         if not takers:
-            return []
-        played = await self.played(host, engine, contents, audience.course, takers)
+            return [], []
+        played = await self.played(host, engine, contents, course, takers)
         groups = {student_id: one.group for student_id, one in takers.items()}
-        return await asyncio.to_thread(checks, played.sittings, groups, played.notes)
+        own = [one.forecast for one in played.sittings if one.forecast.student_id in takers]
+        return await asyncio.to_thread(checks, played.sittings, groups, played.notes), own
 
     async def played(
         self,

@@ -116,7 +116,7 @@ class FourOfFive(Policy):
             "The rule was: stop when four of the last five answers were right.",
         ),
         ("streak", "111", "The last 3 answers were right."),
-        ("calibrated", "1111", "About 89% of the next answers should be right."),
+        ("calibrated", "1111", "About 89% of the next answers were then expected to be right."),
     ],
 )
 def test_each_policy_explains_its_stops_in_its_own_words(monkeypatch, policy, pattern, words):

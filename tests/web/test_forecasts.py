@@ -1,6 +1,8 @@
 """Tests, results and checks through a gateway, on both hosts. The classes are simulated."""
 
 from datetime import timedelta
+from operator import itemgetter
+from statistics import fmean
 
 import pytest
 from playwright.sync_api import expect
@@ -9,7 +11,8 @@ import learnstream
 from tests.support.processes import run_cli
 from tests.support.units import START, course_of, school_term
 from tests.support.waiting import wait_until
-from tests.web.gateways import token
+from tests.web.classroom.lessons import ago
+from tests.web.gateways import answer, token
 
 BEFORE, RESULTS, AFTER = school_term("a", students=4)[0]
 
@@ -29,9 +32,42 @@ def test_a_gateway_forecasts_and_checks_as_live_does(open_address, course, page)
     served = story(learnstream.connect(open_address, course=course))
     assert served == story(learnstream.live(course=course, learn=False))
     page.goto(f"{open_address}/#course={course}")
-    expect(page.locator("#check-0")).to_contain_text(
+    page.locator("#tests").get_by_role("link", name="unit-1").click()
+    expect(page.locator("#check")).to_contain_text(
         f"4 students. Expected {served[-1].overall.expected_score:.1f}, scored"
     )
+    expect(page.locator("#results li")).to_have_count(4)
+
+
+def test_the_class_is_told_each_tests_forecast_and_results(course, holder, monkeypatch):
+    server, teacher = holder("server"), holder("teacher", None, ["a"])
+    tests = course_of(START)["tests"]
+    tests[1]["at"] = ago(days=-9)
+    server.put(f"/v1/courses/{course}", json={"tests": tests[:2]}).raise_for_status()
+    enrolled = {"type": "enrol", "event_id": "m", "student_id": "absent", "group": "a"}
+    server.publish([*BEFORE, *RESULTS[:3], enrolled, answer("other", group="b")])
+
+    def told(caller=teacher, **query):
+        return caller.get("/v1/class/forecasts", params=query)
+
+    def own(student, test):
+        return server.get(f"/v1/courses/{course}/students/{student}/tests/{test}").json()
+
+    sat, coming = told().json()
+    assert (sat["check"]["overall"]["students"], sat["waiting"], coming["waiting"]) == (3, 1, 4)
+    each = sorted((own(f"a-{n}", "unit-2") for n in range(4)), key=itemgetter("expected_score"))
+    assert coming["expected_score"] == pytest.approx(fmean(one["expected_score"] for one in each))
+    hardest = coming["items"][0]
+    assert hardest["chance"] == pytest.approx(fmean(one["items"][hardest["name"]] for one in each))
+    assert [row["forecast"] for row in told(test="unit-2").json()[0]["rows"]] == each
+    alone = [test["rows"][0]["forecast"] for test in told(student_id="a-0").json()]
+    assert alone == [own("a-0", "unit-1"), own("a-0", "unit-2")]
+    assert [test["rows"] for test in told(student_id="absent").json()] == [[], []]
+    refused = told(student_id="other"), told(group="b"), told(holder("player", "a-0"))
+    assert [one.status_code for one in refused] == [403] * 3
+    for name, value in {"_MOST_FORECASTS": 4, "_FEWEST_STUDENTS": 1}.items():
+        monkeypatch.setattr(f"learnstream.web.classroom.forecasts.{name}", value)
+    assert [(one["sampled"], one["waiting"]) for one in told().json()] == [(1, 1), (2, 4)]
 
 
 def test_a_teacher_posts_results_for_her_own_students_and_a_player_none(

@@ -2,6 +2,8 @@
 
 import csv
 import re
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -17,7 +19,9 @@ STUCK = "0" * 10
 
 @pytest.fixture(scope="module")
 def school_address(new_host, tmp_path_factory):
-    roster = roster_of(tmp_path_factory.mktemp("roster"), ["s1,José Álvarez", "s2,=Bo"])
+    roster = roster_of(
+        tmp_path_factory.mktemp("roster"), ["s1,José Álvarez", "s2,=Bo", "e1,Emma", "e2,Emma"]
+    )
     with serving(new_host(), roster=roster) as address:
         yield address
 
@@ -29,6 +33,22 @@ def school(school_address, course):
         table = {"items": items(q1="slope", q2="slope")}
         caller.put(f"/v1/courses/{course}", json=table).raise_for_status()
         yield caller
+
+
+@pytest.fixture
+def wait_days(monkeypatch):
+    """Moves on the clock by which the gateway reads a class. The page follows the gateway's."""
+    waited = []
+    monkeypatch.setattr(
+        "learnstream.web.routes.classroom._now", lambda: datetime.now(UTC) + timedelta(sum(waited))
+    )
+    return waited.append
+
+
+def next_refresh(page):
+    """Skips the wait for it, on a page whose clock is installed."""
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.clock.fast_forward(2000)
 
 
 def visit(page, api, rest=""):
@@ -60,7 +80,9 @@ def test_the_page_answers_the_teachers_three_questions(page, school):
     )
     expect(page.locator("#reteach li").first).to_contain_text("slope2 of 2 behind")
     expect(page.locator("#questions li")).to_have_text(["q1 slope2 of 2 wrong"])
-    expect(page.locator("#reviews li")).to_have_text(["area1 student"])
+    expect(page.locator("#reviews li")).to_have_text(
+        [re.compile(r"area · 1\sstudent\d+% today, was \d+%")]
+    )
     school.publish(answer("s3", item="q1"))
     expect(page.locator("#questions li")).to_have_text(["q1 slope2 of 3 wrong"])
     assert not re.search(r"\btest|score", page.locator("main").inner_text().lower())
@@ -77,6 +99,116 @@ def test_the_page_answers_the_teachers_three_questions(page, school):
     expect(page.locator("#attention .verdict")).to_contain_text("of the last 10")
     assert len(re.findall(r"\d+%", page.locator("#attention").inner_text())) <= 1
     assert complaints == []
+
+
+def test_a_childs_page_follows_the_days(page, school, wait_days):
+    test = {"test": "exam", "at": ago(days=-20), "items": [{"item": "x", "skills": ["weak"]}]}
+    school.put(f"/v1/courses/{school.course}", json={"tests": [test]}).raise_for_status()
+    work = {"weak": "0101" + "1" * 20, "hard": STUCK, "lost": "1" * 8 + "00"}
+    for skill, pattern in (work | {f"firm {n}": "1" * 12 for n in range(5)}).items():
+        school.publish(dated(answers(pattern, skills=[skill]), minutes=1))
+    page.clock.install()
+    visit(page, school, "&student=s1")
+    expect(page.locator(".facts")).to_contain_text(
+        "7 of 8 skills mastered (6 not yet due, 1 lapsed)"
+    )
+    expect(page.locator("#attention")).to_contain_text("Set aside until")
+    expected = school.get(f"/v1/courses/{school.course}/students/s1/tests/exam").json()
+    expect(page.locator("#tests")).to_contain_text(
+        f"expected {expected['expected_score']:.1f} of 1"
+    )
+
+    wait_days(17)
+    next_refresh(page)
+    expect(page.locator(".facts")).to_contain_text("(6 due for review, 1 lapsed)")
+    expect(page.locator("#attention")).to_contain_text("Its rest is over")
+    today, was = (
+        school.student("s1", at=at).json()["skills"]["weak"]["p_correct"]
+        for at in (ago(days=-17), ago())
+    )
+    weakest = page.locator("#due summary").first
+    expect(weakest).to_have_text(re.compile(rf"^weak.*{today:.0%} today, was \d+%"))
+    assert today < was - 0.05
+    weakest.click()
+    page.locator("#due").get_by_role("button", name="Resume practice").click()
+    expect(page.locator("#due")).to_contain_text("It still counts as mastered")
+    expect(page.locator("#due .changes").first).to_contain_text("Practice was resumed")
+    expect(page.locator(".facts")).to_contain_text("7 of 8 skills mastered")
+
+    page.locator(".back").click()
+    expect(page.locator("#earlier")).to_contain_text("Stuck for over a week on hard")
+    assert page.locator("#reviews a").all_text_contents()[:2] == ["lost", "weak"]
+
+
+def test_a_new_stop_comes_before_old_ones_on_an_open_page(page, school):
+    school.publish(
+        dated([x for n in range(6) for x in answers(STUCK, skills=[f"old {n}"])], days=9)
+    )
+    page.clock.install()
+    visit(page, school, "&student=s1")
+    expect(page.locator("#attention h3")).to_have_count(5)
+    school.publish(answers(STUCK, skills=["today"]))
+    next_refresh(page)
+    expect(page.locator("#attention h3").first).to_have_text("today")
+
+
+def test_the_child_under_the_pointer_stays_there(page, school):
+    school.publish(dated(answers(STUCK, "e1"), minutes=9) + dated(answers(STUCK, "e2"), minutes=5))
+    page.clock.install()
+    visit(page, school)
+    listed = page.locator("#help li a")
+    expect(listed).to_have_text(["Emma (e2)", "Emma (e1)"])
+    listed.last.hover()
+    box = listed.last.bounding_box()
+    resume = {"type": "resume", "event_id": "r", "student_id": "e2", "skills": ["slope"]}
+    school.publish([resume, *answers(STUCK, "new")])
+    next_refresh(page)
+    expect(listed).to_have_text(["Emma (e2)", "Emma (e1)", "new"])
+    expect(page.locator("#help .gone")).to_contain_text("e2")
+    assert listed.nth(1).bounding_box() == box
+    page.mouse.move(0, 0)
+    next_refresh(page)
+    expect(listed).to_have_text(["new", "Emma (e1)"])
+
+
+def test_a_tap_on_a_child_who_has_only_just_moved_there_opens_nobody(browser, school):
+    school.publish(dated(answers(STUCK, "meant"), minutes=9))
+    with browser.new_page(has_touch=True, is_mobile=True) as page:
+        page.clock.install()
+        visit(page, school)
+        expect(page.locator("#help li a")).to_have_text(["meant"])
+        page.evaluate("() => { window.at = performance.now(); performance.now = () => window.at }")
+        school.publish(answers(STUCK, "new"))
+        next_refresh(page)
+        page.locator("#help").get_by_role("link", name="new").tap()
+        assert "student" not in page.evaluate("location.hash")
+        page.evaluate("window.at += 1000")
+        page.locator("#help").get_by_role("link", name="meant").tap()
+        expect(page.locator("#screen h1")).to_have_text("meant")
+
+
+def test_placed_skills_are_shown_and_never_as_mastered(page, school):
+    chain = [f"k{n}" for n in range(12)]
+    parts = {
+        "items": items(**{f"{name}-q": name for name in chain}),
+        "prerequisites": [{"skill": b, "requires": a} for a, b in pairwise(chain)],
+        "placement": True,
+    }
+    school.put(f"/v1/courses/{school.course}", json=parts).raise_for_status()
+    school.publish([one for name in chain[7:] for one in answers("11", skills=[name])])
+    book = school.get("/v1/class.csv", params={"course": school.course}).text
+    (row,) = csv.DictReader(book.splitlines())
+    assert ({row[name] for name in chain}, row["skills_mastered"]) == ({"placed"}, "0")
+    visit(page, school)
+    expect(page.locator("#students .tally")).to_contain_text("12 placed")
+    names(page).get_by_role("link").click()
+    expect(page.locator("#placed h2")).to_have_text("Placed, so taken as known: 12 skills")
+
+
+def test_a_list_that_is_cut_off_says_so(page, school):
+    school.publish([answer(skills=[f"{n}-{m}" for m in range(10)]) for n in range(21)])
+    visit(page, school, "&all=skills")
+    expect(page.locator("#reteach .cut")).to_have_text("These are the first 200 of 210.")
 
 
 @pytest.mark.parametrize("press", ["double click", "Enter twice"])
@@ -169,6 +301,10 @@ def test_reload_and_back_keep_the_place_and_a_student_opens_at_the_top(page, sch
     page.go_back()
     expect(page.locator("a:focus")).to_have_text(name)
     assert page.evaluate("scrollY") == top
+    page.keyboard.press("Enter")
+    page.locator(".back").click()
+    expect(page.locator("a:focus")).to_have_text(name)
+    assert page.evaluate("scrollY") == top
 
 
 def test_a_hung_gateway_is_not_live_and_leaves_no_old_class_under_a_new_group(page, school):
@@ -220,5 +356,9 @@ def test_every_screen_fits_a_laptop_a_tablet_and_a_phone(page, tmp_path, demo_en
             for width in (1366, 768, 360):
                 page.set_viewport_size({"width": width, "height": 800})
                 assert page.evaluate("document.documentElement.scrollWidth") == width
+        visit(page, api, "&student=sim-001&all=reasons")
+        expect(page.locator("#forecast")).to_contain_text("that hardly move it")
+        expect(page.get_by_text("Show fewer")).to_be_visible()
+        assert not re.search(r"\D0\.0\b", page.locator("#forecast ol").inner_text())
         expect(page.locator("#notice")).to_have_text("Simulated")
         expect(page.get_by_role("img", name="Expected score, from")).to_be_visible()

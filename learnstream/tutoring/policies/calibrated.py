@@ -171,18 +171,11 @@ class Calibrated(Policy):
     def explain(self, stop: Grounds) -> str:
         settings, forecast = self.settings, stop.forecast
         if stop.reason == "wheel_spinning":
-            return (
-                f"At most {settings.spinning_rights} of the last {settings.spinning_window} "
-                "answers were right, and more of the same is unlikely to help."
-            )
+            return "More of the same is unlikely to help."
         if stop.reason == "plateau":
             return PredictiveSimilarity(settings).explain(stop)
         if stop.reason == "limit":
-            return f"Practice reached the limit of {settings.attempt_limit} answers."
+            return f"Practice reached the limit of {settings.attempt_limit} answers in one run."
         if forecast is None:
             return "The answers showed mastery."
-        if forecast >= settings.mastered_forecast:
-            return f"About {forecast:.0%} of the next answers should be right."
-        if stop.attempts >= settings.attempt_limit:
-            return f"After {stop.attempts} answers, most of the latest ones were right."
-        return f"The last {settings.mastered_streak} answers were right."
+        return f"About {forecast:.0%} of the next answers were then expected to be right."

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from learnstream.web.classroom.progress import DUE, MASTERED, PROGRESS, STUCK, moment
+from learnstream.web.classroom.progress import DUE, PLACED, PROGRESS, STUCK, moment
 from learnstream.web.classroom.summary import ClassSummary
 
 MOST_SKILLS = 1000
@@ -14,14 +14,27 @@ MOST_SKILLS = 1000
 
 _COLUMNS = ["student_id", "name", "group", "last_worked"]
 _TALLIES = ["skills_begun", "skills_mastered", "skills_stuck", "reviews_due"]
-_WORDS = np.array(["review due" if word == "due" else word for word in PROGRESS], object)
+_NOW = ["review due" if word == "due" else word for word in PROGRESS]
+_WORDS = np.array(
+    [_NOW, [word if word == "mastered" else f"mastered, {word}" for word in _NOW]], object
+)
+"""By whether the skill was ever mastered, and by how it stands now."""
 
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH = "|".join(f"{month[:3]}({month[3:]})?" if month[3:] else month for month in _MONTHS.split())
-_FORMULA = r"\s*[-=+@\uff0d\uff1d\uff0b\uff20].*|[\t\r\n'].*"
+_MONTH = "|".join([*_MONTHS.split(), *(month[:3] for month in _MONTHS.split()), "sept"])
+_FORMULA = r"[-=+@\uff0d\uff1d\uff0b\uff20].*"
 # Whole numbers that a spreadsheet shows and saves unchanged are left as they are.
-_NUMBER_OR_DATE = rf"(?![1-9][0-9]{{0,10}}\Z)(?=.*\d)([\d\W]|(?<=\d)[et]|[ap]m|{_MONTH})+"
-_NOT_KEPT_AS_TEXT = re.compile(rf"{_FORMULA}|{_NUMBER_OR_DATE}|true|false", re.I | re.S)
+_NUMBER = r"(?![1-9][0-9]{0,10}\Z|0\Z)\(?[$£€]?[.,]?\d[\d.,]*(e[-+]?\d+|\s?[%€]|\s\d+/\d+)?\)?"
+_TIME = r"\d+(:\d*){1,2}([.,]\d+)?(\s?[ap]m?)?|\d\d?(\s[ap]|\s?[ap]m)"
+_DATE = (
+    r"(\d\d?|\d{4})[-/]\d\d?([-/]\d{1,4})?|\d\d?[-/]\d{4}|\d+\.\d+\.\d+"
+    rf"|(\d{{1,4}}[-/. ]*({_MONTH})|({_MONTH})[-/. ]*\d{{1,4}})([-/., ]+\d{{1,4}})?"
+)
+_CONSTANT = r"true|false|#n/a|#name\?|#(div/0|null|num|ref|value)!"
+_NOT_KEPT_AS_TEXT = re.compile(
+    rf"[\t\r\n'].*|\s*({_FORMULA}|{_NUMBER}|{_TIME}|({_DATE})([ t]({_TIME}))?|{_CONSTANT})\s*",
+    re.I | re.S,
+)
 
 
 def gradebook(summary: ClassSummary) -> bytes:
@@ -32,11 +45,12 @@ def gradebook(summary: ClassSummary) -> bytes:
     # A spreadsheet that also splits at semicolons must not find a formula inside a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(
-        [*_COLUMNS, *_TALLIES, *scored, *(as_text(summary.skills[row]) for row in columns)]
+        _headings([*_COLUMNS, *_TALLIES, *scored], [summary.skills[n] for n in columns])
     )
+    words = _WORDS[summary.pairs["earned"].astype(np.uint8), summary.progress]
     cells = np.full(len(summary.skills), "", object)
     for place, student in enumerate(summary.students):
-        cells[summary.skill_rows[student.pairs]] = _WORDS[summary.progress[student.pairs]]
+        cells[summary.skill_rows[student.pairs]] = words[student.pairs]
         tally, worked = summary.by_student[place].tolist(), moment(student.active_at)
         score = round(float(summary.scores[place]), 2)
         writer.writerow(
@@ -45,13 +59,24 @@ def gradebook(summary: ClassSummary) -> bytes:
                 as_text(summary.person(place).name or ""),
                 as_text(student.group or ""),
                 f"{worked:%Y-%m-%dT%H:%M:%SZ}" if worked else "",
-                *(sum(tally), tally[MASTERED] + tally[DUE], tally[STUCK], tally[DUE]),
+                *(sum(tally) - tally[PLACED], int(summary.earned[place]), tally[STUCK], tally[DUE]),
                 *([score if summary.started[place] else ""] if scored else []),
                 *cells[columns].tolist(),
             ]
         )
         cells[summary.skill_rows[student.pairs]] = ""
     return text.getvalue().encode("utf-8-sig")
+
+
+def _headings(own: list[str], skills: list[str]) -> list[str]:
+    """A skill that is named like one of the gradebook's own columns gets " (skill)" added."""
+    taken, headings = {*own, *skills}, [*own]
+    for name in skills:
+        heading = name
+        while name.lower() in own and heading in taken:
+            heading += " (skill)"
+        headings.append(as_text(heading))
+    return headings
 
 
 def as_text(name: str) -> str:

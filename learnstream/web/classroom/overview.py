@@ -1,30 +1,33 @@
 """A whole class at a glance: who needs help, what to reteach, and a page of students."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from learnstream.models.arrays import Bools, Floats, Ints
 from learnstream.models.practice import Practice
-from learnstream.web.classroom.names import folded
+from learnstream.web.classroom.names import is_found
 from learnstream.web.classroom.progress import (
     ACROSS_SKILLS,
     DUE,
     MASTERED,
     ON_ONE_SKILL,
+    PLACED,
     PROGRESS,
     STRUGGLING,
     STUCK,
     latest_answers,
     moment,
 )
-from learnstream.web.classroom.summary import WEEK, ClassSummary
+from learnstream.web.classroom.reviews import Chances, due_counts, reviews
+from learnstream.web.classroom.summary import LESSON, WEEK, ClassSummary
 from learnstream.web.classroom.views import (
     Cell,
     ClassView,
+    Counts,
     Order,
     Practiser,
-    Review,
     Row,
     SkillColumn,
     SkillView,
@@ -36,14 +39,13 @@ MOST_SKILLS = 200
 
 _GETTING_ON = 2 / 3
 _NEWS_SECONDS = 5 * 60
-_LESSON_SECONDS = 45 * 60
-_STALE_SECONDS = 4 * WEEK
 _MOST_IN_NEED, _MOST_EARLIER = 100, 30
 _STUDENTS_NAMED = 3
 
 
 def class_view(
     summary: ClassSummary,
+    chances: Chances,
     *,
     search: str,
     order: Order,
@@ -51,11 +53,13 @@ def class_view(
     columns: int,
 ) -> ClassView:
     """The class, with a page of rows by `columns` skills. Each row's `skills` is left to fill."""
-    lesson, week = summary.now - _LESSON_SECONDS, summary.now - WEEK
-    moved_on, lasting = _has_moved_on(summary), summary.has_lasting_trouble
+    lesson, week = summary.now - LESSON, summary.now - WEEK
+    moved_on, lasting = _has_moved_on(summary), summary.lasting_troubles > 0
     held_back = summary.has_tried_again | lasting & ~moved_on
-    in_need = _in_need(summary, lesson, np.where(moved_on, np.nan, summary.stuck_at), held_back)
-    earlier = _in_need(summary, week, summary.stuck_at, lasting)
+    stuck_at = np.where(moved_on, np.nan, summary.stuck_at)
+    troubled, *others = _in_need(summary, lesson, stuck_at, held_back)
+    in_need = np.concatenate([troubled, *others])
+    earlier = np.concatenate(_in_need(summary, week, summary.stuck_at, lasting))
     earlier = earlier[~np.isin(earlier, in_need)]
     matches = _matching(
         summary, _ordered(summary, order, np.concatenate([in_need, earlier])), search
@@ -64,21 +68,28 @@ def class_view(
     page = min(page, pages)
     skills = _skill_columns(summary)
     shown = {skill.name for skill in skills[:columns]}
+    due, (questions, question_count) = reviews(summary, chances), summary.misses.most_missed()
     return ClassView(
         students=len(summary.students),
+        not_started=np.count_nonzero(~summary.started),
         working=np.count_nonzero(summary.active_at >= lesson),
         active_at=moment(np.fmax.reduce(summary.active_at, initial=np.nan)),
         maximum_score=summary.maximum_score,
         mean_score=np.nanmean(summary.scores) if summary.maximum_score else None,
         needing_help=len(in_need),
+        in_trouble_now=len(troubled),
         help=[summary.glance(place, lesson) for place in in_need[:_MOST_IN_NEED]],
         earlier=[summary.glance(place, week) for place in earlier[:_MOST_EARLIER]],
+        earlier_count=len(earlier),
         skills=skills,
         skill_count=len(summary.skills),
-        due_students=np.count_nonzero(summary.by_student[:, DUE]),
-        reviews=_reviews(summary),
-        questions=summary.misses.most_missed(),
-        items=_test_items(summary),
+        due_students=np.count_nonzero(due_counts(summary.by_student)),
+        reviews=due[:MOST_SKILLS],
+        review_count=len(due),
+        reviews_sampled=len(chances),
+        questions=questions,
+        question_count=question_count,
+        items=hardest_first(summary.test.items if summary.test else (), summary.shares),
         rows=[
             _row(summary, place, shown)
             for place in matches[(page - 1) * PAGE_LENGTH : page * PAGE_LENGTH]
@@ -89,29 +100,43 @@ def class_view(
     )
 
 
-def skill_view(summary: ClassSummary, skill: str) -> SkillView:
-    """One of `summary.skills`, and each student who has practised it."""
+def skill_view(summary: ClassSummary, chances: Chances, skill: str) -> SkillView:
+    """One of `summary.skills`, and each student who has practised it or is placed on it."""
     row = summary.skills.index(skill)
     own = _most_pressing_first(summary, np.flatnonzero(summary.skill_rows == row))
-    practised_at = summary.practised_at()[row]
+    behind = own[(summary.progress[own] <= STRUGGLING) & summary.lately[own]]
+    questions, question_count = summary.misses.most_missed(skill)
     return SkillView(
-        skill=_skill_column(summary, row, practised_at, own[summary.progress[own] <= STRUGGLING]),
+        skill=_skill_column(summary, row, summary.practised_at()[row], behind),
         students=[
             Practiser(
                 **dict(summary.person(place)),
                 standing=PROGRESS[code],
                 practised_at=moment(at),
+                lately=lately,
                 recent=latest_answers(attempts, history, ON_ONE_SKILL.window),
+                chance=chances.get(summary.students[place].student_id, {}).get(skill),
             )
-            for place, code, (attempts, history, at) in zip(
+            for place, code, lately, (attempts, history, at) in zip(
                 summary.owners[own].tolist(),
                 summary.progress[own].tolist(),
+                summary.lately[own].tolist(),
                 summary.pairs[own][["attempts", "history", "at"]].tolist(),
                 strict=True,
             )
         ],
-        questions=summary.misses.most_missed(skill),
+        questions=questions,
+        question_count=question_count,
     )
+
+
+def hardest_first(items: Iterable[str], shares: Floats) -> list[TestItem]:
+    """A test's items, from each student's row of expected shares."""
+    found = [
+        TestItem(name=name, chance=own.mean(), likely_to_miss=np.count_nonzero(own < 0.5))
+        for name, own in zip(items, shares.T, strict=False)
+    ]
+    return sorted(found, key=lambda item: item.chance)
 
 
 def _has_moved_on(summary: ClassSummary) -> Bools:
@@ -123,21 +148,21 @@ def _has_moved_on(summary: ClassSummary) -> Bools:
     return moved_on
 
 
-def _in_need(summary: ClassSummary, since: float, stuck_at: Floats, lasting: Bools) -> Ints:
-    """Those whose answers show trouble, the latest first; then `lasting`; then by the forecast."""
+def _in_need(summary: ClassSummary, since: float, stuck_at: Floats, lasting: Bools) -> list[Ints]:
+    """Those whose answers show trouble, those of `lasting`, and those with a poor forecast."""
     trouble_at = np.fmax(stuck_at, summary.struggling_at)
     troubled = np.flatnonzero(trouble_at >= since)
     minutes_ago = np.maximum(summary.now - trouble_at[troubled], 0) // 60
     rights = summary.recent.rights_in_last(ACROSS_SKILLS.window)[troubled]
     calm = ~(trouble_at >= since)
     worrying = np.flatnonzero((summary.worrying_at >= since) & calm & ~lasting)
-    return np.concatenate(
-        [
-            troubled[np.lexsort([rights, minutes_ago])],
-            np.flatnonzero(lasting & calm),
-            worrying[summary.scores[worrying].argsort()],
-        ]
-    )
+    waiting = np.flatnonzero(lasting & calm)
+    return [
+        # A right answer is no new trouble, however recent it is.
+        troubled[np.lexsort([rights, minutes_ago, summary.ends_right[troubled]])],
+        waiting[(-summary.lasting_troubles[waiting]).argsort(kind="stable")],
+        worrying[summary.scores[worrying].argsort()],
+    ]
 
 
 def _ordered(summary: ClassSummary, order: Order, in_need: Ints) -> Ints:
@@ -145,6 +170,8 @@ def _ordered(summary: ClassSummary, order: Order, in_need: Ints) -> Ints:
         return np.arange(len(summary.students))
     if order == "score":
         return summary.scores.argsort(kind="stable")
+    if order == "idle":
+        return np.argsort(np.nan_to_num(summary.active_at), kind="stable")
     tally = summary.by_student
     others = np.lexsort([summary.scores, -tally[:, STRUGGLING], -tally[:, STUCK]])
     return np.concatenate([in_need, others[~np.isin(others, in_need)]])
@@ -152,14 +179,12 @@ def _ordered(summary: ClassSummary, order: Order, in_need: Ints) -> Ints:
 
 def _matching(summary: ClassSummary, places: Ints, search: str) -> list[int]:
     """Those whose name or id holds every word of the search."""
-    words = folded(search).split()
 
     def matches(place: int) -> bool:
         person = summary.person(place)
-        text = folded(f"{person.name or ''} {person.student_id}")
-        return all(word in text for word in words)
+        return is_found(search, f"{person.name or ''} {person.student_id}")
 
-    return [place for place in places.tolist() if not words or matches(place)]
+    return [place for place in places.tolist() if not search or matches(place)]
 
 
 def _row(summary: ClassSummary, place: int, shown: set[str]) -> Row:
@@ -176,13 +201,14 @@ def _row(summary: ClassSummary, place: int, shown: set[str]) -> Row:
 
 
 def _skill_columns(summary: ClassSummary) -> list[SkillColumn]:
-    """Those with most students behind come first, unless the class left them four weeks ago."""
-    practised_at = summary.practised_at()
-    stale = practised_at < practised_at.max(initial=0) - _STALE_SECONDS
-    stuck, struggling = summary.by_skill[:, STUCK], summary.by_skill[:, STRUGGLING]
-    behind_count, size = stuck + struggling, summary.by_skill.sum(axis=1)
-    ranked = np.lexsort([-size, -stuck, -behind_count, stale, behind_count == 0])
-    behind = _most_pressing_first(summary, np.flatnonzero(summary.progress <= STRUGGLING))
+    """By the students behind lately, and then by those who were when they left it."""
+    practised_at, lately, ever = summary.practised_at(), summary.by_skill_lately, summary.by_skill
+    behind_lately, behind_ever = (one[:, STUCK] + one[:, STRUGGLING] for one in (lately, ever))
+    ranked = np.lexsort(
+        [-ever.sum(axis=1), -lately.sum(axis=1), -behind_ever, -lately[:, STUCK], -behind_lately]
+    )
+    is_behind = (summary.progress <= STRUGGLING) & summary.lately
+    behind = _most_pressing_first(summary, np.flatnonzero(is_behind))
     behind_on = summary.skill_rows[behind]
     return [
         _skill_column(summary, row, practised_at[row], behind[behind_on == row])
@@ -193,15 +219,22 @@ def _skill_columns(summary: ClassSummary) -> list[SkillColumn]:
 def _skill_column(
     summary: ClassSummary, row: int, practised_at: float, behind: Ints
 ) -> SkillColumn:
-    tally = summary.by_skill[row]
     return SkillColumn(
+        **dict(_counts(summary.by_skill[row])),
         name=summary.skills[row],
-        students=tally.sum(),
-        mastered=tally[MASTERED] + tally[DUE],
-        stuck=tally[STUCK],
-        struggling=tally[STRUGGLING],
+        lately=_counts(summary.by_skill_lately[row]),
         practised_at=moment(practised_at or None),
         behind=[summary.person(place) for place in summary.owners[behind[:_STUDENTS_NAMED]]],
+    )
+
+
+def _counts(tally: Ints) -> Counts:
+    return Counts(
+        students=tally.sum(),
+        mastered=tally[MASTERED] + tally[DUE],
+        placed=tally[PLACED],
+        stuck=tally[STUCK],
+        struggling=tally[STRUGGLING],
     )
 
 
@@ -210,19 +243,3 @@ def _most_pressing_first(summary: ClassSummary, pairs: Ints) -> Ints:
     practice = Practice(summary.pairs["attempts"][pairs], summary.pairs["history"][pairs])
     rights = practice.rights_in_last(ON_ONE_SKILL.window)
     return pairs[np.lexsort([summary.owners[pairs], rights, summary.progress[pairs]])]
-
-
-def _reviews(summary: ClassSummary) -> list[Review]:
-    due = summary.by_skill[:, DUE]
-    most_first = (-due).argsort(kind="stable")[: min(np.count_nonzero(due), MOST_SKILLS)]
-    return [Review(skill=summary.skills[row], students=due[row]) for row in most_first]
-
-
-def _test_items(summary: ClassSummary) -> list[TestItem]:
-    items = [
-        TestItem(name=name, chance=shares.mean(), likely_to_miss=np.count_nonzero(shares < 0.5))
-        for name, shares in zip(
-            summary.test.items if summary.test else (), summary.shares.T, strict=False
-        )
-    ]
-    return sorted(items, key=lambda item: item.chance)

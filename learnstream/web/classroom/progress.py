@@ -1,6 +1,6 @@
 """The rules that name a student's progress on a skill, such as stuck or struggling."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 from math import isnan, nan
 from struct import Struct
@@ -17,10 +17,10 @@ from learnstream.tutoring import life
 from learnstream.web.classroom.views import Progress
 
 PROGRESS: tuple[Progress, ...] = get_args(Progress)
-STUCK, STRUGGLING, DUE, PRACTISING, STOPPED, MASTERED = range(len(PROGRESS))
+STUCK, STRUGGLING, LAPSED, DUE, PRACTISING, STOPPED, PLACED, MASTERED = range(len(PROGRESS))
 
 Pairs = NDArray[np.void]
-"""One record for each student and skill that they have practised. Unknown times are NaN."""
+"""One record for each student and skill that is practised or placed. Unknown times are NaN."""
 PAIR = np.dtype(
     [
         ("attempts", "i4"),
@@ -30,18 +30,23 @@ PAIR = np.dtype(
         ("decided_at", "f8"),
         ("review_at", "f8"),
         ("set_aside_at", "f8"),
-        ("was_mastered", "?"),
+        ("earned", "?"),
+        ("lapsed", "?"),
+        ("placed", "?"),
+        ("resumed", "?"),
         ("stuck", "?"),
         ("retried", "?"),
         ("forgets", "?"),
     ]
 )
-_pack_pair = Struct("=iqbdddd????").pack
+_pack_pair = Struct("=iqbdddd???????").pack
 
 REASONS = {reason: code for code, reason in enumerate([None, *get_args(Reason)])}
 
 
-def pairs_of(skills: Iterable[SkillState], declares_mastery: bool) -> bytes:
+def pairs_of(
+    skills: Mapping[str, SkillState], placed: Container[str], declares_mastery: bool
+) -> bytes:
     """A `PAIR` for each skill."""
     return b"".join(
         [
@@ -53,12 +58,15 @@ def pairs_of(skills: Iterable[SkillState], declares_mastery: bool) -> bytes:
                 nan if last is None or last.at is None else last.at,
                 nan if skill.review_at is None else skill.review_at,
                 skill.set_aside_at or skill.decided_at or nan,
-                declares_mastery and skill.earned,
+                declares_mastery and life.is_met(skill),
+                skill.lapsed,
+                name in placed,
+                skill.tally.resumes > 0,
                 life.is_stuck(skill),
                 skill.setbacks > 1,
                 life.keeps_fading(skill),
             )
-            for skill in skills
+            for name, skill in skills.items()
         ]
     )
 
@@ -89,8 +97,10 @@ def progress_codes(pairs: Pairs, now: float) -> Ints:
         (MASTERED, mastered),
         (STUCK, pairs["stuck"]),
         (STRUGGLING, ON_ONE_SKILL.holds(practice)),
-        (DUE, pairs["was_mastered"]),
+        (LAPSED, pairs["lapsed"]),
+        (DUE, pairs["earned"]),
         (STOPPED, reason != REASONS[None]),
+        (PLACED, pairs["placed"]),
     ]
     codes, conditions = zip(*first_that_holds, strict=True)
     progress: Ints = np.select(conditions, codes, PRACTISING)

@@ -66,8 +66,8 @@ class MissCounts:
                 ints([skill.history for skill in skills]),
             )
 
-    def most_missed(self, skill: str | None = None) -> list[MissedQuestion]:
-        """The questions of one skill, or of all, that most students missed."""
+    def most_missed(self, skill: str | None = None) -> tuple[list[MissedQuestion], int]:
+        """The most-missed questions of one skill or of all, and how many were missed at all."""
         items, skills = self._questions.items, self._questions.skills
         tried, missed = self._tallies.T.tolist()
         ranked = sorted(
@@ -78,7 +78,7 @@ class MissCounts:
         return [
             MissedQuestion(item=item, skills=list(skills[item]), students=students, missed=-rank)
             for rank, students, item in ranked[:_MOST_QUESTIONS]
-        ]
+        ], len(ranked)
 
 
 @compiled

@@ -1,24 +1,28 @@
 """The summary of a class: its students' states as arrays, and the concerns that they show."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import NamedTuple
+from random import Random
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from learnstream.engine.course import Course
-from learnstream.engine.state import NO_TALLY, StudentState
+from learnstream.engine.state import NO_TALLY, SkillState, StudentState
+from learnstream.hosts.checking import Taker
 from learnstream.hosts.host import Student
 from learnstream.models.arrays import Bools, Floats, Ints, ints
 from learnstream.models.practice import Practice
-from learnstream.web.classroom.names import natural_order
+from learnstream.tutoring import placement
+from learnstream.tutoring.curriculum import Curriculum
+from learnstream.web.classroom.names import folded, natural_order
 from learnstream.web.classroom.progress import (
     ACROSS_SKILLS,
     DUE,
-    MASTERED,
     PAIR,
+    PLACED,
     PROGRESS,
     STUCK,
     latest_answers,
@@ -32,11 +36,14 @@ from learnstream.web.classroom.views import Concern, ConcernKind, Glance, Person
 FALLING_SHARE = 0.1
 LONG_AGO = 0.0
 """Stands for the time of a concern whose events are not dated."""
+NEVER_ASKED = SkillState(b"")
+"""Stands for a skill that is placed with no answer of its own."""
 
-WEEK = 7 * 24 * 3600
+LESSON, WEEK = 45 * 60, 7 * 24 * 3600
 
 _SKILLS_NAMED = 2
-_A_TERM = 16 * WEEK
+_A_TERM, _LATELY = 16 * WEEK, 4 * WEEK
+_Entry = TypeVar("_Entry")
 
 
 class StudentSummary(NamedTuple):
@@ -50,6 +57,8 @@ class StudentSummary(NamedTuple):
     attempts: int
     history: int
     peak: float | None
+    sat: tuple[str, ...]
+    """The tests for which there is a result."""
     pairs: slice
 
 
@@ -59,14 +68,17 @@ class ClassLoader:
     The states of a large class take several times the memory that the gateway may use for it.
     """
 
-    def __init__(self, course: Course, questions: Questions) -> None:
-        self.course, self.misses = course, MissCounts(questions)
+    def __init__(
+        self, course: Course, questions: Questions, placing: Curriculum | None = None
+    ) -> None:
+        """`placing` is the curriculum of a course that has placement on."""
+        self.course, self.misses, self._placing = course, MissCounts(questions), placing
         self.students: list[StudentSummary] = []
         self.pairs = bytearray()
-        """A `PAIR` for each student and skill that they have practised."""
         self.skills: defaultdict[str, int] = defaultdict(count().__next__)
         self.skill_rows = bytearray()
         """Each pair's number in `skills`, as a C int."""
+        self.takers: dict[str, Taker] = {}
         self.forecasts: list[Floats] = []
         """Part by part, each student's row of `PostTestModel.numbers`."""
 
@@ -85,14 +97,20 @@ class ClassLoader:
 
     def _add(self, student_id: str, state: StudentState) -> None:
         practised = {name: skill for name, skill in state.skills.items() if skill.is_practised}
-        if state.results:  # A skill that was only tested has not been begun.
+        if state.results:
+            self.takers[student_id] = Taker.of(state)
+            # A skill that was only tested has not been begun.
             practised = {
                 name: one
                 for name, one in practised.items()
                 if one.tally != NO_TALLY or one.attempts
             }
+        placed: set[str] = set()
+        if self._placing and practised:
+            placed.update(placement.place(self._placing, state.skills).placed)
+            practised |= dict.fromkeys(placed - practised.keys(), NEVER_ASKED)
         first = len(self.pairs) // PAIR.itemsize
-        self.pairs += pairs_of(practised.values(), self.course.policy.declares_mastery)
+        self.pairs += pairs_of(practised, placed, self.course.policy.declares_mastery)
         self.skill_rows += array("i", map(self.skills.__getitem__, practised))
         self.misses.add(practised.values())
         self.students.append(
@@ -106,6 +124,7 @@ class ClassLoader:
                 state.attempts,
                 state.history,
                 state.peak,
+                tuple(state.results),
                 slice(first, first + len(practised)),
             )
         )
@@ -114,15 +133,16 @@ class ClassLoader:
 class ClassSummary:
     """Some students at one moment, and their skills. Each is known by its place in name order.
 
-    `owners`, `skill_rows` and `progress` have one entry for each of `pairs`.
+    `owners`, `skill_rows`, `progress` and `lately` have one entry for each of `pairs`.
     """
 
     def __init__(
         self, loader: ClassLoader, names: Mapping[str, str], low_score: float, now: float
     ) -> None:
         self.now, self._names, self.misses = now, names, loader.misses
-        listed = loader.students
-        by_name = _in_order([names.get(one.student_id, one.student_id) for one in listed])
+        self.takers, listed = loader.takers, loader.students
+        shown = [names.get(one.student_id, one.student_id) for one in listed]
+        by_name, self._bearers = _in_order(shown), Counter(map(folded, shown))
         self.students = [listed[place] for place in by_name]
         self.skills = sorted(loader.skills, key=natural_order)
         self.pairs = np.frombuffer(loader.pairs, PAIR)
@@ -133,6 +153,11 @@ class ClassSummary:
         self.progress = progress_codes(self.pairs, now)
         self.by_student = self._tally(self.owners, len(sizes))
         self.by_skill = self._tally(self.skill_rows, len(rows))
+        self.earned = np.bincount(self.owners[self.pairs["earned"]], minlength=len(sizes))
+        # Counted back from the class's latest answer, so that a holiday leaves it as it was.
+        times = np.nan_to_num(self.pairs["at"], nan=LONG_AGO)
+        self.lately = times >= min(times.max(initial=LONG_AGO), now) - _LATELY
+        self.by_skill_lately = self._tally(self.skill_rows, len(rows), self.lately)
 
         self.active_at = np.array([one.active_at for one in self.students], float)
         self.started = ~np.isnan(self.active_at) | (self.by_student.sum(axis=1) > 0)
@@ -143,13 +168,20 @@ class ClassSummary:
             ints(one.attempts for one in self.students), ints(one.history for one in self.students)
         )
         self.answered_at = np.array([one.practised_at for one in self.students], float)
-        # A resume of the skill in hand means that the teacher has just been.
-        resumed = self.pairs["attempts"] == 0
-        resumed_at = _latest(self.pairs["at"][resumed], self.owners[resumed], len(sizes))
-        unseen = ~(resumed_at >= self.answered_at)
-        self.struggling_at = _dated(ACROSS_SKILLS.holds(self.recent) & unseen, self.answered_at)
+        self.ends_right = self.recent.ends_in_streak(1)
+        struggling = ACROSS_SKILLS.holds(self.recent) & ~self._were_helped()
+        self.struggling_at = _dated(struggling, self.answered_at)
         self._lasting_trouble()
         self._forecast(loader, by_name, low_score)
+
+    def _were_helped(self) -> Bools:
+        """Whose skill in hand was resumed, as the teacher has been, with no wrong answer since."""
+        resumed = np.flatnonzero(self.pairs["resumed"])
+        own = self.pairs[resumed]
+        unspoilt = resumed[np.bitwise_count(own["history"]) == own["attempts"]]
+        at = _latest(self.pairs["at"][unspoilt], self.owners[unspoilt], len(self.students))
+        helped: Bools = (at >= self.answered_at) | self.ends_right & (at >= self.now - LESSON)
+        return helped
 
     def _lasting_trouble(self) -> None:
         """Trouble that needs no new answer to be a concern, as a stopped student may give none."""
@@ -159,7 +191,7 @@ class ClassSummary:
         self._waits = this_term & for_a_week & (pairs["stuck"] | pairs["retried"])
         self._forgets = this_term & pairs["forgets"]
         lasting = self._waits | self._forgets
-        self.has_lasting_trouble = np.bincount(self.owners[lasting], minlength=size) > 0
+        self.lasting_troubles = np.bincount(self.owners[lasting], minlength=size)
         again = lasting & (pairs["retried"] | pairs["forgets"])
         self.has_tried_again = np.bincount(self.owners[again], minlength=size) > 0
 
@@ -181,9 +213,9 @@ class ClassSummary:
             self._falls = np.where(falls >= FALLING_SHARE * (highest - lowest), falls, np.nan)
         self.worrying_at = _dated(self._low | ~np.isnan(self._falls), self.active_at)
 
-    def _tally(self, rows: Ints, size: int) -> Ints:
-        cells = np.bincount(rows * len(PROGRESS) + self.progress, minlength=size * len(PROGRESS))
-        return cells.reshape(size, len(PROGRESS))
+    def _tally(self, rows: Ints, size: int, chosen: Bools | slice = slice(None)) -> Ints:
+        cells = rows[chosen] * len(PROGRESS) + self.progress[chosen]
+        return np.bincount(cells, minlength=size * len(PROGRESS)).reshape(size, len(PROGRESS))
 
     def practised_at(self) -> Floats:
         """When each skill was last practised."""
@@ -196,21 +228,25 @@ class ClassSummary:
 
     def person(self, place: int) -> Person:
         student_id = self.students[place].student_id
-        return Person(student_id=student_id, name=self._names.get(student_id))
+        name = self._names.get(student_id)
+        return Person(
+            student_id=student_id, name=name, namesake=self._bearers[folded(name or "")] > 1
+        )
 
     def glance(self, place: int, since: float = LONG_AGO) -> Glance:
         """The student, with the concerns that have shown themselves since a time."""
         student, tally, score = self.students[place], self.by_student[place], self.scores[place]
         return Glance(
-            student_id=student.student_id,
-            name=self._names.get(student.student_id),
+            **dict(self.person(place)),
             group=student.group,
             seq=student.seq,
             started=self.started[place],
             active_at=moment(student.active_at),
             recent=latest_answers(student.attempts, student.history, ACROSS_SKILLS.window),
-            begun=tally.sum(),
-            mastered=tally[MASTERED] + tally[DUE],
+            begun=tally.sum() - tally[PLACED],
+            mastered=self.earned[place],
+            due=tally[DUE],
+            placed=tally[PLACED],
             stuck=tally[STUCK],
             expected_score=None if np.isnan(score) else round(score, 4),
             concerns=[
@@ -224,9 +260,11 @@ class ClassSummary:
         own = self.pairs[student.pairs]
         times = np.nan_to_num(own["at"], nan=LONG_AGO)
         waits = self._waits[student.pairs]
+        still = waits & own["stuck"]
         for words, chosen in {
             "Stuck on": own["stuck"] & (times >= since) & ~waits,
-            "Stuck for over a week on": waits,
+            "Stuck for over a week on": still,
+            "Trying again after being stuck on": waits & ~still.any(),
             "Keeps forgetting": self._forgets[student.pairs],
         }.items():
             if chosen.any():
@@ -245,6 +283,11 @@ class ClassSummary:
                 yield "low", at, f"Low expected score: {score}"
             if not np.isnan(fall := self._falls[place]):
                 yield "falling", at, f"Expected score fell by {fall:.1f}"
+
+
+def sample(entries: list[_Entry], most: int) -> list[_Entry]:
+    """All of them, or else so many. The same each time, so that a page holds still."""
+    return entries if len(entries) <= most else Random(0).sample(entries, most)
 
 
 def _in_order(names: list[str]) -> Ints:

@@ -11,10 +11,10 @@ from learnstream.engine.outcomes import Applied
 from learnstream.engine.state import LastDecision, SkillState
 from learnstream.engine.view import View
 from learnstream.schemas.outputs import Decision, Reason
-from learnstream.tutoring.policies.policy import Grounds, Policy
-from learnstream.web.classroom.progress import moment
-from learnstream.web.classroom.summary import ClassSummary
-from learnstream.web.classroom.views import Answer, SkillStory, Trajectory
+from learnstream.tutoring.policies.policy import Policy
+from learnstream.web.classroom.progress import ON_ONE_SKILL, moment
+from learnstream.web.classroom.summary import NEVER_ASKED, ClassSummary
+from learnstream.web.classroom.views import Answer, Fading, SkillStory, Trajectory
 
 _MOST_SCORES = 200
 _VERDICTS: dict[Reason | None, str] = {"mastered": "Mastered", "wheel_spinning": "Stuck"}
@@ -39,6 +39,8 @@ class History:
         self.by_skill: defaultdict[str, list[Answer]] = defaultdict(list)
         self._decided: defaultdict[str, list[tuple[datetime, Decision]]] = defaultdict(list)
         self._resumes: defaultdict[str, list[Change]] = defaultdict(list)
+        self._lengths: dict[tuple[str, str], int] = {}
+        """By skill and event id: how long `by_skill` was just after that event."""
         scores: list[tuple[int, float, datetime]] = []
         for (event, arrived_at), outcome in outcomes:
             at = event.timestamp or datetime.fromtimestamp(arrived_at or 0, UTC)
@@ -57,6 +59,7 @@ class History:
                 self.by_skill[name].append(
                     Answer(at=at, correct=correct, p_correct=skill.p_correct, reason=skill.reason)
                 )
+                self._lengths[name, event.event_id] = len(self.by_skill[name])
             for decision in outcome.decisions:
                 self._decided[decision.skill].append((at, decision))
         # Counted back from the end, so that the line ends on the latest score.
@@ -76,26 +79,40 @@ class History:
             stops: list[tuple[datetime | None, Decision | LastDecision]]
             stops = [*earlier, (moment(last.at), last)]
             changes += [
-                Change(stop.seq, at, self._stopped(stop) if stop.reason else _WITHDRAWN)
+                Change(stop.seq, at, self._stopped(skill, stop) if stop.reason else _WITHDRAWN)
                 for at, stop in stops
                 # A stop that was lifted with the count at zero was resumed, and is told already.
                 if stop.reason or stop.attempts
             ]
         return sorted(changes, key=lambda change: change.seq)
 
-    def _stopped(self, stop: Grounds) -> str:
+    def why(self, skill: str, stop: Decision | LastDecision) -> str:
+        """The policy's reason, after the student's own count at a stop that is no mastery."""
+        before = self.by_skill[skill][: self._lengths.get((skill, stop.event_id), 0)]
+        last = [bool(one.correct) for one in before[-min(stop.attempts, ON_ONE_SKILL.window) :]]
+        count = f"{sum(last)} of the last {len(last)} answers were right. "
+        return count * bool(last and stop.reason != "mastered") + self._policy.explain(stop)
+
+    def since(self, skill: str, stop: LastDecision) -> str:
+        """The count of the answers that came after the stop, if any did."""
+        own = self.by_skill[skill]
+        later = [
+            bool(one.correct) for one in own[self._lengths.get((skill, stop.event_id), len(own)) :]
+        ]
+        return f" Since then: {sum(later)} of {len(later)} right." if later else ""
+
+    def _stopped(self, skill: str, stop: Decision | LastDecision) -> str:
         answers = f"{stop.attempts} answer{'s' * (stop.attempts != 1)}"
-        return (
-            f"{_VERDICTS.get(stop.reason, 'Stopped')} after {answers}. {self._policy.explain(stop)}"
-        )
+        return f"{_VERDICTS.get(stop.reason, 'Stopped')} after {answers}. {self.why(skill, stop)}"
 
 
 def trajectory(
     summary: ClassSummary, view: View, outcomes: Iterable[tuple[Arrival, Applied]]
 ) -> Trajectory:
     """The page of a summary's only student, from their state and their history's outputs."""
-    policy, status, progress = view.course.policy, view.status(), summary.progress_of(0)
-    history = History(outcomes, policy)
+    policy, progress = view.course.policy, summary.progress_of(0)
+    status, history = view.status(progress), History(outcomes, policy)
+    earned = dict(zip(progress, summary.pairs["earned"].tolist(), strict=True))
 
     def story(name: str, skill: SkillState) -> SkillStory:
         stop = skill.decision if skill.reason else None
@@ -103,9 +120,11 @@ def trajectory(
         return SkillStory(
             name=name,
             standing=progress[name],
+            earned=earned[name],
             status=status.skills[name],
+            chance=Fading(today=status.skills[name].p_correct, was=skill.p_correct),
             practised_at=moment(skill.practised_at),
-            why=policy.explain(stop) if stop else None,
+            why=history.why(name, stop) + history.since(name, stop) if stop else None,
             stopped_at=moment(stop.at) if stop else None,
             stopped_seq=stop.seq if stop else None,
             answers=history.by_skill[name],
@@ -113,7 +132,8 @@ def trajectory(
             stop_times=[change.at for change in changes],
         )
 
-    skills, test = view.state.skills, summary.test if summary.started[0] else None
+    skills = {name: view.state.skills.get(name, NEVER_ASKED) for name in progress}
+    test = summary.test if summary.started[0] else None
     latest_first = sorted(progress, key=lambda name: -(skills[name].practised_at or 0))
     return Trajectory(
         **dict(summary.glance(0)),

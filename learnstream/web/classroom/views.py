@@ -6,11 +6,14 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from learnstream.schemas.explanation import Part
+from learnstream.schemas.forecasts import Check, StudentForecast
 from learnstream.schemas.outputs import PostTestForecast, Reason, SkillStatus
 
-Order = Literal["name", "need", "score"]
+Order = Literal["name", "need", "score", "idle"]
 ConcernKind = Literal["stuck", "struggling", "low", "falling"]
-Progress = Literal["stuck", "struggling", "due", "practising", "stopped", "mastered"]
+Progress = Literal[
+    "stuck", "struggling", "lapsed", "due", "practising", "stopped", "placed", "mastered"
+]
 """Where a student is with a skill, the most pressing first. `progress.py` has the rules."""
 
 
@@ -19,6 +22,7 @@ class Person(BaseModel):
 
     student_id: str
     name: str | None
+    namesake: bool = Field(description="Whether another student in the view has that name.")
 
 
 class Concern(BaseModel):
@@ -38,7 +42,9 @@ class Glance(Person):
     active_at: datetime | None
     recent: list[bool] = Field(description="The latest first attempts, oldest first.")
     begun: int = Field(description="Skills practised, of which some are mastered and some stuck.")
-    mastered: int
+    mastered: int = Field(description="Skills ever mastered, however they stand now.")
+    due: int
+    placed: int = Field(description="Skills that placement takes as known. They are not begun.")
     stuck: int
     expected_score: float | None
     concerns: list[Concern]
@@ -59,23 +65,38 @@ class Row(Glance):
     skills: dict[str, SkillStatus] = Field(description="Empty if `statuses` is false.")
 
 
-class SkillColumn(BaseModel):
+class Counts(BaseModel):
+    """How some students stand on one skill."""
+
+    students: int
+    mastered: int = Field(description="Includes those who are due for review, but no lapse.")
+    placed: int
+    stuck: int
+    struggling: int
+
+
+class SkillColumn(Counts):
     """How the class stands on one skill."""
 
     name: str
-    students: int
-    mastered: int = Field(description="Includes those who are due for review.")
-    stuck: int
-    struggling: int
+    lately: Counts = Field(description="Those who practised it in the class's last four weeks.")
     practised_at: datetime | None
-    behind: list[Person] = Field(description="A few of those who are stuck or struggling.")
+    behind: list[Person] = Field(description="A few of those who are stuck or struggling lately.")
+
+
+class Fading(BaseModel):
+    """The chance of a right answer on a typical item of a skill."""
+
+    today: float
+    was: float | None = Field(description="Just after the latest answer on it.")
 
 
 class Review(BaseModel):
-    """How many students are due to review a skill."""
+    """How many students are due to review a skill, or have lapsed on it."""
 
     skill: str
     students: int
+    chance: Fading | None = Field(description="Their mean. Null if a sample held none of them.")
 
 
 class MissedQuestion(BaseModel):
@@ -88,7 +109,7 @@ class MissedQuestion(BaseModel):
 
 
 class TestItem(BaseModel):
-    """How the class would do on one item of the post-test."""
+    """How the class would do on one item of a test."""
 
     name: str
     chance: float = Field(description="The mean share of its marks that students would win.")
@@ -99,20 +120,26 @@ class ClassView(BaseModel):
     """A group, or all of a course's students. `rows` is one page of those that match the search."""
 
     students: int
+    not_started: int
     working: int = Field(description="Students with an event in the last 45 minutes.")
     active_at: datetime | None
     maximum_score: float | None = Field(description="Null where the bundle has no post-test.")
     mean_score: float | None
     needing_help: int
+    in_trouble_now: int = Field(description="Those of them, listed first, whose answers show it.")
     help: list[Glance] = Field(
         description="Up to 100 with a concern of the last 45 minutes, or a lasting one."
     )
     earlier: list[Glance] = Field(description="Up to 30 others with one from the last 7 days.")
+    earlier_count: int
     skills: list[SkillColumn] = Field(description="Up to 200, those to reteach first.")
     skill_count: int
     due_students: int
-    reviews: list[Review]
+    reviews: list[Review] = Field(description="Up to 200, by the wrong answers expected today.")
+    review_count: int
+    reviews_sampled: int = Field(description="How many of `due_students` the chances are from.")
     questions: list[MissedQuestion] = Field(description="Empty without `--item-skills`.")
+    question_count: int
     items: list[TestItem] = Field(description="The hardest first.")
     rows: list[Row]
     matches: int
@@ -125,7 +152,9 @@ class Practiser(Person):
 
     standing: Progress
     practised_at: datetime | None
+    lately: bool
     recent: list[bool]
+    chance: Fading | None = Field(description="Given where it is due or lapsed.")
 
 
 class SkillView(BaseModel):
@@ -134,6 +163,27 @@ class SkillView(BaseModel):
     skill: SkillColumn
     students: list[Practiser] = Field(description="The most pressing first.")
     questions: list[MissedQuestion]
+    question_count: int
+
+
+class TestRow(Person):
+    """One student on one test."""
+
+    forecast: StudentForecast
+
+
+class TestView(BaseModel):
+    """One of the course's tests: the forecast for those with no result, and the others' results."""
+
+    test: str
+    at: datetime | None
+    out_of: float
+    waiting: int = Field(description="Students who have started, and have no result.")
+    sampled: int = Field(description="How many of them the forecast is from.")
+    expected_score: float | None = Field(description="At the test's date, or today if later.")
+    items: list[TestItem] = Field(description="The hardest first.")
+    check: Check | None
+    rows: list[TestRow] = Field(description="The lowest first; only for one test or one student.")
 
 
 class Answer(BaseModel):
@@ -150,7 +200,9 @@ class SkillStory(BaseModel):
 
     name: str
     standing: Progress
+    earned: bool = Field(description="Whether it was ever mastered.")
     status: SkillStatus
+    chance: Fading
     practised_at: datetime | None
     why: str | None = Field(description="The one reason for the present stop.")
     stopped_at: datetime | None

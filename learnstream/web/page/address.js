@@ -1,6 +1,6 @@
 // What is being looked at. It lives in the address, so Reload, Back and new tabs all work.
 
-const KEYS = ["course", "group", "student", "skill", "search", "order", "page", "all"];
+const KEYS = ["course", "group", "student", "skill", "test", "search", "order", "page", "all"];
 
 const parameters = () => new URLSearchParams(location.hash.slice(1));
 
@@ -27,8 +27,8 @@ export function takeToken() {
 
 // Which screen is shown. Search, order and page only change a part of it.
 export function screenKey() {
-  const { course, group, student, skill } = chosen();
-  return JSON.stringify([course, group, student, skill]);
+  const { course, group, student, skill, test } = chosen();
+  return JSON.stringify([course, group, student, skill, test]);
 }
 
 // Long lists show their first few entries, unless the address names them under `all`.
@@ -41,15 +41,21 @@ export function toggleAll(list) {
   amend({ all: (showsAll(list) ? others : [...others, list]).join(" ") });
 }
 
+// By screen, since the page's own back link makes a new step in the browser's history.
+const places = new Map();
+let returning = false;
+
 // Notes the scroll position and the link in use, for when Back or Reload returns here.
-export function rememberPlace() {
-  const link = document.activeElement.getAttribute("href");
-  const part = document.activeElement.closest("section[id]")?.id;
-  history.replaceState({ top: scrollY, link, part }, "");
+export function rememberPlace(used = document.activeElement) {
+  const place = { top: scrollY, link: used.getAttribute("href"), part: used.closest("section[id]")?.id };
+  history.replaceState(place, "");
+  places.set(screenKey(), place);
+  returning = used.matches(".back");
 }
 
 export function restorePlace() {
-  const { top = 0, link, part } = history.state ?? {};
+  const { top = 0, link, part } = history.state ?? (returning && places.get(screenKey())) ?? {};
+  returning = false;
   const links = document.getElementById(part)?.querySelectorAll("a") ?? [];
   const used = [...links].find((each) => each.getAttribute("href") === link);
   // Someone who is stepping through the groups with the arrow keys keeps the focus.

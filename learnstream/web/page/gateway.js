@@ -48,7 +48,10 @@ export async function post(event) {
 async function call(address, options) {
   // The cookie counts only beside this header, which another site cannot send with it.
   const headers = { ...options.headers, "X-Class-Page": "1" };
-  const reply = await fetch(address, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  // Safari 15 has no AbortSignal.timeout.
+  const patience = new AbortController();
+  setTimeout(() => patience.abort(), TIMEOUT_MS);
+  const reply = await fetch(address, { ...options, headers, signal: patience.signal });
   if (reply.ok || reply.status === 304) return reply;
   // A proxy's own error page is not JSON.
   const { detail } = await reply.json().catch(() => ({ detail: `error ${reply.status}` }));

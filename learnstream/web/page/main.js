@@ -10,7 +10,7 @@ import {
   takeToken,
   toggleAll,
 } from "./address.js";
-import { byId, h, show } from "./dom.js";
+import { byId, h, show, showSteadily, wasMistapped } from "./dom.js";
 import { get, getFile, isFinal, signIn, signOut } from "./gateway.js";
 import { clearHeader, showConnection, showHeader } from "./header.js";
 import { classScreen } from "./overview.js";
@@ -18,11 +18,11 @@ import { forgetResumes, resume } from "./resume.js";
 import { skillScreen } from "./skill.js";
 import { forgetPlaces, studentScreen } from "./student.js";
 import { SKILL_COLUMNS } from "./students.js";
+import { askForTests, forgetTests, testScreen } from "./tests.js";
 import { now, setClock, time } from "./words.js";
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 4000;
-const CHECKS_MS = 10000;
 const TYPING_MS = 150;
 // A class that is slow to work out is asked for less often, to leave the gateway time for games.
 const REST_FOR_EACH_MS = 5;
@@ -33,23 +33,20 @@ let shownKey = null;
 let build = null;
 let updatedAt = null;
 let downloadFailed = false;
-let checks = [];
-let checked = null;
 let round = 0;
 let timer;
 
 function clearScreen(...instead) {
-  build = updatedAt = shownKey = checked = null;
-  checks = [];
+  build = updatedAt = shownKey = null;
   downloadFailed = false;
   forgetResumes();
   forgetPlaces();
   byId("screen").replaceChildren(...instead);
 }
 
-function redraw() {
+function redraw(draw = show) {
   if (!build) return;
-  show(byId("screen"), build());
+  draw(byId("screen"), build());
   const { search, order } = chosen();
   for (const [id, value] of Object.entries({ search, order: order || "name" })) {
     if (byId(id) && byId(id).value !== value) byId(id).value = value;
@@ -63,7 +60,7 @@ function pause() {
   return () => mine === round;
 }
 
-async function refresh() {
+async function refresh(draw = show) {
   const current = pause();
   const started = performance.now();
   const watchdog = setTimeout(() => current() && showLost(), PATIENCE_MS);
@@ -75,7 +72,7 @@ async function refresh() {
     byId("sign-in").hidden = true;
     showHeader(directory, course);
     const screen = await fetchScreen(directory);
-    if (current()) present(screen);
+    if (current()) present(screen, draw);
   } catch (error) {
     if (!current()) return;
     if (error.status === 401) return askToSignIn(byId("sign-out").hidden ? "" : "Your sign-in has ended.");
@@ -93,17 +90,23 @@ async function refresh() {
 
 function refreshWhenSeen() {
   if (document.hidden) timer = setTimeout(refreshWhenSeen, REFRESH_MS / 4);
-  else refresh();
+  else refresh(showSteadily);
 }
 
 // A function that builds the chosen screen from the gateway's reply.
 async function fetchScreen({ groups }) {
-  const { group, student, skill, search, order, page } = chosen();
+  const { group, student, skill, test, search, order, page } = chosen();
   const own = groups.filter((each) => each.course === course);
   const title = group || (own.length === 1 && own[0].name) || "All students";
+  const testsOf = (query) => askForTests({ course, ...query }, () => redraw(showSteadily));
   if (student) {
     const view = await get("v1/class/student", { course, student_id: student });
-    return () => studentScreen(view, title);
+    const tests = testsOf({ student_id: student });
+    return () => studentScreen(view, title, tests.found);
+  }
+  if (test) {
+    const tests = testsOf({ group, test });
+    return () => (tests.refusal ? problemScreen(tests.refusal) : testScreen(test, tests.found, title));
   }
   if (skill) {
     const view = await get("v1/class/skill", { course, group, skill });
@@ -118,34 +121,21 @@ async function fetchScreen({ groups }) {
     columns: SKILL_COLUMNS,
     statuses: "false",
   });
-  askForChecks(group);
-  return () => classScreen(view, title, downloadFailed, checks);
+  const tests = testsOf({ group });
+  return () => classScreen(view, title, downloadFailed, tests.found);
 }
 
-// New results take a while to check, so the rest of the page does not wait for them.
-async function askForChecks(group) {
-  const key = JSON.stringify([course, group]);
-  if (checked?.key === key && (checked.waiting || performance.now() - checked.at < CHECKS_MS)) return;
-  if (checked?.key !== key) checks = [];
-  const mine = (checked = { key, waiting: true });
-  const found = await get("v1/class/tests", { course, group }).catch(() => checks);
-  Object.assign(mine, { waiting: false, at: performance.now() });
-  if (checked !== mine || !(found.length || checks.length)) return;
-  checks = found;
-  redraw();
-}
-
-function present(screen) {
+function present(screen, draw) {
   [build, updatedAt] = [screen, now()];
-  redraw();
+  redraw(draw);
   showConnection("live", "Live");
   if (shownKey !== screenKey()) restorePlace();
   shownKey = screenKey();
 }
 
 function problemScreen({ status, message }) {
-  const { student, skill } = chosen();
-  const what = student ? "student" : skill ? "skill" : "class";
+  const { student, skill, test } = chosen();
+  const what = student ? "student" : test ? "test" : skill ? "skill" : "class";
   return h(
     "section",
     { class: "card message", role: "alert" },
@@ -165,6 +155,7 @@ function showLost() {
 function askToSignIn(cause) {
   pause();
   clearScreen();
+  forgetTests();
   byId("sign-in").hidden = false;
   clearHeader();
   showConnection("", "");
@@ -175,6 +166,7 @@ function askToSignIn(cause) {
 async function signInWith(token) {
   const current = pause();
   clearScreen();
+  forgetTests();
   clearHeader();
   try {
     await signIn(token);
@@ -234,7 +226,7 @@ async function download(title) {
   }
 }
 
-const START = { student: "", skill: "", search: "", page: "", all: "" };
+const START = { student: "", skill: "", test: "", search: "", page: "", all: "" };
 
 document.addEventListener("input", ({ target: { id, value } }) => {
   if (id === "course") location.hash = addressWith({ ...START, course: value, group: "" });
@@ -245,8 +237,11 @@ document.addEventListener("input", ({ target: { id, value } }) => {
     timer = setTimeout(refresh, TYPING_MS);
   }
 });
-document.addEventListener("click", async ({ target, detail: clicks }) => {
-  if (target.closest("a")) rememberPlace();
+document.addEventListener("click", async (event) => {
+  const { target, detail: clicks } = event;
+  const link = target.closest("a");
+  if (link && wasMistapped(link)) return event.preventDefault();
+  if (link) rememberPlace(link);
   if (target.closest(".pager a")) byId("students").scrollIntoView();
   const button = target.closest("button");
   const data = button?.dataset ?? {};

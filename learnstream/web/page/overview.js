@@ -3,14 +3,16 @@
 import { chosen } from "./address.js";
 import { bar, strip } from "./charts.js";
 import { h, name } from "./dom.js";
-import { card, heading, moment, separated, shortList, skillLink, studentLink } from "./parts.js";
+import { card, fading, heading, moment, separated, shortList, skillLink, studentLink } from "./parts.js";
 import { studentsCard } from "./students.js";
-import { count, number, percent } from "./words.js";
+import { itemsCard, testsCard } from "./tests.js";
+import { count, number } from "./words.js";
 
 const FEW = 5;
 const FEW_IN_NEED = 6;
+const GRADEBOOK_SKILLS = 1000;
 
-export function classScreen(view, title, downloadFailed, checks) {
+export function classScreen(view, title, downloadFailed, tests) {
   if (!view.students) return emptyClass();
   return [
     heading(
@@ -24,9 +26,17 @@ export function classScreen(view, title, downloadFailed, checks) {
       { id: "download-problem", class: "problem", role: "alert" },
       downloadFailed && "The gradebook could not be downloaded. Try again.",
     ),
+    view.skill_count > GRADEBOOK_SKILLS &&
+      h("p", { class: "quiet" }, `The gradebook has the ${number(GRADEBOOK_SKILLS)} most practised skills.`),
     h("div", { class: "columns" }, helpCard(view), reteachCard(view)),
-    h("div", { class: "columns lesser" }, questionsCard(view.questions), reviewsCard(view), testCard(view)),
-    checks.length > 0 && h("div", { class: "columns lesser" }, checks.map(checkCard)),
+    h(
+      "div",
+      { class: "columns lesser" },
+      questionsCard(view),
+      reviewsCard(view),
+      itemsCard(view.items),
+      testsCard(tests),
+    ),
     studentsCard(view),
   ];
 }
@@ -42,33 +52,35 @@ const emptyClass = () =>
 
 const facts = (view) => [
   count(view.students, "student"),
+  view.not_started > 0 && `${number(view.not_started)} not started`,
   view.active_at && ["last worked ", moment(view.active_at)],
   view.mean_score !== null && `expected test score ${view.mean_score.toFixed(1)} of ${view.maximum_score}`,
 ];
 
-function helpCard({ help, needing_help: needing, earlier, working }) {
+function helpCard({ help, needing_help: needing, in_trouble_now: urgent, earlier, earlier_count, working }) {
   const lead =
-    needing > 0 &&
-    `${count(needing, "student")}, the latest trouble first. ${number(working)} worked in the last 45 minutes.`;
-  const calm = working ? "Nobody, at the moment." : "Nobody has worked in the last 45 minutes.";
+    urgent > 0 && `${number(urgent)} of the ${number(working)} who worked in the last 45 minutes.`;
+  const calm = working ? "Nobody's answers show trouble just now." : "Nobody has worked in the last 45 minutes.";
+  const part = (id, title, students, total, above) =>
+    students.length > 0 &&
+    h(
+      "div",
+      { id, "data-key": id },
+      title && h("h3", {}, `${title}: ${number(total)}`),
+      shortList(id, students, Math.max(FEW_IN_NEED - above, 0), "student", inNeed, total),
+    );
   return card(
     "help",
     "Who needs me now?",
     lead,
-    needing ? shortList("help", help, FEW_IN_NEED, "student", inNeed) : h("p", { class: "calm" }, calm),
-    earlier.length > 0 &&
-      h(
-        "div",
-        { id: "earlier" },
-        h("h3", {}, "Less urgent"),
-        shortList("earlier", earlier, Math.max(FEW - needing, 0), "student", inNeed),
-      ),
+    part("urgent", null, help.slice(0, urgent), urgent, 0) || h("p", { class: "calm" }, calm),
+    part("lasting", "Lasting trouble", help.slice(urgent), needing - urgent, urgent),
+    part("earlier", "Less urgent", earlier, earlier_count, needing),
   );
 }
 
 function inNeed(student) {
   const [first, ...others] = student.concerns;
-  // The list is in the order of trouble with answers, so that is the time to show.
   const fromAnswers = student.concerns.filter(({ kind }) => kind === "stuck" || kind === "struggling");
   const at =
     fromAnswers
@@ -87,8 +99,8 @@ function inNeed(student) {
 }
 
 function reteachCard({ skills, skill_count: total }) {
-  const behind = skills.filter((skill) => skill.stuck + skill.struggling).length;
-  const lead = behind > 0 && "The skills on which most students are stuck or struggling.";
+  const behind = skills.filter(({ lately }) => lately.stuck + lately.struggling).length;
+  const lead = behind > 0 && "Who is stuck or struggling, of those who practised it in the last four weeks of work.";
   return card(
     "reteach",
     "What do I reteach tomorrow?",
@@ -97,22 +109,25 @@ function reteachCard({ skills, skill_count: total }) {
       h(
         "p",
         { class: "calm" },
-        total ? "Nothing. Nobody is behind on any skill." : "No skill has been practised yet.",
+        total ? "Nothing. Nobody has been behind lately." : "No skill has been practised yet.",
       ),
-    shortList("skills", skills, Math.min(behind, FEW), "skill", toReteach),
-    behind > 0 && legend(),
+    shortList("skills", skills, Math.min(behind, FEW), "skill", toReteach, total),
+    behind > 0 && legend(...(skills.some(({ lately }) => lately.placed) ? ["placed"] : [])),
   );
 }
 
 function toReteach(skill) {
-  const behind = skill.stuck + skill.struggling;
+  const { lately } = skill;
+  const behind = lately.stuck + lately.struggling;
   const unnamed = behind - skill.behind.length;
   return h(
     "li",
     { class: "entry", "data-key": skill.name },
     skillLink(skill.name),
-    h("span", { class: "aside" }, h("b", {}, number(behind)), ` of ${number(skill.students)} behind`),
-    h("div", { class: "across" }, standingsBar(skill, skill.students)),
+    lately.students
+      ? h("span", { class: "aside" }, h("b", {}, number(behind)), ` of ${number(lately.students)} behind`)
+      : h("span", { class: "quiet aside" }, "not practised lately"),
+    h("div", { class: "across" }, standingsBar(lately)),
     h(
       "p",
       { class: "quiet people" },
@@ -122,14 +137,14 @@ function toReteach(skill) {
     h(
       "span",
       { class: "quiet aside wide-only" },
-      skill.practised_at && ["practised ", moment(skill.practised_at)],
+      skill.practised_at && ["last answer ", moment(skill.practised_at)],
     ),
   );
 }
 
-export function standingsBar({ stuck, struggling, mastered }, whole) {
-  const practising = whole - stuck - struggling - mastered;
-  const parts = { stuck, struggling, practising, mastered };
+export function standingsBar({ students: whole, stuck, struggling, placed, mastered }) {
+  const practising = whole - stuck - struggling - placed - mastered;
+  const parts = { stuck, struggling, practising, placed, mastered };
   return bar(
     parts,
     whole,
@@ -139,102 +154,51 @@ export function standingsBar({ stuck, struggling, mastered }, whole) {
   );
 }
 
-export const legend = () =>
+export const legend = (...more) =>
   h(
     "p",
     { class: "quiet legend", "aria-hidden": "true" },
-    ["stuck", "struggling", "practising", "mastered"].map((kind) => h("span", { class: kind }, kind)),
+    ["stuck", "struggling", "practising", ...more, "mastered"].map((kind) => h("span", { class: kind }, kind)),
   );
 
-export const questionsCard = (questions) =>
-  questions.length > 0 &&
+export const questionsCard = ({ questions, question_count: total }) =>
+  total > 0 &&
   card(
     "questions",
     "Most-missed questions",
     "By each student's latest answer.",
-    shortList("questions", questions, FEW, "question", ({ item, skills, students, missed }) =>
-      h(
-        "li",
-        { class: "entry", "data-key": item },
-        h(
-          "span",
-          {},
-          name(item),
-          !chosen().skill &&
-            h("span", { class: "quiet people" }, " ", separated(skills.map(skillLink), ", ")),
-        ),
-        h("span", { class: "aside" }, h("b", {}, number(missed)), ` of ${number(students)} wrong`),
-      ),
-    ),
+    shortList("questions", questions, FEW, "question", missedQuestion, total),
   );
 
-const reviewsCard = ({ reviews, due_students: students }) =>
+const missedQuestion = ({ item, skills, students, missed }) =>
+  h(
+    "li",
+    { class: "entry", "data-key": item },
+    h(
+      "span",
+      {},
+      name(item),
+      !chosen().skill && h("span", { class: "quiet people" }, " ", separated(skills.map(skillLink), ", ")),
+    ),
+    h("span", { class: "aside" }, h("b", {}, number(missed)), ` of ${number(students)} wrong`),
+  );
+
+const reviewsCard = ({ reviews, review_count: total, due_students: students, reviews_sampled: sampled }) =>
   students > 0 &&
   card(
     "reviews",
     "Reviews due",
-    `${count(students, "student")} mastered something that may have faded since.`,
-    shortList("reviews", reviews, FEW, "skill", (review) =>
-      h(
-        "li",
-        { class: "entry", "data-key": review.skill },
-        skillLink(review.skill),
-        h("span", { class: "aside" }, count(review.students, "student")),
-      ),
-    ),
+    [
+      "Mastered, and now due or lapsed. First comes what most students would get wrong today.",
+      sampled < students && ` Chances are from ${number(sampled)} of ${count(students, "student")}.`,
+    ],
+    shortList("reviews", reviews, FEW, "skill", dueReview, total),
   );
 
-const testCard = ({ items }) =>
-  items.length > 0 &&
-  card(
-    "test",
-    "Test questions likely to be missed",
-    "The class's expected share of each one's marks.",
-    shortList("test", items, FEW, "question", (item) =>
-      h(
-        "li",
-        { class: "entry", "data-key": item.name },
-        name(item.name),
-        h(
-          "span",
-          { class: "aside" },
-          h("b", {}, percent(item.chance)),
-          h("span", { class: "quiet" }, ` · ${number(item.likely_to_miss)} likely to miss it`),
-        ),
-      ),
-    ),
+const dueReview = ({ skill, students, chance }) =>
+  h(
+    "li",
+    { class: "entry", "data-key": skill },
+    h("span", {}, skillLink(skill), h("span", { class: "quiet" }, ` · ${count(students, "student").replace(" ", "\u00a0")}`)),
+    h("span", { class: "aside" }, fading(chance)),
   );
-
-const beside = ({ expected_score: expected, score, error, coverage }) =>
-  `Expected ${expected.toFixed(1)}, scored ${score.toFixed(1)}. Off by ${error.toFixed(1)} on average; ` +
-  `${percent(coverage)} were within their range, where 80% should be.`;
-
-const surprises = (key, { surprises: items }) =>
-  items.length > 0 &&
-  shortList(key, items, FEW, "question", ({ item, expected, actual }) =>
-    h(
-      "li",
-      { class: "entry", "data-key": item },
-      name(item),
-      h("span", { class: "aside" }, `expected ${percent(expected)}, scored `, h("b", {}, percent(actual))),
-    ),
-  );
-
-function checkCard({ test, overall, groups, notes }, place) {
-  const several = Object.keys(groups).length > 1 ? Object.entries(groups) : [];
-  return card(
-    `check-${place}`,
-    ["Forecast and result: ", name(test)],
-    [`${count(overall.students, "student")}.`, beside(overall), ...notes].join(" "),
-    surprises(`check-${place}`, overall),
-    several.map(([group, own], number) =>
-      h(
-        "div",
-        { "data-key": group },
-        h("h3", {}, name(group)),
-        h("p", { class: "quiet" }, `${count(own.students, "student")}. ${beside(own)}`),
-        surprises(`check-${place}-${number}`, own),
-      ),
-    ),
-  );
-}

@@ -2,13 +2,15 @@
 
 import { addressWith, showsAll } from "./address.js";
 import { h, name } from "./dom.js";
-import { count, date, time, when } from "./words.js";
+import { count, date, number, percent, time, when } from "./words.js";
 
 const STANDINGS = {
   stuck: { sign: "!", word: "Stuck", tone: "bad" },
   struggling: { sign: "▼", word: "Struggling", tone: "warn" },
   practising: { sign: "·", word: "Practising", tone: "plain" },
   stopped: { sign: "=", word: "Stopped", tone: "plain" },
+  lapsed: { sign: "↓", word: "Lapsed", tone: "warn" },
+  placed: { sign: "≈", word: "Placed", tone: "plain" },
   due: { sign: "↻", word: "Review due", tone: "info" },
   mastered: { sign: "✓", word: "Mastered", tone: "good" },
 };
@@ -25,15 +27,23 @@ export const studentLink = (student) =>
     "a",
     { "data-key": student.student_id, href: addressWith({ student: student.student_id }) },
     name(nameOf(student)),
+    student.namesake && h("span", { class: "quiet" }, " (", name(student.student_id), ")"),
   );
 
 export const skillLink = (skill) =>
-  h("a", { "data-key": skill, href: addressWith({ skill, student: "" }) }, name(skill));
+  h("a", { "data-key": skill, href: addressWith({ skill, student: "", test: "" }) }, name(skill));
 
 export const backLink = (changes, ...label) =>
   h("a", { class: "back", href: addressWith(changes) }, h("span", { "aria-hidden": "true" }, "← "), label);
 
 export const moment = (at) => at && h("time", { datetime: at, title: `${date(at)}, ${time(at)}` }, when(at));
+
+export const fading = (chance) =>
+  chance && [
+    h("b", {}, percent(chance.today)),
+    " today",
+    chance.was !== null && h("span", { class: "quiet" }, `, was ${percent(chance.was)}`),
+  ];
 
 export const separated = (parts, separator) =>
   parts.filter(Boolean).map((part, place) => [place ? separator : null, part]);
@@ -56,10 +66,14 @@ export const card = (id, title, lead, ...content) =>
   );
 
 // The first few entries, and a button for the rest. `key` names the list in the address.
-export function shortList(key, entries, few, noun, draw) {
+// `total` is how many there are, where the gateway sends only the first.
+export function shortList(key, entries, few, noun, draw, total = entries.length) {
   const all = showsAll(key);
   return [
     h("ol", { class: "list", "data-key": key }, (all ? entries : entries.slice(0, few)).map(draw)),
+    all &&
+      total > entries.length &&
+      h("p", { class: "quiet cut" }, `These are the first ${number(entries.length)} of ${number(total)}.`),
     entries.length > few &&
       h(
         "button",

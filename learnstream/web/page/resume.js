@@ -42,7 +42,8 @@ export function resumeButton(skill) {
 
 export function resumeNews(skill) {
   const { state, problem } = resumeOf(skill) ?? {};
-  return h("p", { class: problem ? "problem" : "news", role: "status" }, problem ?? NEWS[state] ?? null);
+  const news = state === "done" && skill.earned ? `${NEWS.done} It still counts as mastered.` : NEWS[state];
+  return h("p", { class: problem ? "problem" : "news", role: "status" }, problem ?? news ?? null);
 }
 
 export async function resume(button, course, studentId, redraw) {

@@ -3,12 +3,17 @@
 import { addressWith, chosen } from "./address.js";
 import { strip } from "./charts.js";
 import { h } from "./dom.js";
-import { badge, card, moment, skillLink, studentLink } from "./parts.js";
+import { badge, card, moment, separated, skillLink, studentLink } from "./parts.js";
 import { count, number } from "./words.js";
 
 export const SKILL_COLUMNS = 4;
 
-const ORDERS = { name: "By name", need: "Most in need first", score: "Lowest expected score first" };
+const ORDERS = {
+  name: "By name",
+  need: "Most in need first",
+  idle: "Longest away first",
+  score: "Lowest expected score first",
+};
 
 export function studentsCard(view) {
   const skills = view.skills.slice(0, SKILL_COLUMNS).map((skill) => skill.name);
@@ -82,8 +87,16 @@ const row = (student, scored, skills) =>
     h(
       "td",
       { class: "tally" },
-      student.started && `${number(student.mastered)} of ${number(student.begun)} mastered `,
-      student.stuck > 0 && h("span", { class: "concern stuck" }, `${number(student.stuck)} stuck`),
+      student.started &&
+        separated(
+          [
+            h("span", {}, `${number(student.mastered)} of ${number(student.begun)} mastered`),
+            student.due > 0 && h("span", { class: "quiet" }, `${number(student.due)} due`),
+            student.placed > 0 && h("span", { class: "quiet" }, `${number(student.placed)} placed`),
+            student.stuck > 0 && h("span", { class: "concern stuck" }, `${number(student.stuck)} stuck`),
+          ],
+          " · ",
+        ),
     ),
     scored && h("td", { class: "score" }, student.started && score(student)),
     skills.map((skill) => h("td", { class: "skill" }, cell(student, skill))),

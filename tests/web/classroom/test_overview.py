@@ -113,12 +113,56 @@ def test_skills_are_ranked_by_the_students_behind_and_one_left_long_ago_waits(ap
     assert list(behind.items()) == [
         ("worst", ["s3", "s1"]),
         ("bad", ["s2"]),
-        ("autumn", ["s1", "s2", "s3"]),
+        ("autumn", []),
         ("easy", []),
     ]
     assert [list(row["skills"]) for row in view["rows"]] == [["worst"], [], ["worst"]]
     skill = api.get("/v1/class/skill", params={"skill": "bad"}).json()
     assert [one["standing"] for one in skill["students"]] == ["stuck", "practising"]
+
+
+def test_one_childs_answer_does_not_bring_back_a_topic_that_was_dropped(api):
+    for student in ("s1", "s2", "s3"):
+        api.publish(dated(answers(STUCK, student, skills=["autumn"]), days=160))
+    for student in ("s2", "s3"):
+        api.publish(dated(answers(STUCK, student, skills=["spring"]), days=40))
+
+    def behind():
+        lately = {one["name"]: one["lately"] for one in api.overview().json()["skills"]}
+        return [(name, x["stuck"] + x["struggling"], x["students"]) for name, x in lately.items()]
+
+    assert behind() == [("spring", 2, 2), ("autumn", 0, 0)]  # A holiday changes nothing.
+    api.publish(dated(answers("0", "s1", skills=["autumn"]), days=39))
+    assert behind() == [("spring", 2, 2), ("autumn", 1, 1)]
+
+
+def test_a_right_answer_neither_undoes_help_nor_moves_a_child_up(api):
+    for student, minutes in {"helped": 9, "lucky": 8, "waiting": 7}.items():
+        api.publish(dated(answers(STUCK, student), minutes=minutes))
+    api.publish({"type": "resume", "event_id": "r", "student_id": "helped", "skills": ["slope"]})
+    for skill, student in [("slope", "helped"), ("slope", "lucky")]:
+        api.publish(answer(student, skills=[skill]))
+    assert [one["student_id"] for one in api.overview().json()["help"]] == ["waiting", "lucky"]
+
+
+def test_reviews_go_by_what_most_would_get_wrong_and_a_sample_is_told(api, monkeypatch):
+    for student in ("s1", "s2"):
+        api.publish(dated(answers("0101" + "1" * 20, student, skills=["weak"]), days=200))
+        api.publish(dated(answers("1" * 12, student, skills=["firm"]), days=9))
+    api.publish(dated(answers("1" * 12, "s3", skills=["firm"]), days=9))
+    view = api.overview().json()
+    assert [(one["skill"], one["students"]) for one in view["reviews"]] == [
+        ("weak", 2),
+        ("firm", 3),
+    ]
+    own = [api.student(name).json()["skills"]["weak"]["p_correct"] for name in ("s1", "s2")]
+    chance = view["reviews"][0]["chance"]
+    assert chance["was"] > chance["today"] == pytest.approx(sum(own) / 2, abs=1e-3)
+    students = api.get("/v1/class/skill", params={"skill": "weak"}).json()["students"]
+    assert [one["chance"]["today"] for one in students] == pytest.approx(own, abs=1e-3)
+    monkeypatch.setattr("learnstream.web.classroom.reviews._MOST_STUDENTS", 1)
+    view = api.overview().json()
+    assert (view["reviews_sampled"], view["due_students"], view["review_count"]) == (1, 3, 2)
 
 
 def test_missed_questions_count_each_students_latest_first_attempt(tmp_path):
@@ -143,8 +187,10 @@ def test_missed_questions_count_each_students_latest_first_attempt(tmp_path):
     assert of_one == [one for one in questions if "skill 3" in one["skills"]] != []
 
 
-def test_search_ignores_case_accents_spaces_and_the_order_of_words(tmp_path):
-    roster = roster_of(tmp_path, ["s1,José Álvarez", "s2,Søren Bo", "s3,Émile"])
+def test_search_ignores_case_accents_punctuation_and_the_order_of_words(tmp_path):
+    roster = roster_of(
+        tmp_path, ["s1,José Álvarez", "s2,Søren Bo", "s3,Émile", "s4,Liam O'Brien", "s5,émile"]
+    )
     with embedded(tmp_path, roster=roster) as api:
         api.publish([answer(student) for student in ("s1", "s2", "s3", "s10", "s9")])
 
@@ -153,7 +199,18 @@ def test_search_ignores_case_accents_spaces_and_the_order_of_words(tmp_path):
 
         assert found("") == ["s3", "s1", "s9", "s10", "s2"]
         assert found("jose ") == found("ALVAREZ josé") == found("jose\u0301") == ["s1"]
-        assert found("soren") == found("S2") == ["s2"]
+        assert found("soren") == found("S2") == found("Bo, Søren") == ["s2"]
+        api.publish(
+            [
+                answer("s4"),
+                answer("s5"),
+                {"type": "enrol", "event_id": "m", "student_id": "z", "group": "a"},
+            ]
+        )
+        assert found("obrien") == found("o’brien") == found("O Brien") == ["s4"]  # noqa: RUF001
+        view = api.overview(order="idle").json()
+        assert {row["student_id"] for row in view["rows"] if row["namesake"]} == {"s3", "s5"}
+        assert (view["rows"][0]["student_id"], view["not_started"]) == ("z", 1)
 
 
 def test_serve_shows_the_rosters_names_and_stores_them_nowhere(tmp_path):

@@ -16,9 +16,13 @@ def test_a_pair_holds_the_skills_fields_with_nan_for_unknown_times():
     full = SkillState(
         b"k", attempts=70_000, history=2**62, decision=stop, practised_at=7.5, review_at=9.0
     )
-    stopped, new = np.frombuffer(pairs_of([full, SkillState(b"k")], True), PAIR).tolist()
-    assert stopped == (70_000, 2**62, REASONS["mastered"], 7.5, 3.0, 9.0, 3.0, *[False] * 4)
-    np.testing.assert_equal(new, (0, 0, REASONS[None], *[np.nan] * 4, *[False] * 4))
+    stopped, new = np.frombuffer(
+        pairs_of({"a": full, "b": SkillState(b"k")}, {"b"}, True), PAIR
+    ).tolist()
+    assert stopped == (70_000, 2**62, REASONS["mastered"], 7.5, 3.0, 9.0, 3.0, True, *[False] * 6)
+    np.testing.assert_equal(
+        new, (0, 0, REASONS[None], *[np.nan] * 4, False, False, True, *[False] * 4)
+    )
 
 
 def test_a_class_has_only_the_skills_that_were_practised():

@@ -35,23 +35,31 @@ def test_an_unchanged_student_is_not_read_again(api):
 
 
 @pytest.mark.parametrize(
-    ("policy", "pattern"),
+    ("policy", "pattern", "count", "since"),
     [
-        ({"policy": "streak", "streak": 2}, "11"),
-        ({"policy": "mastery"}, "1" * 7),
-        ({"attempt_limit": 2}, "01"),
-        ({}, "0" * 10),
+        ({"policy": "streak", "streak": 2}, "11", "", ""),
+        ({"policy": "mastery"}, "1" * 7, "", " Since then: 4 of 4 right."),
+        ({"attempt_limit": 2}, "01", "1 of the last 2 answers were right. ", ""),
+        (
+            {},
+            "0100000000" + "10",
+            "1 of the last 10 answers were right. ",
+            " Since then: 1 of 2 right.",
+        ),
     ],
 )
-def test_a_stop_is_explained_once_by_the_policy_that_made_it(tmp_path, policy, pattern):
+def test_a_stop_is_explained_by_its_policy_and_the_students_own_counts(
+    tmp_path, policy, pattern, count, since
+):
     engine = Engine(policy=PolicySettings(**policy))
     with embedded(tmp_path, engine) as api:
         results = api.publish(answers(pattern))
         (skill,) = api.trajectory("s1").json()["skills"]
     (decision,) = [Decision(**one) for result in results for one in result["outputs"][1:]]
-    assert skill["why"] == engine.course("default").policy.explain(decision)
+    reason = count + engine.course("default").policy.explain(decision)
+    assert skill["why"] == reason + since
     (told,) = skill["stops"]
-    assert told.endswith(f"after {decision.attempts} answers. {skill['why']}")
+    assert told.endswith(f"after {decision.attempts} answers. {reason}")
 
 
 def test_stops_withdrawals_and_resumes_are_told_in_order(tmp_path):
