@@ -47,12 +47,9 @@ def due_on(summary: ClassSummary, skill: str) -> dict[str, list[str]]:
 def fading(view: View, skills: Sequence[str]) -> dict[str, Fading]:
     """One student's chances on these skills."""
     own = view.state.skills
-    skills = [name for name in skills if name in own]
+    statuses = view.status(name for name in skills if name in own).skills
     return {
-        name: Fading(today=today, was=own[name].p_correct)
-        for name, (today, _) in zip(
-            skills, view.chances([(None, (one,)) for one in skills]), strict=True
-        )
+        name: Fading(today=one.p_correct, was=own[name].p_correct) for name, one in statuses.items()
     }
 
 
