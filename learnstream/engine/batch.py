@@ -5,8 +5,9 @@ Training and reading a state use the same builder, so they see exactly what a st
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import repeat
+from itertools import groupby, repeat
 from math import inf, nan
+from operator import itemgetter
 from typing import cast
 
 import msgspec
@@ -60,6 +61,7 @@ _OUTDATED = Refused(
     "to move them all the same, send it with a new id and no timestamp",
 )
 _ENROLMENT_LEEWAY_SECONDS = 24 * 3600  # A school's system may date every change at midnight.
+_UNTRAINED = UNKNOWN, True
 _question = rows.packing(rows.QUESTION, last="at").pack
 _pair = rows.packing(rows.PAIR, last="skill_row").pack
 
@@ -181,11 +183,26 @@ class BatchBuilder:
         student = table.students.get(student_id) or table.open_student(student_id)
         batch = Batch((bytearray(), bytearray(), table.student_rows, table.skill_rows))
         now = advance(student.state.clock, at)[0].elapsed if at else nan
-        for item, skills in candidates:
-            self._ask(batch, student, item, skills, now, peeks=not marked)
+        if student.row < 0:
+            table.add_student_row(student)
+        questions, pairs, _, _ = batch.buffers
+        batch.all_count, row_of = False, table.open_skill if marked else table.peek_skill
+        # A choice is among many items that have the same skills.
+        for skills, run in groupby(candidates, itemgetter(1)):
+            items, size = [item for item, _ in run], len(skills)
+            for item in items:
+                row, unseen = self._trained_row(item, skills) if self._has_names else _UNTRAINED
+                questions += _question(
+                    student.row, size, 0, 0, 0, item_key(item), row, unseen, now, nan
+                )
+            own = [student.skills.get(name) or row_of(student, name) for name in skills]
+            batch.items += items
+            batch.skills += skills * len(items)
+            batch.skill_rows += own * len(items)
+            pairs += b"".join([_pair(skill.row) for skill in own]) * len(items)
         if marked:
-            questions = batch.questions
-            questions["tested"], (questions["share"], questions["shift"]) = 1, marked
+            asked = batch.questions
+            asked["tested"], (asked["share"], asked["shift"]) = 1, marked
         count_answers(batch.buffers)
         return batch
 
@@ -297,14 +314,11 @@ class BatchBuilder:
         correct: bool | None = None,
         at: float | None = None,
         resumes: bool = False,
-        peeks: bool = False,
     ) -> None:
         """Add a question. `correct` is None if it changes no count; `now` is on their clock."""
         if student.row < 0:
             self.table.add_student_row(student)
-        row, unseen = UNKNOWN, True
-        if self._has_names:
-            row, unseen = self._bundle.items.row(item), not self._bundle.knows(item, skills)
+        row, unseen = self._trained_row(item, skills) if self._has_names else _UNTRAINED
         if not (counted := correct is not None):
             batch.all_count = False
         questions, pairs, _, _ = batch.buffers
@@ -323,11 +337,13 @@ class BatchBuilder:
         )
         batch.skills += skills
         for name in skills:
-            skill = student.skills.get(name) or (
-                self.table.peek_skill if peeks else self.table.open_skill
-            )(student, name)
+            skill = student.skills.get(name) or self.table.open_skill(student, name)
             batch.skill_rows.append(skill)
             pairs += _pair(skill.row)
+
+    def _trained_row(self, item: str | None, skills: tuple[str, ...]) -> tuple[int, bool]:
+        """The item's row in the bundle, and whether the bundle never saw the question."""
+        return self._bundle.items.row(item), not self._bundle.knows(item, skills)
 
 
 def _tally(

@@ -11,6 +11,7 @@ from learnstream.engine.state import LastDecision, SkillState, StudentState
 from learnstream.models.online.parameters import SharedParameters
 from learnstream.models.online.rows import ATTEMPTS, FORECAST, KNOWN, P_CORRECT, P_MASTERY
 from learnstream.schemas.identity import StudentKey
+from learnstream.schemas.limits import MAX_SKILLS_PER_ANSWER
 from learnstream.schemas.output_structs import SkillRecord
 from learnstream.schemas.outputs import (
     CandidateForecast,
@@ -19,9 +20,12 @@ from learnstream.schemas.outputs import (
     SkillStatus,
     StudentStatus,
 )
-from learnstream.schemas.workload import in_batches
+from learnstream.schemas.workload import BATCH_WORK
 from learnstream.tutoring.curriculum import Candidate
 from learnstream.tutoring.outlook import Outlook
+
+_AT_ONCE = BATCH_WORK // MAX_SKILLS_PER_ANSWER
+"""How many questions a batch takes, whatever their skills."""
 
 
 def skill_record(reading: Reading, skill: SkillState, reason: Reason | None) -> SkillRecord:
@@ -141,8 +145,8 @@ class View(NamedTuple):
         candidates = as_renamed(candidates, self.state)
         return [
             (chance, known > 0)
-            for part in in_batches(candidates, lambda candidate: 1 + len(candidate[1]))
-            for chance, known in self._read(part)[1].chances()
+            for start in range(0, len(candidates), _AT_ONCE)
+            for chance, known in self._read(candidates[start : start + _AT_ONCE])[1].chances()
         ]
 
     def outlook(self, skill: str) -> Outlook:

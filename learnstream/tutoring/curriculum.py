@@ -79,7 +79,7 @@ class Curriculum:
     def breadth(self) -> int:
         """About the most that one choice goes through: every skill, and one skill's items."""
         sizes = (sum(len(one) * len(own[one]) for one in own) for own in self.bank.values())
-        return len(self.bank) + max(sizes, default=0)
+        return len(self.bank.keys() | self.order) + max(sizes, default=0)
 
     @property
     def note(self) -> str | None:

@@ -3,8 +3,10 @@
 It keeps nothing between calls. Like a stopping policy, it knows nothing of the model.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
+from operator import itemgetter
 from typing import Literal, Protocol
 
 from learnstream.models.vocabulary import item_key, item_keys
@@ -31,6 +33,8 @@ _CHECK_EVERY, _PLACED_REST = 10, 7 * 24 * 3600
 """One question in so many checks a placed skill that has rested for this long."""
 _MOST_EARLY = 20
 """How many questions of a sitting may be early reviews, so that a loop over `next` ends."""
+_NEW = 3
+"""The best rank that a skill can have before it is begun."""
 _EASY_TARGET = 0.9
 _PROBE_TARGET = 0.4
 """An easy item is also solved by those who do not know its skill, and places them too high."""
@@ -132,19 +136,21 @@ class _Sitting:
         if request.prerequisites == "include":
             wanted = curriculum.with_prerequisites(wanted, down_to=self.met)
         self.stages: dict[str, life.Stage] = dict.fromkeys(wanted, "new")
-        for name in self.skills.keys() & self.stages:
+        self.begun = [*filter(self.skills.__contains__, self.stages)]
+        """Those that have a record. Most choices are made without a look at the others."""
+        for name in self.begun:
             self.stages[name] = _stage(self.skills[name], self.at)
 
     def plan(self) -> Iterator[tuple[_Purpose, str]]:
         """The skills to ask about, most pressing first."""
         skills, stages, turn = self.skills, self.stages, self.state.attempts
-        due = [name for name in stages if stages[name] == "due"]
+        due = [name for name in self.begun if stages[name] == "due"]
         for name in due:
             if life.review_failed(skills[name]) and self._asked_today_at(name):
                 yield "again", name
-        if turn % _CHECK_EVERY == _CHECK_EVERY - 1:
+        if self.placed and turn % _CHECK_EVERY == _CHECK_EVERY - 1:
             yield from self._checks()
-        overdue = self._overdue(due)
+        overdue = self._overdue(due) if due else {}
         if turn % _ROUND < _REVIEW_TURNS:
             yield from (("review", name) for name in overdue if overdue[name] >= 1)
         yield from self._practice()
@@ -155,12 +161,12 @@ class _Sitting:
 
     def askable(self, skill: str, purpose: _Purpose) -> list[tuple[str, tuple[str, ...], float]]:
         """The skill's items that may be asked, with their skills and what counts against them."""
-        found = []
+        found, known = [], self.skills.get
         waived = {skill} if purpose == "easy" else set()
         for skills, items in self.bank.get(skill, {}).items():
-            if purpose == "probe" or not set(self.obstacles(skills)) - waived:
-                others = (self.skills.get(name) for name in skills if name != skill)
-                against = _ANOTHER_SKILL * sum(not life.is_met(one) for one in others)
+            if purpose == "probe" or waived.issuperset(self.obstacles(skills)):
+                unmet = [one for one in skills if one != skill and not life.is_met(known(one))]
+                against = _ANOTHER_SKILL * len(unmet)
                 found += [(item, skills, against) for item in items if item not in self.excluded]
         return found
 
@@ -217,20 +223,17 @@ class _Sitting:
 
         Probes wait while there is something to learn, but not those that doubt a placement.
         """
-        placed = set(self.placed)
+        placed, practised_today = set(self.placed), None
         probes = [name for name in self.probes if self.stages.get(name) in ("new", "practising")]
-        practised_today = sum(
-            self._is_today(skill.decided_at if skill.reason else skill.practised_at)
-            for skill in self.skills.values()
-        )
 
         def rank(name: str) -> tuple[int, float]:
+            nonlocal practised_today
             ahead = -min(self.curriculum.chain_after.get(name, 0), _LONGEST_CHAIN)
             if name in probes:
                 return (-1 if name in placed else 5), probes.index(name)
             if self.stages[name] == "new":
                 # A skill that requires nothing is open though placement has not got that far.
-                return (6 if probes and not self.requires.get(name) else 3), ahead
+                return (6 if probes and not self.requires.get(name) else _NEW), ahead
             skill = self.skills[name]
             is_recovering = name in self.met and _ends_right(skill, _RECOVERING)
             if is_recovering and (skill.practised_at or 0) > self.at - _RECOVERING_REST:
@@ -240,18 +243,31 @@ class _Sitting:
             has_had_turn = skill.attempts > _BLOCK and _ends_right(skill, _GOING_WELL)
             run = skill.attempts - skill.run_from
             if has_had_turn or (run and run % _BLOCK == 0):
+                practised_today = practised_today or self._practised_today()
                 return (1 if practised_today >= _MOST_SKILLS else 4), asked_at
             return 0, -asked_at
 
-        begun_or_new = [
-            name
-            for name, stage in self.stages.items()
-            if stage in ("new", "practising", "retry")
-            and name not in placed
-            and (name in self.met or self.met.issuperset(self.requires.get(name, ())))
-        ]
-        ranked = sorted(dict.fromkeys(begun_or_new + probes), key=rank)
-        return (("probe" if name in probes else "practice", name) for name in ranked)
+        def ranked(names: Iterable[str]) -> list[tuple[tuple[int, float], str]]:
+            open_skills = [
+                name
+                for name in names
+                if self.stages[name] in ("new", "practising", "retry")
+                and name not in placed
+                and (name in self.met or self.met.issuperset(self.requires.get(name, ())))
+            ]
+            unique = dict.fromkeys(open_skills + probes)
+            return sorted(zip(map(rank, unique), unique, strict=True), key=itemgetter(0))
+
+        for names, is_pressing in (self.begun, True), (self.stages, False):
+            for (turn, _), name in ranked(names):
+                if (turn < _NEW) == is_pressing:
+                    yield "probe" if name in probes else "practice", name
+
+    def _practised_today(self) -> int:
+        return sum(
+            self._is_today(skill.decided_at if skill.reason else skill.practised_at)
+            for skill in self.skills.values()
+        )
 
     def _meanwhile(self, aside: list[str]) -> Iterator[tuple[_Purpose, str]]:
         """While skills are set aside: their prerequisites, other reviews, then themselves."""
@@ -325,20 +341,26 @@ def _choose_item(
     """The item nearest the target that was not asked lately, with its skills and its chance."""
     record = student.skills.get(skill)
     latest = list(dict.fromkeys(item_keys(record.items))) if record else []
-    asked = {key: _ASKED_LATELY * (1 - age / (2 * len(latest))) for age, key in enumerate(latest)}
-    asked.update(zip(latest, _JUST_ASKED, strict=False))
+    asked = dict(zip(latest, _against_repeats(len(latest)), strict=False))
     keys = [item_key(item) for item, _, _ in items]
-    chances = [chance for chance, _ in student.chances([one[:2] for one in items])]
+    chances = student.chances([one[:2] for one in items])
     distances = [
         abs(chance - target) + against + asked.get(key, 0)
-        for (_, _, against), key, chance in zip(items, keys, chances, strict=True)
+        for (_, _, against), key, (chance, _) in zip(items, keys, chances, strict=True)
     ]
     best = distances.index(nearest := min(distances))
     if latest and latest[0] in keys:
         last = keys.index(latest[0])
         turns = (*range(last + 1, len(items)), *range(last + 1))
         best = next(place for place in turns if distances[place] <= nearest + _ALIKE)
-    return *items[best][:2], chances[best]
+    return *items[best][:2], chances[best][0]
+
+
+@cache
+def _against_repeats(count: int) -> list[float]:
+    """What counts against each of so many latest items, newest first."""
+    older = range(len(_JUST_ASKED), count)
+    return [*_JUST_ASKED, *(_ASKED_LATELY * (1 - age / (2 * count)) for age in older)]
 
 
 def _what_remains(sitting: _Sitting) -> NextQuestion:

@@ -2,17 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from typing import Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from fastapi import Request
 from msgspec.structs import replace
 
 from learnstream.engine.outcomes import CONFLICT, Refused
-from learnstream.hosts.host import Host, Outcome, Published
+from learnstream.hosts.host import Outcome, Published
 from learnstream.journal.records import ERASED_CAUSE
 from learnstream.schemas.canonical import as_struct
-from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import Event
 from learnstream.schemas.identity import content_digest
@@ -30,17 +28,27 @@ WORK_AT_ONCE = 1000
 _LARGE_BODY = 32 * 1024
 
 
-@asynccontextmanager
-async def parsed_body(
-    gateway: Gateway, request: Request, parse: Callable[[bytes], _Parsed]
-) -> AsyncIterator[_Parsed]:
-    """The parsed body. Only a few large ones are worked on at once, which bounds memory."""
-    body = await read_body(request)
-    if len(body) < _LARGE_BODY:
-        yield parse(body)
-    else:
-        async with gateway.large_bodies:
-            yield await asyncio.to_thread(parse, body)
+class parsed_body(Generic[_Parsed]):
+    """A block with the parsed body. To bound memory, few large ones are worked on at once."""
+
+    def __init__(self, gateway: Gateway, request: Request, parse: Callable[[bytes], _Parsed]):
+        self._turns, self._request, self._parse = gateway.large_bodies, request, parse
+
+    async def __aenter__(self) -> _Parsed:
+        body = await read_body(self._request)
+        self._is_large = len(body) >= _LARGE_BODY
+        if not self._is_large:
+            return self._parse(body)
+        await self._turns.acquire()
+        try:
+            return await asyncio.to_thread(self._parse, body)
+        except BaseException:
+            self._turns.release()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._is_large:
+            self._turns.release()
 
 
 async def post_events(
@@ -52,12 +60,29 @@ async def post_events(
     only what the reply needs of them.
     """
     structs = list(map(as_struct, await postable(grant, gateway, events)))
-    async for outcomes in _in_parts(gateway.host, structs):
-        refused = {at: structs[at] for at, outcome in outcomes.items() if outcome == CONFLICT}
-        outcomes |= dict.fromkeys(await regrouped_repeats(gateway, grant, refused))
+    host, served, outcomes = gateway.host, [], dict[int, Outcome]()
+    for place, event in enumerate(structs):
+        if host.engine.serves(event.course):
+            served.append(place)
+        else:
+            cause = f"course: {host.engine.why_not(event.course)}"
+            outcomes[place] = Refused("unknown_course", cause)
+    parts = [*in_batches(served, lambda place: work_of(structs[place]), WORK_AT_ONCE)]
+    while parts or outcomes:
+        if parts:
+            part = parts.pop(0)
+            applied = await host.apply([structs[place] for place in part])
+            outcomes.update(zip(part, applied, strict=True))
+            if parts and applied[-1] == "pending":
+                # No worker answers, and each further part would wait as long again.
+                parts = [[place for rest in parts for place in rest]]
+            if CONFLICT in applied:
+                refused = {at: structs[at] for at in part if outcomes[at] == CONFLICT}
+                outcomes |= dict.fromkeys(await regrouped_repeats(gateway, grant, refused))
         for place, outcome in outcomes.items():
             gateway.metrics.events(status_of(outcome)).inc()
             yield place, outcome
+        outcomes = {}
 
 
 def status_of(outcome: Outcome) -> Status:
@@ -94,21 +119,3 @@ async def regrouped_repeats(
 
 def _ungrouped(event: EventStruct) -> tuple[str, bytes]:
     return event.event_id, content_digest(replace(event, group=""))
-
-
-async def _in_parts(host: Host, events: Sequence[EventStruct]) -> AsyncIterator[dict[int, Outcome]]:
-    unserved: dict[int, Outcome] = {}
-    for place, event in enumerate(events):
-        try:
-            host.engine.course(event.course)
-        except InputError as error:
-            unserved[place] = Refused("unknown_course", f"course: {error}")
-    yield unserved
-    order = (place for place in range(len(events)) if place not in unserved)
-    parts = in_batches(order, lambda place: work_of(events[place]), WORK_AT_ONCE)
-    while part := next(parts, None):
-        outcomes = await host.apply([events[place] for place in part])
-        yield dict(zip(part, outcomes, strict=True))
-        if outcomes[-1] == "pending":
-            # No worker answers, and each further part would wait as long again.
-            parts = iter([[place for rest in parts for place in rest]])

@@ -15,12 +15,12 @@ from pydantic_core import to_json
 from learnstream.engine.dating import CLOCK_ERROR_SECONDS
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
-from learnstream.formats.statements.records import unwrap
+from learnstream.formats.statements.records import NATIVE, Member, unwrap
 from learnstream.hosts.host import Host, Published
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
-from learnstream.schemas.events import Event, Identifier, Timestamp, dump_event
+from learnstream.schemas.events import Event, Identifier, Timestamp, dump_event, make_event
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.limits import EARLIEST_YEAR, LATEST_YEAR
 from learnstream.schemas.outputs import Output, StudentStatus
@@ -29,7 +29,7 @@ from learnstream.web.api_document import documented_body
 from learnstream.web.dispatch import DirectRoute, Parameter
 from learnstream.web.posting import Status, cause_of, parsed_body, status_of
 from learnstream.web.routes.context import Caller, Parts, caller_of, gateway_of
-from learnstream.web.routes.students import next_after_post
+from learnstream.web.routes.students import dump_question, next_after_post
 from learnstream.web.statements import post_received
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -108,7 +108,7 @@ class _Reply:
             self.size += len(written)
 
     def response(self, question: NextQuestion | None) -> Response:
-        rest = b',"next":%b' % to_json(question) if question else b""
+        rest = b',"next":%b' % dump_question(question) if question else b""
         body = b'{"results":[%b]%b}' % (b",".join(self._results), rest)
         return Response(body, media_type="application/json")
 
@@ -169,11 +169,25 @@ async def default_course(gateway: Parts, grant: Caller) -> dict[str, str]:
 
 def _parse(body: bytes, rules: Rules, clocks: tuple[datetime, datetime] | None) -> list[Received]:
     document = parse_document(body.removeprefix(b"\xef\xbb\xbf"))
-    if sum(1 for _ in unwrap(document)) > MAX_EVENTS_PER_RECORD:
+    if isinstance(document, dict) and "student_id" in document:
+        members = [_one_native(document, rules)]
+    elif sum(1 for _ in unwrap(document)) > MAX_EVENTS_PER_RECORD:
         raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} events; split it")
-    # As in a record store, a statement with neither id nor timestamp is new each time it comes.
-    received = [_fitting(one, rules) for one in receive(document, rules, origin=token_hex())]
+    else:
+        # As in a record store, a statement with neither id nor timestamp is new each time it comes.
+        members = receive(document, rules, origin=token_hex())
+    received = [_fitting(one, rules) for one in members]
     return [_on_our_clock(one, *clocks) for one in received] if clocks else received
+
+
+def _one_native(document: dict[str, Any], rules: Rules) -> Received:
+    """As `receive`, which first prepares to read members in the light of each other."""
+    member = Member(NATIVE, document, document)
+    try:
+        dump_event(event := rules.with_course(make_event(document)))
+    except InputError as error:
+        return Received(member, error)
+    return Received(member, event)
 
 
 def _fitting(received: Received, rules: Rules) -> Received:

@@ -50,6 +50,7 @@ _QUICK_CHOICE = 500
 """Among so few skills and items, a choice takes less than a thread would hold the interpreter."""
 _EXAMPLE = [{"item": "p12", "skills": ["slope"]}]
 
+dump_question = TypeAdapter(NextQuestion).serializer.to_json
 router = APIRouter(
     prefix="/v1/courses/{course}/students/{student_id:path}", route_class=ReadingRoute
 )
@@ -187,7 +188,7 @@ async def choose_next(request: Request) -> Response:
 
     async with parsed_body(gateway, request, _next_request) as asked:
         chosen = await gateway.host.under_one_engine(choose)
-        return Response(to_json(chosen), media_type="application/json")
+        return Response(dump_question(chosen), media_type="application/json")
 
 
 router.add_api_route(
@@ -236,13 +237,13 @@ async def _next(
     learnt, curriculum = await host.learnt(), host.contents.of(key[0]).curriculum
     choose = partial(next_question, host.engine.view(key, state, learnt, at), curriculum, asked, at)
     size = curriculum.breadth + len(state.skills) + len(asked.skills or ())
-    size += sum(1 + len(one.skills) for one in asked.candidates or ())
-    is_quick = size <= _QUICK_CHOICE and not curriculum.placement
-    return choose() if is_quick else await asyncio.to_thread(choose)
+    for one in asked.candidates or ():
+        size += 1 + len(one.skills or curriculum.known.get(one.item or "", ()))
+    return choose() if size <= _QUICK_CHOICE else await asyncio.to_thread(choose)
 
 
 def _next_request(body: bytes) -> NextRequest:
-    return _parse(_NEXT_REQUEST, "an object, such as {}", body or b"{}")
+    return _USUAL if body in (b"", b"{}") else _parse(_NEXT_REQUEST, "an object, such as {}", body)
 
 
 def _parse(schema: TypeAdapter[_Body], expected: str, body: bytes) -> _Body:
