@@ -82,7 +82,7 @@ class Blocking:
     """A host whose methods return their results, and lists in place of iterators."""
 
     def __init__(self, host, portal):
-        self.plain, self._portal = host, portal
+        self.plain, self.portal = host, portal
 
     def __getattr__(self, name):
         method = getattr(self.plain, name)
@@ -93,7 +93,7 @@ class Blocking:
             result = method(*arguments)
             return [one async for one in result] if inspect.isasyncgen(result) else await result
 
-        return lambda *arguments: self._portal.call(call, arguments)
+        return lambda *arguments: self.portal.call(call, arguments)
 
     def post(self, events, course="default"):
         """The outcomes, with a list of outputs for each event that was applied."""

@@ -1,6 +1,5 @@
 """What a gateway's streams make of tombstones, however they fall among the other records."""
 
-import asyncio
 import json
 from unittest.mock import AsyncMock
 
@@ -33,7 +32,7 @@ class Stream:
 
     def after(self, records):
         self.streams.take(records)
-        news, self.cursor = asyncio.run(self.streams.read(Audience(*ADA), self.cursor))
+        news, self.cursor = self.host.portal.call(self.streams.read, Audience(*ADA), self.cursor)
         return [json.loads(one.record).get("reason", one.kind) for one in news]
 
 
@@ -83,7 +82,7 @@ def test_a_lift_for_a_resumed_stream_has_the_learnt_chances(tmp_path):
         host.post(played := answers("001", "ada"))
         host.post([correction("void", played[0])])
         true = host.engine.status(ADA, host.state(*ADA), host.learnt()).skills["slope"]
-        read = Streams(host.plain, TOPICS).read(Audience(*ADA), "an unknown cursor")
-        _, lift = asyncio.run(read)[0]
+        read = Streams(host.plain, TOPICS).read
+        _, lift = host.portal.call(read, Audience(*ADA), "an unknown cursor")[0]
         by_priors = host.engine.status(ADA, host.state(*ADA)).skills["slope"]
     assert json.loads(lift.record)["p_correct"] == true.p_correct < by_priors.p_correct - 0.1
