@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Generic, TypeVar
 
-from learnstream.schemas.errors import OperationError
 from learnstream.schemas.workload import BATCH_WORK, in_batches
 
 Item = TypeVar("Item")
@@ -14,16 +13,21 @@ _Request = tuple[Sequence[Item], asyncio.Future[list[Result]]]
 
 
 class Batcher(Generic[Item, Result]):
-    """A queue before `call`, which gives a result for each item and runs in `thread`."""
+    """A queue before `call`, which gives a result for each item and runs in `thread`.
+
+    After an error that is not an `outage`, each request is tried alone, so none fails the others.
+    """
 
     def __init__(
         self,
         call: Callable[[list[Item]], list[Result]],
-        thread: Executor,
+        thread: Executor | None,
+        outage: tuple[type[Exception], ...] = (),
         work: Callable[[Item], int] = lambda _: 1,
         most_work: int = BATCH_WORK,
     ) -> None:
-        self._call, self._thread, self._work, self._most_work = call, thread, work, most_work
+        self._call, self._thread, self._outage = call, thread, outage
+        self._work, self._most_work = work, most_work
         self._loop = asyncio.get_running_loop()
         self._waiting: list[_Request[Item, Result]] = []
         self._serving: asyncio.Task[None] | None = None
@@ -51,8 +55,7 @@ class Batcher(Generic[Item, Result]):
             results = await self._loop.run_in_executor(self._thread, self._call, items)
         except Exception as error:
             for request in requests:
-                if len(requests) > 1 and not isinstance(error, OperationError):
-                    # Alone, a request that brings on a fault cannot fail the others.
+                if len(requests) > 1 and not isinstance(error, self._outage):
                     await self._serve([request])
                 elif not request[1].cancelled():
                     request[1].set_exception(error)

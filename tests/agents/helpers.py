@@ -17,7 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from learnstream.hosts.cluster.state_reader import StateReader
 from learnstream.hosts.memory import MemoryHost
+from learnstream.journal.records import NO_PAST
 from learnstream.schemas.events import parse_event
+from learnstream.schemas.topics import student_key
 from tests.support.comparing import alike, compare_outputs
 from tests.support.events import as_json, struct
 from tests.support.journal_replay import replay_journal
@@ -71,6 +73,15 @@ def exported(stack):
 
 def view(stack):
     return StateReader(stack.redis, stack.prefix)
+
+
+def generation_of(stack, key):
+    """That of the student's state, or for one with no events the one that they would start in."""
+    if state := view(stack).states([key])[0]:
+        return state.generation
+    student = student_key(*key)
+    reading = view(stack)._look_up([student], (), 0)[student]
+    return reading.pasts.get(student, NO_PAST).generation(reading.head.switch.number)
 
 
 def assert_states_equal_replay(stack, engine, events, generation=1, kept=()):

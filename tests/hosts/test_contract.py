@@ -7,7 +7,9 @@ import pytest
 
 from learnstream.engine.outcomes import CONFLICT
 from learnstream.hosts.host import Audience, Rejected
+from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
+from learnstream.schemas.events import make_event
 from learnstream.schemas.topics import student_key
 from tests.hosts.hosts import MASTERY, OPTIONS, STUCK, correction, dated, from_now
 from tests.support.waiting import wait_until
@@ -236,3 +238,9 @@ def test_a_rebuild_beside_the_server_keeps_corrections_and_raises_every_generati
     assert (after.generation, after.seq) == (before.generation + 1, 10)
     assert listener.stops() == {("s1", "slope"): "mastered"}
     assert host.post([answer()], course)[0][0].generation == after.generation
+
+
+def test_a_post_gives_the_state_that_it_left(host, course):
+    events = [{"course": course} | one for one in answers("11", "ada") + answers("0", "ben")]
+    outcomes = host.apply([as_struct(make_event(one)) for one in events])
+    assert [one.state for one in outcomes] == [host.state(course, s) for s in ("ada", "ada", "ben")]

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
@@ -16,6 +16,7 @@ from learnstream.engine.engine import Engine
 from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import CONFLICT
+from learnstream.engine.state import dump_state
 from learnstream.hosts.batching import Batcher
 from learnstream.hosts.cluster import erase, histories, revoking
 from learnstream.hosts.cluster.bundles import engine_of
@@ -60,7 +61,7 @@ from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.events import naming_course
 from learnstream.schemas.identity import StudentKey
 from learnstream.schemas.marks import Mark
-from learnstream.schemas.outputs import Decision, Prediction
+from learnstream.schemas.outputs import Prediction
 from learnstream.schemas.topics import student_key
 from learnstream.schemas.workload import work_of
 from learnstream.tutoring.contents import Contents
@@ -69,7 +70,9 @@ from learnstream.tutoring.editing import NO_FLAGS, Flags
 _START_SECONDS = 10
 _READY_SECONDS = 5
 _FOLLOWING_SECONDS = 0.25
+_READS_AT_ONCE = 500
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
@@ -98,6 +101,10 @@ class ClusterHost(Host):
         async with KafkaClient.open(self._settings) as self._kafka:
             _ = self._kafka.journal  # Names a wrong prefix, before a vaguer error can.
             self._courses = CourseLog(self._kafka, self._store)
+            self._students = self._batched(self._states.states)
+            self._learnt = self._batched(
+                lambda each: [self._states.learnt(self.engine)] * len(each)
+            )
             yield
 
     @asynccontextmanager
@@ -124,9 +131,12 @@ class ClusterHost(Host):
             stack.callback(asyncio.create_task(self._keep_following()).cancel)
             await revoking.take_over_links(self._kafka, self._store.redis)
             thread = stack.enter_context(ThreadPoolExecutor(1))
-            batcher = Batcher(partial(_publish, writer), thread, work_of)
             self._posting = Posting(
-                self._latest, self._states, self._kafka, batcher, self._wait_seconds
+                self._batched(self._states.standing),
+                Batcher(partial(_publish, writer), thread, (OperationError,), work_of).submit,
+                self._batched(self._states.aftermath),
+                self._kafka,
+                self._wait_seconds,
             )
             stack.callback(follower.stop)
             self._start_afresh(reader := listen())
@@ -177,11 +187,12 @@ class ClusterHost(Host):
         await revoking.drop(self._kafka, revocations)
 
     async def student(self, key: StudentKey) -> Student | None:
-        return (await self.students([key])).get(key)
+        (state,) = await self._students([key])
+        return Student(key[1], dump_state(state), state) if state else None
 
     async def students(self, keys: Sequence[StudentKey]) -> dict[StudentKey, Student]:
-        stored = await self._read(lambda: self._states.stored(keys))
-        return {key: Student(key[1], state) for key, state in stored.items()}
+        states = zip(keys, await self._students(keys), strict=True)
+        return {key: Student(key[1], dump_state(state), state) for key, state in states if state}
 
     async def in_class(self, course: str, group: str | None) -> AsyncIterator[list[Student]]:
         members = await self._read(lambda: self._states.members(course, group))
@@ -197,7 +208,7 @@ class ClusterHost(Host):
         return await histories.student_history(self._kafka, self._store, student_key(*key))
 
     async def learnt(self) -> Learnt:
-        return await self._read(lambda: self._states.learnt(self.engine))
+        return (await self._learnt([None]))[0]
 
     async def parameter_records(self) -> list[bytes]:
         switch = await active_switch(self._kafka, self._store)
@@ -312,13 +323,6 @@ class ClusterHost(Host):
                 _log.warning("The active models or courses cannot be loaded: %s", error)
                 await asyncio.sleep(_START_SECONDS)
 
-    async def _latest(self, keys: Set[StudentKey]) -> list[Decision]:
-        async def read() -> list[Decision]:
-            states = await self._read(lambda: self._states.states(keys))
-            return [one for key in keys for one in self.engine.decisions(key, states[key])]
-
-        return await self.under_one_engine(read)
-
     async def _take_courses(self) -> None:
         async with self._taking_courses:
             self.contents = self._states.contents = await self._courses.applied()
@@ -335,6 +339,22 @@ class ClusterHost(Host):
         except OtherEngineError as found:
             await self._follow(found.switch)
             return await asyncio.to_thread(read)
+
+    def _batched(
+        self, read: Callable[[list[_Item]], list[_Result]]
+    ) -> Callable[[Sequence[_Item]], Awaitable[list[_Result]]]:
+        """As `_read`, but once for all the requests that are waiting."""
+        outage = UnavailableError, OtherEngineError
+        submit = Batcher(read, None, outage, most_work=_READS_AT_ONCE).submit
+
+        async def read_with_others(items: Sequence[_Item]) -> list[_Result]:
+            try:
+                return await submit(items)
+            except OtherEngineError as found:
+                await self._follow(found.switch)
+                return await submit(items)
+
+        return read_with_others
 
     def _start_afresh(self, reader: Reader) -> None:
         self._posting.heard = dict(reader.opened_at)

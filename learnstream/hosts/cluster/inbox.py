@@ -2,21 +2,39 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import inf
 
+import msgspec
+
 from learnstream.engine.outcomes import Refused
+from learnstream.engine.state import StudentState
 from learnstream.hosts.host import Outcome, Published
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import StudentKey
-from learnstream.schemas.outputs import Decision, Prediction, dump_output
+from learnstream.schemas.outputs import Prediction
 from learnstream.schemas.topics import student_key
 
 EventName = tuple[str, str, str]
 
 
-def name_of(about: EventStruct | Prediction | Decision) -> EventName:
+class Heard(msgspec.Struct, gc=False):
+    """What a request needs to know of a prediction, or of a decision, which has a `skill`."""
+
+    course: str
+    student_id: str
+    event_id: str
+    generation: int
+    seq: int
+    skill: str | None = None
+    skills: dict[str, msgspec.Raw] | None = None
+
+
+_hear = msgspec.json.Decoder(Heard).decode
+
+
+def name_of(about: EventStruct | Prediction | Heard) -> EventName:
     """Course, student and event id."""
     return about.course, about.student_id, about.event_id
 
@@ -26,64 +44,69 @@ def student_key_in(record_key: bytes | None) -> bytes:
     return (record_key or b"").partition(b":")[0]
 
 
-def _place(output: Prediction | Decision) -> tuple[int, int]:
-    return output.generation, output.seq
-
-
 class Inbox:
     """Predictions, decisions and refusals, which come by three topics and in any order."""
 
     def __init__(self, events: Iterable[EventStruct] = ()) -> None:
         self._sent = set(map(name_of, events))
-        self._predictions: dict[EventName, Prediction] = {}
-        self._decisions: defaultdict[EventName, dict[str, Decision]] = defaultdict(dict)
+        self._predictions: dict[EventName, tuple[bytes, Iterable[str]]] = {}
+        self._decisions: defaultdict[EventName, dict[str, bytes]] = defaultdict(dict)
         self._refusals: dict[EventName, Refused] = {}
         self._decided: dict[tuple[str, str, str], tuple[int, int]] = {}
         self._firsts: defaultdict[StudentKey, dict[int, int]] = defaultdict(dict)
         """The `seq` of each student's first event of the request, in each generation."""
-        self._arrival = asyncio.Event()
+        self._arrival: asyncio.Future[None] | None = None
 
-    def add(self, output: Prediction | Decision) -> None:
-        if isinstance(output, Prediction):
-            self._predictions[name_of(output)] = output
-            if name_of(output) in self._sent:
-                self._firsts[output.course, output.student_id].setdefault(*_place(output))
+    def add(self, record: bytes) -> None:
+        """A record that is no output raises `msgspec.DecodeError`."""
+        output = _hear(record)
+        name, place = name_of(output), (output.generation, output.seq)
+        if output.skill is None:
+            self._predictions[name] = record, list(output.skills or ())
+            if name in self._sent:
+                self._firsts[output.course, output.student_id].setdefault(*place)
         else:
-            self._decisions[name_of(output)][output.skill] = output
+            self._decisions[name][output.skill] = record
             key = (output.course, output.student_id, output.skill)
-            self._decided[key] = max(self._decided.get(key, (0, 0)), _place(output))
-        self._arrival.set()
+            self._decided[key] = max(self._decided.get(key, (0, 0)), place)
+        self._wake()
 
     def refuse(self, event: EventStruct, refusal: Refused) -> None:
         self._refusals[name_of(event)] = refusal
-        self._arrival.set()
+        self._wake()
 
-    def awaits(self, latest: Decision) -> bool:
+    def has_answer(self, event: EventStruct) -> bool:
+        return (name := name_of(event)) in self._predictions or name in self._refusals
+
+    def awaits(self, key: StudentKey, state: StudentState) -> bool:
         """Whether a skill's latest decision, which comes after all its others, is yet to come."""
-        student = (latest.course, latest.student_id)
-        made_meanwhile = latest.seq >= self._firsts[student].get(latest.generation, inf)
-        reached = self._decided.get((*student, latest.skill), (0, 0))
-        return made_meanwhile and reached < _place(latest)
+        first = self._firsts[key].get(state.generation, inf)
+        for name, skill in state.skills.items():
+            if not (latest := skill.decision) or latest.seq < first:
+                continue
+            if self._decided.get((*key, name), (0, 0)) < (state.generation, latest.seq):
+                return True
+        return False
 
-    def precedes(self, latest: Decision) -> bool:
-        """Whether an event of the request was applied in an earlier generation than this."""
-        return min(self._firsts[latest.course, latest.student_id], default=inf) < latest.generation
+    def precedes(self, key: StudentKey, state: StudentState) -> bool:
+        """Whether an event of the request was applied in an earlier generation than a decision."""
+        is_earlier = min(self._firsts[key], default=inf) < state.generation
+        return is_earlier and any(skill.decision for skill in state.skills.values())
 
-    def outcome(self, event: EventStruct) -> Outcome:
-        name = name_of(event)
-        prediction = self._predictions.get(name)
-        if prediction is None:
+    def outcome(self, event: EventStruct, state: StudentState | None) -> Outcome:
+        if (name := name_of(event)) not in self._predictions:
             return self._refusals.get(name, "pending")
-        decisions = self._decisions[name]
-        skills = (skill for skill in prediction.skills or () if skill in decisions)
-        return Published(
-            [dump_output(prediction), *(dump_output(decisions[one]) for one in skills)]
-        )
+        (prediction, skills), decisions = self._predictions[name], self._decisions[name]
+        return Published([prediction, *filter(None, map(decisions.get, skills))], state)
 
-    async def until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self._arrival.clear()
-            await self._arrival.wait()
+    def arrival(self) -> asyncio.Future[None]:
+        """Done when something more has come."""
+        self._arrival = asyncio.get_running_loop().create_future()
+        return self._arrival
+
+    def _wake(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
 
 class Inboxes:

@@ -1,18 +1,20 @@
 """Posting events to a cluster: they go to Kafka, and the request waits for the workers' outputs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from itertools import starmap
+from typing import Any, TypeVar, cast
 
+from msgspec import DecodeError
 from pydantic import ValidationError
 
 from learnstream.broker import Record
 from learnstream.engine.outcomes import AFTER_ACCEPTING, CONFLICT, Refused, repeat_outcome
-from learnstream.hosts.batching import Batcher
+from learnstream.engine.state import StudentState
 from learnstream.hosts.cluster.inbox import EventName, Inbox, Inboxes, name_of
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
-from learnstream.hosts.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.state_reader import Aftermath
 from learnstream.hosts.host import Outcome
 from learnstream.journal.processor import Standing
 from learnstream.schemas.canonical import as_struct
@@ -21,9 +23,11 @@ from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.events import parse_event
 from learnstream.schemas.identity import StudentKey, content_digest
-from learnstream.schemas.outputs import OUTPUT_ADAPTER, Decision
 
 _AGAIN_SECONDS = 0.05
+
+_Result = TypeVar("_Result")
+_ForEach = Callable[[Sequence[EventStruct]], Awaitable[list[_Result]]]
 
 
 class Posting:
@@ -31,14 +35,14 @@ class Posting:
 
     def __init__(
         self,
-        latest: Callable[[Set[StudentKey]], Awaitable[list[Decision]]],
-        states: StateReader,
+        standing: _ForEach[Standing],
+        publish: _ForEach[Any],
+        aftermath: _ForEach[Aftermath],
         kafka: KafkaClient,
-        batcher: Batcher[EventStruct, EventStruct],
         wait_seconds: float,
     ) -> None:
-        """`latest` gives the decisions that these students' states hold."""
-        self._latest, self._states, self._batcher = latest, states, batcher
+        """The two reads are those of `StateReader`."""
+        self._standing, self._publish, self._aftermath = standing, publish, aftermath
         self._kafka, self._wait_seconds, self._inboxes = kafka, wait_seconds, Inboxes()
         self.heard: dict[Place, int] = {}
         """The offset from which records of each output partition are yet to be taken."""
@@ -51,64 +55,66 @@ class Posting:
             for event, standing in zip(events, standings, strict=True):
                 if standing == "new":
                     firsts.setdefault(name_of(event), event)
+            later: Sequence[Aftermath] = [(None, None)] * len(events)
             if new := list(firsts.values()):
-                await self._batcher.submit(new)
-                if not await self._outputs_came(inbox, new):
-                    inbox = Inbox()
-                # Another event with the same id may have been ahead of ours on the way.
-                later = await self.standings(events)
-                standings = [
-                    CONFLICT if now == CONFLICT else then
-                    for then, now in zip(standings, later, strict=True)
-                ]
-        return [
-            standing if standing != "new" else _outcome(inbox, event, firsts)
-            for event, standing in zip(events, standings, strict=True)
-        ]
+                await self._publish(new)
+                try:
+                    async with asyncio.timeout(self._wait_seconds):
+                        later = await self._outputs(inbox, new, events)
+                except TimeoutError:
+                    inbox, later = Inbox(), [(one, None) for one in await self.standings(events)]
+        outcomes: list[Outcome] = []
+        for event, then, (now, state) in zip(events, standings, later, strict=True):
+            # Another event with the same id may have been ahead of ours on the way.
+            standing = CONFLICT if now == CONFLICT else then
+            outcomes.append(
+                _outcome(inbox, event, state, firsts) if standing == "new" else standing
+            )
+        return outcomes
 
     def take(self, records: list[Record]) -> None:
         """Hand records of the output topics to the requests that wait for them."""
         for record in records:
             self.heard[record.topic, record.partition] = record.offset + 1
             if record.value and (inboxes := self._inboxes.waiting_for(record.key)):
-                with suppress(ValidationError, InputError):
+                with suppress(ValidationError, DecodeError, InputError):
                     if record.topic == self._kafka.topics.dead_letters:
                         _pass_on_refusal(DeadLetter.model_validate_json(record.value), inboxes)
                     else:
-                        output = OUTPUT_ADAPTER.validate_json(record.value)
                         for inbox in inboxes:
-                            inbox.add(output)
+                            inbox.add(record.value)
 
     async def standings(self, events: Sequence[EventStruct]) -> list[Standing]:
         try:
-            return await asyncio.to_thread(self._states.standing, events)
+            return await self._standing(events)
         except OperationError:
             # Kafka can keep the events until Redis is back, and the workers notice any repeats.
             return ["new"] * len(events)
 
-    async def _outputs_came(self, inbox: Inbox, events: list[EventStruct]) -> bool:
+    async def _outputs(
+        self, inbox: Inbox, new: list[EventStruct], events: Sequence[EventStruct]
+    ) -> list[Aftermath]:
         """Only the states can say whether decisions are still on their way behind a prediction."""
-        waiting = list(events)
+        for event in new:
+            while not inbox.has_answer(event):
+                await inbox.arrival()
+        while True:
+            try:
+                later = await self._aftermath(events)
+                pairs = zip(events, later, strict=True)
+                states = {(one.course, one.student_id): state for one, (_, state) in pairs}
+                sent = {(one.course, one.student_id) for one in new}
+                await self._decisions(inbox, {key: own for key in sent if (own := states[key])})
+            except OperationError:  # A restore or a switch may end in time.
+                await asyncio.sleep(_AGAIN_SECONDS)
+            else:
+                return later
 
-        def all_answered() -> bool:
-            while waiting and inbox.outcome(waiting[-1]) != "pending":
-                waiting.pop()
-            return not waiting
-
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._wait_seconds):
-                await inbox.until(all_answered)
-                while True:
-                    with suppress(OperationError):  # A restore or a switch may end in time.
-                        await self._decisions_came(inbox, events)
-                        return True
-                    await asyncio.sleep(_AGAIN_SECONDS)
-        return False
-
-    async def _decisions_came(self, inbox: Inbox, events: list[EventStruct]) -> None:
-        latest = await self._latest({(one.course, one.student_id) for one in events})
-        await inbox.until(lambda: not any(map(inbox.awaits, latest)))
-        if any(map(inbox.precedes, latest)):
+    async def _decisions(self, inbox: Inbox, states: dict[StudentKey, StudentState]) -> None:
+        for key, state in states.items():
+            while inbox.awaits(key, state):
+                await inbox.arrival()
+        if any(starmap(inbox.precedes, states.items())):
             # A derivation has replaced the state that could tell. It came after the publishing.
             ends = await self._kafka.ends(self._kafka.places(self._kafka.topics.decisions))
             while any(self.heard.get(place, 0) < end for place, end in ends.items()):
@@ -125,10 +131,15 @@ def _pass_on_refusal(letter: DeadLetter, inboxes: Iterable[Inbox]) -> None:
             )
 
 
-def _outcome(inbox: Inbox, event: EventStruct, firsts: dict[EventName, EventStruct]) -> Outcome:
+def _outcome(
+    inbox: Inbox,
+    event: EventStruct,
+    state: StudentState | None,
+    firsts: dict[EventName, EventStruct],
+) -> Outcome:
     """Of several events with one id in a request, only the first was sent."""
     first = firsts[name_of(event)]
-    outcome = inbox.outcome(first)
+    outcome = inbox.outcome(first, state)
     if first is event:
         return outcome
     if conflict := repeat_outcome(content_digest(first), content_digest(event)):

@@ -1,5 +1,6 @@
 """Reading what the workers have stored in Redis, for the gateway and the commands."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import time
 from typing import TypeVar
@@ -17,7 +18,7 @@ from learnstream.hosts.cluster.journal import (
 from learnstream.hosts.cluster.parameters import ParameterCache
 from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.records import Head, Reading
-from learnstream.hosts.cluster.redis.store import Class, Store, Wanted
+from learnstream.hosts.cluster.redis.store import READ_BYTES, Class, Store, Wanted
 from learnstream.hosts.cluster.redis.students import load_dumped
 from learnstream.journal.processor import Standing, standing_of
 from learnstream.journal.records import END, NO_PAST, EventRecord
@@ -28,6 +29,7 @@ from learnstream.schemas.identity import StudentKey, content_digest, event_diges
 from learnstream.schemas.topics import student_key
 from learnstream.tutoring.contents import NO_CONTENTS
 
+Aftermath = tuple[Standing, StudentState | None]
 _Result = TypeVar("_Result")
 
 
@@ -64,32 +66,20 @@ class StateReader:
         held = cache.held(self._served(self.store.head(SWITCH_PARTITION)).version)
         return held or self.store.under_heads(lambda heads: self._current(cache, heads))
 
-    def stored(self, keys: Iterable[StudentKey]) -> dict[StudentKey, bytes]:
-        """The states of those who have one, as `dump_state` gives them."""
-        return self.stored_under(student_key(*key) for key in keys)
+    def states(self, keys: Sequence[StudentKey]) -> list[StudentState | None]:
+        """Each one's state, if they have events."""
+        students = [student_key(*key) for key in keys]
+        readings = self._look_up(students, (), READ_BYTES)
+        return [_state_in(readings[student], student) for student in students]
 
     def stored_under(self, students: Iterable[bytes]) -> dict[StudentKey, bytes]:
-        """The same, by the keys that `members` gives."""
+        """The states of those who have one, as `dump_state` gives them, by `members`' keys."""
         return dict(self._dumped(self._by_partition(students)))
 
     def members(self, course: str, group: str | None) -> list[bytes]:
         """The keys of a class's students. A group of None is those who are in no group."""
         members = self._under_heads(lambda heads: self.store.members(heads, (course, group)))
         return [student for own in members.values() for student in own]
-
-    def states(self, keys: Iterable[StudentKey]) -> dict[StudentKey, StudentState]:
-        """The students' states. One with no events has an empty state of their next generation."""
-        owners, states = {student_key(*key): key for key in keys}, {}
-        for partition, students in self._by_partition(owners).items():
-            for page, reading in self.store.pages(partition, students):
-                switch = self._served(reading.head).switch
-                for student in page:
-                    empty = StudentState(
-                        reading.pasts.get(student, NO_PAST).generation(switch.number)
-                    )
-                    found = reading.students.get(student)
-                    states[owners[student]] = found.state if found else empty
-        return states
 
     def everyone(self) -> dict[StudentKey, StudentState]:
         members = self._under_heads(
@@ -103,15 +93,20 @@ class StateReader:
 
     def standing(self, events: Sequence[EventStruct]) -> list[Standing]:
         """What a worker would make of each event if it arrived now."""
+        return [standing for standing, _ in self.aftermath(events, room=0)]
+
+    def aftermath(self, events: Sequence[EventStruct], room: int = READ_BYTES) -> list[Aftermath]:
+        """The same, each with its student's state unless there is no `room` for any."""
         students = [student_key(event.course, event.student_id) for event in events]
-        pairs = [*zip(students, events, strict=True)]
+        pairs, now, found = [*zip(students, events, strict=True)], time(), []
         names = [student + event_digest(event.event_id) for student, event in pairs]
-        readings, standings = self._look_up(students, names), []
+        readings = self._look_up(students, names, room)
         for (student, event), name in zip(pairs, names, strict=True):
-            record = EventRecord(event, student, name, content_digest(event), time(), END)
-            past, seen = readings[student].pasts.get(student, NO_PAST), readings[student].seen
-            standings.append(standing_of(record, past, seen.get(name), self.contents))
-        return standings
+            record = EventRecord(event, student, name, content_digest(event), now, END)
+            past, seen = (reading := readings[student]).pasts.get(student, NO_PAST), reading.seen
+            standing = standing_of(record, past, seen.get(name), self.contents)
+            found.append((standing, _state_in(reading, student)))
+        return found
 
     def _current(self, cache: ParameterCache, heads: Mapping[int, Head]) -> Learnt:
         head = self._served(heads.get(SWITCH_PARTITION))
@@ -147,18 +142,28 @@ class StateReader:
                 self._served(head)
                 yield from map(load_dumped, states)
 
-    def _look_up(self, students: Iterable[bytes], names: Sequence[bytes]) -> dict[bytes, Reading]:
-        """Each student's partition, read for their past and these names, and for no states."""
-        members = self._by_partition(students)
-        homes = {student: at for at, own in members.items() for student in own}
-        wanted = {
-            at: Wanted(own, [name for name in names if homes[name[:STUDENT_KEY_LENGTH]] == at])
-            for at, own in members.items()
-        }
-        readings = self.store.read(wanted, room=0)
-        for reading in readings.values():
-            _usable(reading.head)
-        return {student: readings[at] for student, at in homes.items()}
+    def _look_up(
+        self, students: Iterable[bytes], names: Sequence[bytes], room: int
+    ) -> dict[bytes, Reading]:
+        """A reading for each student: of their past, these names, and with any room their state."""
+        members, found = self._by_partition(students), dict[bytes, Reading]()
+        while members:
+            homes = {student: at for at, own in members.items() for student in own}
+            asked = defaultdict[int | None, list[bytes]](list)
+            for name in names:
+                asked[homes.get(name[:STUDENT_KEY_LENGTH])].append(name)
+            wanted = {at: Wanted(own, asked[at]) for at, own in members.items()}
+            readings = self.store.read(wanted, room)
+            for reading in readings.values():
+                (self._served if room else _usable)(reading.head)
+            found |= {student: readings[at] for student, at in homes.items()}
+            members = {at: [*one.unread] for at, one in readings.items() if room and one.unread}
+        return found
+
+
+def _state_in(reading: Reading, student: bytes) -> StudentState | None:
+    found = reading.students.get(student)
+    return found.state if found else None
 
 
 def _usable(head: Head | None) -> Head:

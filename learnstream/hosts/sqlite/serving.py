@@ -63,7 +63,7 @@ class Server:
     @contextmanager
     def running(self) -> Iterator[Self]:
         with ThreadPoolExecutor(1) as thread:
-            self._batcher = Batcher(self._apply, thread, work_of)
+            self._batcher = Batcher(self._apply, thread, (OperationError,), work_of)
             tending = asyncio.create_task(self._tend())
             try:
                 yield self

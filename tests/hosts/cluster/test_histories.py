@@ -16,7 +16,7 @@ from learnstream.schemas.errors import OperationError
 from learnstream.schemas.events import Void
 from learnstream.schemas.marks import Mark
 from learnstream.schemas.topics import student_key
-from tests.agents.helpers import compacted, trim_journal, view, wipe
+from tests.agents.helpers import compacted, generation_of, trim_journal, view, wipe
 from tests.engine.helpers import answers
 from tests.hosts.cluster.rig import in_rig
 
@@ -24,7 +24,7 @@ KIM, KEY = student_key("default", "kim"), ("default", "kim")
 
 
 def generation(stack):
-    return view(stack).states([KEY])[KEY].generation
+    return generation_of(stack, KEY)
 
 
 def test_a_history_costs_its_own_records_and_includes_those_not_applied_yet(stack, monkeypatch):

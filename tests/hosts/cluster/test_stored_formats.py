@@ -18,7 +18,7 @@ from learnstream.hosts.cluster.redis.client import RedisClient
 from learnstream.hosts.cluster.redis.store import Store, Wanted
 from learnstream.schemas.errors import OperationError
 from learnstream.schemas.topics import student_key
-from tests.agents.helpers import view, wipe
+from tests.agents.helpers import generation_of, view, wipe
 from tests.engine.helpers import answers
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -72,7 +72,7 @@ def test_a_redis_of_format_1_is_read(stack):
     )
     assert (ann.generation, ann.seq, ann.skills["slope"].decision.event_id) == (1, 48, "again")
     assert view(stack).groups() == {("default", "7b"): 1}
-    assert view(stack).states([("default", "ben")])["default", "ben"].generation == 2
+    assert generation_of(stack, ("default", "ben")) == 2
     asked = answers("1" * 46, student_id="ann") + answers("0", student_id="ann")
     standing = view(stack).standing(asked + answers("1", student_id="ben"))
     assert standing == [None] * 45 + ["new", CONFLICT, "erased"]
