@@ -5,9 +5,8 @@ Training and reading a state use the same builder, so they see exactly what a st
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import groupby, repeat
+from itertools import repeat
 from math import inf, nan
-from operator import itemgetter
 from typing import cast
 
 import msgspec
@@ -187,19 +186,21 @@ class BatchBuilder:
             table.add_student_row(student)
         questions, pairs, _, _ = batch.buffers
         batch.all_count, row_of = False, table.open_skill if marked else table.peek_skill
-        # A choice is among many items that have the same skills.
-        for skills, run in groupby(candidates, itemgetter(1)):
-            items, size = [item for item, _ in run], len(skills)
-            for item in items:
-                row, unseen = self._trained_row(item, skills) if self._has_names else _UNTRAINED
-                questions += _question(
-                    student.row, size, 0, 0, 0, item_key(item), row, unseen, now, nan
-                )
-            own = [student.skills.get(name) or row_of(student, name) for name in skills]
-            batch.items += items
-            batch.skills += skills * len(items)
-            batch.skill_rows += own * len(items)
-            pairs += b"".join([_pair(skill.row) for skill in own]) * len(items)
+        same, own, packed = None, list[SkillRow](), b""
+        for item, skills in candidates:
+            row, unseen = self._trained_row(item, skills) if self._has_names else _UNTRAINED
+            questions += _question(
+                student.row, len(skills), 0, 0, 0, item_key(item), row, unseen, now, nan
+            )
+            if skills != same:  # A choice is among many items that have the same.
+                same, own, packed = skills, [], b""
+                for name in skills:
+                    own.append(skill := student.skills.get(name) or row_of(student, name))
+                    packed += _pair(skill.row)
+            batch.items.append(item)
+            batch.skills += skills
+            batch.skill_rows += own
+            pairs += packed
         if marked:
             asked = batch.questions
             asked["tested"], (asked["share"], asked["shift"]) = 1, marked

@@ -1,9 +1,9 @@
 """A student's forecast for one of the course's tests."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,24 +61,26 @@ class Examinee(NamedTuple):
         topics: dict[object, int] = {}
         # Items with no skills share only what all do.
         numbers = [topics.setdefault(one.skills or one.item, len(topics)) for one in test.items]
-        questions = self._questions(test)
-        logits = self._run(questions, at).logits()[0]
+        # Items that stand for the same typical one are asked once.
+        distinct: dict[Candidate, int] = {}
+        places = [distinct.setdefault(one, len(distinct)) for one in self._questions(test)]
+        faded = self._run(questions := [*distinct], at).logits()[0]
         fresh, trained = (run := self._run(questions, None)).logits()
-        readings = iter(run.readings)
-        records = [_record([*islice(readings, len(skills))]) for _, skills in questions]
-        rights, wrongs, solved = map(list, zip(*records, strict=True))
+        records = _records(run.readings, [len(skills) for _, skills in questions])
+        columns = np.array([faded, fresh - faded, fresh, trained, *zip(*records, strict=True)])
+        logits, lost, unfaded, added, rights, wrongs, solved = columns[:, places].tolist()
         features = Features(
             constant=[1.0] * len(items),
-            faded=(fresh - logits).tolist(),
-            fresh=fresh.tolist(),
+            faded=lost,
+            fresh=unfaded,
             rights=rights,
             wrongs=wrongs,
             solved=solved,
             accuracy=[self._accuracy()] * len(items),
-            trained=trained.tolist(),
+            trained=added,
             play=[0.0] * len(items),
         )
-        paper = Paper([*items], [*marks], numbers, logits.tolist(), features)
+        paper = Paper([*items], [*marks], numbers, logits, features)
         if model := (plays := self.course.play_models).get(test.test):
             table = self.builder.table
             own = table.plays()[table.students[self.student_id].play_row].reshape(len(plays), -1)
@@ -103,12 +105,11 @@ class Examinee(NamedTuple):
         One that the course lists with other skills only happens to have that name.
         """
         learnt = known.items.rows if (known := self.shared or self.course.prior) else {}
-
-        def is_practised(item: str, skills: tuple[str, ...]) -> bool:
-            is_known = item in learnt or item in self.course.bundle.items
-            return is_known and {*skills} == {*(self.content.skills.get(item) or skills)}
-
-        asked = [(item if is_practised(item, own) else None, own) for item, own, _ in test.items]
+        trained, listed = self.course.bundle.items, self.content.skills
+        asked: list[Candidate] = [(None, own) for _, own, _ in test.items]
+        for place, (item, own, _) in enumerate(test.items):
+            if (item in learnt or item in trained) and {*own} == {*(listed.get(item) or own)}:
+                asked[place] = item, own
         return as_renamed(asked, self.builder.table.students[self.student_id].state)
 
     def _run(
@@ -150,14 +151,17 @@ def _rights_and_wrongs(attempts: int, history: int) -> tuple[int, int]:
     return (rights := history.bit_count()), min(attempts, HISTORY_LENGTH) - rights
 
 
-def _record(readings: Sequence[Reading]) -> list[float]:
-    """Over an item's skills: the right answers, the wrong ones, and the different items solved."""
-    record = [0.0, 0.0, 0.0]
-    for one in readings:
-        counts = *_rights_and_wrongs(one[rows.ATTEMPTS], one[rows.HISTORY]), one[rows.SOLVED]
-        for place, count in enumerate(counts):
-            record[place] += (count - _HALF_WAY) / (count + _HALF_WAY) / len(readings)
-    return record
+def _records(readings: Iterable[Reading], sizes: Iterable[int]) -> Iterator[tuple[float, ...]]:
+    """Over each item's skills: the right answers, the wrong ones, and the items solved."""
+    left = iter(readings)
+    for size in sizes:
+        rights = wrongs = solved = 0.0
+        for one in islice(left, size):
+            right, wrong = _rights_and_wrongs(one[rows.ATTEMPTS], one[rows.HISTORY])
+            rights += (right - _HALF_WAY) / (right + _HALF_WAY) / size
+            wrongs += (wrong - _HALF_WAY) / (wrong + _HALF_WAY) / size
+            solved += (one[rows.SOLVED] - _HALF_WAY) / (one[rows.SOLVED] + _HALF_WAY) / size
+        yield rights, wrongs, solved
 
 
 def evened(topics: list[int], shares: list[float]) -> tuple[list[int], list[float]]:
@@ -166,7 +170,8 @@ def evened(topics: list[int], shares: list[float]) -> tuple[list[int], list[floa
     The models heed the latest answers most, and a paper often ends with its hardest part.
     """
     sizes, won = np.bincount(topics), np.bincount(topics, shares)
-    turns = [(topics[:place].count(one) + 0.5) / sizes[one] for place, one in enumerate(topics)]
+    earlier = defaultdict[int, Iterator[int]](count)
+    turns = (np.array([next(earlier[one]) for one in topics]) + 0.5) / sizes[topics]
     order = np.argsort(turns, kind="stable")
     return order.tolist(), (won / sizes)[topics][order].tolist()
 
