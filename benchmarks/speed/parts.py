@@ -16,6 +16,7 @@ PARTS = {
     "post": "one_at_a_time:against_a_bare_route",
     "turn": "turn:in_a_folder",
     "cluster-turn": "turn:on_a_cluster",
+    "routes": "routes:measure",
     "cluster-commands": "commands:on_kafka",
     "other-calls": "commands:in_process",
     "streams": "gateway:as_streams_grow",
