@@ -23,11 +23,20 @@ class DirectRoute(APIRoute):
 
 
 class Parameter(Generic[_Value]):
-    """A parameter of a `DirectRoute`, which names `documented` in its `openapi_extra`."""
+    """A parameter of a `DirectRoute`, which names `documented` in its `openapi_extra`.
+
+    With `header`, that header may give it instead.
+    """
 
     def __init__(
-        self, place: Literal["path", "query"], name: str, kind: Any, description: str
+        self,
+        place: Literal["path", "query"],
+        name: str,
+        kind: Any,
+        description: str,
+        header: bytes = b"",
     ) -> None:
+        self._header = header
         self._name, self._place, adapter = name, place, TypeAdapter(kind)
         self._validate = adapter.validator.validate_python
         self.documented = {
@@ -41,6 +50,10 @@ class Parameter(Generic[_Value]):
     def of(self, request: Request) -> _Value:
         """Its value, which is None if the query has none."""
         given = request.scope[f"{self._place}_params"].get(self._name)
+        if given is None and self._header:
+            for name, value in request.scope["headers"]:
+                if name == self._header:
+                    given = value.decode("latin-1")
         try:
             return cast(_Value, given if given is None else self._validate(given))
         except ValidationError as error:

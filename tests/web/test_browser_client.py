@@ -9,6 +9,7 @@ from typing import get_args
 
 import jwt
 import pytest
+from fastapi.middleware.cors import CORSMiddleware
 from playwright.sync_api import expect
 
 from deploy.stack.server import free_port
@@ -91,14 +92,33 @@ def test_the_client_has_a_wrong_clock_corrected_at_each_try(page, gateway, site,
         page.clock.set_system_time(time.time() - 86_400)
         page.evaluate(CONNECT, [api.address, {"course": api.course, "student": "s1"}])
         tries = []
-        page.on("request", lambda sent: "v1/events" in sent.url and tries.append(sent.url))
-        page.route("**/v1/events?*", lambda route: route.abort(), times=1)
+        page.on("request", lambda sent: "v1/events" in sent.url and tries.append(sent))
+        page.route("**/v1/events", lambda route: route.abort(), times=1)
         page.evaluate(ANSWER, "1")
         assert page.evaluate("client.state()")["seq"] == 1
         with opened(place) as host:
             ((event, arrived_at),) = host.history((api.course, "s1"))
-    assert len(set(tries)) == 2
+    assert len({sent.headers["sent-at"] for sent in tries}) == 2
     assert event.timestamp.timestamp() == pytest.approx(arrived_at, abs=120)
+
+
+def test_turns_from_another_site_share_one_preflight(page, tmp_path, site, monkeypatch):
+    def counted(self, request_headers):
+        asked.append(request_headers["access-control-request-headers"])
+        return allow(self, request_headers)
+
+    allow, asked = CORSMiddleware.preflight_response, []
+    monkeypatch.setattr(CORSMiddleware, "preflight_response", counted)
+    with embedded(tmp_path, allow_origin=[site]) as api:
+        page.goto(site)
+        page.evaluate(CONNECT, [api.address, {"student": "ada"}])
+        page.evaluate("""async () => {
+            for (const item of "abcde") {
+                client.answer({ item, correct: true });
+                await client.next({ candidates: [{ item: "q", skills: ["slope"] }] });
+            }
+        }""")
+        assert (api.student("ada").json()["seq"], asked) == (5, ["content-type,sent-at"])
 
 
 def test_answers_given_offline_outlast_a_reload_and_arrive_once_in_order(
@@ -115,7 +135,7 @@ def test_answers_given_offline_outlast_a_reload_and_arrive_once_in_order(
             route.fetch()
             route.abort()
 
-        page.route("**/v1/events?*", lose_the_reply, times=1)
+        page.route("**/v1/events", lose_the_reply, times=1)
         page.evaluate(ANSWER, "0")
         assert page.evaluate("client.state()")["seq"] == 3
 

@@ -52,11 +52,10 @@ export class Gateway {
     return this.persist(signal, (attempt) => this.callOnce(path, body, attempt));
   }
 
-  // A body makes it a POST. A function gives the path at the last moment.
+  // A body makes it a POST.
   async callOnce(path, body, attempt) {
     attempt.failAfter(REPLY_MS);
-    const headers = body ? { "Content-Type": "application/json" } : {};
-    const reply = await this.open(path, { method: body ? "POST" : "GET", body, headers, signal: attempt.signal });
+    const reply = await this.open(path, { method: body ? "POST" : "GET", body, signal: attempt.signal });
     return reply.json();
   }
 
@@ -64,7 +63,9 @@ export class Gateway {
   async open(path, options) {
     this.#held ??= typeof this.#token === "function" ? await unlessAborted(this.#token(), options.signal) : this.#token;
     const headers = { ...options.headers, ...(this.#held && { Authorization: `Bearer ${this.#held}` }) };
-    const reply = await fetch(this.address + (typeof path === "function" ? path() : path), { ...options, headers }).catch((cause) => {
+    // The gateway corrects timestamps by this clock. In the address it would cost a preflight each time.
+    if (options.body) Object.assign(headers, { "Content-Type": "application/json", "Sent-At": new Date().toISOString() });
+    const reply = await fetch(this.address + path, { ...options, headers }).catch((cause) => {
       throw new Error(
         `${this.address} does not answer. If it is running, its log says whether this page needs --allow-origin.`,
         { cause },

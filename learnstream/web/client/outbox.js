@@ -150,8 +150,7 @@ export class Outbox {
 
   async #post(batch, attempt) {
     const { turn } = batch[batch.length - 1];
-    // The gateway corrects the events' timestamps by how far this clock is from its own.
-    const path = () => `v1/events?sent_at=${new Date().toISOString()}${turn ? `&${turn.query}` : ""}`;
+    const path = turn ? `v1/events?${turn.query}` : "v1/events";
     const { results, next } = await this.#gateway.callOnce(path, `[${batch.map(({ json }) => json)}]`, attempt);
     if (turn) turn.question = next;
     for (const [place, entry] of batch.entries()) {

@@ -42,7 +42,8 @@ _SENT_AT = Parameter[datetime | None](
     "query",
     "sent_at",
     Timestamp,
-    "What the sender's clock reads now, to correct the timestamps by.",
+    "What the sender's clock reads now, to correct the timestamps by. Or the header `Sent-At`.",
+    header=b"sent-at",
 )
 _NEXT = Parameter[bool | None](
     "query", "next", bool, "Also choose the next question for the last event's student."
