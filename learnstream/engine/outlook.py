@@ -169,8 +169,7 @@ class OnlineOutlook(Outlook):
 class ModelRun:
     """The models' numbers for a batch."""
 
-    readings: list[Reading]
-    """One for each pair."""
+    _readings: list[Reading] | None = None
     evidence: EvidenceBytes | None = None
     _starters: Floats | None = None
 
@@ -195,7 +194,13 @@ class ModelRun:
             carry_chances(batch.buffers)
         if self._trained:
             self._read_trained_models(self._trained)
-        self.readings = [*_read_pairs(batch.buffers[1])]
+
+    @property
+    def readings(self) -> list[Reading]:
+        """One for each pair."""
+        if self._readings is None:
+            self._readings = [*_read_pairs(self._batch.buffers[1])]
+        return self._readings
 
     def chances(self) -> Iterator[tuple[float, float]]:
         """For each question: its chance, and whether it is known."""

@@ -1,6 +1,7 @@
 """Names that a model was fitted on."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from struct import unpack
 from zlib import crc32
 
@@ -30,6 +31,7 @@ class Vocabulary:
 ITEM_KEY_BYTES = 4
 
 
+@lru_cache(4096)
 def item_key(item: str | None) -> int:
     """A 32-bit stand-in for an item's name; 0 only for an answer that names no item."""
     return (crc32(item.encode()) or 1) if item else 0

@@ -3,6 +3,7 @@
 It keeps nothing between calls. Like a stopping policy, it knows nothing of the model.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -342,17 +343,17 @@ def _choose_item(
     record = student.skills.get(skill)
     latest = list(dict.fromkeys(item_keys(record.items))) if record else []
     asked = dict(zip(latest, _against_repeats(len(latest)), strict=False))
-    keys = [item_key(item) for item, _, _ in items]
-    chances = student.chances([one[:2] for one in items])
+    names, skills, counts_against = zip(*items, strict=True)
+    keys, chances = [*map(item_key, names)], student.chances([*zip(names, skills, strict=True)])
     distances = [
         abs(chance - target) + against + asked.get(key, 0)
-        for (_, _, against), key, (chance, _) in zip(items, keys, chances, strict=True)
+        for against, key, (chance, _) in zip(counts_against, keys, chances, strict=True)
     ]
     best = distances.index(nearest := min(distances))
     if latest and latest[0] in keys:
         last = keys.index(latest[0])
-        turns = (*range(last + 1, len(items)), *range(last + 1))
-        best = next(place for place in turns if distances[place] <= nearest + _ALIKE)
+        alike = [place for place, one in enumerate(distances) if one <= nearest + _ALIKE]
+        best = alike[bisect_right(alike, last) % len(alike)]
     return *items[best][:2], chances[best][0]
 
 

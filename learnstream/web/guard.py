@@ -3,15 +3,14 @@
 from functools import lru_cache
 from ipaddress import ip_address
 
-from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from learnstream.web.metrics import Warnings
 from learnstream.web.settings import GatewaySettings
 
 _SHOWN = 100
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'",
@@ -22,7 +21,7 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
     "Cache-Control": "no-store",
 }
-_RAW_HEADERS = Headers(_HEADERS).raw
+"""The server adds them to every reply."""
 
 
 @lru_cache(64)
@@ -45,14 +44,9 @@ class SiteGuard:
         self._names = {_name(_address(site)) for site in self._origins if settings.token_secret}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_RAW_HEADERS]
-            await send(message)
-
         refusal = self._refusal(dict(reversed(scope["headers"])), scope["path"])
         app = JSONResponse({"detail": refusal}, 403) if refusal else self._app
-        await app(scope, receive, send_with_headers)
+        await app(scope, receive, send)
 
     def _refusal(self, headers: dict[bytes, bytes], path: str) -> str | None:
         host = headers.get(b"host", b"").decode("latin-1").lower()

@@ -60,29 +60,40 @@ async def post_events(
     only what the reply needs of them.
     """
     structs = list(map(as_struct, await postable(grant, gateway, events)))
-    host, served, outcomes = gateway.host, [], dict[int, Outcome]()
-    for place, event in enumerate(structs):
-        if host.engine.serves(event.course):
-            served.append(place)
-        else:
-            cause = f"course: {host.engine.why_not(event.course)}"
-            outcomes[place] = Refused("unknown_course", cause)
-    parts = [*in_batches(served, lambda place: work_of(structs[place]), WORK_AT_ONCE)]
-    while parts or outcomes:
-        if parts:
-            part = parts.pop(0)
-            applied = await host.apply([structs[place] for place in part])
-            outcomes.update(zip(part, applied, strict=True))
-            if parts and applied[-1] == "pending":
-                # No worker answers, and each further part would wait as long again.
-                parts = [[place for rest in parts for place in rest]]
-            if CONFLICT in applied:
-                refused = {at: structs[at] for at in part if outcomes[at] == CONFLICT}
-                outcomes |= dict.fromkeys(await regrouped_repeats(gateway, grant, refused))
-        for place, outcome in outcomes.items():
-            gateway.metrics.events(status_of(outcome)).inc()
-            yield place, outcome
-        outcomes = {}
+    parts, done = in_batches(structs, work_of, WORK_AT_ONCE), 0
+    while part := next(parts, None):
+        outcomes = await _post_part(gateway, grant, part)
+        for placed in enumerate(outcomes, done):
+            yield placed
+        done += len(part)
+        if "pending" in outcomes:
+            # No worker answers, and each further part would wait as long again.
+            parts = iter([structs[done:]])
+
+
+async def post_event(gateway: Gateway, grant: Grant | None, event: Event) -> Outcome:
+    """The same for one event."""
+    (allowed,) = await postable(grant, gateway, [event])
+    return (await _post_part(gateway, grant, [as_struct(allowed)]))[0]
+
+
+async def _post_part(
+    gateway: Gateway, grant: Grant | None, events: list[EventStruct]
+) -> list[Outcome]:
+    engine = gateway.host.engine
+    served = [event for event in events if engine.serves(event.course)]
+    outcomes = await gateway.host.apply(served) if served else []
+    for place, event in enumerate(events if len(served) < len(events) else ()):
+        if not engine.serves(event.course):
+            cause = f"course: {engine.why_not(event.course)}"
+            outcomes.insert(place, Refused("unknown_course", cause))
+    if CONFLICT in outcomes:
+        refused = {at: events[at] for at, outcome in enumerate(outcomes) if outcome == CONFLICT}
+        for place in await regrouped_repeats(gateway, grant, refused):
+            outcomes[place] = None
+    for outcome in outcomes:
+        gateway.metrics.events(status_of(outcome)).inc()
+    return outcomes
 
 
 def status_of(outcome: Outcome) -> Status:

@@ -17,7 +17,7 @@ from learnstream.hosts.host import Host
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.web.app import create_app
 from learnstream.web.classroom.roster import Roster
-from learnstream.web.guard import is_loopback
+from learnstream.web.guard import HEADERS, is_loopback
 from learnstream.web.settings import GatewaySettings
 
 STALLED_SECONDS = 30.0
@@ -178,6 +178,7 @@ async def run_gateway(
         http=_Connection,
         ws="none",
         server_header=False,
+        headers=[*HEADERS.items()],
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
 

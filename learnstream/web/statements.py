@@ -44,10 +44,6 @@ async def post_received(
     With `whole`, a conflict with what is stored is a 409 before any is applied.
     """
     results = [result for _, result in received]
-    if len(results) == 1 and received[0].member.format == NATIVE and isinstance(results[0], Event):
-        async for _, outcome in post_events(gateway, grant, [results[0]]):
-            yield 0, results[0], outcome
-        return
     open_voids = {place: one for place, one in enumerate(results) if isinstance(one, VoidError)}
     owners = await _owners(gateway.host, grant, [one.void for one in open_voids.values()])
     is_trusted = grant is None or grant.role in ("server", "operator")

@@ -17,7 +17,7 @@ DATABASE = "learnstream.sqlite"
 BUSY_SECONDS = 120
 
 _VALUES_AT_ONCE = 32
-"""Each length of list is a statement of its own, of which a connection keeps 128."""
+_STATEMENTS_KEPT = 512  # Each length of a list of values makes a statement of its own.
 _LOCK = "in-use.lock"
 # On macOS only `fullfsync` empties the drive's own cache.
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
@@ -169,6 +169,7 @@ def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
     if not (folder / DATABASE).is_file():
         raise InputError(f"{folder} is not a data folder of `learnstream serve`: no {DATABASE}")
     options: dict[str, Any] = {"isolation_level": None, "check_same_thread": False}
+    options["cached_statements"] = _STATEMENTS_KEPT
     with explained(), closing(sqlite3.connect(folder / DATABASE, BUSY_SECONDS, **options)) as db:
         yield db
 

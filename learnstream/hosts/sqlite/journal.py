@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from learnstream.engine.history import Arrival
-from learnstream.hosts.sqlite.database import one_value, read_fact
+from learnstream.hosts.sqlite.database import among, one_value, read_fact
 from learnstream.journal.courses import answer_key
-from learnstream.journal.records import END, Erasure, EventRecord, Past
+from learnstream.journal.records import END, NO_PAST, Erasure, EventRecord, Past
 from learnstream.schemas.canonical import read_canonical
 from learnstream.schemas.event_structs import EventStruct
 from learnstream.schemas.identity import event_digest, json_digest, student_digest
@@ -165,6 +165,14 @@ def past_of(db: Connection, student: bytes) -> Past:
     ((derived, reach, raised),) = db.execute(query, [student])
     erasures = () if reach is None else (Erasure(0, reach, checksums_of(db, student)),)
     return Past(erasures, derived + (raised or 0) - len(erasures))
+
+
+def pasts_of(db: Connection, students: Sequence[bytes]) -> dict[bytes, Past]:
+    """The same for many. Few have one, and those are found first."""
+    tables = "journal WHERE kind = 'derive' AND", "marks WHERE"
+    queries = (f"SELECT DISTINCT student FROM {rows} student IN ({{}})" for rows in tables)
+    found = {one for query in queries for (one,) in among(db, query, students)}
+    return dict.fromkeys(students, NO_PAST) | {one: past_of(db, one) for one in found}
 
 
 def generation_of(db: Connection, student: bytes) -> int:

@@ -243,8 +243,7 @@ class Writer:
         self._derivations.append(derived.decisions)
 
     def _load(self, keys: set[StudentKey]) -> Loaded:
-        digests = (student_digest(*key) for key in keys)
-        pasts = {student: journal.past_of(self._db, student) for student in digests}
+        pasts = journal.pasts_of(self._db, [student_digest(*key) for key in keys])
         return Loaded(
             students.load(self._db, keys), pasts, {}, self.switches, self.learner.contents
         )

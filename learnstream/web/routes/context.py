@@ -70,7 +70,7 @@ def _decoded(segment: str) -> str:
 
 def gateway_of(request: Request) -> Gateway:
     """What `Parts` gives, without the cost of a dependency."""
-    gateway: Gateway = request.app.state.gateway
+    gateway: Gateway = request.scope["app"].state["gateway"]
     return gateway
 
 

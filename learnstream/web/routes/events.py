@@ -13,10 +13,11 @@ from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import to_json
 
 from learnstream.engine.dating import CLOCK_ERROR_SECONDS
+from learnstream.engine.state import StudentState
 from learnstream.formats.documents import parse_document
 from learnstream.formats.live import MAX_EVENTS_PER_RECORD, Received, Rules, VoidError, receive
 from learnstream.formats.statements.records import NATIVE, Member, unwrap
-from learnstream.hosts.host import Host, Published
+from learnstream.hosts.host import Host, Outcome, Published
 from learnstream.schemas.canonical import as_struct
 from learnstream.schemas.errors import InputError
 from learnstream.schemas.event_structs import EventStruct
@@ -27,7 +28,7 @@ from learnstream.schemas.outputs import Output, StudentStatus
 from learnstream.schemas.questions import NextQuestion
 from learnstream.web.api_document import documented_body
 from learnstream.web.dispatch import DirectRoute, Parameter
-from learnstream.web.posting import Status, cause_of, parsed_body, status_of
+from learnstream.web.posting import Status, cause_of, parsed_body, post_event, status_of
 from learnstream.web.routes.context import Caller, Parts, caller_of, gateway_of
 from learnstream.web.routes.students import dump_question, next_after_post
 from learnstream.web.statements import post_received
@@ -94,6 +95,29 @@ class _Reply:
     def __init__(self, results: int) -> None:
         self.size = 0
         self._results = [b""] * results
+        self.repeats: list[tuple[int, Event]] = []
+        self.is_pending = False
+        self.last: StudentKey | None = None
+        """The student of the last event, unless that was rejected."""
+        self.state: StudentState | None = None
+        """Theirs after all the events, where the host gave it."""
+
+    def take(self, place: int, event: Event, outcome: Outcome) -> None:
+        """Add an event's result, or keep it among the `repeats`, whose results need a read."""
+        key, state = (event.course, event.student_id), None
+        if isinstance(outcome, Published):
+            self._add_applied(place, event.event_id, outcome.outputs)
+            state = outcome.state
+        elif outcome is None:
+            self.repeats.append((place, event))
+        else:
+            status, cause = status_of(outcome), cause_of(outcome)
+            self.add(place, Result(event_id=event.event_id, status=status, cause=cause))
+            self.is_pending |= status == "pending"
+        if place == len(self._results) - 1 and (state or not cause_of(outcome)):
+            self.last = key
+        if key == self.last:
+            self.state = state
 
     def add(self, place: int, result: Result) -> None:
         if self.size > MAX_REPLY_BYTES and (result.outputs or result.state):
@@ -101,7 +125,7 @@ class _Reply:
         self._results[place] = written = to_json(result)
         self.size += len(written)
 
-    def add_applied(self, place: int, event_id: str, outputs: list[bytes]) -> None:
+    def _add_applied(self, place: int, event_id: str, outputs: list[bytes]) -> None:
         if self.size > MAX_REPLY_BYTES:
             self.add(place, Result(event_id=event_id, status="applied", abridged=True))
         else:
@@ -120,33 +144,26 @@ async def events(request: Request) -> Response:
     not affect the others. Sending again is safe."""
     gateway, grant = gateway_of(request), await caller_of(request)
     rules = gateway.rules_for(_COURSE.of(request) or (grant or gateway.rules).course)
-    sent_at, wants_next, last, state = _SENT_AT.of(request), _NEXT.of(request), None, None
+    sent_at, wants_next = _SENT_AT.of(request), _NEXT.of(request)
     parse = partial(_parse, rules=rules, clocks=(sent_at, datetime.now(UTC)) if sent_at else None)
     async with parsed_body(gateway, request, parse) as received:
-        reply, repeats = _Reply(len(received)), []
-        for place, (member, error) in enumerate(received):
-            if isinstance(error, InputError) and not isinstance(error, VoidError):
+        reply, lone = _Reply(len(received)), None
+        for place, (member, result) in enumerate(received):
+            if not isinstance(result, InputError):
+                lone = result if len(received) == 1 and member.format == NATIVE else None
+            elif not isinstance(result, VoidError):
                 given = _given_id(member.document)
-                reply.add(place, Result(event_id=given, status="rejected", cause=str(error)))
-        async for place, event, outcome in post_received(gateway, grant, rules.course, received):
-            if outcome == "pending":
-                wants_next = False
-            elif place == len(received) - 1 and not cause_of(outcome):
-                last = event.course, event.student_id
-            if isinstance(outcome, Published):
-                reply.add_applied(place, event.event_id, outcome.outputs)
-            elif outcome is None:
-                repeats.append((place, event))
-            else:
-                status, cause = status_of(outcome), cause_of(outcome)
-                reply.add(place, Result(event_id=event.event_id, status=status, cause=cause))
-            if last == (event.course, event.student_id):
-                state = outcome.state if isinstance(outcome, Published) else None
-        if repeats:
-            await _add_duplicates(gateway.host, repeats, reply)
-        if wants_next and last:
-            choice = _CHOICE.of(request)
-            return reply.response(await next_after_post(gateway, grant, last, state, choice))
+                reply.add(place, Result(event_id=given, status="rejected", cause=str(result)))
+        if lone:
+            reply.take(0, lone, await post_event(gateway, grant, lone))
+        else:
+            async for posted in post_received(gateway, grant, rules.course, received):
+                reply.take(*posted)
+        if reply.repeats:
+            await _add_duplicates(gateway.host, reply.repeats, reply)
+        if wants_next and reply.last and not reply.is_pending:
+            asked = reply.last, reply.state, _CHOICE.of(request)
+            return reply.response(await next_after_post(gateway, grant, *asked))
         return reply.response(None)
 
 

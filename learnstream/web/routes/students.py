@@ -219,7 +219,7 @@ async def next_after_post(
 
     async def choose() -> NextQuestion | None:
         state = posted
-        if not state or is_unsettled(state) or readable(grant, Audience(*key)).groups:
+        if not state or is_unsettled(state) or (grant and readable(grant, Audience(*key)).groups):
             state = _state(await find_student(host, grant, key))
         if state.seq and not is_unsettled(state):
             asked = _NEXT_REQUEST.validate_json(choice) if choice else _USUAL
