@@ -25,14 +25,18 @@ EVIDENCE_PARTITION = 0
 _SHORTEST_PAUSE_SECONDS, _QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 3.0, 20.0
 _MUCH_EVIDENCE_BYTES = 16 * 1024  # About a hundred answers.
 _BYTES_A_SECOND = 256 * 1024
-_SMALL_SNAPSHOT_BYTES = 32 * 1024
+_SMALL_SNAPSHOT_BYTES = 256 * 1024
+_CREDIT_PER_BYTE_HEARD = 0.5  # An answer's evidence is smaller than its event.
+_MOST_CREDIT_BYTES, _MOST_DEBT_BYTES = 64 * 1024, 32 * 1024
+_STEP_BYTES = 128  # Of the record that names a change, with its share of a batch.
 
 
 @dataclass
 class Schedule:
     """Says when to publish: once much evidence has come, or it has paused, or has waited long.
 
-    Each record stays in every partition, and a restore steps through it. So they are kept few.
+    Each record stays in the journal, so answers earn the room for it. In a quiet cluster, once the
+    first credit is spent, about a hundred answers go into each.
     """
 
     unpublished: int = _MUCH_EVIDENCE_BYTES
@@ -40,18 +44,20 @@ class Schedule:
     first_heard: float = 0.0
     last_heard: float = 0.0
     not_before: float = -inf
+    credit: float = _MOST_CREDIT_BYTES
 
     def hear(self, size: int, now: float) -> None:
         self.first_heard = self.first_heard if self.unpublished else now
         self.unpublished, self.last_heard = self.unpublished + size, now
+        self.credit = min(self.credit + size * _CREDIT_PER_BYTE_HEARD, _MOST_CREDIT_BYTES)
 
     def is_due(self, now: float) -> bool:
         ripe_at = min(self.last_heard + _QUIET_SECONDS, self.first_heard + _LONGEST_WAIT_SECONDS)
         is_ripe = self.unpublished >= _MUCH_EVIDENCE_BYTES or now >= ripe_at
-        return self.unpublished > 0 and is_ripe and now >= self.not_before
+        return self.unpublished > 0 and is_ripe and now >= self.not_before and self.credit >= 0
 
     def note_published(self, size: int, now: float) -> None:
-        self.unpublished = 0
+        self.unpublished, self.credit = 0, max(self.credit - size, -_MOST_DEBT_BYTES)
         self.not_before = now + max(_SHORTEST_PAUSE_SECONDS, size / _BYTES_A_SECOND)
 
 
@@ -129,7 +135,8 @@ class LearnerAgent:
             self._term = None  # Another learner has been at work: go on from what it wrote.
             return
         changes = packed(term.learner.records())
-        term.schedule.note_published(sum(map(len, changes)), time.monotonic())
+        size = sum(len(one) + _STEP_BYTES * term.switch.partitions for one in changes)
+        term.schedule.note_published(size, time.monotonic())
         if changes:
             self._term = None  # After a failure here, only a new snapshot reaches every partition.
             entries = await self._entries(term, changes)
@@ -148,9 +155,9 @@ class LearnerAgent:
             term.room = max(sum(map(len, parts)), _SMALL_SNAPSHOT_BYTES)
             return [journal.parameter_entry(term.switch, term.version, b"")]
         entries = []
-        for change in changes:
+        for offset in await write_snapshot(self._kafka, changes):
             term.version = Version(term.version.snapshot, term.version.changes + 1)
-            entries.append(journal.parameter_entry(term.switch, term.version, change))
+            entries.append(journal.parameter_entry(term.switch, term.version, offset))
         return entries
 
     async def _term_of(self, cursor: Cursor) -> _Term:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from operator import itemgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,7 +23,6 @@ from learnstream.engine.timeline import (
     with_grade,
     with_skills_renamed,
 )
-from learnstream.schemas.attempts import RecentAttempts
 from learnstream.schemas.event_structs import (
     EnrolStruct,
     EventStruct,
@@ -35,6 +35,16 @@ from learnstream.tutoring.contents import NO_CONTENTS, Contents
 
 _EVENTS_AT_ONCE = 2048
 
+_Step = PlayStruct | EnrolStruct | ResultStruct
+
+
+class Placed(NamedTuple):
+    """A step of a history: the time that it is sorted by, the corrected event, and its arrival."""
+
+    moment: float
+    event: _Step
+    at: float | None
+
 
 class History:
     """One student's journal entries, without repeated ids, as they count.
@@ -43,55 +53,61 @@ class History:
     """
 
     def __init__(self, arrivals: Iterable[Arrival]) -> None:
-        self.steps: list[PlayStruct | EnrolStruct | ResultStruct] = []
-        """Play, enrolments and results in time order, with the corrections applied."""
-        self.arrivals: list[float | None] = []
-        """When each of `steps` came."""
-        dating = Dating()
+        self.placed: list[Placed] = []
+        """Play, enrolments and results in time order, with the voids and regrades applied."""
+        self.dating = dating = Dating()
         dated = [Arrival(dating(one), one.at) for one in arrivals]
-        ordered = _in_time_order(dated)
+        moments, ordered, self.latest_play = _in_time_order(dated)
         awaited = _follow_merges(ordered)
         voided = _voided([event for event, _ in ordered])
-        standing = [one for one in ordered if one.event.event_id not in voided]
-        grades, regrading = _grades(event for event, _ in standing)
-        renamed = _present_names(event for event, _ in standing if event.type == "rename")
+        standing = [event for event, _ in ordered if event.event_id not in voided]
+        grades, regrading = _grades(standing)
+        renamed = _present_names(event for event in standing if event.type == "rename")
         # A result that mends another's date may be dated before it, so these go by arrival.
         results = {
             one.test: one.event_id
             for one, _ in dated
             if one.type == "result" and one.event_id not in voided
         }
-        attempts: RecentAttempts = ()
-        graded = b""
-        for event, at in standing:
+        for moment, (event, at) in zip(moments, ordered, strict=True):
+            if event.event_id in voided:
+                continue
             if event.type == "enrol" or event.type == "result":
                 if event.type == "enrol" or results[event.test] == event.event_id:
-                    self.steps.append(event)
-                    self.arrivals.append(at)
+                    self.placed.append(Placed(moment, event, at))
             elif not is_correction(event) and event.event_id not in regrading:
                 if event.type == "response" and event.event_id in grades:
                     event = replace(event, correct=grades[event.event_id])
-                if event.type == "response" and event.attempt_id:
-                    graded = with_grade(graded, event.attempt_id) or graded
-                event, attempts = with_attempt_numbered(event, attempts)
-                self.steps.append(with_skills_renamed(event, renamed))
-                self.arrivals.append(at)
+                self.placed.append(Placed(moment, event, at))
+        self.steps, timeline = numbered(self.placed, Timeline(renamed=renamed))
+        self.arrivals = [one.at for one in self.placed]
         self.events = [*_play_of(self.steps)]
         """The play alone, which is what the models read."""
         latest, lag = next(iter(dating.students.values()), (0.0, None))
         is_on_the_clock = any(
             seconds_of(event) == latest for event in reversed(self.steps) if event.type != "enrol"
         )
-        self.timeline = Timeline(
+        self.timeline = replace(
+            timeline,
             awaited=tuple(sorted(map(id_checksum, awaited))),
-            renamed=renamed,
-            attempts=attempts,
-            graded=graded,
             lag=lag,
             moved=b"".join(moved_by(event) for event, _ in ordered),
             latest=0.0 if is_on_the_clock else latest,
         )
         """What later events must be checked against."""
+
+
+def numbered(placed: Iterable[Placed], timeline: Timeline) -> tuple[list[_Step], Timeline]:
+    """The steps with their attempts numbered and their skills renamed, and the timeline after."""
+    steps, attempts, graded = list[_Step](), timeline.attempts, timeline.graded
+    for _, event, _ in placed:
+        if event.type != "enrol" and event.type != "result":
+            if event.type == "response" and event.attempt_id:
+                graded = with_grade(graded, event.attempt_id) or graded
+            event, attempts = with_attempt_numbered(event, attempts)
+            event = with_skills_renamed(event, timeline.renamed)
+        steps.append(event)
+    return steps, replace(timeline, attempts=attempts, graded=graded)
 
 
 def state_of(
@@ -125,13 +141,11 @@ def corrected_log(log: Iterable[EventStruct]) -> Iterator[PlayStruct]:
     return _play_of(corrected_steps(log))
 
 
-def _play_of(steps: Iterable[PlayStruct | EnrolStruct | ResultStruct]) -> Iterator[PlayStruct]:
+def _play_of(steps: Iterable[_Step]) -> Iterator[PlayStruct]:
     return (one for one in steps if one.type != "enrol" and one.type != "result")
 
 
-def corrected_steps(
-    log: Iterable[EventStruct],
-) -> Iterator[PlayStruct | EnrolStruct | ResultStruct]:
+def corrected_steps(log: Iterable[EventStruct]) -> Iterator[_Step]:
     """A log of many students as it counts. It is read up to three times, so it is no iterator.
 
     A student with corrections, late events or unnumbered attempts gets their corrected history,
@@ -168,7 +182,8 @@ def _needing_correction(log: Iterable[EventStruct]) -> set[StudentKey]:
     return found
 
 
-def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
+def _in_time_order(arrivals: Iterable[Arrival]) -> tuple[list[float], list[Arrival], float]:
+    """The times that they are sorted by, the events, and the latest time of any play."""
     # Undated play goes by the play before it alone, so that a correction's date moves none of it.
     placed, latest, latest_play = [], 0.0, 0.0
     for event, at in arrivals:
@@ -183,7 +198,8 @@ def _in_time_order(arrivals: Iterable[Arrival]) -> list[Arrival]:
         elif event.sender_timestamp:  # Mending a fast clock must not put it before an earlier one.
             moment = latest
         placed.append((moment, Arrival(event, at)))
-    return [arrival for _, arrival in sorted(placed, key=itemgetter(0))]
+    placed.sort(key=itemgetter(0))
+    return [moment for moment, _ in placed], [arrival for _, arrival in placed], latest_play
 
 
 def _voided(events: list[EventStruct]) -> set[str]:

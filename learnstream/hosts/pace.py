@@ -1,18 +1,13 @@
 """The pace of derivations."""
 
-from collections.abc import Iterable
-
-from learnstream.engine.history import Arrival
-from learnstream.schemas.workload import work_of
-
 _SHORTEST_REST_SECONDS = 1.0
-_REST_SECONDS_PER_WORK = 0.001
+_REST_SECONDS_PER_WORK = 0.0001
 
 
 class Pace:
     """Spaces out each student's derivations, so that a late upload's events are taken together.
 
-    The first is due at once. After one, the student rests for a time that grows with their history.
+    The first is due at once. After one, the student rests for a time that grows with its work.
     """
 
     def __init__(self) -> None:
@@ -21,7 +16,6 @@ class Pace:
     def is_due(self, student: bytes, now: float) -> bool:
         return self._resting.get(student, now) <= now
 
-    def note_derived(self, student: bytes, history: Iterable[Arrival], now: float) -> None:
-        work = sum(work_of(event) for event, _ in history)
+    def note_derived(self, student: bytes, work: int, now: float) -> None:
         self._resting = {other: until for other, until in self._resting.items() if until > now}
         self._resting[student] = now + max(_SHORTEST_REST_SECONDS, work * _REST_SECONDS_PER_WORK)

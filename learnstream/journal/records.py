@@ -52,7 +52,7 @@ class Derivation(NamedTuple):
     history: Sequence[Arrival] | None
     """None if the journal has lost some of it."""
     head_start: StudentState | None = None
-    """This derivation's result for the events before `history`, if a host has worked ahead."""
+    """The state of the events before `history`, if a host has worked ahead."""
 
 
 class Erasure(NamedTuple):

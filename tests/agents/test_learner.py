@@ -34,6 +34,18 @@ def test_a_minute_of_play_gives_few_records_and_none_waits_long(answers_a_second
     assert len(published) == records
 
 
+@pytest.mark.parametrize("answers", [1000, 10_000])
+def test_over_a_quiet_week_the_records_take_less_room_than_the_evidence(answers):
+    schedule, records = Schedule(), 0
+    for now in range(5 * answers):
+        if now % 5 == 0:
+            schedule.hear(170, now)
+        if schedule.is_due(now):
+            schedule.note_published(8000, now)
+            records += 1
+    assert answers / 100 < records < 170 * answers / 8000
+
+
 def test_two_workers_a_kill_a_rebuild_and_wipes_give_what_the_journal_says(stack):
     engine, events = Engine(), simulate_class(16, seed=5, steps=300).events
     answered = [one.type == "response" and one.attempt == 1 for one in events]

@@ -36,8 +36,9 @@ def replay_journal(installation, engine):
     switches = [one for one in found[0] if isinstance(one, journal.Switch)]
     switch = max(switches, key=lambda one: one.number)
     replayed = Replayed({}, [], [])
-    for own in found.values():
-        _Partition(engine, switch, partitions[0], replayed).run(own)
+    for at, own in found.items():
+        begun_at = switch.begun_at[at] if switch.begun_at else 0
+        _Partition(engine, switch, partitions[0], replayed).run(own, begun_at)
     return replayed
 
 
@@ -53,10 +54,14 @@ class _Partition:
         """By course and item. The empty name is for courses that have had no change."""
         self.contents = Contents()
         """Only for the tests."""
+        self.versions = {}
         self.load(switch.snapshot)
 
-    def run(self, found):
+    def run(self, found, begun_at):
         for mark in found:
+            if isinstance(mark, journal.DeriveRecord) and mark.lives is None:
+                skipped = mark.number - 1 if mark.offset < begun_at else 0
+                self.derivations[mark.student] = max(self.derivations[mark.student], skipped)
             if isinstance(mark, journal.ErasureRecord):
                 self.erasures[mark.student].append(mark.erasure)
                 self.derivations[mark.student] = max(
@@ -91,7 +96,7 @@ class _Partition:
         if one.name in self.seen or not self.engine.serves(one.event.course):
             return False
         self.seen.add(one.name)
-        self.histories[one.student].append(one.arrival)
+        self.histories[one.student].append(one)
         return True
 
     def generation(self, student):
@@ -117,6 +122,9 @@ class _Partition:
                 self.decisions += [made.model_dump(mode="json") for made in outcome.decisions]
 
     def derive(self, order):
+        until = order.head_start.until if order.head_start else order.offset
+        if any(until <= mark.offset < order.offset for mark in self.erasures[order.student]):
+            return
         is_next = order.number > self.derivations[order.student]
         if is_next:
             self.derivations[order.student] = order.number
@@ -132,9 +140,21 @@ class _Partition:
 
     def derived(self, key, order, old):
         """It compares the answers themselves, where the processor has only their tallies."""
-        history = [Arrival(self.tagged(event), at) for event, at in self.histories[order.student]]
-        were, now = self.answers[order.student], {}
-        new, lives = state_of(self.engine, key, history, self.learnt, self.contents), {}
+        start, own = order.head_start, self.histories[order.student]
+        if start and (start.switch_id, start.edition.number) != (self.switch.id, self.edition):
+            start = None
+        arrivals = [Arrival(self.tagged(one.event), one.arrived_at) for one in own]
+        count = sum(one.offset < start.until for one in own) if start else len(own)
+        history, were, now, lives = arrivals[:count], self.answers[order.student], {}, {}
+        if start:
+            new = self.redone(key, History(history), start.versions)
+        else:
+            new = state_of(self.engine, key, history, self.learnt, self.contents)
+        for event, at in arrivals[count:]:
+            step = self.engine.step({key: new}, [event], self.learnt, [at], True, self.contents)
+            new, (outcome,) = step.states.get(key, new), step.outcomes
+            if isinstance(outcome, Applied) and (outcome.counted or event.type == "resume"):
+                _note(now, event, outcome.prediction.skills or ())
         new.results = {test: replace(one, marked=None) for test, one in new.results.items()}
         for event in History(history).events:
             counts = event.type == "resume" or (event.type == "response" and event.attempt == 1)
@@ -157,6 +177,17 @@ class _Partition:
                         lives[name] = old.skills[former]
         count = 1 + (old.timeline.derivations if old.timeline else 0)
         return _with_lives(replace(new, timeline=replace(new.timeline, derivations=count)), lives)
+
+    def redone(self, key, history, versions):
+        """The state that a derive record carries, from the history and the versions alone."""
+        state, ends = StudentState(), [first for first, _ in versions[1:]]
+        for (first, version), end in zip(versions, [*ends, None], strict=True):
+            steps, came = history.steps[first:end], history.arrivals[first:end]
+            learnt = self.versions[version]
+            if steps:
+                step = self.engine.step({key: state}, steps, learnt, came, contents=self.contents)
+                state = step.states.get(key, state)
+        return replace(state, timeline=history.timeline)
 
     def heir(self, key, order, old):
         """It knows only handovers to students who have not answered since."""
@@ -201,13 +232,18 @@ class _Partition:
         if changes == 0 and snapshot > self.snapshot:
             self.load(snapshot)
         elif (snapshot, changes) == (self.snapshot, self.changes + 1):
-            self.apply(one.change)
-            self.changes = changes
+            self.learnt, self.changes = self.learnt.copy(), changes
+            self.versions[one.version] = self.learnt
+            self.apply(self.part(one.change) if isinstance(one.change, int) else one.change)
 
     def load(self, snapshot):
         self.learnt, self.snapshot, self.changes = Learnt(self.engine), snapshot, 0
+        self.versions[snapshot, 0] = self.learnt
         for offset in snapshot:
-            self.apply(self.first_partition[offset].value.removeprefix(journal.SNAPSHOT_PART))
+            self.apply(self.part(offset))
+
+    def part(self, offset):
+        return self.first_partition[offset].value.removeprefix(journal.SNAPSHOT_PART)
 
     def apply(self, pack):
         for record in msgspec.msgpack.decode(pack):

@@ -1,9 +1,11 @@
 """A pending commit: a micro-batch on its way through the processor. Nothing here does I/O."""
 
 import time
+import zlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from heapq import merge
 from itertools import groupby, islice
 from operator import attrgetter
@@ -12,11 +14,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from learnstream.engine.engine import Engine
-from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learnt
 from learnstream.engine.outcomes import Applied, Refused
+from learnstream.engine.state import load_state
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.dead_letters import dead_letter
+from learnstream.hosts.cluster.histories import counted
 from learnstream.hosts.cluster.journal import (
     DeriveRecord,
     Edition,
@@ -27,7 +30,7 @@ from learnstream.hosts.cluster.journal import (
     Unusable,
     Version,
 )
-from learnstream.hosts.cluster.micro_batch import Control, MicroBatch, offset_of
+from learnstream.hosts.cluster.micro_batch import Control, MicroBatch, first_needed, offset_of
 from learnstream.hosts.cluster.parameters import ParameterCache
 from learnstream.hosts.cluster.redis.records import (
     OFFSET_BYTES,
@@ -78,8 +81,10 @@ class PendingCommit:
         self._silent_until = max(head.silent_until, self.chunk.cursor.done)
         self.pasts = dict(reading.pasts)
 
-        self.histories: Mapping[bytes, Sequence[Arrival]] = {}
-        """The modeler gives those of `to_derive` that the journal still has whole."""
+        self.histories: Mapping[bytes, Sequence[Journaled]] = {}
+        """The modeler gives the events of `to_derive`, unless some of a student's are lost."""
+        self.named: Mapping[int, bytes] = {}
+        """The modeler gives the `changes_named`."""
         self.snapshot: Sequence[bytes] = ()
         """The modeler gives the parts of `next_snapshot`."""
         self.contents = NO_CONTENTS
@@ -99,14 +104,26 @@ class PendingCommit:
         self._letters: list[str] = []
 
     @property
-    def to_derive(self) -> set[bytes]:
-        return self.reading.students.keys() & {
-            one.student
-            for one in self._batch.controls
-            if isinstance(one, DeriveRecord)
-            and one.lives is None
-            and one.number > self.pasts.get(one.student, NO_PAST).derivations
-        }
+    def to_derive(self) -> dict[bytes, int]:
+        """For each stored student who is derived, the offset from which their events are needed."""
+        firsts: dict[bytes, int] = {}
+        for one in self._batch.controls:
+            if not isinstance(one, DeriveRecord) or one.student not in self.reading.students:
+                continue
+            if (first := first_needed(one, self.reading)) is not None:
+                firsts[one.student] = min(first, firsts.get(one.student, first))
+        return firsts
+
+    @property
+    def changes_named(self) -> list[int]:
+        """The offsets of the changes that its parameter records name, if those are next."""
+        version, offsets = self._version, []
+        for one in self._batch.controls:
+            if isinstance(one, ParameterRecord) and one.follows(self.head.switch, version):
+                version = one.version
+                if isinstance(one.change, int):
+                    offsets.append(one.change)
+        return offsets
 
     @property
     def skills_to_read(self) -> dict[bytes, set[str] | None]:
@@ -122,7 +139,7 @@ class PendingCommit:
                     map(timeline.renamed.get, names, names) if timeline else names
                 )
         heirs = stored.keys() & {one.student for one in self._handovers}
-        whole = dict.fromkeys(self.to_derive | heirs)
+        whole = dict.fromkeys(self.to_derive.keys() | heirs)
         return {key: own for key, own in named.items() if own} | whole
 
     @property
@@ -172,13 +189,39 @@ class PendingCommit:
                     if is_new:
                         self._refuse(found.record, "invalid", str(found.error))
 
-    def order(self, found: DeriveRecord) -> Derivation | Handover:
+    def order(self, found: DeriveRecord, engine: Engine) -> Derivation | Handover:
         student, stored = found.student, self.reading.students.get(found.student)
         key = stored.key if stored else None
-        if found.lives is None:
-            return Derivation(student, found.number, key, self.histories.get(student))
-        lives = found.lives if found.switch_id == self.head.switch.id else {}
-        return Handover(student, found.number, key, lives, found.is_foreign)
+        if found.lives is not None:
+            lives = found.lives if found.switch_id == self.head.switch.id else {}
+            return Handover(student, found.number, key, lives, found.is_foreign)
+        if self._outlived_erasure(found):
+            return Derivation(student, 0, None, None)
+        if (first := first_needed(found, self.reading)) is None:
+            return Derivation(student, found.number, None, None)
+        own = [one for one in self._events_by_student[student] if one.offset < found.offset]
+        own = counted(own, self.pasts, {one.name for one in own if one.name in self.reading.seen})
+        if own and not key and engine.serves(own[0].event.course):
+            key = own[0].event.course, own[0].event.student_id
+        if (applied := self.histories.get(student) if stored else ()) is None:
+            return Derivation(student, found.number, key, None)
+        history = [one.arrival for one in (*applied, *own) if one.offset >= first]
+        start = found.head_start if first else None
+        state = load_state(zlib.decompress(start.state)) if start else None
+        return Derivation(student, found.number, key, history, state)
+
+    @cached_property
+    def _events_by_student(self) -> Mapping[bytes, list[Journaled]]:
+        events = defaultdict(list)
+        for one in self._batch.events:
+            events[one.student].append(one)
+        return events
+
+    def _outlived_erasure(self, found: DeriveRecord) -> bool:
+        """Whether its student was erased between the reading of their history and this record."""
+        until = found.head_start.until if found.head_start else found.offset
+        erasures = self.pasts.get(found.student, NO_PAST).erasures
+        return any(until <= erasure.offset < found.offset for erasure in erasures)
 
     def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:
         """Note the outcome of each of the run's records."""
@@ -187,7 +230,9 @@ class PendingCommit:
         for item, outcome in zip(run.records, islice(outcomes, len(run.records)), strict=True):
             if isinstance(item, DeriveRecord):
                 self._index(item.record)
-                if item.lives is None and outcome is not None:
+                if self._outlived_erasure(item):
+                    outcome = "erased"
+                elif item.lives is None and outcome is not None:
                     self._changes.settled.append(item.student)
             elif is_accepted(outcome):
                 if (key := answer_key(item.event)) is not None:
@@ -207,7 +252,7 @@ class PendingCommit:
             elif isinstance(outcome, Derived):
                 news = () if self.awaits_audit else outcome.decisions
                 self._announce(news)
-                if item.student in self.histories:
+                if isinstance(item, DeriveRecord) and item.lives is None:
                     self.derived[item.student] = [*self.derived.get(item.student, ()), *news]
             elif isinstance(outcome, Refused):
                 self._refuse(item.record, outcome.kind, outcome.cause)
@@ -265,8 +310,9 @@ class PendingCommit:
         if not found.follows(self.head.switch, self._version):
             return
         if found.version.changes:
-            self._learnt = parameters.changed(self._learnt, found.version, [found.change])
-            self._changes.parameters.append(found.change)
+            change = self.named[found.change] if isinstance(found.change, int) else found.change
+            self._learnt = parameters.changed(self._learnt, found.version, [change])
+            self._changes.parameters.append(change)
         else:
             self._learnt = parameters.changed(None, found.version, self.snapshot)
             self._changes.parameters, self._changes.replaced = [*self.snapshot], self.head.version
@@ -316,7 +362,7 @@ def process(
     for (*_, is_new), group in groupby(runs, stage):
         together = [*group]
         records = [
-            one if isinstance(one, Journaled) else run.pending.order(one)
+            one if isinstance(one, Journaled) else run.pending.order(one, engine)
             for run in together
             for one in run.records
         ]

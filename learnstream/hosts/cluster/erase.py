@@ -136,7 +136,7 @@ async def _keep_only_idle(kafka: KafkaClient, tracer: Tracer, rule: Retention) -
     idle = {
         student: len(own.records)
         for student, own in tracer.traces.items()
-        if rule.is_idle(counted(own.events, {student: own.past}, set()))
+        if rule.is_idle([one.arrival for one in counted(own.events, {student: own.past}, set())])
     }
     await _await_intake(kafka)
     await tracer.read_on()

@@ -13,6 +13,7 @@ from learnstream.hosts.cluster.journal import (
     Found,
     Journaled,
     Record,
+    Switch,
 )
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.redis.records import Head
@@ -130,7 +131,7 @@ async def student_history(kafka: KafkaClient, store: Store, student: bytes) -> l
     if tracer.is_trimmed:
         raise journal_checks.lost_journal(kafka, "was trimmed, and lacks events of this student")
     own = tracer.traces[student]
-    return counted(own.events, {student: own.past}, set())
+    return [one.arrival for one in counted(own.events, {student: own.past}, set())]
 
 
 async def courses_of(kafka: KafkaClient, store: Store, student_id: str) -> set[str]:
@@ -177,8 +178,8 @@ async def partition_events(kafka: KafkaClient, partition: int) -> AsyncIterator[
     erased = await read_pasts(kafka, partition, (journal.ERASURE,), start, end)
     seen: set[bytes] = set()
     async for records in kafka.read(place, start, end):
-        found = map(journal.read_record, records)
-        yield counted([one for one in found if isinstance(one, Journaled)], erased, seen)
+        events = [one for one in map(journal.read_record, records) if isinstance(one, Journaled)]
+        yield [one.arrival for one in counted(events, erased, seen)]
 
 
 async def read_pasts(
@@ -195,6 +196,25 @@ async def read_pasts(
             pasts[found.student] = pasts.get(found.student, NO_PAST).merged(found.past)
         elif isinstance(found, Journaled):
             pasts.setdefault(found.student, NO_PAST)
+    return pasts
+
+
+async def starting_pasts(kafka: KafkaClient, partition: int, switch: Switch) -> dict[bytes, Past]:
+    """The pasts with which a partition is applied from its start.
+
+    They hold every erasure, so nobody reappears. Of a student's derivations from before the
+    switch, they leave only the last to do.
+    """
+    pasts: dict[bytes, Past] = {}
+    begun_at = switch.begun_at[partition] if switch.begun_at else 0
+    async for found in scan(kafka, partition, (journal.ERASURE, journal.DERIVATION)):
+        if isinstance(found, ErasureRecord):
+            past = found.past
+        elif isinstance(found, DeriveRecord) and found.offset < begun_at and found.number > 1:
+            past = Past((), found.number - 1)
+        else:
+            continue
+        pasts[found.student] = pasts.get(found.student, NO_PAST).merged(past)
     return pasts
 
 
@@ -216,11 +236,11 @@ async def scan(
 
 def counted(
     events: Sequence[Journaled], pasts: dict[bytes, Past], seen: set[bytes]
-) -> list[Arrival]:
+) -> list[Journaled]:
     """The events, less repeated ids and what erasures shut out."""
-    arrivals = []
+    counting = []
     for found in events:
         if found.name not in seen and not pasts.get(found.student, NO_PAST).shuts_out(found):
             seen.add(found.name)
-            arrivals.append(found.arrival)
-    return arrivals
+            counting.append(found)
+    return counting

@@ -88,6 +88,21 @@ class Edition(NamedTuple):
     """Where the list of its changes is in the switches' partition."""
 
 
+class HeadStart(msgspec.Struct, frozen=True, array_like=True):
+    """The state of a student's events before the offset `until`, as a worker has derived it.
+
+    It counts only under the switch and the edition that it names.
+    """
+
+    switch_id: str
+    edition: Edition
+    until: int
+    versions: list[tuple[int, Version]]
+    """The parameters from each of these steps of the history on, by which it can be checked."""
+    state: bytes
+    """Compressed with zlib."""
+
+
 class Journaled(EventRecord, gc=False):
     """An event in the journal."""
 
@@ -129,6 +144,7 @@ class DeriveRecord(_Control):
     switch_id: str = ""
     lives: Lives | None = None
     is_foreign: bool = False
+    head_start: HeadStart | None = None
 
     @property
     def past(self) -> Past:
@@ -140,7 +156,8 @@ class ParameterRecord(_Control):
 
     switch: int
     version: Version
-    change: bytes
+    change: bytes | int
+    """Its offset in the switches' partition, where it is stored once. 0.2.0 gave it whole."""
 
     def follows(self, switch: Switch, version: Version) -> bool:
         """Whether it is next. Repeats, and the records of a learner that was replaced, are not."""
@@ -174,11 +191,12 @@ class _ErasureBody(msgspec.Struct, omit_defaults=True):
     checksums: tuple[int, ...] = ()
 
 
-class _DeriveBody(msgspec.Struct):
+class _DeriveBody(msgspec.Struct, omit_defaults=True):
     number: int
+    head_start: HeadStart | None = None
 
 
-_PARAMETER_BODY = msgspec.msgpack.Decoder(tuple[int, Version, bytes])
+_PARAMETER_BODY = msgspec.msgpack.Decoder(tuple[int, Version, bytes | int])
 _LIVES_BODY = msgspec.msgpack.Decoder(tuple[int, str, dict[str, SkillState], bool])
 
 
@@ -198,8 +216,8 @@ def erasure_entry(
     return _entry(student, ERASURE, msgspec.json.encode(_ErasureBody(at, derivations, checksums)))
 
 
-def derive_entry(student: bytes, number: int) -> Entry:
-    return _entry(student, DERIVATION, msgspec.json.encode(_DeriveBody(number)))
+def derive_entry(student: bytes, number: int, head_start: HeadStart | None = None) -> Entry:
+    return _entry(student, DERIVATION, msgspec.json.encode(_DeriveBody(number, head_start)))
 
 
 def lives_entry(
@@ -217,7 +235,7 @@ def snapshot_entry(part: bytes) -> Entry:
     return _entry(b"snapshot", SNAPSHOT_PART, part)
 
 
-def parameter_entry(switch: Switch, version: Version, change: bytes) -> Entry:
+def parameter_entry(switch: Switch, version: Version, change: bytes | int) -> Entry:
     body = msgspec.msgpack.encode((switch.number, version, change))
     return _entry(b"parameters", PARAMETERS, body)
 
@@ -266,7 +284,8 @@ def _read_control(record: Record, kind: bytes, body: bytes, student: bytes) -> F
     if kind == PARAMETERS:
         return ParameterRecord(record, *_PARAMETER_BODY.decode(body))
     if kind == DERIVATION and len(student) == STUDENT_KEY_LENGTH:
-        return DeriveRecord(record, student, msgspec.json.decode(body, type=_DeriveBody).number)
+        order = msgspec.json.decode(body, type=_DeriveBody)
+        return DeriveRecord(record, student, order.number, head_start=order.head_start)
     if kind == LIVES and len(student) == STUDENT_KEY_LENGTH:
         return DeriveRecord(record, student, *_LIVES_BODY.decode(body))
     if kind == ERASURE and len(student) == STUDENT_KEY_LENGTH:

@@ -18,6 +18,7 @@ from learnstream.hosts.cluster.journal import (
 from learnstream.hosts.cluster.kafka.chunks import Chunk
 from learnstream.hosts.cluster.redis.records import Reading
 from learnstream.hosts.cluster.redis.store import Wanted
+from learnstream.journal.records import NO_PAST
 
 DERIVATIONS_AT_ONCE = 16
 _EVENTS_DERIVED_AT_ONCE = 4096
@@ -61,19 +62,22 @@ class MicroBatch(NamedTuple):
         return part, work
 
     def within(self, reading: Reading) -> "MicroBatch":
-        """The part whose states were all read, and whose derivations have few enough events."""
-        left, room = set(reading.unread), _EVENTS_DERIVED_AT_ONCE
-        for student in dict.fromkeys(
-            one.student for one in self.controls if isinstance(one, DeriveRecord)
-        ):
-            if room <= 0:
-                left.add(student)
-            elif student in reading.students:
-                room -= reading.students[student].state.seq
+        """The part whose states were all read, and that derives few enough whole histories."""
+        left, room, end = set(reading.unread), _EVENTS_DERIVED_AT_ONCE, self.chunk.end
+        for one in self.controls:
+            if isinstance(one, DeriveRecord) and first_needed(one, reading) == 0:
+                if room <= 0:
+                    end = one.offset
+                    break
+                stored = reading.students.get(one.student)
+                room -= max(
+                    stored.state.seq if stored else 0,
+                    _EVENTS_DERIVED_AT_ONCE // DERIVATIONS_AT_ONCE,
+                )
         ends = (
             offset_of(one) for one in (self._of_students() if left else ()) if one.student in left
         )
-        return self.between(self.chunk.start, next(ends, self.chunk.end))
+        return self.between(self.chunk.start, min(next(ends, end), end))
 
     def between(self, start: int, end: int) -> "MicroBatch":
         chunk = self.chunk
@@ -106,23 +110,30 @@ class MicroBatch(NamedTuple):
         return sorted([*self.events, *named], key=offset_of) if named else self.events
 
     def _end_of_one_commit(self) -> int:
-        """A record for which more must be read from the journal comes before the batch's events.
-
-        So a derivation finds all of its student's history in the index. A batch has few of them.
-        An edition has a commit to itself.
-        """
-        first_event = offset_of(self.events[0]) if self.events else self.chunk.end
-        room = DERIVATIONS_AT_ONCE
+        """A snapshot or a handover comes before a batch's events. An edition has its own commit."""
+        first_event, has_snapshot = (
+            offset_of(self.events[0]) if self.events else self.chunk.end,
+            False,
+        )
         for found in self.controls:
             if isinstance(found, EditionRecord):
                 return offset_of(found) + (offset_of(found) == self.chunk.records[0].offset)
             is_snapshot = isinstance(found, ParameterRecord) and not found.version.changes
-            if is_snapshot or isinstance(found, DeriveRecord):
-                if offset_of(found) > first_event or not room:
+            if is_snapshot or (isinstance(found, DeriveRecord) and found.lives is not None):
+                if offset_of(found) > first_event or has_snapshot:
                     return offset_of(found)
-                is_handover = isinstance(found, DeriveRecord) and found.lives is not None
-                room = 0 if is_snapshot else room - (not is_handover)
+                has_snapshot = is_snapshot
         return self.chunk.end
+
+
+def first_needed(order: DeriveRecord, reading: Reading) -> int | None:
+    """The offset from which a derivation needs its student's events; None if it derives nobody."""
+    head, start = reading.head, order.head_start
+    is_spent = order.number <= reading.pasts.get(order.student, NO_PAST).derivations
+    if head is None or order.lives is not None or is_spent:
+        return None
+    holds = start and (start.switch_id, start.edition) == (head.switch.id, head.edition)
+    return start.until if start and holds else 0
 
 
 def _work(events: Sequence[Journaled]) -> int:

@@ -47,7 +47,8 @@ class Modeler:
         self._restorer, self._metrics = restorer, metrics
         self._states, self._parameters = StateCache(store), ParameterCache(engine)
         self.auditor = Auditor(kafka, store, self._parameters)
-        self.deriver, self.courses = Deriver(kafka, store), courses or CourseLog(kafka, store)
+        self.courses = courses or CourseLog(kafka, store)
+        self.deriver = Deriver(kafka, store, self._parameters, self.courses)
         self.heads: dict[int, Head] = {}
         """The latest head of each partition whose outbox this process has delivered."""
         self._evidence: list[tuple[int, bytes]] = []
@@ -151,7 +152,8 @@ class Modeler:
     async def order_derivations(self, cursors: Sequence[Cursor]) -> None:
         """A partition that is being restored orders none: its journal holds them already."""
         live = [cursor.partition for cursor in cursors if not self.is_restoring(cursor)]
-        await self.deriver.order({at: self.heads[at] for at in live})
+        served = [at for at in live if self.heads[at].switch == self._switch]
+        await self.deriver.order({at: self.heads[at] for at in served})
 
     async def tend(self, cursors: Sequence[Cursor], decision_ends: Mapping[Place, int]) -> None:
         """Do what no chunk prompts: steps 1 to 3 for quiet partitions, the audit, and tidying."""
@@ -261,6 +263,8 @@ class Modeler:
             pending.reached = self._store.answerers(at, head, keys)
         if parts := pending.next_snapshot:
             pending.snapshot = await read_snapshot(self._kafka, parts)
+        if offsets := pending.changes_named:
+            pending.named = await self._parameters.changes(self._kafka, offsets)
         if students := pending.to_derive:
             histories = await self.deriver.histories(at, pending.head, students)
             if histories is None:

@@ -15,7 +15,7 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.schemas.workload import in_batches
 
 PART_BYTES = 256 * 1024
-_MOST_VERSIONS = 16
+_MOST_VERSIONS, _MOST_CHANGES = 16, 64
 
 
 class ParameterCache:
@@ -24,6 +24,7 @@ class ParameterCache:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._values: dict[Version, Learnt] = {}
+        self._changes: dict[int, bytes] = {}
 
     def held(self, version: Version) -> Learnt | None:
         return self._values.get(version)
@@ -49,6 +50,13 @@ class ParameterCache:
             self._values = dict([*self._values.items(), (version, learnt)][-_MOST_VERSIONS:])
         return learnt
 
+    async def changes(self, kafka: KafkaClient, offsets: Sequence[int]) -> dict[int, bytes]:
+        """The changes at these offsets. The last few are kept, as every partition names them."""
+        lacking = [at for at in offsets if at not in self._changes]
+        known = self._changes | dict(zip(lacking, await read_snapshot(kafka, lacking), strict=True))
+        self._changes = dict([*known.items()][-_MOST_CHANGES:])
+        return known
+
     def start_afresh(self, engine: Engine) -> None:
         self.engine, self._values = engine, {}
 
@@ -62,7 +70,7 @@ def packed(records: Iterable[bytes]) -> list[bytes]:
 
 
 async def write_snapshot(kafka: KafkaClient, parts: Sequence[bytes]) -> tuple[int, ...]:
-    """Append a snapshot's parts, and give their offsets, by which other records name it."""
+    """Append a snapshot's parts, or changes, and give the offsets by which records name them."""
     place = (kafka.topics.journal, SWITCH_PARTITION)
     return tuple(
         [(await kafka.send({place: [journal.snapshot_entry(part)]}))[place] - 1 for part in parts]
@@ -93,7 +101,7 @@ async def newest_parameters(
         return 0, Version(switch.snapshot), None
 
     start, version, stored = store.under_heads(applied)
-    changes: list[bytes] = []
+    changes: list[bytes | int] = []
     async for records in kafka.read((kafka.topics.journal, SWITCH_PARTITION), start):
         for record in records:
             is_step = record.value and record.value.startswith(journal.PARAMETERS)
@@ -106,7 +114,9 @@ async def newest_parameters(
                     stored, changes = None, []
     if stored is None:
         stored = await read_snapshot(kafka, version.snapshot)
-    return version, _unpacked([*stored, *changes])
+    named = iter(await read_snapshot(kafka, [one for one in changes if isinstance(one, int)]))
+    packs = (next(named) if isinstance(one, int) else one for one in changes)
+    return version, _unpacked([*stored, *packs])
 
 
 async def add_parameters(

@@ -97,8 +97,8 @@ async def open_keyspace(
     silent_until: int,
     lives_until: int = 0,
 ) -> None:
-    """Start an empty keyspace. It knows the erasures from the start, so nobody reappears."""
-    erased = await histories.read_pasts(kafka, partition, (journal.ERASURE,))
+    """Start an empty keyspace."""
+    pasts = await histories.starting_pasts(kafka, partition, switch)
     head = Head(
         token=new_token(),
         space=new_token(),
@@ -108,7 +108,7 @@ async def open_keyspace(
         lives_until=lives_until,
         version=Version(switch.snapshot),
     )
-    store.install(partition, replaced, head, erased, await read_snapshot(kafka, switch.snapshot))
+    store.install(partition, replaced, head, pasts, await read_snapshot(kafka, switch.snapshot))
 
 
 class Restorer:

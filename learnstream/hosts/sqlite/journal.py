@@ -102,7 +102,9 @@ def page(db: Connection, after: int, until: int = END) -> list[Row]:
     return rows
 
 
-def events_of(db: Connection, student: bytes, until: int = END, after: int = 0) -> list[Row]:
+def events_of(
+    db: Connection, student: bytes, until: int = END, after: int = 0, most: int = END
+) -> list[Row]:
     """One student's events in order, between two positions."""
     rows = db.execute(
         "SELECT position, kind, student, record, arrived_at FROM journal "
@@ -110,8 +112,8 @@ def events_of(db: Connection, student: bytes, until: int = END, after: int = 0) 
         # positions from it first has the table's pages read in order, and each once.
         "WHERE kind = 'event' AND position IN "
         "(SELECT position FROM journal WHERE student = ? AND +position > ? AND +position <= ?) "
-        "ORDER BY position",
-        [student, after, until],
+        "ORDER BY position LIMIT ?",
+        [student, after, until, most],
     )
     return list(map(Row._make, rows))
 

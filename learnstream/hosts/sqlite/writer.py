@@ -8,12 +8,13 @@ from contextlib import contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
 from sqlite3 import Connection
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from learnstream.engine.engine import Engine
+from learnstream.engine.history import Arrival
 from learnstream.engine.learning import Learner, Learnt
 from learnstream.engine.outcomes import Applied
-from learnstream.engine.state import StudentState, is_unsettled
+from learnstream.engine.state import is_unsettled
 from learnstream.hosts.announcing import Member
 from learnstream.hosts.host import Inheritance, Outcome, Plan, Published
 from learnstream.hosts.metrics import ModelMetrics
@@ -30,6 +31,7 @@ from learnstream.hosts.sqlite.database import (
 from learnstream.journal.lives import Handover
 from learnstream.journal.moving import has_lives
 from learnstream.journal.processor import Derived, Loaded, Processor, is_accepted
+from learnstream.journal.recaps import LONG_HISTORY, Kept, Recap, Recaps
 from learnstream.journal.records import Derivation
 from learnstream.schemas.canonical import canonical_json
 from learnstream.schemas.event_structs import EventStruct
@@ -37,27 +39,15 @@ from learnstream.schemas.events import DEFAULT_COURSE
 from learnstream.schemas.identity import StudentKey, student_digest
 from learnstream.schemas.output_structs import dump_record
 from learnstream.schemas.outputs import Decision, dump_output
+from learnstream.schemas.workload import work_of
 from learnstream.tutoring.contents import Contents
 
 _DERIVING_SECONDS = 0.1
 """How long one call goes on starting derivations."""
 _SHORT_HISTORY_BYTES = 256 * 1024
+_ROWS_AT_ONCE = 4096
 
 _Result = TypeVar("_Result")
-
-
-class DueDerivation(NamedTuple):
-    """A derivation, with all that it needs, so that it can be worked out with no database."""
-
-    order: Derivation
-    key: StudentKey
-    last: journal.Row
-    loaded: Loaded
-
-    def work_ahead(self, engine: Engine, learnt: Learnt) -> StudentState:
-        processor = Processor(engine, self.loaded)
-        processor.run([self.order], learnt)
-        return processor.changed()[self.key]
 
 
 class Writer:
@@ -77,6 +67,7 @@ class Writer:
         self.engine, self.switches = engine, read_fact(db, "switches")
         self._db, self._folder, self._metrics, self._on_news = db, folder, metrics, on_news
         self._lock, self._pace = threading.Lock(), Pace()
+        self._recaps = Recaps()
         self._version: int | None = None
         self.courses = CourseLog()
         self._taught: Contents | None = None
@@ -102,8 +93,8 @@ class Writer:
             states = processor.changed()
             # Short histories are derived at once, so that the next event meets the right state.
             for key in _for_a_moment(processor.unsettled()):
-                if due := self._due(student_digest(*key), _SHORT_HISTORY_BYTES):
-                    self._derive(due.order, due.key, self.learner.learnt)
+                if states[key].seq <= LONG_HISTORY:
+                    self._derive_at_once(student_digest(*key), _SHORT_HISTORY_BYTES)
         self._metrics.observe(self.engine, events, outcomes)
         return [
             Published(
@@ -121,8 +112,7 @@ class Writer:
         with self._writing():
             self._pace = Pace()
             for student, lives, is_foreign in inheritances:
-                if due := self._due(student):
-                    self._derive(due.order, due.key, self.learner.learnt)
+                self._derive_at_once(student)
                 if key := students.key_of(db, student):
                     loaded = self._load({key})
                     if not has_lives(loaded.states[key], lives):
@@ -143,25 +133,13 @@ class Writer:
         """Notice what other processes wrote, and derive a few students. True if there were any."""
         with self._lock, explained():
             self._follow_others()
+            self._recaps.keep_only(lambda student, kept: kept.basis == self._basis(student))
             waiting = [student for (student,) in self._db.execute("SELECT student FROM unsettled")]
             if not paced:
                 self._pace = Pace()
             ready = [student for student in waiting if self._pace.is_due(student, time.monotonic())]
         for student in _for_a_moment(ready):
-            with self._writing():
-                due, engine, learnt = self._due(student), self.engine, self.learner.learnt.copy()
-            if not due:
-                continue
-            # Posts go on meanwhile, also this student's.
-            ahead = due.work_ahead(engine, learnt)
-            with self._writing():
-                # An erasure, a rebuild or another derivation would have raised the generation.
-                is_next = journal.generation_of(self._db, student) + 1 == ahead.generation
-                if is_next and self.learner.contents is due.loaded.contents:
-                    newer = journal.events_of(self._db, student, after=due.last.position)
-                    history = [row.arrival for row in newer]
-                    order = due.order._replace(history=history, head_start=ahead)
-                    self._derive(order, due.key, learnt)
+            self._derive_apart(student)
         return bool(ready)
 
     def write(self, change: Callable[[Connection], _Result]) -> _Result:
@@ -213,22 +191,65 @@ class Writer:
             self._version, self._taught = version, contents
             self._on_news(None)
 
-    def _due(self, student: bytes, most_bytes: float = math.inf) -> DueDerivation | None:
-        db, now = self._db, time.monotonic()
+    def _due(self, student: bytes) -> StudentKey | None:
+        db = self._db
         waits = one_value(db, "SELECT 1 FROM unsettled WHERE student = ?", student)
-        if not (waits and self._pace.is_due(student, now)):
+        if not (waits and self._pace.is_due(student, time.monotonic())):
             return None
-        rows = journal.events_of(db, student)
-        first = rows[0].arrival.event
-        if not self.engine.serves(first.course):
-            db.execute("DELETE FROM unsettled WHERE student = ?", [student])
-        elif sum(len(row.json) for row in rows) <= most_bytes:
-            key, history = (first.course, first.student_id), [row.arrival for row in rows]
-            self._pace.note_derived(student, history, now)
-            loaded = self._load({key})
-            order = Derivation(student, loaded.pasts[student].derivations + 1, key, history)
-            return DueDerivation(order, key, rows[-1], loaded)
+        if (key := students.key_of(db, student)) and self.engine.serves(key[0]):
+            return key
+        db.execute("DELETE FROM unsettled WHERE student = ?", [student])
         return None
+
+    def _derive_at_once(self, student: bytes, most_bytes: float = math.inf) -> None:
+        if key := self._due(student):
+            rows = journal.events_of(self._db, student)
+            if sum(len(row.json) for row in rows) <= most_bytes:
+                history = [row.arrival for row in rows]
+                work = sum(work_of(event) for event, _ in history)
+                self._pace.note_derived(student, work, time.monotonic())
+                number = journal.past_of(self._db, student).derivations + 1
+                self._derive(Derivation(student, number, key, history), key, self.learner.learnt)
+
+    def _derive_apart(self, student: bytes) -> None:
+        """Work the student out while posts go on, also theirs."""
+        db = self._db
+        with self._writing():
+            if not (key := self._due(student)):
+                return
+            engine, learnt, contents = (
+                self.engine,
+                self.learner.learnt.copy(),
+                self.learner.contents,
+            )
+            past, end = journal.past_of(db, student), journal.end(db)
+            kept = self._recaps.take(student, basis := self._basis(student))
+        if kept and kept.recap.add(self._history(student, kept.position, end), learnt):
+            recap = kept.recap
+        else:
+            recap = Recap(engine, key, self._history(student, 0, end), learnt, contents)
+        with self._writing():
+            self._pace.note_derived(student, recap.work, time.monotonic())
+            if self._basis(student) == basis and journal.past_of(db, student) == past:
+                self._recaps.keep(student, Kept(recap, basis, end))
+                newer = [row.arrival for row in journal.events_of(db, student, after=end)]
+                order = Derivation(student, past.derivations + 1, key, newer, recap.state)
+                self._derive(order, key, learnt)
+
+    def _basis(self, student: bytes) -> object:
+        """A recap holds until a rebuild, a change of a course, or the student's erasure."""
+        return self.switches, self.learner.contents, journal.erased_at(self._db, student)
+
+    def _history(self, student: bytes, after: int, until: int) -> list[Arrival]:
+        """Read in pages, between which others may write."""
+        history: list[Arrival] = []
+        while True:
+            with self._lock, explained():
+                rows = journal.events_of(self._db, student, until, after, _ROWS_AT_ONCE)
+            history += [row.arrival for row in rows]
+            if len(rows) < _ROWS_AT_ONCE:
+                return history
+            after = rows[-1].position
 
     def _derive(self, order: Derivation | Handover, key: StudentKey, learnt: Learnt) -> None:
         student, loaded = student_digest(*key), self._load({key})

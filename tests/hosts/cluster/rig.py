@@ -1,5 +1,6 @@
 """A modeler and a learner in the test's own process, on real servers, driven a chunk at a time."""
 
+import asyncio
 from collections import defaultdict
 from contextlib import asynccontextmanager
 from itertools import repeat
@@ -86,8 +87,8 @@ class Rig:
     async def catch_up(self, sizes=None):
         sizes = sizes or repeat(4096)
         await self.modeler.apply([cursor.idle() for cursor in self.cursors])
-        while await self.apply_once(next(sizes)):
-            pass
+        while await self.apply_once(next(sizes)) or self.modeler.deriver.working:
+            await asyncio.gather(*self.modeler.deriver.working)
 
     async def learn(self):
         """Let the learner hear all the evidence so far, and publish at once."""

@@ -189,15 +189,19 @@ def test_a_derive_record_that_is_appended_twice_counts_once(stack):
     in_rig(stack, Engine(), test)
 
 
-def test_long_histories_are_derived_a_few_at_a_time(stack, monkeypatch):
+def test_derive_records_that_carry_no_state_are_applied_a_few_at_a_time(stack, monkeypatch):
     monkeypatch.setattr(micro_batch, "_EVENTS_DERIVED_AT_ONCE", 15)
     students, fetched = [f"s{who}" for who in range(12)], []
 
     async def test(rig):
         await rig.append([one for who in students for one in answers("1" * 10, student_id=who)])
+        await rig.catch_up()
         await rig.append(
             [VoidStruct(event_id="v", student_id=who, target="e0") for who in students]
         )
+        for student in (student_key("default", who) for who in students):
+            place = (stack.topics.journal, journal.partition_of(student, 2))
+            await rig.kafka.send({place: [journal.derive_entry(student, 1)]})
         histories = rig.modeler.deriver.histories
         rig.modeler.deriver.histories = lambda *asked: (
             fetched.append(asked[-1]) or histories(*asked)

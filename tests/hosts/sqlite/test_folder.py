@@ -156,11 +156,7 @@ def test_a_candidate_gets_its_skills_from_the_table_of_items(folder):
 @pytest.mark.parametrize("erased", [False, True])
 def test_posts_go_on_during_a_long_derivation_and_are_not_lost_to_it(folder, monkeypatch, erased):
     monkeypatch.setattr(writer, "_SHORT_HISTORY_BYTES", 0)
-    begun, posted, work_ahead = (
-        threading.Event(),
-        threading.Event(),
-        writer.DueDerivation.work_ahead,
-    )
+    begun, posted, work_ahead = threading.Event(), threading.Event(), writer.Recap
     waits = []
 
     def held_up(*arguments):
@@ -168,7 +164,7 @@ def test_posts_go_on_during_a_long_derivation_and_are_not_lost_to_it(folder, mon
         waits.append(posted.wait(20))
         return work_ahead(*arguments)
 
-    monkeypatch.setattr(writer.DueDerivation, "work_ahead", held_up)
+    monkeypatch.setattr(writer, "Recap", held_up)
     events = dated("0" + MASTERY)
     with opened(folder, Engine(learn=False)) as host:
         listener = host.listen("default")
@@ -199,3 +195,16 @@ def test_metrics_count_derivations_and_the_decisions_that_they_make(folder):
         count = host.registry.get_sample_value
         assert count("learnstream_decisions_total", {"reason": "none"}) == 1
         assert count("learnstream_derivations_total") == 1
+
+
+def test_a_late_event_redoes_only_the_end_of_a_long_history(folder, monkeypatch):
+    engine, work = Engine(learn=False), []
+    monkeypatch.setattr(writer.Pace, "note_derived", lambda _, __, done, ___: work.append(done))
+    events = [answer(timestamp=hour(at - 2000)) for at in range(1100)]
+    with opened(folder, engine) as host:
+        host.post(events)
+        for back in 10, 20:
+            host.post([answer(timestamp=hour(-900 - back))])
+            host.settle()
+        assert host.state("default", "s1").skills["slope"].attempts == 1102
+    assert work[1] < work[0] / 10

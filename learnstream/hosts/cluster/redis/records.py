@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from learnstream.hosts.cluster.journal import Edition, Entry, Switch, Version
@@ -190,5 +191,5 @@ def load_past(erasures: bytes, derivations: bytes) -> Past:
 
 def load_offsets(joined: bytes, stride: int = OFFSET_BYTES) -> list[int]:
     """The offsets that end each `stride` bytes, in order."""
-    ends = range(stride, len(joined) + 1, stride)
-    return sorted(int.from_bytes(joined[end - OFFSET_BYTES : end]) for end in ends)
+    digits = np.frombuffer(joined, np.uint8).reshape(-1, stride)[:, -OFFSET_BYTES:]
+    return [*np.sort(digits @ 256 ** np.arange(OFFSET_BYTES, dtype=np.int64)[::-1]).tolist()]

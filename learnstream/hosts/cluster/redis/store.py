@@ -173,7 +173,7 @@ class Store:
         partition: int,
         replaced: Head | None,
         head: Head,
-        erased: Mapping[bytes, Past],
+        pasts: Mapping[bytes, Past],
         parameters: Sequence[bytes] = (),
         shadow: Head | None = None,
     ) -> None:
@@ -181,7 +181,7 @@ class Store:
         tokens = (replaced.token if replaced else "", shadow.token if shadow else "", head.token)
         start = (scripts.parameters_key(head.version), len(parameters), *parameters)
         marks = (
-            (key, dump_erasures(past.erasures), past.derivations) for key, past in erased.items()
+            (key, dump_erasures(past.erasures), past.derivations) for key, past in pasts.items()
         )
         arguments = (*tokens, head.space, msgspec.json.encode(head), *start, *chain(*marks))
         self.redis.run([self._script(scripts.INSTALL, partition, *arguments)])

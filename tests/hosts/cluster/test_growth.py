@@ -1,0 +1,146 @@
+"""What a restore, a late event and the parameters cost, counted in work and in bytes."""
+
+import asyncio
+import threading
+from itertools import repeat
+
+import pytest
+
+from learnstream.engine.engine import Engine
+from learnstream.engine.history import History
+from learnstream.engine.state import is_unsettled
+from learnstream.engine.step import Stepper
+from learnstream.hosts import pace
+from learnstream.hosts.cluster import derivations, journal
+from learnstream.hosts.cluster.rebuild import rebuild
+from learnstream.journal import recaps
+from learnstream.schemas.topics import student_key
+from tests.agents.helpers import assert_equals_journal, compacted, view, wipe
+from tests.engine.helpers import answers
+from tests.hosts.cluster.rig import in_rig
+from tests.journal.test_recaps import KEY, answer
+
+STUDENT = student_key(*KEY)
+
+
+@pytest.fixture
+def stepped(monkeypatch):
+    """Every event that the engine is given."""
+    events, step = [], Stepper.step
+    monkeypatch.setattr(pace.Pace, "is_due", lambda *_: True)
+    monkeypatch.setattr(
+        Stepper, "step", lambda self, new, *rest: events.extend(new) or step(self, new, *rest)
+    )
+    return events
+
+
+@pytest.fixture
+def long_from_100(monkeypatch):
+    for module in recaps, derivations:
+        monkeypatch.setattr(module, "LONG_HISTORY", 100)
+    monkeypatch.setattr(recaps, "_STEPS_APART", 16)
+
+
+async def play(rig, minutes):
+    await rig.append([answer(f"e{at}", at) for at in minutes])
+    await rig.catch_up()
+
+
+async def send_late(rig, minute):
+    await rig.append([answer(f"late{minute}", minute)])
+    await rig.catch_up()
+
+
+def test_a_restore_steps_each_event_once_and_after_a_rebuild_twice(stack, stepped):
+    engine = Engine()
+
+    async def restore(rig):
+        wipe(stack)
+        rig.restart()
+        stepped.clear()
+        await rig.catch_up()
+        count = len(stepped)
+        assert_equals_journal(stack, engine, outputs=False)
+        return count
+
+    async def test(rig):
+        await play(rig, range(60))
+        for minute in range(10):
+            await send_late(rig, minute)
+        assert await restore(rig) == 70
+        assert view(stack).everyone()[KEY].generation == 11
+        await rebuild(rig.kafka, rig.store, engine, False, lambda _: None, rig.priors)
+        assert await restore(rig) == 140
+        assert view(stack).everyone()[KEY].generation == 12
+
+    in_rig(stack, engine, test)
+
+
+def test_a_late_event_redoes_only_the_end_of_a_long_history(stack, stepped, long_from_100):
+    engine = Engine()
+
+    async def test(rig):
+        await play(rig, range(300))
+        await send_late(rig, 290)
+        for now in range(300, 360, 20):
+            await rig.learn()
+            await play(rig, range(now, now + 20))
+            stepped.clear()
+            await send_late(rig, now + 10)
+            assert 20 < len(stepped) < 40
+        assert not is_unsettled(view(stack).everyone()[KEY])
+        assert_equals_journal(stack, engine)
+        wipe(stack)
+        rig.restart()
+        await rig.catch_up(repeat(37))
+        assert_equals_journal(stack, engine, outputs=False)
+
+    in_rig(stack, engine, test)
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_play_goes_on_during_a_long_derivation(stack, monkeypatch, long_from_100, is_erased):
+    engine, begun, released = Engine(), threading.Event(), threading.Event()
+
+    def held_up(*arguments):
+        begun.set()
+        assert released.wait(30)
+        return History(*arguments)
+
+    async def test(rig):
+        await play(rig, range(120))
+        await rig.append([answer("late", 5)])
+        await rig.apply_once()
+        assert await asyncio.to_thread(begun.wait, 30)
+        await rig.append([answer("meanwhile", 121), *answers("11", student_id="classmate")])
+        await rig.apply_once()
+        assert view(stack).everyone()["default", "classmate"].seq == 2
+        if is_erased:
+            place = (stack.topics.journal, journal.partition_of(STUDENT, 2))
+            await rig.kafka.send({place: [journal.erasure_entry(STUDENT, 2e9, 0)]})
+        released.set()
+        await asyncio.gather(*rig.modeler.deriver.working)
+        await rig.catch_up()
+        if is_erased:
+            assert KEY not in view(stack).everyone()
+            left = [key for key in compacted(stack, stack.topics.journal) if STUDENT in key]
+            assert len(left) == 1  # The mark.
+        else:
+            assert view(stack).everyone()[KEY].skills["a"].attempts == 122
+            assert_equals_journal(stack, engine)
+
+    monkeypatch.setattr(recaps, "History", held_up)
+    in_rig(stack, engine, test)
+
+
+def test_a_change_of_the_parameters_is_stored_once(stack):
+    async def test(rig):
+        for minute in range(4):
+            await play(rig, [minute])
+            await rig.learn()
+        await rig.catch_up()
+        assert view(stack).learnt(rig.engine).answers("default") == 4
+        large = [one for one in stack.read(stack.topics.journal) if len(one.value) > 1000]
+        assert [one.partition for one in large] == [0] * 4
+
+    in_rig(stack, Engine(), test)
