@@ -214,13 +214,17 @@ def _admitted_again(own: Trace) -> list[Entry]:
 
 
 def _journal_tombstones(own: Trace) -> list[Entry]:
-    """A derive record that came after the count in the mark was taken must go on counting."""
+    """A derive record that came after the count in the mark was taken must go on counting.
+
+    It may hold a state, so a copy with only its number takes its place.
+    """
     kept = max(mark.derivations for mark in own.marks)
-    return [
-        (key, None)
-        for key, found in own.records.items()
-        if not (isinstance(found, DeriveRecord) and found.number > kept)
+    copies = [
+        journal.derive_entry(found.student, found.number)
+        for found in own.records.values()
+        if isinstance(found, DeriveRecord) and found.number > kept
     ]
+    return [*copies, *((key, None) for key in own.records)]
 
 
 async def _decision_tombstones(

@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 from itertools import repeat
 
 import pytest
+import redis
 
 from learnstream.engine.engine import Engine
 from learnstream.engine.history import History
@@ -12,6 +14,8 @@ from learnstream.engine.state import is_unsettled
 from learnstream.engine.step import Stepper
 from learnstream.hosts import pace
 from learnstream.hosts.cluster import derivations, journal
+from learnstream.hosts.cluster.erase import erase
+from learnstream.hosts.cluster.errors import UnavailableError
 from learnstream.hosts.cluster.rebuild import rebuild
 from learnstream.journal import recaps
 from learnstream.schemas.topics import student_key
@@ -123,8 +127,9 @@ def test_play_goes_on_during_a_long_derivation(stack, monkeypatch, long_from_100
         await rig.catch_up()
         if is_erased:
             assert KEY not in view(stack).everyone()
-            left = [key for key in compacted(stack, stack.topics.journal) if STUDENT in key]
-            assert len(left) == 1  # The mark.
+            stored = stack.read(stack.topics.journal)
+            (key,) = [one.key for one in stored if (one.value or b"")[:4] == journal.DERIVATION]
+            assert key not in compacted(stack, stack.topics.journal)
         else:
             assert view(stack).everyone()[KEY].skills["a"].attempts == 122
             assert_equals_journal(stack, engine)
@@ -142,5 +147,51 @@ def test_a_change_of_the_parameters_is_stored_once(stack):
         assert view(stack).learnt(rig.engine).answers("default") == 4
         large = [one for one in stack.read(stack.topics.journal) if len(one.value) > 1000]
         assert [one.partition for one in large] == [0] * 4
+
+    in_rig(stack, Engine(), test)
+
+
+def test_after_a_crash_of_redis_only_what_follows_its_snapshot_is_applied(
+    install, private_redis, stepped
+):
+    stack, engine = install(redis=private_redis.url), Engine()
+
+    async def test(rig):
+        client = redis.Redis.from_url(private_redis.url)
+        assert client.config_get("save") == {"save": "60 1"}
+        client.config_set("save", "")  # So that the next is the last.
+        await play(rig, range(50))
+        client.save()
+        await play(rig, range(50, 60))
+        private_redis.kill()
+        private_redis.start()
+        rig.restart()
+        stepped.clear()
+        with suppress(UnavailableError):  # The old connection.
+            await rig.catch_up()
+        await rig.catch_up()
+        assert [one.event_id for one in stepped] == [f"e{at}" for at in range(50, 60)]
+        assert len(stack.read(stack.topics.predictions)) == 60
+        assert_equals_journal(stack, engine)
+
+    in_rig(stack, engine, test)
+
+
+def test_a_state_that_is_appended_as_an_erasure_begins_goes_too_and_its_number_stays(stack):
+    async def test(rig):
+        send, place = rig.kafka.send, (stack.topics.journal, journal.partition_of(STUDENT, 2))
+        start = journal.HeadStart(rig.switch.id, journal.Edition(), 3, [], b"state")
+
+        async def overtaken(entries):
+            rig.kafka.send = send
+            await send({place: [journal.derive_entry(STUDENT, 1, start)]})
+            return await send(entries)
+
+        await play(rig, range(3))
+        rig.kafka.send = overtaken
+        await erase(rig.kafka, rig.store, [STUDENT])
+        kept = {one.key: one for one in stack.read(stack.topics.journal)}.values()
+        (left,) = [one for one in map(journal.read_record, kept) if hasattr(one, "head_start")]
+        assert (left.number, left.head_start) == (1, None)
 
     in_rig(stack, Engine(), test)
