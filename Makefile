@@ -10,6 +10,8 @@ help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
 
 install: .venv/installed-train ## the command .venv/bin/learnstream, able to train
+	@echo "Compiling the models, which can take a minute" >&2
+	@$(BIN)/python -m learnstream.web.precompile
 
 demo: .venv/installed ## a simulated class, live in the browser
 	@$(BIN)/learnstream demo $(ARGS)

@@ -30,6 +30,8 @@ from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.tutoring.editing import Flags
 
+_LOADING_SECONDS = 0.5
+
 _log = logging.getLogger(__name__)
 
 
@@ -46,7 +48,6 @@ def run_worker(
     store = Store(RedisClient(redis), kafka.prefix)
     # Batches are too small to gain from threads, and more workers are the way to use more cores.
     threadpool_limits(1)
-    engine.warm_up()
     try:
         tuning.run(_serve(engine, rules, flags, kafka, store, own))
     except (InputError, OperationError):
@@ -90,6 +91,7 @@ async def _serve(
         engine = await engine_of(kafka, switch, engine)
         metrics.serving(switch.engine)
         _log.info("Serving %s", name_bundles(switch.engine))
+        await _warm_up(engine, watchdog)
 
         agents = Agents(kafka, store, engine, switch, rules, courses, settings, metrics, watchdog)
         loop = asyncio.get_running_loop()
@@ -98,6 +100,17 @@ async def _serve(
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(agents.stop))
         tuning.tune_memory_for_batches()
         await agents.run()
+
+
+async def _warm_up(engine: Engine, watchdog: Watchdog) -> None:
+    """Load the kernels, which may need compiling. Games can already publish meanwhile."""
+    loading = asyncio.ensure_future(asyncio.to_thread(engine.warm_up))
+    if not (await asyncio.wait([loading], timeout=_LOADING_SECONDS))[0]:
+        _log.info("Loading the models. After an install they are compiled, which can take a minute")
+    while not loading.done():
+        watchdog.beat()
+        await asyncio.wait([loading], timeout=_LOADING_SECONDS)
+    loading.result()
 
 
 def _start_metrics(settings: WorkerSettings, watchdog: Watchdog) -> WorkerMetrics:

@@ -8,7 +8,7 @@ import redis
 from kafka.admin import ConfigResource
 
 from learnstream.engine.engine import Engine
-from tests.agents.helpers import SMALL, exported, get, metric, play, serve, wipe
+from tests.agents.helpers import SMALL, exported, get, metric, patched, play, serve, wipe
 from tests.engine.helpers import answers, outcomes
 from tests.support.waiting import wait_until
 
@@ -47,6 +47,24 @@ def test_two_workers_with_default_settings_share_the_work_and_stop_cleanly(stack
     shown = stack.run("status").stdout
     assert "starter bundle" in shown
     assert "no worker is running" in shown
+
+
+def test_a_worker_that_compiles_says_so_and_has_its_port_and_topics(stack, tmp_path):
+    done = tmp_path / "compiled"
+    slow = f"""
+import os, time
+from learnstream.engine.engine import Engine
+def warm_up(_):
+    while not os.path.exists({str(done)!r}):
+        time.sleep(0.05)
+Engine.warm_up = warm_up
+"""
+    worker = stack.start_worker(*SMALL, launcher=patched(slow))
+    worker.wait_for_log("they are compiled")
+    assert [get(worker, path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
+    done.touch()
+    play(stack, answers("1"))
+    assert len(stack.read(stack.topics.predictions)) == 1
 
 
 def test_a_worker_is_not_ready_while_redis_is_away_and_stops_if_it_evicts(install, private_redis):
