@@ -54,7 +54,7 @@ services:
   redis:
     image: redis:7.2-alpine
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction, --save, "", --rdbcompression, "no"]
+    command: [redis-server, --save, "60 1", --maxmemory-policy, noeviction, --rdbcompression, "no"]
     ports: ["127.0.0.1:6379:6379"]
     volumes: ["redis:/data"]
     healthcheck:

@@ -1,17 +1,14 @@
 """One `redis-server`, set up as learnstream needs it."""
 
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from deploy.stack.server import HOST, Server, program
 
-# States are mostly floats, which a rewrite of the append-only file would try in vain to compress.
-DURABLE = {
-    "appendonly": "yes",
-    "maxmemory-policy": "noeviction",
-    "save": "",
-    "rdbcompression": "no",
-}
+# After a crash, workers apply the journal from the last snapshot on. States are mostly floats,
+# which it would try in vain to compress.
+SETTINGS = {"save": "60 1", "maxmemory-policy": "noeviction", "rdbcompression": "no"}
 
 
 def flags(options: Mapping[str, str]) -> list[str]:
@@ -31,7 +28,7 @@ class Redis(Server):
             "dir": str(self.directory),
             # Leaves the directory in the process list, by which `down` knows its own server.
             "set-proc-title": "no",
-            **DURABLE,
+            **SETTINGS,
             **(options or {}),
         }
 
@@ -40,6 +37,8 @@ class Redis(Server):
         return f"redis://{HOST}:{self.port}"
 
     def prepare(self) -> list[str]:
+        # The append-only files of earlier releases would keep erased students for ever.
+        shutil.rmtree(self.directory / "appendonlydir", ignore_errors=True)
         return [program("redis-server"), *flags(self._options)]
 
     def ready(self) -> bool:

@@ -1,6 +1,5 @@
 """Everything that a trial does to the workers and their servers. They must survive it all."""
 
-import shutil
 import signal
 import time
 from functools import partial
@@ -65,8 +64,6 @@ def redis_loses_last_writes(trial):
     client_of(server).save()
     trial.recovers()
     server.kill()
-    shutil.rmtree(server.directory / "appendonlydir")
-    (server.directory / "dump.rdb").rename(server.directory / "appendonly.aof")
     trial.start_redis(server)
 
 

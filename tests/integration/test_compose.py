@@ -20,7 +20,7 @@ def test_ports_are_published_on_loopback_only():
 
 def test_the_servers_are_those_that_the_tests_run():
     assert SERVICES["kafka"]["image"] == f"apache/kafka:{kafka.VERSION}"
-    assert SERVICES["redis"]["command"] == ["redis-server", *redis.flags(redis.DURABLE)]
+    assert SERVICES["redis"]["command"] == ["redis-server", *redis.flags(redis.SETTINGS)]
 
 
 @pytest.mark.parametrize("service", ["worker", "gateway", "demo"])

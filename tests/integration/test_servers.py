@@ -14,10 +14,10 @@ def test_records_sent_to_the_broker_are_read_back_in_order(stack):
     assert stack.read_json(stack.topics.gameplay) == [1, 2, 3]
 
 
-def test_redis_keeps_its_data_when_killed_and_never_evicts(private_redis):
+def test_redis_keeps_its_data_when_stopped_and_never_evicts(private_redis):
     client = redis.Redis.from_url(private_redis.url)
     client.set("kept", 1)
-    private_redis.kill()
+    private_redis.stop()
     private_redis.start()
     assert redis.Redis.from_url(private_redis.url).get("kept") == b"1"
     assert client.config_get("maxmemory-policy") == {"maxmemory-policy": "noeviction"}

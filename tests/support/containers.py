@@ -31,7 +31,7 @@ def redis_container():
     port = free_port()
     container = _on_loopback("redis:7.2-alpine", port, "Ready to accept connections")
     with container.with_command(
-        ["redis-server", *redis.flags(redis.DURABLE | {"port": str(port)})]
+        ["redis-server", *redis.flags(redis.SETTINGS | {"port": str(port)})]
     ):
         yield f"redis://{HOST}:{port}"
 
