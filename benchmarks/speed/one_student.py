@@ -55,7 +55,7 @@ def measure(setup: Setup) -> dict[str, float]:
 async def _on(setup: Setup, kind: str) -> dict[str, float]:
     """The two journals take turns, which spreads the machine's slow moments over both."""
     async with AsyncExitStack() as stack:
-        sides = [await stack.enter_async_context(_serving(setup, kind, n)) for n in _CLASSMATES]
+        sides = [await stack.enter_async_context(serving(setup, kind, n)) for n in _CLASSMATES]
         for (host, _), classmates in zip(sides, _CLASSMATES, strict=True):
             for events in _journal(classmates):
                 await host.amend(events)
@@ -74,7 +74,7 @@ async def _on(setup: Setup, kind: str) -> dict[str, float]:
 
 
 @asynccontextmanager
-async def _serving(setup: Setup, kind: str, size: int) -> AsyncIterator[tuple[Host, list[str]]]:
+async def serving(setup: Setup, kind: str, size: int) -> AsyncIterator[tuple[Host, list[str]]]:
     engine = Engine([load_bundle(setup.bundle)])
     if kind == "sqlite":
         host = open_host(folder := setup.scratch / f"one-student-{size}", engine)

@@ -6,6 +6,7 @@ A part's module may hold `TARGETS`: for a key, ">=" or "<=" and the bound that i
 PARTS = {
     "peer": "throughput:against_quix_streams",
     "profile": "throughput:by_component",
+    "snapshots": "throughput:with_snapshots",
     "latency": "latency:against_the_relay",
     "flood": "latency:beside_a_flood",
     "history": "throughput:as_history_grows",
@@ -22,6 +23,7 @@ PARTS = {
     "streams": "gateway:as_streams_grow",
     "heavy-sender": "gateway:beside_a_heavy_sender",
     "one-student": "one_student:measure",
+    "growth": "growth:measure",
     "course-change": "course_change:measure",
     "class-page": "class_page:measure",
     "bkt": "bkt:measure",

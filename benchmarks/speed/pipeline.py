@@ -24,8 +24,8 @@ from benchmarks.speed.setup import Setup
 from benchmarks.speed.wire import Record, send_in_batches
 from learnstream.schemas.topics import Topics
 
-Program = Literal["worker", "sampled", "quix", "relay"]
-"""`sampled` is a worker that can be profiled."""
+Program = Literal["worker", "starter", "sampled", "quix", "relay"]
+"""`starter` is a worker with no bundle, and `sampled` one that can be profiled."""
 
 PARTITIONS = list(range(8))
 _STALL_SECONDS = 120
@@ -152,7 +152,7 @@ async def running(setup: Setup, program: Program, copies: int = 1) -> AsyncItera
     topics = Topics.under(prefix)
     async with AsyncExitStack() as stack:
         admin = stack.enter_context(closing(KafkaAdminClient(bootstrap_servers=setup.kafka)))
-        if not (is_ours := program in ("worker", "sampled")):
+        if not (is_ours := program in ("worker", "starter", "sampled")):
             admin.create_topics([NewTopic(name, len(PARTITIONS), 1) for name in topics])
         stack.callback(admin.delete_topics, list(topics))
         processes, logs = [], [setup.scratch / f"{prefix}-{copy}.log" for copy in range(copies)]
@@ -182,9 +182,10 @@ def _command(setup: Setup, program: Program, prefix: str) -> list[str]:
     if program == "relay":
         return [sys.executable, "-m", "benchmarks.speed.peers.relay", setup.kafka, prefix]
     return [
-        *(sys.executable, "-m", "learnstream" if program == "worker" else "benchmarks.profiling"),
+        *(sys.executable, "-m", "benchmarks.profiling" if program == "sampled" else "learnstream"),
         *("worker", "--kafka", setup.kafka, "--redis", setup.redis, "--prefix", prefix),
-        *("--model", str(setup.bundle), "--partitions", str(len(PARTITIONS))),
+        *("--partitions", str(len(PARTITIONS))),
+        *(() if program == "starter" else ("--model", str(setup.bundle))),
     ]
 
 

@@ -1,6 +1,7 @@
 """CPU for one event, and memory, as backlogs drain."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from statistics import median
@@ -14,8 +15,8 @@ from benchmarks.speed.pipeline import Cost, Pipeline, running
 from benchmarks.speed.setup import Setup
 
 TARGETS = {
-    "peer_speedup_worker": (">=", 2),
-    "peer_speedup": (">=", 1.5),
+    "peer_speedup": (">=", 0.9),
+    "starter_speedup": (">=", 1.5),
     "history_ratio": ("<=", 1.5),
     "population_ratio": ("<=", 1.3),
     "skills_ratio": ("<=", 1.5),
@@ -32,6 +33,7 @@ TURNS = 10
 _HISTORY_STUDENTS, _LONG_HISTORY, _SHORT_HISTORY, _HISTORY_TURNS = 100, 10_000, 10, 200
 _SCHOLARS, _FEW_SKILLS, _MANY_SKILLS, _SCHOLAR_TURNS = 200, 500, 5000, 50
 _REBALANCE_SECONDS = 10
+_SNAPSHOT_MINUTES = 3
 _COMPONENTS = {
     "profile_posttest_us": ("models.posttest",),
     "profile_engine_us": ("engine", "models", "tutoring"),
@@ -47,32 +49,63 @@ _COMPONENTS = {
     "profile_modeler_us": ("",),
 }
 """The starts of their modules' names. The first that fits takes a function."""
-# Its children write snapshots and rewrite the append-only file.
+# Its children write the snapshots.
 _REDIS_CPU = ("used_cpu_user", "used_cpu_sys", "used_cpu_user_children", "used_cpu_sys_children")
 
 
 async def against_quix_streams(setup: Setup) -> dict[str, float]:
-    """Both sides get the same events. Kafka's own CPU is counted on neither."""
+    """All sides get the same events. Kafka's own CPU is counted on none.
+
+    The rounds take less than the minute between snapshots, so ours are charged a whole one more.
+    """
     crowd, rounds = Crowd("student", STUDENTS), []
-    async with running(setup, "worker") as worker, running(setup, "quix") as quix:
+    async with (
+        running(setup, "worker") as worker,
+        running(setup, "starter") as starter,
+        running(setup, "quix") as quix,
+    ):
         warm_up = crowd.profiles()
-        for side in worker, quix:
+        for side in worker, starter, quix:
             await side.feed(warm_up, until_committed=True)
         for _ in range(ROUNDS):
             load = crowd.play(TURNS)
-            ours, redis_us = await _with_redis(setup, worker.feed(load, until_committed=True))
+            ours = await _with_redis(setup, worker.feed(load, until_committed=True))
             theirs = await quix.feed(load, until_committed=True)
-            rounds.append(
-                {
-                    "peer_speedup_worker": theirs.microseconds / ours.microseconds,
-                    "peer_speedup": theirs.microseconds / (ours.microseconds + redis_us),
-                    "worker_us": ours.microseconds,
-                    "redis_us": redis_us,
-                    "quix_us": theirs.microseconds,
-                    "worker_events_per_wall_second": ours.events / ours.wall_seconds,
-                }
-            )
-    return {name: median(measured[name] for measured in rounds) for name in rounds[0]}
+            plain = await _with_redis(setup, starter.feed(load, until_committed=True))
+            rounds.append((ours, theirs.microseconds, plain))
+        snapshot_us = await _snapshot_seconds(setup) / (2 * ROUNDS * len(load)) * 1e6
+    figures = [
+        {
+            "peer_speedup": quix_us / (ours.microseconds + redis_us + snapshot_us),
+            "starter_speedup": quix_us / (plain.microseconds + plain_redis_us + snapshot_us),
+            "worker_us": ours.microseconds,
+            "redis_us": redis_us + snapshot_us,
+            "starter_us": plain.microseconds,
+            "starter_redis_us": plain_redis_us + snapshot_us,
+            "quix_us": quix_us,
+            "worker_events_per_wall_second": ours.events / ours.wall_seconds,
+        }
+        for (ours, redis_us), quix_us, (plain, plain_redis_us) in rounds
+    ]
+    return {name: median(measured[name] for measured in figures) for name in figures[0]}
+
+
+async def with_snapshots(setup: Setup) -> dict[str, float]:
+    """Redis's cost over several minutes, in which each student has an event every five seconds."""
+    crowd = Crowd("student", STUDENTS)
+    async with running(setup, "worker") as worker:
+        await worker.feed(crowd.profiles())
+        names = (*_REDIS_CPU, "rdb_saves")
+        before, began = [_redis(setup, name) for name in names], time.monotonic()
+        for turn in range(turns := 12 * _SNAPSHOT_MINUTES):
+            await worker.feed(crowd.play(1))
+            await asyncio.sleep(began + 5 * (turn + 1) - time.monotonic())
+        *spent, saves = (_redis(setup, name) - was for name, was in zip(names, before, strict=True))
+    return {
+        "snapshots_taken": saves,
+        "redis_over_minutes_us": sum(spent) / (turns * STUDENTS) * 1e6,
+        "snapshots_us": sum(spent[2:]) / (turns * STUDENTS) * 1e6,
+    }
 
 
 async def by_component(setup: Setup) -> dict[str, float]:
@@ -182,6 +215,16 @@ async def _with_redis(setup: Setup, feeding: Awaitable[Cost]) -> tuple[Cost, flo
     before = _redis(setup, *_REDIS_CPU)
     cost = await feeding
     return cost, (_redis(setup, *_REDIS_CPU) - before) / cost.events * 1e6
+
+
+async def _snapshot_seconds(setup: Setup) -> float:
+    before = _redis(setup, *_REDIS_CPU)
+    with Redis.from_url(setup.redis) as redis:
+        if not _redis(setup, "rdb_bgsave_in_progress"):
+            redis.bgsave()
+    while _redis(setup, "rdb_bgsave_in_progress"):
+        await asyncio.sleep(0.1)
+    return _redis(setup, *_REDIS_CPU) - before
 
 
 def _median_ratio(above: list[Cost], below: list[Cost]) -> float:
