@@ -20,11 +20,23 @@ VERDICTS = {
     "hint": False,
 }
 _NO_MARK = BLANKS | {"absent", "abs", "excused", "ex", "missing", "none", "?"}
-_NO_MARK |= {"requires grading", "needs grading", "not yet graded"}
+_NO_MARK |= {
+    "requires grading",
+    "needs grading",
+    "not yet graded",
+    "not attempted",
+    "not available",
+}
+_MARKS = "total|marks?|points?|pts|scores?|grade|punkte"
+MAXIMUM = re.compile(
+    rf"({_MARKS})*(max(imum)?\.?|possible|available|outof|fullmarks|worth)"
+    rf"({_MARKS}|possible|available)*|total(marks|points)|(marks|points)total"
+)
+"""The `key` of a column or a row that may say what marks are out of."""
 _FRACTION = re.compile(r"([^/]+?) ?/ ?([\d.,]+)")
 
 # Exports hold scores such as 0.7999999999999999, and 32-bit ones are rougher still.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 
 
 class Mark(NamedTuple):
@@ -77,18 +89,18 @@ def read_maximum(text: str, numbers: Numbers) -> float | None:
 def passes(score: float, pass_mark: float | None) -> bool:
     """Whether a score counts as right. Partial credit is never guessed at."""
     if pass_mark is None:
-        if min(abs(score), abs(score - 1)) > _ROUNDING:
+        if min(abs(score), abs(score - 1)) > ROUNDING:
             raise InputError(
                 f"a score of {score:g} is neither right (1) nor wrong (0); for partial credit, "
                 f"give {option('pass_mark')} with the lowest score that counts as right"
             )
         pass_mark = 1
-    elif pass_mark < 1 < score - _ROUNDING:
+    elif pass_mark < 1 < score - ROUNDING:
         raise InputError(
             f"a score of {score:g} is above 1, so give {option('pass_mark')} in marks, "
             "not as a share"
         )
-    return score >= pass_mark - _ROUNDING
+    return score >= pass_mark - ROUNDING
 
 
 def share_passes(share: float, pass_mark: float | None) -> bool:

@@ -226,6 +226,8 @@ def test_sound_statements_that_cannot_be_used_do_not_fail_their_batch(place, cou
     unusable = [
         answer("x" * 5000),
         answer(1, actor={"openid": "https://school.example/" + "x" * 5000}),
+        answer(1, actor={"account": {"homePage": "https://school.example", "name": ""}}),
+        answer(1, timestamp="+012026-01-01T00:00:00Z"),
         answer(1, object=agent),
         answer(1, object={"objectType": "SubStatement", "actor": agent}),
         answer(1, context={"extensions": {"https://game.example/skills": 7}}),

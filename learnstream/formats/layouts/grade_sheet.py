@@ -1,5 +1,6 @@
 """A sheet with a row for each student and a column for each question, read as a log."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -75,10 +76,12 @@ def lay_out(layout: Layout) -> None:
 
 
 def _check_alike(sheet: MarkSheet, layout: Layout) -> None:
-    """With a pass mark, any column of numbers would pass for marks."""
+    """With a pass mark, any column of numbers would pass for marks; and so would a total."""
     kinds = {key(_NUMBERED.split(item.name)[0]) for item in sheet.items}
+    *others, top = sorted(most or math.nan for most in sheet.maxima.values())
     unscaled = layout.settings.pass_mark and None in sheet.maxima.values()
-    if len(kinds) > 1 and unscaled and not (layout.settings.question_columns or sheet.producer):
+    doubtful = unscaled or (len(others) > 1 and math.isclose(top, sum(others)))
+    if len(kinds) > 1 and doubtful and not (layout.settings.question_columns or sheet.producer):
         raise layout.table.error(
             f"not all of {listed(item.name for item in sheet.items)} may be marks; name those "
             f"that are with {option('question_columns')}"

@@ -3,6 +3,7 @@
 import re
 
 from learnstream.formats.layouts.layout import Layout
+from learnstream.formats.marks import MAXIMUM
 from learnstream.formats.summary import listed, shown
 from learnstream.formats.tables.cells import key
 from learnstream.schemas.errors import option
@@ -13,10 +14,6 @@ HEADINGS = COLUMN_FIELDS
 # These words are too common to reorder a log, rename its groups or rescale its marks unasked.
 _ONLY_IF_MAPPED = ("order", "school", "out_of")
 _SCORE = re.compile("score|point|mark|grade")
-_MAXIMUM = re.compile(
-    rf"outof|(max(imum)?|possible)(({_SCORE.pattern})s?)?|(points|marks)(possible|available)"
-    r"|total(points|marks)?"
-)
 _ONE = re.compile(r"(1([.,]0*)?)?")
 _UNUSED_SHOWN = 10
 
@@ -78,7 +75,7 @@ def _check_maximum(layout: Layout) -> None:
     for place, column in enumerate(table.columns):
         if (
             place not in layout.used
-            and _MAXIMUM.fullmatch(key(column))
+            and (MAXIMUM.fullmatch(key(column)) or key(column) == "total")
             and (layout.settings.pass_mark or _SCORE.search(key(score)))
             and any(not _ONE.fullmatch(cells[place]) for _, cells in table)
         ):

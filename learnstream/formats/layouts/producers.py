@@ -5,6 +5,7 @@ from typing import Protocol
 
 from learnstream.formats.layouts import (
     assistments,
+    blackboard,
     brightspace,
     datashop,
     grade_sheet,
@@ -36,6 +37,7 @@ class Producer(Protocol):
 PRODUCERS: tuple[Producer, ...] = (
     datashop,
     assistments,
+    blackboard,
     brightspace,
     open_game_data,
     pykt,

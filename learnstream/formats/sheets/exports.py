@@ -9,12 +9,16 @@ import re
 from collections.abc import Callable
 
 from learnstream.formats.summary import shown
+from learnstream.formats.tables.cells import key
 from learnstream.formats.tables.numbers import Numbers
 from learnstream.formats.tables.table import Cells, Table
 
 HEADINGS = ("Email address", "First name", "n correct", "n incorrect", "SIS Login ID", "Username")
+MOODLE_QUIZ, CANVAS_GRADEBOOK = "Moodle quiz report", "Canvas gradebook"
 
 _MOODLE_QUESTION = re.compile(r"Q\. ?(.+?) ?/ ?([\d.,]+)", re.IGNORECASE)
+_MOODLE_GRADE = re.compile(r"grade/.*|[^\d/]+/\d+[.,]\d\d")
+_MOODLE_TRANSLATED = re.compile(r".+ /\d+[.,]\d\d")
 _CANVAS_QUESTION = re.compile(r"(\d+):")
 _CANVAS_ASSIGNMENT = re.compile(r"(.+) \((\d+)\)")
 _OF_THE_ROW = "timestamp|date|taken.?at|attempt|course|group"
@@ -23,11 +27,15 @@ _OF_THE_ROW = "timestamp|date|taken.?at|attempt|course|group"
 def _moodle_quiz(table: Table) -> Cells | None:
     """The Grades report, whose marks are scaled to the grade. The Responses report has none."""
     questions = [_MOODLE_QUESTION.fullmatch(column) for column in table.columns]
-    totals = {name: "Total" for name in table.keys if name.startswith("grade/")}
-    if not any(questions) and not (totals and table.has("Response 1")):
+    at = next((at for at, name in enumerate(table.keys) if _MOODLE_GRADE.fullmatch(name)), None)
+    totals, after = ({}, []) if at is None else ({table.keys[at]: "Total"}, table.columns[at + 1 :])
+    is_english = any(name.startswith(("grade/", "marks/")) for name in totals)
+    translated = after if not is_english and all(map(_MOODLE_TRANSLATED.fullmatch, after)) else []
+    if not (any(questions) or translated or (totals and table.has("Response 1"))):
         return None
     student = next(filter(table.has, ("emailaddress", "username", "idnumber")), "studentid")
-    names = totals | {"completed": "taken_at", student: "student_id"}
+    names = totals | {key(name): name for name in translated}
+    names |= {"completed": "taken_at", student: "student_id"}
     return [
         f"Q. {found[1]} /{found[2]}" if found else names.get(name, "")
         for found, name in zip(questions, table.keys, strict=True)
@@ -41,9 +49,12 @@ def _canvas_quiz(table: Table) -> Cells | None:
     names = {"id": "student_id", "submitted": "taken_at", "attempt": "attempt", "score": "Total"}
     headings = [names.get(name, "") for name in table.keys]
     for place, column in enumerate(table.columns[:-1]):
-        # A passage of text is listed as a question worth nothing.
-        found = _CANVAS_QUESTION.match(column)
-        if found and (points := Numbers(tuple, "point").number(table.columns[place + 1])):
+        # A passage of text is a question worth nothing. pandas saves a second 1.0 as 1.0.1.
+        found, worth = (
+            _CANVAS_QUESTION.match(column),
+            ".".join(table.columns[place + 1].split(".")[:2]),
+        )
+        if found and (points := Numbers(tuple, "point").number(worth)):
             headings[place + 1] = f"{found[1]} /{points:f}"
     return headings
 
@@ -94,9 +105,9 @@ def _only(table: Table, pattern: str) -> Cells:
 
 
 _PRODUCERS: dict[str, Callable[[Table], Cells | None]] = {
-    "Moodle quiz report": _moodle_quiz,
+    MOODLE_QUIZ: _moodle_quiz,
     "Canvas student analysis": _canvas_quiz,
-    "Canvas gradebook": _canvas_gradebook,
+    CANVAS_GRADEBOOK: _canvas_gradebook,
     "Gradescope": _gradescope,
     "Blackboard results": _blackboard,
     "Google Forms": _google_forms,

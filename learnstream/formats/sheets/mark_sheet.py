@@ -9,8 +9,8 @@ from datetime import datetime
 from functools import lru_cache
 
 from learnstream.formats.ids import microseconds
-from learnstream.formats.marks import Mark, read_mark, read_maximum
-from learnstream.formats.sheets.exports import overrides, producer_of
+from learnstream.formats.marks import MAXIMUM, ROUNDING, Mark, is_missing, read_mark, read_maximum
+from learnstream.formats.sheets.exports import CANVAS_GRADEBOOK, MOODLE_QUIZ, overrides, producer_of
 from learnstream.formats.sheets.mark_columns import Doubt, Item, choose_columns, given_maxima
 from learnstream.formats.sheets.students import find_students
 from learnstream.formats.summary import Summary, listed, shown
@@ -21,12 +21,14 @@ from learnstream.formats.tables.table import Cells, Table
 from learnstream.schemas.errors import InputError, option
 from learnstream.schemas.reading import ReadSettings, SheetSettings
 
-_MAXIMUM_ROW = re.compile(
-    r"max(imum)?\.?(marks?|points?|scores?)?|outof|(points|marks)(possible|available)|fullmarks"
+_KEY_ROW = re.compile(r"(answer)?key|(correct|right)?answers?|correct")
+_STATISTIC_ROW = re.compile(
+    r"(class|group|overall|grand)?(total|sum|average|avg|mean|median|min(imum)?|highest|lowest"
+    r"|count|facility|st(d|andard)?\.?dev(iation)?|(%|percent(age)?|number)?correct"
+    r"|mittelwert|(gesamt)?durchschnitt|moyenne|promedio)(%|marks?|scores?|points)?|marks|points"
 )
-_KEY_ROW = re.compile(r"(answer)?key|(correct|right)answers?")
+_ALSO_NAMES = ("max", "min", "key", "marks", "worth")
 _PERCENTAGE = re.compile(r"%|percent|pct", re.IGNORECASE)
-_ROUNDING = 1e-6
 _NAMES_SHOWN = 30
 
 
@@ -81,7 +83,7 @@ class MarkSheet:
         if unused := listed(others, _NAMES_SHOWN):
             summary.note(f"Columns that are not items (see {option(flag)}): {unused}")
         self._dates = Dates(
-            lambda: (cells[self._taken_at or 0] for _, cells in self.rows), settings, summary.note
+            lambda: (self._date(row) for _, row in self.rows), settings, summary.note
         )
 
     def sittings(self) -> dict[int, int]:
@@ -125,12 +127,11 @@ class MarkSheet:
             if self.producer:
                 # Its ids are whole numbers or addresses, and pandas may save 12 as 12.0.
                 cells[self.student] = cells[self.student].removesuffix(".0")
-            # Max is also a name, so on its own it counts only where no student's row could be.
-            if _MAXIMUM_ROW.fullmatch(label) and (label != "max" or self._is_label(cells)):
+            if (role := self._role(label, cells)) == "maximum":
                 self._maximum_row = self._maximum_row or (number, cells)
-            elif _KEY_ROW.fullmatch(label) and (label != "key" or self._is_label(cells)):
+            elif role == "key":
                 raise Doubt(f"{table.where(number)}: below a key stand responses, and not marks")
-            elif label in SUMMARY_ROWS:
+            elif role:
                 self._summary.set_aside["rows of totals"] += 1
             elif cells[self.student] not in (NO_ID if self.producer else [""]):
                 self.rows.append((number, cells))
@@ -143,10 +144,26 @@ class MarkSheet:
         if not self.rows:
             raise table.error("it has no students")
 
-    def _is_label(self, row: Cells) -> bool:
-        ids = (cells[self.student] for _, cells in self.table if cells != row)
-        names = [text for text in map(key, ids) if text.isalpha() and text not in SUMMARY_ROWS]
-        return not row[self.student] or not names
+    def _role(self, label: str, cells: Cells) -> str | None:
+        """What a row is, if it is no student's."""
+        is_first, role = not self.rows, _role_of(label)
+        if self.producer == CANVAS_GRADEBOOK and cells[self.student] in NO_ID:
+            # The label of its points possible is in the teacher's language.
+            return "maximum" if is_first and any(map(_is_mark, cells)) else role
+        if self.producer and role != "totals":
+            return None
+        if label in _ALSO_NAMES and cells[self.student]:
+            # It is a label only where no student's row could have it.
+            ids = {key(other[self.student]) for _, other in self.table}
+            if any(text.isalpha() and not _role_of(text) for text in ids):
+                return None
+        if role and not is_first:
+            # Below the students, it may be the highest mark or their sum.
+            labels = {row_label(other[self.student], other) for _, other in self.table}
+            is_highest = label.startswith("max") and labels & {"min", "minimum"}
+            if is_highest or _STATISTIC_ROW.fullmatch(label):
+                return "totals"
+        return role
 
     def _holds_marks(self, place: int) -> bool:
         """True of a column with any mark in it: a slip of the pen is then an error."""
@@ -164,13 +181,15 @@ class MarkSheet:
                 written.append((number, text.partition("/")[2].strip()))
             elif item.out_of is not None:
                 written.append((number, cells[item.out_of]))
+        found = None
         for number, text in written:
             try:
-                if (most := read_maximum(text, self._numbers)) is not None:
+                if most := read_maximum(text, self._numbers):
                     return most
+                found = most if found is None else found
             except InputError as error:
                 raise self.table.error(f"{shown(item.name)}: {error}", number) from None
-        return None
+        return found
 
     def share(self, cells: Cells, item: Item) -> float | None:
         """The mark as a share of the item's maximum; None if there is no mark."""
@@ -183,7 +202,8 @@ class MarkSheet:
             raise InputError(f"{shown(text)} under {shown(item.name)} is not out of {maximum:g}")
         share = mark.points / (mark.out_of or maximum or 1)
         # An export has penalties and extra credit. By hand, -1 or 99 may as well mean absent.
-        if not 0 <= share <= 1 + _ROUNDING and not (self.producer and maximum):
+        is_export = self.producer and (self._total or self.producer != MOODLE_QUIZ)
+        if not 0 <= share <= 1 + ROUNDING and not (is_export and maximum):
             how = f"with {option('max_marks')}" if self._flag == "posttest_items" else "as q1 /5"
             raise InputError(
                 f"{shown(item.name)} has a mark of {text}, outside 0 to {maximum or 1:g}; give its "
@@ -202,8 +222,19 @@ class MarkSheet:
             ) from None
 
     def taken_at(self, cells: Cells) -> datetime | None:
+        return self._dates.of_a_test(self._date(cells), "taken_at")
+
+    def _date(self, cells: Cells) -> str:
         text = "" if self._taken_at is None else cells[self._taken_at]
-        return self._dates.of_a_test(text, "taken_at")
+        return "" if is_missing(text) else text
+
+
+def _role_of(label: str) -> str | None:
+    if MAXIMUM.fullmatch(label) or label in ("marks", "points"):
+        return "maximum"
+    if _KEY_ROW.fullmatch(label):
+        return "key"
+    return "totals" if label in SUMMARY_ROWS or _STATISTIC_ROW.fullmatch(label) else None
 
 
 @lru_cache(maxsize=4096)

@@ -60,6 +60,6 @@ def rows_of(table: Table, places: Sequence[int]) -> list[Row]:
 
     if rows and row_label("", rows[-1][1]) in TOTALS:
         _, *filled = (place for place, text in enumerate(rows[-1][1]) if text)
-        if all(place in places and is_sum(place) for place in filled):
+        if not filled or ({*filled} & {*places} and all(map(is_sum, filled))):
             rows.pop()
     return [Row(table, line, cells, numbers) for line, cells in rows]

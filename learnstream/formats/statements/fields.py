@@ -16,7 +16,7 @@ Fields = dict[str, Any]
 _AMOUNT = r"(?:(\d{1,12}(?:[.,]\d{1,12})?)%s)?"
 _DURATION = re.compile(f"P{_AMOUNT}{_AMOUNT}(?:T{_AMOUNT}{_AMOUNT}{_AMOUNT})?" % tuple("WDHMS"))
 _SECONDS_IN = (604_800, 86_400, 3_600, 60, 1)
-_ISO_DATE = re.compile(r"\d{4}-?W?\d\d")
+_ISO_DATE = re.compile(r"[-+]?\d{4,6}-?W?\d\d")
 
 
 class MalformedError(InputError):

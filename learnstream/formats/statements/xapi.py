@@ -152,6 +152,8 @@ def _student(actor: Any, context: Context) -> str:
     if context.from_files and (name := text_at(actor, "name")):
         context.summary.note("Actors with only a name were told apart by that name")
         return name
+    if part(actor, "account", "name") == "":
+        raise InputError("actor.account.name: it is empty")
     raise MalformedError(
         "actor: needs mbox, mbox_sha1sum, openid, or account with homePage and name"
     )

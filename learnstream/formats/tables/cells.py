@@ -36,7 +36,7 @@ def row_label(id_text: str, cells: Sequence[str]) -> str:
     """The key of a row's id; without one, of its first word, as in a row of averages."""
     words = (cell for cell in cells if cell[:1].isalpha() and cell not in NO_ID)
     # Ids that are numbers may have been added up too.
-    is_no_id = id_text in NO_ID or key(cells[0]) in TOTALS
+    is_no_id = id_text in NO_ID or (id_text[0].isdecimal() and key(cells[0]) in TOTALS)
     return key(next(words, "") if is_no_id else id_text).rstrip(":")
 
 

@@ -32,17 +32,8 @@ from learnstream.schemas.limits import MAX_EVENT_BYTES, MAX_TEXT_LENGTH
 from learnstream.schemas.reading import VALUES_PREFIX, ReadSettings
 
 _OWNER = ("student_id", "course", "group", "school")
-_CONTENT = (
-    "type",
-    "item",
-    "skills",
-    "correct",
-    "out_of",
-    "attempt",
-    "action",
-    "target",
-    "location",
-)
+_ANSWER = ("item", "skills", "correct", "out_of", "attempt")
+_CONTENT = ("type", *_ANSWER, "action", "target", "location")
 _FIELDS_OF = {
     kind.model_fields["type"].default: frozenset(kind.model_fields)
     for kind in get_args(Event)

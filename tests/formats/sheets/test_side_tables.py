@@ -14,6 +14,11 @@ LOG = "student_id,item,skills,correct,timestamp\ns1,p1,,1,2026-01-31\ns2,p2,own,
 PROFILE = "student_id,pre1,cohort\ns1,1,lab\ns2,,home\n"
 
 
+def test_a_row_of_totals_may_add_up_optional_columns_too(save):
+    path = save("skill,prior,forget\na,0.5,0.25\nb,0.25,0\nTotal,0.75,0.25\n")
+    assert [row.text("skill") for row in read_rows(path, ["skill", "prior"])] == ["a", "b"]
+
+
 def test_profiles_come_first_and_an_empty_cell_is_missing(save):
     events = read(save(LOG), profile=save(PROFILE))
     assert [event.type for event in events] == ["profile", "profile", "response", "response"]
