@@ -22,6 +22,15 @@ from learnstream.web.settings import GatewaySettings
 from learnstream.web.tokens import Grant, sign
 
 SECRET = "a secret that only these tests use"
+SAFARI_15 = """
+    delete AbortSignal.any; delete AbortSignal.timeout; delete AbortSignal.prototype.reason;
+    delete AbortSignal.prototype.throwIfAborted; delete Array.prototype.at;
+    delete Array.prototype.findLast; delete Array.prototype.toSorted; delete Object.groupBy;
+    delete Map.groupBy; delete Promise.withResolvers; delete window.structuredClone;
+    delete window.BroadcastChannel; delete ReadableStream.prototype[Symbol.asyncIterator];
+    delete Object.hasOwn; delete String.prototype.at; delete Array.prototype.toReversed;
+"""
+"""A script that takes from Chromium what Safari 15.0 lacks."""
 ODD_IDS = ["a/b", "100%", "%2F", "a b+c", "a?b#c", "x/predict", "..", "{é}:学生", "a\nb\0", "007"]
 
 _numbers = count()

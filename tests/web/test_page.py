@@ -1,4 +1,4 @@
-"""The class page in headless Chromium, on both hosts."""
+"""The class page in headless Chromium, less what Safari 15.0 lacks, on both hosts."""
 
 import csv
 import re
@@ -11,10 +11,16 @@ from playwright.sync_api import expect
 from tests.hosts.hosts import opened
 from tests.support.courses import items
 from tests.web.classroom.lessons import ago, dated, simulated
-from tests.web.gateways import Caller, answer, answers, embedded, roster_of, serving
+from tests.web.gateways import SAFARI_15, Caller, answer, answers, embedded, roster_of, serving
 
 MARKUP = '<img src=x onerror="alert(1)">  &amp; </td>'
 STUCK = "0" * 10
+
+
+@pytest.fixture
+def page(page):
+    page.add_init_script(SAFARI_15)
+    return page
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +136,12 @@ def test_a_childs_page_follows_the_days(page, school, wait_days):
     expect(weakest).to_have_text(re.compile(rf"^weak.*{today:.0%} today, was \d+%"))
     assert today < was - 0.05
     weakest.click()
-    page.locator("#due").get_by_role("button", name="Resume practice").click()
+    button, asked = page.locator("#due").get_by_role("button", name="Resume practice"), []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    button.click()
+    assert asked[0].startswith("“weak” is mastered.") and button.is_enabled()
+    page.once("dialog", lambda dialog: dialog.accept())
+    button.click()
     expect(page.locator("#due")).to_contain_text("It still counts as mastered")
     expect(page.locator("#due .changes").first).to_contain_text("Practice was resumed")
     expect(page.locator(".facts")).to_contain_text("7 of 8 skills mastered")

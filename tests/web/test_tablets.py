@@ -19,19 +19,13 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.opening import open_host
 from tests.hosts.hosts import opened
 from tests.support.waiting import wait_until
-from tests.web.gateways import Caller, answer, embedded, mastering, serving, token
+from tests.web.gateways import SAFARI_15, Caller, answer, embedded, mastering, serving, token
 
-SAFARI_15 = """
-    delete AbortSignal.any; delete AbortSignal.timeout; delete AbortSignal.prototype.reason;
-    delete AbortSignal.prototype.throwIfAborted; delete Array.prototype.at;
-    delete Array.prototype.findLast; delete Array.prototype.toSorted; delete Object.groupBy;
-    delete Map.groupBy; delete Promise.withResolvers; delete window.structuredClone;
-    delete window.BroadcastChannel; delete ReadableStream.prototype[Symbol.asyncIterator];
-"""
 PLAIN_HTTP = """
     delete Navigator.prototype.serviceWorker; delete Navigator.prototype.locks;
     delete Crypto.prototype.randomUUID; delete window.caches;
 """
+FULL_STORAGE = "void (Storage.prototype.setItem = () => { throw new DOMException('full') })"
 CONNECT = """async (options) => {
     const { Learnstream } = await import("/client/learnstream.js");
     Object.assign(window, { heard: [], errors: [] });
@@ -198,7 +192,7 @@ def test_an_answer_and_the_next_question_take_one_request(tablet, api):
         return [(await sent).status, next];
     }"""
     tab, asked = tablet.client(api.address, course=api.course, student="ada"), []
-    tab.on("request", lambda sent: asked.extend(re.findall(r"/(events|next)\?", sent.url)))
+    tab.on("request", lambda sent: asked.extend(re.findall(r"/(events|next)\b", sent.url)))
     candidate = {"item": "a & b", "skills": ["slope"]}
     for request, outcome, routes in [
         ({"candidates": [candidate]}, "a & b", ["events"]),
@@ -265,6 +259,31 @@ def test_children_change_places_in_the_game_while_the_gateway_is_away(tablet, ap
         )
     tablet.until(page.get_by_role("alert").is_hidden)
     assert (seq(api, anna), seq(api, ben)) == (2, 1)
+
+
+@pytest.mark.parametrize("storage", ["", FULL_STORAGE], ids=["room", "full"])
+def test_the_game_sends_the_last_childs_answers_with_that_childs_token(
+    tablet, guarded_address, course, holder, storage
+):
+    page, server = tablet.tab(f"{guarded_address}/game/"), holder("server")
+    page.evaluate(storage)
+    with tablet.away():
+        for name in ("Anna", "Ben"):
+            page.goto(f"{guarded_address}/game/#token={token('player', course, name)}")
+            expect(page.locator("#who")).to_contain_text(name)
+            hop(page)
+    tablet.until(lambda: (seq(server, "Anna"), seq(server, "Ben")) == (1, 1))
+
+
+def test_the_game_forgets_an_erased_childs_stops(tablet, tmp_path):
+    with embedded(tmp_path) as api:
+        ada = start(page := tablet.tab(f"{api.address}/game/"), "ada")
+        api.publish(mastering(ada, "adding"))
+        chip = page.locator("#skills li").first
+        tablet.until(lambda: chip.inner_text() == "adding: you did it!")
+        with opened(tmp_path) as host:
+            host.erase([(api.course, ada)])
+        tablet.until(lambda: chip.inner_text() == "adding")
 
 
 def test_the_game_outlasts_a_reload_and_its_token(tablet, guarded_address, course, holder):

@@ -51,11 +51,11 @@ class MissCounts:
 
     def __init__(self, questions: Questions) -> None:
         self._questions = questions
-        self._tallies = np.zeros((len(questions.keys), 2), np.int32)
-        """For each slot, the students who tried its item and those who missed it."""
+        self._tallies = np.zeros((2, len(questions.keys), 2), np.int32)
+        """Earlier and lately, for each slot: the students who tried its item, and who missed it."""
 
-    def add(self, skills: Collection[SkillState]) -> None:
-        """Count one more student, from the `history` and `items` of their skills."""
+    def add(self, skills: Collection[SkillState], since: float) -> None:
+        """Count one more student. A skill that they practised from `since` on counts as lately."""
         if self._questions.items:
             items = [skill.items for skill in skills]
             _count(
@@ -64,12 +64,13 @@ class MissCounts:
                 np.frombuffer(b"".join(items), "<u4"),
                 ints(map(len, items)) // ITEM_KEY_BYTES,
                 ints([skill.history for skill in skills]),
+                ints([(skill.practised_at or since) >= since for skill in skills]),
             )
 
     def most_missed(self, skill: str | None = None) -> tuple[list[MissedQuestion], int]:
-        """The most-missed questions of one skill or of all, and how many were missed at all."""
+        """The most-missed questions of one skill, or lately of all, and how many were missed."""
         items, skills = self._questions.items, self._questions.skills
-        tried, missed = self._tallies.T.tolist()
+        tried, missed = (self._tallies.sum(axis=0) if skill else self._tallies[1]).T.tolist()
         ranked = sorted(
             (-missed[slot], tried[slot], item)
             for slot, item in items.items()
@@ -88,6 +89,7 @@ def _count(
     answered: NDArray[np.uint32],
     lengths: Ints,
     histories: Ints,
+    lately: Ints,
 ) -> None:
     """`answered` holds each skill's items in turn, newest first, and `lengths` their number."""
     seen, mask, at = np.zeros(len(keys), np.bool_), len(keys) - 1, 0
@@ -99,7 +101,7 @@ def _count(
             while keys[slot] != key and keys[slot]:
                 slot = (slot + 1) & mask
             is_latest = not seen[slot]
-            tallies[slot, 0] += is_latest
-            tallies[slot, 1] += is_latest & ~(histories[skill] >> age)
+            tallies[lately[skill], slot, 0] += is_latest
+            tallies[lately[skill], slot, 1] += is_latest & ~(histories[skill] >> age)
             seen[slot] = True
         at += length

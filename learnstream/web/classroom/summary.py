@@ -112,7 +112,7 @@ class ClassLoader:
         first = len(self.pairs) // PAIR.itemsize
         self.pairs += pairs_of(practised, placed, self.course.policy.declares_mastery)
         self.skill_rows += array("i", map(self.skills.__getitem__, practised))
-        self.misses.add(practised.values())
+        self.misses.add(practised.values(), (state.practised_at or LONG_AGO) - _LATELY)
         self.students.append(
             StudentSummary(
                 student_id,

@@ -24,7 +24,7 @@ const element = (tag, textContent, className) => Object.assign(document.createEl
 let visit;
 
 async function begin(player) {
-  visit?.client.close();
+  if (visit) end(visit);
   // A 403 here is about another child's answers, which the notice counts.
   const client = new Learnstream({ ...player, onError: (error) => error.status === 403 || report(own, error) });
   const own = (visit = { player, client, trouble: null, stops: new Map(QUESTIONS.map(({ skills }) => [skills[0], null])) });
@@ -44,13 +44,21 @@ async function begin(player) {
   };
 }
 
+// The client stays until its player's answers are sent: only it has their token, and what a full storage refused.
+async function end({ player, client, unfollow }) {
+  unfollow?.();
+  if (player) await client.flush().catch(console.warn);
+  client.close();
+}
+
 async function play(own) {
   const { client, stops } = own;
   let onChange = () => {};
-  client.follow(({ skill, reason }) => {
+  const onDecision = ({ skill, reason }) => {
     if (stops.has(skill)) showSkills(stops.set(skill, reason));
     onChange();
-  });
+  };
+  own.unfollow = client.follow(onDecision, { onErasure: () => stops.forEach((_, skill) => onDecision({ skill, reason: null })) });
   showPond(own);
 
   for (;;) {

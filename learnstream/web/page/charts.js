@@ -1,7 +1,7 @@
 // Bars, rows of answers, and lines over time. Positions are percentages, so text keeps its size.
 
 import { h } from "./dom.js";
-import { date, time } from "./words.js";
+import { date, last, time } from "./words.js";
 
 const MOST_MARKS = 60;
 const MARK_GAP = 12;
@@ -95,12 +95,12 @@ export function timeline(points, top, format, label) {
 
 // [place, text] where a new day begins, or a new minute if it is all one day, as far as they fit.
 function ticks(points) {
-  const oneDay = date(points[0].at) === date(points.at(-1).at);
+  const oneDay = date(points[0].at) === date(last(points).at);
   const write = oneDay ? time : date;
   const found = [[0, date(points[0].at)]];
   let previous = write(points[0].at);
   points.forEach(({ at }, place) => {
-    if (place - found.at(-1)[0] < LABEL_GAP * (points.length - 1)) return;
+    if (place - last(found)[0] < LABEL_GAP * (points.length - 1)) return;
     const text = write(at);
     if (text !== previous) found.push([place, (previous = text)]);
   });

@@ -6,7 +6,7 @@ import { h, name } from "./dom.js";
 import { card, fading, heading, moment, separated, shortList, skillLink, studentLink } from "./parts.js";
 import { studentsCard } from "./students.js";
 import { itemsCard, testsCard } from "./tests.js";
-import { count, number } from "./words.js";
+import { count, last, number } from "./words.js";
 
 const FEW = 5;
 const FEW_IN_NEED = 6;
@@ -82,11 +82,7 @@ function helpCard({ help, needing_help: needing, in_trouble_now: urgent, earlier
 function inNeed(student) {
   const [first, ...others] = student.concerns;
   const fromAnswers = student.concerns.filter(({ kind }) => kind === "stuck" || kind === "struggling");
-  const at =
-    fromAnswers
-      .map((concern) => concern.at)
-      .sort()
-      .at(-1) ?? first.at;
+  const at = last(fromAnswers.map((concern) => concern.at).sort()) ?? first.at;
   return h(
     "li",
     { class: "entry", "data-key": student.student_id },
@@ -166,7 +162,7 @@ export const questionsCard = ({ questions, question_count: total }) =>
   card(
     "questions",
     "Most-missed questions",
-    "By each student's latest answer.",
+    ["By each student's latest answer", chosen().skill ? "." : ", on the skills of their last four weeks of work."],
     shortList("questions", questions, FEW, "question", missedQuestion, total),
   );
 

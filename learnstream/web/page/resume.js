@@ -10,6 +10,11 @@ const NEWS = {
   pending: "The resume is saved, and takes effect shortly.",
 };
 
+const warning = (skill) =>
+  `“${skill}” is mastered. Resume practice on it?\n\n` +
+  "The game will ask it as an unfinished skill until it is mastered again, and its review date is dropped. " +
+  "It still counts as mastered. You cannot undo this here.";
+
 // By skill, for the student on the screen: {state, event, stop, problem}.
 let resumes = new Map();
 export const forgetResumes = () => (resumes = new Map());
@@ -24,7 +29,7 @@ function resumeOf({ name, status, stopped_seq: stop }) {
 // The button outlasts its use, so a second click or Enter lands on it, and does nothing.
 export function resumeButton(skill) {
   const state = resumeOf(skill)?.state;
-  const used = Object.hasOwn(NEWS, state);
+  const used = state in NEWS;
   return (
     (skill.status.stop || used) &&
     h(
@@ -33,6 +38,7 @@ export function resumeButton(skill) {
         "data-resume": skill.name,
         "data-stop": skill.stopped_seq,
         "data-at": skill.practised_at,
+        "data-reason": skill.status.reason,
         "aria-disabled": used,
       },
       used && state !== "sending" ? "Resumed ✓" : "Resume practice",
@@ -49,6 +55,7 @@ export function resumeNews(skill) {
 export async function resume(button, course, studentId, redraw) {
   if (button.getAttribute("aria-disabled") === "true") return;
   const [skill, stop, own] = [button.dataset.resume, Number(button.dataset.stop), resumes];
+  if (button.dataset.reason === "mastered" && !confirm(warning(skill))) return;
   // A second try sends the same event, in case the first did arrive.
   const earlier = own.get(skill);
   const event = earlier?.stop === stop ? earlier.event : newResume(course, studentId, skill);

@@ -6,7 +6,7 @@ import { h, name } from "./dom.js";
 import { backLink, badge, card, fading, heading, moment, nameOf, separated, shortList, skillLink } from "./parts.js";
 import { resumeButton, resumeNews, wasResumed } from "./resume.js";
 import { ownTestsCard } from "./tests.js";
-import { count, date, now, number, percent, time } from "./words.js";
+import { count, date, last, now, number, percent, time } from "./words.js";
 
 const FEW_SKILLS = 5;
 const RUNNING_ANSWERS = 20;
@@ -123,8 +123,8 @@ function state(skill, figure) {
   if (skill.why && status.reason !== "mastered")
     return [stoppedAt && h("span", { class: "quiet" }, "Stopped ", moment(stoppedAt), ": "), skill.why];
   if (standing === "struggling") {
-    const last = lastOutcomes(skill);
-    return `${last.filter(Boolean).length} of the last ${last.length} answers were right.`;
+    const marks = lastOutcomes(skill);
+    return `${marks.filter(Boolean).length} of the last ${marks.length} answers were right.`;
   }
   if (!skill.earned) return standing !== "placed" && FIGURES[figure](percent(status[figure]));
   const was = chance.was === null ? "" : `, and was ${percent(chance.was)} after the last answer`;
@@ -196,7 +196,7 @@ const story = (skill) => [
       skill.answers.map(({ at, p_correct: value, correct }) => ({ at, value, correct })),
       1,
       percent,
-      `${count(outcomes(skill).length, "answer")} from ${date(skill.answers[0].at)} to ${date(skill.answers.at(-1).at)}`,
+      `${count(outcomes(skill).length, "answer")} from ${date(skill.answers[0].at)} to ${date(last(skill.answers).at)}`,
     ),
   ],
   h(
@@ -233,7 +233,7 @@ function answersCard({ answers, concerns }) {
       points,
       1,
       percent,
-      `The share of right answers over time, ending at ${percent(points.at(-1).value)}`,
+      `The share of right answers over time, ending at ${percent(last(points).value)}`,
     ),
   );
 }
@@ -261,7 +261,7 @@ function forecastCard({ posttest, maximum_score: marks, scores, score_times: tim
         points,
         marks,
         number,
-        `Expected score, from ${points[0].value.toFixed(1)} to ${points.at(-1).value.toFixed(1)}`,
+        `Expected score, from ${points[0].value.toFixed(1)} to ${last(points).value.toFixed(1)}`,
       ),
     reasons(explanation),
   );

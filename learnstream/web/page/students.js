@@ -108,8 +108,8 @@ const score = ({ expected_score: expected, concerns }) =>
     : expected.toFixed(1);
 
 function cell({ cells }, skill) {
-  if (!Object.hasOwn(cells, skill)) return h("span", { class: "quiet" }, "–");
-  const { standing, right, asked } = cells[skill];
+  const { standing, right, asked } = cells[skill] ?? {};
+  if (!standing) return h("span", { class: "quiet" }, "–");
   return standing === "practising"
     ? h("span", { class: "quiet" }, asked ? `${right} of last ${asked}` : "resumed")
     : badge(standing);

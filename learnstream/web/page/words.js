@@ -14,6 +14,9 @@ let clockError = 0;
 export const setClock = (moment) => (clockError = Date.parse(moment) - Date.now());
 export const now = () => new Date(Date.now() + clockError);
 
+// Safari has `Array.at` only from 15.4.
+export const last = (list) => list[list.length - 1];
+
 export const number = (value) => value.toLocaleString("en");
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

@@ -187,6 +187,19 @@ def test_missed_questions_count_each_students_latest_first_attempt(tmp_path):
     assert of_one == [one for one in questions if "skill 3" in one["skills"]] != []
 
 
+def test_a_question_of_a_topic_that_was_left_is_most_missed_only_on_its_skill(tmp_path):
+    with embedded(tmp_path, flags=flags_with({"old": ["area"], "new": ["slope"]})) as api:
+        for student in "abc":
+            api.publish(dated([answer(student, False, ["area"], item="old")], days=120))
+            api.publish(dated([answer(student, student != "a", item="new")], days=40))
+        api.publish([answer("a", False, ["area"], item="old"), answer("a", False, item="new")])
+        views = api.overview(), api.get("/v1/class/skill", params={"skill": "area"})
+    assert [
+        [(one["item"], one["missed"], one["students"]) for one in view.json()["questions"]]
+        for view in views
+    ] == [[("old", 1, 1), ("new", 1, 3)], [("old", 3, 3)]]
+
+
 def test_search_ignores_case_accents_punctuation_and_the_order_of_words(tmp_path):
     roster = roster_of(
         tmp_path, ["s1,José Álvarez", "s2,Søren Bo", "s3,Émile", "s4,Liam O'Brien", "s5,émile"]
