@@ -68,18 +68,15 @@ class Curriculum:
                 self.chain_after[needed] = max(
                     self.chain_after[needed], self.chain_after[skill] + 1
                 )
+        sizes = (sum(len(one) * len(own[one]) for one in own) for own in self.bank.values())
+        self.breadth = len(self.bank.keys() | self.order) + max(sizes, default=0)
+        """About the most that one choice goes through: every skill, and one skill's items."""
 
     @cached_property
     def spent(self) -> set[str]:
         """The skills whose items are all retired."""
         skills = {name for item in self.retired for name in self.known.get(item, ())}
         return skills - self.bank.keys()
-
-    @cached_property
-    def breadth(self) -> int:
-        """About the most that one choice goes through: every skill, and one skill's items."""
-        sizes = (sum(len(one) * len(own[one]) for one in own) for own in self.bank.values())
-        return len(self.bank.keys() | self.order) + max(sizes, default=0)
 
     @property
     def note(self) -> str | None:

@@ -1,5 +1,6 @@
 """What keeps one caller from using up the gateway."""
 
+import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from learnstream.engine.engine import Engine
 from learnstream.hosts.sqlite.host import EmbeddedHost
 from learnstream.schemas.errors import OperationError
 from learnstream.web import limits, posting, server
-from learnstream.web.routes import events
+from learnstream.web.routes import events, students
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, Caller, answer, answers, embedded, mastering, serving, token
 
@@ -198,6 +199,35 @@ def test_storage_that_fails_is_logged_once(tmp_path, caplog):
     with serving(host) as address, Caller(address) as api:
         assert {api.try_to_publish(answer()).status_code for _ in range(3)} == {503}
     assert set(caplog.messages) == {"answering 503: the disk is full"} and len(caplog.messages) < 3
+
+
+def test_a_fault_is_a_500_whose_message_stays_out_of_the_log(tmp_path, caplog):
+    async def fail(*_):
+        raise KeyError(secret)
+
+    host, secret = WatchedHost(tmp_path), "a student's name"
+    host.student = fail
+    with serving(host) as address, Caller(address) as api:
+        for reply in api.student("s1"), api.next("s1"):
+            assert (reply.status_code, reply.headers["x-frame-options"]) == (500, "DENY")
+            assert reply.json() == {"detail": "the gateway failed; see its log"}
+    assert caplog.text.count("a request failed with KeyError") == 2
+    assert secret not in caplog.text
+
+
+def test_only_a_small_choice_is_made_on_the_event_loop(tmp_path, monkeypatch):
+    def noting_thread(*arguments):
+        apart.append(asyncio._get_running_loop() is None)
+        return choose(*arguments)
+
+    apart, choose = [], students.next_question
+    monkeypatch.setattr(students, "next_question", noting_thread)
+    items = [{"item": f"q{number}", "skills": ["slope"]} for number in range(600)]
+    with embedded(tmp_path) as api:
+        for course, candidates in (items[:9], None), (items[:9], items), (items, None):
+            api.put("/v1/courses/default", json={"items": course})
+            assert api.next("s1", {"candidates": candidates}).json()["item"] == "q0"
+    assert apart == [False, True, True]
 
 
 def test_a_token_has_only_so_many_streams_and_a_closed_one_frees_its_place(tmp_path, monkeypatch):

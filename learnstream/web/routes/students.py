@@ -234,7 +234,9 @@ async def next_after_post(
 async def _next(
     host: Host, key: StudentKey, state: StudentState, asked: NextRequest, at: datetime
 ) -> NextQuestion:
-    learnt, curriculum = await host.learnt(), host.contents.of(key[0]).curriculum
+    if "curriculum" not in vars(content := host.contents.of(key[0])):
+        await asyncio.to_thread(lambda: content.curriculum)  # A large one is slow to make.
+    learnt, curriculum = await host.learnt(), content.curriculum
     choose = partial(next_question, host.engine.view(key, state, learnt, at), curriculum, asked, at)
     size = curriculum.breadth + len(state.skills) + len(asked.skills or ())
     for one in asked.candidates or ():
