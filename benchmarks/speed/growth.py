@@ -238,7 +238,7 @@ async def _first_start(setup: Setup) -> dict[str, float]:
     places = {"XDG_CACHE_HOME": str(copy), "NUMBA_CACHE_DIR": str(copy), "PYTHONPATH": str(copy)}
     servers = ["--kafka", setup.kafka, "--redis", setup.redis, "--prefix", "fresh"]
     command = [sys.executable, "-m", "learnstream", "worker", *servers, "--model", setup.bundle]
-    began, signs = time.monotonic(), {"port": "Health", "topics": "Serving", "ready": "Ready"}
+    began, signs = time.monotonic(), {"port": "Health", "topics": "topics", "ready": "Ready"}
     worker = await asyncio.create_subprocess_exec(
         *map(str, command), cwd=copy, env=os.environ | places, stderr=subprocess.PIPE
     )

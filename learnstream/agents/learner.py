@@ -26,8 +26,8 @@ _SHORTEST_PAUSE_SECONDS, _QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 3.0, 20.0
 _MUCH_EVIDENCE_BYTES = 16 * 1024  # About a hundred answers.
 _BYTES_A_SECOND = 256 * 1024
 _SMALL_SNAPSHOT_BYTES = 256 * 1024
-_CREDIT_PER_BYTE_HEARD = 0.5  # An answer's evidence is smaller than its event.
-_MOST_CREDIT_BYTES, _MOST_DEBT_BYTES = 64 * 1024, 32 * 1024
+_CREDIT_PER_BYTE_HEARD = 0.3  # An answer's evidence is about as large as its event.
+_MOST_CREDIT_BYTES, _RESERVE_BYTES = 64 * 1024, 24 * 1024
 _STEP_BYTES = 128  # Of the record that names a change, with its share of a batch.
 
 
@@ -35,8 +35,8 @@ _STEP_BYTES = 128  # Of the record that names a change, with its share of a batc
 class Schedule:
     """Says when to publish: once much evidence has come, or it has paused, or has waited long.
 
-    Each record stays in the journal, so answers earn the room for it. In a quiet cluster, once the
-    first credit is spent, about a hundred answers go into each.
+    Each record stays in the journal, so answers earn the room for it. Steady play leaves a reserve,
+    so that its last answers are published when it pauses.
     """
 
     unpublished: int = _MUCH_EVIDENCE_BYTES
@@ -52,13 +52,21 @@ class Schedule:
         self.credit = min(self.credit + size * _CREDIT_PER_BYTE_HEARD, _MOST_CREDIT_BYTES)
 
     def is_due(self, now: float) -> bool:
-        ripe_at = min(self.last_heard + _QUIET_SECONDS, self.first_heard + _LONGEST_WAIT_SECONDS)
-        is_ripe = self.unpublished >= _MUCH_EVIDENCE_BYTES or now >= ripe_at
-        return self.unpublished > 0 and is_ripe and now >= self.not_before and self.credit >= 0
+        if not self.unpublished or now < self.not_before:
+            return False
+        if self._is_paused(now):
+            return self.credit >= 0
+        is_much = self.unpublished >= _MUCH_EVIDENCE_BYTES
+        is_old = now >= self.first_heard + _LONGEST_WAIT_SECONDS
+        return (is_much or is_old) and self.credit >= _RESERVE_BYTES
 
     def note_published(self, size: int, now: float) -> None:
-        self.unpublished, self.credit = 0, max(self.credit - size, -_MOST_DEBT_BYTES)
+        lowest = -_RESERVE_BYTES if self._is_paused(now) else 0
+        self.unpublished, self.credit = 0, max(self.credit - size, lowest)
         self.not_before = now + max(_SHORTEST_PAUSE_SECONDS, size / _BYTES_A_SECOND)
+
+    def _is_paused(self, now: float) -> bool:
+        return now >= self.last_heard + _QUIET_SECONDS
 
 
 @dataclass

@@ -5,6 +5,7 @@ import logging
 import signal
 import time
 import traceback
+from typing import TypeVar
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from threadpoolctl import threadpool_limits
@@ -28,15 +29,17 @@ from learnstream.hosts.metrics import WorkerMetrics
 from learnstream.journal.rebuild import warn_if_unused
 from learnstream.schemas.connection import KafkaSettings, RedisSettings
 from learnstream.schemas.errors import InputError, OperationError
+from learnstream.schemas.settings import EngineSettings
 from learnstream.tutoring.editing import Flags
 
-_LOADING_SECONDS = 0.5
+_LOADING_SECONDS = 0.9
+_Result = TypeVar("_Result")
 
 _log = logging.getLogger(__name__)
 
 
 def run_worker(
-    engine: Engine,
+    models: EngineSettings,
     rules: Rules,
     flags: Flags,
     kafka: KafkaSettings,
@@ -49,7 +52,7 @@ def run_worker(
     # Batches are too small to gain from threads, and more workers are the way to use more cores.
     threadpool_limits(1)
     try:
-        tuning.run(_serve(engine, rules, flags, kafka, store, own))
+        tuning.run(_serve(models, rules, flags, kafka, store, own))
     except (InputError, OperationError):
         raise
     except Exception as error:
@@ -63,13 +66,17 @@ def run_worker(
 
 
 async def _serve(
-    engine: Engine,
+    models: EngineSettings,
     rules: Rules,
     flags: Flags,
     brokers: KafkaSettings,
     store: Store,
     settings: WorkerSettings,
 ) -> None:
+    # The port and the topics do not wait for the models, so that games can publish meanwhile.
+    loading = asyncio.ensure_future(asyncio.to_thread(Engine.from_settings, models))
+    if (await asyncio.wait([loading], timeout=_LOADING_SECONDS))[0]:
+        loading.result()  # Wrong settings need no server to be told.
     watchdog = Watchdog(settings.patience)
     metrics = _start_metrics(settings, watchdog)
     for note in store.redis.check_no_eviction():
@@ -78,7 +85,8 @@ async def _serve(
         kafka.on_progress = watchdog.beat
         kafka.layout = kafka.admin.prepare(settings.partitions)
         journal_checks.check_retention(kafka)
-        courses = CourseLog(kafka, store)
+        _log.info("The topics are ready")
+        engine, courses = await _loaded(loading, watchdog), CourseLog(kafka, store)
         stored = await courses.contents(await courses.newest())
         priors = Priors(stored.after(flags.changes(stored)), rules.course)
         switch = await switching.join(kafka, store, engine, priors)
@@ -91,7 +99,7 @@ async def _serve(
         engine = await engine_of(kafka, switch, engine)
         metrics.serving(switch.engine)
         _log.info("Serving %s", name_bundles(switch.engine))
-        await _warm_up(engine, watchdog)
+        await _loaded(asyncio.ensure_future(asyncio.to_thread(engine.warm_up)), watchdog)
 
         agents = Agents(kafka, store, engine, switch, rules, courses, settings, metrics, watchdog)
         loop = asyncio.get_running_loop()
@@ -102,15 +110,14 @@ async def _serve(
         await agents.run()
 
 
-async def _warm_up(engine: Engine, watchdog: Watchdog) -> None:
-    """Load the kernels, which may need compiling. Games can already publish meanwhile."""
-    loading = asyncio.ensure_future(asyncio.to_thread(engine.warm_up))
+async def _loaded(loading: asyncio.Future[_Result], watchdog: Watchdog) -> _Result:
+    watchdog.beat()
     if not (await asyncio.wait([loading], timeout=_LOADING_SECONDS))[0]:
         _log.info("Loading the models. After an install they are compiled, which can take a minute")
     while not loading.done():
         watchdog.beat()
         await asyncio.wait([loading], timeout=_LOADING_SECONDS)
-    loading.result()
+    return loading.result()
 
 
 def _start_metrics(settings: WorkerSettings, watchdog: Watchdog) -> WorkerMetrics:

@@ -15,9 +15,8 @@ def worker(
 ) -> None:
     """Run the intake and modeler agents on Kafka and Redis. Start more to share the load."""
     from learnstream.agents.worker import run_worker
-    from learnstream.engine.engine import Engine
     from learnstream.formats.live import Rules
     from learnstream.formats.sheets.course import read_flags
 
     rules, flags = Rules.of(records), read_flags(records)
-    run_worker(Engine.from_settings(engine), rules, flags, kafka, redis, settings)
+    run_worker(engine, rules, flags, kafka, redis, settings)

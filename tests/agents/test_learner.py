@@ -43,7 +43,17 @@ def test_over_a_quiet_week_the_records_take_less_room_than_the_evidence(answers)
         if schedule.is_due(now):
             schedule.note_published(8000, now)
             records += 1
-    assert answers / 100 < records < 170 * answers / 8000
+    assert answers / 200 < records < 170 * answers / 8000
+
+
+def test_the_last_answers_of_a_long_lesson_are_published_when_it_ends():
+    schedule = Schedule()
+    for now in range(3000):
+        schedule.hear(170 * 20, now)
+        if schedule.is_due(now):
+            schedule.note_published(60_000, now)
+    schedule.hear(170, 3000)
+    assert schedule.is_due(3003)
 
 
 def test_two_workers_a_kill_a_rebuild_and_wipes_give_what_the_journal_says(stack):

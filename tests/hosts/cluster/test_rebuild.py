@@ -52,7 +52,7 @@ def uncontradicted(stops, engine, events):
 
 
 def rebuild_and_check(stack, new, events, generation, *options):
-    before, was = len(stack.read(stack.topics.decisions)), stops(stack)
+    before, was = len({one.value for one in stack.read(stack.topics.decisions)}), stops(stack)
     kept = uncontradicted(was, new, events)
     now = true_stops(new, events) | kept
     changed = {pair for pair in was | now if was.get(pair) != now.get(pair)}
@@ -63,7 +63,8 @@ def rebuild_and_check(stack, new, events, generation, *options):
     assert_states_equal_replay(stack, new, events, generation, kept)
     assert stops(stack) == now
     decisions = stack.read_json(stack.topics.decisions)
-    assert len(decisions) == before + len(changed)
+    # The command and a worker may both announce a change, in the very same record.
+    assert len({one.value for one in stack.read(stack.topics.decisions)}) == before + len(changed)
     announced = [one for one in decisions if one["generation"] == generation]
     assert {(one["student_id"], one["skill"]) for one in announced} == changed
     assert len(stack.read(stack.topics.predictions)) == len(events)
