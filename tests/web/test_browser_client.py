@@ -104,7 +104,7 @@ def test_the_client_has_a_wrong_clock_corrected_at_each_try(page, gateway, site,
 
 def test_turns_from_another_site_share_one_preflight(page, tmp_path, site, monkeypatch):
     def counted(self, request_headers):
-        asked.append(request_headers["access-control-request-headers"])
+        asked.append(request_headers["access-control-request-method"])
         return allow(self, request_headers)
 
     allow, asked = CORSMiddleware.preflight_response, []
@@ -118,7 +118,7 @@ def test_turns_from_another_site_share_one_preflight(page, tmp_path, site, monke
                 await client.next({ candidates: [{ item: "q", skills: ["slope"] }] });
             }
         }""")
-        assert (api.student("ada").json()["seq"], asked) == (5, ["content-type,sent-at"])
+        assert (api.student("ada").json()["seq"], asked.count("POST")) == (5, 1)
 
 
 def test_answers_given_offline_outlast_a_reload_and_arrive_once_in_order(

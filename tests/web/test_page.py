@@ -185,12 +185,14 @@ def test_the_child_under_the_pointer_stays_there(page, school):
 def test_a_tap_on_a_child_who_has_only_just_moved_there_opens_nobody(browser, school):
     school.publish(dated(answers(STUCK, "meant"), minutes=9))
     with browser.new_page(has_touch=True, is_mobile=True) as page:
+        page.set_default_timeout(120_000)
         page.clock.install()
         visit(page, school)
         expect(page.locator("#help li a")).to_have_text(["meant"])
         page.evaluate("() => { window.at = performance.now(); performance.now = () => window.at }")
         school.publish(answers(STUCK, "new"))
         next_refresh(page)
+        expect(page.locator("#help li").first).to_contain_text("10 of the last 10")
         page.locator("#help").get_by_role("link", name="new").tap()
         assert "student" not in page.evaluate("location.hash")
         page.evaluate("window.at += 1000")

@@ -107,7 +107,7 @@ def test_an_open_client_sends_what_closed_tabs_left_in_order_days_later(tablet, 
     with tablet.away():
         for tab, own in [(anna, "abcde"), (ben, "p"), (second, "q"), (ben, "r"), (second, "s")]:
             tab.evaluate(ANSWER, own)
-            tablet.context.clock.fast_forward(1000)
+            tablet.context.clock.fast_forward(60_000)
         anna.close()
         second.close()
         tablet.context.clock.fast_forward(3 * 86_400_000)
@@ -115,6 +115,22 @@ def test_an_open_client_sends_what_closed_tabs_left_in_order_days_later(tablet, 
         assert ben.evaluate("Object.fromEntries(client.waitingByStudent)") == {"anna": 5, "ben": 4}
     tablet.until(lambda: ben.evaluate("client.waiting + localStorage.length") == 0)
     assert (items("anna"), items("ben")) == ("abcde", "pqrs")
+
+
+def test_a_later_answer_does_not_overtake_those_that_were_refused(tablet, played, course):
+    address, items = played
+    tablet.context.route("**/v1/**", lambda route: route.fulfill(status=404))
+    anna, ben = (tablet.client(address, course=course, student=one) for one in ("anna", "ben"))
+    for item in "ab":
+        anna.evaluate(ANSWER, item)
+        assert anna.evaluate(FLUSH) == 404
+    tablet.until(lambda: ben.evaluate("errors"))
+    anna.evaluate("client.close()")
+    tablet.context.unroute("**/v1/**")
+    anna.evaluate(ANSWER, "c")
+    with Caller(address, course) as api:
+        tablet.until(lambda: seq(api, "anna") == 3)
+    assert items("anna") == "abc"
 
 
 def test_an_idle_client_sends_what_version_0_2_0_stored(tablet, played, course):
@@ -273,6 +289,16 @@ def test_the_game_sends_the_last_childs_answers_with_that_childs_token(
             expect(page.locator("#who")).to_contain_text(name)
             hop(page)
     tablet.until(lambda: (seq(server, "Anna"), seq(server, "Ben")) == (1, 1))
+
+
+def test_the_game_tells_of_an_outage_only_while_it_keeps_answers(tablet, api):
+    page = tablet.tab(f"{api.address}/game/?course={api.course}")
+    with tablet.away():
+        start(page, "Anna")
+        expect(page.locator("#question")).to_contain_text("Hop to")
+        assert page.get_by_role("alert").is_hidden()
+        hop(page)
+        expect(page.get_by_role("alert")).to_contain_text("We cannot reach")
 
 
 def test_the_game_forgets_an_erased_childs_stops(tablet, tmp_path):

@@ -28,9 +28,7 @@ def due_skills(summary: ClassSummary) -> dict[str, list[str]]:
     """What each student is due to review. The models run for each, so a large class is sampled."""
     return {
         summary.students[place].student_id: [
-            name
-            for name, progress in summary.progress_of(place).items()
-            if progress in ("due", "lapsed")
+            name for name, now in summary.progress_of(place).items() if now in ("due", "lapsed")
         ]
         for place in sample(np.flatnonzero(due_counts(summary.by_student)).tolist(), _MOST_STUDENTS)
     }

@@ -20,6 +20,7 @@ export class Outbox {
   #owner;
   #storage;
   #entries = new Map();
+  #refusals = new Map(); // By entry, why it has to stay.
   #sending = null;
   #position = 0;
 
@@ -30,7 +31,7 @@ export class Outbox {
     this.#storage = storage;
     if (storage) {
       gateway.every(LOOK_MS, () => this.#start());
-      gateway.every(REFUSAL_MS, () => this.#forgetRefusals());
+      gateway.every(REFUSAL_MS, () => this.#refusals.clear());
     }
     if (this.#unsent().length) this.#start();
   }
@@ -50,7 +51,6 @@ export class Outbox {
     } catch (error) {
       this.#gateway.onError(error); // The storage is full. The event is still sent while this page lives.
     }
-    this.#forgetRefusals(this.#owner); // It must not overtake them.
     this.#start();
     promised.add(key);
     return new Promise((resolve, reject) => (entry.promise = { resolve, reject }));
@@ -61,8 +61,8 @@ export class Outbox {
     this.#forgetRefusals(this.#owner);
     const entries = this.#due();
     await this.#tried(entries, signal);
-    const refused = entries.find(({ owner, refusal }) => owner === this.#owner && refusal);
-    if (refused) throw refused.refusal;
+    const refused = entries.find((entry) => entry.owner === this.#owner && this.#refusals.has(entry));
+    if (refused) throw this.#refusals.get(refused);
   }
 
   // Waits until the owner's events have been tried. The request that takes the last of them, if it
@@ -86,6 +86,7 @@ export class Outbox {
     const entry = { key, json, owner, position: Number(position), event: parsed(json) };
     this.#position = Math.max(this.#position, entry.position);
     this.#entries.set(key, entry);
+    this.#forgetRefusals(owner); // It must not overtake them.
     return entry;
   }
 
@@ -107,12 +108,13 @@ export class Outbox {
   }
 
   // Of others' events only play is sent, or a child could leave a regrade for a teacher's token.
-  #isDue({ key, owner, event, refusal }) {
-    return !refusal && (owner === this.#owner || (PLAY.includes(event.type) && !promised.has(key)));
+  #isDue(entry) {
+    const { key, owner, event } = entry;
+    return !this.#refusals.has(entry) && (owner === this.#owner || (PLAY.includes(event.type) && !promised.has(key)));
   }
 
   #forgetRefusals(owner) {
-    for (const entry of this.#entries.values()) if (!owner || entry.owner === owner) entry.refusal = null;
+    for (const entry of this.#refusals.keys()) if (entry.owner === owner) this.#refusals.delete(entry);
   }
 
   // Sends all that is due. The promise is that of the request under way.
@@ -178,7 +180,7 @@ export class Outbox {
       this.#gateway.onError(new LearnstreamError(`events of ${whose} stay on this device: ${error.message}`, error.status));
     }
     for (const entry of entries) {
-      entry.refusal = error;
+      this.#refusals.set(entry, error);
       entry.isFound ||= this.#storage?.getItem(entry.key) === entry.json;
       settle(entry, error);
     }

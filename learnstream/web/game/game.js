@@ -144,10 +144,12 @@ function report(own, error) {
 
 function showNotice() {
   const { player, client, trouble } = visit;
-  const lines = [];
+  const [lines, waiting] = [[], client.waitingByStudent];
+  // An outage that holds up nothing is no news, and might be over.
+  const isHeldUp = trouble && (waiting.has(player?.student) || trouble.status < 500);
   if (player && trouble?.status === 401) lines.push("Ask your teacher for a new link. You can keep playing.");
-  else if (player && trouble) lines.push("We cannot reach your teacher just now. You can keep playing.");
-  for (const [student, count] of client.waitingByStudent) {
+  else if (player && isHeldUp) lines.push("We cannot reach your teacher just now. You can keep playing.");
+  for (const [student, count] of waiting) {
     const answers = count === 1 ? "1 answer" : `${count} answers`;
     if (student !== player?.student) lines.push(`This device is keeping ${answers} for ${nameOf(student)}.`);
     else if (trouble) lines.push(`This device is keeping ${answers} for you.`);

@@ -3,7 +3,7 @@
 import { chosen } from "./address.js";
 import { bar, strip } from "./charts.js";
 import { h, name } from "./dom.js";
-import { card, fading, heading, moment, separated, shortList, skillLink, studentLink } from "./parts.js";
+import { card, entry, fading, heading, moment, quiet, separated, shortList, skillLink, studentLink } from "./parts.js";
 import { studentsCard } from "./students.js";
 import { itemsCard, testsCard } from "./tests.js";
 import { count, last, number } from "./words.js";
@@ -83,9 +83,8 @@ function inNeed(student) {
   const [first, ...others] = student.concerns;
   const fromAnswers = student.concerns.filter(({ kind }) => kind === "stuck" || kind === "struggling");
   const at = last(fromAnswers.map((concern) => concern.at).sort()) ?? first.at;
-  return h(
-    "li",
-    { class: "entry", "data-key": student.student_id },
+  return entry(
+    student.student_id,
     studentLink(student),
     h("span", { class: "quiet aside" }, moment(at)),
     h("p", { class: `concern ${first.kind}` }, name(first.text)),
@@ -116,9 +115,8 @@ function toReteach(skill) {
   const { lately } = skill;
   const behind = lately.stuck + lately.struggling;
   const unnamed = behind - skill.behind.length;
-  return h(
-    "li",
-    { class: "entry", "data-key": skill.name },
+  return entry(
+    skill.name,
     skillLink(skill.name),
     lately.students
       ? h("span", { class: "aside" }, h("b", {}, number(behind)), ` of ${number(lately.students)} behind`)
@@ -167,9 +165,8 @@ export const questionsCard = ({ questions, question_count: total }) =>
   );
 
 const missedQuestion = ({ item, skills, students, missed }) =>
-  h(
-    "li",
-    { class: "entry", "data-key": item },
+  entry(
+    item,
     h(
       "span",
       {},
@@ -192,9 +189,8 @@ const reviewsCard = ({ reviews, review_count: total, due_students: students, rev
   );
 
 const dueReview = ({ skill, students, chance }) =>
-  h(
-    "li",
-    { class: "entry", "data-key": skill },
-    h("span", {}, skillLink(skill), h("span", { class: "quiet" }, ` · ${count(students, "student").replace(" ", "\u00a0")}`)),
+  entry(
+    skill,
+    h("span", {}, skillLink(skill), quiet(` · ${count(students, "student").replace(" ", "\u00a0")}`)),
     h("span", { class: "aside" }, fading(chance)),
   );

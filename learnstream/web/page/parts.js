@@ -27,7 +27,7 @@ export const studentLink = (student) =>
     "a",
     { "data-key": student.student_id, href: addressWith({ student: student.student_id }) },
     name(nameOf(student)),
-    student.namesake && h("span", { class: "quiet" }, " (", name(student.student_id), ")"),
+    student.namesake && quiet(" (", name(student.student_id), ")"),
   );
 
 export const skillLink = (skill) =>
@@ -42,7 +42,7 @@ export const fading = (chance) =>
   chance && [
     h("b", {}, percent(chance.today)),
     " today",
-    chance.was !== null && h("span", { class: "quiet" }, `, was ${percent(chance.was)}`),
+    chance.was !== null && quiet(`, was ${percent(chance.was)}`),
   ];
 
 export const separated = (parts, separator) =>
@@ -64,6 +64,10 @@ export const card = (id, title, lead, ...content) =>
     lead && h("p", { class: "quiet lead" }, lead),
     content,
   );
+
+export const entry = (key, ...content) => h("li", { class: "entry", "data-key": key }, content);
+
+export const quiet = (...content) => h("span", { class: "quiet" }, content);
 
 // The first few entries, and a button for the rest. `key` names the list in the address.
 // `total` is how many there are, where the gateway sends only the first.

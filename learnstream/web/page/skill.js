@@ -3,7 +3,7 @@
 import { strip } from "./charts.js";
 import { h, name } from "./dom.js";
 import { legend, questionsCard, standingsBar } from "./overview.js";
-import { backLink, badge, card, fading, heading, moment, shortList, studentLink } from "./parts.js";
+import { backLink, badge, card, entry, fading, heading, moment, shortList, studentLink } from "./parts.js";
 import { count, number } from "./words.js";
 
 const BEHIND = ["stuck", "struggling"];
@@ -24,7 +24,7 @@ export function skillScreen(view, className) {
     const own = students.filter((one) => standings.includes(one.standing) && one.lately === (lately ?? one.lately));
     return (
       own.length > 0 &&
-      card(id, `${title}: ${number(own.length)}`, null, shortList(id, own, few, "student", entry))
+      card(id, `${title}: ${number(own.length)}`, null, shortList(id, own, few, "student", practiser))
     );
   });
   return [
@@ -48,10 +48,9 @@ export function skillScreen(view, className) {
   ];
 }
 
-const entry = (student) =>
-  h(
-    "li",
-    { class: "entry", "data-key": student.student_id },
+const practiser = (student) =>
+  entry(
+    student.student_id,
     studentLink(student),
     h("span", { class: "quiet aside" }, moment(student.practised_at)),
     h("span", {}, fading(student.chance) ?? badge(student.standing)),

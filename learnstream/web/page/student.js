@@ -3,7 +3,7 @@
 import { chosen } from "./address.js";
 import { bar, strip, timeline } from "./charts.js";
 import { h, name } from "./dom.js";
-import { backLink, badge, card, fading, heading, moment, nameOf, separated, shortList, skillLink } from "./parts.js";
+import { backLink, badge, card, fading, heading, moment, nameOf, quiet, separated, shortList, skillLink } from "./parts.js";
 import { resumeButton, resumeNews, wasResumed } from "./resume.js";
 import { ownTestsCard } from "./tests.js";
 import { count, date, last, now, number, percent, time } from "./words.js";
@@ -121,7 +121,7 @@ function verdict(skill, figure) {
 function state(skill, figure) {
   const { standing, status, chance, stopped_at: stoppedAt } = skill;
   if (skill.why && status.reason !== "mastered")
-    return [stoppedAt && h("span", { class: "quiet" }, "Stopped ", moment(stoppedAt), ": "), skill.why];
+    return [stoppedAt && quiet("Stopped ", moment(stoppedAt), ": "), skill.why];
   if (standing === "struggling") {
     const marks = lastOutcomes(skill);
     return `${marks.filter(Boolean).length} of the last ${marks.length} answers were right.`;
@@ -155,12 +155,7 @@ const troubledSkill = (skill, figure) =>
       h(
         "summary",
         {},
-        h(
-          "span",
-          { class: "quiet" },
-          count(outcomes(skill).length, "answer"),
-          skill.practised_at && [" · ", moment(skill.practised_at)],
-        ),
+        quiet(count(outcomes(skill).length, "answer"), skill.practised_at && [" · ", moment(skill.practised_at)]),
         latest(skill),
       ),
       story(skill),
@@ -276,7 +271,7 @@ function reasons([baseline, ...all]) {
     h(
       "li",
       { class: "reason", "data-key": `${kind} ${label}` },
-      h("span", {}, h("span", { class: "quiet" }, `${SOURCES[kind]}: `), name(label)),
+      h("span", {}, quiet(`${SOURCES[kind]}: `), name(label)),
       bar(
         marks < 0 ? { blank: widest + marks, stuck: -marks } : { blank: widest, mastered: marks },
         2 * widest,

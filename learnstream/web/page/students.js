@@ -3,7 +3,7 @@
 import { addressWith, chosen } from "./address.js";
 import { strip } from "./charts.js";
 import { h } from "./dom.js";
-import { badge, card, moment, separated, skillLink, studentLink } from "./parts.js";
+import { badge, card, moment, quiet, separated, skillLink, studentLink } from "./parts.js";
 import { count, number } from "./words.js";
 
 export const SKILL_COLUMNS = 4;
@@ -91,8 +91,8 @@ const row = (student, scored, skills) =>
         separated(
           [
             h("span", {}, `${number(student.mastered)} of ${number(student.begun)} mastered`),
-            student.due > 0 && h("span", { class: "quiet" }, `${number(student.due)} due`),
-            student.placed > 0 && h("span", { class: "quiet" }, `${number(student.placed)} placed`),
+            student.due > 0 && quiet(`${number(student.due)} due`),
+            student.placed > 0 && quiet(`${number(student.placed)} placed`),
             student.stuck > 0 && h("span", { class: "concern stuck" }, `${number(student.stuck)} stuck`),
           ],
           " · ",
@@ -109,9 +109,9 @@ const score = ({ expected_score: expected, concerns }) =>
 
 function cell({ cells }, skill) {
   const { standing, right, asked } = cells[skill] ?? {};
-  if (!standing) return h("span", { class: "quiet" }, "–");
+  if (!standing) return quiet("–");
   return standing === "practising"
-    ? h("span", { class: "quiet" }, asked ? `${right} of last ${asked}` : "resumed")
+    ? quiet(asked ? `${right} of last ${asked}` : "resumed")
     : badge(standing);
 }
 

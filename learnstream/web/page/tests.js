@@ -3,7 +3,7 @@
 import { addressWith } from "./address.js";
 import { h, name } from "./dom.js";
 import { get, isFinal } from "./gateway.js";
-import { backLink, card, heading, shortList, studentLink } from "./parts.js";
+import { backLink, card, entry, heading, quiet, shortList, studentLink } from "./parts.js";
 import { count, date, now, number, percent } from "./words.js";
 
 const FEW = 5;
@@ -42,16 +42,15 @@ const expects = (test) => (isAhead(test) ? "expected " : "if sat today, ");
 function listCard(tests, told) {
   const rank = (test) => (isAhead(test) ? 0 : test.at ? 2 : 1);
   const distance = ({ at }) => (at ? Math.abs(new Date(at) - now()) : 0);
-  const entry = (test) =>
-    h(
-      "li",
-      { class: "entry", "data-key": test.test },
+  const draw = (test) =>
+    entry(
+      test.test,
       h("a", { href: addressWith({ test: test.test, student: "", skill: "" }) }, name(test.test)),
       h("span", { class: "quiet aside" }, test.at && date(test.at)),
       told(test).map((line) => line && h("p", { class: "also" }, line)),
     );
   const sorted = [...tests].sort((a, b) => rank(a) - rank(b) || distance(a) - distance(b));
-  return tests.length > 0 && card("tests", "Tests", NO_PRACTICE, shortList("tests", sorted, FEW, "test", entry));
+  return tests.length > 0 && card("tests", "Tests", NO_PRACTICE, shortList("tests", sorted, FEW, "test", draw));
 }
 
 export const testsCard = (tests) =>
@@ -62,7 +61,7 @@ export const ownTestsCard = (tests) =>
     tests.filter(({ rows }) => rows.length),
     ({ rows: [{ forecast }], ...test }) => [
       outcome(test, forecast),
-      !forecast.result && h("span", { class: "quiet" }, atRisk(forecast)),
+      !forecast.result && quiet(atRisk(forecast)),
     ],
   );
 
@@ -85,24 +84,18 @@ function outcome(test, { result, expected_score: expected, out_of: outOf, interv
     ? [
         "scored ",
         marks(number(result.score), result.out_of),
-        h("span", { class: "quiet" }, ` · expected ${expected.toFixed(1)} of ${number(outOf)}`),
+        quiet(` · expected ${expected.toFixed(1)} of ${number(outOf)}`),
       ]
-    : [expects(test), marks(expected.toFixed(1), outOf), h("span", { class: "quiet" }, ` · ${range}`)];
+    : [expects(test), marks(expected.toFixed(1), outOf), quiet(` · ${range}`)];
 }
 
 // The explanation, less its first sentence, which only repeats the score.
 const atRisk = ({ explanation }) => explanation.slice(explanation.indexOf(". ") + 2);
 
 export function testScreen(title, [test], className) {
-  const entry = (row) =>
-    h(
-      "li",
-      { class: "entry", "data-key": row.student_id },
-      studentLink(row),
-      h("p", {}, outcome(test, row.forecast)),
-    );
+  const draw = (row) => entry(row.student_id, studentLink(row), h("p", {}, outcome(test, row.forecast)));
   const students = (id, title, lead, rows) =>
-    rows.length > 0 && card(id, title, lead, shortList(id, rows, FEW_STUDENTS, "student", entry));
+    rows.length > 0 && card(id, title, lead, shortList(id, rows, FEW_STUDENTS, "student", draw));
   const [sat, waiting] = [true, false].map((has) => test?.rows.filter((row) => !row.forecast.result !== has));
   return [
     backLink({ test: "" }, name(className)),
@@ -130,15 +123,14 @@ export const itemsCard = (items, someHaveSat) =>
     "Test questions likely to be missed",
     ["The expected share of each one's marks", someHaveSat ? ", for those with no result." : "."],
     shortList("test", items, FEW, "question", (item) =>
-      h(
-        "li",
-        { class: "entry", "data-key": item.name },
+      entry(
+        item.name,
         name(item.name),
         h(
           "span",
           { class: "aside" },
           h("b", {}, percent(item.chance)),
-          h("span", { class: "quiet" }, ` · ${number(item.likely_to_miss)} likely to miss it`),
+          quiet(` · ${number(item.likely_to_miss)} likely to miss it`),
         ),
       ),
     ),
@@ -152,9 +144,8 @@ const surprises = (key, { surprises: items }) =>
   items.length > 0 && [
     h("p", { class: "quiet" }, "The largest surprises, up to ten:"),
     shortList(key, items, FEW, "question", ({ item, expected, actual }) =>
-      h(
-        "li",
-        { class: "entry", "data-key": item },
+      entry(
+        item,
         name(item),
         h("span", { class: "aside" }, `expected ${percent(expected)}, scored `, h("b", {}, percent(actual))),
       ),

@@ -120,9 +120,7 @@ async def tests(
     gateway: Parts, grant: Caller, course: _Course = None, group: Identifier | None = None
 ) -> list[Check]:
     """For each test that these students have sat, what was forecast just before it."""
-    _refuse_players(grant)
-    name, host = course or _usual_course(gateway, grant), gateway.host
-    audience = readable(grant, Audience(name, groups=(group,) if group else None))
+    host, audience = gateway.host, _class(grant, course or _usual_course(gateway, grant), group)
     return await gateway.checker.checks(host, host.engine, host.contents, audience)
 
 
@@ -136,9 +134,7 @@ async def forecasts(
     student_id: Annotated[Identifier | None, Query(description="Only this student.")] = None,
 ) -> list[TestView]:
     """The course's tests in its own order. Forecasts assume no more practice."""
-    _refuse_players(grant)
-    name, host = course or _usual_course(gateway, grant), gateway.host
-    readable(grant, Audience(name, groups=(group,) if group else None))
+    host, name = gateway.host, _class(grant, course or _usual_course(gateway, grant), group).course
     content = host.contents.of(name)
     if not (chosen := [content.test(test)] if test else [*content.tests.values()]):
         return []
@@ -247,9 +243,7 @@ def _usual_course(gateway: Gateway, grant: Grant | None) -> str:
 async def _summary(
     gateway: Gateway, grant: Grant | None, course: str, group: str | None
 ) -> ClassSummary:
-    _refuse_players(grant)
-    audience = readable(grant, Audience(course, groups=(group,) if group else None))
-    host = gateway.host
+    host, audience = gateway.host, _class(grant, course, group)
     placed = await gateway.roster.placed(
         host, lambda own, name: own == course and name in (audience.groups or [name])
     )
@@ -295,6 +289,12 @@ async def _visible_groups(host: Host, grant: Grant | None, placed: list[Placed])
         for (course, name), students in sizes.items()
         if students > 0 and _can_see(grant, course, name)
     ]
+
+
+def _class(grant: Grant | None, course: str, group: str | None) -> Audience:
+    """The students whom a view may hold; 403 if the token cannot see them."""
+    _refuse_players(grant)
+    return readable(grant, Audience(course, groups=(group,) if group else None))
 
 
 def _refuse_players(grant: Grant | None) -> None:
