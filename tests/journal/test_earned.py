@@ -1,5 +1,6 @@
 """What simulated children have earned stays earned, with learning on and a tutor that obeys."""
 
+import json
 import random
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -47,8 +48,9 @@ class School:
 
     def teach(self, seed):
         def judge(answers):
-            outcomes = zip(answers, self.host.apply(answers), strict=True)
-            return [outputs[0].skills[one.skills[0]].reason for one, outputs in outcomes]
+            predictions = [json.loads(one.outputs[0]) for one in self.host.apply(answers)]
+            pairs = zip(answers, predictions, strict=True)
+            return [own["skills"][one.skills[0]]["reason"] for one, own in pairs]
 
         course = make_course(seed, skills=3)
         return tutor_classes(judge, course, seed, classes=1, most_attempts=16).answers
