@@ -37,7 +37,7 @@ def option(name: str, value: object = None) -> str:
         return f"{name}={'' if value is None else repr(value)}"
     flag = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
     if isinstance(value, dict):
-        return " ".join(f"{flag} {key}={part}" for key, part in value.items())
+        return " ".join(f"{flag} {shlex.quote(f'{key}={part}')}" for key, part in value.items())
     return flag if value is None or isinstance(value, bool) else f"{flag} {shlex.quote(str(value))}"
 
 
