@@ -8,7 +8,6 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from learnstream.engine.description import Description
 from learnstream.engine.engine import Engine
 from learnstream.engine.outcomes import Applied
-from learnstream.engine.timeline import is_correction
 from learnstream.journal.processor import Outcome
 from learnstream.schemas.event_structs import EventStruct, ResponseStruct
 from learnstream.schemas.outputs import Decision
@@ -94,12 +93,8 @@ class ModelMetrics:
             for kind, count in Tally([event.type for event in applied]).items():
                 self._events[kind].inc(count)
             if posttest := engine.course(course).bundle.posttest:
-                play = [
-                    event
-                    for event in applied
-                    if not is_correction(event) and event.type != "result"
-                ]
-                self._unknown["token"].inc(posttest.unknown_tokens(play))
+                actions = [event for event in applied if event.type == "action"]
+                self._unknown["token"].inc(posttest.unknown_tokens(actions))
 
     def observe_derivation(self, decisions: Sequence[Decision]) -> None:
         """Count a committed derivation, and the decisions that it changed."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from heapq import merge
 from itertools import groupby, islice
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -130,8 +130,8 @@ class PendingCommit:
         """For each stored student, the skills that their events name; None (all) if derived."""
         stored, named = self.reading.students, defaultdict[bytes, set[str]](set)
         for item in self._batch.events:
-            event = self.contents.tagged(item.event)
-            if event.type in ("response", "resume", "result") and item.student in stored:
+            if item.event.type in ("response", "resume", "result") and item.student in stored:
+                event = self.contents.tagged(item.event)
                 timeline, names = stored[item.student].state.timeline, getattr(event, "skills", ())
                 if tested := self.contents.of(event.course).tested_skills:
                     names = (*names, *tested)
@@ -224,43 +224,63 @@ class PendingCommit:
         return any(until <= erasure.offset < found.offset for erasure in erasures)
 
     def take(self, run: _Run, outcomes: Iterator[Outcome]) -> None:
-        """Note the outcome of each of the run's records."""
-        seen, predictions, is_new = self._changes.seen, self._outbox["predictions"], run.is_new
-        answered = self._changes.answered
-        for item, outcome in zip(run.records, islice(outcomes, len(run.records)), strict=True):
-            if isinstance(item, DeriveRecord):
-                self._index(item.record)
-                if self._outlived_erasure(item):
-                    outcome = "erased"
-                elif item.lives is None and outcome is not None:
-                    self._changes.settled.append(item.student)
-            elif is_accepted(outcome):
-                if (key := answer_key(item.event)) is not None:
-                    answered[item.student] = answered.get(item.student, b"") + key.to_bytes(4)
-                seen.append(item.name + item.content + item.offset.to_bytes(OFFSET_BYTES))
-                self._owners[item.student] = item.event.course, item.event.student_id
-            elif outcome != "erased":
-                self._index(item.record)
-                if isinstance(outcome, Refused) and outcome.kind == "unknown_course":
-                    self._changes.unserved.add(item.event.course)
-            if not is_new:
-                continue
-            if isinstance(outcome, Applied):
-                predictions.append((item.student, dump_record(outcome.record)))
-                if outcome.decisions:
-                    self._announce(outcome.decisions)
-            elif isinstance(outcome, Derived):
-                news = () if self.awaits_audit else outcome.decisions
-                self._announce(news)
-                if isinstance(item, DeriveRecord) and item.lives is None:
-                    self.derived[item.student] = [*self.derived.get(item.student, ()), *news]
-            elif isinstance(outcome, Refused):
-                self._refuse(item.record, outcome.kind, outcome.cause)
-            elif outcome == "erased":  # Intake cannot know of erasures, so it was journalled.
-                self._outbox["journal"].append((item.record.key, None))
-            if isinstance(item, Journaled):
-                self._events.append(item.event)
-                self._outcomes.append(outcome)
+        """Note the outcome of each of the run's records, which are all of one kind."""
+        own = [*islice(outcomes, len(run.records))]
+        records: Sequence[Any] = run.records
+        if isinstance(records[0], DeriveRecord):
+            for order, outcome in zip(records, own, strict=True):
+                self._take_derived(order, outcome, run.is_new)
+        else:
+            self._take_events(records, own, run.is_new)
+
+    def _take_events(
+        self, records: Sequence[Journaled], outcomes: Sequence[Outcome], is_new: bool
+    ) -> None:
+        seen, predictions = self._changes.seen, self._outbox["predictions"]
+        answered, owners = self._changes.answered, self._owners
+        for item, outcome in zip(records, outcomes, strict=True):
+            event, student = item.event, item.student
+            if type(outcome) is Applied:
+                if is_new:
+                    predictions.append((student, dump_record(outcome.record)))
+                    if outcome.decisions:
+                        self._announce(outcome.decisions)
+            else:
+                if is_new:
+                    self._turn_away(item.record, outcome)
+                if not is_accepted(outcome):
+                    if outcome != "erased":
+                        self._index(item.record)
+                    if isinstance(outcome, Refused) and outcome.kind == "unknown_course":
+                        self._changes.unserved.add(event.course)
+                    continue
+            if event.type != "action" and (key := answer_key(event)) is not None:
+                answered[student] = answered.get(student, b"") + key.to_bytes(4)
+            seen.append(item.name + item.content + item.offset.to_bytes(OFFSET_BYTES))
+            if student not in owners:
+                owners[student] = event.course, event.student_id
+        if is_new:
+            self._events += [item.event for item in records]
+            self._outcomes += outcomes
+
+    def _take_derived(self, order: DeriveRecord, outcome: Outcome, is_new: bool) -> None:
+        self._index(order.record)
+        if self._outlived_erasure(order):
+            outcome = "erased"
+        elif order.lives is None and outcome is not None:
+            self._changes.settled.append(order.student)
+        if is_new and isinstance(outcome, Derived):
+            self._announce(news := () if self.awaits_audit else outcome.decisions)
+            if order.lives is None:
+                self.derived[order.student] = [*self.derived.get(order.student, ()), *news]
+        elif is_new:
+            self._turn_away(order.record, outcome)
+
+    def _turn_away(self, record: Record, outcome: Outcome) -> None:
+        if isinstance(outcome, Refused):
+            self._refuse(record, outcome.kind, outcome.cause)
+        elif outcome == "erased":  # Its writer could not know of the erasure.
+            self._outbox["journal"].append((record.key, None))
 
     def finish(self, processor: Processor, audited: Audited) -> Commit:
         """The commit, once every run was taken."""
