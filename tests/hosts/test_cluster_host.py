@@ -23,6 +23,16 @@ def host_of(installation, engine=None, wait_seconds=100):
     return ClusterHost(engine or Engine(), installation.kafka, installation.redis, wait_seconds)
 
 
+def before_reading_what_a_post_left(monkeypatch, act):
+    def aftermath(reader, events, **room):
+        if not room:
+            act(reader)
+        return read(reader, events, **room)
+
+    read = StateReader.aftermath
+    monkeypatch.setattr(StateReader, "aftermath", aftermath)
+
+
 def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(
     frozen_cluster, frozen_engine, course
 ):
@@ -44,14 +54,11 @@ def test_an_event_is_pending_while_no_worker_answers_and_a_retry_gets_its_state(
 def test_a_post_is_applied_though_a_derivation_comes_before_its_students_are_read(
     frozen_cluster, frozen_engine, course, monkeypatch
 ):
-    states = StateReader.states
+    def until_derived(reader):
+        wait_until(lambda: reader.states([(course, "s1")])[0].generation == 2, "the derivation")
 
-    def once_derived(reader, keys):
-        wait_until(lambda: states(reader, keys)[course, "s1"].generation == 2, "the derivation")
-        return states(reader, keys)
-
+    before_reading_what_a_post_left(monkeypatch, until_derived)
     with opened(Cluster(frozen_cluster.kafka, frozen_cluster.redis, 60), frozen_engine) as host:
-        monkeypatch.setattr(StateReader, "states", once_derived)
         outcomes = host.post([*dated(MASTERY, first_hour=1), *dated("1")], course)
     assert "pending" not in outcomes
     assert [one.reason for own in outcomes for one in own if one.type == "decision"] == ["mastered"]
@@ -60,15 +67,14 @@ def test_a_post_is_applied_though_a_derivation_comes_before_its_students_are_rea
 def test_a_post_waits_for_states_that_cannot_be_read_for_a_moment(
     frozen_cluster, frozen_engine, course, monkeypatch
 ):
-    states, failures = StateReader.states, [OperationError("being restored")] * 2
+    failures = [OperationError("being restored")] * 2
 
-    def after_failures(reader, keys):
+    def fail_at_first(_):
         if failures:
             raise failures.pop()
-        return states(reader, keys)
 
+    before_reading_what_a_post_left(monkeypatch, fail_at_first)
     with opened(Cluster(frozen_cluster.kafka, frozen_cluster.redis, 60), frozen_engine) as host:
-        monkeypatch.setattr(StateReader, "states", after_failures)
         ((prediction,),) = host.post(answers("1"), course)
     assert (prediction.seq, failures) == (1, [])
 
