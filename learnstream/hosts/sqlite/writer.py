@@ -196,7 +196,10 @@ class Writer:
         waits = one_value(db, "SELECT 1 FROM unsettled WHERE student = ?", student)
         if not (waits and self._pace.is_due(student, time.monotonic())):
             return None
-        if (key := students.key_of(db, student)) and self.engine.serves(key[0]):
+        if not (key := students.key_of(db, student)):  # An erasure has spared some events.
+            first = journal.events_of(db, student, most=1)[0].arrival.event
+            key = first.course, first.student_id
+        if self.engine.serves(key[0]):
             return key
         db.execute("DELETE FROM unsettled WHERE student = ?", [student])
         return None
@@ -238,7 +241,7 @@ class Writer:
 
     def _basis(self, student: bytes) -> object:
         """A recap holds until a rebuild, a change of a course, or the student's erasure."""
-        return self.switches, self.learner.contents, journal.erased_at(self._db, student)
+        return self.switches, self.learner.contents, journal.past_of(self._db, student).erasures
 
     def _history(self, student: bytes, after: int, until: int) -> list[Arrival]:
         """Read in pages, between which others may write."""
