@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import sys
 import time
 import traceback
 from typing import TypeVar
@@ -51,6 +52,8 @@ def run_worker(
     store = Store(RedisClient(redis), kafka.prefix)
     # Batches are too small to gain from threads, and more workers are the way to use more cores.
     threadpool_limits(1)
+    # Beside a long derivation's thread, the agents wait this long after each read or write.
+    sys.setswitchinterval(0.001)
     try:
         tuning.run(_serve(models, rules, flags, kafka, store, own))
     except (InputError, OperationError):
