@@ -65,7 +65,7 @@ class _Matrix:
     """Stored rows of one model, joined when they are first needed."""
 
     def __init__(self, kind: type[np.floating[Any]], row: bytes) -> None:
-        self._kind, self._width = kind, len(row) // kind().itemsize
+        self._kind, self._width = kind, len(row) // kind().itemsize if row else 0
         self._joined, self._count = bytearray(), 0
         self.added: list[bytes] = []
 

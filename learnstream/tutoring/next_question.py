@@ -131,7 +131,7 @@ class _Sitting:
         self.requires = {} if request.prerequisites == "ignore" else curriculum.requires
         placement = place(curriculum, self.skills) if curriculum.placement else NOTHING_PLACED
         self.placed, self.probes = placement
-        self.met = {name for name, skill in self.skills.items() if _is_met(skill)}
+        self.met = {name for name, skill in self.skills.items() if skill.earned or _is_met(skill)}
         self.met.update(self.placed)
         wanted = self.bank if request.skills is None else request.skills
         if request.prerequisites == "include":
@@ -293,7 +293,7 @@ class _Sitting:
 def _stage(skill: SkillRecord | None, at: float) -> life.Stage:
     """A stop that came while all was going well is planned for like a mastery."""
     stage = life.stage(skill, at)
-    return stage if life.is_stuck(skill) else _AS_IF_MASTERED.get(stage, stage)
+    return stage if stage not in _AS_IF_MASTERED or life.is_stuck(skill) else _AS_IF_MASTERED[stage]
 
 
 def _ends_right(skill: SkillRecord | None, answers: int) -> bool:

@@ -5,7 +5,7 @@ FastAPI's routing, middleware and dependencies would cost as much as all the res
 
 from collections.abc import Iterable
 from typing import Any, Generic, Literal, TypeVar, cast
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_plus
 
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.routing import APIRoute
@@ -72,8 +72,7 @@ class Dispatch:
         path = scope["path"] = scope["raw_path"].decode("latin-1")
         for route in self._routes if scope["method"] == "POST" else ():
             if match := route.path_regex.match(path):
-                query = scope["query_string"].decode("latin-1")
-                scope["query_params"] = dict(parse_qsl(query, True)) if query else {}
+                scope["query_params"] = _parameters_in(scope["query_string"])
                 scope["route"], scope["path_params"] = route, match.groupdict()
                 request = Request(scope, receive)
                 try:
@@ -85,3 +84,11 @@ class Dispatch:
                 await response(scope, receive, send)
                 return
         await FastAPI.__call__(self._app, scope, receive, send)
+
+
+def _parameters_in(query: bytes) -> dict[str, str]:
+    found = {}
+    for pair in query.decode("latin-1").split("&") if query else ():
+        name, _, value = pair.partition("=")
+        found[unquote_plus(name)] = unquote_plus(value)
+    return found
