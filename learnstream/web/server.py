@@ -35,6 +35,7 @@ class _Connection(HttpToolsProtocol):
     _arriving: asyncio.TimerHandle | None = None
     _unread: asyncio.TimerHandle | None = None
     _header_bytes = 0
+    _has_refused = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -42,6 +43,8 @@ class _Connection(HttpToolsProtocol):
         self._watch_request()
 
     def data_received(self, data: bytes) -> None:
+        if self._has_refused:
+            return
         self._unset_keepalive_if_required()
         self._header_bytes += len(data)
         try:
@@ -49,11 +52,11 @@ class _Connection(HttpToolsProtocol):
         except HttpParserUpgrade as offer:
             self._decline_upgrade(data[offer.args[0] :])
         except HttpParserError:
-            self.send_400_response("The request is not valid HTTP.")
+            self._refuse("The request is not valid HTTP.")
         else:
             if self._header_bytes > _MOST_HEADER_BYTES:
-                self.send_400_response("The request's headers are too long.")
-            self._watch_request()
+                self._refuse("The request's headers are too long.")
+        self._watch_request()
 
     def on_headers_complete(self) -> None:
         """An error here is the parser's, and so a 400."""
@@ -63,6 +66,7 @@ class _Connection(HttpToolsProtocol):
         if len(self._unanswered) >= _MOST_PIPELINED or self.parser.get_method() == b"CONNECT":
             raise ValueError("the request cannot be served")
         if not self.parser.should_upgrade():
+            self.url = self.url.replace(b"#", b"%23")  # The parser would cut an id short there.
             super().on_headers_complete()
             self._unanswered.append(self.cycle)
             # Trailers would otherwise join the headers.
@@ -98,6 +102,14 @@ class _Connection(HttpToolsProtocol):
         for cycle in self._unanswered:  # uvicorn tells only the last.
             cycle.disconnected = True
             cycle.message_event.set()
+
+    def _refuse(self, cause: str) -> None:
+        """Read no more. Earlier requests are answered first, or a 400 would pass for theirs."""
+        self._has_refused = True
+        if earlier := [cycle for cycle in self._unanswered if not cycle.more_body]:
+            earlier[-1].keep_alive = False
+        else:
+            self.send_400_response(cause)
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Read the request again without its offer, since the parser skips the body after one."""

@@ -155,11 +155,39 @@ def test_a_request_that_is_endless_or_ambiguous_is_refused(tmp_path):
             b"GET /healthz HTTP/1.1\r\n\r\n",
             b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n",
             chunked + b"Content-Length: 2\r\n\r\n",
-            (HEALTH + b"\r\n") * 200,
+            chunked + b"\r\nnot a size\r\n",
         ):
             with connect(api.address) as connection:
                 connection.sendall(request)
                 assert connection.recv(12) == b"HTTP/1.1 400"
+
+
+@pytest.mark.parametrize(
+    ("behind", "replies"),
+    [
+        (b"not HTTP\r\n\r\n", 1),
+        (b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\nx", 1),
+        ((HEALTH + b"\r\n") * 200, 128),
+    ],
+    ids=["a bad request", "a bad body", "too many"],
+)
+def test_a_post_is_answered_whatever_follows_it_on_its_connection(tmp_path, behind, replies):
+    body = json.dumps(answer()).encode()
+    post = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body)
+    with embedded(tmp_path) as api, connect(api.address) as connection:
+        connection.sendall(post + body + behind)
+        answered = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
+    assert [one[:3] for one in answered] == [b"200"] * replies
+    assert b'"applied"' in answered[0] and b"connection: close" in answered[-1]
+
+
+def test_a_hash_in_an_address_does_not_cut_an_id_short(tmp_path):
+    with embedded(tmp_path) as api, connect(api.address) as connection:
+        api.publish([answer("ada"), answer("ada#2")])
+        connection.sendall(
+            b"GET /v1/courses/default/students/ada#2 HTTP/1.0\r\nHost: localhost\r\n\r\n"
+        )
+        assert b'"student_id":"ada#2"' in connection.makefile("rb").read()
 
 
 def test_a_post_that_offers_another_protocol_keeps_its_body(tmp_path):
