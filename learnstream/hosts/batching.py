@@ -15,7 +15,8 @@ _Request = tuple[Sequence[Item], asyncio.Future[list[Result]]]
 class Batcher(Generic[Item, Result]):
     """A queue before `call`, which gives a result for each item and runs in `thread`.
 
-    After an error that is not an `outage`, each request is tried alone, so none fails the others.
+    An `outage` fails all that wait, who would otherwise sit through one timeout after another.
+    After any other error each request is tried alone, so none fails the others.
     """
 
     def __init__(
@@ -40,27 +41,37 @@ class Batcher(Generic[Item, Result]):
         return done
 
     async def _serve_all(self) -> None:
-        while waiting := self._waiting:
-            self._waiting = []
-            for batch in in_batches(waiting, self._work_of, self._most_work):
-                await self._serve(batch)
+        waiting, alone = self._waiting, 0
+        while waiting:
+            batch = next(in_batches(waiting, self._work_of, 0 if alone else self._most_work))
+            items = [item for own, _ in batch for item in own]
+            try:
+                results = await self._loop.run_in_executor(self._thread, self._call, items)
+            except self._outage as error:
+                _fail(batch := waiting[:], error)
+            except Exception as error:
+                if len(batch) > 1:
+                    alone = len(batch)
+                    continue
+                _fail(batch, error)
+            else:
+                _answer(batch, results)
+            del waiting[: len(batch)]
+            alone = max(alone - len(batch), 0)
         self._serving = None
 
     def _work_of(self, request: _Request[Item, Result]) -> int:
         return sum(map(self._work, request[0]))
 
-    async def _serve(self, requests: list[_Request[Item, Result]]) -> None:
-        items = [item for own, _ in requests for item in own]
-        try:
-            results = await self._loop.run_in_executor(self._thread, self._call, items)
-        except Exception as error:
-            for request in requests:
-                if len(requests) > 1 and not isinstance(error, self._outage):
-                    await self._serve([request])
-                elif not request[1].cancelled():
-                    request[1].set_exception(error)
-        else:
-            for own, done in requests:
-                if not done.cancelled():
-                    done.set_result(results[: len(own)])
-                del results[: len(own)]
+
+def _answer(requests: list[_Request[Item, Result]], results: list[Result]) -> None:
+    for own, done in requests:
+        if not done.cancelled():
+            done.set_result(results[: len(own)])
+        del results[: len(own)]
+
+
+def _fail(requests: list[_Request[Item, Result]], error: Exception) -> None:
+    for _, done in requests:
+        if not done.cancelled():
+            done.set_exception(error)

@@ -1,5 +1,6 @@
 """What only the cluster host does. What both do is in the contract."""
 
+import asyncio
 import re
 import threading
 
@@ -9,7 +10,7 @@ from learnstream.client import Publisher, Subscriber
 from learnstream.engine.engine import Engine
 from learnstream.hosts.cluster.host import ClusterHost
 from learnstream.hosts.cluster.kafka.topics import TopicAdmin
-from learnstream.hosts.cluster.state_reader import StateReader
+from learnstream.hosts.cluster.state_reader import OtherEngineError, StateReader
 from learnstream.hosts.opening import Cluster
 from learnstream.schemas.errors import InputError, OperationError
 from learnstream.schemas.settings import PolicySettings
@@ -77,6 +78,26 @@ def test_a_post_waits_for_states_that_cannot_be_read_for_a_moment(
     with opened(Cluster(frozen_cluster.kafka, frozen_cluster.redis, 60), frozen_engine) as host:
         ((prediction,),) = host.post(answers("1"), course)
     assert (prediction.seq, failures) == (1, [])
+
+
+def test_a_partition_that_is_yet_to_switch_fails_no_read_of_another(
+    frozen_cluster, frozen_engine, course, monkeypatch
+):
+    def states(reader, keys):
+        if (course, "behind") in keys:
+            raise OtherEngineError(reader.serving)
+        return read(reader, keys)
+
+    async def read_together():
+        reads = (host.plain.student((course, one)) for one in ("behind", "s1"))
+        return await asyncio.gather(*reads, return_exceptions=True)
+
+    read = StateReader.states
+    monkeypatch.setattr(StateReader, "states", states)
+    with opened(Cluster(frozen_cluster.kafka, frozen_cluster.redis, 60), frozen_engine) as host:
+        host.post(answers("1"), course)
+        behind, switched = host.portal.call(read_together)
+    assert isinstance(behind, OtherEngineError) and switched.state.seq == 1
 
 
 def test_the_command_fronts_the_cluster_when_it_is_given_kafka(frozen_cluster, course, tmp_path):

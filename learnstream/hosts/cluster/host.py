@@ -344,8 +344,7 @@ class ClusterHost(Host):
         self, read: Callable[[list[_Item]], list[_Result]]
     ) -> Callable[[Sequence[_Item]], Awaitable[list[_Result]]]:
         """As `_read`, but once for all the requests that are waiting."""
-        outage = UnavailableError, OtherEngineError
-        submit = Batcher(read, None, outage, most_work=_READS_AT_ONCE).submit
+        submit = Batcher(read, None, (UnavailableError,), most_work=_READS_AT_ONCE).submit
 
         async def read_with_others(items: Sequence[_Item]) -> list[_Result]:
             try:

@@ -23,13 +23,17 @@ _LOCK = "in-use.lock"
 _PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
 
 
+class FolderError(OperationError):
+    """The file as a whole cannot be used."""
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     """A block in which a full disk or a damaged file becomes a message."""
     try:
         yield
     except sqlite3.DatabaseError as error:
-        raise OperationError(
+        raise FolderError(
             f"the data folder cannot be used ({error}); "
             "free some space if its disk is full, or restore it from a backup if it is damaged"
         ) from None

@@ -16,7 +16,7 @@ from learnstream.hosts.batching import Batcher
 from learnstream.hosts.host import Outcome
 from learnstream.hosts.sqlite import decisions, expiring, journal, models
 from learnstream.hosts.sqlite.courses import CourseLog
-from learnstream.hosts.sqlite.database import read_fact, transaction, write_fact
+from learnstream.hosts.sqlite.database import FolderError, read_fact, transaction, write_fact
 from learnstream.hosts.sqlite.rebuild import rebuild
 from learnstream.hosts.sqlite.writer import Writer
 from learnstream.journal.migrations import check_upgrade
@@ -63,7 +63,7 @@ class Server:
     @contextmanager
     def running(self) -> Iterator[Self]:
         with ThreadPoolExecutor(1) as thread:
-            self._batcher = Batcher(self._apply, thread, (OperationError,), work_of)
+            self._batcher = Batcher(self._apply, thread, (FolderError,), work_of)
             tending = asyncio.create_task(self._tend())
             try:
                 yield self

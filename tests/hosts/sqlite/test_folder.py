@@ -1,5 +1,6 @@
 """What only the embedded host does. What both hosts do is in the contract."""
 
+import asyncio
 import json
 import re
 import shutil
@@ -17,7 +18,7 @@ from learnstream.hosts.sqlite import database, writer
 from learnstream.hosts.sqlite.database import DATABASE
 from learnstream.models.bundle import Bundle
 from learnstream.schemas.errors import InputError, OperationError
-from learnstream.schemas.events import dump_event
+from learnstream.schemas.events import dump_event, make_event
 from learnstream.simulation import simulate_class
 from tests.hosts.hosts import MASTERY, correction, dated, exported_events, hour, opened
 from tests.hosts.sqlite.folders import (
@@ -25,6 +26,7 @@ from tests.hosts.sqlite.folders import (
     status,
 )
 from tests.support.courses import flags_with
+from tests.support.events import struct
 from tests.support.waiting import wait_until
 from tests.web.gateways import SECRET, answer, answers, embedded
 
@@ -142,6 +144,19 @@ def test_a_fault_stores_nothing_and_logs_no_id(folder, monkeypatch, caplog):
         assert api.statuses(events) == ["applied"] * 10
         assert_states_equal_a_replay(folder, Engine())
     assert "KeyError" in caplog.text and "private-name" not in caplog.text
+
+
+def test_a_damaged_state_fails_no_other_students_post(folder):
+    async def post_together():
+        posts = (host.plain.apply([struct(make_event(answer(one)))]) for one in ("s1", "s2"))
+        return await asyncio.gather(*posts, return_exceptions=True)
+
+    with opened(folder, Engine()) as host:
+        host.post([answer("s1")])
+        with closing(sqlite3.connect(folder / DATABASE)) as db, db:
+            db.execute("UPDATE students SET state = substr(state, 1, 9)")
+        damaged, sound = host.portal.call(post_together)
+    assert "damaged" in str(damaged) and isinstance(sound, list)
 
 
 def test_a_candidate_gets_its_skills_from_the_table_of_items(folder):
