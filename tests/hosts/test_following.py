@@ -1,5 +1,6 @@
 """Workers and gateways serve with the journal's models, and follow a rebuild as they run."""
 
+import json
 import random
 from contextlib import contextmanager
 from dataclasses import replace
@@ -115,7 +116,7 @@ def test_a_rebuild_in_the_middle_of_a_request_mixes_no_engines(install, tmp_path
         where = Cluster(stack.kafka, stack.redis, 100)
     with gateway(where) as (host, api):
         api.publish(answers("001"))
-        student = host.student
+        student, apply = host.student, host.apply
 
         def rebuild_after_the_next_read(new):
             async def read(key):
@@ -137,3 +138,14 @@ def test_a_rebuild_in_the_middle_of_a_request_mixes_no_engines(install, tmp_path
 
         rebuild_after_the_next_read(engine(bundle("default")))
         assert api.trajectory("s1").headers["etag"].startswith('W/"4-')
+
+        async def apply_and_rebuild(events):
+            outcomes = await apply(events)
+            rebuild(where, engine(bundle("default"), attempt_limit=2))
+            await student(("default", "s1"))
+            return outcomes
+
+        host.apply, choice = apply_and_rebuild, {"candidates": [{"item": "q", "skills": ["slope"]}]}
+        query = {"next": True, "choice": json.dumps(choice)}
+        during = api.post("/v1/events", params=query, json=answers("0")).json()["next"]
+        assert during == api.next("s1", choice).json() and "set aside" in during["why"]

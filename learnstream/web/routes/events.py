@@ -147,7 +147,7 @@ async def events(request: Request) -> Response:
     sent_at, wants_next = _SENT_AT.of(request), _NEXT.of(request)
     parse = partial(_parse, rules=rules, clocks=(sent_at, datetime.now(UTC)) if sent_at else None)
     async with parsed_body(gateway, request, parse) as received:
-        reply, lone = _Reply(len(received)), None
+        reply, lone, engine = _Reply(len(received)), None, gateway.host.engine
         for place, (member, result) in enumerate(received):
             if not isinstance(result, InputError):
                 lone = result if len(received) == 1 and member.format == NATIVE else None
@@ -162,7 +162,7 @@ async def events(request: Request) -> Response:
         if reply.repeats:
             await _add_duplicates(gateway.host, reply.repeats, reply)
         if wants_next and reply.last and not reply.is_pending:
-            asked = reply.last, reply.state, _CHOICE.of(request)
+            asked = reply.last, reply.state, engine, _CHOICE.of(request)
             return reply.response(await next_after_post(gateway, grant, *asked))
         return reply.response(None)
 
@@ -187,8 +187,9 @@ async def default_course(gateway: Parts, grant: Caller) -> dict[str, str]:
 
 def _parse(body: bytes, rules: Rules, clocks: tuple[datetime, datetime] | None) -> list[Received]:
     document = parse_document(body.removeprefix(b"\xef\xbb\xbf"))
-    if isinstance(document, dict) and "student_id" in document:
-        members = [_one_native(document, rules)]
+    lone = document[0] if isinstance(document, list) and len(document) == 1 else document
+    if isinstance(lone, dict) and "student_id" in lone:
+        members = [_one_native(lone, rules)]
     elif sum(1 for _ in unwrap(document)) > MAX_EVENTS_PER_RECORD:
         raise HTTPException(413, f"the body has over {MAX_EVENTS_PER_RECORD} events; split it")
     else:

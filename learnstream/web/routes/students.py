@@ -12,6 +12,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import BeforeValidator, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from learnstream.engine.engine import Engine
 from learnstream.engine.explanation import explain
 from learnstream.engine.forecasts import forecast
 from learnstream.engine.state import StudentState, is_unsettled
@@ -209,16 +210,17 @@ async def next_after_post(
     grant: Grant | None,
     key: StudentKey,
     posted: StudentState | None,
+    posted_under: Engine,
     choice: str | None,
 ) -> NextQuestion | None:
     """The next question, if it shows all that was applied. No failure may hide the results.
 
-    `posted` is the state that the post left, if the host gave it.
+    `posted` is the state that the post left, if the host gave it. A rebuild since outdates it.
     """
     host = gateway.host
 
     async def choose() -> NextQuestion | None:
-        state = posted
+        state = posted if host.engine is posted_under else None
         if not state or is_unsettled(state) or (grant and readable(grant, Audience(*key)).groups):
             state = _state(await find_student(host, grant, key))
         if state.seq and not is_unsettled(state):
