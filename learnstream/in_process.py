@@ -52,7 +52,7 @@ class Live(TutorEngine):
         return self._rules.course
 
     def _apply(
-        self, events: list[Event], arrived_at: float, with_next: bool
+        self, events: list[Event], arrived_at: float, request: NextRequest | None
     ) -> tuple[list[Output], None]:
         for event in events:
             if event.type == "result":

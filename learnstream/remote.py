@@ -34,6 +34,7 @@ _LONGEST_PAUSE_SECONDS = 5
 _BODY_BYTES = 256 * 1024
 _EVENTS_AT_ONCE = 256
 _AHEAD_SECONDS = 300
+_LONGEST_QUERY = 4000  # Proxies refuse long addresses.
 
 
 class Declined(OperationError):
@@ -161,7 +162,7 @@ class Connection(TutorEngine):
         return self._course
 
     def _apply(
-        self, events: list[Event], arrived_at: float, with_next: bool
+        self, events: list[Event], arrived_at: float, request: NextRequest | None
     ) -> tuple[list[Output], NextQuestion | None]:
         if min(arrived_at, latest_date(events)) > time() + _AHEAD_SECONDS:
             raise InputError("at: a gateway keeps real time; simulate the future with `live()`")
@@ -171,7 +172,7 @@ class Connection(TutorEngine):
         outputs: list[Output] = []
         refused, question = [], None
         for batch in batches:
-            results, question = self._post(batch, with_next and batch is batches[-1])
+            results, question = self._post(batch, request if batch is batches[-1] else None)
             lost = [one for (one, _), got in zip(batch, results, strict=True) if got is None]
             recovered = self._decisions_of(lost)
             for (event, _), result in zip(batch, results, strict=True):
@@ -228,14 +229,14 @@ class Connection(TutorEngine):
         return CourseChange.model_validate(reply)
 
     def _post(
-        self, batch: Sequence[tuple[Event, bytes]], with_next: bool
+        self, batch: Sequence[tuple[Event, bytes]], request: NextRequest | None
     ) -> tuple[list[dict[str, Any] | None], NextQuestion | None]:
         """Post until none is pending. None is the result of an event whose outputs were lost."""
         body, pauses = _listed(record for _, record in batch), _pauses()
         results: list[dict[str, Any] | None] = [{"status": "pending"}] * len(batch)
-        failures, is_first = self._remote.failures, True
+        failures, is_first, query = self._remote.failures, True, _asking_next(request)
         while True:
-            reply = self._call("/v1/events", body, with_clock=True, next=with_next or None)
+            reply = self._call("/v1/events", body, with_clock=True, **query)
             is_first &= failures == self._remote.failures
             for place, new in enumerate(reply["results"]):
                 if (known := results[place]) and known["status"] == "pending":
@@ -277,6 +278,14 @@ class Connection(TutorEngine):
 def connect(url: str, *, token: str | None = None, course: str | None = None) -> Connection:
     """The methods of `live()`, on a gateway. The default course is the token's, or else its own."""
     return Connection(Remote(url, token, persistent=True), course)
+
+
+def _asking_next(request: NextRequest | None) -> dict[str, str]:
+    """The parameters with which a post also asks `next`, if they fit in an address."""
+    if request is None:
+        return {}
+    query = {"next": "true", "choice": request.model_dump_json(exclude_defaults=True)}
+    return query if len(urlencode(query)) <= _LONGEST_QUERY else {}
 
 
 def _pauses() -> Iterator[float]:

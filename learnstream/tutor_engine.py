@@ -76,20 +76,21 @@ class TutorEngine(ABC):
         refused one raises `RefusedError` after the rest, whose outputs a retry gives again.
         """
         checked = self._events(events)
-        return self._deliver(checked, at, with_next=False)[0]
+        return self._deliver(checked, at, None)[0]
 
     def turn(
         self, events: Given | Iterable[Given], *, at: datetime | str | None = None, **choice: Any
     ) -> Turn:
         """`apply`, and then `next` for the last event's student.
 
-        With no other arguments, a gateway does both in one request.
+        A gateway does both in one request, unless there is an `at` or a long choice.
         """
-        _checked(_REQUEST, choice, "next")
+        request = _checked(_REQUEST, choice, "next")
+        choice = dict(request)  # An iterator among them is now spent.
         if not (checked := self._events(events)):
             raise InputError("a turn needs an event, to say whose it is")
-        last, is_plain = checked[-1], at is None and not choice
-        outputs, question = self._deliver(checked, at, is_plain)
+        last = checked[-1]
+        outputs, question = self._deliver(checked, at, request if at is None else None)
         self._asked_at.pop((last.course, last.student_id), None)
         try:
             question = question or self.next(last.student_id, at=at, course=last.course, **choice)
@@ -190,9 +191,9 @@ class TutorEngine(ABC):
 
     @abstractmethod
     def _apply(
-        self, events: list[Event], arrived_at: float, with_next: bool
+        self, events: list[Event], arrived_at: float, request: NextRequest | None
     ) -> tuple[list[Output], NextQuestion | None]:
-        """The outputs, and the default `next` if that is wanted and can come with them."""
+        """The outputs, and the `next` for any `request` if that can come with them."""
 
     @abstractmethod
     def _state(self, key: StudentKey, at: datetime | None) -> StudentStatus: ...
@@ -206,11 +207,11 @@ class TutorEngine(ABC):
     def _next(self, key: StudentKey, request: NextRequest, at: datetime | None) -> NextQuestion: ...
 
     def _deliver(
-        self, events: list[Event], at: datetime | str | None, with_next: bool
+        self, events: list[Event], at: datetime | str | None, request: NextRequest | None
     ) -> tuple[list[Output], NextQuestion | None]:
         """`_apply`, with the outputs that an earlier call with any of these events still owes."""
         try:
-            outputs, question = self._apply(events, self._arrival(events, at), with_next)
+            outputs, question = self._apply(events, self._arrival(events, at), request)
         except RefusedError as error:
             error.outputs[:0] = self._take_owed(events)
             refused = {event_id for event_id, _ in error.refused}

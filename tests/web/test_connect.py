@@ -175,7 +175,15 @@ def test_a_turn_is_one_request_whose_question_shows_its_event(both, requests):
     ours, theirs = ([(one.next.item, len(one.outputs)) for one in own] for own in turns)
     assert ours == theirs and theirs[0][0] and theirs[-1][0] is None
     assert requests == ["/v1/events"] * 20
-    assert both[1].turn(answer("s2"), candidates=[{"item": "q", "skills": ["a"]}]).next.item == "q"
+
+
+def test_a_turn_with_a_choice_is_one_request_unless_that_is_too_long_for_an_address(both, requests):
+    for count, made in (2, 1), (500, 3):
+        for engine in both:
+            candidates = ({"item": f"é&+{number}", "skills": ["a"]} for number in range(count))
+            turn = engine.turn(answer(), candidates=candidates, exclude=["é&+0"], target=0.6)
+            assert turn.next.item == "é&+1" and "target of 60%" in turn.next.why
+        assert len(requests) == made
 
 
 def test_next_in_a_reply_is_for_the_last_event_and_only_if_that_counts(both, api):
