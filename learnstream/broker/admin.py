@@ -45,29 +45,31 @@ _Answer = TypeVar("_Answer")
 
 
 class ForkSafe:
-    """Something that opens its librdkafka client again in the child of a fork.
+    """Something that ends its librdkafka client before a fork, and opens one when next used.
 
-    The client's threads stay in the parent, so in the child any use of it would wait for ever.
+    A fork copies no threads, so a lock that one of them held, such as glibc's for looking up an
+    address, would stay taken in the child for ever.
     """
 
     def __init__(self) -> None:
         self._client: Any = None
         _fork_safe.add(self)
 
+    def before_fork(self) -> None:
+        self._client = None
+
     def after_fork(self) -> None:
-        # Even its destructor would wait, so it must outlive the interpreter.
+        # Another thread may have opened one meanwhile. Even its destructor would wait for ever.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._client))
         self._client = None
 
 
-def _after_fork() -> None:
-    for one in _fork_safe:
-        one.after_fork()
-
-
 _fork_safe: WeakSet[ForkSafe] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(
+        before=lambda: [one.before_fork() for one in [*_fork_safe]],
+        after_in_child=lambda: [one.after_fork() for one in _fork_safe],
+    )
 
 
 class Admin(ForkSafe):
@@ -102,13 +104,14 @@ class Admin(ForkSafe):
         """
         deadline = time.monotonic() + (seconds or OUTAGE_SECONDS)
         while True:
+            client = self.client  # Kept, so that another thread's fork cannot end it midway.
             try:
                 return question()
             except KafkaException as raised:
                 if raised.args[0].code() not in PASSING_ERRORS:
                     raise failed(self._settings, raised.args[0]) from raised
             finally:
-                self.client.poll(0)
+                client.poll(0)
             if self._closed or time.monotonic() > deadline:
                 name = f"Kafka at {self._settings.kafka}"
                 raise OperationError(f"{name} does not answer: {self._why_silent()}")

@@ -76,7 +76,7 @@ def test_a_broker_that_is_not_there_is_an_error_that_names_it(client, monkeypatc
 
 
 FORKING = """
-import faulthandler, os, sys
+import faulthandler, os, sys, psutil
 from learnstream.client import Publisher, Subscriber
 
 def use(event_id):
@@ -90,6 +90,7 @@ with Publisher() as publisher, Subscriber() as subscriber:
             faulthandler.dump_traceback_later(60, exit=True)
             sys.exit(name and use(name))
         assert os.wait()[1] == 0
+        assert psutil.Process().num_threads() == 1, "a thread could have held a lock in the fork"
     use("parent")
 """
 
