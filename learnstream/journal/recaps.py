@@ -22,7 +22,9 @@ from learnstream.tutoring.contents import Contents
 LONG_HISTORY = 1024
 """Up to this many events, a history is derived whole, and others wait for that."""
 
-_STEPS_APART, _CHECKPOINTS, _STUDENTS = 256, 16, 16
+_STEPS_APART = 256
+_CHECKPOINTS = 16
+_MOST_RECAPS = 16
 
 
 class _Checkpoint(NamedTuple):
@@ -127,13 +129,14 @@ class Recaps:
     def __init__(self) -> None:
         self._kept: dict[Hashable, Kept] = {}
 
-    def take(self, student: Hashable, basis: object) -> Kept | None:
+    def take(self, student: Hashable, basis: object, until: int) -> Kept | None:
+        """The student's recap, if it holds and has nothing from past that position."""
         kept = self._kept.pop(student, None)
-        return kept if kept and kept.basis == basis else None
+        return kept if kept and kept.basis == basis and kept.position <= until else None
 
     def keep(self, student: Hashable, kept: Kept) -> None:
         if kept.recap.is_long:
-            self._kept = dict([*self._kept.items(), (student, kept)][-_STUDENTS:])
+            self._kept = dict([*self._kept.items(), (student, kept)][-_MOST_RECAPS:])
 
     def keep_only(self, holds: Callable[[Any, Kept], bool]) -> None:
         self._kept = {one: kept for one, kept in self._kept.items() if holds(one, kept)}

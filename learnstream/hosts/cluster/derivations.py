@@ -4,10 +4,13 @@ import asyncio
 import time
 import zlib
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from typing import NamedTuple
 
+from learnstream.engine.engine import Engine
+from learnstream.engine.learning import Learnt
 from learnstream.engine.state import dump_state, is_unsettled
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.commit import PendingCommit
@@ -22,6 +25,7 @@ from learnstream.hosts.cluster.redis.store import Store
 from learnstream.hosts.pace import Pace
 from learnstream.journal.recaps import LONG_HISTORY, Kept, Recap, Recaps
 from learnstream.journal.records import NO_PAST
+from learnstream.tutoring.contents import Contents
 
 _PRIORS_SECONDS = 1.0
 _LONG_AT_ONCE = 2
@@ -34,6 +38,19 @@ class _Queue:
     waiting: dict[bytes, int]
     ordered: dict[bytes, int] = field(default_factory=dict)
     """Those who are being worked out, or whose derive record has yet to be applied."""
+
+
+class _Job(NamedTuple):
+    """Some students of a queue, and all that their derivations take from the head of that time."""
+
+    partition: int
+    head: Head
+    queue: _Queue
+    engine: Engine
+    learnt: Learnt
+    contents: Contents
+    applied: Mapping[bytes, list[int]]
+    numbers: Mapping[bytes, int]
 
 
 class Deriver:
@@ -52,19 +69,26 @@ class Deriver:
         self._held: dict[int, tuple[Version, float]] = {}
         """After a change of a course, a partition waits a moment for its items' priors."""
         self.working: set[asyncio.Task[None]] = set()
-        """On long histories, for which the modeler does not wait."""
+        """The modeler never waits for these."""
+        # Each thread slows the modeler, and a long history must not keep the short ones waiting.
+        self._short_turn, self._long_turn = asyncio.Semaphore(), asyncio.Semaphore(_LONG_AT_ONCE)
 
     def forget(self, partition: int) -> None:
-        """Read the partition's unsettled students again, since another has written to it."""
+        """Drop the work on a partition, and read its unsettled students again."""
         self._queues.pop(partition, None)
         count = self._kafka.journal.partitions
         self._recaps.keep_only(lambda student, _: journal.partition_of(student, count) != partition)
 
+    def keep_only(self, partitions: Set[int]) -> None:
+        for partition in self._queues.keys() - partitions:
+            self.forget(partition)
+
     def note(self, pending: PendingCommit, commit: Commit) -> None:
         """Follow a commit that was written."""
         students = commit.changes.students
+        if commit.head.edition != pending.head.edition:
+            self.forget(commit.partition)  # A state of the old one would not count.
         if commit.changes.reached:
-            self.forget(commit.partition)
             self._held[commit.partition] = commit.head.version, time.monotonic() + _PRIORS_SECONDS
         if (queue := self._queues.get(commit.partition)) is None:
             return
@@ -88,16 +112,16 @@ class Deriver:
     async def order(self, heads: Mapping[int, Head]) -> None:
         """Derive some of those who are due. New events go between the records of a large amend."""
         try:
-            for task in [task for task in self.working if task.done()]:
-                self.working.remove(task)
-                task.result()
+            if ended := {task for task in self.working if task.done()}:
+                self.working -= ended
+                await asyncio.gather(*ended)
             now = time.monotonic()
             for at, head in heads.items():
                 version, until = self._held.get(at, (None, now))
                 if head.version != version or now >= until:
                     await self._order(at, head, now)
         except BaseException:
-            self._queues.clear()
+            self.keep_only(set())
             raise
 
     async def histories(
@@ -117,62 +141,61 @@ class Deriver:
     async def _order(self, at: int, head: Head, now: float) -> None:
         queue = self._queues.get(at) or self._queues.setdefault(at, self._read_queue(at, head))
         due = (student for student in queue.waiting if self._pace.is_due(student, now))
-        most = DERIVATIONS_AT_ONCE - len(queue.ordered)
-        if not (students := [*islice(due, max(most, 0))]):
+        if not (students := [*islice(due, max(DERIVATIONS_AT_ONCE - len(queue.ordered), 0))]):
             return
-        short, room = {}, 2 * LONG_HISTORY
-        for student, offsets in (self._applied(at, head, students) or {}).items():
-            if len(offsets) > LONG_HISTORY:
-                if len(self.working) < _LONG_AT_ONCE:
-                    queue.ordered[student] = queue.waiting.pop(student)
-                    job = self._append(at, head, queue, {student: offsets})
-                    self.working.add(asyncio.create_task(job))
-                else:
-                    queue.waiting[student] = queue.waiting.pop(student)  # Behind the short ones.
-            elif room > 0:
-                queue.ordered[student] = queue.waiting.pop(student)
-                short[student], room = offsets, room - len(offsets)
-        if short:
-            await self._append(at, head, queue, short)
+        if not (applied := self._applied(at, head, students)):
+            return
+        learnt = self._parameters.stored(self._store, at, head)
+        contents = await self._courses.contents(head.edition)
+        numbers = {student: queue.waiting.pop(student) for student in applied}
+        queue.ordered |= numbers
+        job = _Job(at, head, queue, self._parameters.engine, learnt, contents, applied, numbers)
+        short = [student for student in applied if len(applied[student]) <= LONG_HISTORY]
+        turns = [(self._long_turn, [student]) for student in applied if student not in short]
+        for turn, own in [(self._short_turn, short), *turns]:
+            if own:
+                self.working.add(asyncio.create_task(self._derive(job, own, turn)))
 
-    async def _append(
-        self, at: int, head: Head, queue: _Queue, applied: Mapping[bytes, list[int]]
-    ) -> None:
-        numbers = {student: queue.ordered.get(student, 0) for student in applied}
-        states = await self._work_out(at, head, queue, applied)
-        if self._queues.get(at) is queue:
-            entries = [journal.derive_entry(one, numbers[one], states.get(one)) for one in applied]
-            await self._kafka.send({(self._kafka.topics.journal, at): entries})
+    async def _derive(self, job: _Job, students: list[bytes], turn: asyncio.Semaphore) -> None:
+        async with turn:
+            starts = await self._work_out(job, students) if self._stands(job) else {}
+        if self._stands(job):
+            entries = [
+                journal.derive_entry(one, job.numbers[one], starts.get(one)) for one in students
+            ]
+            await self._kafka.send({(self._kafka.topics.journal, job.partition): entries})
 
-    async def _work_out(
-        self, at: int, head: Head, queue: _Queue, applied: Mapping[bytes, list[int]]
-    ) -> dict[bytes, HeadStart]:
+    def _stands(self, job: _Job) -> bool:
+        return self._queues.get(job.partition) is job.queue
+
+    async def _work_out(self, job: _Job, students: Sequence[bytes]) -> dict[bytes, HeadStart]:
         """It leaves out whoever has lost events, or has a state that is too large for a record."""
-        engine, learnt = self._parameters.engine, self._parameters.stored(self._store, at, head)
-        contents, basis = await self._courses.contents(head.edition), (head.switch.id, head.edition)
+        head, basis = job.head, (job.head.switch.id, job.head.edition)
 
         def recap_of(student: bytes, records: list[Record], kept: Kept | None) -> Recap | None:
             history = [one.arrival for one in self._events(student, records)]
             if kept:
-                return kept.recap if kept.recap.add(history, learnt, head.version) else None
+                return kept.recap if kept.recap.add(history, job.learnt, head.version) else None
             key = history[0].event.course, history[0].event.student_id
-            return Recap(engine, key, history, learnt, contents, head.version)
+            return Recap(job.engine, key, history, job.learnt, job.contents, head.version)
 
-        kept = {student: self._recaps.take(student, basis) for student in applied}
-        wanted = {one: _from(applied[one], own.position if own else 0) for one, own in kept.items()}
-        states: dict[bytes, HeadStart] = {}
-        for student, records in (await self._records(at, wanted)).items():
+        kept = {student: self._recaps.take(student, basis, head.offset) for student in students}
+        wanted = {
+            one: _from(job.applied[one], own.position if own else 0) for one, own in kept.items()
+        }
+        starts: dict[bytes, HeadStart] = {}
+        for student, records in (await self._records(job.partition, wanted)).items():
             if not (records or kept[student]):
                 continue
             if not (recap := await asyncio.to_thread(recap_of, student, records, kept[student])):
-                states |= await self._work_out(at, head, queue, {student: applied[student]})
+                starts |= await self._work_out(job, [student])
                 continue
             self._pace.note_derived(student, recap.work, time.monotonic())
-            if self._queues.get(at) is queue:
+            if self._stands(job):
                 self._recaps.keep(student, Kept(recap, basis, head.offset))
             if len(state := zlib.compress(dump_state(recap.state), 1)) <= PART_BYTES:
-                states[student] = HeadStart(*basis, head.offset, recap.versions, state)
-        return states
+                starts[student] = HeadStart(*basis, head.offset, recap.versions, state)
+        return starts
 
     def _applied(
         self, partition: int, head: Head, students: Sequence[bytes]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from learnstream.hosts.cluster import journal
 from learnstream.hosts.cluster.histories import (
+    OfStudent,
     Trace,
     Tracer,
     by_partition,
@@ -14,7 +15,7 @@ from learnstream.hosts.cluster.histories import (
     read_pasts,
     trace,
 )
-from learnstream.hosts.cluster.journal import DeriveRecord, Entry, ErasureRecord
+from learnstream.hosts.cluster.journal import DeriveRecord, Entry, ErasureRecord, Journaled
 from learnstream.hosts.cluster.kafka.client import KafkaClient, Place
 from learnstream.hosts.cluster.redis.records import Reading
 from learnstream.hosts.cluster.redis.store import Store, Wanted
@@ -51,10 +52,7 @@ async def erase(
         traces = await _shut_out(kafka, store, partition, own, carried or {}, unless_kept)
         for student, erased in traces.items():
             removed[student] = len(erased.events)
-            tombstones[kafka.topics.journal, partition] += [
-                *_admitted_again(erased),
-                *_journal_tombstones(erased),
-            ]
+            tombstones[kafka.topics.journal, partition] += _removal(erased, erased.records.values())
     store.sweep()
 
     # 3. Tombstones.
@@ -78,10 +76,11 @@ async def finish_erasures(kafka: KafkaClient, students: Collection[bytes] | None
         for student, own in tracer.traces.items():
             # A trimmed journal may have lost the mark, and then all that came before it too.
             mark = max((erasure.offset for erasure in own.past.erasures), default=0)
-            if left := [found.record.key for found in own.events if found.offset < mark]:
-                tombstones[tracer.place] += [*_admitted_again(own), *((key, None) for key in left)]
-                if len(left) == len(own.events):
-                    gone[student] = len(left)
+            left = [one for one in own.records.values() if one.offset < mark]
+            if left and (entries := _removal(own, left)):
+                tombstones[tracer.place] += entries
+                if all(one.offset < mark for one in own.events):
+                    gone[student] = len(own.events)
     if tombstones:
         await _send_tombstones(kafka, gone, tombstones)
 
@@ -213,18 +212,21 @@ def _admitted_again(own: Trace) -> list[Entry]:
     ]
 
 
-def _journal_tombstones(own: Trace) -> list[Entry]:
-    """A derive record that came after the count in the mark was taken must go on counting.
+def _removal(own: Trace, records: Iterable[OfStudent]) -> list[Entry]:
+    """What takes these records out of the journal. Events go last, as a second run looks for them.
 
-    It may hold a state, so a copy with only its number takes its place.
+    A derive record that came after the count in the mark was taken must go on counting. If it
+    holds anything of the student, a copy with only its number takes its place.
     """
-    kept = max(mark.derivations for mark in own.marks)
-    copies = [
-        journal.derive_entry(found.student, found.number)
-        for found in own.records.values()
-        if isinstance(found, DeriveRecord) and found.number > kept
-    ]
-    return [*copies, *((key, None) for key in own.records)]
+    counted_in_mark = max((mark.derivations for mark in own.marks), default=0)
+    entries = _admitted_again(own)
+    for one in sorted(records, key=lambda one: isinstance(one, Journaled)):
+        if isinstance(one, DeriveRecord) and one.number > counted_in_mark:
+            if not (one.head_start or one.lives):
+                continue
+            entries.append(journal.derive_entry(one.student, one.number))
+        entries.append((one.record.key, None))
+    return entries
 
 
 async def _decision_tombstones(

@@ -14,6 +14,7 @@ from learnstream.hosts.cluster.journal import (
     Journaled,
     Record,
     Switch,
+    Unusable,
 )
 from learnstream.hosts.cluster.kafka.client import KafkaClient
 from learnstream.hosts.cluster.redis.records import Head
@@ -23,13 +24,15 @@ from learnstream.schemas.topics import student_key
 
 _STUDENTS_AT_ONCE = 64
 
+OfStudent = Journaled | DeriveRecord | Unusable
+
 
 class Trace:
     """What the journal holds of one student."""
 
     def __init__(self, past: Past = NO_PAST) -> None:
         self.past = past
-        self.records: dict[bytes | None, Found] = {}
+        self.records: dict[bytes | None, OfStudent] = {}
         """By key, those that have no tombstone, apart from erasure marks."""
         self.marks: list[ErasureRecord] = []
         """Those that were read from the journal. `past` also has any that Redis knew of."""
@@ -42,7 +45,7 @@ class Trace:
             self.marks.append(found)
         elif found is None:
             self.records.pop(record.key, None)
-        else:
+        elif isinstance(found, OfStudent):
             self.records[record.key] = found
 
     @property

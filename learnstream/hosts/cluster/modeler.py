@@ -157,7 +157,8 @@ class Modeler:
 
     async def tend(self, cursors: Sequence[Cursor], decision_ends: Mapping[Place, int]) -> None:
         """Do what no chunk prompts: steps 1 to 3 for quiet partitions, the audit, and tidying."""
-        self._states.keep_only({cursor.partition for cursor in cursors})
+        for holder in self._states, self.deriver:
+            holder.keep_only({cursor.partition for cursor in cursors})
         await self.apply([cursor.idle() for cursor in cursors])
         live = [cursor.partition for cursor in cursors if not self.is_restoring(cursor)]
         await self.courses.tend({at: self.heads[at] for at in live})

@@ -226,7 +226,7 @@ class Writer:
                 self.learner.contents,
             )
             past, end = journal.past_of(db, student), journal.end(db)
-            kept = self._recaps.take(student, basis := self._basis(student))
+            kept = self._recaps.take(student, basis := self._basis(student), end)
         if kept and kept.recap.add(self._history(student, kept.position, end), learnt):
             recap = kept.recap
         else:

@@ -14,8 +14,9 @@ from learnstream.engine.state import is_unsettled
 from learnstream.engine.step import Stepper
 from learnstream.hosts import pace
 from learnstream.hosts.cluster import derivations, journal
-from learnstream.hosts.cluster.erase import erase
+from learnstream.hosts.cluster.erase import erase, finish_erasures
 from learnstream.hosts.cluster.errors import UnavailableError
+from learnstream.hosts.cluster.histories import courses_of
 from learnstream.hosts.cluster.rebuild import rebuild
 from learnstream.journal import recaps
 from learnstream.schemas.topics import student_key
@@ -102,8 +103,8 @@ def test_a_late_event_redoes_only_the_end_of_a_long_history(stack, stepped, long
     in_rig(stack, engine, test)
 
 
-@pytest.mark.parametrize("is_erased", [False, True])
-def test_play_goes_on_during_a_long_derivation(stack, monkeypatch, long_from_100, is_erased):
+@pytest.mark.parametrize(("length", "is_erased"), [(20, False), (120, False), (120, True)])
+def test_play_goes_on_during_a_derivation(stack, monkeypatch, long_from_100, length, is_erased):
     engine, begun, released = Engine(), threading.Event(), threading.Event()
 
     def held_up(*arguments):
@@ -112,7 +113,7 @@ def test_play_goes_on_during_a_long_derivation(stack, monkeypatch, long_from_100
         return History(*arguments)
 
     async def test(rig):
-        await play(rig, range(120))
+        await play(rig, range(length))
         await rig.append([answer("late", 5)])
         await rig.apply_once()
         assert await asyncio.to_thread(begun.wait, 30)
@@ -131,11 +132,75 @@ def test_play_goes_on_during_a_long_derivation(stack, monkeypatch, long_from_100
             (key,) = [one.key for one in stored if (one.value or b"")[:4] == journal.DERIVATION]
             assert key not in compacted(stack, stack.topics.journal)
         else:
-            assert view(stack).everyone()[KEY].skills["a"].attempts == 122
+            assert view(stack).everyone()[KEY].skills["a"].attempts == length + 2
             assert_equals_journal(stack, engine)
 
     monkeypatch.setattr(recaps, "History", held_up)
     in_rig(stack, engine, test)
+
+
+def test_a_change_of_the_course_during_a_derivation_is_not_left_to_the_modeler(stack, monkeypatch):
+    released = threading.Event()
+
+    async def test(rig):
+        await play(rig, range(10, 20))
+        await rig.append([answer("late", 1)])
+        await rig.apply_once()
+        await rig.set_course({"items": [{"item": "other", "skills": ["b"]}]})
+        while await rig.apply_once():
+            pass
+        released.set()
+        await rig.catch_up()
+        found = map(journal.read_record, stack.read(stack.topics.journal))
+        (record,) = [one for one in found if isinstance(one, journal.DeriveRecord)]
+        assert record.head_start.edition.number == 1
+        assert_equals_journal(stack, rig.engine)
+
+    monkeypatch.setattr(recaps, "History", lambda own: released.wait(30) and History(own))
+    in_rig(stack, Engine(), test)
+
+
+def test_long_histories_that_wait_their_turn_cost_the_modeler_nothing(
+    stack, monkeypatch, long_from_100
+):
+    students, released, indexed = [f"s{who}" for who in range(6)], threading.Event(), []
+
+    def held_up(arrivals):
+        assert len(arrivals) < 100 or released.wait(30)
+        return History(arrivals)
+
+    async def test(rig):
+        for minutes in range(10, 120), [0]:
+            await rig.append(
+                [answer(f"e{at}", at, student_id=who) for who in students for at in minutes]
+            )
+            while await rig.apply_once():
+                pass
+        index = rig.store.index
+        rig.store.index = lambda at, own: indexed.extend(own) or index(at, own)
+        await rig.append([answer(f"e{at}", at, student_id="short") for at in (20, 0)])
+        while not await rig.apply_once() or is_unsettled(
+            view(stack).everyone()["default", "short"]
+        ):
+            pass
+        assert {*indexed} == {student_key("default", "short")}
+        released.set()
+        await rig.catch_up()
+        assert_equals_journal(stack, rig.engine)
+
+    monkeypatch.setattr(recaps, "History", held_up)
+    in_rig(stack, Engine(), test)
+
+
+def test_a_worker_keeps_no_history_of_a_partition_that_it_has_lost(stack, long_from_100):
+    async def test(rig):
+        await play(rig, range(120))
+        await send_late(rig, 110)
+        for cursors, count in (rig.cursors, 1), ([], 0):
+            await rig.modeler.tend(cursors, {})
+            assert len(rig.modeler.deriver._recaps._kept) == count
+
+    in_rig(stack, Engine(), test)
 
 
 def test_a_change_of_the_parameters_is_stored_once(stack):
@@ -193,5 +258,33 @@ def test_a_state_that_is_appended_as_an_erasure_begins_goes_too_and_its_number_s
         kept = {one.key: one for one in stack.read(stack.topics.journal)}.values()
         (left,) = [one for one in map(journal.read_record, kept) if hasattr(one, "head_start")]
         assert (left.number, left.head_start) == (1, None)
+
+    in_rig(stack, Engine(), test)
+
+
+@pytest.mark.parametrize("tombstones_sent", [0, 4])
+def test_finishing_an_erasure_that_was_cut_short_leaves_no_state(stack, tombstones_sent):
+    async def test(rig):
+        send, place = rig.kafka.send, (stack.topics.journal, journal.partition_of(STUDENT, 2))
+
+        async def cut_short(entries):
+            if any(value is None for _, value in entries.get(place, ())):
+                await send({place: entries[place][:tombstones_sent]})
+                raise SystemError
+            return await send(entries)
+
+        await play(rig, range(10, 13))
+        await send_late(rig, 1)
+        await rebuild(rig.kafka, rig.store, rig.engine, False, lambda _: None, rig.priors)
+        await send({place: [journal.lives_entry(STUDENT, 0, rig.switch, {}, False)]})
+        await rig.catch_up()
+        rig.kafka.send = cut_short
+        with pytest.raises(SystemError):
+            await erase(rig.kafka, rig.store, [STUDENT])
+        rig.kafka.send = send
+        assert await courses_of(rig.kafka, rig.store, "s1") == {"default"}
+        await finish_erasures(rig.kafka)
+        kept = compacted(stack, stack.topics.journal)
+        assert [kept[key][:4] for key in kept if key.startswith(STUDENT)] == [journal.ERASURE]
 
     in_rig(stack, Engine(), test)
