@@ -128,6 +128,15 @@ def corrected_students(db: Connection) -> set[bytes]:
     return {student for (student,) in db.execute(query)}
 
 
+def last_derivations(db: Connection, after: int, until: int) -> set[int]:
+    """Between two positions, where each student was derived last."""
+    query = (
+        "SELECT max(position) FROM journal INDEXED BY derivations "
+        "WHERE kind = 'derive' AND position > ? AND position <= ? GROUP BY student"
+    )
+    return {position for (position,) in db.execute(query, [after, until])}
+
+
 def courses(db: Connection) -> list[str]:
     """Those that have had events, also if they are no longer served."""
     return [course for (course,) in db.execute("SELECT course FROM courses")]

@@ -81,6 +81,7 @@ class _Shadow:
         if contents is not self._learner.contents:
             self._unsettled.update(reached(db, self._learner.contents, contents))
             self._learner.follow(contents)
+        derivations = journal.last_derivations(db, self._position, end)
         while rows := journal.page(db, self._position, end):
             self._position = rows[-1].position
             for kind, run in groupby(rows, lambda row: row.kind):
@@ -88,10 +89,10 @@ class _Shadow:
                     self._take(list(run), end)
                     continue
                 for row in run:
-                    if kind == "derive":
-                        self._derive(row.student, row.position)
-                    else:
+                    if kind == "erasure":
                         self._forget(row.student, row.position)
+                    elif row.position in derivations:
+                        self._derive(row.student, row.position)
         for student in sorted(self._unsettled):
             query = f"SELECT course, student_id, state FROM {_SHADOW} WHERE student = ?"
             for course, student_id, stored in db.execute(query, [student]).fetchall():

@@ -87,6 +87,22 @@ def test_a_rebuild_takes_heavy_events_a_few_at_a_time(folder, monkeypatch):
     assert sum(sizes) == 600 and max(sizes) < 300
 
 
+def test_a_rebuild_repeats_only_a_students_last_derivation(folder, monkeypatch):
+    monkeypatch.setattr(Pace, "is_due", lambda *_: True)
+    engine, derived, run = Engine(learn=False), [], Processor.run
+    with opened(folder, engine) as host:
+        host.post(events := dated("0" * 5 + MASTERY))
+        for event in events[:5]:
+            host.post([correction("void", event)])
+        before = host.state("default", "s1")
+    monkeypatch.setattr(Processor, "run", lambda *given: derived.extend(given[1]) or run(*given))
+    rebuild(folder, engine)
+    with opened(folder, engine) as host:
+        after = host.state("default", "s1")
+    assert (len(derived), before.generation, after.generation) == (1, 6, 7)
+    assert after.skills == before.skills
+
+
 def test_what_is_learnt_outlasts_restarts_and_a_rebuild_learns_it_again(folder, monkeypatch):
     monkeypatch.setattr(models, "_RECORDS_BETWEEN_SNAPSHOTS", 7)
     items = {"hard": CourseItem(("slope",), 0.9, None)}
