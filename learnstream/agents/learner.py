@@ -23,6 +23,7 @@ EVIDENCE_PARTITION = 0
 """Whoever holds this partition of the evidence topic is the one learner."""
 
 _SHORTEST_PAUSE_SECONDS, _QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 1.0, 3.0, 20.0
+_END_OF_PLAY_SECONDS = 1800.0
 _MUCH_EVIDENCE_BYTES = 16 * 1024  # About a hundred answers.
 _BYTES_A_SECOND = 256 * 1024
 _SMALL_SNAPSHOT_BYTES = 256 * 1024
@@ -36,7 +37,7 @@ class Schedule:
     """Says when to publish: once much evidence has come, or it has paused, or has waited long.
 
     Each record stays in the journal, so answers earn the room for it. Steady play leaves a reserve,
-    so that its last answers are published when it pauses.
+    so that its last answers are published when it pauses. Once play has ended, none is held back.
     """
 
     unpublished: int = _MUCH_EVIDENCE_BYTES
@@ -55,7 +56,7 @@ class Schedule:
         if not self.unpublished or now < self.not_before:
             return False
         if self._is_paused(now):
-            return self.credit >= 0
+            return self.credit >= 0 or now >= self.last_heard + _END_OF_PLAY_SECONDS
         is_much = self.unpublished >= _MUCH_EVIDENCE_BYTES
         is_old = now >= self.first_heard + _LONGEST_WAIT_SECONDS
         return (is_much or is_old) and self.credit >= _RESERVE_BYTES

@@ -56,6 +56,18 @@ def test_the_last_answers_of_a_long_lesson_are_published_when_it_ends():
     assert schedule.is_due(3003)
 
 
+@pytest.mark.parametrize("seconds_apart", [1, 5, 60])
+def test_the_last_answers_of_a_lesson_with_pauses_are_published_too(seconds_apart):
+    schedule = Schedule()
+    for now in range(2400):
+        if now % seconds_apart == 0 and now % 20 < 15:
+            schedule.hear(170, now)
+        if schedule.is_due(now):
+            schedule.note_published(8000, now)
+    schedule.hear(170, 2400)
+    assert schedule.is_due(2400 + 1800)
+
+
 def test_two_workers_a_kill_a_rebuild_and_wipes_give_what_the_journal_says(stack):
     engine, events = Engine(), simulate_class(16, seed=5, steps=300).events
     answered = [one.type == "response" and one.attempt == 1 for one in events]
