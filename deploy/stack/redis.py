@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from deploy.stack.server import HOST, Server, program
+from deploy.stack.server import HOST, Server, StackError, program
 
 # After a crash, workers apply the journal from the last snapshot on. States are mostly floats,
 # which it would try in vain to compress.
@@ -37,9 +37,17 @@ class Redis(Server):
         return f"redis://{HOST}:{self.port}"
 
     def prepare(self) -> list[str]:
-        # The append-only files of earlier releases would keep erased students for ever.
-        shutil.rmtree(self.directory / "appendonlydir", ignore_errors=True)
+        if "appendonly" not in self._options and (self.directory / "appendonlydir").exists():
+            self._take_over_append_only_files()
         return [program("redis-server"), *flags(self._options)]
+
+    def _take_over_append_only_files(self) -> None:
+        """Turn an earlier release's into a snapshot. Left there, they keep erased students."""
+        reader = Redis(self.directory, self.port, options={"appendonly": "yes"}).start()
+        reader.stop()
+        if reader.process.returncode:
+            raise StackError(f"Redis could not write a snapshot; see {self.log}")
+        shutil.rmtree(self.directory / "appendonlydir")
 
     def ready(self) -> bool:
         return "Ready to accept connections" in self.log.read_text(errors="replace")

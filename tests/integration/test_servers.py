@@ -23,6 +23,14 @@ def test_redis_keeps_its_data_when_stopped_and_never_evicts(private_redis):
     assert client.config_get("maxmemory-policy") == {"maxmemory-policy": "noeviction"}
 
 
+def test_redis_takes_over_an_earlier_releases_append_only_file_and_removes_it(tmp_path):
+    with Redis(tmp_path, options={"appendonly": "yes", "save": ""}) as earlier:
+        redis.Redis.from_url(earlier.url).set("kept", 1)
+    with Redis(tmp_path) as server:
+        assert redis.Redis.from_url(server.url).get("kept") == b"1"
+    assert not (tmp_path / "appendonlydir").exists()
+
+
 def test_a_port_in_use_is_named(private_redis, tmp_path):
     with pytest.raises(StackError, match=f"already listens on 127.0.0.1:{private_redis.port}"):
         Redis(tmp_path / "second", private_redis.port).start()

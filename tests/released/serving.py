@@ -44,7 +44,7 @@ def install_folder(folder):
     return folder
 
 
-def install_cluster(stack):
+def install_cluster(stack, with_offsets=True):
     """The topics, the workers' offsets and Redis, under this installation's names and topic ids."""
     stored, ids = recorded("cluster"), {}
     with stack.admin() as admin, closing(KafkaProducer(**stack.client_options)) as producer:
@@ -59,7 +59,8 @@ def install_cluster(stack):
         producer.flush()
         ends = stack.ends(admin, stack.topics.journal)
         offsets = {at: OffsetAndMetadata(end, ids["journal"], -1) for at, end in ends.items()}
-        admin.alter_group_offsets(f"{stack.prefix}.workers", offsets)
+        if with_offsets:
+            admin.alter_group_offsets(f"{stack.prefix}.workers", offsets)
     with redis.Redis.from_url(stack.redis.redis) as server:
         for command, key, *values in stored["redis"]:
             if key.endswith(":head"):

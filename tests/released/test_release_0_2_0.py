@@ -23,7 +23,7 @@ from statistics import fmean
 import pytest
 
 import learnstream
-from tests.agents.helpers import wipe
+from tests.agents.helpers import view, wipe
 from tests.released.serving import (
     AT,
     BUNDLE,
@@ -106,6 +106,13 @@ def assert_has_the_students(found, expected, run, learn=True):
     )
 
 
+def masteries(expected):
+    were = skills(expected["before"]["students"])
+    # That release would have found this one in the derivation that was due, and told nobody yet.
+    untold = ("default hal", "microbes")
+    return {pair for pair, one in were.items() if one["reason"] == "mastered"} - {untold}
+
+
 def assert_upgraded(expected, client, run):
     wait_until_settled(run)
     found, before = students(client), expected["before"]
@@ -114,11 +121,7 @@ def assert_upgraded(expected, client, run):
         skills(found),
         {name: one["generation"] for name, one in statuses(found).items()},
     )
-    mastered = [
-        pair for pair, one in skills(before["students"]).items() if one["reason"] == "mastered"
-    ]
-    # That release would have found this one in the derivation that was due, and told nobody yet.
-    mastered = {*mastered} - {("default hal", "microbes")}
+    mastered = masteries(expected)
     assert len(mastered) > 5 and {now[pair]["reason"] for pair in mastered} == {"mastered"}
     assert all(
         generations[name] > one["generation"] for name, one in statuses(before["students"]).items()
@@ -220,6 +223,20 @@ def test_a_cluster_is_upgraded_by_its_first_worker_and_restored_the_same(stack, 
         assert not stack.read(stack.topics.predictions)
         assert_only_changes_were_announced(earlier, clusters_log(stack))
         assert_plays_on(expected, client, stack.run)
+
+
+def test_masteries_outlast_an_upgrade_that_finds_no_redis_and_no_offsets(stack):
+    """As when a stack was down for a week, and its Redis no longer reads the append-only file."""
+    install_cluster(stack, with_offsets=False)
+    wipe(stack)
+    stack.wait_until_ready(stack.start_worker(*WORKER))
+    wait_until_settled(stack.run)
+    now = {
+        (f"{course} {student}", name): skill.reason
+        for (course, student), state in view(stack).everyone().items()
+        for name, skill in state.skills.items()
+    }
+    assert {now[pair] for pair in masteries(recorded("cluster-answers"))} == {"mastered"}
 
 
 @pytest.mark.parametrize("option", recorded("bundle-answers"))

@@ -49,9 +49,9 @@ async def hand_over_everyone(kafka: KafkaClient, store: Store, switch: Switch) -
     """Where Redis has lost a student, the decisions topic still tells of their masteries."""
     for partition in range(switch.partitions):
         head, start = store.head(partition), await served(kafka, store, partition)
-        overtaken = await _against(kafka, partition, start)
+        lives, deciding = await _announced(kafka, partition)
+        overtaken = await _against(kafka, partition, start, set() if start else deciding)
         members = store.student_keys(partition, head) if head and _precedes(head, switch) else []
-        lives = await _announced(kafka, partition)
         lives.update(_stored(store, partition, members))
         await _append(kafka, partition, switch, lives.items(), overtaken)
 
@@ -92,28 +92,42 @@ def _stored(store: Store, partition: int, students: Iterable[bytes]) -> _Found:
                 yield student.key, lives_of(student.state)
 
 
-async def _announced(kafka: KafkaClient, partition: int) -> dict[StudentKey, dict[str, SkillState]]:
+async def _announced(
+    kafka: KafkaClient, partition: int
+) -> tuple[dict[StudentKey, dict[str, SkillState]], set[tuple[bytes, str]]]:
+    """The masteries on the decisions topic, and the student and event id of each decision."""
     place, last = (kafka.topics.decisions, partition), dict[bytes | None, bytes | None]()
     async for records in kafka.read(place, (await kafka.starts([place]))[place]):
         last |= {record.key: record.value for record in records}
     lives: defaultdict[StudentKey, dict[str, SkillState]] = defaultdict(dict)
+    deciding = set()
     for value in filter(None, last.values()):
         with suppress(ValidationError):
             one = Decision.model_validate_json(value)
             student = student_key(one.course, one.student_id)
             if journal.partition_of(student, kafka.journal.partitions) == partition:
                 lives[one.course, one.student_id] |= announced_masteries([one])
-    return lives
+                deciding.add((student, one.event_id))
+    return lives, deciding
 
 
-async def _against(kafka: KafkaClient, partition: int, start: int) -> set[tuple[bytes, str]]:
-    """The skills with a wrong answer or a resume that no worker has applied yet."""
-    return {
-        (found.student, name)
-        async for found in histories.scan(kafka, partition, (journal.EVENT,), start)
-        if isinstance(found, Journaled) and not getattr(found.event, "correct", False)
-        for name in getattr(found.event, "skills", ())
-    }
+async def _against(
+    kafka: KafkaClient, partition: int, start: int, deciding: set[tuple[bytes, str]]
+) -> set[tuple[bytes, str]]:
+    """The skills with a wrong answer or a resume that no worker has applied yet.
+
+    With Redis and the group's offsets both lost, the `deciding` events tell how far workers came.
+    """
+    skills: set[tuple[bytes, str]] = set()
+    async for found in histories.scan(kafka, partition, (journal.EVENT,), start):
+        if not isinstance(found, Journaled):
+            continue
+        if (named := (found.student, found.event.event_id)) in deciding:
+            deciding.remove(named)  # A repeat of it tells nothing.
+            skills.clear()
+        elif not getattr(found.event, "correct", False):
+            skills.update((found.student, name) for name in getattr(found.event, "skills", ()))
+    return skills
 
 
 async def _append(
