@@ -246,7 +246,7 @@ class _Partition:
         return self.first_partition[offset].value.removeprefix(journal.SNAPSHOT_PART)
 
     def apply(self, pack):
-        for record in msgspec.msgpack.decode(pack):
+        for record in msgspec.msgpack.decode(zlib.decompress(pack)):
             self.learnt.apply(record)
 
 

@@ -1,5 +1,6 @@
 """The learnt parameters on a cluster: versions in memory, and records in the journal."""
 
+import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
@@ -16,6 +17,7 @@ from learnstream.schemas.workload import in_batches
 
 PART_BYTES = 256 * 1024
 _MOST_VERSIONS, _MOST_CHANGES = 16, 64
+_ZLIB_HEADER = b"\x78"
 
 
 class ParameterCache:
@@ -66,7 +68,8 @@ class ParameterCache:
 
 def packed(records: Iterable[bytes]) -> list[bytes]:
     """The learner's records in as few as Kafka takes. Each is a change, or a part of a snapshot."""
-    return [msgspec.msgpack.encode(some) for some in in_batches(records, len, PART_BYTES)]
+    packs = map(msgspec.msgpack.encode, in_batches(records, len, PART_BYTES))
+    return [zlib.compress(pack, 1) for pack in packs]
 
 
 async def write_snapshot(kafka: KafkaClient, parts: Sequence[bytes]) -> tuple[int, ...]:
@@ -135,4 +138,6 @@ async def add_parameters(
 
 
 def _unpacked(packs: Iterable[bytes]) -> list[bytes]:
-    return [one for pack in packs for one in msgspec.msgpack.decode(pack, type=list[bytes])]
+    """Those of 0.2.0 are not compressed."""
+    plain = (zlib.decompress(pack) if pack.startswith(_ZLIB_HEADER) else pack for pack in packs)
+    return [one for pack in plain for one in msgspec.msgpack.decode(pack, type=list[bytes])]

@@ -210,7 +210,9 @@ def test_a_change_of_the_parameters_is_stored_once(stack):
             await rig.learn()
         await rig.catch_up()
         assert view(stack).learnt(rig.engine).answers("default") == 4
-        large = [one for one in stack.read(stack.topics.journal) if len(one.value) > 1000]
+        small = journal.EVENT, journal.SWITCH
+        stored = [one for one in stack.read(stack.topics.journal) if one.value[:4] not in small]
+        large = [one for one in stored if len(one.value) > 100]
         assert [one.partition for one in large] == [0] * 4
 
     in_rig(stack, Engine(), test)
