@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -51,12 +51,13 @@ TARGETS = {
         "restore_ratio": 2,
         "parameters_over_events": 1,
         "erase_wait_s": 1,
-        **{f"{host}_classmate_wait_s": 0.2 for host in _HOSTS},
+        **{f"{host}_{who}_wait_s": 0.2 for host in _HOSTS for who in ("classmate", "late_class")},
     }.items()
 }
 
 _START = datetime(2026, 1, 5, tzinfo=UTC)
 _ITEMS, _ITEMS_A_SKILL, _CLASS = 240, 10, 30
+_RESTORES = 5
 _POLL_SECONDS, _PATIENCE_SECONDS = 0.02, 120
 _random, _ids = Random(0), count()
 
@@ -67,6 +68,7 @@ async def measure(setup: Setup) -> dict[str, float]:
         own = await _restore(setup, 100 * times) | await _quiet_week(setup, 1000 * times)
         for kind in _HOSTS:
             own |= await _late_events(setup, kind, 5000 * times)
+            own |= await _late_class(setup, kind, 500 * times)
         own |= await _erase(setup, 200_000 * times) | await _decisions(setup, 30_000 * times)
         figures |= {f"{key}_{size}": figure for key, figure in own.items()}
     return figures
@@ -84,43 +86,54 @@ def _answer(student: str, minute: int | None = None) -> ResponseStruct:
     )
 
 
+def _void(answer: ResponseStruct) -> VoidStruct:
+    return VoidStruct(
+        event_id=f"e{next(_ids)}", student_id=answer.student_id, target=answer.event_id
+    )
+
+
 async def _caught_up(host: Host) -> None:
     async with asyncio.timeout(_PATIENCE_SECONDS):
         while not (await host.status())["caught_up"]:
             await asyncio.sleep(0.2)
 
 
-async def _restore(setup: Setup, students: int) -> dict[str, float]:
-    """Each student has 30 answers, and then one derivation."""
+async def _restore(setup: Setup, length: int) -> dict[str, float]:
+    """A class in which each student has this many answers, and a derivation for every 25."""
 
     async def cost(worker: Pipeline, host: Host) -> float:
         await _caught_up(host)
         await asyncio.sleep(1)  # For the group's offsets, below which a restore is silent.
         before = sum(worker.processes[0].cpu_times()[:2])
-        with Redis.from_url(setup.redis) as redis:
-            redis.flushall()
-        await _caught_up(host)
-        return sum(worker.processes[0].cpu_times()[:2]) - before
+        for _ in range(_RESTORES):
+            with Redis.from_url(setup.redis) as redis:
+                redis.flushall()
+            await _caught_up(host)
+        return (sum(worker.processes[0].cpu_times()[:2]) - before) / _RESTORES
 
-    events = [_answer(f"s{who}") for _ in range(30) for who in range(students)]
+    events = [_answer(f"s{who}") for _ in range(length) for who in range(_CLASS)]
     async with running(setup, "worker") as worker:
         kafka = KafkaSettings(kafka=setup.kafka, prefix=worker.prefix)
         host = open_host(Cluster(kafka, RedisSettings(redis=setup.redis), 60), None)
         async with host.connected():
             await host.amend(events)
             plain = await cost(worker, host)
-            await host.amend(
-                [
-                    VoidStruct(event_id="void", student_id=one.student_id, target=one.event_id)
-                    for one in events[:students]
-                ]
-            )
+            for turn in range(length // 25):
+                await host.amend([*map(_void, events[turn * _CLASS : (turn + 1) * _CLASS])])
+                await _caught_up(host)
             derived = await cost(worker, host)
-    return {"restore_s": derived, "restore_ratio": derived / plain}
+        async with KafkaClient.open(kafka) as client:
+            stored = [one.value or b"" async for one in _journal(client)]
+    sizes = [len(one) for one in stored if one.startswith(journal.DERIVATION)]
+    return {
+        "restore_s": derived,
+        "restore_ratio": derived / plain,
+        "derive_record_kb": median(sizes) / 1000,
+    }
 
 
 async def _quiet_week(setup: Setup, answers: int) -> dict[str, float]:
-    """The real learner on a simulated clock, by which a class's answers come five seconds apart."""
+    """The real learner on a simulated clock: five days' answers, which come five seconds apart."""
     engine, clock = Engine(), SimpleNamespace(now=0)
     states, event_bytes = dict[StudentKey, StudentState](), 0
     settings = KafkaSettings(kafka=setup.kafka, prefix=f"quiet-{answers}")
@@ -139,7 +152,7 @@ async def _quiet_week(setup: Setup, answers: int) -> dict[str, float]:
                 states |= (step := engine.step(states, [event])).states
                 heard = [SimpleNamespace(key=b"0", value=piece) for piece in step.evidence]
                 await agent.take([cursor.chunk(heard, number + 1)])  # type: ignore[arg-type]
-                clock.now += 5
+                clock.now += 5 if (number + 1) % (answers // 5) else 20 * 3600
                 await agent.publish(cursor)
         stored = [one async for one in _journal(kafka)]
     size = sum(len(one.key or b"") + len(one.value or b"") for one in stored)
@@ -153,31 +166,47 @@ async def _journal(kafka: KafkaClient) -> AsyncIterator[journal.Record]:
                 yield record
 
 
-async def _late_events(setup: Setup, kind: str, length: int) -> dict[str, float]:
-    """Each belongs a hundred events back. The first has the whole history to derive."""
-
-    async def settle(host: Host) -> None:
-        await host.apply([_answer("child", length - 100)])
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            while not (one := await host.student(("default", "child"))) or is_unsettled(one.state):
+async def _send_late(host: Host, students: Sequence[str], minute: int) -> None:
+    """Post a late answer for each, and wait until all of them show."""
+    await host.apply([_answer(student, minute) for student in students])
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        for student in students:
+            while not (one := await host.student(("default", student))) or is_unsettled(one.state):
                 await asyncio.sleep(_POLL_SECONDS)
 
+
+async def _play(host: Host, students: Sequence[str], length: int) -> None:
+    events = [_answer(student, minute) for minute in range(length) for student in students]
+    for start in range(0, len(events), 5000):
+        await host.amend(events[start : start + 5000])
+    await _caught_up(host)
+    await host.apply([_answer("classmate")])
+
+
+async def _late_events(setup: Setup, kind: str, length: int) -> dict[str, float]:
+    """Each belongs a hundred events back. The first has the whole history to derive."""
     async with serving(setup, kind, length) as (host, _):
-        for start in range(0, length, 5000):
-            await host.amend([_answer("child", at) for at in range(start, start + 5000)])
-        await _caught_up(host)
-        await host.apply([_answer("classmate")])
-        rounds = [await _beside_posts(host, settle(host))]
+        await _play(host, ["child"], length)
+        rounds = [await _beside_posts(host, _send_late(host, ["child"], length - 100))]
         await asyncio.sleep(length / 5000)  # The rest after a derivation grows with its work.
         for _ in range(3):
             await asyncio.sleep(1.2)
-            rounds.append(await _beside_posts(host, settle(host)))
+            rounds.append(await _beside_posts(host, _send_late(host, ["child"], length - 100)))
     (first, *later), waits = zip(*rounds, strict=True)
     return {
         f"{kind}_first_late_s": first,
         f"{kind}_late_s": median(later),
         f"{kind}_classmate_wait_s": max(waits),
     }
+
+
+async def _late_class(setup: Setup, kind: str, length: int) -> dict[str, float]:
+    """A class whose answers are interleaved, and whose tablets all come back online at once."""
+    students = [f"s{who}" for who in range(_CLASS)]
+    async with serving(setup, kind, length * _CLASS) as (host, _):
+        await _play(host, students, length)
+        seconds, wait = await _beside_posts(host, _send_late(host, students, length - 100))
+    return {f"{kind}_late_class_s": seconds, f"{kind}_late_class_wait_s": wait}
 
 
 async def _beside_posts(host: Host, job: Awaitable[object]) -> tuple[float, float]:
