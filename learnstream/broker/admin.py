@@ -64,12 +64,19 @@ class ForkSafe:
         self._client = None
 
 
+def _before_fork() -> None:
+    for one in [*_fork_safe]:
+        one.before_fork()
+
+
+def _after_fork() -> None:
+    for one in _fork_safe:
+        one.after_fork()
+
+
 _fork_safe: WeakSet[ForkSafe] = WeakSet()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: [one.before_fork() for one in [*_fork_safe]],
-        after_in_child=lambda: [one.after_fork() for one in _fork_safe],
-    )
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 class Admin(ForkSafe):
