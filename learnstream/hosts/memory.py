@@ -19,12 +19,13 @@ from learnstream.schemas.event_structs import EventStruct, PlayStruct
 from learnstream.schemas.events import within_limit
 from learnstream.schemas.identity import StudentKey, json_digest
 from learnstream.schemas.outputs import Decision
-from learnstream.schemas.workload import BATCH_WORK, in_batches, work_of
+from learnstream.schemas.workload import in_batches, work_of
 from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents
 
 Chances = dict[tuple[str, str, str], float]
 """What was predicted for answers, by course, student and event id."""
 
+_RUN_WORK = 2048  # A batch here has no commit to pay for, and a small one stays in the CPU's cache.
 _Result = TypeVar("_Result")
 
 
@@ -69,7 +70,7 @@ class MemoryHost:
         self._whole(self.learner.follow, new)
 
     def run(
-        self, log: Iterable[EventStruct], batch_work: int = BATCH_WORK, may_repeat: bool = True
+        self, log: Iterable[EventStruct], batch_work: int = _RUN_WORK, may_repeat: bool = True
     ) -> Iterator[tuple[EventStruct, EventOutcome]]:
         """Each event with its outcome. A log that repeats no id is not kept, so cannot `settle`."""
 
