@@ -25,7 +25,7 @@ from learnstream.tutoring.contents import NO_CONTENTS, Change, Contents
 Chances = dict[tuple[str, str, str], float]
 """What was predicted for answers, by course, student and event id."""
 
-_RUN_WORK = 2048  # A batch here has no commit to pay for, and a small one stays in the CPU's cache.
+_RUN_WORK = 2048  # A batch here has no commit to pay for, and small ones cost less CPU.
 _Result = TypeVar("_Result")
 
 
